@@ -1,0 +1,3 @@
+//! Finds the Kubernetes objects that break Gatekeeper policies.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Start-up, leader election, backoff, events and metrics for Kubernetes controllers.

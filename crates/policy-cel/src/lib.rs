@@ -1,0 +1,1 @@
+//! Gatekeeper's K8sNativeValidation engine: Kubernetes' CEL.

@@ -1,0 +1,1 @@
+//! Gatekeeper's templates, constraints and matching, without a cluster.

@@ -1,0 +1,1 @@
+//! Gatekeeper's Rego on regorus, with OPA's semantics.

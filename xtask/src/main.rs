@@ -1,0 +1,3 @@
+//! The project's automation: demo, tests, conformance and benchmarks.
+
+fn main() {}
