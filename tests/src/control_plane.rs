@@ -1,0 +1,239 @@
+//! Starting etcd and kube-apiserver.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Result, anyhow, ensure};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use serde_json::json;
+
+use crate::api::Resource;
+use crate::kubeconfig::{Access, loopback_certificate};
+use crate::{Process, Scratch, eventually, free_port, http_get, programs};
+
+/// The options of a [`ControlPlane`].
+#[derive(Debug, Default)]
+#[must_use]
+pub struct ControlPlaneBuilder {
+    api_server_flags: Vec<String>,
+}
+
+impl ControlPlaneBuilder {
+    /// Passes one more flag to kube-apiserver, after the default ones.
+    pub fn api_server_flag(mut self, flag: impl Into<String>) -> Self {
+        self.api_server_flags.push(flag.into());
+        self
+    }
+
+    /// Starts it and waits until it is ready.
+    pub async fn start(self) -> Result<ControlPlane> {
+        let etcd_program = programs::find(programs::ETCD)?;
+        let api_server_program = programs::find(programs::KUBE_APISERVER)?;
+        let folder = Scratch::new()?;
+        let (etcd, etcd_url) = start_etcd(&etcd_program, &folder).await?;
+
+        let port = free_port()?;
+        let serving = loopback_certificate()?;
+        let signing_key = rcgen::KeyPair::generate()?;
+        let admin = Access {
+            server: format!("https://127.0.0.1:{port}"),
+            certificate_pem: serving.cert.pem(),
+            token: random_token()?,
+            namespace: "default".to_owned(),
+        };
+        let tokens = format!("{},admin,admin,system:masters\n", admin.token);
+        let mut api_server = Process::command(api_server_program)
+            .flag("--etcd-servers", etcd_url)
+            .flag("--secure-port", port.to_string())
+            .flag("--cert-dir", folder.path());
+        for (flag, file, contents) in [
+            ("--tls-cert-file", "serving.crt", serving.cert.pem()),
+            (
+                "--tls-private-key-file",
+                "serving.key",
+                serving.signing_key.serialize_pem(),
+            ),
+            (
+                "--service-account-key-file",
+                "accounts.pub",
+                signing_key.public_key_pem(),
+            ),
+            (
+                "--service-account-signing-key-file",
+                "accounts.key",
+                signing_key.serialize_pem(),
+            ),
+            ("--token-auth-file", "tokens.csv", tokens),
+        ] {
+            api_server = api_server.flag(flag, folder.write(file, contents)?);
+        }
+        let api_server = api_server
+            .args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                // A loopback address is not a valid endpoint of the `kubernetes` Service.
+                "--endpoint-reconciler-type=none",
+                "--service-cluster-ip-range=10.89.0.0/16",
+                "--authorization-mode=RBAC",
+                "--allow-privileged",
+                "--service-account-issuer=https://kubernetes.default.svc",
+                "--api-audiences=https://kubernetes.default.svc,gardener",
+                // No controller runs that would create each namespace's default account.
+                "--disable-admission-plugins=ServiceAccount",
+                "--profiling=false",
+            ])
+            .args(self.api_server_flags)
+            // Trades some memory for less garbage collection while it starts.
+            .env("GOGC", "300")
+            .quiet()
+            .spawn()?;
+
+        let cluster = ControlPlane {
+            kubeconfig: folder.write("kubeconfig", admin.to_kubeconfig())?,
+            config: admin.client_config()?,
+            resources: Mutex::default(),
+            kubeconfigs_issued: AtomicUsize::new(0),
+            admin,
+            api_server,
+            etcd,
+            folder,
+        };
+        cluster.wait_until_ready().await?;
+        Ok(cluster)
+    }
+}
+
+/// A fresh etcd and kube-apiserver with RBAC, stopped and erased on drop.
+///
+/// There is no node and no controller manager: pods never run, owned objects are not collected,
+/// and a deleted namespace stays terminating.
+pub struct ControlPlane {
+    pub(crate) resources: Mutex<HashMap<(String, String), Resource>>,
+    admin: Access,
+    config: kube::Config,
+    kubeconfig: PathBuf,
+    kubeconfigs_issued: AtomicUsize,
+    // Dropped in this order.
+    api_server: Process,
+    etcd: Process,
+    folder: Scratch,
+}
+
+impl ControlPlane {
+    /// Starts one with the default options and waits until it is ready.
+    pub async fn start() -> Result<Self> {
+        Self::builder().start().await
+    }
+
+    /// Starts from the default options.
+    pub fn builder() -> ControlPlaneBuilder {
+        ControlPlaneBuilder::default()
+    }
+
+    /// A new client with every permission, tied to the current tokio runtime. It does not retry.
+    pub fn client(&self) -> kube::Client {
+        kube::Client::try_from(self.config.clone()).expect("the same settings worked at start-up")
+    }
+
+    /// The path of a kubeconfig with every permission.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// The API server's process, to read its log or to freeze it.
+    pub fn api_server(&self) -> &Process {
+        &self.api_server
+    }
+
+    /// The path of a new kubeconfig that acts as an existing ServiceAccount, in its namespace.
+    pub async fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> Result<PathBuf> {
+        const YEAR: u32 = 365 * 24 * 3600;
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
+        let reply = self
+            .post(&path, &json!({"spec": {"expirationSeconds": YEAR}}))
+            .await?;
+        let token = reply["status"]["token"]
+            .as_str()
+            .ok_or_else(|| anyhow!("{path}: no token"))?;
+        let access = Access {
+            token: token.to_owned(),
+            namespace: namespace.to_owned(),
+            ..self.admin.clone()
+        };
+        let number = self.kubeconfigs_issued.fetch_add(1, Ordering::Relaxed);
+        self.folder.write(
+            format!("kubeconfig-{number}-{name}"),
+            access.to_kubeconfig(),
+        )
+    }
+
+    async fn wait_until_ready(&self) -> Result<()> {
+        let client = kube::Client::try_from(self.config.clone())?;
+        for path in [
+            "/readyz",
+            "/api/v1/namespaces/default",
+            "/api/v1/namespaces/kube-system",
+        ] {
+            // The outer result is "not yet", the inner one "never".
+            eventually("the API server is ready", async || {
+                if let Err(exit) = self
+                    .etcd
+                    .ensure_running()
+                    .and(self.api_server.ensure_running())
+                {
+                    return Ok(Err(exit));
+                }
+                client
+                    .request_text(http::Request::get(path).body(Vec::new())?)
+                    .await?;
+                Ok(Ok(()))
+            })
+            .await
+            .map_err(|error| anyhow!("{error:#}\n{}", self.api_server.tail()))??;
+        }
+        Ok(())
+    }
+}
+
+async fn start_etcd(program: &Path, folder: &Scratch) -> Result<(Process, String)> {
+    let port = free_port()?;
+    let url = format!("http://127.0.0.1:{port}");
+    let peer_url = format!("http://127.0.0.1:{}", free_port()?);
+    let etcd = Process::command(program)
+        .flag("--data-dir", folder.path().join("etcd"))
+        .flag("--listen-client-urls", &url)
+        .flag("--advertise-client-urls", &url)
+        .flag("--listen-peer-urls", &peer_url)
+        .flag("--initial-advertise-peer-urls", &peer_url)
+        .flag("--initial-cluster", format!("default={peer_url}"))
+        .flag("--quota-backend-bytes", (8_u64 << 30).to_string())
+        .args([
+            "--unsafe-no-fsync",
+            "--experimental-watch-progress-notify-interval=5s",
+        ])
+        // The only member elects itself after this long.
+        .args(["--heartbeat-interval=20", "--election-timeout=100"])
+        .quiet()
+        .spawn()?;
+    eventually("etcd is ready", async || {
+        if let Err(exit) = etcd.ensure_running() {
+            return Ok(Err(exit));
+        }
+        let (status, body) = http_get(port, "/health").await?;
+        ensure!(status == 200, "/health answers {status}: {body}");
+        Ok(Ok(()))
+    })
+    .await??;
+    Ok((etcd, url))
+}
+
+fn random_token() -> Result<String> {
+    let mut bytes = [0; 24];
+    let random = rustls::crypto::ring::default_provider().secure_random;
+    random
+        .fill(&mut bytes)
+        .map_err(|_| anyhow!("the system has no source of randomness"))?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
+}

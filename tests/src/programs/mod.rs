@@ -1,0 +1,93 @@
+//! The outside programs that tests run.
+//!
+//! Each is taken from `PATH`, or else from a pinned conda-forge package that is installed once into
+//! `$XDG_CACHE_HOME/flotilla/programs` (by default under `~/.cache`). `FLOTILLA_CONDA_CHANNEL` names
+//! a mirror of the channel.
+
+mod install;
+
+use std::env;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+const CHANNEL: &str = "https://conda.anaconda.org/conda-forge";
+const CHANNEL_VARIABLE: &str = "FLOTILLA_CONDA_CHANNEL";
+
+/// A statically linked program, and the `linux-64` package that holds it.
+#[derive(Clone, Copy, Debug)]
+pub struct Program {
+    name: &'static str,
+    package: &'static str,
+    sha256: &'static str,
+}
+
+/// etcd 3.4.16.
+pub const ETCD: Program = Program {
+    name: "etcd",
+    package: "etcd-3.4.16-ha8f183a_0.tar.bz2",
+    sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+};
+
+/// kube-apiserver 1.34.3.
+pub const KUBE_APISERVER: Program = Program {
+    name: "kube-apiserver",
+    package: "kubernetes-server-1.34.3-h6950dcc_0.conda",
+    sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+};
+
+/// kubectl 1.34.3.
+pub const KUBECTL: Program = Program {
+    name: "kubectl",
+    package: "kubernetes-client-1.34.3-h6950dcc_0.conda",
+    sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+};
+
+/// OPA 1.17.0.
+pub const OPA: Program = Program {
+    name: "opa",
+    package: "opa-1.17.0-hfc2019e_0.conda",
+    sha256: "e3ce2cdba5e28141de81e466294c083f4e2266ebff2c50ebc7e9e4bd6cc235b6",
+};
+
+/// Every pinned program.
+pub const ALL: &[Program] = &[ETCD, KUBE_APISERVER, KUBECTL, OPA];
+
+/// The path of a program. Blocks while it is being installed, by this process or another.
+pub fn find(program: Program) -> Result<PathBuf> {
+    if let Some(path) = on_path(program.name) {
+        return Ok(path);
+    }
+    let (name, os, arch) = (program.name, env::consts::OS, env::consts::ARCH);
+    ensure!(
+        (os, arch) == ("linux", "x86_64"),
+        "{name} is not on PATH, and no build of it is pinned for {os} on {arch}: install it on PATH"
+    );
+    let channel = env::var(CHANNEL_VARIABLE).unwrap_or_else(|_| CHANNEL.to_owned());
+    install::install(program, &channel, &cache()?).with_context(|| {
+        format!(
+            "could not install {name}: put it on PATH, or set {CHANNEL_VARIABLE} to a mirror of conda-forge"
+        )
+    })
+}
+
+/// The first executable file of this name on `PATH`.
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| {
+            path.metadata()
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        })
+        .and_then(|path| std::path::absolute(path).ok())
+}
+
+fn cache() -> Result<PathBuf> {
+    let base = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
+        .context("there is no home folder to keep programs in: set XDG_CACHE_HOME")?;
+    Ok(base.join("flotilla/programs"))
+}
