@@ -1,0 +1,165 @@
+//! Durations in Go's notation, such as `1h30m`, as flags and annotations carry them.
+
+use std::time::Duration;
+
+/// Why a text is not a duration. It never quotes the text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Not a sequence of numbers with units.
+    #[error("expected a duration such as 90s or 1h30m (units: ns, us, ms, s, m, h)")]
+    Syntax,
+    /// Valid in Go, but of no use as a delay or a lifetime.
+    #[error("the duration is negative")]
+    Negative,
+    /// More nanoseconds than fit in 63 bits.
+    #[error("the duration is over 2562047h")]
+    TooLong,
+}
+
+const SECOND: u128 = 1_000_000_000;
+
+/// Reads what Go's `time.ParseDuration` reads, but refuses a negative value.
+///
+/// `kube::core::Duration` is looser: it takes an empty text and `1h0`.
+pub fn parse(text: &str) -> Result<Duration, Error> {
+    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
+    if rest == "0" {
+        return Ok(Duration::ZERO);
+    }
+    let in_number = |c: char| c.is_ascii_digit() || c == '.';
+    let mut nanos = 0u128;
+    loop {
+        let (number, tail) = rest.split_at(rest.find(|c| !in_number(c)).ok_or(Error::Syntax)?);
+        let (unit, tail) = tail.split_at(tail.find(in_number).unwrap_or(tail.len()));
+        nanos += term(number, unit)?;
+        if nanos > i64::MAX as u128 {
+            return Err(Error::TooLong);
+        }
+        rest = tail;
+        if rest.is_empty() {
+            break;
+        }
+    }
+    if nanos > 0 && text.starts_with('-') {
+        return Err(Error::Negative);
+    }
+    Ok(Duration::from_nanos(nanos as u64))
+}
+
+fn term(number: &str, unit: &str) -> Result<u128, Error> {
+    let unit = match unit {
+        "ns" => 1,
+        "us" | "\u{b5}s" | "\u{3bc}s" => 1_000,
+        "ms" => 1_000_000,
+        "s" => SECOND,
+        "m" => 60 * SECOND,
+        "h" => 3600 * SECOND,
+        _ => return Err(Error::Syntax),
+    };
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    if (whole.is_empty() && fraction.is_empty()) || fraction.contains('.') {
+        return Err(Error::Syntax);
+    }
+    let value = |digits: &str| match digits {
+        "" => Ok(0),
+        _ => digits
+            .parse::<u64>()
+            .map(u128::from)
+            .map_err(|_| Error::TooLong),
+    };
+    // Further digits are below a nanosecond in every unit.
+    let fraction = &fraction[..fraction.len().min(18)];
+    Ok(value(whole)? * unit + value(fraction)? * unit / 10u128.pow(fraction.len() as u32))
+}
+
+/// Writes a duration as Go prints it: `1m2.5s`, `12h0m0s`, `350ms`.
+pub fn format(duration: Duration) -> String {
+    let decimal = |nanos: u128, digits: u32, unit: &str| {
+        let (scale, width) = (10u128.pow(digits), digits as usize);
+        let number = format!("{}.{:0width$}", nanos / scale, nanos % scale);
+        format!(
+            "{}{unit}",
+            number.trim_end_matches('0').trim_end_matches('.')
+        )
+    };
+    match duration.as_nanos() {
+        0 => "0s".to_owned(),
+        nanos @ ..1_000 => format!("{nanos}ns"),
+        nanos @ ..1_000_000 => decimal(nanos, 3, "\u{b5}s"),
+        nanos @ ..SECOND => decimal(nanos, 6, "ms"),
+        nanos => {
+            let seconds = decimal(nanos % (60 * SECOND), 9, "s");
+            match duration.as_secs() / 60 {
+                0 => seconds,
+                minutes @ ..60 => format!("{minutes}m{seconds}"),
+                minutes => format!("{}h{}m{seconds}", minutes / 60, minutes % 60),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_what_go_reads() {
+        let ms = |n| Ok(Duration::from_millis(n));
+        let cases = [
+            ("0", ms(0)),
+            ("-0s", ms(0)),
+            ("1h30m", ms(5_400_000)),
+            ("1.5h", ms(5_400_000)),
+            (".5h", ms(1_800_000)),
+            ("5.s", ms(5_000)),
+            ("+90m", ms(5_400_000)),
+            ("1000us1000\u{b5}s1000\u{3bc}s1000000ns", ms(4)),
+            ("1.00000000000000000000000000001s", ms(1_000)),
+            ("2562047h", ms(2_562_047 * 3_600_000)),
+            ("2562048h", Err(Error::TooLong)),
+            ("99999999999999999999999h", Err(Error::TooLong)),
+            ("-1h", Err(Error::Negative)),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(parse(text), expected, "{text}");
+        }
+        for text in [
+            "", "+", "1d", "3600", "1h 30m", "1H", "1e3s", "1h0", "+-1h", ".s", "1..5s", "h",
+        ] {
+            assert_eq!(parse(text), Err(Error::Syntax), "{text}");
+        }
+    }
+
+    #[test]
+    fn prints_what_go_prints() {
+        for text in [
+            "0s",
+            "999ns",
+            "1.5\u{b5}s",
+            "350ms",
+            "10s",
+            "1m0s",
+            "1m2.5s",
+            "12h0m0s",
+        ] {
+            assert_eq!(format(parse(text).unwrap()), text);
+        }
+    }
+
+    #[test]
+    fn any_duration_survives_a_round_trip_and_no_text_panics() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let alphabet: Vec<char> = "0199..+-hmsnu\u{b5} ".chars().collect();
+        for _ in 0..5_000 {
+            let duration = Duration::from_nanos(random.u64(..) >> random.u32(1..64));
+            assert_eq!(parse(&format(duration)), Ok(duration));
+            let text: String = (0..random.usize(..8))
+                .filter_map(|_| random.choice(&alphabet))
+                .collect();
+            if let Ok(duration) = parse(&text) {
+                assert_eq!(parse(&format(duration)), Ok(duration), "{text}");
+            }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Turns `tracing` events into lines, with one write each.
+
+use std::{fmt, io::Write};
+
+use parking_lot::Mutex;
+use serde_json::value::RawValue;
+use tracing::{
+    Event, Level, Subscriber,
+    field::{Field, Visit},
+    span,
+};
+use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
+
+use super::{Args, Format, LevelEncoder};
+
+pub(super) struct Lines {
+    format: Format,
+    level_key: String,
+    level_encoder: LevelEncoder,
+    output: Mutex<Box<dyn Write + Send>>,
+}
+
+impl Lines {
+    pub(super) fn new(args: &Args, output: Box<dyn Write + Send>) -> Self {
+        Self {
+            format: args.log_format,
+            level_key: args.log_level_key.clone(),
+            level_encoder: args.log_level_encoder,
+            output: Mutex::new(output),
+        }
+    }
+
+    fn level(&self, level: Level) -> String {
+        let color = match level {
+            Level::ERROR => 31,
+            Level::WARN => 33,
+            Level::INFO => 34,
+            _ => 35,
+        };
+        match self.level_encoder {
+            LevelEncoder::Lower => level.as_str().to_ascii_lowercase(),
+            LevelEncoder::Capital => level.as_str().to_owned(),
+            LevelEncoder::Color => format!(
+                "\x1b[{color}m{}\x1b[0m",
+                level.as_str().to_ascii_lowercase()
+            ),
+            LevelEncoder::Capitalcolor => format!("\x1b[{color}m{level}\x1b[0m"),
+        }
+    }
+
+    fn line(&self, event: &Event<'_>, fields: &Fields) -> std::io::Result<Vec<u8>> {
+        let mut line = Vec::with_capacity(fields.encoded.len() + fields.message.len() + 160);
+        let level = self.level(*event.metadata().level());
+        let now = jiff::Timestamp::now();
+        match self.format {
+            Format::Json => {
+                line.push(b'{');
+                serde_json::to_writer(&mut line, &self.level_key)?;
+                line.push(b':');
+                serde_json::to_writer(&mut line, &level)?;
+                write!(
+                    line,
+                    r#","ts":{}.{:06},"logger":"#,
+                    now.as_second(),
+                    now.subsec_microsecond()
+                )?;
+                serde_json::to_writer(&mut line, event.metadata().target())?;
+                line.extend(br#","msg":"#);
+                serde_json::to_writer(&mut line, &fields.message)?;
+                line.extend(&fields.encoded);
+                line.push(b'}');
+            }
+            Format::Text => {
+                write!(line, "{now:.3} {level:5} ")?;
+                for c in fields
+                    .message
+                    .chars()
+                    .chain(String::from_utf8_lossy(&fields.encoded).chars())
+                {
+                    if c.is_control() {
+                        write!(line, "{}", c.escape_default())?;
+                    } else {
+                        write!(line, "{c}")?;
+                    }
+                }
+            }
+        }
+        line.push(b'\n');
+        Ok(line)
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
+    fn on_new_span(
+        &self,
+        attributes: &span::Attributes<'_>,
+        id: &span::Id,
+        context: Context<'_, S>,
+    ) {
+        let mut fields = Fields::new(self.format, 0);
+        attributes.record(&mut fields);
+        if let Some(span) = context.span(id) {
+            span.extensions_mut().insert(fields);
+        }
+    }
+
+    fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
+        if let Some(span) = context.span(id)
+            && let Some(fields) = span.extensions_mut().get_mut::<Fields>()
+        {
+            values.record(fields);
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        let mut fields = Fields::new(self.format, 1000);
+        for span in context
+            .event_scope(event)
+            .into_iter()
+            .flat_map(|scope| scope.from_root())
+        {
+            if let Some(inherited) = span.extensions().get::<Fields>() {
+                fields.encoded.extend(&inherited.encoded);
+            }
+        }
+        event.record(&mut fields);
+        // A full disk or a closed pipe has nowhere to be reported, and must not stop the work.
+        let _ = self
+            .line(event, &fields)
+            .and_then(|line| self.output.lock().write_all(&line));
+    }
+}
+
+/// Fields as they will stand in the line, each with its leading separator.
+struct Fields {
+    format: Format,
+    message: String,
+    encoded: Vec<u8>,
+}
+
+impl Fields {
+    fn new(format: Format, capacity: usize) -> Self {
+        Self {
+            format,
+            message: String::new(),
+            encoded: Vec::with_capacity(capacity),
+        }
+    }
+
+    fn add<T: serde::Serialize + ?Sized>(&mut self, field: &Field, value: &T) {
+        const INFALLIBLE: &str = "scalars and checked JSON always encode into memory";
+        match self.format {
+            Format::Json => {
+                self.encoded.push(b',');
+                serde_json::to_writer(&mut self.encoded, field.name()).expect(INFALLIBLE);
+                self.encoded.push(b':');
+            }
+            Format::Text => write!(self.encoded, " {field}=").expect(INFALLIBLE),
+        }
+        serde_json::to_writer(&mut self.encoded, value).expect(INFALLIBLE);
+    }
+}
+
+impl Visit for Fields {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        let text = format!("{value:?}");
+        if field.name() == "message" && self.message.is_empty() {
+            self.message = text;
+        } else {
+            self.add(field, &text);
+        }
+    }
+
+    fn record_bytes(&mut self, field: &Field, value: &[u8]) {
+        match serde_json::from_slice::<&RawValue>(value) {
+            Ok(json) if !value.contains(&b'\n') && !value.contains(&b'\r') => self.add(field, json),
+            _ => self.add(field, &String::from_utf8_lossy(value)),
+        }
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.add(field, value);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.add(field, &value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.add(field, &value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.add(field, &value);
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.add(field, &value);
+    }
+}

@@ -1,0 +1,252 @@
+//! Logs in the shape of Go's zap, through the `tracing` macros.
+//!
+//! A line has `level`, `ts`, `logger` and `msg`, then the fields of the enclosing spans and its
+//! own, flat. `logger` is the macro's `target`, by default the module's path. Nothing is sampled.
+//!
+//! ```
+//! let labels = std::collections::BTreeMap::from([("app", "web")]);
+//! tracing::info!(target: "controller", pods = 3, labels = ctrl_common::log::json(&labels), "counted");
+//! // {"level":"info","ts":1767366245.123456,"logger":"controller","msg":"counted","pods":3,"labels":{"app":"web"}}
+//! ```
+
+mod layer;
+
+use std::{fs::File, io::Write, path::PathBuf};
+
+use anyhow::Context as _;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt};
+
+/// The logging flags, which are part of [`Args`](crate::Args).
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+#[command(about = None, long_about = None)]
+pub struct Args {
+    /// Lowest level that is logged, in either case
+    #[arg(
+        long,
+        alias = "zap-log-level",
+        value_name = "LEVEL",
+        default_value = "info",
+        ignore_case = true,
+        help_heading = "Logs"
+    )]
+    log_level: Level,
+
+    /// One JSON object or one line of text per entry
+    #[arg(
+        long,
+        alias = "zap-encoder",
+        value_name = "FORMAT",
+        default_value = "json",
+        help_heading = "Logs"
+    )]
+    log_format: Format,
+
+    /// Append to this file instead of stderr
+    #[arg(long, value_name = "FILE", help_heading = "Logs")]
+    log_file: Option<PathBuf>,
+
+    /// JSON key of the level
+    #[arg(
+        long,
+        value_name = "KEY",
+        default_value = "level",
+        help_heading = "Logs"
+    )]
+    log_level_key: String,
+
+    /// How the level is spelled
+    #[arg(
+        long,
+        value_name = "ENCODER",
+        default_value = "lower",
+        help_heading = "Logs"
+    )]
+    log_level_encoder: LevelEncoder,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Level {
+    Debug,
+    Info,
+    #[value(alias = "warn")]
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Format {
+    Json,
+    #[value(alias = "console")]
+    Text,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum LevelEncoder {
+    Lower,
+    Capital,
+    Color,
+    Capitalcolor,
+}
+
+/// Makes a field whose value is nested JSON, not a string. The macros call it only if the line is logged.
+pub fn json<T: serde::Serialize + ?Sized>(value: &T) -> Box<[u8]> {
+    // The layer takes a field of bytes for JSON.
+    serde_json::to_vec(value)
+        .unwrap_or_else(|error| error.to_string().into_bytes())
+        .into()
+}
+
+/// Sends this process's logs and panics where the flags say. [`run`](crate::run) calls it; a later
+/// call changes nothing.
+pub fn init(args: &Args) -> anyhow::Result<()> {
+    let output: Box<dyn Write + Send> = match &args.log_file {
+        Some(path) => Box::new(
+            File::options()
+                .append(true)
+                .create(true)
+                .open(path)
+                .with_context(|| format!("cannot open --log-file {}", path.display()))?,
+        ),
+        None => Box::new(std::io::stderr()),
+    };
+    if tracing::subscriber::set_global_default(subscriber(args, output)).is_ok() {
+        std::panic::set_hook(Box::new(|panic| {
+            let location = panic.location().map(ToString::to_string);
+            tracing::error!(
+                location,
+                "panic: {}",
+                panic.payload_as_str().unwrap_or("no message")
+            );
+        }));
+    }
+    Ok(())
+}
+
+fn subscriber(args: &Args, output: Box<dyn Write + Send>) -> impl tracing::Subscriber + use<> {
+    let level = match args.log_level {
+        Level::Debug => LevelFilter::DEBUG,
+        Level::Info => LevelFilter::INFO,
+        Level::Warning => LevelFilter::WARN,
+        Level::Error => LevelFilter::ERROR,
+    };
+    // kube logs the whole of a response that it cannot read, which may be a Secret. The errors of
+    // these libraries reach us as values anyway.
+    let libraries = [
+        "kube_client",
+        "kube_runtime",
+        "hyper",
+        "tower",
+        "rustls",
+        "h2",
+    ];
+    let filter = Targets::new()
+        .with_default(level)
+        .with_targets(libraries.map(|name| (name, LevelFilter::OFF)));
+    tracing_subscriber::registry()
+        .with(layer::Lines::new(args, output))
+        .with(filter)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[derive(clap::Parser)]
+    struct Cli {
+        #[command(flatten)]
+        log: Args,
+    }
+
+    fn logged(flags: &str, body: impl FnOnce()) -> String {
+        let cli: Cli =
+            crate::try_parse_from(["test"].into_iter().chain(flags.split_whitespace())).unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        tracing::subscriber::with_default(
+            subscriber(&cli.log, Box::new(file.reopen().unwrap())),
+            body,
+        );
+        std::fs::read_to_string(file.path()).unwrap()
+    }
+
+    #[test]
+    fn a_line_has_the_shape_of_zap() {
+        let before = jiff::Timestamp::now().as_second() as f64;
+        let text = logged("", || {
+            let span = tracing::info_span!("run", process = "audit", late = tracing::field::Empty)
+                .entered();
+            span.record("late", 1);
+            let details = json!({"missing": ["a\n"]});
+            tracing::info!(target: "controller", n = -2, ok = true, ratio = f64::NAN, details = super::json(&details), text = "{}", "said \"{}\"", 1);
+        });
+        assert!(text.starts_with(r#"{"level":"info","ts":"#), "{text}");
+        let mut line: Value = serde_json::from_str(&text).unwrap();
+        assert!(line["ts"].take().as_f64().unwrap() >= before);
+        let expected = json!({
+            "level": "info", "ts": null, "logger": "controller", "msg": "said \"1\"", "process": "audit", "late": 1,
+            "n": -2, "ok": true, "ratio": null, "details": {"missing": ["a\n"]}, "text": "{}",
+        });
+        assert_eq!(line, expected);
+    }
+
+    #[test]
+    fn flags_choose_the_level_and_its_spelling() {
+        let cases = [
+            ("", r#"{"level":"warn","#),
+            (
+                "--log-level-key=severity --log-level-encoder=capital",
+                r#"{"severity":"WARN","#,
+            ),
+            (
+                "--log-level-encoder=color",
+                r#"{"level":"\u001b[33mwarn\u001b[0m","#,
+            ),
+            (
+                "--log-level-encoder=capitalcolor",
+                r#"{"level":"\u001b[33mWARN\u001b[0m","#,
+            ),
+            ("--log-level=DEBUG", r#"{"level":"debug","#),
+            ("--log-level=ERROR", r#"{"level":"error","#),
+        ];
+        for (flags, start) in cases {
+            let text = logged(flags, || {
+                tracing::debug!("first");
+                tracing::warn!("second");
+                tracing::error!("third");
+            });
+            assert!(text.starts_with(start), "{flags}: {text}");
+        }
+    }
+
+    #[test]
+    fn no_value_breaks_a_line_or_reaches_the_terminal() {
+        for flags in ["--log-format=json", "--log-format=text"] {
+            let text = logged(flags, || {
+                tracing::info!(
+                    a = "\x1b[2J\n",
+                    b = &b"[1,\n2]"[..],
+                    c = &b"{"[..],
+                    "one\ntwo\x1b"
+                );
+            });
+            assert!(text.contains(r"one\ntwo"), "{text}");
+            assert!(!text.trim_end().contains(char::is_control), "{text}");
+            assert_eq!(
+                serde_json::from_str::<Value>(&text).is_ok(),
+                flags.ends_with("json")
+            );
+        }
+    }
+
+    #[test]
+    fn responses_that_kube_quotes_are_not_logged() {
+        let text = logged(
+            "--log-level=debug",
+            || tracing::warn!(target: "kube_client::client", "a Secret"),
+        );
+        assert_eq!(text, "");
+    }
+}

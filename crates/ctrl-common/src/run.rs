@@ -1,0 +1,327 @@
+//! The life of a controller's process: start, stand by, lead, drain.
+
+use std::{process::ExitCode, sync::Arc, time::Duration};
+
+use anyhow::{Context as _, anyhow};
+use kube::Api;
+use prometheus::{IntGauge, Registry};
+use tokio::{
+    runtime::{Builder, Handle},
+    signal::unix::{SignalKind, signal},
+    sync::oneshot,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Args, Context, Defaults, Events, Readiness, client, client_config,
+    context::Shared,
+    describe,
+    election::{Elector, Timing},
+    fence::Fence,
+    log,
+    metrics::Metrics,
+    server::{Address, Pages},
+};
+
+/// Short, because a standby waits for it. Controllers are built to be killed after any write.
+const DRAIN: Duration = Duration::from_secs(1);
+const RELEASE: Duration = Duration::from_secs(3);
+
+/// Runs a controller: starts logs, probes and metrics, waits for the Lease, then runs `body`.
+///
+/// It ends when `body` returns, on SIGTERM or SIGINT, or when the Lease is lost, and logs any
+/// error itself. Return its result from `main`: a process leads only once.
+///
+/// The Lease, probes and signals have their own thread, so a body that keeps every core busy
+/// does not starve them.
+pub async fn run<D, Body>(args: &Args<D>, body: impl FnOnce(Context) -> Body) -> ExitCode
+where
+    D: Defaults,
+    Body: Future<Output = anyhow::Result<()>>,
+{
+    let prepared = log::init(&args.log).and_then(|()| {
+        Ok(Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("housekeeping")
+            .enable_all()
+            .build()?)
+    });
+    let housekeeping = match prepared {
+        Ok(runtime) => runtime,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            return ExitCode::FAILURE;
+        }
+    };
+    // A plain drop would block, which an async caller may not.
+    let housekeeping = Background(Some(housekeeping));
+    match live(args, housekeeping.handle(), body).await {
+        Ok(()) => {
+            tracing::info!("stopped");
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            tracing::error!("{}", client::chain(error.as_ref()));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+struct Background(Option<tokio::runtime::Runtime>);
+
+impl Background {
+    fn handle(&self) -> &Handle {
+        self.0
+            .as_ref()
+            .expect("only drop takes the runtime")
+            .handle()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+async fn live<D: Defaults, Body: Future<Output = anyhow::Result<()>>>(
+    args: &Args<D>,
+    housekeeping: &Handle,
+    body: impl FnOnce(Context) -> Body,
+) -> anyhow::Result<()> {
+    let timing = Timing::new(
+        args.leader_elect_lease_duration,
+        args.leader_elect_renew_deadline,
+        args.leader_elect_retry_period,
+    )?;
+    let config = client_config(args.kubeconfig.as_deref()).await?;
+    let context = context(args, config.clone())?;
+    let shared = &context.0;
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        identity = shared.identity,
+        "starting {}",
+        D::NAME
+    );
+
+    let election = {
+        let _entered = housekeeping.enter();
+        watch_signals(shared.shutdown.clone()).context("cannot handle signals")?;
+        if args.leader_elect {
+            // Its own connections and no fence.
+            let client = client::build(
+                config,
+                Some(D::NAME),
+                Fence::open(),
+                Some(shared.metrics.requests.clone()),
+            )?;
+            let namespace = args
+                .leader_election_namespace
+                .as_deref()
+                .filter(|namespace| !namespace.is_empty());
+            let api = Api::namespaced(client, namespace.unwrap_or(&shared.namespace));
+            let name = args.leader_election_id.clone();
+            let leading = shared.metrics.leading.with_label_values(&[&name]);
+            Some((
+                Elector::new(
+                    api,
+                    name,
+                    shared.identity.clone(),
+                    timing,
+                    shared.fence.clone(),
+                ),
+                leading,
+            ))
+        } else {
+            None
+        }
+    };
+    let (probes, metrics) = (
+        args.health_probe_bind_address.clone(),
+        args.metrics_bind_address.clone(),
+    );
+    housekeeping
+        .spawn(serve(context.clone(), probes, metrics))
+        .await??;
+
+    let (elected, on_elected) = oneshot::channel();
+    let finished = CancellationToken::new();
+    let mut supervisor = housekeeping.spawn(supervise(
+        context.clone(),
+        election,
+        elected,
+        finished.clone(),
+    ));
+    let work = async {
+        let _finished = finished.drop_guard();
+        if on_elected.await.is_err() {
+            return Ok(());
+        }
+        let result = body(context.clone()).await;
+        let _ = timeout(DRAIN, context.events().flush()).await;
+        result
+    };
+    tokio::select! {
+        biased;
+        ended = &mut supervisor => ended?,
+        result = work => supervisor.await?.and(result),
+    }
+}
+
+fn context<D: Defaults>(args: &Args<D>, config: kube::Config) -> anyhow::Result<Context> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let pod_name = variable("POD_NAME")
+        .or_else(|| hostname::get().ok()?.into_string().ok())
+        .unwrap_or_else(|| D::NAME.to_owned());
+    let namespace = variable("POD_NAMESPACE")
+        .unwrap_or_else(|| D::NAMESPACE.unwrap_or(&config.default_namespace).to_owned());
+    let registry = Registry::new();
+    let metrics = Metrics::new(&registry)?;
+    let fence = if args.leader_elect {
+        Fence::closed()
+    } else {
+        Fence::open()
+    };
+    let client = client::build(
+        config,
+        Some(D::NAME),
+        fence.clone(),
+        Some(metrics.requests.clone()),
+    )?;
+    Ok(Context(Arc::new(Shared {
+        program: D::NAME,
+        events: Events::start(
+            (!args.dry_run).then(|| client.clone()),
+            D::NAME,
+            &pod_name,
+            metrics.events.clone(),
+        ),
+        // A restarted container has the same pod name, and must not inherit the Lease.
+        identity: format!(
+            "{pod_name}_{:016x}",
+            fastrand::u64(..) ^ jiff::Timestamp::now().as_nanosecond() as u64
+        ),
+        readiness: Readiness::default(),
+        shutdown: CancellationToken::new(),
+        client,
+        registry,
+        metrics,
+        fence,
+        pod_name,
+        namespace,
+    })))
+}
+
+fn watch_signals(shutdown: CancellationToken) -> std::io::Result<()> {
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("shutting down");
+        shutdown.cancel();
+    });
+    Ok(())
+}
+
+async fn serve(context: Context, probes: Address, metrics: Address) -> anyhow::Result<()> {
+    let (readiness, registry) = (
+        Some(context.readiness().clone()),
+        Some(context.registry().clone()),
+    );
+    let listeners = if probes == metrics {
+        vec![(
+            "probes and metrics",
+            "--health-probe-bind-address",
+            probes,
+            Pages {
+                probes: readiness,
+                metrics: registry,
+            },
+        )]
+    } else {
+        vec![
+            (
+                "probes",
+                "--health-probe-bind-address",
+                probes,
+                Pages {
+                    probes: readiness,
+                    metrics: None,
+                },
+            ),
+            (
+                "metrics",
+                "--metrics-bind-address",
+                metrics,
+                Pages {
+                    probes: None,
+                    metrics: registry,
+                },
+            ),
+        ]
+    };
+    for (what, flag, address, pages) in listeners {
+        if let Some(listener) = address
+            .bind()
+            .await
+            .with_context(|| format!("cannot listen on {flag} {address}"))?
+        {
+            tracing::info!(address = %listener.local_addr()?, "serving {what}");
+            tokio::spawn(pages.serve(listener));
+        }
+    }
+    Ok(())
+}
+
+/// Decides when the body may start and when it must stop. The fence is closed when this returns.
+async fn supervise(
+    context: Context,
+    election: Option<(Elector, IntGauge)>,
+    elected: oneshot::Sender<()>,
+    finished: CancellationToken,
+) -> anyhow::Result<()> {
+    let drained = finished.run_until_cancelled(async {
+        context.shutdown().cancelled().await;
+        let _not_ready = context.readiness().hold("shutting down");
+        sleep(DRAIN).await;
+    });
+    let Some((mut elector, leading)) = election else {
+        let _ = elected.send(());
+        drained.await;
+        context.0.fence.close();
+        return Ok(());
+    };
+    if let Some(acquired) = context
+        .shutdown()
+        .run_until_cancelled(elector.acquire(context.readiness()))
+        .await
+    {
+        tracing::info!(identity = context.identity(), "became the leader");
+        leading.set(1);
+        let _ = elected.send(());
+        let lost = tokio::select! {
+            reason = elector.keep(acquired) => Some(reason),
+            _ = drained => None,
+        };
+        leading.set(0);
+        context.shutdown().cancel();
+        if let Some(reason) = lost {
+            return Err(anyhow!("lost the Lease: {reason}"));
+        }
+    }
+    let released = timeout(RELEASE, elector.release())
+        .await
+        .map_err(|elapsed| elapsed.to_string());
+    if let Err(error) = released.and_then(|result| result.map_err(|error| describe(&error))) {
+        tracing::warn!(error, "cannot release the Lease; it will expire");
+    }
+    Ok(())
+}

@@ -1,0 +1,304 @@
+//! A watch that keeps going, and that reports every deletion.
+
+use std::{borrow::Cow, collections::HashMap, fmt, sync::Arc, time::Duration};
+
+use futures::{Stream, StreamExt, stream};
+use kube::{
+    Api, Client, Resource,
+    api::ObjectMeta,
+    core::{DeserializeGuard, DynamicResourceScope},
+    runtime::watcher::{self, Event},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::{Backoff, Need, describe};
+
+/// An object's namespace and name. Clones share one allocation.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(Arc<str>);
+
+impl Key {
+    /// The namespace is empty for a cluster-scoped object.
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self(format!("{namespace}/{name}").into())
+    }
+
+    /// The key of an object.
+    pub fn of(object: &impl Resource) -> Self {
+        let metadata = object.meta();
+        Self::new(
+            metadata.namespace.as_deref().unwrap_or_default(),
+            metadata.name.as_deref().unwrap_or_default(),
+        )
+    }
+
+    /// Empty for a cluster-scoped object.
+    pub fn namespace(&self) -> &str {
+        self.0
+            .split_once('/')
+            .map_or("", |(namespace, _)| namespace)
+    }
+
+    /// The name within the namespace.
+    pub fn name(&self) -> &str {
+        self.0.split_once('/').map_or("", |(_, name)| name)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.0.strip_prefix('/').unwrap_or(&self.0))
+    }
+}
+
+/// What a watch has learnt.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change<T> {
+    /// The object exists in this state. A relist repeats it for objects that have not changed.
+    Applied(Key, T),
+    /// The object was deleted, left the selector, or can no longer be read as its type.
+    /// Confirm with a live read before anything irreversible.
+    Gone(Key),
+    /// A list is complete: every object has been reported.
+    Synced,
+    /// The watch failed, has logged that, and will try again.
+    Failed {
+        /// The cause, which names a missing permission or CRD.
+        problem: String,
+        /// Whether RBAC refused it.
+        forbidden: bool,
+    },
+}
+
+impl<T> Change<T> {
+    /// Converts the object, typically to the little of it that is worth keeping in memory.
+    pub fn map<U>(self, convert: impl FnOnce(&Key, T) -> U) -> Change<U> {
+        match self {
+            Self::Applied(key, object) => {
+                let converted = convert(&key, object);
+                Change::Applied(key, converted)
+            }
+            Self::Gone(key) => Change::Gone(key),
+            Self::Synced => Change::Synced,
+            Self::Failed { problem, forbidden } => Change::Failed { problem, forbidden },
+        }
+    }
+}
+
+/// Watches `K` in one namespace or in all, for ever.
+///
+/// To kube's watcher it adds backoff, a [`Change::Gone`] for what vanished while the watch was
+/// down, and tolerance of an object that does not deserialize. `PartialObjectMeta<K>` watches
+/// metadata only.
+pub fn watch<K>(
+    client: &Client,
+    namespace: Option<&str>,
+    config: watcher::Config,
+) -> impl Stream<Item = Change<K>> + Send + use<K>
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
+{
+    let api: Api<Guarded<K>> = match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &()),
+        None => Api::all(client.clone()),
+    };
+    let start = (watcher::watcher(api, config).boxed(), Tracker::default());
+    stream::unfold(start, |(mut events, mut tracker)| async move {
+        if tracker.failures > 0 {
+            tokio::time::sleep(RETRY.delay(tracker.failures)).await;
+        }
+        let changes = tracker.track(events.next().await?);
+        Some((stream::iter(changes), (events, tracker)))
+    })
+    .flatten()
+}
+
+const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
+
+#[derive(Default)]
+struct Tracker {
+    /// Every object that we have reported, and whether the current list has shown it.
+    known: HashMap<Key, bool>,
+    failures: u32,
+    failed_before: u32,
+    reported: Option<String>,
+}
+
+impl Tracker {
+    fn track<K: Resource<DynamicType = ()>>(
+        &mut self,
+        event: watcher::Result<Event<Guarded<K>>>,
+    ) -> Vec<Change<K>> {
+        self.failures = 0;
+        let event = match event {
+            Ok(event) => event,
+            Err(error) => {
+                self.failed_before = self.failed_before.saturating_add(1);
+                self.failures = self.failed_before;
+                return self.report::<K>(error).into_iter().collect();
+            }
+        };
+        // `Init` comes before every attempt to list, so it is no sign of recovery.
+        if !matches!(event, Event::Init) {
+            (self.failed_before, self.reported) = (0, None);
+        }
+        match event {
+            Event::Init => {
+                self.known.values_mut().for_each(|listed| *listed = false);
+                Vec::new()
+            }
+            Event::InitApply(object) | Event::Apply(object) => {
+                let key = Key::of(&object);
+                let key = self
+                    .known
+                    .get_key_value(&key)
+                    .map_or(key, |(shared, _)| shared.clone());
+                if let Ok(object) = object.0.0 {
+                    self.known.insert(key.clone(), true);
+                    return vec![Change::Applied(key, object)];
+                }
+                // The deserializer's message is left out because it can quote a value.
+                tracing::warn!(object = %key, "skipping a {} that does not fit its schema", K::kind(&()));
+                self.known
+                    .remove(&key)
+                    .map(|_| Change::Gone(key))
+                    .into_iter()
+                    .collect()
+            }
+            Event::Delete(object) => {
+                let key = Key::of(&object);
+                self.known.remove(&key);
+                vec![Change::Gone(key)]
+            }
+            Event::InitDone => {
+                let vanished = self.known.extract_if(|_, listed| !*listed);
+                vanished
+                    .map(|(key, _)| Change::Gone(key))
+                    .chain([Change::Synced])
+                    .collect()
+            }
+        }
+    }
+
+    fn report<K: Resource<DynamicType = ()>>(
+        &mut self,
+        error: watcher::Error,
+    ) -> Option<Change<K>> {
+        use watcher::Error::*;
+        let error = match error {
+            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error,
+            WatchError(status) => kube::Error::Api(status),
+            other => kube::Error::Service(other.into()),
+        };
+        let code = if let kube::Error::Api(status) = &error {
+            status.code
+        } else {
+            0
+        };
+        let cause = match code {
+            // An expired resourceVersion is routine: a relist follows.
+            410 => return None,
+            404 => format!(
+                "the server does not serve version {} of it: is its CRD installed?",
+                K::version(&())
+            ),
+            _ => describe(&error),
+        };
+        let problem = format!("cannot watch {}: {cause}", Need::of::<K>(&[]));
+        if self.reported.as_ref() != Some(&problem) {
+            tracing::warn!("{problem}");
+            self.reported = Some(problem.clone());
+        }
+        Some(Change::Failed {
+            problem,
+            forbidden: code == 403,
+        })
+    }
+}
+
+/// kube's guard, which on its own would ask for whole objects where `K` wants metadata only.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(transparent, bound = "K: Resource + DeserializeOwned")]
+struct Guarded<K>(DeserializeGuard<K>);
+
+impl<K: Resource<DynamicType = ()>> Resource for Guarded<K> {
+    type DynamicType = ();
+    type Scope = DynamicResourceScope;
+
+    fn kind(_: &()) -> Cow<'_, str> {
+        K::kind(&())
+    }
+
+    fn group(_: &()) -> Cow<'_, str> {
+        K::group(&())
+    }
+
+    fn version(_: &()) -> Cow<'_, str> {
+        K::version(&())
+    }
+
+    fn plural(_: &()) -> Cow<'_, str> {
+        K::plural(&())
+    }
+
+    fn metadata_api() -> bool {
+        K::metadata_api()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        self.0.meta()
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        self.0.meta_mut()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_relist_reports_what_vanished_and_a_bad_object_harms_no_other() {
+        let object = |name: &str, data| -> Guarded<ConfigMap> {
+            serde_json::from_value(
+                json!({"metadata": {"namespace": "n", "name": name}, "data": data}),
+            )
+            .unwrap()
+        };
+        let (good, bad) = (
+            |name| object(name, json!({})),
+            |name| object(name, json!(7)),
+        );
+        let (applied, gone) = (
+            |name| Change::Applied(Key::new("n", name), ()),
+            |name| Change::Gone(Key::new("n", name)),
+        );
+        let steps = [
+            (Event::Init, vec![]),
+            (Event::InitApply(good("a")), vec![applied("a")]),
+            (Event::InitApply(bad("x")), vec![]),
+            (Event::InitApply(good("b")), vec![applied("b")]),
+            (Event::InitDone, vec![Change::Synced]),
+            (Event::Apply(good("c")), vec![applied("c")]),
+            (Event::Apply(bad("c")), vec![gone("c")]),
+            (Event::Init, vec![]),
+            (Event::InitApply(good("b")), vec![applied("b")]),
+            (Event::InitDone, vec![gone("a"), Change::Synced]),
+            (Event::Delete(good("b")), vec![gone("b")]),
+        ];
+        let mut tracker = Tracker::default();
+        for (step, (event, expected)) in steps.into_iter().enumerate() {
+            let changes: Vec<_> = tracker
+                .track(Ok(event))
+                .into_iter()
+                .map(|change| change.map(|_, _| ()))
+                .collect();
+            assert_eq!(changes, expected, "step {step}");
+        }
+        assert!(tracker.known.is_empty());
+    }
+}
