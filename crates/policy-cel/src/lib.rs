@@ -1,1 +1,48 @@
-//! Gatekeeper's K8sNativeValidation engine: Kubernetes' CEL.
+//! Gatekeeper's `K8sNativeValidation` engine: Kubernetes' dialect of CEL.
+//!
+//! ```
+//! use policy_cel::{Options, Params, Program, Review};
+//! use serde_json::json;
+//!
+//! let source = json!({"validations": [{
+//!     "expression": "object.spec.replicas <= variables.params.most",
+//!     "messageExpression": "'%d replicas are too many'.format([object.spec.replicas])",
+//! }]});
+//! let program = Program::compile(&source, &Options::default())?;
+//! let params = Params::new(&json!({"spec": {"parameters": {"most": 3}}}));
+//! let review = json!({"object": {"spec": {"replicas": 5}}});
+//!
+//! let outcome = program.evaluate(&Review::new(&review), &params);
+//! assert_eq!(outcome.messages, ["5 replicas are too many"]);
+//! # Ok::<(), policy_cel::Error>(())
+//! ```
+//!
+//! The `cel` crate parses. Its evaluator copies the elements that it loops over and cannot be
+//! stopped, so the syntax tree is lowered to one of our own, which runs on the JSON in place:
+//!
+//! ```text
+//! source ─ expression (parse) ─ lower (names, types) ─ tree ─ eval ─ program (messages)
+//!                                            functions ────────┴─ budget (limits, arena)
+//! ```
+//!
+//! Compiling and evaluating recurse. The deepest expressions that are accepted need a thread
+//! with a large stack; 64 MiB is enough without optimisation.
+
+mod budget;
+mod compare;
+mod error;
+mod eval;
+mod expression;
+mod functions;
+mod inputs;
+mod kind;
+mod lower;
+mod operators;
+mod program;
+mod source;
+mod tree;
+mod value;
+
+pub use error::Error;
+pub use inputs::{Params, Review};
+pub use program::{Options, Outcome, Program};

@@ -1,0 +1,50 @@
+use std::any::Any;
+use std::fmt;
+
+/// A fault in a template, with the field and, inside an expression, the line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    field: String,
+    line: Option<usize>,
+    cause: String,
+}
+
+impl Error {
+    pub(crate) fn new(field: impl Into<String>, line: Option<usize>, cause: &str) -> Self {
+        Self {
+            field: field.into(),
+            line,
+            cause: one_line(cause),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}, line {line}: {}", self.field, self.cause),
+            None => write!(f, "{}: {}", self.field, self.cause),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Causes quote the template, which may hold line breaks and terminal escapes.
+pub(crate) fn one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() {
+            line.extend(c.escape_default());
+        } else {
+            line.push(c);
+        }
+    }
+    line
+}
+
+pub(crate) fn describe_panic(payload: &(dyn Any + Send)) -> String {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
+    format!("internal error: {}", text.unwrap_or("panic"))
+}

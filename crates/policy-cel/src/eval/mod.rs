@@ -1,0 +1,334 @@
+//! Walks a [`Node`] tree.
+
+mod loops;
+
+use crate::budget::{Budget, Fault, Result};
+use crate::expression::Expression;
+use crate::functions::{MAX_ARGS, go_quote};
+use crate::lower::Variable;
+use crate::operators::{index, lookup, negate};
+use crate::tree::{Call, Element, Input, Node, Offset};
+use crate::value::{Value, field};
+use crate::{Params, Review};
+
+/// What Kubernetes charges for a literal that is not constant.
+const LIST_COST: u64 = 10;
+const MAP_COST: u64 = 30;
+
+/// The state of one evaluation of one template.
+pub(crate) struct Machine<'a> {
+    pub budget: Budget<'a>,
+    review: &'a Review<'a>,
+    params: &'a Params,
+    variables: &'a [Variable],
+    results: Vec<Option<Result<Value<'a>>>>,
+    /// The items of the lists under construction, innermost last.
+    pending: Vec<Value<'a>>,
+    /// Where a limit struck: the innermost expression, and the innermost operation in it.
+    pub stopped_in: Option<&'a Expression>,
+    pub stopped_at: Option<Offset>,
+}
+
+/// The variables of the enclosing macros, innermost first.
+struct Scope<'s, 'a> {
+    value: Value<'a>,
+    outer: Option<&'s Scope<'s, 'a>>,
+}
+
+impl<'s, 'a> Scope<'s, 'a> {
+    const EMPTY: Self = Self {
+        value: Value::Null,
+        outer: None,
+    };
+
+    fn with(&'s self, value: Value<'a>) -> Self {
+        let outer = Some(self);
+        Self { value, outer }
+    }
+
+    #[inline]
+    fn get(&self, distance: usize) -> Value<'a> {
+        let scope = (0..distance).fold(self, |scope, _| scope.outer.unwrap_or(scope));
+        scope.value
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(
+        budget: Budget<'a>,
+        review: &'a Review<'a>,
+        params: &'a Params,
+        variables: &'a [Variable],
+    ) -> Self {
+        Self {
+            budget,
+            review,
+            params,
+            variables,
+            results: vec![None; variables.len()],
+            pending: Vec::new(),
+            stopped_in: None,
+            stopped_at: None,
+        }
+    }
+
+    /// Evaluates `tree`, which is that of `expression`.
+    pub fn run(&mut self, expression: &'a Expression, tree: &'a Node) -> Result<Value<'a>> {
+        let result = self.eval(tree, &Scope::EMPTY);
+        if let Err(Fault::Stopped(_)) = result {
+            self.stopped_in.get_or_insert(expression);
+        }
+        result
+    }
+
+    #[inline]
+    fn located<T>(&mut self, at: Offset, result: Result<T>) -> Result<T> {
+        if let Err(Fault::Stopped(_)) = result
+            && self.stopped_in.is_none()
+        {
+            self.stopped_at.get_or_insert(at);
+        }
+        result
+    }
+
+    /// The commonest nodes are here and the rest out of line, which keeps this frame small.
+    fn eval(&mut self, node: &'a Node, scope: &Scope<'_, 'a>) -> Result<Value<'a>> {
+        match node {
+            Node::Scalar(value) => Ok(*value),
+            Node::Json(json) => Ok(json.into()),
+            Node::Input(input) => {
+                self.budget.charge(1);
+                Ok(self.input(*input))
+            }
+            Node::Local(distance) => {
+                self.budget.charge(1);
+                Ok(scope.get(*distance))
+            }
+            Node::Variable(index) => {
+                self.budget.charge(2);
+                match &self.results[*index] {
+                    Some(Ok(value)) => Ok(*value),
+                    _ => self.variable(*index),
+                }
+            }
+            Node::Select(operand, name) => {
+                let operand = self.eval(operand, scope)?;
+                self.budget.charge(1);
+                match operand {
+                    Value::JsonMap(map) if let Some(json) = field(map, name) => Ok(json.into()),
+                    _ => index(&self.budget, operand, Value::Str(name), false),
+                }
+            }
+            Node::Has(operand, name) => Ok(Value::Bool(match self.eval(operand, scope)? {
+                Value::JsonMap(map) => field(map, name).is_some(),
+                Value::Optional(Some(inner)) => lookup(*inner, Value::Str(name))?.is_some(),
+                other => lookup(other, Value::Str(name))?.is_some(),
+            })),
+            Node::Not(operand) => {
+                self.budget.charge(1);
+                Ok(Value::Bool(!self.test(operand, scope)?))
+            }
+            Node::Logic { decisive, terms } => self.logic(*decisive, terms, scope),
+            Node::Conditional(parts) => {
+                let [test, yes, no] = &**parts;
+                let branch = if self.test(test, scope)? { yes } else { no };
+                self.eval(branch, scope)
+            }
+            Node::Binary(operator, operands, at) => {
+                let left = self.eval(&operands[0], scope)?;
+                let right = self.eval(&operands[1], scope)?;
+                self.budget.charge(1);
+                let result = operator.apply(&self.budget, left, right);
+                self.located(*at, result)
+            }
+            Node::Call(call) => self.call(call, scope),
+            Node::Loop(spec) => {
+                let result = self.run_loop(spec, scope);
+                self.located(spec.at, result)
+            }
+            Node::Bytes(bytes) => Ok(Value::Bytes(bytes)),
+            Node::Variables(count) => self.all_variables(*count),
+            Node::HasVariable(variable) => self.eval(variable, scope).map(|_| Value::Bool(true)),
+            Node::Negate(operand) => {
+                self.budget.charge(1);
+                negate(self.eval(operand, scope)?)
+            }
+            Node::Index { operands, optional } => {
+                let container = self.eval(&operands[0], scope)?;
+                if let Value::Optional(None) = container {
+                    return Ok(container);
+                }
+                let key = self.eval(&operands[1], scope)?;
+                self.budget.charge(1);
+                index(&self.budget, container, key, *optional)
+            }
+            Node::Fallback { operands, unwrap } => self.fallback(operands, *unwrap, scope),
+            Node::MapOptional { operands, wrap } => self.map_optional(operands, *wrap, scope),
+            Node::List(elements) => self.list(elements, scope),
+            Node::Map(entries) => self.map(entries, scope),
+        }
+    }
+
+    #[inline]
+    fn test(&mut self, node: &'a Node, scope: &Scope<'_, 'a>) -> Result<bool> {
+        self.eval(node, scope)?.bool()
+    }
+
+    fn input(&self, input: Input) -> Value<'a> {
+        Value::from(match input {
+            Input::Object => self.review.object,
+            Input::OldObject => self.review.old_object,
+            Input::AnyObject => self.review.any_object,
+            Input::NamespaceObject => self.review.namespace_object,
+            Input::Request => self.review.request(),
+            Input::Constraint => &self.params.constraint,
+            Input::Parameters => &self.params.parameters,
+        })
+    }
+
+    #[inline(never)]
+    fn variable(&mut self, index: usize) -> Result<Value<'a>> {
+        if let Some(result) = &self.results[index] {
+            return result.clone();
+        }
+        let Variable { name, expression } = &self.variables[index];
+        let failed = |this: &Self, verb: &str, cause: &str| {
+            this.budget.reserve(cause.len())?;
+            let name = go_quote(name);
+            let cause = format!("composited variable {name} fails to {verb}: {cause}");
+            Err(Fault::new(cause))
+        };
+        let result = match &expression.tree {
+            Err(rejection) => failed(self, "compile", &expression.explain(rejection)),
+            Ok(tree) => match self.run(expression, tree) {
+                Err(Fault::Error(cause)) => failed(self, "evaluate", &cause),
+                other => other,
+            },
+        };
+        self.results[index] = Some(result.clone());
+        result
+    }
+
+    /// A variable that fails is left out, so that it stays harmless until it is read.
+    #[inline(never)]
+    fn all_variables(&mut self, count: usize) -> Result<Value<'a>> {
+        let mut entries = vec![
+            ("anyObject".into(), self.input(Input::AnyObject)),
+            ("params".into(), self.input(Input::Parameters)),
+        ];
+        for (index, variable) in self.variables[..count].iter().enumerate() {
+            match self.variable(index) {
+                Ok(value) => entries.push((Value::Str(&variable.name), value)),
+                Err(Fault::Error(_)) => {}
+                Err(stopped) => return Err(stopped),
+            }
+        }
+        self.budget.map(entries)
+    }
+
+    fn logic(
+        &mut self,
+        decisive: bool,
+        terms: &'a [Node],
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Value<'a>> {
+        let mut first_error = None;
+        for term in terms {
+            match self.test(term, scope) {
+                Ok(truth) if truth == decisive => return Ok(Value::Bool(decisive)),
+                Ok(_) => {}
+                Err(error @ Fault::Error(_)) => first_error = first_error.or(Some(error)),
+                Err(stopped) => return Err(stopped),
+            }
+        }
+        first_error.map_or(Ok(Value::Bool(!decisive)), Err)
+    }
+
+    #[inline(never)]
+    fn call(&mut self, call: &'a Call, scope: &Scope<'_, 'a>) -> Result<Value<'a>> {
+        let mut args = [Value::Null; MAX_ARGS];
+        for (slot, node) in args.iter_mut().zip(&call.args) {
+            *slot = self.eval(node, scope)?;
+        }
+        let result = call.invoke(&self.budget, &args[..call.args.len()]);
+        self.located(call.at, result)
+    }
+
+    #[inline(never)]
+    fn fallback(
+        &mut self,
+        [optional, fallback]: &'a [Node; 2],
+        unwrap: bool,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Value<'a>> {
+        match self.eval(optional, scope)? {
+            Value::Optional(None) => self.eval(fallback, scope),
+            Value::Optional(Some(value)) if unwrap => Ok(*value),
+            other => Ok(other),
+        }
+    }
+
+    #[inline(never)]
+    fn map_optional(
+        &mut self,
+        [optional, body]: &'a [Node; 2],
+        wrap: bool,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Value<'a>> {
+        let Some(value) = self.eval(optional, scope)?.optional()? else {
+            return Ok(Value::Optional(None));
+        };
+        let mapped = self.eval(body, &scope.with(*value))?;
+        if wrap {
+            return self.budget.optional(Some(mapped));
+        }
+        Ok(mapped)
+    }
+
+    fn element(
+        &mut self,
+        element: &'a Element,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Option<Value<'a>>> {
+        let value = self.eval(&element.node, scope)?;
+        if element.optional {
+            return Ok(value.optional()?.copied());
+        }
+        Ok(Some(value))
+    }
+
+    /// Makes a list of what `fill` pushes onto `pending`.
+    #[inline]
+    fn collect(&mut self, fill: impl FnOnce(&mut Self) -> Result<()>) -> Result<Value<'a>> {
+        let start = self.pending.len();
+        let list = fill(self).and_then(|()| match &self.pending[start..] {
+            [] => Ok(Value::List(&[])),
+            items => self.budget.list(items.iter().copied()),
+        });
+        self.pending.truncate(start);
+        list
+    }
+
+    #[inline(never)]
+    fn list(&mut self, elements: &'a [Element], scope: &Scope<'_, 'a>) -> Result<Value<'a>> {
+        self.budget.charge(LIST_COST);
+        self.collect(|this| {
+            for element in elements {
+                let item = this.element(element, scope)?;
+                this.pending.extend(item);
+            }
+            Ok(())
+        })
+    }
+
+    #[inline(never)]
+    fn map(&mut self, literal: &'a [(Node, Element)], scope: &Scope<'_, 'a>) -> Result<Value<'a>> {
+        self.budget.charge(MAP_COST);
+        let mut entries = Vec::with_capacity(literal.len());
+        for (key, element) in literal {
+            let key = self.eval(key, scope)?;
+            entries.extend(self.element(element, scope)?.map(|value| (key, value)));
+        }
+        self.budget.map(entries)
+    }
+}

@@ -1,0 +1,247 @@
+//! A template's expressions, and the rules that turn their results into violations.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::time::Duration;
+
+use bumpalo::Bump;
+use serde_json::Value as Json;
+
+use crate::budget::{Budget, Fault, Limit};
+use crate::error::describe_panic;
+use crate::eval::Machine;
+use crate::expression::{Expression, Role};
+use crate::lower::Variable;
+use crate::source::{Entry, Source};
+use crate::value::Value;
+use crate::{Error, Params, Review};
+
+const MAX_MESSAGE_BYTES: usize = 5 * 1024;
+const OUT_OF_BUDGET: &str =
+    "validation failed due to running out of cost budget, no further validation rules will be run";
+/// A thread keeps an arena up to this size for its next evaluation.
+const MAX_KEPT_ARENA_BYTES: usize = 256 << 10;
+
+thread_local! {
+    static ARENA: Cell<Bump> = Cell::default();
+}
+
+/// Settings for compiling a template.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The CPU time that one evaluation may use. The default is 5 s.
+    pub time_limit: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let time_limit = Duration::from_secs(5);
+        Self { time_limit }
+    }
+}
+
+/// What one constraint makes of one object.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outcome {
+    /// The violations. Under `failurePolicy: Fail`, an expression that fails is one too.
+    pub messages: Vec<String>,
+    /// Set when a limit or an internal fault stopped the evaluation, whatever the failure policy.
+    pub error: Option<Error>,
+}
+
+/// A compiled template, which any number of threads can evaluate at once.
+pub struct Program {
+    variables: Vec<Variable>,
+    conditions: Vec<Expression>,
+    validations: Vec<Validation>,
+    ignore_errors: bool,
+    time_limit: Duration,
+    compile_errors: Vec<Error>,
+    warnings: Vec<String>,
+}
+
+struct Validation {
+    predicate: Expression,
+    message_expression: Option<Expression>,
+    fallback_message: String,
+}
+
+/// A predicate's truth, or the message of the violation that its failure is.
+type Verdict = Result<bool, String>;
+
+impl Program {
+    /// Compiles the `source` of a template's `K8sNativeValidation` code.
+    ///
+    /// # Errors
+    /// Only for what makes Gatekeeper refuse the template. An expression that does not compile
+    /// is not among that: see [`Self::compile_errors`].
+    pub fn compile(source: &Json, options: &Options) -> Result<Self, Error> {
+        let source = Source::read(source)?;
+        let compile = |entry: &Entry, role, variables: &[Variable]| {
+            let (key, text) = match role {
+                Role::Message => ("messageExpression", entry.message_expression),
+                _ => ("expression", entry.expression),
+            };
+            Expression::compile(format!("{}.{key}", entry.path), text, role, variables)
+        };
+        let mut variables = Vec::new();
+        for entry in &source.variables {
+            let expression = compile(entry, Role::Variable, &variables);
+            let name = entry.name.to_owned();
+            variables.push(Variable { name, expression });
+        }
+        let predicate = |entry: &Entry| compile(entry, Role::Predicate, &variables);
+        let validation = |entry: &Entry| Validation {
+            predicate: predicate(entry),
+            message_expression: (!entry.message_expression.is_empty())
+                .then(|| compile(entry, Role::Message, &variables)),
+            fallback_message: match entry.message.trim() {
+                "" => format!("failed expression: {}", entry.expression.trim()),
+                message => message.to_owned(),
+            },
+        };
+        let conditions: Vec<_> = source.conditions.iter().map(predicate).collect();
+        let validations: Vec<_> = source.validations.iter().map(validation).collect();
+
+        let compile_errors = (variables.iter().map(|variable| &variable.expression))
+            .chain(&conditions)
+            .chain(validations.iter().map(|validation| &validation.predicate))
+            .filter_map(Expression::compile_error)
+            .collect();
+        let mut warnings = source.warnings;
+        warnings.extend(validations.iter().filter_map(|validation| {
+            let error = validation.message_expression.as_ref()?.compile_error()?;
+            Some(format!("{error}; the plain message is used instead"))
+        }));
+        Ok(Self {
+            variables,
+            conditions,
+            validations,
+            ignore_errors: source.ignore_errors,
+            time_limit: options.time_limit,
+            compile_errors,
+            warnings,
+        })
+    }
+
+    /// The variables, conditions and validations that do not compile. Each fails when evaluated.
+    pub fn compile_errors(&self) -> &[Error] {
+        &self.compile_errors
+    }
+
+    /// Oddities that do no harm, such as an ignored field.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Evaluates one constraint on one object.
+    pub fn evaluate(&self, review: &Review, params: &Params) -> Outcome {
+        let mut arena = ARENA.take();
+        let attempt = AssertUnwindSafe(|| {
+            let budget = Budget::new(&arena, self.time_limit);
+            let mut machine = Machine::new(budget, review, params, &self.variables);
+            match self.violations(&mut machine) {
+                Ok(messages) => Outcome {
+                    messages,
+                    error: None,
+                },
+                Err(limit) => self.stopped(&machine, limit),
+            }
+        });
+        let outcome = panic::catch_unwind(attempt).unwrap_or_else(|payload| {
+            let cause = describe_panic(&*payload);
+            self.failed(Error::new("validations", None, &cause), &cause)
+        });
+        if arena.allocated_bytes() <= MAX_KEPT_ARENA_BYTES {
+            arena.reset();
+            ARENA.set(arena);
+        }
+        outcome
+    }
+
+    fn violations<'a>(&'a self, machine: &mut Machine<'a>) -> Result<Vec<String>, Limit> {
+        let mut errors = Vec::new();
+        for condition in &self.conditions {
+            match judge(machine, condition)? {
+                Ok(false) => return Ok(Vec::new()),
+                Err(error) if !errors.contains(&error) => errors.push(error),
+                _ => {}
+            }
+        }
+        match errors.len() {
+            0 => machine.budget.reset_cost(),
+            _ if self.ignore_errors => return Ok(Vec::new()),
+            1 => return Ok(errors),
+            _ => return Ok(vec![format!("[{}]", errors.join(", "))]),
+        }
+
+        let mut messages = Vec::new();
+        for validation in &self.validations {
+            match judge(machine, &validation.predicate)? {
+                Ok(false) => messages.push(validation.message(machine)?.to_owned()),
+                Err(error) if !self.ignore_errors => messages.push(error),
+                _ => {}
+            }
+        }
+        Ok(messages)
+    }
+
+    fn stopped(&self, machine: &Machine, limit: Limit) -> Outcome {
+        let cause = limit.describe(self.time_limit);
+        let error = match machine.stopped_in {
+            Some(expression) => expression.error(machine.stopped_at, &cause),
+            None => Error::new("validations", None, &cause),
+        };
+        self.failed(error, OUT_OF_BUDGET)
+    }
+
+    fn failed(&self, error: Error, message: &str) -> Outcome {
+        Outcome {
+            messages: Vec::from_iter((!self.ignore_errors).then(|| message.to_owned())),
+            error: Some(error),
+        }
+    }
+}
+
+fn judge<'a>(machine: &mut Machine<'a>, predicate: &'a Expression) -> Result<Verdict, Limit> {
+    let tree = match &predicate.tree {
+        Ok(tree) => tree,
+        Err(rejection) => {
+            let cause = predicate.explain(rejection);
+            return Ok(Err(format!("compilation error: {cause}")));
+        }
+    };
+    let cause = match machine.run(predicate, tree) {
+        Ok(Value::Bool(truth)) => return Ok(Ok(truth)),
+        Ok(other) => format!("must evaluate to bool but got {}", other.kind()).into(),
+        Err(Fault::Error(cause)) => cause,
+        Err(Fault::Stopped(limit)) => return Err(limit),
+    };
+    // A cause can quote a long string, and each validation can repeat it.
+    if let Err(Fault::Stopped(limit)) = machine.budget.reserve(cause.len()) {
+        machine.stopped_in = Some(predicate);
+        return Err(limit);
+    }
+    let text = &predicate.text;
+    Ok(Err(format!(
+        "expression '{text}' resulted in error: {cause}"
+    )))
+}
+
+impl Validation {
+    fn message<'a>(&'a self, machine: &mut Machine<'a>) -> Result<&'a str, Limit> {
+        if let Some(expression) = &self.message_expression
+            && let Ok(tree) = &expression.tree
+        {
+            let text = match machine.run(expression, tree) {
+                Ok(Value::Str(text)) => text.trim(),
+                Err(Fault::Stopped(limit)) => return Err(limit),
+                _ => "",
+            };
+            if (1..=MAX_MESSAGE_BYTES).contains(&text.len()) && !text.contains('\n') {
+                return Ok(text);
+            }
+        }
+        Ok(&self.fallback_message)
+    }
+}

@@ -1,0 +1,118 @@
+//! An expression as the evaluator runs it: names, macros and overloads are resolved.
+
+use serde_json::Value as Json;
+
+use crate::functions::Overload;
+use crate::kind::Kind;
+use crate::operators::Operator;
+use crate::value::Value;
+
+/// A byte offset in an expression's text.
+pub(crate) type Offset = u32;
+
+pub(crate) enum Node {
+    Scalar(Value<'static>),
+    Bytes(Box<[u8]>),
+    /// A string, or a list or map of constants.
+    Json(Json),
+    Input(Input),
+    /// One of the template's variables, by index.
+    Variable(usize),
+    /// A bare `variables`: a map of the first so many.
+    Variables(usize),
+    /// A macro's variable, counted outwards from the innermost.
+    Local(usize),
+    Select(Box<Node>, Box<str>),
+    Has(Box<Node>, Box<str>),
+    /// A variable is always present, but asking evaluates it, which can fail.
+    HasVariable(Box<Node>),
+    Index {
+        operands: Box<[Node; 2]>,
+        optional: bool,
+    },
+    Not(Box<Node>),
+    Negate(Box<Node>),
+    /// A chain of `&&`, which `false` decides, or of `||`, which `true` decides.
+    Logic {
+        decisive: bool,
+        terms: Vec<Node>,
+    },
+    Conditional(Box<[Node; 3]>),
+    Binary(Operator, Box<[Node; 2]>, Offset),
+    /// `or` and `orValue`, which evaluate their argument only for an empty optional.
+    Fallback {
+        operands: Box<[Node; 2]>,
+        unwrap: bool,
+    },
+    /// `optMap` and `optFlatMap`.
+    MapOptional {
+        operands: Box<[Node; 2]>,
+        wrap: bool,
+    },
+    List(Vec<Element>),
+    Map(Vec<(Node, Element)>),
+    Call(Box<Call>),
+    Loop(Box<Loop>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Input {
+    Object,
+    OldObject,
+    AnyObject,
+    NamespaceObject,
+    Request,
+    Constraint,
+    Parameters,
+}
+
+/// An item of a list literal or a value of a map literal.
+pub(crate) struct Element {
+    pub node: Node,
+    /// Written with `?`: an optional that is left out when empty.
+    pub optional: bool,
+}
+
+pub(crate) struct Call {
+    pub name: &'static str,
+    /// Those that the arguments' static types allow.
+    pub overloads: Vec<&'static Overload>,
+    /// The receiver, if any, comes first.
+    pub args: Vec<Node>,
+    pub at: Offset,
+}
+
+pub(crate) struct Loop {
+    pub fold: Fold,
+    pub range: Node,
+    /// Binds index and item, or key and value, where the plain form binds the item or the key.
+    pub two_variables: bool,
+    pub filter: Option<Node>,
+    pub body: Node,
+    /// The work of one pass: the number of nodes in the filter and the body.
+    pub work: usize,
+    pub at: Offset,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fold {
+    All,
+    Exists,
+    ExistsOne,
+    List,
+    Map,
+    MapEntries,
+    SortBy,
+}
+
+/// A node with its static type.
+pub(crate) struct Typed {
+    pub node: Node,
+    pub kind: Kind,
+}
+
+impl Node {
+    pub fn typed(self, kind: Kind) -> Typed {
+        Typed { node: self, kind }
+    }
+}
