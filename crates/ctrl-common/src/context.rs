@@ -6,7 +6,10 @@ use kube::Client;
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Backoff, Events, Need, Readiness, client, describe, fence::Fence, metrics::Metrics};
+use crate::{
+    Args, Backoff, Defaults, Events, Need, Readiness, client, describe, fence::Fence,
+    metrics::Metrics,
+};
 
 /// The running controller's client, metrics, Events and signals. Clones share them.
 #[derive(Clone)]
@@ -27,6 +30,50 @@ pub(crate) struct Shared {
 }
 
 impl Context {
+    pub(crate) fn new<D: Defaults>(args: &Args<D>, config: kube::Config) -> anyhow::Result<Self> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let pod_name = variable("POD_NAME")
+            .or_else(|| hostname::get().ok()?.into_string().ok())
+            .unwrap_or_else(|| D::NAME.to_owned());
+        let namespace = variable("POD_NAMESPACE")
+            .unwrap_or_else(|| D::NAMESPACE.unwrap_or(&config.default_namespace).to_owned());
+        let registry = Registry::new();
+        let metrics = Metrics::new(&registry)?;
+        let fence = if args.leader_elect {
+            Fence::closed()
+        } else {
+            Fence::open()
+        };
+        let client = client::build(
+            config,
+            Some(D::NAME),
+            fence.clone(),
+            Some(metrics.requests.clone()),
+        )?;
+        Ok(Self(Arc::new(Shared {
+            program: D::NAME,
+            events: Events::start(
+                (!args.dry_run).then(|| client.clone()),
+                D::NAME,
+                &pod_name,
+                metrics.events.clone(),
+            ),
+            // A restarted container has the same pod name, and must not inherit the Lease.
+            identity: format!(
+                "{pod_name}_{:016x}",
+                fastrand::u64(..) ^ jiff::Timestamp::now().as_nanosecond() as u64
+            ),
+            readiness: Readiness::default(),
+            shutdown: CancellationToken::new(),
+            client,
+            registry,
+            metrics,
+            fence,
+            pod_name,
+            namespace,
+        })))
+    }
+
     /// The client. It refuses every request but a read once this replica's renew deadline has passed.
     ///
     /// It retries a 429, 503 or 504 five times. It sets no deadline on a call.
@@ -112,5 +159,56 @@ impl Context {
             reported = problems;
             tokio::time::sleep(backoff.delay(failures)).await;
         }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    struct Tester;
+
+    impl Defaults for Tester {
+        const NAME: &str = "tester";
+    }
+
+    #[derive(clap::Parser)]
+    struct Cli {
+        #[command(flatten)]
+        shared: Args<Tester>,
+    }
+
+    /// The server of a client that must never connect: nothing can listen on port 0.
+    fn nowhere() -> kube::Config {
+        kube::Config::new("http://127.0.0.1:0".parse().unwrap())
+    }
+
+    /// The context of a replica that has not been elected.
+    pub(crate) fn standby() -> Context {
+        let cli: Cli = crate::try_parse_from(["tester"]).unwrap();
+        Context::new(&cli.shared, nowhere()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn every_client_of_a_standby_is_fenced() {
+        let context = standby();
+        assert!(!context.is_leading());
+        for client in [
+            context.client().clone(),
+            context.connect(nowhere()).unwrap(),
+        ] {
+            let error = client
+                .request_text(http::Request::post("/").body(vec![]).unwrap())
+                .await
+                .unwrap_err();
+            assert!(describe(&error).contains("not the leader"), "{error}");
+        }
+    }
+
+    #[tokio::test]
+    async fn two_processes_in_one_pod_differ_in_identity() {
+        let (first, second) = (standby(), standby());
+        assert!(first.identity().starts_with(second.pod_name()));
+        assert_ne!(first.identity(), second.identity());
     }
 }

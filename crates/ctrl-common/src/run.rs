@@ -1,10 +1,10 @@
 //! The life of a controller's process: start, stand by, lead, drain.
 
-use std::{process::ExitCode, sync::Arc, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Context as _, anyhow};
 use kube::Api;
-use prometheus::{IntGauge, Registry};
+use prometheus::IntGauge;
 use tokio::{
     runtime::{Builder, Handle},
     signal::unix::{SignalKind, signal},
@@ -14,13 +14,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Args, Context, Defaults, Events, Readiness, client, client_config,
-    context::Shared,
-    describe,
+    Args, Context, Defaults, client, client_config, describe,
     election::{Elector, Timing},
     fence::Fence,
     log,
-    metrics::Metrics,
     server::{Address, Pages},
 };
 
@@ -98,7 +95,7 @@ async fn live<D: Defaults, Body: Future<Output = anyhow::Result<()>>>(
         args.leader_elect_retry_period,
     )?;
     let config = client_config(args.kubeconfig.as_deref()).await?;
-    let context = context(args, config.clone())?;
+    let context = Context::new(args, config.clone())?;
     let shared = &context.0;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -169,50 +166,6 @@ async fn live<D: Defaults, Body: Future<Output = anyhow::Result<()>>>(
         ended = &mut supervisor => ended?,
         result = work => supervisor.await?.and(result),
     }
-}
-
-fn context<D: Defaults>(args: &Args<D>, config: kube::Config) -> anyhow::Result<Context> {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let pod_name = variable("POD_NAME")
-        .or_else(|| hostname::get().ok()?.into_string().ok())
-        .unwrap_or_else(|| D::NAME.to_owned());
-    let namespace = variable("POD_NAMESPACE")
-        .unwrap_or_else(|| D::NAMESPACE.unwrap_or(&config.default_namespace).to_owned());
-    let registry = Registry::new();
-    let metrics = Metrics::new(&registry)?;
-    let fence = if args.leader_elect {
-        Fence::closed()
-    } else {
-        Fence::open()
-    };
-    let client = client::build(
-        config,
-        Some(D::NAME),
-        fence.clone(),
-        Some(metrics.requests.clone()),
-    )?;
-    Ok(Context(Arc::new(Shared {
-        program: D::NAME,
-        events: Events::start(
-            (!args.dry_run).then(|| client.clone()),
-            D::NAME,
-            &pod_name,
-            metrics.events.clone(),
-        ),
-        // A restarted container has the same pod name, and must not inherit the Lease.
-        identity: format!(
-            "{pod_name}_{:016x}",
-            fastrand::u64(..) ^ jiff::Timestamp::now().as_nanosecond() as u64
-        ),
-        readiness: Readiness::default(),
-        shutdown: CancellationToken::new(),
-        client,
-        registry,
-        metrics,
-        fence,
-        pod_name,
-        namespace,
-    })))
 }
 
 fn watch_signals(shutdown: CancellationToken) -> std::io::Result<()> {

@@ -166,7 +166,10 @@ impl Elector {
     /// Closes the fence, then frees the Lease if it is ours.
     pub(crate) async fn release(&mut self) -> kube::Result<()> {
         self.fence.close();
-        while self.may_hold {
+        if !self.may_hold {
+            return Ok(());
+        }
+        loop {
             let Some(mut lease) = self.api.get_opt(&self.name).await? else {
                 break;
             };

@@ -1,1 +1,240 @@
-//! Elections on a paused clock.
+//! Elections on a paused clock, with the default timing. The Lease lives in memory, behind
+//! connections that can be slow or broken.
+
+use std::sync::Arc;
+
+use http::{Method, Request, Response};
+use kube::{Client, client::Body};
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+
+use super::*;
+
+type Store = Arc<Mutex<Option<Lease>>>;
+
+#[derive(Clone, Copy)]
+enum Link {
+    /// Each direction takes this many milliseconds.
+    Slow(u64),
+    LosesAnswers,
+    Dead,
+}
+
+fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+fn serve(store: &Store, method: &Method, body: &[u8]) -> Result<Lease, (u16, &'static str)> {
+    let mut stored = store.lock();
+    if method == Method::GET {
+        return stored.clone().ok_or((404, "NotFound"));
+    }
+    let mut lease: Lease = serde_json::from_slice(body).unwrap();
+    if lease.metadata.resource_version
+        != stored
+            .as_ref()
+            .and_then(|old| old.metadata.resource_version.clone())
+    {
+        return Err((409, "Conflict"));
+    }
+    lease.metadata.resource_version = Some(fastrand::u64(..).to_string());
+    Ok(stored.insert(lease).clone())
+}
+
+fn candidate(store: &Store, identity: &str) -> (Elector, Fence, Arc<Mutex<Link>>) {
+    let (store, link) = (store.clone(), Arc::new(Mutex::new(Link::Slow(5))));
+    let current = link.clone();
+    let server = tower::service_fn(move |request: Request<Body>| {
+        let (store, link) = (store.clone(), *current.lock());
+        async move {
+            let (there, back) = match link {
+                Link::Slow(millis) => {
+                    (Duration::from_millis(millis), Duration::from_millis(millis))
+                }
+                Link::LosesAnswers => (Duration::ZERO, seconds(3600)),
+                Link::Dead => (seconds(3600), seconds(3600)),
+            };
+            sleep(there).await;
+            let (head, body) = request.into_parts();
+            let (code, answer) =
+                match serve(&store, &head.method, &body.collect_bytes().await.unwrap()) {
+                    Ok(lease) => (200, serde_json::json!(lease)),
+                    Err((code, reason)) => (
+                        code,
+                        serde_json::json!({"status": "Failure", "code": code, "reason": reason}),
+                    ),
+                };
+            sleep(back).await;
+            Response::builder()
+                .status(code)
+                .body(Body::from(answer.to_string().into_bytes()))
+        }
+    });
+    let (api, fence) = (
+        Api::default_namespaced(Client::new(server, "default")),
+        Fence::closed(),
+    );
+    let timing = Timing::new(seconds(15), seconds(10), seconds(2)).unwrap();
+    (
+        Elector::new(api, "lease".into(), identity.into(), timing, fence.clone()),
+        fence,
+        link,
+    )
+}
+
+async fn lead(elector: &mut Elector) -> String {
+    let acquired = elector.acquire(&Readiness::default()).await;
+    elector.keep(acquired).await
+}
+
+/// Spawns a candidate that starts after `delay`, and yields the time at which it leads.
+fn successor(store: &Store, delay: Duration) -> tokio::task::JoinHandle<Instant> {
+    let (mut elector, ..) = candidate(store, "successor");
+    tokio::spawn(async move {
+        sleep(delay).await;
+        elector.acquire(&Readiness::default()).await;
+        Instant::now()
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_takeover_is_in_time_whenever_the_leader_ends() {
+    for (millis, releases) in (0..2000)
+        .step_by(110)
+        .flat_map(|millis| [(millis, false), (millis, true)])
+    {
+        let store = Store::default();
+        let (mut leader, fence, _) = candidate(&store, "leader");
+        let successor = successor(&store, Duration::from_millis(50 + millis * 7 % 1000));
+        timeout(
+            seconds(60) + Duration::from_millis(millis),
+            lead(&mut leader),
+        )
+        .await
+        .unwrap_err();
+        assert!(fence.is_open() && !successor.is_finished());
+        let ended = Instant::now();
+        if releases {
+            leader.release().await.unwrap();
+        }
+        let took = successor.await.unwrap() - ended;
+        // After SIGTERM, the drain may have used one second of the three.
+        let allowed = if releases {
+            seconds(0)..seconds(2)
+        } else {
+            seconds(13)..seconds(17)
+        };
+        assert!(
+            allowed.contains(&took),
+            "{millis} ms, releases: {releases}: {took:?}"
+        );
+        assert!(!fence.is_open());
+        assert_eq!(
+            store.lock().take().unwrap().spec.unwrap().lease_transitions,
+            Some(1)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_rides_out_a_short_fault_but_not_a_long_one() {
+    for fault in [Link::Dead, Link::LosesAnswers] {
+        let (mut leader, fence, link) = candidate(&Store::default(), "leader");
+        let leading = tokio::spawn(async move { lead(&mut leader).await });
+        for (state, lasts, leads) in [
+            (Link::Slow(5), 5, true),
+            (fault, 4, true),
+            (Link::Slow(5), 60, true),
+            (fault, 10, false),
+        ] {
+            *link.lock() = state;
+            sleep(seconds(lasts)).await;
+            assert_eq!(fence.is_open(), leads);
+        }
+        assert!(leading.await.unwrap().contains("did not answer in time"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deleted_lease_stays_with_its_holder() {
+    let store = Store::default();
+    let (mut leader, ..) = candidate(&store, "leader");
+    let leading = tokio::spawn(async move { lead(&mut leader).await });
+    let successor = successor(&store, Duration::from_millis(500));
+    sleep(Duration::from_millis(4200)).await;
+    store.lock().take();
+    sleep(seconds(60)).await;
+    assert!(!leading.is_finished() && !successor.is_finished());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_yields_to_another_holder_and_does_not_release_its_lease() {
+    let store = Store::default();
+    let (mut leader, fence, _) = candidate(&store, "leader");
+    let acquired = leader.acquire(&Readiness::default()).await;
+    let mut taken = store.lock().clone().unwrap();
+    taken.spec.as_mut().unwrap().holder_identity = Some("other".into());
+    serve(&store, &Method::PUT, &serde_json::to_vec(&taken).unwrap()).unwrap();
+    assert_eq!(leader.keep(acquired).await, "other holds it");
+    assert!(!fence.is_open());
+    leader.release().await.unwrap();
+    assert_eq!(holder(store.lock().as_ref().unwrap()), "other");
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_never_write_at_once_whatever_the_network_does() {
+    let (store, mut random) = (Store::default(), fastrand::Rng::with_seed(1));
+    let candidates = ["a", "b", "c"].map(|identity| {
+        let (mut elector, fence, link) = candidate(&store, identity);
+        tokio::spawn(async move {
+            loop {
+                lead(&mut elector).await;
+            }
+        });
+        (fence, link)
+    });
+    let mut leaders = Vec::new();
+    for _ in 0..20_000 {
+        if random.u8(..60) == 0 {
+            let links = [
+                Link::Dead,
+                Link::LosesAnswers,
+                Link::Slow(5),
+                Link::Slow(random.u64(..3000)),
+            ];
+            *candidates[random.usize(..3)].1.lock() = links[random.usize(..4)];
+        }
+        sleep(Duration::from_millis(100)).await;
+        let open: Vec<_> = (0..3)
+            .filter(|&index| candidates[index].0.is_open())
+            .collect();
+        assert!(open.len() <= 1, "{open:?}");
+        leaders.extend(open);
+    }
+    leaders.dedup();
+    assert!(
+        leaders.len() > 10,
+        "only {} takeovers were tried",
+        leaders.len()
+    );
+}
+
+#[test]
+fn timings_that_would_allow_two_leaders_are_refused() {
+    let cases = [
+        (15_000, 10_000, 2_000, Some(15)),
+        (1_500, 1_200, 100, Some(2)),
+        (10_000, 10_000, 2_000, None),
+        (15_000, 2_400, 2_000, None),
+        (15_000, 10_000, 0, None),
+    ];
+    for (lease, renew, retry, expected) in cases {
+        let [lease, renew, retry] = [lease, renew, retry].map(Duration::from_millis);
+        let timing = Timing::new(lease, renew, retry);
+        assert_eq!(
+            timing.ok().map(|timing| timing.lease_seconds),
+            expected,
+            "{lease:?} {renew:?} {retry:?}"
+        );
+    }
+}
