@@ -1,0 +1,83 @@
+//! Builtins that only the core can call.
+
+use regorus::Value;
+
+use super::{
+    Arguments, Builtin,
+    Implementation::{Builds, Selects},
+    OrUndefined, Outcome, elements,
+};
+use crate::{
+    document::child,
+    meter::{self, Stop},
+};
+
+/// Its argument, if that is within the limits.
+pub static WEIGH: Builtin = Builtin::new(
+    "weigh",
+    "* *",
+    Selects(|a| meter::weigh(a[0]).map(|_| a[0].clone())),
+);
+pub static IS_COLLECTION: Builtin = Builtin::new("every", "aot b", Builds(|_| Ok(true.into())));
+pub static IS_ARRAY_OF: Builtin = Builtin::new("array pattern", "a n b", Builds(has_length));
+pub static IS_OBJECT_OF: Builtin = Builtin::new("object pattern", "o n b", Builds(has_length));
+/// The object made of a set of `[key, ..., value, is_member]`.
+pub static NEST: Builtin = Builtin::new("nest", "t o", Builds(nest));
+/// The object made of an array in which a path alternates with `[]` or `[value]`.
+pub static PACKAGE: Builtin = Builtin::new("package", "a o", Builds(package));
+
+fn has_length(arguments: Arguments<'_>) -> Outcome {
+    Ok((super::collections::count(arguments)? == *arguments[1]).into())
+}
+
+fn nest(arguments: Arguments<'_>) -> Outcome {
+    meter::weigh(arguments[0])?;
+    let mut root = Value::new_object();
+    for entry in elements(arguments[0]) {
+        let [keys @ .., value, is_member] = entry.as_array().or_undefined()?.as_slice() else {
+            return Err(Stop::Undefined);
+        };
+        let mut slot = &mut root;
+        for key in keys {
+            if !matches!(slot, Value::Object(_) | Value::Undefined) {
+                return Err(Stop::Conflict);
+            }
+            slot = child(slot, key.clone());
+        }
+        if *is_member == Value::Bool(true) {
+            if *slot == Value::Undefined {
+                *slot = Value::new_set();
+            }
+            slot.as_set_mut()
+                .map_err(|_| Stop::Conflict)?
+                .insert(value.clone());
+        } else if *slot == Value::Undefined {
+            *slot = value.clone();
+        } else if slot != value {
+            return Err(Stop::Conflict);
+        }
+    }
+    Ok(root)
+}
+
+fn package(arguments: Arguments<'_>) -> Outcome {
+    let mut root = Value::new_object();
+    for part in arguments[0].as_array().or_undefined()?.as_slice().chunks(2) {
+        let (name, parents) = part[0]
+            .as_array()
+            .or_undefined()?
+            .as_slice()
+            .split_last()
+            .or_undefined()?;
+        let parent = parents
+            .iter()
+            .fold(&mut root, |slot, key| child(slot, key.clone()));
+        if *parent == Value::Undefined {
+            *parent = Value::new_object();
+        }
+        if let Some(value) = elements(&part[1]).next() {
+            *child(parent, name.clone()) = value.clone();
+        }
+    }
+    Ok(root)
+}

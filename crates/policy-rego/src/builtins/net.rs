@@ -1,0 +1,112 @@
+//! The `net.cidr_*` builtins.
+
+use std::net::IpAddr;
+
+use ipnet::{IpAddrRange, IpNet, Ipv4AddrRange, Ipv6AddrRange};
+use regorus::Value;
+
+use super::{
+    Arguments, OrUndefined, Outcome, array, elements, entries, metered_array, set, string,
+};
+use crate::meter::{self, NODE, Stop};
+
+pub fn network(value: &Value) -> Outcome<IpNet> {
+    // Like Go, and unlike ipnet's own parser, the standard library refuses leading zeros.
+    let (address, length) = string(value)?.split_once('/').or_undefined()?;
+    let length = Some(length)
+        .filter(|length| !length.starts_with('+'))
+        .or_undefined()?;
+    Ok(IpNet::new(
+        address.parse().or_undefined()?,
+        length.parse().or_undefined()?,
+    )
+    .or_undefined()?
+    .trunc())
+}
+
+fn address(value: &Value) -> Outcome<IpAddr> {
+    Ok(string(value)?
+        .parse::<IpAddr>()
+        .or_undefined()?
+        .to_canonical())
+}
+
+fn covers(outer: &Value, inner: &Value) -> Outcome<bool> {
+    Ok(network(outer)?.contains(
+        &address(inner)
+            .map(IpNet::from)
+            .or_else(|_| network(inner))?,
+    ))
+}
+
+pub fn contains(arguments: Arguments<'_>) -> Outcome {
+    covers(arguments[0], arguments[1]).map(Value::from)
+}
+
+pub fn intersects(arguments: Arguments<'_>) -> Outcome {
+    let (a, b) = (network(arguments[0])?, network(arguments[1])?);
+    Ok((a.contains(&b) || b.contains(&a)).into())
+}
+
+pub fn contains_matches(arguments: Arguments<'_>) -> Outcome {
+    fn candidates(value: &Value) -> Vec<(Value, &Value)> {
+        if matches!(value, Value::String(_)) {
+            return vec![(value.clone(), value)];
+        }
+        let first = |item| {
+            if matches!(item, &Value::Array(_)) {
+                &item[0]
+            } else {
+                item
+            }
+        };
+        entries(value)
+            .map(|(key, item)| (key, first(item)))
+            .collect()
+    }
+    let (mut pairs, inners) = (Vec::new(), candidates(arguments[1]));
+    let outers = candidates(arguments[0]);
+    meter::spend(outers.len(), inners.len() * 32)?;
+    for (outer_key, outer) in outers {
+        for (inner_key, inner) in &inners {
+            if covers(outer, inner)? {
+                meter::charge(4 * NODE)?;
+                pairs.push(array([outer_key.clone(), inner_key.clone()]));
+            }
+        }
+    }
+    Ok(set(pairs))
+}
+
+pub fn expand(arguments: Arguments<'_>) -> Outcome {
+    let network = network(arguments[0])?;
+    let host_bits = u32::from(network.max_prefix_len() - network.prefix_len());
+    meter::room_for(1_usize.checked_shl(host_bits).ok_or(Stop::Memory)?, NODE)?;
+    let addresses: IpAddrRange = match network {
+        IpNet::V4(network) => Ipv4AddrRange::new(network.network(), network.broadcast()).into(),
+        IpNet::V6(network) => Ipv6AddrRange::new(network.network(), network.broadcast()).into(),
+    };
+    let addresses = metered_array(addresses.map(|address| address.to_string().into()))?;
+    Ok(set(elements(&addresses).cloned()))
+}
+
+pub fn merge(arguments: Arguments<'_>) -> Outcome {
+    let parse = |item| match address(item) {
+        // A bare IPv4 address stands for the network of its class.
+        Ok(IpAddr::V4(address)) => {
+            let length = match address.octets()[0] {
+                ..128 => 8,
+                128..192 => 16,
+                _ => 24,
+            };
+            IpNet::new(address.into(), length).or_undefined()
+        }
+        _ => network(item),
+    };
+    let networks = elements(arguments[0])
+        .map(parse)
+        .collect::<Outcome<Vec<_>>>()?;
+    Ok(set(IpNet::aggregate(&networks)
+        .iter()
+        .map(|network| network.to_string().into())))
+}

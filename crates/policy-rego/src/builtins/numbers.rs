@@ -1,0 +1,317 @@
+//! Arithmetic. Integers are exact. Fractions are held as floats but computed in decimal, so that
+//! `0.1 + 0.2` is `0.3`, as it is in OPA.
+
+use regorus::Value;
+
+use super::{Arguments, OrUndefined, Outcome, array, delegate, elements, integer, string};
+use crate::meter::{self, NODE, Stop};
+
+const MAX_INTEGER_BITS: u64 = 1024;
+const MAX_INTEGER_DIGITS: usize = 300;
+
+/// `digits` times ten to the `exponent`.
+#[derive(Clone, Copy)]
+struct Decimal {
+    digits: i128,
+    exponent: i32,
+}
+
+impl Decimal {
+    fn parse(text: &str) -> Option<Self> {
+        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        if fraction.starts_with(['+', '-']) {
+            return None;
+        }
+        let exponent = i32::from(exponent.parse::<i16>().ok()?)
+            - i32::from(i16::try_from(fraction.len()).ok()?);
+        Some(Self {
+            digits: [whole, fraction].concat().parse().ok()?,
+            exponent,
+        })
+    }
+
+    fn of(value: &Value) -> Option<Self> {
+        match small_integer(value) {
+            Some(digits) => Some(Self {
+                digits,
+                exponent: 0,
+            }),
+            None => Self::parse(&format!("{:e}", to_float(value))),
+        }
+    }
+
+    /// The digits for a smaller exponent.
+    fn scaled_to(self, exponent: i32) -> Option<i128> {
+        self.digits
+            .checked_mul(10_i128.checked_pow(u32::try_from(self.exponent - exponent).ok()?)?)
+    }
+
+    fn aligned(self, other: Self) -> Option<(i128, i128, i32)> {
+        let exponent = self.exponent.min(other.exponent);
+        Some((
+            self.scaled_to(exponent)?,
+            other.scaled_to(exponent)?,
+            exponent,
+        ))
+    }
+
+    fn times(self, other: Self) -> Option<Self> {
+        Some(Self {
+            digits: self.digits.checked_mul(other.digits)?,
+            exponent: self.exponent + other.exponent,
+        })
+    }
+
+    fn value(mut self) -> Option<Value> {
+        while self.exponent < 0 && self.digits % 10 == 0 {
+            (self.digits, self.exponent) = (self.digits / 10, self.exponent + 1);
+        }
+        if let Some(whole) = self.scaled_to(0) {
+            return Some(whole.into());
+        }
+        let float: f64 = format!("{}e{}", self.digits, self.exponent).parse().ok()?;
+        float.is_finite().then(|| float.into())
+    }
+}
+
+pub fn small_integer(value: &Value) -> Option<i128> {
+    let Value::Number(number) = value else {
+        return None;
+    };
+    number.as_i128()
+}
+
+pub fn is_integer(value: &Value) -> bool {
+    matches!(value, Value::Number(number) if number.is_integer())
+}
+
+pub fn to_float(value: &Value) -> f64 {
+    let Value::Number(number) = value else {
+        return f64::NAN;
+    };
+    number
+        .as_f64()
+        .or_else(|| number.format_decimal().parse().ok())
+        .unwrap_or(f64::NAN)
+}
+
+/// A whole number becomes an integer. Infinity and NaN are not numbers.
+pub fn from_float(float: f64) -> Option<Value> {
+    if float.is_finite() && float.fract() != 0.0 {
+        return Some(float.into());
+    }
+    Decimal::parse(&format!("{float:e}"))?.value()
+}
+
+pub fn parse(text: &str) -> Option<Value> {
+    if let Ok(small) = text.parse::<i64>() {
+        return Some(small.into());
+    }
+    let float: f64 = text.parse().ok()?;
+    let is_whole = !text.contains(['.', 'e', 'E']) && float.is_finite();
+    match Decimal::parse(text) {
+        Some(decimal) => decimal.value(),
+        None if is_whole && text.len() <= MAX_INTEGER_DIGITS => {
+            Value::from_numeric_string(text).ok()
+        }
+        None => from_float(float),
+    }
+}
+
+pub fn to_number(arguments: Arguments<'_>) -> Outcome {
+    match arguments[0] {
+        Value::Null => Ok(0.into()),
+        Value::Bool(flag) => Ok(i64::from(*flag).into()),
+        Value::String(text) => parse(text).or_undefined(),
+        number => Ok(number.clone()),
+    }
+}
+
+fn bounded(value: Value) -> Outcome {
+    let Value::Number(number) = &value else {
+        return Err(Stop::Undefined);
+    };
+    if number.as_i64().is_none()
+        && number
+            .as_big()
+            .is_some_and(|big| big.bits() > MAX_INTEGER_BITS)
+    {
+        return Err(Stop::Memory);
+    }
+    Ok(value)
+}
+
+fn fractional(
+    (a, b): (&Value, &Value),
+    exact: impl FnOnce(Decimal, Decimal) -> Option<Decimal>,
+    rough: impl FnOnce(f64, f64) -> f64,
+) -> Outcome {
+    let exact = Decimal::of(a)
+        .zip(Decimal::of(b))
+        .and_then(|(a, b)| exact(a, b)?.value());
+    exact
+        .or_else(|| from_float(rough(to_float(a), to_float(b))))
+        .or_undefined()
+}
+
+pub fn add(a: &Value, b: &Value) -> Outcome {
+    match (a, b) {
+        (Value::Number(x), Value::Number(y)) if x.is_integer() && y.is_integer() => {
+            bounded(x.add(y).or_undefined()?.into())
+        }
+        _ => {
+            let exact = |a: Decimal, b| {
+                let (a, b, exponent) = a.aligned(b)?;
+                Some(Decimal {
+                    digits: a.checked_add(b)?,
+                    exponent,
+                })
+            };
+            fractional((a, b), exact, |a, b| a + b)
+        }
+    }
+}
+
+pub fn subtract(a: &Value, b: &Value) -> Outcome {
+    add(a, &multiply(b, &Value::from(-1))?)
+}
+
+pub fn multiply(a: &Value, b: &Value) -> Outcome {
+    match (a, b) {
+        (Value::Number(x), Value::Number(y)) if x.is_integer() && y.is_integer() => {
+            bounded(x.mul(y).or_undefined()?.into())
+        }
+        _ => fractional((a, b), Decimal::times, |a, b| a * b),
+    }
+}
+
+pub fn divide(arguments: Arguments<'_>) -> Outcome {
+    let (a, b) = (arguments[0], arguments[1]);
+    // Scaling both to integers first leaves a single rounding.
+    let aligned = Decimal::of(a)
+        .zip(Decimal::of(b))
+        .and_then(|(a, b)| a.aligned(b));
+    match aligned {
+        Some((a, b, _)) if a.checked_rem(b) == Some(0) => Ok((a / b).into()),
+        Some((a, b, _)) => from_float(a as f64 / b as f64).or_undefined(),
+        None => from_float(to_float(a) / to_float(b)).or_undefined(),
+    }
+}
+
+pub fn remainder(arguments: Arguments<'_>) -> Outcome {
+    match (arguments[0], arguments[1]) {
+        (Value::Number(a), Value::Number(b))
+            if a.is_integer() && b.is_integer() && b.as_i64() != Some(0) =>
+        {
+            Ok(a.clone().modulo(b).or_undefined()?.into())
+        }
+        _ => Err(Stop::Undefined),
+    }
+}
+
+pub fn fold(items: &Value, start: i64, combine: fn(&Value, &Value) -> Outcome) -> Outcome {
+    elements(items).try_fold(start.into(), |total, item| {
+        meter::charge(0)?;
+        combine(&total, item)
+    })
+}
+
+pub fn rounded(value: &Value, round: fn(f64) -> f64) -> Outcome {
+    if is_integer(value) {
+        Ok(value.clone())
+    } else {
+        from_float(round(to_float(value))).or_undefined()
+    }
+}
+
+pub fn shift_left(arguments: Arguments<'_>) -> Outcome {
+    if integer(arguments[1])? > MAX_INTEGER_BITS as i64 {
+        return Err(Stop::Memory);
+    }
+    bounded(delegate("bits.lsh", arguments)?)
+}
+
+/// The digits of a whole number, with any minus sign.
+pub fn digits(value: &Value, radix: u32) -> Option<String> {
+    let Value::Number(number) = value else {
+        return None;
+    };
+    match number.as_i64() {
+        Some(small) if radix == 10 => Some(small.to_string()),
+        _ => Some(number.as_big()?.to_str_radix(radix)),
+    }
+}
+
+pub fn format_int(arguments: Arguments<'_>) -> Outcome {
+    let radix @ (2 | 8 | 10 | 16) = integer(arguments[1])? else {
+        return Err(Stop::Undefined);
+    };
+    Ok(digits(&rounded(arguments[0], f64::trunc)?, radix as u32)
+        .or_undefined()?
+        .into())
+}
+
+pub fn range(first: &Value, last: &Value, step: i64) -> Outcome {
+    let (first, last) = (integer(first)?, integer(last)?);
+    if step < 1 {
+        return Err(Stop::Undefined);
+    }
+    let steps = last.abs_diff(first) / step.unsigned_abs();
+    meter::room_for(steps as usize, NODE)?;
+    let step = i128::from(if last < first { -step } else { step });
+    Ok(array((0..=steps).map(|index| {
+        (i128::from(first) + i128::from(index) * step).into()
+    })))
+}
+
+/// The amount and the unit of a quantity such as `1.5Gi` or `2e3k`.
+fn quantity(value: &Value) -> Outcome<(Decimal, String)> {
+    let text = string(value)?.replace('"', "");
+    let (amount, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    Ok((Decimal::parse(amount).or_undefined()?, unit.into()))
+}
+
+/// The factor for `k`, `mi` and the like, in lower case.
+fn factor(unit: &str) -> Outcome<Decimal> {
+    let (prefix, base) = unit
+        .strip_suffix('i')
+        .map_or((unit, 1000_i128), |prefix| (prefix, 1024));
+    let power = ["", "k", "m", "g", "t", "p", "e"]
+        .iter()
+        .position(|known| *known == prefix);
+    let power = power.filter(|_| unit != "i").or_undefined()?;
+    Ok(Decimal {
+        digits: base.pow(power as u32),
+        exponent: 0,
+    })
+}
+
+pub fn parse_units(arguments: Arguments<'_>) -> Outcome {
+    let (amount, unit) = quantity(arguments[0])?;
+    let factor = if unit == "m" {
+        Decimal {
+            digits: 1,
+            exponent: -3,
+        }
+    } else {
+        factor(&unit.to_lowercase())?
+    };
+    amount.times(factor).and_then(Decimal::value).or_undefined()
+}
+
+pub fn parse_bytes(arguments: Arguments<'_>) -> Outcome {
+    let (amount, unit) = quantity(arguments[0])?;
+    let unit = unit.to_lowercase();
+    let unit = unit
+        .strip_suffix('b')
+        .filter(|rest| !rest.is_empty())
+        .unwrap_or(&unit);
+    rounded(
+        &amount
+            .times(factor(unit)?)
+            .and_then(Decimal::value)
+            .or_undefined()?,
+        f64::trunc,
+    )
+}

@@ -1,0 +1,160 @@
+//! The rules of all modules, grouped by the document that they define.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Error, Location, Options,
+    error::Result,
+    syntax::{Module, Rule, Term},
+};
+
+/// Stands in for the main module's package, whose name is discarded.
+const MAIN_PACKAGE: &str = "";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum GroupKind {
+    Single,
+    Set,
+    /// An object whose keys are computed.
+    Keyed,
+    Function(usize),
+}
+
+pub struct Group<'a> {
+    pub at: Location,
+    pub name: String,
+    pub kind: GroupKind,
+    pub rules: Vec<(&'a Module, Rule)>,
+}
+
+pub struct Catalog<'a> {
+    pub options: &'a Options,
+    pub groups: Vec<Group<'a>>,
+    /// By the path below `data`.
+    paths: BTreeMap<Vec<String>, usize>,
+    main: &'a Module,
+}
+
+pub fn package(module: &Module) -> Vec<String> {
+    if module.at.lib.is_some() {
+        module.package.clone()
+    } else {
+        vec![MAIN_PACKAGE.into()]
+    }
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(modules: &'a [Module], options: &'a Options) -> Result<Self> {
+        let mut rules = Vec::new();
+        for module in modules {
+            if module.at.lib.is_some() && (module.package.len() < 2 || module.package[0] != "lib") {
+                let name = module.package.join(".");
+                let problem = format!("package {name} must be below lib, as in lib.{name}");
+                return Err(Error::compile(module.at, problem));
+            }
+            let path = |rule: &Rule| [package(module), rule.path.clone()].concat();
+            rules.extend(
+                module
+                    .rules
+                    .iter()
+                    .map(|rule| (path(rule), module, rule.clone())),
+            );
+        }
+        // Shorter paths first, so that `a.b` finds the group of `a[key]`.
+        rules.sort_by_key(|(path, ..)| path.len());
+        let mut catalog = Self {
+            options,
+            groups: Vec::new(),
+            paths: BTreeMap::new(),
+            main: &modules[0],
+        };
+        for (path, module, rule) in rules {
+            catalog.add(path, module, rule)?;
+        }
+        Ok(catalog)
+    }
+
+    fn add(&mut self, path: Vec<String>, module: &'a Module, mut rule: Rule) -> Result<()> {
+        let (at, name) = (rule.at, rule.path.join("."));
+        if module.v1 && matches!(rule.path[0].as_str(), "input" | "data") {
+            return Err(Error::compile(
+                at,
+                format!("a rule cannot be named {name} in Rego v1"),
+            ));
+        }
+        let kind = match (rule.parameters.len(), rule.keys.len(), rule.member) {
+            (0, 0, false) => GroupKind::Single,
+            (0, 0, true) => GroupKind::Set,
+            (0, ..) => GroupKind::Keyed,
+            (arity, ..) => GroupKind::Function(arity),
+        };
+        let Some((index, length)) = self.containing(&path) else {
+            self.paths.insert(path, self.groups.len());
+            self.groups.push(Group {
+                at,
+                name,
+                kind,
+                rules: vec![(module, rule)],
+            });
+            return Ok(());
+        };
+        let group = &mut self.groups[index];
+        let fits = if length == path.len() {
+            kind == group.kind
+        } else {
+            group.kind == GroupKind::Keyed && rule.parameters.is_empty() && !rule.default
+        };
+        if !fits {
+            let problem = format!("rule {name} conflicts with the rule at {}", group.at);
+            return Err(Error::compile(at, problem));
+        }
+        if rule.default && group.rules.iter().any(|(_, other)| other.default) {
+            return Err(Error::compile(
+                at,
+                format!("rule {name} has more than one default"),
+            ));
+        }
+        rule.keys.splice(
+            ..0,
+            path[length..]
+                .iter()
+                .map(|key| Term::constant(at, key.as_str())),
+        );
+        group.rules.push((module, rule));
+        Ok(())
+    }
+
+    pub fn entry(&self) -> Result<usize> {
+        let index = self
+            .paths
+            .get(&[MAIN_PACKAGE.into(), "violation".into()][..]);
+        let index =
+            *index.ok_or_else(|| Error::compile(self.main.at, "no rule is named violation"))?;
+        match self.groups[index] {
+            Group {
+                kind: GroupKind::Function(_),
+                at,
+                ..
+            } => Err(Error::compile(
+                at,
+                "violation must be a rule, not a function",
+            )),
+            _ => Ok(index),
+        }
+    }
+
+    /// The group that `path` leads to or into, and the length of that group's own path.
+    pub fn containing(&self, path: &[String]) -> Option<(usize, usize)> {
+        (1..=path.len()).find_map(|length| Some((*self.paths.get(&path[..length])?, length)))
+    }
+
+    /// The groups at or below `path`, each with the rest of its own path.
+    pub fn below<'s>(&'s self, path: &'s [String]) -> impl Iterator<Item = (usize, &'s [String])> {
+        let candidates = self.paths.range(path.to_vec()..);
+        candidates.map_while(move |(full, group)| Some((*group, full.strip_prefix(path)?)))
+    }
+
+    pub fn core_name(group: usize) -> String {
+        format!("r{group}")
+    }
+}

@@ -1,0 +1,432 @@
+//! Statements into steps.
+
+use std::{collections::BTreeSet, mem};
+
+use regorus::Value;
+
+use super::{
+    catalog::Catalog,
+    names::{Callee, Scopes},
+    steps::{Action, Body, Computation, Operand, Override, Root, Step},
+};
+use crate::{
+    Error, Location,
+    builtins::{self, Builtin, internal},
+    document::object,
+    error::Result,
+    syntax::{Branch, Form, Iteration, Kind, Module, Rule, Shape, Statement, Term},
+};
+
+/// What the rules of a group depend on.
+#[derive(Default)]
+pub struct Uses {
+    pub groups: BTreeSet<usize>,
+    pub inventory: bool,
+    pub overrides_input: bool,
+    /// Valid Rego that cannot run here. It is an error only if `violation` needs the group.
+    pub unsupported: Option<Error>,
+}
+
+pub struct Flattener<'a> {
+    pub catalog: &'a Catalog<'a>,
+    pub module: &'a Module,
+    pub uses: &'a mut Uses,
+    pub scopes: Scopes,
+    pub at: Location,
+    steps: Vec<Step>,
+    overrides: Vec<Override>,
+    /// False in a negated statement, where references cannot bind variables.
+    may_bind: bool,
+}
+
+/// One branch of a rule, and the names of its variables. Its outputs are the keys, then the value.
+pub fn branch<'a>(
+    catalog: &'a Catalog<'a>,
+    module: &'a Module,
+    rule: &Rule,
+    branch: &Branch,
+    uses: &'a mut Uses,
+) -> Result<(Body, Vec<String>)> {
+    let mut flattener = Flattener {
+        catalog,
+        module,
+        uses,
+        scopes: Scopes::new(),
+        at: rule.at,
+        steps: Vec::new(),
+        overrides: Vec::new(),
+        may_bind: true,
+    };
+    rule.parameters
+        .iter()
+        .for_each(|pattern| flattener.scopes.declare_parameter(pattern));
+    for (index, pattern) in rule.parameters.iter().enumerate() {
+        let given = flattener.compute(Computation::Load(Root::Parameter(index)));
+        let pattern = flattener.term(pattern)?;
+        flattener.unify(pattern, given);
+    }
+    let body = flattener.body(&branch.body, rule.keys.iter().chain([&branch.value]))?;
+    Ok((body, flattener.scopes.names))
+}
+
+impl Flattener<'_> {
+    fn push(&mut self, action: Action) {
+        self.steps.push(Step {
+            at: self.at,
+            action,
+            overrides: self.overrides.clone(),
+        });
+    }
+
+    pub fn compute(&mut self, computation: Computation) -> Operand {
+        let result = self.scopes.fresh("");
+        self.push(Action::Compute(result, computation));
+        Operand::Temporary(result)
+    }
+
+    pub fn builtin(&mut self, builtin: &'static Builtin, operands: Vec<Operand>) -> Operand {
+        self.compute(Computation::Builtin(builtin, operands))
+    }
+
+    pub fn index(&mut self, base: Operand, key: Operand) -> Operand {
+        self.compute(Computation::Index {
+            base,
+            key,
+            may_bind: self.may_bind,
+        })
+    }
+
+    fn unify(&mut self, left: Operand, right: Operand) {
+        use Operand::{Collection, Constant};
+        let keys = |items: &[Operand]| -> Option<Vec<Value>> {
+            let key = |key: &Operand| {
+                if let Constant(key) = key {
+                    Some(key.clone())
+                } else {
+                    None
+                }
+            };
+            items.iter().step_by(2).map(key).collect()
+        };
+        match (left, right) {
+            // Pair by pair, so that each side can bind variables of the other.
+            (Collection(Shape::Array, a), Collection(Shape::Array, b)) if a.len() == b.len() => {
+                a.into_iter().zip(b).for_each(|(a, b)| self.unify(a, b));
+            }
+            (Collection(Shape::Object, a), Collection(Shape::Object, b))
+                if keys(&a).is_some() && keys(&a) == keys(&b) =>
+            {
+                a.into_iter()
+                    .zip(b)
+                    .skip(1)
+                    .step_by(2)
+                    .for_each(|(a, b)| self.unify(a, b));
+            }
+            (left, right) => self.push(Action::Unify(left, right)),
+        }
+    }
+
+    fn body<'t>(
+        &mut self,
+        statements: &[Statement],
+        outputs: impl IntoIterator<Item = &'t Term>,
+    ) -> Result<Body> {
+        let at = self.at;
+        statements
+            .iter()
+            .try_for_each(|statement| self.statement(statement))?;
+        let outputs = outputs
+            .into_iter()
+            .map(|term| self.term(term))
+            .collect::<Result<_>>()?;
+        Ok(Body {
+            at,
+            steps: mem::take(&mut self.steps),
+            outputs,
+        })
+    }
+
+    /// A comprehension of the body that `fill` returns.
+    pub fn nested(
+        &mut self,
+        shape: Shape,
+        fill: impl FnOnce(&mut Self) -> Result<Body>,
+    ) -> Result<Operand> {
+        let outer = (
+            mem::take(&mut self.steps),
+            mem::take(&mut self.overrides),
+            self.may_bind,
+            self.at,
+        );
+        self.may_bind = true;
+        self.scopes.enter();
+        let body = fill(self)?;
+        self.scopes.leave();
+        (self.steps, self.overrides, self.may_bind, self.at) = outer;
+        Ok(self.compute(Computation::Comprehension(shape, body)))
+    }
+
+    /// Ends a body whose steps have been pushed.
+    pub fn yielding(&mut self, output: Operand) -> Body {
+        Body {
+            at: self.at,
+            steps: mem::take(&mut self.steps),
+            outputs: vec![output],
+        }
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Result<()> {
+        self.at = statement.at;
+        let overrides = statement
+            .overrides
+            .iter()
+            .map(|(target, value)| self.with(target, value));
+        self.overrides = overrides
+            .filter_map(Result::transpose)
+            .collect::<Result<_>>()?;
+        self.may_bind = !statement.negated;
+        match &statement.form {
+            Form::Assign(..) if statement.negated => {
+                return Err(Error::compile(
+                    self.at,
+                    "cannot assign variables inside `not`",
+                ));
+            }
+            Form::Assign(pattern, value) => {
+                let value = self.term(value)?;
+                self.scopes.declare_assigned(pattern, self.module.v1)?;
+                let pattern = self.term(pattern)?;
+                self.unify(pattern, value);
+            }
+            Form::Some(names) => names
+                .iter()
+                .try_for_each(|name| self.scopes.declare(name))?,
+            Form::SomeIn(iteration) => {
+                let collection = self.term(&iteration.collection)?;
+                self.iterate(iteration, collection)?;
+            }
+            Form::Every(iteration, body) => self.every(iteration, body)?,
+            Form::Unify(left, right) => self.equality(left, right, statement.negated, true)?,
+            Form::Term(term) => self.test(term, statement.negated)?,
+        }
+        self.overrides.clear();
+        self.may_bind = true;
+        Ok(())
+    }
+
+    fn iterate(&mut self, iteration: &Iteration, collection: Operand) -> Result<()> {
+        self.scopes.declare(&iteration.key)?;
+        self.scopes.declare(&iteration.value)?;
+        let (key, value) = (self.term(&iteration.key)?, self.term(&iteration.value)?);
+        let element = self.index(collection, key);
+        self.unify(value, element);
+        Ok(())
+    }
+
+    /// No element lacks a solution. regorus's own `every` may run before the variables it reads are bound.
+    fn every(&mut self, iteration: &Iteration, body: &[Statement]) -> Result<()> {
+        let none = || Operand::Constant(Value::new_array());
+        let domain = Operand::Variable(self.scopes.fresh(""));
+        let collection = self.term(&iteration.collection)?;
+        self.unify(domain.clone(), collection);
+        let iterable = self.builtin(&internal::IS_COLLECTION, vec![domain.clone()]);
+        self.push(Action::Test(iterable));
+        let failures = self.nested(Shape::Array, |this| {
+            this.iterate(iteration, domain)?;
+            let found = Term::constant(this.at, true);
+            let solutions = this.nested(Shape::Array, |this| this.body(body, [&found]))?;
+            this.unify(solutions, none());
+            Ok(this.yielding(Operand::Constant(Value::Bool(true))))
+        })?;
+        self.unify(failures, none());
+        Ok(())
+    }
+
+    fn test(&mut self, term: &Term, negated: bool) -> Result<()> {
+        let result = match &term.kind {
+            Kind::Operator(builtin, operands) if builtin.name == "equal" => {
+                return self.equality(&operands[0], &operands[1], negated, false);
+            }
+            Kind::Operator(builtin, operands) => {
+                let operands = self.terms(operands)?;
+                self.builtin(builtin, operands)
+            }
+            Kind::Call(path, arguments) => {
+                let callee = self.callee(path, term.at)?;
+                if let Some((output, inputs)) = arguments.split_last()
+                    && callee.arity() == Some(inputs.len())
+                {
+                    let output = self.term(output)?;
+                    let result = self.call(callee, inputs, term.at)?;
+                    if !negated {
+                        self.unify(output, result);
+                        return Ok(());
+                    }
+                    let call = self.negated_steps(&result, false);
+                    self.negate_equality(call, output, result);
+                    return Ok(());
+                }
+                self.call(callee, arguments, term.at)?
+            }
+            _ => self.term(term)?,
+        };
+        if negated {
+            let is_call = matches!(term.kind, Kind::Call(..) | Kind::Operator(..));
+            let steps = self.negated_steps(&result, !is_call);
+            let result = self.settled(result);
+            self.push(Action::Not(steps, result));
+        } else {
+            self.push(Action::Test(result));
+        }
+        Ok(())
+    }
+
+    fn equality(&mut self, left: &Term, right: &Term, negated: bool, binds: bool) -> Result<()> {
+        let mut steps = Vec::new();
+        let mut side = |term: &Term| -> Result<Operand> {
+            let operand = self.term(term)?;
+            if negated && matches!(term.kind, Kind::Name(_) | Kind::Ref(..)) {
+                steps.extend(self.negated_steps(&operand, true));
+            }
+            Ok(operand)
+        };
+        let (left, right) = (side(left)?, side(right)?);
+        if negated {
+            self.negate_equality(steps, left, right);
+        } else if binds {
+            self.unify(left, right);
+        } else {
+            let equal = self.builtin(builtins::known("equal"), vec![left, right]);
+            self.push(Action::Test(equal));
+        }
+        Ok(())
+    }
+
+    fn negate_equality(&mut self, mut steps: Vec<Step>, left: Operand, right: Operand) {
+        let operands = vec![self.settled(left), self.settled(right)];
+        let equal = self.builtin(builtins::known("equal"), operands);
+        steps.extend(self.steps.pop());
+        self.push(Action::Not(steps, equal));
+    }
+
+    /// Takes back the steps that `not` covers: the outermost call, or the spine of a reference.
+    /// Arguments and keys stay outside, so that if one is undefined the whole statement fails.
+    fn negated_steps(&mut self, result: &Operand, is_reference: bool) -> Vec<Step> {
+        let mut covered = Vec::new();
+        let mut wanted = result.clone();
+        while let Operand::Temporary(temporary) = wanted {
+            let produces =
+                |step: &Step| matches!(step.action, Action::Compute(t, _) if t == temporary);
+            let Some(position) = self.steps.iter().rposition(produces) else {
+                break;
+            };
+            let mut step = self.steps.remove(position);
+            wanted = Operand::Constant(Value::Null);
+            match &mut step.action {
+                Action::Compute(_, Computation::Load(_)) => {}
+                Action::Compute(_, Computation::Index { base, key, .. }) => {
+                    wanted = base.clone();
+                    (*base, *key) = (self.settled(base.clone()), self.settled(key.clone()));
+                }
+                Action::Compute(
+                    _,
+                    Computation::Builtin(_, operands) | Computation::Function(_, operands),
+                ) if !is_reference => {
+                    *operands = operands
+                        .drain(..)
+                        .map(|operand| self.settled(operand))
+                        .collect();
+                }
+                _ => {
+                    self.steps.insert(position, step);
+                    break;
+                }
+            }
+            covered.insert(0, step);
+        }
+        covered
+    }
+
+    fn settled(&mut self, operand: Operand) -> Operand {
+        match operand {
+            Operand::Collection(..) => self.compute(Computation::Hold(operand)),
+            simple => simple,
+        }
+    }
+
+    pub fn terms(&mut self, terms: &[Term]) -> Result<Vec<Operand>> {
+        terms.iter().map(|term| self.term(term)).collect()
+    }
+
+    pub fn term(&mut self, term: &Term) -> Result<Operand> {
+        self.at = term.at;
+        let may_bind = self.may_bind;
+        // A nested call is a statement of its own, outside any `not`.
+        self.may_bind |= matches!(term.kind, Kind::Call(..) | Kind::Operator(..));
+        let operand = match &term.kind {
+            Kind::Constant(value) => Operand::Constant(value.clone()),
+            Kind::Name(_) | Kind::Ref(..) => self.reference(term)?,
+            Kind::Collection(shape, items) => collection(*shape, self.terms(items)?),
+            Kind::Comprehension(shape, head, body) => {
+                self.nested(*shape, |this| this.body(body, head))?
+            }
+            Kind::Operator(builtin, operands) => {
+                let operands = self.terms(operands)?;
+                self.at = term.at;
+                self.builtin(builtin, operands)
+            }
+            Kind::Call(path, arguments) => {
+                let callee = self.callee(path, term.at)?;
+                self.call(callee, arguments, term.at)?
+            }
+        };
+        self.may_bind = may_bind;
+        Ok(operand)
+    }
+
+    fn call(&mut self, callee: Callee, arguments: &[Term], at: Location) -> Result<Operand> {
+        let Some(arity) = callee.arity() else {
+            // `print` is compiled out, arguments and all.
+            return Ok(Operand::Constant(Value::Bool(true)));
+        };
+        if arity != arguments.len() {
+            let (name, given) = (callee.name(self.catalog), arguments.len());
+            return Err(Error::compile(
+                at,
+                format!("{name} takes {arity} arguments, not {given}"),
+            ));
+        }
+        let operands = self.terms(arguments)?;
+        self.at = at;
+        Ok(match callee {
+            Callee::Rule { group, arity: 0 } => self.compute(Computation::Load(Root::Rule(group))),
+            Callee::Rule { group, .. } => self.compute(Computation::Function(group, operands)),
+            Callee::Builtin(builtin) if builtin.name == "walk" => {
+                let pairs = self.builtin(builtin, operands);
+                let any = Operand::Variable(self.scopes.fresh("_"));
+                self.index(pairs, any)
+            }
+            Callee::Builtin(builtin) => self.builtin(builtin, operands),
+        })
+    }
+}
+
+/// A collection of constants is itself a constant.
+fn collection(shape: Shape, items: Vec<Operand>) -> Operand {
+    let constant = |item: &Operand| match item {
+        Operand::Constant(value) => Some(value.clone()),
+        _ => None,
+    };
+    let Some(values) = items.iter().map(constant).collect::<Option<Vec<_>>>() else {
+        return Operand::Collection(shape, items);
+    };
+    Operand::Constant(match shape {
+        Shape::Array => Value::from(values),
+        Shape::Set => builtins::set(values),
+        Shape::Object => object(
+            values
+                .chunks(2)
+                .map(|pair| (pair[0].clone(), pair[1].clone())),
+        ),
+    })
+}

@@ -1,0 +1,194 @@
+//! Checks a policy and translates it into the core that regorus runs.
+//!
+//! [`catalog`] groups the rules of all modules. For each body, [`flatten`] resolves names and
+//! breaks statements into [`steps`], and [`body`] orders those and writes them as core Rego.
+//! [`definition`] puts the bodies of a group together.
+
+mod body;
+mod catalog;
+mod definition;
+mod expression;
+mod flatten;
+mod names;
+mod steps;
+
+use std::collections::BTreeSet;
+
+use regorus::Value;
+
+use crate::{Error, Location, Options, Source, builtins::Builtin, error::Result, syntax};
+use catalog::Catalog;
+use definition::Definition;
+
+/// The keys of the core's `input`. Each step of a path costs regorus two allocations, so the
+/// usual starting points have keys of their own.
+pub mod input_key {
+    pub const INVENTORY: &str = "d";
+    pub const INPUT: &str = "i";
+    pub const OBJECT: &str = "o";
+    pub const PARAMETERS: &str = "p";
+}
+
+/// Starts a line of the core that only a metered evaluation runs.
+const METERED: &str = "#!";
+/// Starts a comment in the core that gives the origin of the lines after it.
+const ORIGIN: &str = "#@";
+
+#[derive(Debug)]
+pub struct Core {
+    text: String,
+    pub sites: Vec<Site>,
+    pub entry: String,
+    pub entry_at: Location,
+    pub reads_inventory: bool,
+}
+
+impl Core {
+    pub const FILE: &str = "core.rego";
+    /// Evaluating this makes regorus analyse the module and nothing more.
+    pub const EMPTY_RULE: &str = "data.p.empty";
+
+    pub fn text(&self, metered: bool) -> String {
+        if metered {
+            self.text.replace(METERED, "")
+        } else {
+            self.text.clone()
+        }
+    }
+
+    /// The author's line for a line of the core.
+    pub fn location(&self, line: usize) -> Option<Location> {
+        let origin = self
+            .text
+            .lines()
+            .take(line)
+            .filter_map(|text| text.strip_prefix(ORIGIN));
+        let (lib, line) = origin.last()?.split_once(':')?;
+        Some(Location {
+            lib: lib.parse().ok(),
+            line: line.parse().ok()?,
+        })
+    }
+}
+
+fn origin(at: Location) -> String {
+    let lib = at.lib.map(|lib| lib.to_string()).unwrap_or_default();
+    format!("\n{ORIGIN}{lib}:{}\n", at.line)
+}
+
+/// One call from the core into this crate.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub at: Location,
+    pub operation: Operation,
+}
+
+/// Constant operands are kept here; each `None` is filled by an argument of the call.
+#[derive(Clone, Debug)]
+pub enum Operation {
+    Constant(Value),
+    Builtin(&'static Builtin, Vec<Option<Value>>),
+    /// Follows keys from the first argument.
+    Lookup(Vec<Option<Value>>),
+    Tick {
+        bytes: u64,
+        arity: u8,
+    },
+}
+
+impl Site {
+    pub fn name(index: usize) -> String {
+        format!("e{index}")
+    }
+
+    pub fn arity(&self) -> u8 {
+        let open =
+            |operands: &[Option<Value>]| operands.iter().filter(|o| o.is_none()).count() as u8;
+        match &self.operation {
+            Operation::Constant(_) => 0,
+            Operation::Builtin(_, operands) => open(operands),
+            Operation::Lookup(keys) => 1 + open(keys),
+            Operation::Tick { arity, .. } => *arity,
+        }
+    }
+}
+
+pub fn compile(source: &Source<'_>, options: &Options) -> Result<Core> {
+    let mut modules = vec![syntax::parse(source.module, None, source.syntax)?];
+    for (index, lib) in source.libs.iter().enumerate() {
+        modules.push(syntax::parse(lib, Some(index), source.syntax)?);
+    }
+    let catalog = Catalog::new(&modules, options)?;
+    let entry = catalog.entry()?;
+
+    // Every rule is checked, but only those that `violation` needs are loaded.
+    let checked = (0..catalog.groups.len())
+        .map(|group| Definition::new(&catalog, group, false, &mut Vec::new()))
+        .collect::<Result<Vec<_>>>()?;
+    let mut walk = Walk {
+        catalog: &catalog,
+        checked: &checked,
+        open: Vec::new(),
+        done: BTreeSet::new(),
+    };
+    walk.visit(entry)?;
+    let needed = walk.done.clone();
+    (0..checked.len()).try_for_each(|group| walk.visit(group))?;
+
+    let uses = || needed.iter().map(|group| &checked[*group].uses);
+    if let Some(error) = uses().find_map(|uses| uses.unsupported.clone()) {
+        return Err(error);
+    }
+    let shortcuts = !uses().any(|uses| uses.overrides_input);
+    let mut core = Core {
+        text: "package p\nempty := true\n".into(),
+        sites: Vec::new(),
+        entry: format!("data.p.{}", Catalog::core_name(entry)),
+        entry_at: catalog.groups[entry].at,
+        reads_inventory: uses().any(|uses| uses.inventory),
+    };
+    for group in needed {
+        core.text += &Definition::new(&catalog, group, shortcuts, &mut core.sites)?.text;
+    }
+    Ok(core)
+}
+
+/// A depth-first walk over the rules that refuses recursion.
+struct Walk<'a> {
+    catalog: &'a Catalog<'a>,
+    checked: &'a [Definition],
+    open: Vec<usize>,
+    done: BTreeSet<usize>,
+}
+
+impl Walk<'_> {
+    const MAX_CHAIN: usize = 1000;
+
+    fn visit(&mut self, group: usize) -> Result<()> {
+        if self.done.contains(&group) {
+            return Ok(());
+        }
+        let groups = &self.catalog.groups;
+        if let Some(start) = self.open.iter().position(|open| *open == group) {
+            let cycle = self.open[start..].iter().chain([&group]);
+            let cycle: Vec<_> = cycle.map(|group| groups[*group].name.as_str()).collect();
+            let problem = format!("rule {} is recursive: {}", cycle[0], cycle.join(" -> "));
+            return Err(Error::compile(groups[group].at, problem));
+        }
+        if self.open.len() > Self::MAX_CHAIN {
+            return Err(Error::compile(
+                groups[group].at,
+                "rules are nested too deeply",
+            ));
+        }
+        self.open.push(group);
+        self.checked[group]
+            .uses
+            .groups
+            .iter()
+            .try_for_each(|used| self.visit(*used))?;
+        self.open.pop();
+        self.done.insert(group);
+        Ok(())
+    }
+}

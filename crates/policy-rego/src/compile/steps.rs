@@ -1,0 +1,132 @@
+//! A body as a list of steps, each of which does one thing.
+//!
+//! OPA breaks statements up in the same way before it orders them. That decides what `not`
+//! covers, and lets one part of a statement bind a variable for another.
+
+use std::collections::BTreeSet;
+
+use regorus::Value;
+
+use crate::{Location, builtins::Builtin, syntax::Shape};
+
+/// Indexes the names of a rule's variables. Temporaries have empty names.
+pub type Variable = usize;
+
+#[derive(Clone)]
+pub enum Operand {
+    Constant(Value),
+    /// Bound by the first step that is able to.
+    Variable(Variable),
+    /// The result of one step, read by one other.
+    Temporary(Variable),
+    Collection(Shape, Vec<Operand>),
+}
+
+#[derive(Clone)]
+pub enum Root {
+    Input,
+    Inventory,
+    Rule(usize),
+    Parameter(usize),
+}
+
+#[derive(Clone)]
+pub struct Override {
+    pub root: Root,
+    pub path: Vec<String>,
+    pub value: Operand,
+}
+
+pub struct Step {
+    pub at: Location,
+    pub action: Action,
+    pub overrides: Vec<Override>,
+}
+
+pub enum Action {
+    Compute(Variable, Computation),
+    Unify(Operand, Operand),
+    Test(Operand),
+    /// Succeeds if the operand, which these steps compute, is false or undefined.
+    Not(Vec<Step>, Operand),
+}
+
+pub enum Computation {
+    Load(Root),
+    /// Evaluates the operand here, not where it is read.
+    Hold(Operand),
+    /// Looks the key up, or iterates if it has unbound variables and `may_bind` is set.
+    Index {
+        base: Operand,
+        key: Operand,
+        may_bind: bool,
+    },
+    Builtin(&'static Builtin, Vec<Operand>),
+    Function(usize, Vec<Operand>),
+    Comprehension(Shape, Body),
+}
+
+pub struct Body {
+    pub at: Location,
+    pub steps: Vec<Step>,
+    pub outputs: Vec<Operand>,
+}
+
+impl Operand {
+    pub fn variables(&self, found: &mut BTreeSet<Variable>) {
+        match self {
+            Self::Variable(variable) => {
+                found.insert(*variable);
+            }
+            Self::Collection(_, items) => items.iter().for_each(|item| item.variables(found)),
+            Self::Constant(_) | Self::Temporary(_) => {}
+        }
+    }
+}
+
+impl Step {
+    pub fn variables(&self, nested: bool, found: &mut BTreeSet<Variable>) {
+        use Computation::{Builtin, Comprehension, Function, Hold, Index, Load};
+        self.overrides
+            .iter()
+            .for_each(|with| with.value.variables(found));
+        match &self.action {
+            Action::Test(operand) | Action::Compute(_, Hold(operand)) => operand.variables(found),
+            Action::Unify(a, b)
+            | Action::Compute(
+                _,
+                Index {
+                    base: a, key: b, ..
+                },
+            ) => {
+                a.variables(found);
+                b.variables(found);
+            }
+            Action::Not(steps, operand) => {
+                steps.iter().for_each(|step| step.variables(nested, found));
+                operand.variables(found);
+            }
+            Action::Compute(_, Builtin(_, operands) | Function(_, operands)) => {
+                operands.iter().for_each(|operand| operand.variables(found));
+            }
+            Action::Compute(_, Comprehension(_, body)) if nested => {
+                found.extend(body.variables(true))
+            }
+            Action::Compute(_, Load(_) | Comprehension(..)) => {}
+        }
+    }
+}
+
+impl Body {
+    /// The variables that it mentions; with `nested`, also inside its comprehensions.
+    pub fn variables(&self, nested: bool) -> BTreeSet<Variable> {
+        let mut found = BTreeSet::new();
+        self.steps
+            .iter()
+            .for_each(|step| step.variables(nested, &mut found));
+        self.outputs
+            .iter()
+            .for_each(|output| output.variables(&mut found));
+        found
+    }
+}
