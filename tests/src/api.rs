@@ -56,16 +56,17 @@ impl ControlPlane {
         self.apply_with(&self.client(), object).await
     }
 
-    /// [Applies](Self::apply) objects in order, except that Namespaces and CRDs go first.
+    /// [Applies](Self::apply) objects in order, except that what others need goes first:
+    /// Namespaces, CRDs and ConstraintTemplates.
     pub async fn apply_all(&self, objects: &[Value]) -> Result<()> {
         let client = self.client();
-        let (first, rest): (Vec<_>, Vec<_>) = objects.iter().partition(|object| {
-            matches!(
-                object["kind"].as_str(),
-                Some("Namespace" | "CustomResourceDefinition")
-            )
+        let mut objects = Vec::from_iter(objects);
+        objects.sort_by_key(|object| match object["kind"].as_str() {
+            Some("Namespace" | "CustomResourceDefinition") => 0,
+            Some("ConstraintTemplate") => 1,
+            _ => 2,
         });
-        for object in first.into_iter().chain(rest) {
+        for object in objects {
             self.apply_with(&client, object).await?;
         }
         Ok(())

@@ -83,6 +83,8 @@ impl ControlPlaneBuilder {
                 // No controller runs that would create each namespace's default account.
                 "--disable-admission-plugins=ServiceAccount",
                 "--profiling=false",
+                // Listing these would probe fixed ports of this machine that are not ours.
+                "--runtime-config=/v1/componentstatuses=false",
             ])
             .args(self.api_server_flags)
             // Trades some memory for less garbage collection while it starts.
@@ -231,7 +233,7 @@ async fn start_etcd(program: &Path, folder: &Scratch) -> Result<(Process, String
 
 fn random_token() -> Result<String> {
     let mut bytes = [0; 24];
-    let random = rustls::crypto::ring::default_provider().secure_random;
+    let random = crate::net::crypto().secure_random;
     random
         .fill(&mut bytes)
         .map_err(|_| anyhow!("the system has no source of randomness"))?;

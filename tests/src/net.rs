@@ -1,7 +1,8 @@
-//! Loopback ports and plain HTTP.
+//! Loopback ports, plain HTTP and the crypto provider.
 
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -46,4 +47,12 @@ pub async fn http_get(port: u16, path: &str) -> Result<(u16, String)> {
     exchange
         .await
         .with_context(|| format!("GET http://127.0.0.1:{port}{path}"))
+}
+
+#[allow(
+    deprecated,
+    reason = "it lacks post-quantum key exchange, but is the workspace's one provider"
+)]
+pub(crate) fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }

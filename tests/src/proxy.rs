@@ -115,8 +115,7 @@ impl Proxy {
 
         let serving = loopback_certificate()?;
         let key = PrivatePkcs8KeyDer::from(serving.signing_key.serialize_der());
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = rustls::ServerConfig::builder_with_provider(provider)
+        let tls = rustls::ServerConfig::builder_with_provider(crate::net::crypto())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![serving.cert.der().clone()], key.into())?;

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -65,7 +64,7 @@ pub(super) fn install(program: Program, channel: &str, cache: &Path) -> Result<P
 fn download(url: &str, file: &mut File) -> Result<()> {
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(crate::net::crypto())
         .build();
     let agent = ureq::Agent::config_builder()
         .tls_config(tls)
@@ -98,7 +97,7 @@ fn download(url: &str, file: &mut File) -> Result<()> {
     Ok(attempt()?)
 }
 
-fn sha256(file: &mut File) -> io::Result<String> {
+fn sha256(file: &mut (impl Read + Seek)) -> io::Result<String> {
     file.rewind()?;
     let (mut hash, mut block) = (Sha256::new(), vec![0; 1 << 16]);
     loop {
@@ -143,4 +142,124 @@ fn extract(tarball: impl Read, wanted: &Path, target: &mut File) -> Result<()> {
         }
     }
     bail!("it holds no file {}", wanted.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::BufRead;
+    use std::net::TcpListener;
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    const CONTENTS: &[u8] = b"the program";
+
+    fn tarball() -> Result<Vec<u8>> {
+        let mut tarball = tar::Builder::new(Vec::new());
+        for (path, contents) in [("bin/other", &b"another"[..]), ("bin/tool", CONTENTS)] {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(contents.len() as u64);
+            tarball.append_data(&mut header, path, contents)?;
+        }
+        Ok(tarball.into_inner()?)
+    }
+
+    fn package(name: &'static str) -> Result<(Program, Vec<u8>)> {
+        let mut bytes = Vec::new();
+        if name.ends_with(".conda") {
+            let mut zip = zip::ZipWriter::new(io::Cursor::new(&mut bytes));
+            zip.start_file(
+                "pkg-tool-1.tar.zst",
+                zip::write::SimpleFileOptions::default(),
+            )?;
+            zstd::stream::copy_encode(&tarball()?[..], &mut zip, 0)?;
+            zip.finish()?;
+        } else {
+            bzip2::read::BzEncoder::new(&tarball()?[..], Default::default())
+                .read_to_end(&mut bytes)?;
+        }
+        let sha256 = sha256(&mut io::Cursor::new(&bytes))?.leak();
+        Ok((
+            Program {
+                name: "tool",
+                package: name,
+                sha256,
+            },
+            bytes,
+        ))
+    }
+
+    /// Serves `package`, breaking off the first `broken` answers. Gives its URL and request count.
+    fn channel(package: Vec<u8>, broken: usize) -> Result<(String, Arc<AtomicUsize>)> {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let requests = Arc::new(AtomicUsize::new(0));
+        let count = requests.clone();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                BufReader::new(&stream)
+                    .lines()
+                    .map_while(Result::ok)
+                    .find(String::is_empty);
+                let whole = count.fetch_add(1, Ordering::SeqCst) >= broken;
+                let _ = write!(
+                    stream,
+                    "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n",
+                    package.len()
+                );
+                let _ = stream.write_all(if whole { &package } else { &package[..10] });
+            }
+        });
+        Ok((url, requests))
+    }
+
+    #[test]
+    fn concurrent_installs_download_once() -> Result<()> {
+        for name in ["tool-1.conda", "tool-1.tar.bz2"] {
+            let (program, package) = package(name)?;
+            let (url, requests) = channel(package, 0)?;
+            let cache = tempfile::tempdir()?;
+            std::thread::scope(|scope| {
+                for _ in 0..4 {
+                    scope.spawn(|| {
+                        let installed = install(program, &url, cache.path()).unwrap();
+                        assert_eq!(fs::read(&installed).unwrap(), CONTENTS);
+                        assert_eq!(
+                            installed.metadata().unwrap().permissions().mode() & 0o777,
+                            0o755
+                        );
+                    });
+                }
+            });
+            assert_eq!(requests.load(Ordering::SeqCst), 1, "{name}");
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_broken_download_is_repeated() -> Result<()> {
+        let (program, package) = package("tool-1.conda")?;
+        let (url, requests) = channel(package, 1)?;
+        let cache = tempfile::tempdir()?;
+        assert_eq!(fs::read(install(program, &url, cache.path())?)?, CONTENTS);
+        assert_eq!(requests.load(Ordering::SeqCst), 2);
+        Ok(())
+    }
+
+    #[test]
+    fn a_package_with_another_hash_installs_nothing() -> Result<()> {
+        let (program, genuine) = package("tool-1.conda")?;
+        let cache = tempfile::tempdir()?;
+        let (url, _) = channel([&genuine[..], b"!"].concat(), 0)?;
+        let error = install(program, &url, cache.path())
+            .unwrap_err()
+            .to_string();
+        assert!(error.contains("has the SHA-256"), "{error}");
+
+        let (url, requests) = channel(genuine, 0)?;
+        assert_eq!(fs::read(install(program, &url, cache.path())?)?, CONTENTS);
+        assert_eq!(requests.load(Ordering::SeqCst), 1);
+        Ok(())
+    }
 }

@@ -59,6 +59,14 @@ async fn objects_of_any_kind_are_applied_and_kubectl_sees_them() -> Result<()> {
         .await?;
     assert!(listed.stdout.contains(r#""name":"north""#), "{listed:?}");
 
+    assert!(
+        !cluster
+            .get("/api/v1")
+            .await?
+            .to_string()
+            .contains("componentstatuses")
+    );
+
     let astray = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a", "namespace": "sea"}});
     let error = format!("{:#}", cluster.apply(&astray).await.unwrap_err());
     assert!(
