@@ -1,3 +1,94 @@
-//! The project's automation: demo, tests, conformance and benchmarks.
+//! The project's automation, run as `cargo xtask`.
 
-fn main() {}
+mod audit;
+mod bench;
+mod conformance;
+mod demo;
+mod table;
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use testbed::programs;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Flotilla's demo, tests and benchmarks
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run the controllers on a local control plane and show what they do
+    Demo {
+        /// Leave everything running until Ctrl-C, and print the KUBECONFIG
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Run every test, those on a real control plane included
+    Test {
+        /// Passed on to `cargo test`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Check our results against public test data
+    Conformance {
+        /// The folder that holds gatekeeper-library/, crds/ and golden/
+        corpus: PathBuf,
+    },
+    /// Measure the controllers, and their peers in the same run
+    Bench {
+        /// One controller's benchmark [default: all of them]
+        #[command(subcommand)]
+        only: Option<bench::Benchmark>,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo { keep } => until_interrupted(demo::run(keep)),
+        Task::Test { args } => test(&args),
+        Task::Conformance { corpus } => until_interrupted(conformance::run(&corpus)),
+        Task::Bench { only } => until_interrupted(bench::run(only)),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn test(args: &[String]) -> Result<ExitCode> {
+    for program in programs::ALL {
+        programs::find(*program)?;
+    }
+    let mut cargo = testbed::cargo();
+    Err(cargo
+        .args(["test", "--workspace", "--no-fail-fast"])
+        .args(args)
+        .exec())
+    .context("could not run cargo")
+}
+
+/// Runs `task`. A signal drops it, which stops its processes and removes their files.
+#[tokio::main]
+async fn until_interrupted(task: impl Future<Output = Result<()>>) -> Result<ExitCode> {
+    const INTERRUPTED: u8 = 130;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let signalled = tokio::spawn(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        // A task that blocks in a build or a download cannot be dropped. Its children die with us.
+        std::thread::spawn(|| {
+            std::thread::sleep(Duration::from_secs(3));
+            std::process::exit(INTERRUPTED.into());
+        });
+    });
+    tokio::select! {
+        outcome = task => outcome.map(|()| ExitCode::SUCCESS),
+        _ = signalled => Ok(INTERRUPTED.into()),
+    }
+}

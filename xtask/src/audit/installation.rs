@@ -1,0 +1,201 @@
+//! audit-manager on a control plane, as `deploy/` ships it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+use testbed::{ControlPlane, Launch, Process, eventually, workspace_root};
+
+use super::{Audit, first_audit, text};
+
+pub const NAMESPACE: &str = "gatekeeper-system";
+const ACCOUNT: &str = "audit-manager";
+
+pub struct Installation<'a> {
+    cluster: &'a ControlPlane,
+    program: &'a Path,
+    pub kubeconfig: PathBuf,
+}
+
+impl<'a> Installation<'a> {
+    /// Applies the shipped roles, and the CRDs at `crds` or else the shipped ones.
+    pub async fn new(
+        cluster: &'a ControlPlane,
+        program: &'a Path,
+        crds: Option<&Path>,
+    ) -> Result<Self> {
+        let deploy = workspace_root().join("deploy/audit-manager");
+        cluster.apply_path(deploy.join("rbac.yaml")).await?;
+        cluster
+            .apply_path(crds.unwrap_or(&deploy.join("crds.yaml")))
+            .await?;
+        let kubeconfig = cluster
+            .service_account_kubeconfig(NAMESPACE, ACCOUNT)
+            .await?;
+        Ok(Self {
+            cluster,
+            program,
+            kubeconfig,
+        })
+    }
+
+    /// The controller, as its ServiceAccount.
+    pub fn command(&self) -> Launch {
+        Process::command(self.program)
+            .env("KUBECONFIG", &self.kubeconfig)
+            .args(["--metrics-bind-address=0", "--health-probe-bind-address=0"])
+            .patience(Duration::from_secs(1800))
+            .quiet()
+    }
+
+    /// The controller, set to audit at once and then not again.
+    pub fn one_audit(&self) -> Launch {
+        self.command()
+            .args(["--leader-elect=false", "--audit-interval=86400"])
+    }
+
+    /// Creates policies, with `controller` making the CRDs of the constraints.
+    pub async fn create_policies(
+        &self,
+        controller: &Process,
+        templates: &[Value],
+        constraints: &[Value],
+    ) -> Result<()> {
+        let create = async {
+            for document in templates.iter().chain(constraints) {
+                let path = self.cluster.collection_path(document).await?;
+                eventually(&format!("{path} is served"), async || {
+                    self.cluster.get(&path).await
+                })
+                .await?;
+                self.cluster.post(&path, document).await?;
+            }
+            Ok(())
+        };
+        while_running(controller, create).await
+    }
+
+    /// Waits for every constraint to have a status (from the audit `id`, if given), and returns
+    /// them as stored. Fails if that audit was incomplete.
+    pub async fn await_statuses(
+        &self,
+        controller: &Process,
+        constraints: &[Value],
+        id: Option<&str>,
+    ) -> Result<Vec<Value>> {
+        let read = async {
+            let mut audited = Vec::new();
+            for constraint in constraints {
+                let name = text(&constraint["metadata"]["name"]);
+                let path = format!("{}/{name}", self.cluster.collection_path(constraint).await?);
+                let stored = eventually(&format!("{path} is audited"), async || {
+                    let stored = self.cluster.get(&path).await?;
+                    let status = &stored["status"];
+                    let stamp = status["auditTimestamp"].as_str();
+                    let current = stamp.is_some() && (id.is_none() || id == stamp);
+                    // Without an ID, a later audit may still complete what an early one missed.
+                    let settled = id.is_some() || status["coverage"]["complete"] == true;
+                    ensure!(
+                        current && settled,
+                        "its status is {:.600}",
+                        status.to_string()
+                    );
+                    Ok(stored)
+                })
+                .await?;
+                let coverage = &stored["status"]["coverage"];
+                ensure!(
+                    coverage["complete"] == true,
+                    "{path} was not fully audited: {coverage}"
+                );
+                audited.push(stored);
+            }
+            Ok(audited)
+        };
+        while_running(controller, read).await
+    }
+
+    /// Starts a fresh controller, and returns its first audit once the statuses bear out its log.
+    pub async fn audit(&self, controller: Launch, constraints: &[Value]) -> Result<Audit> {
+        let (controller, audit) = first_audit(controller).await?;
+        let stored = self
+            .await_statuses(&controller, constraints, Some(&audit.id))
+            .await?;
+
+        let mut logged = BTreeMap::<&str, u64>::new();
+        for [kind, ..] in audit.findings.iter() {
+            *logged.entry(kind).or_default() += 1;
+        }
+        for constraint in &stored {
+            let (kind, total) = (
+                text(&constraint["kind"]),
+                &constraint["status"]["totalViolations"],
+            );
+            let logged = logged.get(kind).copied().unwrap_or(0);
+            ensure!(
+                *total == logged,
+                "{kind} has totalViolations {total}, but {logged} in the log"
+            );
+        }
+        Ok(audit)
+    }
+}
+
+/// Creates the objects of a model cluster, and reports each pod's status as a kubelet would.
+pub async fn create_objects(cluster: &ControlPlane, objects: &[Value]) -> Result<()> {
+    let client = cluster.client();
+    let send = async |request: http::request::Builder, content_type: &str, body: &Value| {
+        let request = request
+            .header("content-type", content_type)
+            .body(serde_json::to_vec(body)?)?;
+        let what = format!("{} {}", request.method(), request.uri());
+        client.request_text(request).await.context(what)
+    };
+    let create = async |object: &Value| {
+        let path = cluster.collection_path(object).await?;
+        send(http::Request::post(&path), "application/json", object).await?;
+        if object["kind"] == "Pod" {
+            let path = format!(
+                "{path}/{}/status?fieldManager=kubelet",
+                text(&object["metadata"]["name"])
+            );
+            let patch = json!({"status": object["status"]});
+            send(
+                http::Request::patch(path),
+                "application/merge-patch+json",
+                &patch,
+            )
+            .await?;
+        }
+        anyhow::Ok(())
+    };
+    let (namespaces, rest): (Vec<_>, Vec<_>) =
+        objects.iter().partition(|o| o["kind"] == "Namespace");
+    for batch in [namespaces, rest] {
+        stream::iter(batch)
+            .map(Ok)
+            .try_for_each_concurrent(4, &create)
+            .await?;
+    }
+    Ok(())
+}
+
+/// Runs `work`, but fails as soon as `controller` has exited. Errors come with its log.
+async fn while_running<T>(
+    controller: &Process,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let exit = async {
+        loop {
+            controller.ensure_running()?;
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    };
+    tokio::select! {
+        outcome = work => outcome.map_err(|error| anyhow::anyhow!("{error:#}\n{}", controller.tail())),
+        failure = exit => failure,
+    }
+}

@@ -1,0 +1,43 @@
+//! `cargo xtask demo`: one control plane, and one scene for each controller.
+
+mod audit;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use testbed::{ControlPlane, programs};
+
+use crate::table::heading;
+
+pub async fn run(keep: bool) -> Result<()> {
+    let audit_manager = testbed::binary("audit-manager")?;
+    let kubectl = keep
+        .then(|| programs::find(programs::KUBECTL))
+        .transpose()?;
+
+    let cluster = ControlPlane::start().await?;
+    let version = cluster.get("/version").await?;
+    let (major, minor) = (&version["major"], &version["minor"]);
+    let text = crate::audit::text;
+    println!(
+        "Started etcd and kube-apiserver {}.{} on loopback.\n",
+        text(major),
+        text(minor)
+    );
+
+    let controllers = [audit::show(&cluster, &audit_manager).await?];
+
+    let Some(kubectl) = kubectl else {
+        return Ok(());
+    };
+    println!();
+    heading("Everything runs until Ctrl-C. In another terminal:");
+    println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
+    println!("  {} get constraints", kubectl.display());
+    loop {
+        for process in controllers.iter().chain([cluster.api_server()]) {
+            process.ensure_running()?;
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}

@@ -1,0 +1,31 @@
+//! Text in aligned columns.
+
+use std::io::IsTerminal;
+
+/// Prints a line in bold, where that can be shown.
+pub fn heading(text: &str) {
+    if std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none() {
+        println!("\x1b[1m{text}\x1b[0m");
+    } else {
+        println!("{text}");
+    }
+}
+
+/// Prints `rows` under `header`, indented.
+pub fn print<const N: usize>(header: [&str; N], rows: &[[String; N]]) {
+    let header = header.map(str::to_owned);
+    let lines = || std::iter::once(&header).chain(rows);
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        lines()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
+    for row in lines() {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("  {cell:width$}"));
+        println!("{}", cells.collect::<String>().trim_end());
+    }
+}
