@@ -1,3 +1,43 @@
 //! Finds the Kubernetes objects that break Gatekeeper policies.
+//!
+//! ```text
+//! manifests ─ files ───┐                  ┌─ check: a table or JSON
+//!                      ├─ evaluation ─────┤
+//! cluster: pages ──────┘  (all cores)     └─ controller: statuses, logs, events, metrics
+//!           policies ─ compiled once ─┘
+//! ```
 
-fn main() {}
+mod check;
+mod cli;
+mod cluster;
+mod controller;
+mod coverage;
+mod evaluation;
+mod files;
+mod manifests;
+mod policies;
+mod text;
+mod verify;
+
+use std::process::ExitCode;
+
+use cli::{Cli, Command};
+
+// Evaluation is mostly small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+// One thread moves bytes; the evaluation pool has the cores.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let cli: Cli = ctrl_common::parse();
+    let outcome = match cli.command {
+        Some(Command::Check(args)) => check::run(args).await,
+        Some(Command::Verify(args)) => verify::run(args),
+        None => controller::run(cli.controller).await,
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", text::printable(&format!("{error:#}")));
+        ExitCode::from(2)
+    })
+}

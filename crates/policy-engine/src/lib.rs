@@ -1,1 +1,63 @@
-//! Gatekeeper's templates, constraints and matching, without a cluster.
+//! Gatekeeper's policies without a cluster: no client, no async, no I/O.
+//!
+//! A [`Template`] is compiled once, a [`Constraint`] binds it to parameters and a match, and a
+//! [`Reviewer`] (one per thread) evaluates constraints on [`Review`]s.
+//!
+//! ```
+//! use policy_engine::{Constraint, EnforcementPoint, Inventory, Options, Review, Reviewer, Template};
+//! use serde_json::json;
+//! use std::sync::Arc;
+//!
+//! let template = Template::load(&json!({
+//!     "apiVersion": "templates.gatekeeper.sh/v1", "kind": "ConstraintTemplate",
+//!     "metadata": {"name": "owned"},
+//!     "spec": {"crd": {"spec": {"names": {"kind": "Owned"}}}, "targets": [{
+//!         "target": "admission.k8s.gatekeeper.sh",
+//!         "rego": r#"package owned
+//!             violation[{"msg": "no owner"}] { not input.review.object.metadata.labels.owner }"#,
+//!     }]},
+//! }), &Options::default())?;
+//! let constraints = [Constraint::load(
+//!     &json!({"apiVersion": "constraints.gatekeeper.sh/v1beta1", "kind": "Owned", "metadata": {"name": "all"}}),
+//!     Arc::new(template),
+//!     EnforcementPoint::Audit,
+//! )?];
+//!
+//! let pod = Review::of_object(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}));
+//! let verdicts = Reviewer::new(&constraints, &Inventory::default()).review(&pod, [0]);
+//! assert_eq!(verdicts[0].violations[0].message, "no owner");
+//! # Ok::<(), policy_engine::LoadError>(())
+//! ```
+
+mod constraint;
+mod crd;
+mod enforcement;
+mod error;
+mod identity;
+mod inventory;
+mod matching;
+mod program;
+mod review;
+mod reviewer;
+mod schema;
+mod settings;
+mod template;
+
+pub use constraint::Constraint;
+pub use enforcement::{Enforcement, EnforcementPoint};
+pub use error::{LoadError, LoadErrorKind};
+pub use identity::{Gvk, ObjectRef};
+pub use inventory::Inventory;
+pub use policy_rego::is_builtin as is_rego_builtin;
+pub use program::Options;
+pub use review::Review;
+pub use reviewer::{Failure, FailureKind, Reviewer, Verdict, Violation};
+pub use schema::go_regex;
+pub use settings::Settings;
+pub use template::Template;
+
+/// The API group of every constraint.
+pub const CONSTRAINT_GROUP: &str = "constraints.gatekeeper.sh";
+
+/// The stack, in bytes, that a thread needs to run a [`Reviewer`] on any accepted policy.
+pub const STACK_SIZE: usize = 64 << 20;

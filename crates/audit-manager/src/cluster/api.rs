@@ -1,0 +1,176 @@
+//! Plain requests to the API server. Objects stay bytes here; workers parse them.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Request, header::CONTENT_TYPE};
+use kube::{client::Body, core::Status};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// A little over the API server's own limit, so that its answer comes first.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+const READ_RETRY_PAUSES: [Duration; 3] = [
+    Duration::from_millis(100),
+    Duration::from_millis(400),
+    Duration::from_millis(1500),
+];
+const FIELD_MANAGER: &str = "flotilla-audit-manager";
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("{code} {message}")]
+    Refused {
+        code: u16,
+        message: String,
+        /// With an expired page token, one that carries on from the same place in newer data.
+        resume_token: Option<String>,
+    },
+    #[error("{0}")]
+    Transport(String),
+    #[error("its reply cannot be read: {0}")]
+    Garbled(#[from] serde_json::Error),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    fn may_pass(&self) -> bool {
+        self.code().is_none_or(|code| code == 429 || code >= 500)
+    }
+}
+
+#[derive(Clone)]
+pub struct Api(kube::Client);
+
+impl Api {
+    pub fn new(client: kube::Client) -> Self {
+        Self(client)
+    }
+
+    /// Reads a path, and tries again briefly after a failure that may pass.
+    pub async fn get_bytes(&self, path: &str) -> Result<Bytes, ApiError> {
+        let mut pauses = READ_RETRY_PAUSES.into_iter();
+        loop {
+            match (self.send(Method::GET, path, None).await, pauses.next()) {
+                (Err(error), Some(pause)) if error.may_pass() => tokio::time::sleep(pause).await,
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        Ok(serde_json::from_slice(&self.get_bytes(path).await?)?)
+    }
+
+    /// `None` if there is no such object, or no such kind.
+    pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+        match self.get(path).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<(), ApiError> {
+        self.write(Method::POST, collection, "application/json", object)
+            .await
+    }
+
+    pub async fn replace(&self, path: &str, object: &Value) -> Result<(), ApiError> {
+        self.write(Method::PUT, path, "application/json", object)
+            .await
+    }
+
+    pub async fn merge(&self, path: &str, patch: &Value) -> Result<(), ApiError> {
+        self.write(Method::PATCH, path, "application/merge-patch+json", patch)
+            .await
+    }
+
+    /// Deletes the object of this UID, if it is still there.
+    pub async fn delete(&self, path: &str, uid: &Value) -> Result<(), ApiError> {
+        let options = serde_json::json!({"preconditions": {"uid": uid}});
+        match self
+            .send(Method::DELETE, path, Some(("application/json", &options)))
+            .await
+        {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<(), ApiError> {
+        self.send(
+            method,
+            &format!("{path}?fieldManager={FIELD_MANAGER}"),
+            Some((content_type, body)),
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Bytes, ApiError> {
+        let request = Request::builder().method(method).uri(path);
+        let request = match body {
+            Some((content_type, body)) => request
+                .header(CONTENT_TYPE, content_type)
+                .body(Body::from(serde_json::to_vec(body)?)),
+            None => request.body(Body::empty()),
+        };
+        let exchange = async {
+            let response = self.0.send(request?).await?;
+            anyhow::Ok((
+                response.status(),
+                response.into_body().collect_bytes().await?,
+            ))
+        };
+        let (code, bytes) = match tokio::time::timeout(REQUEST_TIMEOUT, exchange).await {
+            Ok(outcome) => outcome.map_err(|error| {
+                ApiError::Transport(format!(
+                    "no answer from the API server: {}",
+                    error.root_cause()
+                ))
+            })?,
+            Err(_) => {
+                return Err(ApiError::Transport(format!(
+                    "no answer from the API server in {REQUEST_TIMEOUT:?}"
+                )));
+            }
+        };
+        if code.is_success() {
+            return Ok(bytes);
+        }
+        let status = serde_json::from_slice::<Status>(&bytes).unwrap_or_default();
+        Err(ApiError::Refused {
+            code: code.as_u16(),
+            message: if status.message.is_empty() {
+                code.canonical_reason().unwrap_or_default().to_owned()
+            } else {
+                status.message
+            },
+            resume_token: status
+                .metadata
+                .and_then(|metadata| metadata.continue_)
+                .filter(|token| !token.is_empty()),
+        })
+    }
+}

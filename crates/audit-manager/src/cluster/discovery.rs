@@ -1,0 +1,143 @@
+//! Which kinds the cluster serves.
+
+use std::collections::HashSet;
+
+use futures::{StreamExt, stream};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
+use policy_engine::Gvk;
+
+use super::{Api, ApiError};
+
+const CONCURRENT_REQUESTS: usize = 8;
+
+/// A kind that can be listed, in one version.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Resource {
+    pub gvk: Gvk,
+    pub plural: String,
+    pub namespaced: bool,
+    /// Equal for two resources that are views of the same stored objects. Not every server gives it.
+    pub storage_hash: Option<String>,
+}
+
+impl Resource {
+    pub fn known(api_version: &str, kind: &str, plural: &str) -> Self {
+        Self {
+            gvk: Gvk::new(api_version, kind),
+            plural: plural.to_owned(),
+            namespaced: false,
+            storage_hash: None,
+        }
+    }
+
+    /// The path that lists it in one namespace, or with `""` everywhere.
+    pub fn collection(&self, namespace: &str) -> String {
+        match namespace {
+            "" => format!("{}/{}", root(&self.gvk.api_version()), self.plural),
+            _ => format!(
+                "{}/namespaces/{namespace}/{}",
+                root(&self.gvk.api_version()),
+                self.plural
+            ),
+        }
+    }
+}
+
+fn root(api_version: &str) -> String {
+    format!(
+        "/{}/{api_version}",
+        if api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        }
+    )
+}
+
+#[derive(Default)]
+pub struct Discovery {
+    /// Each group's preferred version comes before its others.
+    pub resources: Vec<Resource>,
+    /// The API versions that the cluster announces but would not describe.
+    pub failures: Vec<(String, ApiError)>,
+}
+
+impl Discovery {
+    /// Describes the groups that are `wanted`. It asks each one, and so notices one that is down.
+    pub async fn run(api: &Api, wanted: impl Fn(&str) -> bool) -> Result<Self, ApiError> {
+        let announced: APIGroupList = api.get("/apis").await?;
+        let mut api_versions = Vec::from_iter(wanted("").then(|| "v1".to_owned()));
+        for mut group in announced
+            .groups
+            .into_iter()
+            .filter(|group| wanted(&group.name))
+        {
+            group
+                .versions
+                .sort_by_key(|version| Some(version) != group.preferred_version.as_ref());
+            api_versions.extend(
+                group
+                    .versions
+                    .into_iter()
+                    .map(|version| version.group_version),
+            );
+        }
+        let describe = |api_version: String| async move {
+            (
+                api.get::<APIResourceList>(&root(&api_version)).await,
+                api_version,
+            )
+        };
+        let mut replies = stream::iter(api_versions)
+            .map(describe)
+            .buffered(CONCURRENT_REQUESTS);
+        let mut discovery = Self::default();
+        while let Some((reply, api_version)) = replies.next().await {
+            match reply {
+                Ok(list) => discovery.add(&api_version, list),
+                // The last CRD of a group was deleted, unless an APIService points at the wrong server.
+                Err(error) if error.is_not_found() && !is_aggregated(api, &api_version).await => {}
+                Err(error) => discovery.failures.push((api_version, error)),
+            }
+        }
+        Ok(discovery)
+    }
+
+    fn add(&mut self, api_version: &str, list: APIResourceList) {
+        let listable = list.resources.into_iter().filter(|resource| {
+            !resource.name.contains('/') && resource.verbs.iter().any(|verb| verb == "list")
+        });
+        self.resources.extend(listable.map(|resource| {
+            Resource {
+                gvk: Gvk::new(api_version, &resource.kind),
+                plural: resource.name,
+                namespaced: resource.namespaced,
+                storage_hash: resource
+                    .storage_version_hash
+                    .filter(|hash| !hash.is_empty()),
+            }
+        }));
+    }
+
+    /// Each resource once, in the most preferred version that has it.
+    pub fn preferred(&self) -> impl Iterator<Item = &Resource> {
+        let mut seen = HashSet::new();
+        self.resources
+            .iter()
+            .filter(move |resource| seen.insert((&resource.gvk.group, &resource.plural)))
+    }
+}
+
+/// True in doubt.
+async fn is_aggregated(api: &Api, api_version: &str) -> bool {
+    let Gvk { group, version, .. } = Gvk::new(api_version, "");
+    match api
+        .find::<serde_json::Value>(&format!(
+            "/apis/apiregistration.k8s.io/v1/apiservices/{version}.{group}"
+        ))
+        .await
+    {
+        Ok(service) => service.is_some_and(|service| service["spec"]["service"].is_object()),
+        Err(_) => true,
+    }
+}

@@ -1,0 +1,131 @@
+//! Lists one kind, page by page.
+
+use std::collections::BTreeMap;
+
+use policy_engine::ObjectRef;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Api, ApiError, Resource};
+use crate::evaluation::RawObject;
+
+/// How often a list may start again from its first page.
+const RESTARTS_ALLOWED: u32 = 3;
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMetadata,
+    /// An empty list may be null, but a reply that leaves the field out is no list at all.
+    #[serde(borrow, deserialize_with = "Option::deserialize")]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct PageMetadata {
+    #[serde(rename = "continue")]
+    token: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    #[serde(default)]
+    metadata: ItemMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ItemMetadata {
+    name: String,
+    namespace: String,
+    uid: String,
+}
+
+pub struct Pager<'a> {
+    api: &'a Api,
+    resource: &'a Resource,
+    path: String,
+    page_size: u32,
+    /// Empty at the start, `None` at the end.
+    token: Option<String>,
+    restarts: u32,
+}
+
+impl<'a> Pager<'a> {
+    /// `namespace` is `""` for all. A `page_size` of 0 asks for everything at once.
+    pub fn new(api: &'a Api, resource: &'a Resource, namespace: &str, page_size: u32) -> Self {
+        Self {
+            api,
+            resource,
+            path: resource.collection(namespace),
+            page_size,
+            token: Some(String::new()),
+            restarts: 0,
+        }
+    }
+
+    /// The next page. After an expired token it may repeat objects of earlier pages.
+    pub async fn next(&mut self) -> Result<Option<Vec<RawObject>>, ApiError> {
+        let mut resumed = false;
+        while let Some(token) = &self.token {
+            let mut query = form_urlencoded::Serializer::new(String::new())
+                .append_pair("limit", &self.page_size.to_string())
+                .finish();
+            if !token.is_empty() {
+                query = form_urlencoded::Serializer::new(query)
+                    .append_pair("continue", token)
+                    .finish();
+            }
+            match self.api.get_bytes(&format!("{}?{query}", self.path)).await {
+                Ok(bytes) => return self.split(&bytes).map(Some),
+                Err(ApiError::Refused {
+                    code: 410,
+                    resume_token: Some(token),
+                    ..
+                }) if !resumed => (self.token, resumed) = (Some(token), true),
+                Err(ApiError::Refused { code: 410, .. }) if self.restarts < RESTARTS_ALLOWED => {
+                    (self.token, self.restarts) = (Some(String::new()), self.restarts + 1);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Every object once.
+    pub async fn collect(mut self) -> Result<Vec<RawObject>, ApiError> {
+        let mut by_name = BTreeMap::new();
+        while let Some(page) = self.next().await? {
+            by_name.extend(page.into_iter().map(|object| {
+                (
+                    (object.name.namespace.clone(), object.name.name.clone()),
+                    object,
+                )
+            }));
+        }
+        Ok(by_name.into_values().collect())
+    }
+
+    fn split(&mut self, bytes: &bytes::Bytes) -> Result<Vec<RawObject>, ApiError> {
+        let page: Page = serde_json::from_slice(bytes)?;
+        self.token = page.metadata.token.filter(|token| !token.is_empty());
+        let object = |raw: &RawValue| {
+            let ItemMetadata {
+                name,
+                namespace,
+                uid,
+            } = serde_json::from_str::<Item>(raw.get())?.metadata;
+            let name = ObjectRef {
+                gvk: self.resource.gvk.clone(),
+                namespace,
+                name,
+            };
+            Ok(RawObject {
+                name,
+                uid,
+                json: bytes.slice_ref(raw.get().as_bytes()),
+                origin: None,
+            })
+        };
+        page.items.into_iter().flatten().map(object).collect()
+    }
+}

@@ -1,0 +1,287 @@
+//! Gatekeeper's metrics, and ours on coverage.
+
+use std::{collections::HashMap, time::Duration};
+
+use parking_lot::Mutex;
+use prometheus::{
+    Gauge, GaugeVec, Histogram, HistogramVec, IntCounterVec, Registry,
+    register_gauge_vec_with_registry as gauges, register_gauge_with_registry as gauge,
+    register_histogram_vec_with_registry as histograms,
+    register_histogram_with_registry as histogram,
+    register_int_counter_vec_with_registry as counters,
+};
+
+use super::status::Outcome;
+use crate::{coverage::Coverage, policies::Compiled};
+
+const ACTIONS: [&str; 5] = ["deny", "dryrun", "warn", "scoped", "unrecognized"];
+const AUDIT_BOUNDS: [f64; 10] = [
+    60., 180., 300., 600., 900., 1200., 2400., 4800., 9600., 19200.,
+];
+const INGESTION_BOUNDS: [f64; 19] = [
+    0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.07, 0.08, 0.09, 0.1, 0.2, 0.3, 0.4, 0.5, 1., 2., 3., 4.,
+    5.,
+];
+
+type Series = HashMap<Vec<String>, f64>;
+
+/// Gauges that each audit replaces as a whole. A series that stays is never absent for a scrape.
+struct Snapshot {
+    gauges: GaugeVec,
+    shown: Mutex<Series>,
+}
+
+impl Snapshot {
+    /// Rows with the same labels add up.
+    fn replace<const N: usize>(&self, rows: impl IntoIterator<Item = ([impl ToString; N], u64)>) {
+        let mut series = Series::new();
+        for (labels, value) in rows {
+            *series
+                .entry(labels.iter().map(ToString::to_string).collect())
+                .or_default() += value as f64;
+        }
+        let mut shown = self.shown.lock();
+        series
+            .iter()
+            .for_each(|(labels, value)| self.gauges.with_label_values(labels).set(*value));
+        for gone in shown.keys().filter(|labels| !series.contains_key(*labels)) {
+            self.gauges.remove_label_values(gone).ok();
+        }
+        *shown = series;
+    }
+}
+
+pub struct Metrics {
+    violations: Snapshot,
+    audit_duration: Histogram,
+    audit_start: Gauge,
+    audit_end: Gauge,
+    constraints: Snapshot,
+    templates: Snapshot,
+    ingestions: IntCounterVec,
+    ingestion_duration: HistogramVec,
+    synced: Snapshot,
+    sync_duration: Histogram,
+    sync_time: Gauge,
+    complete: Gauge,
+    gaps: Snapshot,
+    objects: Gauge,
+    constraint_complete: Snapshot,
+    constraint_violations: Snapshot,
+    constraint_evaluated: Snapshot,
+    pending_writes: Gauge,
+    rival_writes: Gauge,
+}
+
+impl Metrics {
+    pub fn register(registry: &Registry) -> prometheus::Result<Self> {
+        let snapshot = |name: &str, help: &str, labels: &[&str]| {
+            gauges!(name, help, labels, registry).map(|gauges| Snapshot {
+                gauges,
+                shown: Mutex::default(),
+            })
+        };
+        let gauge = |name: &str, help: &str| gauge!(name, help, registry);
+        let per_constraint = &["constraint_kind", "constraint_name"];
+        Ok(Self {
+            violations: snapshot(
+                "gatekeeper_violations",
+                "Violations that the last audit knows of",
+                &["enforcement_action"],
+            )?,
+            audit_duration: histogram!(
+                "gatekeeper_audit_duration_seconds",
+                "Time that an audit took",
+                AUDIT_BOUNDS.to_vec(),
+                registry
+            )?,
+            audit_start: gauge(
+                "gatekeeper_audit_last_run_time",
+                "When the last audit started, in epoch seconds",
+            )?,
+            audit_end: gauge(
+                "gatekeeper_audit_last_run_end_time",
+                "When the last audit ended, in epoch seconds",
+            )?,
+            constraints: snapshot(
+                "gatekeeper_constraints",
+                "Constraints, loaded or not",
+                &["enforcement_action", "status"],
+            )?,
+            templates: snapshot(
+                "gatekeeper_constraint_templates",
+                "Templates, compiled or not",
+                &["status"],
+            )?,
+            ingestions: counters!(
+                "gatekeeper_constraint_template_ingestion_count",
+                "Compilations of templates",
+                &["status"],
+                registry
+            )?,
+            ingestion_duration: histograms!(
+                "gatekeeper_constraint_template_ingestion_duration_seconds",
+                "Time that a template took to compile",
+                &["status"],
+                INGESTION_BOUNDS.to_vec(),
+                registry
+            )?,
+            synced: snapshot(
+                "gatekeeper_sync",
+                "Objects in data.inventory; with the status error, 1 for a kind that failed",
+                &["kind", "status"],
+            )?,
+            sync_duration: histogram!(
+                "gatekeeper_sync_duration_seconds",
+                "Time that building data.inventory took",
+                registry
+            )?,
+            sync_time: gauge(
+                "gatekeeper_sync_last_run_time",
+                "When data.inventory was last built, in epoch seconds",
+            )?,
+            complete: gauge(
+                "flotilla_audit_complete",
+                "1 if the last audit covered everything",
+            )?,
+            gaps: snapshot(
+                "flotilla_audit_gaps",
+                "What the last audit did not cover",
+                &["reason", "subject"],
+            )?,
+            objects: gauge(
+                "flotilla_audit_objects",
+                "Objects that the last audit looked at",
+            )?,
+            constraint_complete: snapshot(
+                "flotilla_audit_constraint_complete",
+                "1 if the last audit covered all that the constraint matches",
+                per_constraint,
+            )?,
+            constraint_violations: snapshot(
+                "flotilla_audit_constraint_violations",
+                "Violations of the constraint that the last audit knows of",
+                per_constraint,
+            )?,
+            constraint_evaluated: snapshot(
+                "flotilla_audit_constraint_evaluated_objects",
+                "Objects that the last audit evaluated the constraint on",
+                per_constraint,
+            )?,
+            pending_writes: gauge(
+                "flotilla_audit_pending_status_writes",
+                "Constraints whose status could not be written yet",
+            )?,
+            rival_writes: gauge(
+                "flotilla_audit_foreign_status_writes",
+                "Constraints whose status another auditor wrote since the audit before",
+            )?,
+        })
+    }
+
+    pub fn template_compiled(&self, compiled: &Compiled, time: Duration) {
+        let status = [status(compiled.error.is_none())];
+        self.ingestions.with_label_values(&status).inc();
+        self.ingestion_duration
+            .with_label_values(&status)
+            .observe(time.as_secs_f64());
+    }
+
+    pub fn audit_started(&self, now: jiff::Timestamp) {
+        self.audit_start.set(now.as_second() as f64);
+    }
+
+    pub fn audit_failed(&self) {
+        self.complete.set(0.);
+    }
+
+    pub fn audit_results(
+        &self,
+        outcomes: &[Outcome],
+        coverage: &Coverage,
+        templates: usize,
+        templates_failed: usize,
+    ) {
+        let by_action = outcomes
+            .iter()
+            .map(|outcome| ([action(outcome)], outcome.known_violations()));
+        self.violations
+            .replace(by_action.chain(ACTIONS.map(|action| ([action], 0))));
+        let by_status = outcomes
+            .iter()
+            .map(|outcome| ([action(outcome), status(outcome.enforcement.is_some())], 1));
+        self.constraints.replace(
+            by_status.chain(
+                ACTIONS
+                    .iter()
+                    .flat_map(|action| [([*action, "active"], 0), ([*action, "error"], 0)]),
+            ),
+        );
+        self.templates.replace([
+            (["active"], (templates - templates_failed) as u64),
+            (["error"], templates_failed as u64),
+        ]);
+
+        self.synced
+            .replace(coverage.synced.iter().map(|(gvk, count)| {
+                (
+                    [gvk.kind.as_str(), status(count.is_some())],
+                    count.unwrap_or(1),
+                )
+            }));
+        if !coverage.synced.is_empty() {
+            self.sync_duration.observe(coverage.sync_seconds);
+            self.sync_time
+                .set(jiff::Timestamp::now().as_second() as f64);
+        }
+
+        self.complete.set(coverage.is_complete().into());
+        self.objects.set(coverage.object_count() as f64);
+        self.gaps.replace(
+            coverage
+                .gaps
+                .iter()
+                .map(|gap| ([format!("{:?}", gap.reason), gap.subject.clone()], 1)),
+        );
+        let each = |value: fn(&Outcome) -> u64| {
+            outcomes
+                .iter()
+                .map(move |outcome| ([&outcome.id.kind, &outcome.id.name], value(outcome)))
+        };
+        self.constraint_complete
+            .replace(each(|outcome| outcome.gaps.is_empty().into()));
+        self.constraint_violations
+            .replace(each(|outcome| outcome.known_violations()));
+        self.constraint_evaluated
+            .replace(each(|outcome| outcome.evaluated));
+    }
+
+    pub fn audit_finished(&self, duration: Duration) {
+        self.audit_duration.observe(duration.as_secs_f64());
+        self.audit_end
+            .set(jiff::Timestamp::now().as_second() as f64);
+    }
+
+    pub fn status_writes_pending(&self, count: usize) {
+        self.pending_writes.set(count as f64);
+    }
+
+    pub fn rival_writes(&self, count: usize) {
+        self.rival_writes.set(count as f64);
+    }
+}
+
+fn status(is_active: bool) -> &'static str {
+    if is_active { "active" } else { "error" }
+}
+
+fn action(outcome: &Outcome) -> &'static str {
+    let named = outcome.document["spec"]["enforcementAction"]
+        .as_str()
+        .filter(|action| !action.is_empty())
+        .unwrap_or("deny");
+    ACTIONS
+        .into_iter()
+        .find(|action| *action == named)
+        .unwrap_or("unrecognized")
+}

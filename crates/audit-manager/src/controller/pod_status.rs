@@ -1,0 +1,254 @@
+//! PodStatus objects: how each Gatekeeper pod, and this one, reports on a template or constraint.
+//!
+//! They also show whether a Gatekeeper is there to create CRDs and to fill `status.byPod`.
+
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Api, ApiError, Pager, Resource},
+    policies::Document,
+    text::cut,
+};
+
+pub const TEMPLATE_LABEL: &str = "internal.gatekeeper.sh/constrainttemplate-name";
+const OURS_LABEL: &str = "flotilla/managed";
+const ERROR_BYTES: usize = 2048;
+
+/// The operations of Gatekeeper that this controller can take on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Duties {
+    pub audit: bool,
+    pub generate: bool,
+    pub status: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Subject {
+    Template,
+    Constraint,
+}
+
+impl Subject {
+    pub fn resource(self) -> Resource {
+        let kind = match self {
+            Self::Template => "ConstraintTemplatePodStatus",
+            Self::Constraint => "ConstraintPodStatus",
+        };
+        Resource::known(
+            "status.gatekeeper.sh/v1beta1",
+            kind,
+            &format!("{}es", kind.to_lowercase()),
+        )
+    }
+
+    fn uid_field(self) -> &'static str {
+        match self {
+            Self::Template => "templateUID",
+            Self::Constraint => "constraintUID",
+        }
+    }
+}
+
+/// What this pod has to say about one template or constraint.
+pub struct PodStatus {
+    subject: Subject,
+    duties: Duties,
+    object: Value,
+}
+
+pub struct Reporter {
+    pod: String,
+    namespace: String,
+    /// Empty outside a pod.
+    owners: Vec<Value>,
+    offered: Duties,
+}
+
+impl Reporter {
+    pub async fn new(api: &Api, pod: &str, namespace: &str, offered: Duties) -> Self {
+        // Outside a pod this is a host's name, which need not fit a label.
+        let pod: String = pod
+            .to_ascii_lowercase()
+            .replace(|character: char| !character.is_ascii_alphanumeric(), "-")
+            .chars()
+            .take(63)
+            .collect();
+        let pod = pod.trim_matches('-').to_owned();
+        let found = api
+            .get::<Value>(&format!("/api/v1/namespaces/{namespace}/pods/{pod}"))
+            .await;
+        let owners = found.iter().map(|found| json!({"apiVersion": "v1", "kind": "Pod", "name": pod, "uid": found["metadata"]["uid"]})).collect();
+        Self {
+            pod,
+            namespace: namespace.to_owned(),
+            owners,
+            offered,
+        }
+    }
+
+    /// `None` if the cluster lacks the CRD.
+    pub async fn list(&self, api: &Api, subject: Subject) -> Result<Option<Vec<Value>>, ApiError> {
+        match Pager::new(api, &subject.resource(), &self.namespace, 500)
+            .collect()
+            .await
+        {
+            Ok(objects) => Ok(Some(
+                objects
+                    .iter()
+                    .map(|object| object.parse())
+                    .collect::<Result<_, _>>()?,
+            )),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// What is left to us, given the PodStatus objects of one kind.
+    pub fn duties<'a>(&self, listed: impl Iterator<Item = &'a Value> + Clone) -> Duties {
+        let operations = listed
+            .filter(|status| !is_ours(status))
+            .filter_map(|status| status["status"]["operations"].as_array())
+            .flatten();
+        let is_taken = |operation: &str| operations.clone().any(|taken| taken == operation);
+        Duties {
+            audit: self.offered.audit,
+            generate: self.offered.generate && !is_taken("generate"),
+            status: self.offered.status && !is_taken("status"),
+        }
+    }
+
+    /// `error` is a code and a message.
+    pub fn describe(
+        &self,
+        subject: Subject,
+        about: &Value,
+        error: Option<(&str, String)>,
+        duties: Duties,
+    ) -> PodStatus {
+        let (kind, name) = (
+            about["kind"].as_str().unwrap_or_default(),
+            about["metadata"]["name"].as_str().unwrap_or_default(),
+        );
+        let operations = [
+            ("audit", duties.audit),
+            ("generate", duties.generate),
+            ("status", duties.status),
+        ];
+        let mut status = json!({
+            "id": self.pod,
+            subject.uid_field(): about["metadata"]["uid"],
+            "observedGeneration": about["metadata"]["generation"],
+            "operations": operations.iter().filter(|(_, done)| *done).map(|(name, _)| *name).collect::<Vec<_>>(),
+        });
+        let mut labels = json!({OURS_LABEL: "true", "internal.gatekeeper.sh/pod": self.pod, TEMPLATE_LABEL: name});
+        let mut name_parts = vec![self.pod.clone(), name.to_owned()];
+        if let Subject::Constraint = subject {
+            status["enforced"] = error.is_none().into();
+            labels[TEMPLATE_LABEL] = kind.to_lowercase().into();
+            labels["internal.gatekeeper.sh/constraint-kind"] = kind.into();
+            labels["internal.gatekeeper.sh/constraint-name"] = name.into();
+            name_parts.insert(1, kind.to_lowercase());
+        }
+        if let Some((code, message)) = error {
+            status["errors"] = json!([{"code": code, "message": cut(&message, ERROR_BYTES)}]);
+        }
+        let name = name_parts
+            .iter()
+            .map(|part| part.replace('-', "--"))
+            .collect::<Vec<_>>()
+            .join("-");
+        let gvk = subject.resource().gvk;
+        let metadata = json!({"name": name, "namespace": self.namespace, "labels": labels, "ownerReferences": self.owners});
+        PodStatus {
+            subject,
+            duties,
+            object: json!({"apiVersion": gvk.api_version(), "kind": gvk.kind, "metadata": metadata, "status": status}),
+        }
+    }
+
+    /// The subject's `status.byPod`: Gatekeeper's pods and this one. `None` if it is not ours to fill.
+    pub fn by_pod<'a>(
+        &self,
+        own: &PodStatus,
+        listed: impl Iterator<Item = &'a Value>,
+    ) -> Option<Value> {
+        let (own_status, uid_field) = (&own.object["status"], own.subject.uid_field());
+        let others = listed
+            .filter(|other| !is_ours(other))
+            .map(|other| &other["status"]);
+        let mut entries: Vec<_> = others
+            .filter(|other| {
+                other[uid_field] == own_status[uid_field] && other["id"] != own_status["id"]
+            })
+            .collect();
+        entries.push(own_status);
+        entries.sort_by_key(|entry| entry["id"].as_str());
+        own.duties.status.then(|| json!(entries))
+    }
+
+    /// Writes the object unless `listed` shows that it is up to date.
+    pub async fn publish<'a>(
+        &self,
+        api: &Api,
+        own: &PodStatus,
+        mut listed: impl Iterator<Item = &'a Value>,
+    ) -> Result<(), ApiError> {
+        let (collection, name) = (
+            own.subject.resource().collection(&self.namespace),
+            &own.object["metadata"]["name"],
+        );
+        match listed.find(|existing| existing["metadata"]["name"] == *name) {
+            None => api.create(&collection, &own.object).await,
+            Some(existing) if existing["status"] == own.object["status"] => Ok(()),
+            Some(existing) => {
+                let mut object = own.object.clone();
+                object["metadata"]["resourceVersion"] =
+                    existing["metadata"]["resourceVersion"].clone();
+                api.replace(
+                    &format!("{collection}/{}", name.as_str().unwrap_or_default()),
+                    &object,
+                )
+                .await
+            }
+        }
+    }
+
+    /// Deletes those of ours that a former leader wrote, or whose subject is gone.
+    pub async fn tidy<'a>(
+        &self,
+        api: &Api,
+        subject: Subject,
+        listed: &[Value],
+        existing: impl Iterator<Item = &'a Document>,
+    ) -> Result<(), ApiError> {
+        let existing: Vec<_> = existing
+            .map(|document| {
+                self.describe(subject, &document.value, None, self.offered)
+                    .object["metadata"]["name"]
+                    .take()
+            })
+            .collect();
+        let collection = subject.resource().collection(&self.namespace);
+        for metadata in listed
+            .iter()
+            .filter(|status| is_ours(status))
+            .map(|status| &status["metadata"])
+        {
+            if !existing.contains(&metadata["name"]) {
+                api.delete(
+                    &format!(
+                        "{collection}/{}",
+                        metadata["name"].as_str().unwrap_or_default()
+                    ),
+                    &metadata["uid"],
+                )
+                .await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_ours(pod_status: &Value) -> bool {
+    pod_status["metadata"]["labels"][OURS_LABEL] == "true"
+}

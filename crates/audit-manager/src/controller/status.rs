@@ -1,0 +1,246 @@
+//! What an audit may say in a constraint's status, and the write that says it.
+
+use policy_engine::{CONSTRAINT_GROUP, Enforcement, Gvk};
+use serde_json::{Value, json};
+
+use super::{
+    pod_status::{PodStatus, Reporter, Subject},
+    tally::{Listed, Tally},
+};
+use crate::{
+    cluster::{Api, ApiError},
+    coverage::{Coverage, Gap},
+    policies::{ConstraintId, Documents, Policies},
+    text::cut,
+};
+
+/// Caps that keep a status small. The log has everything.
+const LISTED_PROBLEMS: usize = 10;
+const PROBLEM_BYTES: usize = 1024;
+
+/// One constraint's share of an audit.
+pub struct Outcome<'a> {
+    pub id: &'a ConstraintId,
+    pub document: &'a Value,
+    /// `None` if it did not load.
+    pub enforcement: Option<&'a Enforcement>,
+    pub refusal: Option<&'a str>,
+    pub found: u64,
+    pub evaluated: u64,
+    listed: Vec<Listed>,
+    pub gaps: Vec<&'a Gap>,
+    warnings: Vec<&'a str>,
+}
+
+impl<'a> Outcome<'a> {
+    pub fn of_all(
+        documents: &'a Documents,
+        policies: &'a Policies,
+        tally: &Tally,
+        coverage: &'a Coverage,
+    ) -> Vec<Self> {
+        let outcome = |(id, document): (&'a ConstraintId, &'a crate::policies::Document)| {
+            let index = policies.ids.binary_search(id).ok();
+            let (found, listed) = index.map(|index| tally.of(index)).unwrap_or_default();
+            let warnings = coverage
+                .warnings
+                .iter()
+                .filter(|warning| warning.constraint.as_ref() == Some(id));
+            Self {
+                id,
+                document: &document.value,
+                enforcement: index.map(|index| policies.constraints[index].enforcement()),
+                refusal: policies.refused.get(id).map(String::as_str),
+                found,
+                evaluated: coverage.evaluated.get(id).copied().unwrap_or(0),
+                listed,
+                gaps: coverage.gaps_of(id).collect(),
+                warnings: warnings.map(|warning| warning.message.as_str()).collect(),
+            }
+        };
+        documents.constraints.iter().map(outcome).collect()
+    }
+
+    fn keeps_previous_result(&self) -> bool {
+        self.refusal.is_none() && self.gaps.iter().any(|gap| gap.reason.voids_count())
+    }
+
+    /// The best figure there is. It does not drop when an audit could not look.
+    pub fn known_violations(&self) -> u64 {
+        let previous = self.document["status"]["totalViolations"]
+            .as_u64()
+            .filter(|_| self.keeps_previous_result());
+        self.found.max(previous.unwrap_or(0))
+    }
+
+    pub fn pod_status<'v>(
+        &self,
+        reporter: &Reporter,
+        listed: impl Iterator<Item = &'v Value> + Clone,
+    ) -> PodStatus {
+        let error = self
+            .refusal
+            .map(|problem| ("ingest_error", problem.to_owned()));
+        reporter.describe(
+            Subject::Constraint,
+            self.document,
+            error,
+            reporter.duties(listed),
+        )
+    }
+
+    /// A merge patch of our fields of the status, so null removes one.
+    fn status_patch(&self, audit_id: &str) -> Value {
+        let complete = self.gaps.is_empty();
+        let gaps = self.gaps.iter().map(|gap| json!({"reason": gap.reason, "subject": gap.subject, "message": cut(&gap.message, PROBLEM_BYTES)}));
+        let warnings = self
+            .warnings
+            .iter()
+            .map(|warning| json!(cut(warning, PROBLEM_BYTES)));
+        let mut status = json!({"coverage": {
+            "complete": complete,
+            "checkedAt": audit_id,
+            "observedGeneration": self.document["metadata"]["generation"],
+            "evaluatedObjects": self.evaluated,
+            "violationsFound": (!complete).then_some(self.found),
+            "gaps": list_or_null(gaps.take(LISTED_PROBLEMS)),
+            "warnings": list_or_null(warnings.take(LISTED_PROBLEMS)),
+        }});
+        if !self.keeps_previous_result() {
+            status["auditTimestamp"] = json!(self.refusal.is_none().then_some(audit_id));
+            // A fresh 0 always means that everything was looked at.
+            status["totalViolations"] = json!((complete || self.found > 0).then_some(self.found));
+            status["violations"] =
+                list_or_null(self.listed.iter().map(|listed| self.violation(listed)));
+        }
+        status
+    }
+
+    fn violation(&self, (object, message): &Listed) -> Value {
+        let Gvk {
+            group,
+            version,
+            kind,
+        } = &object.gvk;
+        let action = self.enforcement.map(|enforcement| &enforcement.action);
+        let mut violation = json!({"group": group, "version": version, "kind": kind, "name": object.name, "message": message, "enforcementAction": action});
+        if !object.namespace.is_empty() {
+            violation["namespace"] = json!(object.namespace);
+        }
+        if let Some(enforcement) = self
+            .enforcement
+            .filter(|enforcement| !enforcement.scoped_actions.is_empty())
+        {
+            violation["enforcementActions"] = json!(enforcement.scoped_actions);
+        }
+        violation
+    }
+}
+
+fn list_or_null(items: impl Iterator<Item = Value>) -> Value {
+    json!(Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty()))
+}
+
+/// It holds all that it writes, so it can be sent again.
+pub struct StatusWrite {
+    pub id: ConstraintId,
+    path: String,
+    uid: Value,
+    generation: Value,
+    patch: Value,
+}
+
+impl StatusWrite {
+    pub fn new(outcome: &Outcome, audit_id: &str, by_pod: Option<Value>) -> Self {
+        let (ConstraintId { kind, name }, metadata) = (outcome.id, &outcome.document["metadata"]);
+        let mut status = outcome.status_patch(audit_id);
+        if let Some(by_pod) = by_pod {
+            status["byPod"] = by_pod;
+        }
+        Self {
+            id: outcome.id.clone(),
+            path: format!(
+                "/apis/{CONSTRAINT_GROUP}/{}/{}/{name}",
+                Gvk::of(outcome.document).version,
+                kind.to_lowercase()
+            ),
+            uid: metadata["uid"].clone(),
+            generation: metadata["generation"].clone(),
+            patch: json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}),
+        }
+    }
+
+    /// Writes nothing to a constraint that was deleted, replaced or edited since the audit read it.
+    pub async fn send(&mut self, api: &Api) -> Result<(), ApiError> {
+        match api
+            .merge(&format!("{}/status", self.path), &self.patch)
+            .await
+        {
+            Err(error) if matches!(error.code(), Some(404 | 409)) => {}
+            outcome => return outcome,
+        }
+        let Some(current) = api.find::<Value>(&self.path).await? else {
+            return Ok(());
+        };
+        let metadata = &current["metadata"];
+        if metadata["uid"] != self.uid || metadata["generation"] != self.generation {
+            return Ok(());
+        }
+        self.patch["metadata"]["resourceVersion"] = metadata["resourceVersion"].clone();
+        api.merge(&format!("{}/status", self.path), &self.patch)
+            .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::coverage::Reason::{self, *};
+
+    #[test]
+    fn an_incomplete_audit_never_writes_a_fresh_zero() {
+        let id = ConstraintId {
+            kind: "K".into(),
+            name: "n".into(),
+        };
+        let document = json!({"status": {"totalViolations": 7}});
+        let (kept, removed) = (None, Some(Value::Null));
+        let cases: [(Option<Reason>, u64, Option<Value>, u64); 7] = [
+            (None, 0, Some(json!(0)), 0),
+            (None, 3, Some(json!(3)), 3),
+            (Some(EvaluationFailed), 3, Some(json!(3)), 3),
+            (Some(EvaluationFailed), 0, removed.clone(), 0),
+            (Some(ListFailed), 0, kept.clone(), 7),
+            (Some(PolicyStopped), 9, kept, 9),
+            (Some(ConstraintInvalid), 0, removed, 0),
+        ];
+        for (reason, found, total, known) in cases {
+            let gap = reason.map(|reason| Gap::new(reason, "subject", "message"));
+            let refusal = (reason == Some(ConstraintInvalid)).then_some("bad");
+            let gaps = gap.iter().collect();
+            let outcome = Outcome {
+                id: &id,
+                document: &document,
+                enforcement: None,
+                refusal,
+                found,
+                evaluated: 0,
+                listed: vec![],
+                gaps,
+                warnings: vec![],
+            };
+            let patch = outcome.status_patch("now");
+            assert_eq!(
+                (patch.get("totalViolations"), outcome.known_violations()),
+                (total.as_ref(), known),
+                "{reason:?}"
+            );
+            assert_eq!(
+                patch.get("auditTimestamp").is_some(),
+                total.is_some(),
+                "{reason:?}"
+            );
+            assert_eq!(patch["coverage"]["complete"], reason.is_none());
+        }
+    }
+}

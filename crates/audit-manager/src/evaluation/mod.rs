@@ -1,0 +1,167 @@
+//! Evaluates objects on every core. Files, `check --cluster` and the controller all end up here.
+
+mod claims;
+mod worker;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU32, Ordering},
+    },
+    thread,
+};
+
+use anyhow::Context;
+use bytes::Bytes;
+pub use claims::{Claim, Claims, group_order};
+use parking_lot::Mutex;
+use policy_engine::{Inventory, ObjectRef, Violation};
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use worker::Tally;
+
+use crate::{coverage::Coverage, manifests::Origin, policies::Policies};
+
+/// Small enough that the cores finish together.
+const BATCH: usize = 8;
+/// Two default pages, so that the next one is fetched while this one is evaluated.
+const QUEUED_BATCHES: usize = 1000 / BATCH;
+
+/// An object that has not been parsed yet. That is left to the workers.
+#[derive(Clone)]
+pub struct RawObject {
+    pub name: ObjectRef,
+    /// Empty if it has none.
+    pub uid: String,
+    /// It may lack `apiVersion` and `kind`.
+    pub json: Bytes,
+    pub origin: Option<Origin>,
+}
+
+impl RawObject {
+    pub fn parse(&self) -> serde_json::Result<Value> {
+        let mut fields: serde_json::Map<String, Value> = serde_json::from_slice(&self.json)?;
+        fields.insert("apiVersion".to_owned(), self.name.gvk.api_version().into());
+        fields.insert("kind".to_owned(), self.name.gvk.kind.as_str().into());
+        Ok(fields.into())
+    }
+}
+
+/// The Namespace that an object is in.
+#[derive(Clone)]
+pub enum Namespace {
+    Known(Arc<Value>),
+    /// There is none, nothing reads it, or the files do not have it.
+    Absent,
+    /// The cluster would not give it, for this reason.
+    Unavailable(Arc<str>),
+}
+
+pub struct Job {
+    pub object: RawObject,
+    pub namespace: Namespace,
+    pub claim: Claim,
+}
+
+pub struct Finding<'a> {
+    pub constraint: usize,
+    pub object: &'a RawObject,
+    pub metadata: &'a Value,
+    pub violation: Violation,
+}
+
+/// Takes the results as they come, on the workers' threads.
+pub trait Sink: Send + Sync + 'static {
+    fn found(&self, finding: Finding<'_>);
+
+    fn finished_objects(&self, _count: usize) {}
+}
+
+struct Shared {
+    policies: Arc<Policies>,
+    inventory: Inventory,
+    sink: Arc<dyn Sink>,
+    queue: Mutex<mpsc::Receiver<Vec<Job>>>,
+    /// How often each constraint has hit a limit.
+    overruns: Vec<AtomicU32>,
+    abandoned: AtomicBool,
+}
+
+/// Dropping it abandons the queued work.
+pub struct Pool {
+    shared: Arc<Shared>,
+    queue: Option<mpsc::Sender<Vec<Job>>>,
+    tallies: Vec<oneshot::Receiver<Tally>>,
+}
+
+impl Pool {
+    pub fn start(
+        policies: Arc<Policies>,
+        inventory: Inventory,
+        sink: Arc<dyn Sink>,
+    ) -> anyhow::Result<Self> {
+        let (sender, receiver) = mpsc::channel(QUEUED_BATCHES);
+        let overruns = policies
+            .constraints
+            .iter()
+            .map(|_| AtomicU32::new(0))
+            .collect();
+        let shared = Arc::new(Shared {
+            policies,
+            inventory,
+            sink,
+            queue: Mutex::new(receiver),
+            overruns,
+            abandoned: AtomicBool::new(false),
+        });
+        // This follows the container's CPU quota and affinity.
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let spawn = |_| {
+            let (shared, (done, tally)) = (shared.clone(), oneshot::channel());
+            let thread = thread::Builder::new()
+                .name("evaluate".to_owned())
+                .stack_size(policy_engine::STACK_SIZE);
+            thread
+                .spawn(move || done.send(worker::run(&shared)).is_ok())
+                .map(|_| tally)
+        };
+        let tallies = (0..cores)
+            .map(spawn)
+            .collect::<Result<_, _>>()
+            .context("could not start an evaluation thread")?;
+        Ok(Self {
+            shared,
+            queue: Some(sender),
+            tallies,
+        })
+    }
+
+    /// Waits while the queue is full, which is what bounds an audit's memory.
+    pub async fn submit(&self, jobs: impl IntoIterator<Item = Job>) {
+        let mut jobs = jobs.into_iter().peekable();
+        while let (Some(queue), Some(_)) = (&self.queue, jobs.peek()) {
+            let batch = jobs.by_ref().take(BATCH).collect();
+            // It is closed only when a worker has died, and `finish` reports that.
+            if queue.send(batch).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Waits for the queued work, and adds what was and was not evaluated to `coverage`.
+    pub async fn finish(mut self, coverage: &mut Coverage) -> anyhow::Result<()> {
+        self.queue = None;
+        let mut total = Tally::default();
+        for tally in &mut self.tallies {
+            total.add(tally.await.context("an evaluation thread died")?);
+        }
+        total.write_into(coverage, &self.shared);
+        Ok(())
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.shared.abandoned.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,203 @@
+//! One audit of files.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::{BuildHasher, RandomState},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use policy_engine::{Gvk, Inventory, ObjectRef};
+use serde_json::{Value, json};
+
+use crate::{
+    coverage::{Coverage, Gap, Reason, Warning},
+    evaluation::{Claims, Job, Namespace, Pool, RawObject, Sink, group_order},
+    manifests::{self, Manifest, Unreadable},
+    policies::{Document, Policies, Role},
+};
+
+/// Everything in the files that were named.
+#[derive(Default)]
+pub struct Input {
+    /// The policies too: as in gator, every document is audited.
+    pub objects: Vec<RawObject>,
+    pub policies: Vec<(Role, Document)>,
+    pub gaps: Vec<Gap>,
+}
+
+impl Input {
+    pub fn read(paths: &[PathBuf]) -> Self {
+        let mut input = Self::default();
+        for file in paths.iter().flat_map(|path| manifests::files_under(path)) {
+            match file {
+                Ok(file) => manifests::read_file(&file, &mut |manifest| input.add(manifest)),
+                Err(error) => input.add(Err(error)),
+            }
+        }
+        input
+    }
+
+    fn add(&mut self, manifest: Result<Manifest, Unreadable>) {
+        let Manifest { value, origin } = match manifest {
+            Ok(manifest) => manifest,
+            Err(Unreadable { origin, problem }) => {
+                return self
+                    .gaps
+                    .push(Gap::new(Reason::InputUnreadable, origin, problem));
+            }
+        };
+        let name = ObjectRef::of(&value);
+        let role = Role::of(&name.gvk);
+        let uid = value["metadata"]["uid"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
+        // As compact JSON it takes a fifth of the memory until its turn comes.
+        self.objects.push(RawObject {
+            name,
+            uid,
+            json: value.to_string().into(),
+            origin: Some(origin.clone()),
+        });
+        self.policies.extend(role.map(|role| {
+            (
+                role,
+                Document {
+                    value,
+                    origin: Some(origin),
+                },
+            )
+        }));
+    }
+
+    /// How many documents are not policies.
+    pub fn plain_objects(&self) -> usize {
+        self.objects.len() - self.policies.len()
+    }
+}
+
+/// The Namespaces that files have. As in gator, `default` is assumed, without labels.
+pub struct FileNamespaces(HashMap<String, Arc<Value>>);
+
+impl FileNamespaces {
+    pub fn new(namespaces: impl Iterator<Item = Value>) -> Self {
+        let default =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}});
+        Self(
+            [default]
+                .into_iter()
+                .chain(namespaces)
+                .map(|namespace| (ObjectRef::of(&namespace).name, Arc::new(namespace)))
+                .collect(),
+        )
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Value>> {
+        self.0.get(name).filter(|_| !name.is_empty())
+    }
+}
+
+pub async fn audit(
+    mut objects: Vec<RawObject>,
+    policies: Arc<Policies>,
+    sink: Arc<dyn Sink>,
+) -> anyhow::Result<Coverage> {
+    let mut coverage = policies.coverage.clone();
+    coverage
+        .warnings
+        .extend(missing_namespace_warnings(&objects, &policies));
+    let namespaces = FileNamespaces::new(
+        objects
+            .iter()
+            .filter(|object| object.name.gvk.is_namespace())
+            .filter_map(|object| object.parse().ok()),
+    );
+    let mut inventory = Inventory::default();
+    if policies
+        .constraints
+        .iter()
+        .any(|constraint| constraint.template().reads_inventory())
+    {
+        for object in objects
+            .iter()
+            .filter(|object| !policies.settings.excludes_from_sync(&object.name))
+        {
+            inventory.insert(&object.parse()?);
+        }
+    }
+
+    objects.sort_by(|a, b| group_order(&a.name.gvk).cmp(&group_order(&b.name.gvk)));
+    let (mut claims, hasher) = (Claims::default(), RandomState::new());
+    let mut candidates: HashMap<Gvk, Arc<[usize]>> = HashMap::new();
+    // A UID joins the views of one object. Within one group, documents that differ are each
+    // audited: they are overlays or edited copies, and any of them may be the one applied.
+    let mut first_group: HashMap<String, (String, u64)> = HashMap::new();
+    let jobs = objects.into_iter().filter_map(|object| {
+        let RawObject {
+            name, uid, json, ..
+        } = &object;
+        let mut content = hasher.hash_one(json);
+        if !uid.is_empty() {
+            let (group, first) = first_group
+                .entry(format!("{}/{uid}", name.gvk.kind))
+                .or_insert_with(|| (name.gvk.group.clone(), content));
+            content = if *group == name.gvk.group {
+                content
+            } else {
+                *first
+            };
+        }
+        let may_match = || {
+            policies
+                .select(|constraint| {
+                    constraint.may_match(&name.gvk, true) || constraint.may_match(&name.gvk, false)
+                })
+                .into()
+        };
+        let claim = claims.claim(
+            &format!("{name} {content}"),
+            candidates.entry(name.gvk.clone()).or_insert_with(may_match),
+        )?;
+        let namespace = namespaces
+            .get(&name.namespace)
+            .cloned()
+            .map_or(Namespace::Absent, Namespace::Known);
+        Some(Job {
+            object,
+            namespace,
+            claim,
+        })
+    });
+    let pool = Pool::start(policies.clone(), inventory, sink)?;
+    pool.submit(jobs).await;
+    pool.finish(&mut coverage).await?;
+    Ok(coverage)
+}
+
+/// `helm template` often leaves the namespace out, and such an object counts as cluster-scoped.
+fn missing_namespace_warnings(objects: &[RawObject], policies: &Policies) -> Vec<Warning> {
+    let kinds: BTreeSet<&Gvk> = objects
+        .iter()
+        .filter(|object| object.name.namespace.is_empty())
+        .map(|object| &object.name.gvk)
+        .collect();
+    let mut warnings = Vec::new();
+    for (constraint, id) in policies.constraints.iter().zip(&policies.ids) {
+        let named = kinds
+            .iter()
+            .filter(|gvk| constraint.named_kinds().any(|kind| kind == gvk.kind));
+        for gvk in
+            named.filter(|gvk| constraint.may_match(gvk, true) && !constraint.may_match(gvk, false))
+        {
+            warnings.push(Warning::about(
+                id,
+                format!(
+                    "its scope is Namespaced, so it skips each {} that has no metadata.namespace",
+                    gvk.kind
+                ),
+            ));
+        }
+    }
+    warnings
+}

@@ -1,0 +1,245 @@
+//! `audit-manager verify`: runs gator Suites.
+
+mod case;
+mod suite;
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    thread,
+    time::Instant,
+};
+
+use anyhow::{Context, anyhow};
+use policy_engine::{Gvk, Options};
+use regex::Regex;
+use suite::{Suite, Test};
+
+use crate::{
+    cli::VerifyArgs,
+    manifests::{self, Manifest, Unreadable},
+    text::printable,
+};
+
+const SUITE_GROUP: &str = "test.gatekeeper.sh";
+
+pub fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
+    let filter = Filter::parse(args.run.as_deref().unwrap_or_default())?;
+    let mut runner = Runner {
+        options: args.engine.options(),
+        filter,
+        verbose: args.verbose,
+        passed: 0,
+        failed: 0,
+        skipped: 0,
+    };
+    args.engine
+        .warnings()
+        .iter()
+        .for_each(|warning| eprintln!("warning: {warning}"));
+    let evaluator = thread::Builder::new().stack_size(policy_engine::STACK_SIZE);
+    let finished = evaluator.spawn(move || {
+        args.paths.iter().for_each(|path| runner.run_path(path));
+        runner
+    });
+    let Runner {
+        passed,
+        failed,
+        skipped,
+        ..
+    } = finished?
+        .join()
+        .map_err(|_| anyhow!("the evaluation thread died"))?;
+    if skipped > 0 {
+        say(&format!("{skipped} skipped"));
+    } else if passed + failed == 0 {
+        say("FAIL\tthe Suites have no cases");
+    }
+    say(&format!("{passed} passed, {failed} failed"));
+    Ok(if failed > 0 || passed + skipped == 0 {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+/// A closed pipe must not change the exit code.
+fn say(line: &str) {
+    let columns: Vec<_> = line.split('\t').map(printable).collect();
+    writeln!(std::io::stdout(), "{}", columns.join("\t")).ok();
+}
+
+/// gator's `--run`.
+enum Filter {
+    Either(Regex),
+    Both { test: Regex, case: Regex },
+}
+
+impl Filter {
+    fn parse(text: &str) -> anyhow::Result<Self> {
+        let regex = |pattern| {
+            policy_engine::go_regex(pattern)
+                .map_err(anyhow::Error::msg)
+                .context("--run")
+        };
+        Ok(match text.split_once("//") {
+            Some((test, case)) => Self::Both {
+                test: regex(test)?,
+                case: regex(case)?,
+            },
+            None => Self::Either(regex(text)?),
+        })
+    }
+
+    fn selects(&self, test_name: &str, case_name: &str) -> bool {
+        match self {
+            Self::Either(either) => either.is_match(test_name) || either.is_match(case_name),
+            Self::Both { test, case } => test.is_match(test_name) && case.is_match(case_name),
+        }
+    }
+}
+
+struct Runner {
+    options: Options,
+    filter: Filter,
+    verbose: bool,
+    passed: usize,
+    failed: usize,
+    skipped: usize,
+}
+
+impl Runner {
+    fn run_path(&mut self, path: &Path) {
+        // gator's spelling of "and everything below".
+        let path = if path.ends_with("...") {
+            path.with_file_name(".")
+        } else {
+            path.to_owned()
+        };
+        let mut found = false;
+        for file in manifests::files_under(&path) {
+            for (file, suite) in suites_in(file, !path.is_dir()) {
+                found = true;
+                match suite {
+                    Ok(suite) => self.run_suite(&file, &suite),
+                    Err(problem) => self.record(&file.display().to_string(), Some(Err(problem))),
+                }
+            }
+        }
+        if !found {
+            self.record(
+                &path.display().to_string(),
+                Some(Err(format!(
+                    "there is no Suite of the group {SUITE_GROUP} here"
+                ))),
+            );
+        }
+    }
+
+    fn run_suite(&mut self, file: &Path, suite: &Suite) {
+        let (started, failed_before) = (Instant::now(), self.failed);
+        for test in &suite.tests {
+            self.run_test(
+                &Path::new(".").join(file).with_file_name(""),
+                test,
+                suite.skip || test.skip,
+            );
+        }
+        let verdict = if self.failed == failed_before {
+            "ok"
+        } else {
+            "FAIL"
+        };
+        say(&format!(
+            "{verdict}\t{}\t{:.3}s",
+            file.display(),
+            started.elapsed().as_secs_f64()
+        ));
+    }
+
+    fn run_test(&mut self, folder: &Path, test: &Test, skip: bool) {
+        let folder = if folder == Path::new(".") {
+            folder
+        } else {
+            folder.strip_prefix(".").unwrap_or(folder)
+        };
+        let constraint =
+            std::cell::LazyCell::new(|| case::load_constraint(folder, test, &self.options));
+        let mut outcomes = Vec::new();
+        // A test without cases still loads its policy, and counts as one.
+        if test.invalid || test.cases.is_empty() {
+            let runs = !skip && self.filter.selects(&test.name.0, "");
+            outcomes.push((
+                test.name.0.clone(),
+                runs.then(|| constraint.as_ref().map(drop).map_err(Clone::clone)),
+            ));
+        }
+        for case in test.cases.iter().filter(|_| !test.invalid) {
+            let runs = !skip && !case.skip && self.filter.selects(&test.name.0, &case.name.0);
+            let run = || {
+                constraint
+                    .as_ref()
+                    .map_err(Clone::clone)?
+                    .iter()
+                    .try_for_each(|constraint| case::run(folder, constraint, case))
+            };
+            outcomes.push((format!("{}/{}", test.name.0, case.name.0), runs.then(run)));
+        }
+        outcomes
+            .into_iter()
+            .for_each(|(name, outcome)| self.record(&name, outcome));
+    }
+
+    /// `None` is a skip.
+    fn record(&mut self, name: &str, outcome: Option<Result<(), String>>) {
+        let (counter, label) = match outcome {
+            None => (&mut self.skipped, "=== SKIP"),
+            Some(Ok(())) => (&mut self.passed, "--- PASS"),
+            Some(Err(problem)) => {
+                self.failed += 1;
+                say(&format!("--- FAIL: {name}"));
+                return say(&format!("    {problem}"));
+            }
+        };
+        *counter += 1;
+        if self.verbose {
+            say(&format!("{label}: {name}"));
+        }
+    }
+}
+
+/// Other files in a folder are passed over, broken or not. A broken Suite never is.
+fn suites_in(
+    file: Result<PathBuf, Unreadable>,
+    named: bool,
+) -> Vec<(PathBuf, Result<Suite, String>)> {
+    let file = match file {
+        Ok(file) => file,
+        Err(error) => return vec![(PathBuf::from(&*error.origin.file), Err(error.problem))],
+    };
+    let mut suites = Vec::new();
+    manifests::read_file(&file, &mut |manifest| match manifest {
+        Ok(Manifest { value, origin }) => {
+            let gvk = Gvk::of(&value);
+            if gvk.group == SUITE_GROUP && gvk.kind == "Suite" {
+                suites.push(Suite::parse(value).map_err(|problem| format!("{origin}: {problem}")));
+            }
+        }
+        Err(error) if named || may_be_suite(&file) => suites.push(Err(error.to_string())),
+        Err(_) => {}
+    });
+    suites
+        .into_iter()
+        .map(|suite| (file.clone(), suite))
+        .collect()
+}
+
+fn may_be_suite(file: &Path) -> bool {
+    // Without its zero bytes, UTF-16 reads as ASCII.
+    std::fs::read(file).map_or(true, |bytes| {
+        String::from_utf8_lossy(&bytes)
+            .replace('\0', "")
+            .contains(SUITE_GROUP)
+    })
+}

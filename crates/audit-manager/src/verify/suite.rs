@@ -1,0 +1,154 @@
+//! gator's Suite format, and what its assertions mean.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Suite {
+    pub skip: bool,
+    pub tests: Vec<Test>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Test {
+    pub name: Name,
+    pub template: PathBuf,
+    pub constraint: PathBuf,
+    pub expansion: Option<PathBuf>,
+    pub invalid: bool,
+    pub skip: bool,
+    pub cases: Vec<Case>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Case {
+    pub name: Name,
+    pub object: PathBuf,
+    pub inventory: Vec<PathBuf>,
+    pub skip: bool,
+    pub assertions: Vec<Assertion>,
+}
+
+/// Any scalar, as people name a case `1` or `no` without quotes.
+#[derive(Default, Deserialize)]
+#[serde(from = "Value")]
+pub struct Name(pub String);
+
+impl From<Value> for Name {
+    fn from(value: Value) -> Self {
+        Self(
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned),
+        )
+    }
+}
+
+/// A misspelt field would otherwise turn the assertion into "some violation".
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Assertion {
+    violations: Value,
+    message: Option<String>,
+}
+
+impl Suite {
+    pub fn parse(mut document: Value) -> Result<Self, String> {
+        drop_nulls(&mut document);
+        serde_path_to_error::deserialize(document).map_err(|error| error.to_string())
+    }
+}
+
+/// Go reads an empty field as one that is absent.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+impl Assertion {
+    pub fn check(&self, messages: &[String]) -> Result<(), String> {
+        let filter = self
+            .message
+            .as_deref()
+            .map(policy_engine::go_regex)
+            .transpose()
+            .map_err(|error| format!("message: {error}"))?;
+        let found = messages
+            .iter()
+            .filter(|message| {
+                filter
+                    .as_ref()
+                    .is_none_or(|filter| filter.is_match(message))
+            })
+            .count() as u64;
+        let (holds, wanted) = match &self.violations {
+            yes if yes.is_null() || yes == true || yes == "yes" => {
+                (found > 0, "at least 1".to_owned())
+            }
+            no if no == false || no == "no" => (found == 0, "none".to_owned()),
+            other => {
+                let exactly = other
+                    .as_u64()
+                    .ok_or_else(|| format!("violations: {other} is not yes, no or a count"))?;
+                (found == exactly, format!("exactly {exactly}"))
+            }
+        };
+        if holds {
+            return Ok(());
+        }
+        let matching = self
+            .message
+            .as_ref()
+            .map(|pattern| format!(" matching {pattern:?}"))
+            .unwrap_or_default();
+        Err(format!(
+            "wanted {wanted}, got {}{matching}; all messages: {messages:?}",
+            crate::text::count(found, "violation")
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn assertions_count_the_messages_that_match() {
+        let messages = ["no owner", "no team", "bad image"].map(str::to_owned);
+        let cases = [
+            (json!({}), true),
+            (json!({"violations": true}), true),
+            (json!({"violations": "no"}), false),
+            (json!({"violations": 3}), true),
+            (json!({"violations": 2}), false),
+            (json!({"violations": 2, "message": "^no "}), true),
+            (json!({"violations": false, "message": "root"}), true),
+            (json!({"message": "root"}), false),
+            (json!({"violations": -1}), false),
+            (json!({"violations": "no", "message": "("}), false),
+        ];
+        for (assertion, holds) in cases {
+            assert_eq!(
+                Assertion::deserialize(&assertion)
+                    .unwrap()
+                    .check(&messages)
+                    .is_ok(),
+                holds,
+                "{assertion}"
+            );
+        }
+    }
+}

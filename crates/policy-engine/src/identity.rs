@@ -1,0 +1,106 @@
+//! The names of kinds and objects.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::or_default;
+
+/// A kind in one version of one API group. The core group is `""`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gvk {
+    /// The API group.
+    #[serde(deserialize_with = "or_default")]
+    pub group: String,
+    /// The version alone, without the group.
+    pub version: String,
+    /// The kind.
+    pub kind: String,
+}
+
+impl Gvk {
+    /// Splits an `apiVersion` into its group and version.
+    pub fn new(api_version: &str, kind: &str) -> Self {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self {
+            group: group.to_owned(),
+            version: version.to_owned(),
+            kind: kind.to_owned(),
+        }
+    }
+
+    /// The type that an object declares.
+    pub fn of(object: &Value) -> Self {
+        Self::new(text(&object["apiVersion"]), text(&object["kind"]))
+    }
+
+    /// `v1` or `group/version`.
+    pub fn api_version(&self) -> String {
+        match self.group.as_str() {
+            "" => self.version.clone(),
+            group => format!("{group}/{}", self.version),
+        }
+    }
+
+    /// Whether this is the core Namespace kind.
+    pub fn is_namespace(&self) -> bool {
+        self.group.is_empty() && self.kind == "Namespace"
+    }
+}
+
+impl fmt::Display for Gvk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.api_version(), self.kind)
+    }
+}
+
+/// One object, as a report names it. It sorts by group, version, kind, namespace and name.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct ObjectRef {
+    /// The type that it was read as.
+    #[serde(flatten)]
+    pub gvk: Gvk,
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    /// Empty for a manifest that only has `generateName`.
+    pub name: String,
+}
+
+impl ObjectRef {
+    /// The name that an object gives itself.
+    pub fn of(object: &Value) -> Self {
+        let metadata = &object["metadata"];
+        Self {
+            gvk: Gvk::of(object),
+            namespace: text(&metadata["namespace"]).to_owned(),
+            name: text(&metadata["name"]).to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{} {}", self.gvk.kind, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.gvk.kind, self.name),
+        }
+    }
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn is_dns_subdomain(name: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && !label.starts_with('-')
+            && !label.ends_with('-')
+            && label
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}

@@ -1,0 +1,106 @@
+//! Kubernetes label selectors.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{LoadError, identity::is_dns_subdomain};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Selector {
+    match_labels: BTreeMap<String, String>,
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Deserialize)]
+struct Requirement {
+    key: String,
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl Selector {
+    pub fn matches(&self, labels: &Value) -> bool {
+        let holds = |requirement: &Requirement| {
+            let label = labels[&requirement.key].as_str();
+            let listed =
+                label.is_some_and(|label| requirement.values.iter().any(|value| value == label));
+            match requirement.operator {
+                Operator::In => listed,
+                Operator::NotIn => !listed,
+                Operator::Exists => label.is_some(),
+                Operator::DoesNotExist => label.is_none(),
+            }
+        };
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels[key] == *value)
+            && self.match_expressions.iter().all(holds)
+    }
+
+    pub fn check(&self, path: &str) -> Result<(), LoadError> {
+        for (key, value) in &self.match_labels {
+            check_label(key, std::slice::from_ref(value))
+                .map_err(|problem| LoadError::invalid(format!("{path}.matchLabels"), problem))?;
+        }
+        for (
+            index,
+            Requirement {
+                key,
+                operator,
+                values,
+            },
+        ) in self.match_expressions.iter().enumerate()
+        {
+            let checked = match (operator, values.is_empty()) {
+                (Operator::In | Operator::NotIn, true) => Err(format!("{operator:?} needs values")),
+                (Operator::Exists | Operator::DoesNotExist, false) => {
+                    Err(format!("{operator:?} takes no values"))
+                }
+                _ => check_label(key, values),
+            };
+            checked.map_err(|problem| {
+                LoadError::invalid(format!("{path}.matchExpressions[{index}]"), problem)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn check_label(key: &str, values: &[String]) -> Result<(), String> {
+    let key_is_valid = match key.split_once('/') {
+        Some((prefix, name)) => is_dns_subdomain(prefix) && is_label_word(name),
+        None => is_label_word(key),
+    };
+    if !key_is_valid {
+        return Err(format!("{key:?} is not a label key"));
+    }
+    match values
+        .iter()
+        .find(|value| !value.is_empty() && !is_label_word(value))
+    {
+        Some(value) => Err(format!("{value:?} is not a label value")),
+        None => Ok(()),
+    }
+}
+
+fn is_label_word(word: &str) -> bool {
+    let alphanumeric = |character: char| character.is_ascii_alphanumeric();
+    word.len() <= 63
+        && word.starts_with(alphanumeric)
+        && word.ends_with(alphanumeric)
+        && word
+            .chars()
+            .all(|character| alphanumeric(character) || "-_.".contains(character))
+}

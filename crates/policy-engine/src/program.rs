@@ -1,0 +1,176 @@
+//! A template's compiled code, in either language.
+
+use std::{collections::BTreeSet, thread, time::Duration};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    LoadError, LoadErrorKind, STACK_SIZE,
+    error::{or_default, read},
+};
+
+/// How templates are compiled and limited.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// Whether a template's CEL runs in preference to its Rego. Default: true.
+    pub cel: bool,
+    /// Whether Rego may read `data.inventory`. Default: true.
+    pub referential_rules: bool,
+    /// Rego builtins that no template may call.
+    pub disabled_builtins: BTreeSet<String>,
+    /// The most that one constraint may spend on one object. Default: 5 seconds.
+    pub time_limit: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            cel: true,
+            referential_rules: true,
+            disabled_builtins: BTreeSet::new(),
+            time_limit: Duration::from_secs(5),
+        }
+    }
+}
+
+/// One entry of a template's `spec.targets`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Target {
+    pub target: String,
+    #[serde(deserialize_with = "or_default")]
+    rego: String,
+    #[serde(deserialize_with = "or_default")]
+    libs: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    code: Vec<Code>,
+}
+
+#[derive(Deserialize)]
+struct Code {
+    engine: String,
+    source: Value,
+}
+
+pub(crate) enum Program {
+    Rego(policy_rego::Program),
+    Cel(policy_cel::Program),
+}
+
+pub(crate) struct Compiled {
+    pub program: Program,
+    pub reads_namespace: bool,
+}
+
+impl Target {
+    /// Compiles the one engine that Gatekeeper would choose.
+    pub fn compile(&self, options: &Options) -> Result<Compiled, LoadError> {
+        let failed = |problem: &dyn ToString| {
+            LoadError::new(
+                LoadErrorKind::Compile,
+                "spec.targets[0]",
+                problem.to_string(),
+            )
+        };
+        // Parsers recurse, and the caller's stack may be small.
+        thread::scope(|scope| {
+            let compiler = thread::Builder::new().stack_size(STACK_SIZE);
+            let compiler = compiler
+                .spawn_scoped(scope, || self.compile_chosen(options))
+                .map_err(|error| failed(&error))?;
+            compiler
+                .join()
+                .unwrap_or_else(|_| Err(failed(&"the compiler failed on this code")))
+        })
+    }
+
+    fn compile_chosen(&self, options: &Options) -> Result<Compiled, LoadError> {
+        let find = |engine: &str| {
+            let index = self.code.iter().position(|code| code.engine == engine)?;
+            Some((
+                format!("spec.targets[0].code[{index}].source"),
+                &self.code[index].source,
+            ))
+        };
+        let cel = find("K8sNativeValidation");
+        if let Some((field, source)) = cel.as_ref().filter(|_| options.cel) {
+            return compile_cel(field, source, options);
+        }
+        if !self.rego.is_empty() {
+            return compile_rego("spec.targets[0]", &self.rego, &self.libs, "v0", options);
+        }
+        let Some((field, source)) = find("Rego") else {
+            let problem = match cel {
+                Some(_) => "it has only CEL, and CEL is turned off",
+                None => {
+                    "it has neither `rego` nor `code` of the engine Rego or K8sNativeValidation"
+                }
+            };
+            return Err(LoadError::invalid("spec.targets[0]", problem));
+        };
+        let inside = |error: LoadError| {
+            LoadError::invalid(format!("{field}.{}", error.field), error.problem)
+        };
+        let rego: String = read(source, "rego").map_err(inside)?;
+        let libs: Vec<String> = read(source, "libs").map_err(inside)?;
+        compile_rego(
+            &field,
+            &rego,
+            &libs,
+            source["version"].as_str().unwrap_or_default(),
+            options,
+        )
+    }
+}
+
+const NAMESPACE_OBJECT: &str = "namespaceObject";
+
+fn compile_cel(field: &str, source: &Value, options: &Options) -> Result<Compiled, LoadError> {
+    let program = policy_cel::Program::compile(
+        source,
+        &policy_cel::Options {
+            time_limit: options.time_limit,
+        },
+    )
+    .map_err(|error| LoadError::new(LoadErrorKind::Compile, field, error))?;
+    Ok(Compiled {
+        program: Program::Cel(program),
+        reads_namespace: source.to_string().contains(NAMESPACE_OBJECT),
+    })
+}
+
+fn compile_rego(
+    field: &str,
+    module: &str,
+    libs: &[String],
+    version: &str,
+    options: &Options,
+) -> Result<Compiled, LoadError> {
+    let syntax = if version == "v1" {
+        policy_rego::Syntax::V1
+    } else {
+        policy_rego::Syntax::V0
+    };
+    let rego_options = policy_rego::Options {
+        disabled_builtins: options.disabled_builtins.clone(),
+        referential: options.referential_rules,
+        time_limit: options.time_limit,
+    };
+    let program = policy_rego::Program::compile(
+        &policy_rego::Source {
+            module,
+            libs,
+            syntax,
+        },
+        &rego_options,
+    )
+    .map_err(|error| LoadError::new(LoadErrorKind::Compile, field, error))?;
+    let reads_namespace =
+        module.contains(NAMESPACE_OBJECT) || libs.iter().any(|lib| lib.contains(NAMESPACE_OBJECT));
+    Ok(Compiled {
+        program: Program::Rego(program),
+        reads_namespace,
+    })
+}

@@ -1,0 +1,194 @@
+//! Evaluates constraints on reviews.
+
+use std::{cell::OnceCell, collections::HashMap};
+
+use policy_rego::ErrorKind;
+use serde_json::Value;
+
+use crate::{
+    Constraint, Inventory, Review, constraint::Parameters, identity::text, program::Program,
+};
+
+/// One thread's evaluator for a fixed list of constraints. The thread needs a
+/// [`STACK_SIZE`](crate::STACK_SIZE) stack for policies that it does not trust.
+pub struct Reviewer<'a> {
+    constraints: &'a [Constraint],
+    inventory: &'a Inventory,
+    /// Made on first use, by the index of the constraint.
+    rego_evaluators: HashMap<usize, policy_rego::Evaluator>,
+}
+
+/// What one constraint made of one review that it matched.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The index of the constraint.
+    pub constraint: usize,
+    /// The results, as Gatekeeper would report them.
+    pub violations: Vec<Violation>,
+    /// Why there may be more violations than these.
+    pub failure: Option<Failure>,
+}
+
+/// One result of a policy.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Violation {
+    /// The whole message.
+    pub message: String,
+    /// Rego's `details`, or null.
+    pub details: Value,
+}
+
+/// An evaluation that did not reach its answer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Failure {
+    /// What went wrong.
+    pub kind: FailureKind,
+    /// One line, with the place in the policy where there is one.
+    pub message: String,
+}
+
+/// The ways in which an evaluation fails.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// The policy ran out of time or memory.
+    Limit,
+    /// The policy raised an error, or gave a result that is not a violation.
+    Error,
+    /// The match needs a Namespace that the review lacks. The verdict holds Gatekeeper's match error.
+    UnknownNamespace,
+}
+
+impl<'a> Reviewer<'a> {
+    /// Prepares nothing until a constraint first matches, so it is cheap.
+    pub fn new(constraints: &'a [Constraint], inventory: &'a Inventory) -> Self {
+        Self {
+            constraints,
+            inventory,
+            rego_evaluators: HashMap::new(),
+        }
+    }
+
+    /// Gives a verdict for each of the `candidates`, indexes of constraints, that matches.
+    pub fn review(
+        &mut self,
+        review: &Review,
+        candidates: impl IntoIterator<Item = usize>,
+    ) -> Vec<Verdict> {
+        let (rego_review, cel_review) = (OnceCell::new(), OnceCell::new());
+        let mut verdicts = Vec::new();
+        for index in candidates {
+            let Some(constraint) = self
+                .constraints
+                .get(index)
+                .filter(|constraint| constraint.enforcement().applies())
+            else {
+                continue;
+            };
+            let (violations, failure) = match (
+                constraint.criteria.matches(review),
+                &constraint.template().code.program,
+                &constraint.parameters,
+            ) {
+                (Ok(false), ..) => continue,
+                (Err(_), ..) => unknown_namespace(review),
+                (_, Program::Rego(program), Parameters::Rego(parameters)) => {
+                    let evaluator = self
+                        .rego_evaluators
+                        .entry(index)
+                        .or_insert_with(|| program.evaluator(&self.inventory.0));
+                    from_rego(
+                        evaluator.evaluate(
+                            rego_review
+                                .get_or_init(|| policy_rego::Document::from_json(review.as_json())),
+                            parameters,
+                        ),
+                    )
+                }
+                (_, Program::Cel(program), Parameters::Cel(parameters)) => {
+                    from_cel(program.evaluate(
+                        cel_review.get_or_init(|| policy_cel::Review::new(review.as_json())),
+                        parameters,
+                    ))
+                }
+                _ => unreachable!("a constraint's parameters are made for its template's language"),
+            };
+            verdicts.push(Verdict {
+                constraint: index,
+                violations,
+                failure,
+            });
+        }
+        verdicts
+    }
+}
+
+type Results = (Vec<Violation>, Option<Failure>);
+
+fn without_details(message: String) -> Violation {
+    Violation {
+        message,
+        details: Value::Null,
+    }
+}
+
+fn unknown_namespace(review: &Review) -> Results {
+    let metadata = &review.object()["metadata"];
+    let match_error = format!(
+        "unable to match constraints: error matching the requested object: {} :failed to run Match criteria: \
+         namespace selector for namespace-scoped object but missing Namespace",
+        text(&metadata["name"])
+    );
+    let message = format!(
+        "namespaceSelector needs the Namespace {}, which was not found",
+        text(&metadata["namespace"])
+    );
+    (
+        vec![without_details(match_error)],
+        Some(Failure {
+            kind: FailureKind::UnknownNamespace,
+            message,
+        }),
+    )
+}
+
+fn from_rego(outcome: policy_rego::Outcome) -> Results {
+    let mut violations: Vec<_> = outcome
+        .violations
+        .into_iter()
+        .map(|found| Violation {
+            message: found.message,
+            details: found.details,
+        })
+        .collect();
+    let failure = outcome.error.map(|error| {
+        // Gatekeeper reports an evaluation error as a violation, and its webhook denies on it.
+        if matches!(error.kind, ErrorKind::Conflict | ErrorKind::Runtime) {
+            violations.push(without_details(error.to_string()));
+        }
+        let kind = if matches!(error.kind, ErrorKind::Limit) {
+            FailureKind::Limit
+        } else {
+            FailureKind::Error
+        };
+        Failure {
+            kind,
+            message: error.to_string(),
+        }
+    });
+    (violations, failure)
+}
+
+fn from_cel(outcome: policy_cel::Outcome) -> Results {
+    let failure = outcome.error.map(|error| Failure {
+        kind: FailureKind::Limit,
+        message: error.to_string(),
+    });
+    (
+        outcome.messages.into_iter().map(without_details).collect(),
+        failure,
+    )
+}

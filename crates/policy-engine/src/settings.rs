@@ -1,0 +1,86 @@
+//! What the Config and the SyncSets say about an audit.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    Gvk, LoadError, ObjectRef,
+    error::{or_default, read},
+    matching::Glob,
+};
+
+/// The excluded namespaces and the synced kinds.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    audit_exclusions: Vec<Glob>,
+    sync_exclusions: Vec<Glob>,
+    synced: BTreeSet<Gvk>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Exclusion {
+    #[serde(deserialize_with = "or_default")]
+    excluded_namespaces: Vec<Glob>,
+    #[serde(deserialize_with = "or_default")]
+    processes: Vec<String>,
+}
+
+impl Settings {
+    /// Adds a Config's exclusions and synced kinds.
+    pub fn add_config(&mut self, config: &Value) -> Result<(), LoadError> {
+        let exclusions: Vec<Exclusion> = read(config, "spec.match")?;
+        self.synced
+            .extend(read::<Vec<Gvk>>(config, "spec.sync.syncOnly")?);
+        for Exclusion {
+            excluded_namespaces,
+            processes,
+        } in exclusions
+        {
+            for (process, globs) in [
+                ("audit", &mut self.audit_exclusions),
+                ("sync", &mut self.sync_exclusions),
+            ] {
+                if processes
+                    .iter()
+                    .any(|named| named == process || named == "*")
+                {
+                    globs.extend(excluded_namespaces.iter().cloned());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a SyncSet's kinds.
+    pub fn add_sync_set(&mut self, sync_set: &Value) -> Result<(), LoadError> {
+        self.synced.extend(read::<Vec<Gvk>>(sync_set, "spec.gvks")?);
+        Ok(())
+    }
+
+    /// The kinds that make up `data.inventory`.
+    pub fn synced_kinds(&self) -> &BTreeSet<Gvk> {
+        &self.synced
+    }
+
+    /// Whether the audit skips this object.
+    pub fn excludes_from_audit(&self, object: &ObjectRef) -> bool {
+        excludes(&self.audit_exclusions, object)
+    }
+
+    /// Whether this object stays out of the inventory.
+    pub fn excludes_from_sync(&self, object: &ObjectRef) -> bool {
+        excludes(&self.sync_exclusions, object)
+    }
+}
+
+fn excludes(globs: &[Glob], object: &ObjectRef) -> bool {
+    let namespace = if object.gvk.is_namespace() {
+        &object.name
+    } else {
+        &object.namespace
+    };
+    globs.iter().any(|glob| glob.matches(namespace))
+}

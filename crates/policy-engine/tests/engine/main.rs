@@ -1,0 +1,56 @@
+//! Templates, constraints and matching, through the crate's public API.
+
+mod constraints;
+mod matching;
+mod templates;
+
+use std::sync::Arc;
+
+use policy_engine::{
+    Constraint, EnforcementPoint, Inventory, LoadError, Options, Review, Reviewer, Template,
+};
+use serde_json::{Value, json};
+
+const ECHO_PARAMETERS: &str =
+    "package x\nviolation[{\"msg\": json.marshal(input.parameters)}] { true }";
+
+fn template_document(target: Value, validation: Value) -> Value {
+    let mut document = json!({
+        "apiVersion": "templates.gatekeeper.sh/v1",
+        "kind": "ConstraintTemplate",
+        "metadata": {"name": "probe"},
+        "spec": {"crd": {"spec": {"names": {"kind": "Probe"}, "validation": validation}}, "targets": [target]},
+    });
+    document["spec"]["targets"][0]["target"] = json!("admission.k8s.gatekeeper.sh");
+    document
+}
+
+fn rego_template(rego: &str, validation: Value) -> Template {
+    Template::load(
+        &template_document(json!({"rego": rego}), validation),
+        &Options::default(),
+    )
+    .unwrap()
+}
+
+fn constraint(
+    template: Template,
+    spec: Value,
+    point: EnforcementPoint,
+) -> Result<Constraint, LoadError> {
+    let document = json!({"apiVersion": "constraints.gatekeeper.sh/v1beta1", "kind": "Probe", "metadata": {"name": "c"}, "spec": spec});
+    Constraint::load(&document, Arc::new(template), point)
+}
+
+fn pod() -> Value {
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web-1", "generateName": "gen-", "namespace": "shop", "labels": {"app": "web"}}})
+}
+
+fn messages(constraint: Constraint, review: &Review) -> Vec<String> {
+    let verdicts = Reviewer::new(&[constraint], &Inventory::default()).review(review, [0]);
+    verdicts
+        .into_iter()
+        .flat_map(|verdict| verdict.violations)
+        .map(|violation| violation.message)
+        .collect()
+}
