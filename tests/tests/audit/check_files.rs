@@ -1,0 +1,313 @@
+//! `check -f`.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use testbed::Scratch;
+
+use crate::support::*;
+
+fn flag_all() -> [Value; 2] {
+    [template("Flag", FLAG_BAD), constraint("Flag", "all", &[])]
+}
+
+async fn check(documents: &[&[Value]], flags: &[&str]) -> Result<Checked> {
+    let launch = audit_manager()?
+        .args(["check", "-o", "json", "-f", "-"])
+        .args(flags);
+    Checked::of(
+        launch
+            .stdin(json_lines(&documents.concat()))
+            .output()
+            .await?,
+    )
+}
+
+#[tokio::test]
+async fn the_json_has_every_violation_uncut() -> Result<()> {
+    let long = "x".repeat(400);
+    let checked = check(
+        &[
+            &flag_all(),
+            &[with(
+                bad("Pod", "shop", "web"),
+                "metadata.labels.bad",
+                json!(long),
+            )],
+        ],
+        &[],
+    )
+    .await?;
+    let expected = json!([{
+        "constraint": {"kind": "Flag", "name": "all"},
+        "object": {"group": "", "version": "v1", "kind": "Pod", "namespace": "shop", "name": "web"},
+        "enforcementAction": "deny",
+        "message": format!("bad: {long}"),
+    }]);
+    assert_eq!(
+        (
+            checked.code,
+            &checked.report["complete"],
+            &checked.report["violations"]
+        ),
+        (Some(1), &json!(true), &expected)
+    );
+    assert_eq!(
+        checked.report["coverage"]["constraints"],
+        json!([{"kind": "Flag", "name": "all", "evaluated": 3, "complete": true}])
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_exit_code_follows_the_action_and_the_coverage() -> Result<()> {
+    let [flag, all] = flag_all();
+    let scoped = |point: &str| {
+        let actions = json!([{"action": "deny", "enforcementPoints": [{"name": point}]}]);
+        with(
+            all.clone(),
+            "spec",
+            json!({"enforcementAction": "scoped", "scopedEnforcementActions": actions}),
+        )
+    };
+    let expansion = json!({
+        "apiVersion": "expansion.gatekeeper.sh/v1beta1", "kind": "ExpansionTemplate", "metadata": {"name": "e"},
+        "spec": {"generatedGVK": {"group": "", "version": "v1", "kind": "Pod"}},
+    });
+    let cases = [
+        (
+            vec![with(all.clone(), "spec.enforcementAction", json!("warn"))],
+            0,
+            1,
+            None,
+        ),
+        (vec![scoped("gator.gatekeeper.sh")], 1, 1, None),
+        (vec![scoped("audit.gatekeeper.sh")], 0, 0, None),
+        (
+            vec![
+                all.clone(),
+                config(json!({"match": [{"excludedNamespaces": ["sh*"], "processes": ["audit"]}]})),
+            ],
+            0,
+            0,
+            None,
+        ),
+        (vec![], 2, 0, Some("NoConstraints the files")),
+        (
+            vec![all.clone(), constraint("Other", "o", &[])],
+            2,
+            1,
+            Some("ConstraintInvalid Other o (<stdin>:4)"),
+        ),
+        (
+            vec![all.clone(), json!({"replicas": 3})],
+            2,
+            1,
+            Some("InputUnreadable <stdin>:4"),
+        ),
+        (
+            vec![all.clone(), config(json!({"match": 1}))],
+            2,
+            0,
+            Some("PoliciesUnreadable Config gatekeeper-system/config (<stdin>:4)"),
+        ),
+        (
+            vec![all.clone(), expansion],
+            2,
+            1,
+            Some("ExpansionUnsupported ExpansionTemplate e (<stdin>:4)"),
+        ),
+    ];
+    for (documents, code, violations, gap) in cases {
+        let checked = check(
+            &[&[flag.clone(), bad("Pod", "shop", "web")], &documents],
+            &[],
+        )
+        .await?;
+        assert_eq!(
+            (checked.code, checked.violations().len()),
+            (Some(code), violations),
+            "{}",
+            checked.report
+        );
+        assert_eq!(checked.gaps(), Vec::from_iter(gap));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_failing_policy_is_named_with_its_line_and_the_others_run() -> Result<()> {
+    let rule = |body: &str| format!("package x\nviolation[{{\"msg\": \"m\"}}] {{\n  {body}\n}}");
+    let doubling: String = (1..40)
+        .map(|step| format!("s{step} := concat(\"\", [s{0}, s{0}]); ", step - 1))
+        .collect();
+    let conflict = "package x\nf = 1 { input.review }\nf = 2 { input.review }\nviolation[{\"msg\": \"m\"}] { f }";
+    let cel = json!([{"target": "admission.k8s.gatekeeper.sh", "code": [{"engine": "K8sNativeValidation", "source": {
+        "failurePolicy": "Ignore", "validations": [{"expression": "1 +"}],
+    }}]}]);
+    let cases = [
+        (template("Broken", SPIN), "PolicyStopped", "line 4"),
+        (
+            template(
+                "Broken",
+                &rule(&format!(
+                    "s0 := input.review.name; {doubling}count(s39) < 0"
+                )),
+            ),
+            "PolicyStopped",
+            "line 3",
+        ),
+        (
+            template("Broken", &rule("x := := 1")),
+            "TemplateInvalid",
+            "line 3",
+        ),
+        (
+            template(
+                "Broken",
+                &rule(r#"http.send({"method": "GET", "url": "http://127.0.0.1:1"})"#),
+            ),
+            "TemplateInvalid",
+            "http.send",
+        ),
+        (template("Broken", conflict), "EvaluationFailed", "line "),
+        (
+            with(template("Broken", ""), "spec.targets", cel),
+            "ExpressionInvalid",
+            "validations[0]",
+        ),
+    ];
+    let pods: Vec<_> = (0..20)
+        .map(|index| bad("Pod", "shop", &format!("web-{index}")))
+        .collect();
+    for (broken, reason, place) in cases {
+        let checked = check(
+            &[
+                &flag_all(),
+                &[broken, constraint("Broken", "broken", &["/Pod"])],
+                &pods,
+            ],
+            &["--evaluation-timeout=500ms"],
+        )
+        .await?;
+        let [gap] = list(&checked.report["coverage"]["gaps"]) else {
+            panic!("{}", checked.report["coverage"])
+        };
+        assert_eq!(
+            (checked.code, text(&gap["reason"])),
+            (Some(2), reason),
+            "{gap}"
+        );
+        assert!(
+            text(&gap["message"]).contains(place) && text(&gap["subject"]).contains("broken"),
+            "{gap}"
+        );
+        assert_eq!(
+            checked
+                .violations()
+                .iter()
+                .filter(|violation| violation.starts_with("all:"))
+                .count(),
+            20
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_object_counts_once_unless_its_copies_differ() -> Result<()> {
+    let ingress = |api_version: &str| {
+        with(
+            with(
+                bad("Ingress", "shop", "web"),
+                "apiVersion",
+                json!(api_version),
+            ),
+            "metadata.uid",
+            json!("u1"),
+        )
+    };
+    let edited = with(
+        bad("Pod", "shop", "web"),
+        "metadata.labels.bad",
+        json!("again"),
+    );
+    let objects = [
+        ingress("extensions/v1beta1"),
+        ingress("networking.k8s.io/v1"),
+        bad("Pod", "shop", "web"),
+        bad("Pod", "shop", "web"),
+        edited,
+    ];
+    let checked = check(
+        &[
+            &flag_all(),
+            &[constraint("Flag", "old", &["extensions/Ingress"])],
+            &objects,
+        ],
+        &[],
+    )
+    .await?;
+    assert_eq!(
+        checked.violations(),
+        [
+            "all: /Pod web",
+            "all: /Pod web",
+            "all: networking.k8s.io/Ingress web",
+            "old: extensions/Ingress web"
+        ]
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_table_shows_where_each_object_is_and_keeps_text_as_text() -> Result<()> {
+    let folder = Scratch::new()?;
+    folder.write("in/policies/flag.JSON", json_lines(&flag_all()))?;
+    folder.write("in/pods.yml", "---\n---\napiVersion: v1\nkind: Pod\nmetadata:\n  name: web\n  labels: {bad: \"a\\e[2J\\nb\"}\n")?;
+    folder.write("in/.git/config.yaml", "not: [an, object")?;
+    folder.write("in/README.md", "# Notes")?;
+    let output = audit_manager()?
+        .args(["check", "-f", "in", "-f", "absent.yaml"])
+        .current_dir(folder.path())
+        .output()
+        .await?;
+    assert_eq!(
+        output.stdout,
+        "ACTION  CONSTRAINT  OBJECT   FILE           MESSAGE\n\
+         deny    Flag/all    Pod web  in/pods.yml:3  bad: a\\u{1b}[2J\\nb\n\n\
+         INCOMPLETE, with 1 gap: at least 1 violation (1 deny) in 3 objects, against 1 constraint.\n"
+    );
+    assert_eq!(
+        (output.status.code(), output.stderr.as_str()),
+        (
+            Some(2),
+            "not covered: absent.yaml: No such file or directory (os error 2)\n"
+        )
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_scope_that_skips_objects_without_a_namespace_is_pointed_out() -> Result<()> {
+    let namespaced = with(
+        constraint("Flag", "pods", &["/Pod"]),
+        "spec.match.scope",
+        json!("Namespaced"),
+    );
+    let checked = check(
+        &[&[
+            template("Flag", FLAG_BAD),
+            namespaced,
+            bad("Pod", "", "web"),
+        ]],
+        &[],
+    )
+    .await?;
+    assert!(
+        text(&checked.report["coverage"]["warnings"][0]["message"])
+            .contains("each Pod that has no metadata.namespace"),
+        "{}",
+        checked.report
+    );
+    Ok(())
+}

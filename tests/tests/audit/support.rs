@@ -1,0 +1,244 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use testbed::{ControlPlane, Launch, Output, Process, Proxy, eventually, free_port, http_get};
+
+pub const CONSTRAINTS: &str = "/apis/constraints.gatekeeper.sh/v1beta1";
+pub const TEMPLATES: &str = "/apis/templates.gatekeeper.sh/v1/constrainttemplates";
+
+/// Flags every object that has the label `bad`, with that label's value in the message.
+pub const FLAG_BAD: &str = r#"package flag
+violation[{"msg": msg, "details": {"label": label}}] {
+  label := input.review.object.metadata.labels.bad
+  msg := sprintf("bad: %v", [label])
+}"#;
+
+/// Never ends.
+pub const SPIN: &str = r#"package spin
+violation[{"msg": "never"}] {
+  n := numbers.range(1, 3000)
+  n[_] + n[_] + n[_] < 0
+}"#;
+
+pub fn template(kind: &str, rego: &str) -> Value {
+    json!({
+        "apiVersion": "templates.gatekeeper.sh/v1",
+        "kind": "ConstraintTemplate",
+        "metadata": {"name": kind.to_lowercase()},
+        "spec": {"crd": {"spec": {"names": {"kind": kind}}}, "targets": [{"target": "admission.k8s.gatekeeper.sh", "rego": rego}]},
+    })
+}
+
+/// A constraint on the kinds, each `group/Kind`.
+pub fn constraint(kind: &str, name: &str, kinds: &[&str]) -> Value {
+    let kinds: Vec<_> = kinds
+        .iter()
+        .filter_map(|kind| kind.split_once('/'))
+        .map(|(group, kind)| json!({"apiGroups": [group], "kinds": [kind]}))
+        .collect();
+    json!({"apiVersion": "constraints.gatekeeper.sh/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": {"match": {"kinds": kinds}}})
+}
+
+pub fn with(mut object: Value, path: &str, value: Value) -> Value {
+    *path
+        .split('.')
+        .fold(&mut object, |object, key| &mut object[key]) = value;
+    object
+}
+
+pub fn bad(kind: &str, namespace: &str, name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace, "labels": {"bad": "yes"}}})
+}
+
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+pub fn config(spec: Value) -> Value {
+    json!({"apiVersion": "config.gatekeeper.sh/v1alpha1", "kind": "Config", "metadata": {"name": "config", "namespace": "gatekeeper-system"}, "spec": spec})
+}
+
+pub fn json_lines(objects: &[Value]) -> String {
+    objects.iter().map(|object| format!("{object}\n")).collect()
+}
+
+pub fn audit_manager() -> Result<Launch> {
+    Ok(Process::command(testbed::binary("audit-manager")?))
+}
+
+/// What `check -o json` printed.
+pub struct Checked {
+    pub code: Option<i32>,
+    pub report: Value,
+}
+
+impl Checked {
+    pub fn of(output: Output) -> Result<Self> {
+        Ok(Self {
+            code: output.status.code(),
+            report: serde_json::from_str(&output.stdout).with_context(|| format!("{output:?}"))?,
+        })
+    }
+
+    /// `constraint: group/Kind name` for each violation.
+    pub fn violations(&self) -> Vec<String> {
+        let describe = |violation: &Value| {
+            let [group, kind, name] =
+                ["group", "kind", "name"].map(|key| text(&violation["object"][key]));
+            format!(
+                "{}: {group}/{kind} {name}",
+                text(&violation["constraint"]["name"])
+            )
+        };
+        list(&self.report["violations"])
+            .iter()
+            .map(describe)
+            .collect()
+    }
+
+    /// `reason subject` for each gap.
+    pub fn gaps(&self) -> Vec<String> {
+        gaps(&self.report["coverage"])
+    }
+}
+
+pub fn gaps(coverage: &Value) -> Vec<String> {
+    list(&coverage["gaps"])
+        .iter()
+        .map(|gap| format!("{} {}", text(&gap["reason"]), text(&gap["subject"])))
+        .collect()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// `check --cluster`, with `policies` on standard input.
+pub fn check_cluster(kubeconfig: &Path, policies: &[Value]) -> Result<Launch> {
+    Ok(audit_manager()?
+        .args(["check", "--cluster", "-o", "json", "-f", "-"])
+        .env("KUBECONFIG", kubeconfig)
+        .stdin(json_lines(policies)))
+}
+
+/// A control plane with the shipped CRDs and RBAC.
+pub struct Cluster {
+    pub api: ControlPlane,
+    pub account: PathBuf,
+}
+
+impl Cluster {
+    pub async fn start() -> Result<Self> {
+        let api = ControlPlane::start().await?;
+        api.apply_path(testbed::workspace_root().join("deploy/audit-manager"))
+            .await?;
+        let account = api
+            .service_account_kubeconfig("gatekeeper-system", "audit-manager")
+            .await?;
+        Ok(Self { api, account })
+    }
+
+    /// A controller that audits every second as its ServiceAccount, behind a proxy.
+    pub async fn controller(&self, pod: &str, flags: &[&str]) -> Result<Controller> {
+        let (proxy, port) = (Proxy::start(&self.account).await?, free_port()?);
+        let process = audit_manager()?
+            .args([
+                "--audit-interval=1",
+                "--leader-elect=false",
+                "--health-addr=0",
+                &format!("--metrics-bind-address=127.0.0.1:{port}"),
+            ])
+            .args(flags)
+            .env("POD_NAME", pod)
+            .env("KUBECONFIG", proxy.kubeconfig())
+            .spawn()?;
+        Ok(Controller {
+            process,
+            proxy,
+            port,
+        })
+    }
+
+    /// Waits until the status of the object at `path` passes `test`.
+    pub async fn status(&self, path: &str, test: impl Fn(&Value) -> bool) -> Result<Value> {
+        eventually(
+            &format!("the status of {path} is as expected"),
+            async || {
+                let status = self.api.get(path).await?["status"].take();
+                ensure!(test(&status), "it is {status}");
+                Ok(status)
+            },
+        )
+        .await
+    }
+
+    /// [`Self::status`] for a constraint, named `kind/name`.
+    pub async fn audited(&self, constraint: &str, test: impl Fn(&Value) -> bool) -> Result<Value> {
+        self.status(&format!("{CONSTRAINTS}/{constraint}"), test)
+            .await
+    }
+
+    pub async fn total(&self, constraint: &str, total: u64) -> Result<Value> {
+        self.audited(constraint, |status| {
+            status["totalViolations"] == total && status["coverage"]["complete"] == true
+        })
+        .await
+    }
+}
+
+pub struct Controller {
+    pub process: Process,
+    pub proxy: Proxy,
+    port: u16,
+}
+
+impl Controller {
+    /// Waits until one scrape has every one of these lines.
+    pub async fn metrics(&self, lines: &[&str]) -> Result<()> {
+        eventually("the metrics are as expected", async || {
+            let (_, page) = http_get(self.port, "/metrics").await?;
+            let missing: Vec<_> = lines
+                .iter()
+                .filter(|line| !page.lines().any(|served| served == **line))
+                .collect();
+            ensure!(missing.is_empty(), "{missing:?} are not in\n{page}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// Waits for the end of an audit that started after this call.
+    pub async fn next_audit(&self) -> Result<()> {
+        let started = self.process.logs().matches("audit_started").count();
+        self.process
+            .wait_for_nth_log("audit_started", started + 2)
+            .await
+            .map(drop)
+    }
+
+    /// The paths written to so far, apart from the Lease and from questions about permissions.
+    pub fn writes(&self) -> Vec<String> {
+        let requests = self.proxy.requests();
+        let paths = requests
+            .iter()
+            .filter(|request| request.is_write())
+            .map(|request| request.path());
+        paths
+            .filter(|path| !path.contains("/leases") && !path.ends_with("accessreviews"))
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub fn logged(&self, event_type: &str) -> Vec<Value> {
+        self.process
+            .json_logs()
+            .into_iter()
+            .filter(|line| line["event_type"] == event_type)
+            .collect()
+    }
+}
