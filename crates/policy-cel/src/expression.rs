@@ -98,7 +98,6 @@ fn build(text: &str, role: Role, variables: &[Variable]) -> Result<(Node, Kind, 
     // An empty environment expands no macros, which leaves them whole for the lowering.
     let (ast, positions) = cel::Env::default()
         .parser()
-        .enable_ident_escape_syntax(true)
         .max_recursion_depth(MAX_NESTING)
         .parse_with_source_info(text)
         .map_err(|errors| syntax_error(text, &errors))?;
@@ -123,8 +122,14 @@ fn syntax_error(text: &str, errors: &cel::ParseErrors) -> Rejection {
     let [line, column] = [error.pos.0, error.pos.1].map(|n| (n.max(1) - 1) as usize);
     let start: usize = text.split_inclusive('\n').take(line).map(str::len).sum();
     let skipped: usize = text[start..].chars().take(column).map(char::len_utf8).sum();
+    // The parser wraps one of its two messages about depth in debug output.
+    let cause = if error.msg.contains("Recursion limit") {
+        format!("nested over {MAX_NESTING} levels deep")
+    } else {
+        error.msg.clone()
+    };
     Rejection {
-        cause: error.msg.clone(),
+        cause,
         at: Some((start + skipped) as Offset),
     }
 }

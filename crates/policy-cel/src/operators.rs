@@ -93,7 +93,13 @@ impl Operator {
 
     #[inline]
     pub fn apply<'a>(self, budget: &Budget<'a>, a: Value<'a>, b: Value<'a>) -> Result<Value<'a>> {
-        let ordered = || budget.scan(a.byte_len()).and_then(|()| order(a, b));
+        let ordered = || {
+            if !a.kind().is_ordered() {
+                return Err(self.mismatch(a));
+            }
+            budget.scan(a.byte_len())?;
+            order(a, b)
+        };
         Ok(Value::Bool(match self {
             Equal => equal(budget, a, b)?,
             NotEqual => !equal(budget, a, b)?,
@@ -147,13 +153,20 @@ impl Operator {
                 Timestamp(budget.keep(time.shifted(-i128::from(span))?)?)
             }
             (Subtract, Timestamp(a), Timestamp(b)) => Duration(a.since(b)?),
-            _ if self.result(a.kind(), Kind::Dyn).is_some() => return Err(Fault::no_overload()),
-            _ => {
-                let name = NAMES.iter().find(|row| row.0 == self);
-                let name = name.map_or("", |row| row.1);
-                return Err(Fault::new(format!("no such overload: {name}")));
-            }
+            _ => return Err(self.mismatch(a)),
         })
+    }
+
+    /// Kubernetes names the operator only when the left type has no use for it at all.
+    #[cold]
+    fn mismatch(self, left: Value) -> Fault {
+        let has_methods = matches!(left.kind(), Kind::Str | Kind::Duration | Kind::Timestamp);
+        match NAMES.iter().find(|row| row.0 == self) {
+            Some((_, name)) if !has_methods && self.result(left.kind(), Kind::Dyn).is_none() => {
+                Fault::new(format!("no such overload: {name}"))
+            }
+            _ => Fault::no_overload(),
+        }
     }
 
     fn on_integers(self, a: i128, b: i128) -> Result<i128> {
@@ -178,6 +191,10 @@ pub(crate) fn negate(value: Value) -> Result<Value> {
             negated.ok_or_else(|| Fault::new("integer overflow"))
         }
         Value::Double(double) => Ok(Value::Double(-double)),
+        Value::Duration(nanos) => nanos
+            .checked_neg()
+            .map(Value::Duration)
+            .ok_or_else(duration_overflow),
         _ => Err(Fault::no_overload()),
     }
 }

@@ -19,6 +19,7 @@ use crate::{Error, Params, Review};
 const MAX_MESSAGE_BYTES: usize = 5 * 1024;
 const OUT_OF_BUDGET: &str =
     "validation failed due to running out of cost budget, no further validation rules will be run";
+const CANCELLED: &str = "operation cancelled: actual cost limit exceeded";
 /// A thread keeps an arena up to this size for its next evaluation.
 const MAX_KEPT_ARENA_BYTES: usize = 256 << 10;
 
@@ -64,6 +65,12 @@ struct Validation {
     predicate: Expression,
     message_expression: Option<Expression>,
     fallback_message: String,
+}
+
+/// A limit that ended an evaluation, and the violations that this is under `failurePolicy: Fail`.
+struct Stop {
+    limit: Limit,
+    messages: Vec<String>,
 }
 
 /// A predicate's truth, or the message of the violation that its failure is.
@@ -145,12 +152,12 @@ impl Program {
                     messages,
                     error: None,
                 },
-                Err(limit) => self.stopped(&machine, limit),
+                Err(stop) => self.stopped(&machine, stop),
             }
         });
         let outcome = panic::catch_unwind(attempt).unwrap_or_else(|payload| {
             let cause = describe_panic(&*payload);
-            self.failed(Error::new("validations", None, &cause), &cause)
+            self.failed(Error::new("validations", None, &cause), vec![cause])
         });
         if arena.allocated_bytes() <= MAX_KEPT_ARENA_BYTES {
             arena.reset();
@@ -159,10 +166,16 @@ impl Program {
         outcome
     }
 
-    fn violations<'a>(&'a self, machine: &mut Machine<'a>) -> Result<Vec<String>, Limit> {
+    /// Gatekeeper words running out of budget differently at each stage, so each makes its own
+    /// [`Stop`].
+    fn violations<'a>(&'a self, machine: &mut Machine<'a>) -> Result<Vec<String>, Stop> {
         let mut errors = Vec::new();
         for condition in &self.conditions {
-            match judge(machine, condition)? {
+            let verdict = judge(machine, condition).map_err(|limit| Stop {
+                limit,
+                messages: vec![failure(condition, CANCELLED)],
+            });
+            match verdict? {
                 Ok(false) => return Ok(Vec::new()),
                 Err(error) if !errors.contains(&error) => errors.push(error),
                 _ => {}
@@ -175,10 +188,21 @@ impl Program {
             _ => return Ok(vec![format!("[{}]", errors.join(", "))]),
         }
 
+        let in_validation = |limit| Stop {
+            limit,
+            messages: vec![OUT_OF_BUDGET.into()],
+        };
+        let in_message = |limit| Stop {
+            limit,
+            messages: vec![
+                format!("failed messageExpression: {OUT_OF_BUDGET}");
+                self.validations.len()
+            ],
+        };
         let mut messages = Vec::new();
         for validation in &self.validations {
-            match judge(machine, &validation.predicate)? {
-                Ok(false) => messages.push(validation.message(machine)?.to_owned()),
+            match judge(machine, &validation.predicate).map_err(in_validation)? {
+                Ok(false) => messages.push(validation.message(machine).map_err(in_message)?.into()),
                 Err(error) if !self.ignore_errors => messages.push(error),
                 _ => {}
             }
@@ -186,21 +210,29 @@ impl Program {
         Ok(messages)
     }
 
-    fn stopped(&self, machine: &Machine, limit: Limit) -> Outcome {
+    fn stopped(&self, machine: &Machine, Stop { limit, messages }: Stop) -> Outcome {
         let cause = limit.describe(self.time_limit);
         let error = match machine.stopped_in {
             Some(expression) => expression.error(machine.stopped_at, &cause),
             None => Error::new("validations", None, &cause),
         };
-        self.failed(error, OUT_OF_BUDGET)
+        self.failed(error, messages)
     }
 
-    fn failed(&self, error: Error, message: &str) -> Outcome {
+    fn failed(&self, error: Error, messages: Vec<String>) -> Outcome {
         Outcome {
-            messages: Vec::from_iter((!self.ignore_errors).then(|| message.to_owned())),
+            messages: if self.ignore_errors {
+                Vec::new()
+            } else {
+                messages
+            },
             error: Some(error),
         }
     }
+}
+
+fn failure(Expression { text, .. }: &Expression, cause: &str) -> String {
+    format!("expression '{text}' resulted in error: {cause}")
 }
 
 fn judge<'a>(machine: &mut Machine<'a>, predicate: &'a Expression) -> Result<Verdict, Limit> {
@@ -222,10 +254,7 @@ fn judge<'a>(machine: &mut Machine<'a>, predicate: &'a Expression) -> Result<Ver
         machine.stopped_in = Some(predicate);
         return Err(limit);
     }
-    let text = &predicate.text;
-    Ok(Err(format!(
-        "expression '{text}' resulted in error: {cause}"
-    )))
+    Ok(Err(failure(predicate, &cause)))
 }
 
 impl Validation {

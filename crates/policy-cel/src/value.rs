@@ -218,7 +218,7 @@ impl<'a> Map<'a> {
     #[inline]
     pub fn get(self, key: Value<'_>) -> Option<Value<'a>> {
         match (self, key) {
-            (Self::Json(map), Value::Str(key)) => field(map, key).map(Value::from),
+            (Self::Json(map), Value::Str(key)) => map.get(key).map(Value::from),
             (Self::Json(_), _) => None,
             (Self::Built(entries), _) => {
                 let found = entries.binary_search_by(|entry| key_order(entry.0, key));
@@ -237,15 +237,4 @@ impl<'a> Map<'a> {
         let json = json.map(|(key, value)| (Value::Str(key), value.into()));
         built.iter().copied().chain(json)
     }
-}
-
-/// Most keys differ in length, so scanning a small map beats the tree's ordered comparisons.
-#[inline]
-pub(crate) fn field<'a>(map: &'a serde_json::Map<String, Json>, name: &str) -> Option<&'a Json> {
-    if map.len() > 16 {
-        return map.get(name);
-    }
-    map.iter()
-        .find(|entry| entry.0 == name)
-        .map(|entry| entry.1)
 }

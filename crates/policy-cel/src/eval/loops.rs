@@ -2,6 +2,7 @@
 
 use super::{LIST_COST, Machine, Scope};
 use crate::budget::{Fault, Result};
+use crate::compare::equal;
 use crate::functions::sort_by_keys;
 use crate::kind::Kind;
 use crate::operators::shown;
@@ -104,7 +105,7 @@ impl<'a> Machine<'a> {
     fn unique_map(&self, mut entries: Vec<(Value<'a>, Value<'a>)>) -> Result<Value<'a>> {
         self.budget.sort(&mut entries)?;
         for pair in entries.windows(2) {
-            if crate::compare::equal(&self.budget, pair[0].0, pair[1].0)? {
+            if equal(&self.budget, pair[0].0, pair[1].0)? {
                 let cause = format!("insert failed: key {} already exists", shown(pair[0].0));
                 return Err(Fault::new(cause));
             }
@@ -120,18 +121,34 @@ impl<'a> Machine<'a> {
         scope: &Scope<'_, 'a>,
         mut take: impl FnMut(&mut Self, Pass<'a>) -> Result<Flow>,
     ) -> Result<()> {
+        // As in Kubernetes, a loop goes on after an error. It reports the last error of a filter,
+        // or else the first of the body.
+        let mut failure = None;
         let mut visit = |this: &mut Self, first: Value<'a>, second: Value<'a>| {
             this.budget.step(1, spec.work)?;
             let one = scope.with(first);
             let two = one.with(second);
             let scope = if spec.two_variables { &two } else { &one };
-            if let Some(filter) = &spec.filter
-                && !this.test(filter, scope)?
-            {
-                return Ok(Flow::Continue);
+            let admitted = spec.filter.as_ref().map(|filter| this.test(filter, scope));
+            let (in_filter, flow) = match admitted {
+                Some(Ok(false)) => return Ok(Flow::Continue),
+                Some(Err(fault)) => (true, Err(fault)),
+                Some(Ok(true)) | None => {
+                    let body = this.eval(&spec.body, scope);
+                    (
+                        spec.fold == Fold::ExistsOne,
+                        take(this, Pass { first, body }),
+                    )
+                }
+            };
+            match flow {
+                Err(error @ Fault::Error(_)) if in_filter || failure.is_none() => {
+                    failure = Some(error);
+                }
+                Err(Fault::Error(_)) => {}
+                other => return other,
             }
-            let body = this.eval(&spec.body, scope);
-            take(this, Pass { first, body })
+            Ok(Flow::Continue)
         };
         if let Some(list) = range.as_list() {
             for (index, item) in list.iter().enumerate() {
@@ -151,14 +168,14 @@ impl<'a> Machine<'a> {
                 }
             }
         } else {
-            return Err(not_iterable(range.kind()));
+            return Err(not_iterable(range.kind(), spec.two_variables));
         }
-        Ok(())
+        failure.map_or(Ok(()), Err)
     }
 }
 
 /// Gatekeeper's message names the Go type.
-fn not_iterable(kind: Kind) -> Fault {
+fn not_iterable(kind: Kind, two_variables: bool) -> Fault {
     let name = match kind {
         Kind::Null => "types.Null",
         Kind::Bool => "types.Bool",
@@ -167,5 +184,8 @@ fn not_iterable(kind: Kind) -> Fault {
         Kind::Str => "types.String",
         other => other.name(),
     };
+    if two_variables {
+        return Fault::new(format!("unsupported comprehension range type: {name}"));
+    }
     Fault::new(format!("got '{name}', expected iterable type"))
 }

@@ -8,7 +8,7 @@ use crate::functions::{MAX_ARGS, go_quote};
 use crate::lower::Variable;
 use crate::operators::{index, lookup, negate};
 use crate::tree::{Call, Element, Input, Node, Offset};
-use crate::value::{Value, field};
+use crate::value::Value;
 use crate::{Params, Review};
 
 /// What Kubernetes charges for a literal that is not constant.
@@ -91,7 +91,6 @@ impl<'a> Machine<'a> {
         result
     }
 
-    /// The commonest nodes are here and the rest out of line, which keeps this frame small.
     fn eval(&mut self, node: &'a Node, scope: &Scope<'_, 'a>) -> Result<Value<'a>> {
         match node {
             Node::Scalar(value) => Ok(*value),
@@ -115,12 +114,12 @@ impl<'a> Machine<'a> {
                 let operand = self.eval(operand, scope)?;
                 self.budget.charge(1);
                 match operand {
-                    Value::JsonMap(map) if let Some(json) = field(map, name) => Ok(json.into()),
+                    Value::JsonMap(map) if let Some(json) = map.get(&**name) => Ok(json.into()),
                     _ => index(&self.budget, operand, Value::Str(name), false),
                 }
             }
             Node::Has(operand, name) => Ok(Value::Bool(match self.eval(operand, scope)? {
-                Value::JsonMap(map) => field(map, name).is_some(),
+                Value::JsonMap(map) => map.contains_key(&**name),
                 Value::Optional(Some(inner)) => lookup(*inner, Value::Str(name))?.is_some(),
                 other => lookup(other, Value::Str(name))?.is_some(),
             })),

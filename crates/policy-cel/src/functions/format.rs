@@ -264,7 +264,7 @@ fn scientific(double: f64, width: u16) -> String {
                 .bytes()
                 .map(|b| RAISED[usize::from(b - b'0')])
                 .collect();
-            format!("{digits}\u{202f}×\u{202f}10{sign}{size}")
+            format!("{digits}×10{sign}{size}")
         }
         None => not_finite(double).unwrap_or_default().into(),
     };

@@ -104,11 +104,9 @@ impl Call {
     #[cold]
     fn mismatch(&self, args: &[Value]) -> Fault {
         let name = self.name;
-        match (name, args.first().map(|arg| arg.kind())) {
-            ("startsWith" | "endsWith" | "contains", _) | ("matches", Some(Kind::Str)) => {
-                Fault::no_overload()
-            }
-            ("size" | "matches", _) => Fault::new(format!("no such overload: {name}")),
+        match name {
+            "startsWith" | "endsWith" | "contains" | "matches" => Fault::no_overload(),
+            "size" => Fault::new("no such overload: size"),
             _ => {
                 let kinds = Kind::list(args.iter().map(|arg| arg.kind()));
                 Fault::new(format!("no such overload: {name}({kinds})"))

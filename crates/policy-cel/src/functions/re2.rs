@@ -4,6 +4,8 @@
 //! not nest or intersect, any punctuation can be escaped, and there are `\Q..\E` and octal escapes.
 
 const MAX_REPEAT: usize = 1_000;
+/// Each Unicode class or wide range can take milliseconds to compile, which nothing interrupts.
+const MAX_WIDE_SETS: usize = 256;
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -39,6 +41,7 @@ struct Translator<'p> {
     /// The atoms in what a repeat would apply to. None where a repeat cannot stand.
     operand: Option<usize>,
     after_repeat: bool,
+    wide_sets: usize,
 }
 
 pub(super) fn translate(pattern: &str) -> Result<Translation> {
@@ -71,6 +74,9 @@ pub(super) fn translate(pattern: &str) -> Result<Translation> {
     }
     if !this.groups.is_empty() {
         return Err(format!("missing closing ): `{pattern}`"));
+    }
+    if this.wide_sets > MAX_WIDE_SETS {
+        return Err("expression too large".into());
     }
     let Translator { text, atoms, .. } = this;
     Ok(Translation { text, atoms })
@@ -242,6 +248,7 @@ impl<'p> Translator<'p> {
         if name.is_empty() || (braced && !self.eat("}")) {
             return Err(format!("invalid character class range: `\\p{name}`"));
         }
+        self.wide_sets += 1;
         let letter = if negated { 'P' } else { 'p' };
         Ok(Atom::Set(format!("\\{letter}{{{name}}}")))
     }
@@ -256,6 +263,7 @@ impl<'p> Translator<'p> {
                 Atom::Char(from) if !self.rest.starts_with("-]") && self.eat("-") => {
                     match self.class_member(start)? {
                         Atom::Char(to) if from <= to => {
+                            self.wide_sets += usize::from(u32::from(to) - u32::from(from) > 0xff);
                             text += &format!("{}-{}", low.text(), Atom::Char(to).text());
                         }
                         Atom::Char(to) => {

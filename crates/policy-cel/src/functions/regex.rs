@@ -18,7 +18,7 @@ const MAX_PATTERN_BYTES: usize = 100_000;
 /// A thread forgets all its patterns when they outgrow this.
 const MAX_CACHED_BYTES: usize = 32 << 20;
 /// A search cannot be interrupted, and at worst tries each atom of the pattern on each byte.
-const MAX_SEARCH_STEPS: usize = 1_000_000_000;
+const MAX_SEARCH_STEPS: usize = 400_000_000;
 /// Enough to make the budget read the clock after each compilation.
 const COMPILATION_WORK: usize = 100_000;
 

@@ -4,7 +4,7 @@ use std::iter;
 
 use super::{Overload, global, method};
 use crate::budget::{Budget, Fault, Result};
-use crate::kind::Kind::*;
+use crate::kind::Kind::{self, *};
 use crate::operators::shown;
 use crate::value::Value;
 
@@ -133,7 +133,7 @@ fn join<'a>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         None => {}
         // Kubernetes judges the type of a list by its first element.
         Some(0) => {
-            let kinds = crate::kind::Kind::list(args.iter().map(|arg| arg.kind()));
+            let kinds = Kind::list(args.iter().map(|arg| arg.kind()));
             return Err(Fault::new(format!("no such overload: join({kinds})")));
         }
         Some(index) => {

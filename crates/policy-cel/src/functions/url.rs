@@ -115,6 +115,7 @@ fn host_of(authority: &str) -> Parsed<&str> {
                 .map_err(|cause| format!("invalid host: {cause}"))?;
             port
         }
+        None if host.contains('[') => return Err("invalid IP-literal".into()),
         None => host.rfind(':').map_or("", |colon| &host[colon..]),
     };
     if !port.is_empty() && !port.strip_prefix(':').is_some_and(all_digits) {

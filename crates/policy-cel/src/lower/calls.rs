@@ -73,6 +73,12 @@ impl<'a> Lowering<'a> {
                 let kinds = [left.kind, right.kind];
                 let kind = operator.result(left.kind, right.kind);
                 let kind = kind.ok_or_else(|| self.no_overload(ast, name, None, &kinds))?;
+                // Kubernetes never evaluates the left side of this, so it cannot fail.
+                if operator == Operator::In
+                    && matches!(&right.node, Node::Json(Json::Array(items)) if items.is_empty())
+                {
+                    return Ok(Node::Scalar(Value::Bool(false)).typed(kind));
+                }
                 let operands = Box::new([left.node, right.node]);
                 Ok(Node::Binary(operator, operands, self.offset(ast)).typed(kind))
             }
