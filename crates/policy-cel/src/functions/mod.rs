@@ -7,7 +7,6 @@ mod named_formats;
 mod net;
 mod optional;
 mod quantity;
-mod re2;
 mod regex;
 mod semver;
 mod strings;

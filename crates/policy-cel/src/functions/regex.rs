@@ -9,7 +9,7 @@ use regex_automata::util::iter::Searcher;
 use regex_automata::util::syntax;
 
 use super::strings::limit;
-use super::{Overload, global, method, re2};
+use super::{Overload, global, method};
 use crate::budget::{Budget, Fault, Limit, Result};
 use crate::kind::Kind::*;
 use crate::value::Value;
@@ -52,7 +52,8 @@ fn compile(pattern: &str) -> Result<Box<Pattern>> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(invalid("expression too large"));
     }
-    let re2::Translation { text, atoms } = re2::translate(pattern).map_err(|e| invalid(&e))?;
+    let go_regex::Translation { text, atoms, .. } =
+        go_regex::translate(pattern).map_err(|e| invalid(&e))?;
     let regex = Regex::builder()
         .syntax(syntax::Config::new().nest_limit(1_000))
         .build(&text)

@@ -13,7 +13,7 @@ const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 
 /// Compiles a regular expression written in Go's dialect.
 pub fn go_regex(pattern: &str) -> Result<regex::Regex, String> {
-    regex::Regex::new(pattern).map_err(|error| error.to_string())
+    regex::Regex::new(&go_regex::translate(pattern)?.text).map_err(|error| error.to_string())
 }
 
 /// The schema of one key of an object.

@@ -9,7 +9,11 @@ const MAX_WIDE_SETS: usize = 256;
 
 type Result<T> = std::result::Result<T, String>;
 
-pub(super) struct Translation {
+/// A pattern in Rust's dialect.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Translation {
+    /// The pattern. A named group's name gains a leading `_`, as Rust's may not start with a digit.
     pub text: String,
     /// The number of characters and classes, with counted repeats written out.
     pub atoms: usize,
@@ -44,7 +48,13 @@ struct Translator<'p> {
     wide_sets: usize,
 }
 
-pub(super) fn translate(pattern: &str) -> Result<Translation> {
+/// The character, in a spelling that both dialects read as a literal in any place.
+pub fn literal(character: char) -> String {
+    Atom::Char(character).text()
+}
+
+/// Fails, in Go's words, where Go would. A few invalid patterns are left for the compiler to find.
+pub fn translate(pattern: &str) -> Result<Translation> {
     let mut this = Translator {
         rest: pattern,
         ..Translator::default()
@@ -152,20 +162,20 @@ impl<'p> Translator<'p> {
         self.eat("}").then_some((least, most))
     }
 
-    /// No function returns captures, so no group needs to be one.
     fn open_group(&mut self) -> Result<()> {
         let unsupported = |this: &Self| {
             let shown: String = this.rest.chars().take(1).collect();
             format!("invalid or unsupported Perl syntax: `(?{shown}`")
         };
-        let mut flags = "";
+        let mut opening = "(".to_owned();
         if self.eat("?P<") || self.eat("?<") {
             let name = self.take(usize::MAX, |b| b.is_ascii_alphanumeric() || b == b'_');
             if name.is_empty() || !self.eat(">") {
                 return Err("invalid named capture".into());
             }
+            opening = format!("(?P<_{name}>");
         } else if self.eat("?") {
-            flags = self.take(usize::MAX, |b| b"imsU-".contains(&b));
+            let flags = self.take(usize::MAX, |b| b"imsU-".contains(&b));
             if self.eat(")") {
                 if !flags.is_empty() {
                     self.text.push_str(&format!("(?{flags})"));
@@ -175,8 +185,9 @@ impl<'p> Translator<'p> {
             if !self.eat(":") {
                 return Err(unsupported(self));
             }
+            opening = format!("(?{flags}:");
         }
-        self.text.push_str(&format!("(?{flags}:"));
+        self.text.push_str(&opening);
         self.groups.push(self.atoms);
         self.operand = None;
         Ok(())
@@ -300,6 +311,36 @@ impl<'p> Translator<'p> {
             Some('\\') => self.escape(),
             Some(c) => Ok(Atom::Char(c)),
             None => Err(format!("missing closing ]: `[{class}`")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_differs_is_respelt_and_what_go_refuses_is_refused() {
+        let cases = [
+            (r"\d+", Some("[0-9]+")),
+            (r"a{", Some(r"a\x{7b}")),
+            (r"[a&&]", Some(r"[a\x{26}\x{26}]")),
+            (r"\Q.\E.", Some(r"\x{2e}.")),
+            (r"(a)(?i:b)(?P<1>c)", Some("(a)(?i:b)(?P<_1>c)")),
+            (r"a**", None),
+            (r"a{1001}", None),
+            (r"(a)\1", None),
+            (r"(?=a)", None),
+        ];
+        for (go, rust) in cases {
+            assert_eq!(
+                translate(go)
+                    .ok()
+                    .map(|translation| translation.text)
+                    .as_deref(),
+                rust,
+                "{go}"
+            );
         }
     }
 }
