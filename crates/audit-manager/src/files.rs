@@ -24,15 +24,23 @@ pub struct Input {
     pub objects: Vec<RawObject>,
     pub policies: Vec<(Role, Document)>,
     pub gaps: Vec<Gap>,
+    /// The paths that held no document at all.
+    pub empty_paths: Vec<PathBuf>,
 }
 
 impl Input {
     pub fn read(paths: &[PathBuf]) -> Self {
         let mut input = Self::default();
-        for file in paths.iter().flat_map(|path| manifests::files_under(path)) {
-            match file {
-                Ok(file) => manifests::read_file(&file, &mut |manifest| input.add(manifest)),
-                Err(error) => input.add(Err(error)),
+        for path in paths {
+            let before = input.objects.len() + input.gaps.len();
+            for file in manifests::files_under(path) {
+                match file {
+                    Ok(file) => manifests::read_file(&file, &mut |manifest| input.add(manifest)),
+                    Err(error) => input.add(Err(error)),
+                }
+            }
+            if input.objects.len() + input.gaps.len() == before {
+                input.empty_paths.push(path.clone());
             }
         }
         input
@@ -106,7 +114,7 @@ pub async fn audit(
     let mut coverage = policies.coverage.clone();
     coverage
         .warnings
-        .extend(missing_namespace_warnings(&objects, &policies));
+        .extend(near_miss_warnings(&objects, &policies));
     let namespaces = FileNamespaces::new(
         objects
             .iter()
@@ -175,29 +183,36 @@ pub async fn audit(
     Ok(coverage)
 }
 
-/// `helm template` often leaves the namespace out, and such an object counts as cluster-scoped.
-fn missing_namespace_warnings(objects: &[RawObject], policies: &Policies) -> Vec<Warning> {
-    let kinds: BTreeSet<&Gvk> = objects
+/// Objects that a constraint names, but skips over a detail that the API server would have settled.
+fn near_miss_warnings(objects: &[RawObject], policies: &Policies) -> Vec<Warning> {
+    let kinds: BTreeSet<_> = objects
         .iter()
-        .filter(|object| object.name.namespace.is_empty())
-        .map(|object| &object.name.gvk)
+        .map(|object| (&object.name.gvk, object.name.namespace.is_empty()))
         .collect();
-    let mut warnings = Vec::new();
+    let mut warnings = BTreeSet::new();
     for (constraint, id) in policies.constraints.iter().zip(&policies.ids) {
-        let named = kinds
-            .iter()
-            .filter(|gvk| constraint.named_kinds().any(|kind| kind == gvk.kind));
-        for gvk in
-            named.filter(|gvk| constraint.may_match(gvk, true) && !constraint.may_match(gvk, false))
-        {
-            warnings.push(Warning::about(
-                id,
-                format!(
-                    "its scope is Namespaced, so it skips each {} that has no metadata.namespace",
-                    gvk.kind
-                ),
-            ));
+        for (gvk, lacks_namespace) in &kinds {
+            let message = match constraint
+                .named_kinds()
+                .find(|named| named.eq_ignore_ascii_case(&gvk.kind))
+            {
+                Some(named) if named != gvk.kind => {
+                    format!("it matches the kind {named}, so it skips each {}", gvk.kind)
+                }
+                // `helm template` often leaves the namespace out, and such an object counts as cluster-scoped.
+                Some(named)
+                    if *lacks_namespace
+                        && constraint.may_match(gvk, true)
+                        && !constraint.may_match(gvk, false) =>
+                {
+                    format!(
+                        "its scope is Namespaced, so it skips each {named} that has no metadata.namespace"
+                    )
+                }
+                _ => continue,
+            };
+            warnings.insert(Warning::about(id, message));
         }
     }
-    warnings
+    warnings.into_iter().collect()
 }

@@ -288,7 +288,7 @@ async fn the_table_shows_where_each_object_is_and_keeps_text_as_text() -> Result
 }
 
 #[tokio::test]
-async fn a_scope_that_skips_objects_without_a_namespace_is_pointed_out() -> Result<()> {
+async fn objects_that_a_constraint_just_misses_are_pointed_out() -> Result<()> {
     let namespaced = with(
         constraint("Flag", "pods", &["/Pod"]),
         "spec.match.scope",
@@ -299,15 +299,39 @@ async fn a_scope_that_skips_objects_without_a_namespace_is_pointed_out() -> Resu
             template("Flag", FLAG_BAD),
             namespaced,
             bad("Pod", "", "web"),
+            bad("pod", "shop", "db"),
         ]],
         &[],
     )
     .await?;
-    assert!(
-        text(&checked.report["coverage"]["warnings"][0]["message"])
-            .contains("each Pod that has no metadata.namespace"),
-        "{}",
-        checked.report
+    let warnings: Vec<_> = list(&checked.report["coverage"]["warnings"])
+        .iter()
+        .map(|warning| text(&warning["message"]))
+        .collect();
+    assert_eq!(
+        warnings,
+        [
+            "it matches the kind Pod, so it skips each pod",
+            "its scope is Namespaced, so it skips each Pod that has no metadata.namespace"
+        ]
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_failed_export_does_not_pass_as_clean() -> Result<()> {
+    let folder = Scratch::new()?;
+    let policies = folder.write("policies.jsonl", json_lines(&flag_all()))?;
+    let checked = Checked::of(
+        audit_manager()?
+            .args(["check", "-o", "json", "-f", "-", "-f"])
+            .arg(policies)
+            .output()
+            .await?,
+    )?;
+    assert_eq!(
+        (checked.code, checked.gaps()),
+        (Some(2), vec!["InputUnreadable <stdin>".to_owned()])
     );
     Ok(())
 }

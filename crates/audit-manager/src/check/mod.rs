@@ -5,6 +5,7 @@ mod table;
 
 use std::{
     io::{self, BufWriter, Write},
+    path::PathBuf,
     process::ExitCode,
     sync::Arc,
     time::Duration,
@@ -21,7 +22,7 @@ use crate::{
     coverage::{Coverage, Gap, Reason, Warning},
     evaluation::{Finding, Sink},
     files::{self, Input},
-    manifests::Origin,
+    manifests::{self, Origin},
     policies::{Compiler, ConstraintId, Documents, Policies, Role},
     text::count,
 };
@@ -92,7 +93,18 @@ impl Sink for Collector {
 
 pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
     let mut input = Input::read(&args.filename);
-    let input_gaps = std::mem::take(&mut input.gaps);
+    let mut input_gaps = std::mem::take(&mut input.gaps);
+    // A failed export or `helm template` leaves just this, and must not pass as clean.
+    if !args.cluster && input.plain_objects() == 0 {
+        let gap = |path| {
+            Gap::new(
+                Reason::InputUnreadable,
+                manifests::name_of(path),
+                "it is empty, so there is nothing to audit",
+            )
+        };
+        input_gaps.extend(input.empty_paths.iter().map(PathBuf::as_path).map(gap));
+    }
     let progress = ProgressBar::new_spinner().with_style(ProgressStyle::with_template(
         "{spinner} {human_pos} objects audited in {elapsed}",
     )?);
@@ -210,6 +222,11 @@ fn load(
     input: &mut Input,
     point: EnforcementPoint,
 ) -> Arc<Policies> {
+    let empty = input
+        .empty_paths
+        .iter()
+        .map(|path| Warning::general(format!("{} holds no document", manifests::name_of(path))));
+    documents.warnings.extend(empty);
     for (role, document) in input.policies.drain(..) {
         if role != Role::Expansion || args.policy.enable_generator_resource_expansion {
             documents.add(role, document, &args.policy.gatekeeper_namespace);

@@ -55,7 +55,7 @@ impl Unreadable {
     fn file(path: &Path, problem: impl ToString) -> Self {
         Self {
             origin: Origin {
-                file: path.display().to_string().into(),
+                file: name_of(path),
                 line: 0,
             },
             problem: problem.to_string(),
@@ -78,6 +78,14 @@ struct SyntaxError {
 }
 
 type Found<'a> = &'a mut dyn FnMut(Result<Manifest, Unreadable>);
+
+pub fn name_of(path: &Path) -> Arc<str> {
+    if path == Path::new("-") {
+        "<stdin>".into()
+    } else {
+        path.display().to_string().into()
+    }
+}
 
 /// The files that a path stands for: itself, or the YAML and JSON files below a folder.
 pub fn files_under(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
@@ -108,15 +116,15 @@ pub fn files_under(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
 /// Reports each object of a file, and each part of it that is none. `-` is standard input.
 pub fn read_file(path: &Path, found: Found) {
     let is_stdin = path == Path::new("-");
-    let name = if is_stdin { Path::new("<stdin>") } else { path };
+
     let bytes = if is_stdin {
         read_capped(io::stdin().lock(), 0)
     } else {
         File::open(path).and_then(|file| read_capped(&file, file.metadata()?.len()))
     };
     match bytes {
-        Ok(bytes) => read_bytes(name, bytes, found),
-        Err(error) => found(Err(Unreadable::file(name, error))),
+        Ok(bytes) => read_bytes(path, bytes, found),
+        Err(error) => found(Err(Unreadable::file(path, error))),
     }
 }
 
@@ -133,7 +141,7 @@ fn read_capped(source: impl Read, known_size: u64) -> io::Result<Vec<u8>> {
 }
 
 fn read_bytes(path: &Path, bytes: Vec<u8>, found: Found) {
-    let file: Arc<str> = path.display().to_string().into();
+    let file: Arc<str> = name_of(path);
     let mut each = |parsed: Result<Parsed, SyntaxError>| match parsed {
         Ok(Parsed {
             value,
@@ -240,6 +248,20 @@ fn check_object(value: &Value) -> Result<(), String> {
     {
         return Err(format!(
             "not a Kubernetes object: {field} is missing or not a string"
+        ));
+    }
+    let is_foreign = |character: char| !character.is_ascii_alphanumeric() && character != '-';
+    let (kind, api_version) = (
+        value["kind"].as_str().unwrap_or_default(),
+        value["apiVersion"].as_str().unwrap_or_default(),
+    );
+    if kind.contains(is_foreign)
+        || api_version
+            .split(['.', '/'])
+            .any(|part| part.is_empty() || part.contains(is_foreign))
+    {
+        return Err(format!(
+            "{api_version:?} and {kind:?} cannot be an apiVersion and a kind"
         ));
     }
     let metadata = &value["metadata"];

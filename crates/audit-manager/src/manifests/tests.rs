@@ -177,6 +177,14 @@ fn a_bad_part_is_named_and_the_rest_is_read() {
             "replicas: 3\n".to_owned(),
             "f:1: not a Kubernetes object: kind",
         ),
+        (
+            POD.replace("Pod", "Pod."),
+            "f:1: \"v1\" and \"Pod.\" cannot be",
+        ),
+        (
+            POD.replace("v1", "'v1 '"),
+            "f:1: \"v1 \" and \"Pod\" cannot be",
+        ),
         ("just words\n".to_owned(), "f:1: not a Kubernetes object"),
         (
             format!("{POD}{POD}"),
