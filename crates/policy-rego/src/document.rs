@@ -26,9 +26,8 @@ pub struct Inventory {
 
 impl Default for Inventory {
     fn default() -> Self {
-        // Like Gatekeeper's, an inventory without objects is undefined.
         Self {
-            root: Value::Undefined,
+            root: Value::new_object(),
             weight: 0,
         }
     }

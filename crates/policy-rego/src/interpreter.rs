@@ -12,6 +12,7 @@ use regorus::{Engine, LimitError, PolicyLengthConfig, Value, utils::limits::Exec
 use crate::{
     Error, ErrorKind, Location,
     compile::{Core, Operation, Site},
+    gather,
     meter::{self, Stop},
 };
 
@@ -86,6 +87,7 @@ impl Interpreter {
             (None, Err(error)) => Failure::Error(explain(&self.core, &error)),
         };
         self.engine = self.pristine.clone();
+        gather::reset();
         Err(failure)
     }
 }
@@ -104,6 +106,21 @@ fn call(site: &Site, arguments: &[Value]) -> anyhow::Result<Value> {
     let result = match &site.operation {
         Operation::Constant(value) => Ok(value.clone()),
         Operation::Tick { bytes, .. } => meter::tick(site.at, *bytes).map(|()| Value::Bool(true)),
+        Operation::Offer { group, is_function } => {
+            let conflict = if *is_function {
+                gather::FUNCTION_CONFLICT
+            } else {
+                gather::RULE_CONFLICT
+            };
+            gather::offer(*group, next(), conflict).map(|()| Value::Undefined)
+        }
+        Operation::Add { group } => {
+            gather::add(*group, next());
+            Ok(Value::Undefined)
+        }
+        Operation::Take { group, otherwise } => {
+            Ok(gather::take(*group).unwrap_or_else(|| otherwise.clone()))
+        }
         Operation::Lookup(keys) => {
             let root = next();
             let keys = keys
@@ -132,7 +149,7 @@ fn call(site: &Site, arguments: &[Value]) -> anyhow::Result<Value> {
 
 pub fn stopped(stop: Stop, at: Option<Location>) -> Error {
     let (kind, message) = match stop {
-        Stop::Conflict => (ErrorKind::Conflict, "object keys must be unique"),
+        Stop::Conflict(message) => (ErrorKind::Conflict, message),
         Stop::Time => (ErrorKind::Limit, "evaluation exceeded the time limit"),
         Stop::Memory => (ErrorKind::Limit, "evaluation exceeded the memory limit"),
         Stop::Depth => (ErrorKind::Limit, "values or calls are nested too deeply"),
@@ -152,11 +169,11 @@ fn explain(core: &Core, error: &anyhow::Error) -> Error {
         .map_or(text.as_str(), |(_, cause)| cause);
     let conflict = |message| Error::new(ErrorKind::Conflict, at, message);
     if cause.starts_with("value for key") {
-        stopped(Stop::Conflict, at)
+        conflict(gather::KEY_CONFLICT)
     } else if cause.starts_with("function") && cause.contains("multiple outputs") {
-        conflict("functions must not produce multiple outputs for same inputs")
+        conflict(gather::FUNCTION_CONFLICT)
     } else if cause.contains("multiple outputs") || cause.starts_with("rule conflicts") {
-        conflict("complete rules must not produce multiple outputs")
+        conflict(gather::RULE_CONFLICT)
     } else if cause.contains("nesting") {
         stopped(Stop::Depth, at.or_else(meter::last_tick))
     } else {

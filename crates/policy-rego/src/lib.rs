@@ -35,6 +35,7 @@ mod compile;
 mod document;
 mod error;
 mod evaluator;
+mod gather;
 mod interpreter;
 mod meter;
 mod syntax;

@@ -29,7 +29,7 @@ const REMEMBERED_WEIGHT: u64 = 16 << 10;
 pub enum Stop {
     /// Bad input: the expression is undefined and evaluation goes on.
     Undefined,
-    Conflict,
+    Conflict(&'static str),
     Time,
     Memory,
     Depth,

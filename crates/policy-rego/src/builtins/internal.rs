@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     document::child,
+    gather,
     meter::{self, Stop},
 };
 
@@ -18,6 +19,8 @@ pub static WEIGH: Builtin = Builtin::new(
     "* *",
     Selects(|a| meter::weigh(a[0]).map(|_| a[0].clone())),
 );
+/// A call of a function that is a table of constants.
+pub static TABLE: Builtin = Builtin::new("table", "o * *", Selects(|a| Ok(a[0][a[1]].clone())));
 pub static IS_COLLECTION: Builtin = Builtin::new("every", "aot b", Builds(|_| Ok(true.into())));
 pub static IS_ARRAY_OF: Builtin = Builtin::new("array pattern", "a n b", Builds(has_length));
 pub static IS_OBJECT_OF: Builtin = Builtin::new("object pattern", "o n b", Builds(has_length));
@@ -40,7 +43,7 @@ fn nest(arguments: Arguments<'_>) -> Outcome {
         let mut slot = &mut root;
         for key in keys {
             if !matches!(slot, Value::Object(_) | Value::Undefined) {
-                return Err(Stop::Conflict);
+                return Err(Stop::Conflict(gather::KEY_CONFLICT));
             }
             slot = child(slot, key.clone());
         }
@@ -49,12 +52,12 @@ fn nest(arguments: Arguments<'_>) -> Outcome {
                 *slot = Value::new_set();
             }
             slot.as_set_mut()
-                .map_err(|_| Stop::Conflict)?
+                .map_err(|_| Stop::Conflict(gather::KEY_CONFLICT))?
                 .insert(value.clone());
         } else if *slot == Value::Undefined {
             *slot = value.clone();
         } else if slot != value {
-            return Err(Stop::Conflict);
+            return Err(Stop::Conflict(gather::KEY_CONFLICT));
         }
     }
     Ok(root)

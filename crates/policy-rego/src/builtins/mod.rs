@@ -13,6 +13,7 @@ mod sprintf;
 mod strings;
 mod table;
 pub mod text;
+mod time;
 
 use std::{collections::HashMap, fmt, sync::LazyLock};
 
@@ -141,7 +142,12 @@ impl Builtin {
             .zip(self.parameters)
             .all(|(given, wanted)| Kinds::of(given).overlaps(wanted))
         {
-            return Err(Stop::Undefined);
+            // These answer for a value of any type.
+            return self
+                .name
+                .ends_with("is_valid")
+                .then_some(false.into())
+                .or_undefined();
         }
         let value = match self.implementation {
             Implementation::Selects(select) => return select(arguments),

@@ -322,11 +322,9 @@ fn format_integer(value: &Value, verb: char, mut spec: Spec) -> Option<String> {
     } else {
         0
     };
-    let digits = if spec.precision == Some(0) && digits == "0" {
-        ""
-    } else {
-        digits
-    };
+    if spec.precision == Some(0) && digits == "0" {
+        return Some(" ".repeat(spec.width));
+    }
     let digits = "0".repeat(
         spec.precision
             .unwrap_or(padded)

@@ -1,7 +1,5 @@
 //! Every builtin of OPA 1.10 and Gatekeeper, with its signature and what implements it.
 
-use std::time::UNIX_EPOCH;
-
 use md5::Md5;
 use regorus::Value;
 use sha1::Sha1;
@@ -11,9 +9,8 @@ use super::{
     Builtin,
     Implementation::{Builds, Comparison, Impure, Missing, Regorus, Selects},
     Kinds, OrUndefined, array, collections, crypto, delegate, elements, encoding, entries, integer,
-    net, numbers, patterns, set, sprintf, string, strings, text,
+    net, numbers, patterns, set, sprintf, string, strings, text, time,
 };
-use crate::meter;
 
 #[rustfmt::skip]
 pub static ALL: &[Builtin] = &[
@@ -186,12 +183,12 @@ pub static ALL: &[Builtin] = &[
     Builtin::new("strings.reverse", "s s", Builds(|a| Ok(string(a[0])?.chars().rev().collect::<String>().into()))),
     Builtin::new("substring", "s n n s", Builds(strings::substring)),
     Builtin::new("sum", "at n", Builds(|a| numbers::fold(a[0], 0, numbers::add))),
-    Builtin::new("time.add_date", "n n n n n", Regorus),
+    Builtin::new("time.add_date", "n n n n n", Builds(time::add_date)),
     Builtin::new("time.clock", "na a", Regorus),
     Builtin::new("time.date", "na a", Regorus),
     Builtin::new("time.diff", "na na a", Regorus),
-    Builtin::new("time.format", "na s", Regorus),
-    Builtin::new("time.now_ns", "n", Builds(|_| Ok(meter::now().duration_since(UNIX_EPOCH).or_undefined()?.as_nanos().into()))),
+    Builtin::new("time.format", "na s", Builds(time::format)),
+    Builtin::new("time.now_ns", "n", Builds(time::now)),
     Builtin::new("time.parse_duration_ns", "s n", Regorus),
     Builtin::new("time.parse_ns", "s s n", Regorus),
     Builtin::new("time.parse_rfc3339_ns", "s n", Regorus),

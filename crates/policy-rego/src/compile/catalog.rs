@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use regorus::Value;
+
 use crate::{
     Error, Location, Options,
     error::Result,
-    syntax::{Module, Rule, Term},
+    syntax::{Form, Kind, Module, Rule, Statement, Term},
 };
 
 /// Stands in for the main module's package, whose name is discarded.
@@ -25,6 +27,8 @@ pub struct Group<'a> {
     pub name: String,
     pub kind: GroupKind,
     pub rules: Vec<(&'a Module, Rule)>,
+    /// For a function that only maps constants to constants, that mapping.
+    pub table: Option<Value>,
 }
 
 pub struct Catalog<'a> {
@@ -41,6 +45,35 @@ pub fn package(module: &Module) -> Vec<String> {
     } else {
         vec![MAIN_PACKAGE.into()]
     }
+}
+
+fn table(rules: &[(&Module, Rule)]) -> Option<Value> {
+    let holds = |statement: &Statement| {
+        let is_true = matches!(
+            statement.form,
+            Form::Term(Term {
+                kind: Kind::Constant(Value::Bool(true)),
+                ..
+            })
+        );
+        is_true && !statement.negated && statement.overrides.is_empty()
+    };
+    let mut table = BTreeMap::new();
+    for (_, rule) in rules {
+        let ([parameter], [branch], false) =
+            (&rule.parameters[..], &rule.branches[..], rule.default)
+        else {
+            return None;
+        };
+        let (Kind::Constant(key), Kind::Constant(value)) = (&parameter.kind, &branch.value.kind)
+        else {
+            return None;
+        };
+        if !branch.body.iter().all(holds) || table.insert(key.clone(), value.clone()).is_some() {
+            return None;
+        }
+    }
+    Some(table.into())
 }
 
 impl<'a> Catalog<'a> {
@@ -71,6 +104,9 @@ impl<'a> Catalog<'a> {
         for (path, module, rule) in rules {
             catalog.add(path, module, rule)?;
         }
+        for group in &mut catalog.groups {
+            group.table = table(&group.rules);
+        }
         Ok(catalog)
     }
 
@@ -95,6 +131,7 @@ impl<'a> Catalog<'a> {
                 name,
                 kind,
                 rules: vec![(module, rule)],
+                table: None,
             });
             return Ok(());
         };

@@ -1,13 +1,17 @@
-//! The core's rules for one group of the author's.
+//! The core's rule for one group of the author's.
+//!
+//! Entering a definition costs regorus several times as much as trying one more body, so each
+//! group becomes a single definition.
 
 use regorus::Value;
 
 use super::{
-    Operation, Site,
+    Operation,
     body::{BodyWriter, Written},
     catalog::{Catalog, GroupKind},
     expression::Writer,
     flatten::{self, Uses},
+    narrowing::Narrowing,
     origin,
     steps::Operand,
 };
@@ -17,6 +21,9 @@ use crate::{
     error::Result,
     syntax::{Kind, Shape, Term},
 };
+
+/// A variable that no body uses.
+const LAST: &str = "w";
 
 pub struct Definition {
     pub text: String,
@@ -33,15 +40,10 @@ impl Definition {
     pub fn new(
         catalog: &Catalog<'_>,
         index: usize,
-        shortcuts: bool,
-        sites: &mut Vec<Site>,
+        narrowing: Option<Narrowing>,
+        writer: &mut Writer<'_>,
     ) -> Result<Self> {
         let group = &catalog.groups[index];
-        let mut writer = Writer {
-            sites,
-            at: group.at,
-            shortcuts,
-        };
         let mut uses = Uses::default();
         let (mut chains, mut default) = (Vec::new(), None);
         let mut constants = Vec::new();
@@ -54,7 +56,11 @@ impl Definition {
                         "a default value cannot contain references or calls",
                     ));
                 }
-                let (mut body, names) = flatten::branch(catalog, module, rule, branch, &mut uses)?;
+                let (mut body, mut names) =
+                    flatten::branch(catalog, module, rule, branch, &mut uses)?;
+                if let Some(narrowing) = &narrowing {
+                    narrowing.apply(&mut body, &mut names);
+                }
                 if group.kind == GroupKind::Keyed {
                     // The entry that `internal::NEST` reads: keys, value, membership.
                     body.outputs
@@ -67,7 +73,7 @@ impl Definition {
                         _ => None,
                     });
                 }
-                branches.push(BodyWriter::new(&mut writer, &names).write(&body)?);
+                branches.push(BodyWriter::new(writer, &names).write(&body)?);
             }
             if rule.default {
                 default = branches.pop()
@@ -80,40 +86,53 @@ impl Definition {
         }
 
         let name = Catalog::core_name(index);
+        let start = origin(group.at);
+        writer.at = group.at;
         let text = match group.kind {
-            GroupKind::Set => members(&name, &chains),
+            GroupKind::Set => format!("{start}{name} {}", members(index, chains, writer)),
             GroupKind::Keyed => {
-                writer.at = group.at;
                 let nested = writer.site(
                     Operation::Builtin(&internal::NEST, vec![None]),
                     &[format!("{name}x")],
                 );
                 format!(
-                    "{}\n{name} := v if {{ v := {nested} }}\n",
-                    members(&format!("{name}x"), &chains)
+                    "{start}{name}x {}\n{name} := v if {{ v := {nested} }}",
+                    members(index, chains, writer)
                 )
             }
             kind => {
-                // Definitions that agree on a constant cannot conflict, so the first to hold decides.
-                if constants
-                    .iter()
-                    .all(|value| value.is_some() && *value == constants[0])
-                {
-                    let branches = chains
-                        .into_iter()
-                        .flat_map(|chain| chain.branches)
-                        .collect();
-                    chains = vec![Chain {
-                        at: group.at,
-                        branches,
-                    }];
-                }
-                let arity = if let GroupKind::Function(arity) = kind {
-                    arity
-                } else {
-                    0
+                let parameters = match kind {
+                    GroupKind::Function(arity) => {
+                        format!(
+                            "({})",
+                            (0..arity)
+                                .map(|index| format!("p{index}"))
+                                .collect::<Vec<_>>()
+                                .join(", ")
+                        )
+                    }
+                    _ => String::new(),
                 };
-                single_valued(&name, arity, chains, default)
+                // Definitions that agree on a constant cannot conflict, so the first to hold decides.
+                let agree = constants
+                    .iter()
+                    .all(|value| value.is_some() && *value == constants[0]);
+                let (helpers, mut branches) = if agree || chains.len() == 1 {
+                    (
+                        String::new(),
+                        chains
+                            .into_iter()
+                            .flat_map(|chain| chain.branches)
+                            .collect(),
+                    )
+                } else {
+                    competing(index, &parameters, chains, writer)
+                };
+                branches.extend(default);
+                format!(
+                    "{helpers}{start}{name}{parameters} {}",
+                    alternatives(&branches)
+                )
             }
         };
         Ok(Self { text, uses })
@@ -128,61 +147,94 @@ fn is_valid_default(value: &Term) -> bool {
     }
 }
 
-fn members(name: &str, chains: &[Chain]) -> String {
-    let mut text = String::new();
-    for chain in chains {
-        for Written {
-            statements,
-            outputs,
-        } in &chain.branches
-        {
-            text += &format!(
-                "{}{name} contains {} if {{{statements}}}",
-                origin(chain.at),
-                outputs[0]
-            );
-        }
+/// Several definitions each add their members and then fail, and a last branch takes the set.
+fn members(group: usize, chains: Vec<Chain>, writer: &mut Writer<'_>) -> String {
+    let mut branches: Vec<_> = chains
+        .into_iter()
+        .flat_map(|chain| chain.branches)
+        .collect();
+    if let [only] = &branches[..] {
+        return format!("contains {} if {{{}}}", only.outputs[0], only.statements);
     }
-    text
+    for branch in &mut branches {
+        *branch = ending(
+            &branch.statements,
+            &writer.site(Operation::Add { group }, &branch.outputs),
+        );
+    }
+    let take = writer.site(
+        Operation::Take {
+            group,
+            otherwise: Value::new_set(),
+        },
+        &[],
+    );
+    branches.push(ending("", &take));
+    alternatives(&branches)
 }
 
-fn single_valued(
-    name: &str,
-    arity: usize,
-    mut chains: Vec<Chain>,
-    default: Option<Written>,
-) -> String {
-    let parameters: Vec<_> = (0..arity).map(|index| format!("p{index}")).collect();
-    let parameters = if arity == 0 {
-        String::new()
-    } else {
-        format!("({})", parameters.join(", "))
-    };
-    let write = |name: &str, chain: &Chain| {
-        let branch =
-            |branch: &Written| format!(":= {} if {{{}}}", branch.outputs[0], branch.statements);
-        let branches: Vec<_> = chain.branches.iter().map(branch).collect();
-        format!(
-            "{}{name}{parameters} {}",
-            origin(chain.at),
-            branches.join(" else ")
-        )
-    };
-    let mut text = String::new();
-    if let Some(default) = default {
-        // A default is a last `else`, so several definitions first have to become one.
-        if chains.len() > 1 {
-            let inner = format!("{name}x");
-            text.extend(chains.iter().map(|chain| write(&inner, chain)));
-            let statements = format!(" v := {inner}{parameters} ");
-            chains.truncate(1);
-            chains[0].branches = vec![Written {
-                statements,
-                outputs: vec!["v".into()],
-            }];
-        }
-        chains[0].branches.push(default);
+/// A branch whose value is that of a call after all its statements.
+fn ending(statements: &str, call: &str) -> Written {
+    let separator = if statements.is_empty() { " " } else { ";" };
+    Written {
+        statements: format!("{statements}{separator}{LAST} := {call} "),
+        outputs: vec![LAST.into()],
     }
-    text.extend(chains.iter().map(|chain| write(name, chain)));
-    text
+}
+
+fn alternatives(branches: &[Written]) -> String {
+    let branch =
+        |branch: &Written| format!(":= {} if {{{}}}", branch.outputs[0], branch.statements);
+    branches
+        .iter()
+        .map(branch)
+        .collect::<Vec<_>>()
+        .join(" else ")
+}
+
+/// Branches that each offer their value and then fail, and a last that takes what was offered.
+/// A definition with an `else` of its own becomes a helper rule, whose text is returned too.
+fn competing(
+    group: usize,
+    parameters: &str,
+    chains: Vec<Chain>,
+    writer: &mut Writer<'_>,
+) -> (String, Vec<Written>) {
+    let (mut helpers, mut branches) = (String::new(), Vec::new());
+    for (position, chain) in chains.into_iter().enumerate() {
+        writer.at = chain.at;
+        let (statements, outputs) = if let [only] = &chain.branches[..] {
+            (only.statements.clone(), only.outputs.clone())
+        } else {
+            let helper = format!("{}x{position}{parameters}", Catalog::core_name(group));
+            helpers += &format!(
+                "{}{helper} {}",
+                origin(chain.at),
+                alternatives(&chain.branches)
+            );
+            (
+                format!("{}v := {helper}", origin(chain.at)),
+                vec!["v".into()],
+            )
+        };
+        let offer = writer.site(
+            Operation::Offer {
+                group,
+                is_function: !parameters.is_empty(),
+            },
+            &outputs,
+        );
+        branches.push(ending(&statements, &offer));
+    }
+    branches.push(ending(
+        "",
+        &writer.site(
+            Operation::Take {
+                group,
+                otherwise: Value::Undefined,
+            },
+            &[],
+        ),
+    ));
+    (helpers, branches)
 }

@@ -29,7 +29,7 @@ pub enum Form {
     /// Up to the closing bracket, so that an output argument can follow.
     OpenCall(String),
     Comparison(String),
-    /// A literal, and how many of its leaves are not constant.
+    /// A literal, and how many of its leaves can be of any size.
     Collection(String, usize),
     Other(String),
 }
@@ -108,12 +108,16 @@ impl Writer<'_> {
             Form::OpenCall(text) => format!("{text})"),
             Form::Comparison(text) => format!("({text})"),
             // Repeating a part doubles the size of a value at no cost, so it has to be checked.
-            Form::Collection(text, 2..) => self.site(
-                Operation::Builtin(&internal::WEIGH, vec![None]),
-                std::slice::from_ref(text),
-            ),
+            Form::Collection(text, 2..) => self.weighed(text),
             Form::Variable(text) | Form::Collection(text, _) | Form::Other(text) => text.clone(),
         }
+    }
+
+    pub fn weighed(&mut self, text: &str) -> String {
+        self.site(
+            Operation::Builtin(&internal::WEIGH, vec![None]),
+            &[text.into()],
+        )
     }
 
     /// A path in Rego's own notation, if all its keys can be written that way.
@@ -207,7 +211,7 @@ impl Writer<'_> {
         let leaves = items.iter().map(|item| match item.form {
             Form::Collection(_, leaves) => leaves,
             Form::Constant(_) => 0,
-            _ => usize::from(item.kinds.overlaps(Kinds::COLLECTION)),
+            _ => usize::from(item.kinds.overlaps(Kinds::UNBOUNDED)),
         });
         let leaves = leaves.sum();
         let texts: Vec<_> = items.iter().map(|item| self.unweighed(item)).collect();

@@ -7,6 +7,7 @@ use regorus::Value;
 use super::{
     catalog::Catalog,
     names::{Callee, Scopes},
+    narrowing::Read,
     steps::{Action, Body, Computation, Operand, Override, Root, Step},
 };
 use crate::{
@@ -21,6 +22,8 @@ use crate::{
 #[derive(Default)]
 pub struct Uses {
     pub groups: BTreeSet<usize>,
+    /// Each place where a set rule is read.
+    pub reads: Vec<(usize, Read)>,
     pub inventory: bool,
     pub overrides_input: bool,
     /// Valid Rego that cannot run here. It is an error only if `violation` needs the group.
@@ -296,7 +299,7 @@ impl Flattener<'_> {
         } else if binds {
             self.unify(left, right);
         } else {
-            let equal = self.builtin(builtins::known("equal"), vec![left, right]);
+            let equal = self.builtin(builtins::known("eq"), vec![left, right]);
             self.push(Action::Test(equal));
         }
         Ok(())
@@ -304,7 +307,7 @@ impl Flattener<'_> {
 
     fn negate_equality(&mut self, mut steps: Vec<Step>, left: Operand, right: Operand) {
         let operands = vec![self.settled(left), self.settled(right)];
-        let equal = self.builtin(builtins::known("equal"), operands);
+        let equal = self.builtin(builtins::known("eq"), operands);
         steps.extend(self.steps.pop());
         self.push(Action::Not(steps, equal));
     }
@@ -391,16 +394,23 @@ impl Flattener<'_> {
         };
         if arity != arguments.len() {
             let (name, given) = (callee.name(self.catalog), arguments.len());
+            let plural = if arity == 1 { "" } else { "s" };
             return Err(Error::compile(
                 at,
-                format!("{name} takes {arity} arguments, not {given}"),
+                format!("{name} takes {arity} argument{plural}, not {given}"),
             ));
         }
-        let operands = self.terms(arguments)?;
+        let mut operands = self.terms(arguments)?;
         self.at = at;
         Ok(match callee {
             Callee::Rule { group, arity: 0 } => self.compute(Computation::Load(Root::Rule(group))),
-            Callee::Rule { group, .. } => self.compute(Computation::Function(group, operands)),
+            Callee::Rule { group, .. } => match &self.catalog.groups[group].table {
+                Some(table) => {
+                    operands.insert(0, Operand::Constant(table.clone()));
+                    self.builtin(&internal::TABLE, operands)
+                }
+                None => self.compute(Computation::Function(group, operands)),
+            },
             Callee::Builtin(builtin) if builtin.name == "walk" => {
                 let pairs = self.builtin(builtin, operands);
                 let any = Operand::Variable(self.scopes.fresh("_"));

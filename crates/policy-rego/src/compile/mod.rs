@@ -10,15 +10,18 @@ mod definition;
 mod expression;
 mod flatten;
 mod names;
+mod narrowing;
 mod steps;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use regorus::Value;
 
 use crate::{Error, Location, Options, Source, builtins::Builtin, error::Result, syntax};
 use catalog::Catalog;
 use definition::Definition;
+use expression::Writer;
+use narrowing::{Narrowing, Read};
 
 /// The keys of the core's `input`. Each step of a path costs regorus two allocations, so the
 /// usual starting points have keys of their own.
@@ -90,6 +93,20 @@ pub enum Operation {
     Builtin(&'static Builtin, Vec<Option<Value>>),
     /// Follows keys from the first argument.
     Lookup(Vec<Option<Value>>),
+    /// Notes one definition's value, and is undefined so that the next is tried.
+    Offer {
+        group: usize,
+        is_function: bool,
+    },
+    /// The same for one member of a set.
+    Add {
+        group: usize,
+    },
+    /// What was offered or added.
+    Take {
+        group: usize,
+        otherwise: Value,
+    },
     Tick {
         bytes: u64,
         arity: u8,
@@ -105,7 +122,8 @@ impl Site {
         let open =
             |operands: &[Option<Value>]| operands.iter().filter(|o| o.is_none()).count() as u8;
         match &self.operation {
-            Operation::Constant(_) => 0,
+            Operation::Constant(_) | Operation::Take { .. } => 0,
+            Operation::Offer { .. } | Operation::Add { .. } => 1,
             Operation::Builtin(_, operands) => open(operands),
             Operation::Lookup(keys) => 1 + open(keys),
             Operation::Tick { arity, .. } => *arity,
@@ -122,8 +140,14 @@ pub fn compile(source: &Source<'_>, options: &Options) -> Result<Core> {
     let entry = catalog.entry()?;
 
     // Every rule is checked, but only those that `violation` needs are loaded.
+    let entry_at = catalog.groups[entry].at;
+    let mut writer = Writer {
+        sites: &mut Vec::new(),
+        at: entry_at,
+        shortcuts: false,
+    };
     let checked = (0..catalog.groups.len())
-        .map(|group| Definition::new(&catalog, group, false, &mut Vec::new()))
+        .map(|group| Definition::new(&catalog, group, None, &mut writer))
         .collect::<Result<Vec<_>>>()?;
     let mut walk = Walk {
         catalog: &catalog,
@@ -144,11 +168,21 @@ pub fn compile(source: &Source<'_>, options: &Options) -> Result<Core> {
         text: "package p\nempty := true\n".into(),
         sites: Vec::new(),
         entry: format!("data.p.{}", Catalog::core_name(entry)),
-        entry_at: catalog.groups[entry].at,
+        entry_at,
         reads_inventory: uses().any(|uses| uses.inventory),
     };
-    for group in needed {
-        core.text += &Definition::new(&catalog, group, shortcuts, &mut core.sites)?.text;
+    let mut reads: BTreeMap<usize, Vec<&Read>> = BTreeMap::new();
+    for (group, read) in uses().flat_map(|uses| &uses.reads) {
+        reads.entry(*group).or_default().push(read);
+    }
+    let mut writer = Writer {
+        sites: &mut core.sites,
+        at: entry_at,
+        shortcuts,
+    };
+    for group in &needed {
+        let narrowing = reads.get(group).and_then(|reads| Narrowing::new(reads));
+        core.text += &Definition::new(&catalog, *group, narrowing, &mut writer)?.text;
     }
     Ok(core)
 }

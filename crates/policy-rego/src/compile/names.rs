@@ -7,6 +7,7 @@ use regorus::Value;
 use super::{
     catalog::{Catalog, GroupKind, package},
     flatten::Flattener,
+    narrowing,
     steps::{Computation, Operand, Override, Root, Variable},
 };
 use crate::{
@@ -253,7 +254,7 @@ impl Flattener<'_> {
     pub fn reference(&mut self, term: &Term) -> Result<Operand> {
         let (mut value, fields, keys) = match (term.split_path(), &term.kind) {
             (Some((path, keys)), _) => {
-                let (root, fields) = self.root(&path, keys.is_empty(), term.at)?;
+                let (root, fields) = self.root(&path, keys.first(), term.at)?;
                 (root, fields, keys)
             }
             (None, Kind::Ref(root, keys)) => (self.term(root)?, Vec::new(), keys.as_slice()),
@@ -273,7 +274,7 @@ impl Flattener<'_> {
     fn root(
         &mut self,
         written: &[String],
-        last: bool,
+        next_key: Option<&Term>,
         at: Location,
     ) -> Result<(Operand, Vec<String>)> {
         let (first, fields) = (&written[0], written[1..].to_vec());
@@ -305,9 +306,15 @@ impl Flattener<'_> {
                 let problem = format!("function {} is used without arguments", written.join("."));
                 return Err(Error::compile(at, problem));
             }
-            // A set that is used whole can become part of a larger value.
-            GroupKind::Set if last && length == path.len() => {
-                rule = self.builtin(&internal::WEIGH, vec![rule]);
+            GroupKind::Set => {
+                let is_whole_path = length == path.len();
+                self.uses
+                    .reads
+                    .push((group, narrowing::read(next_key.filter(|_| is_whole_path))));
+                // A set that is used whole can become part of a larger value.
+                if is_whole_path && next_key.is_none() {
+                    rule = self.builtin(&internal::WEIGH, vec![rule]);
+                }
             }
             _ => {}
         }
@@ -326,6 +333,7 @@ impl Flattener<'_> {
                     Operand::Constant(Value::new_array())
                 } else {
                     self.uses.groups.insert(group);
+                    self.uses.reads.push((group, Vec::new()));
                     self.nested(Shape::Array, |this| {
                         let value = this.compute(Computation::Load(Root::Rule(group)));
                         Ok(this.yielding(value))

@@ -188,8 +188,8 @@ impl Opa {
             .lines()
             .find_map(|line| line.trim().strip_prefix("package "));
         let query = format!(
-            "[found | case := input[_]; found := [v | data.{}.violation[v] \
-             with input as case.input with data.inventory as case.inventory]]",
+            "[found | case := input[_]; given := case.input; synced := case.inventory; \
+             found := [v | data.{}.violation[v] with input as given with data.inventory as synced]]",
             package.context("the module has no package")?.trim(),
         );
         let program = testbed::programs::find(testbed::programs::OPA)?;

@@ -1,20 +1,22 @@
 //! Orders the steps of a body, checks that they are safe and well typed, and writes them out.
 //!
-//! regorus runs assignments in the alphabetical order of their variables, and each test as soon
-//! as its variables are bound. So the variables are numbered in the order that OPA would use.
+//! regorus reorders statements too. It leaves tests and `variable := expression` where they are,
+//! unless the expression is a literal, so a body is written with those alone.
+
+mod lines;
+mod safety;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     mem,
 };
 
-use regorus::Value;
 
 use super::{
     METERED, Operation,
     catalog::Catalog,
     expression::{Expression, Form, Writer, bracket, join},
-    input_key, origin,
+    input_key,
     steps::{Action, Body, Computation, Operand, Override, Root, Step, Variable},
 };
 use crate::{
@@ -27,8 +29,6 @@ use crate::{
 
 /// Ordering is quadratic, here and in regorus.
 const MAX_STEPS: usize = 10_000;
-/// regorus allows 64 levels in all, across calls, so deeper expressions get a variable.
-const MAX_DEPTH: usize = 2;
 
 /// The text of a body, without its braces, and of its outputs.
 pub struct Written {
@@ -40,6 +40,9 @@ pub struct Written {
 struct Lines {
     text: String,
     has_statement: bool,
+    /// If the last statement assigns a function's result: the variable, where the statement starts,
+    /// and its form with an output argument.
+    last_call: Option<(String, usize, String)>,
     /// Roughly what one pass through them allocates.
     bytes: u64,
 }
@@ -107,6 +110,12 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
             outputs.push(text);
         }
         self.flush();
+        // That form takes half as many of regorus's 64 levels, but only what reads it waits for it.
+        if let Some((name, start, compact)) = self.lines.last_call.take()
+            && outputs == [name]
+        {
+            self.lines.text.replace_range(start.., &compact);
+        }
         if !self.lines.has_statement {
             self.line("true");
         }
@@ -120,119 +129,6 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
             statements: mem::take(&mut self.lines).text,
             outputs,
         })
-    }
-
-    fn unsafe_step(&self, waiting: &[&Step], own: &BTreeSet<Variable>) -> Error {
-        let unbound = |step: &Step| {
-            let mut variables = BTreeSet::new();
-            step.variables(true, &mut variables);
-            variables
-                .retain(|variable| own.contains(variable) && !self.bound.contains_key(variable));
-            variables
-        };
-        let culprit = waiting
-            .iter()
-            .find(|step| !unbound(step).is_empty())
-            .unwrap_or(&waiting[0]);
-        self.unsafe_variable(unbound(culprit), culprit.at)
-    }
-
-    fn unsafe_variable(&self, candidates: BTreeSet<Variable>, at: Location) -> Error {
-        let unbound = candidates
-            .into_iter()
-            .filter(|variable| !self.bound.contains_key(variable));
-        let name = unbound
-            .map(|variable| self.names[variable].as_str())
-            .find(|name| !name.is_empty());
-        Error::compile(
-            at,
-            format!(
-                "var {} is unsafe: nothing gives it a value",
-                name.unwrap_or("_")
-            ),
-        )
-    }
-
-    fn is_ground(&self, operand: &Operand) -> bool {
-        match operand {
-            Operand::Constant(_) => true,
-            Operand::Variable(variable) | Operand::Temporary(variable) => {
-                self.bound.contains_key(variable) || self.pending.contains_key(variable)
-            }
-            Operand::Collection(_, items) => items.iter().all(|item| self.is_ground(item)),
-        }
-    }
-
-    /// Whether matching it against a value would leave none of it unbound.
-    fn is_pattern(&self, operand: &Operand) -> bool {
-        match operand {
-            Operand::Variable(_) => true,
-            Operand::Collection(Shape::Array, items) => {
-                items.iter().all(|item| self.is_pattern(item))
-            }
-            Operand::Collection(Shape::Object, items) => items
-                .chunks(2)
-                .all(|pair| self.is_ground(&pair[0]) && self.is_pattern(&pair[1])),
-            _ => self.is_ground(operand),
-        }
-    }
-
-    fn is_ready(&mut self, step: &Step, own: &BTreeSet<Variable>) -> bool {
-        if !step
-            .overrides
-            .iter()
-            .all(|with| self.is_ground(&with.value))
-        {
-            return false;
-        }
-        match &step.action {
-            Action::Test(operand) => self.is_ground(operand),
-            Action::Unify(a, b) => {
-                (self.is_ground(a) && self.is_pattern(b))
-                    || (self.is_ground(b) && self.is_pattern(a))
-            }
-            Action::Not(steps, result) => {
-                // Its steps feed each other, so for this check their results count as known.
-                let inner = steps.iter().filter_map(|step| match step.action {
-                    Action::Compute(temporary, _) => Some(temporary),
-                    _ => None,
-                });
-                self.bound.extend(
-                    inner
-                        .clone()
-                        .map(|t| (t, Expression::constant(Value::Null))),
-                );
-                let ready =
-                    steps.iter().all(|step| self.is_ready(step, own)) && self.is_ground(result);
-                for temporary in inner {
-                    self.bound.remove(&temporary);
-                }
-                ready
-            }
-            Action::Compute(_, computation) => match computation {
-                Computation::Load(_) => true,
-                Computation::Hold(operand) => self.is_ground(operand),
-                Computation::Index {
-                    base,
-                    key,
-                    may_bind,
-                } => {
-                    self.is_ground(base)
-                        && if *may_bind {
-                            self.is_pattern(key)
-                        } else {
-                            self.is_ground(key)
-                        }
-                }
-                Computation::Builtin(_, operands) | Computation::Function(_, operands) => {
-                    operands.iter().all(|operand| self.is_ground(operand))
-                }
-                Computation::Comprehension(_, body) => body
-                    .variables(true)
-                    .intersection(own)
-                    .all(|shared| self.bound.contains_key(shared)),
-            },
-        }
     }
 
     fn step(&mut self, step: &Step) -> Result<()> {
@@ -347,6 +243,10 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
         builtin: &'static Builtin,
         operands: &[Expression],
     ) -> Result<Expression> {
+        // OPA checks this for a statement (`eq`), but not for a nested `==` (`equal`).
+        if builtin.name == "eq" {
+            self.check_comparable(&operands[0], &operands[1])?;
+        }
         for (position, operand) in operands.iter().enumerate() {
             let wanted = builtin.parameter(position);
             if !operand.kinds.overlaps(wanted) {
@@ -358,6 +258,14 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
             }
         }
         Ok(self.writer.builtin(builtin, operands))
+    }
+
+    fn check_comparable(&self, a: &Expression, b: &Expression) -> Result<()> {
+        if a.kinds.overlaps(b.kinds) {
+            return Ok(());
+        }
+        let problem = format!("type error: {} and {} are never equal", a.kinds, b.kinds);
+        Err(Error::compile(self.writer.at, problem))
     }
 
     fn index(&mut self, base: Expression, key: Expression) -> Expression {
@@ -443,124 +351,10 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
             }
             _ => {
                 let operands = [self.take(pattern), self.shallow(value)];
-                let equal = self.builtin(builtins::known("equal"), &operands)?;
+                let equal = self.builtin(builtins::known("eq"), &operands)?;
                 self.test(&equal);
             }
         }
         Ok(())
-    }
-
-    fn take_all(&mut self, operands: &[Operand]) -> Vec<Expression> {
-        operands.iter().map(|operand| self.take(operand)).collect()
-    }
-
-    /// The expression for a ground operand, fit to be part of a larger one.
-    fn take(&mut self, operand: &Operand) -> Expression {
-        let expression = self.take_as_is(operand);
-        let negated = matches!(operand, Operand::Temporary(t) if self.bound.contains_key(t));
-        if negated {
-            expression
-        } else {
-            self.shallow(expression)
-        }
-    }
-
-    fn shallow(&mut self, expression: Expression) -> Expression {
-        let is_deep = expression.depth > MAX_DEPTH || matches!(expression.form, Form::OpenCall(_));
-        if is_deep {
-            self.hold(expression)
-        } else {
-            expression
-        }
-    }
-
-    fn take_as_is(&mut self, operand: &Operand) -> Expression {
-        match operand {
-            Operand::Constant(value) => Expression::constant(value.clone()),
-            Operand::Variable(variable) | Operand::Temporary(variable) => self
-                .pending
-                .remove(variable)
-                .map_or_else(|| self.bound[variable].clone(), |(_, value)| value),
-            Operand::Collection(shape, items) => {
-                let items = self.take_all(items);
-                self.lines.bytes += 2 * meter::NODE * (items.len() as u64 + 1);
-                self.writer.collection(*shape, &items)
-            }
-        }
-    }
-
-    /// Evaluates an expression now, giving one that can be read any number of times.
-    fn hold(&mut self, expression: Expression) -> Expression {
-        if expression.as_constant().is_some() {
-            return expression;
-        }
-        let kinds = expression.kinds;
-        Expression::new(Form::Variable(self.variable(expression)), kinds)
-    }
-
-    fn variable(&mut self, expression: Expression) -> String {
-        if let Form::Variable(name) = expression.form {
-            return name;
-        }
-        let name = self.fresh();
-        let statement = match &expression.form {
-            // This form takes half as many of regorus's 64 levels.
-            Form::OpenCall(call) => format!("{call}, {name})"),
-            _ => format!("{name} := {}", self.writer.text(&expression)),
-        };
-        self.line(&statement);
-        name
-    }
-
-    /// Writes the pending temporaries, before something that would repeat or negate them.
-    fn flush(&mut self) {
-        let at = self.writer.at;
-        for (temporary, (origin, expression)) in mem::take(&mut self.pending) {
-            self.writer.at = origin;
-            let held = self.hold(expression);
-            self.bound.insert(temporary, held);
-        }
-        self.writer.at = at;
-    }
-
-    fn fresh(&mut self) -> String {
-        self.variables += 1;
-        format!("v{:05}", self.variables)
-    }
-
-    fn test(&mut self, expression: &Expression) {
-        if expression
-            .as_constant()
-            .is_none_or(|value| *value == Value::Bool(false))
-        {
-            let text = self.writer.statement(expression);
-            self.line(&text);
-        }
-    }
-
-    fn line(&mut self, statement: &str) {
-        let separator = if self.lines.has_statement { ";" } else { "" };
-        self.lines.text += &format!(
-            "{}{separator}{statement}{}",
-            origin(self.writer.at),
-            self.suffix
-        );
-        self.lines.has_statement = true;
-    }
-
-    /// Reports to the meter at the start of a body, or for each `element` of a loop.
-    fn tick(&mut self, element: Option<&String>) {
-        let arguments = Vec::from_iter(element.cloned());
-        let tick = self.writer.site(
-            Operation::Tick {
-                bytes: 0,
-                arity: arguments.len() as u8,
-            },
-            &arguments,
-        );
-        self.lines.text += &match element {
-            Some(_) => format!("\n{METERED};{tick}"),
-            None => format!("\n{METERED}{tick};"),
-        };
     }
 }

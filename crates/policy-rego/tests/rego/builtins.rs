@@ -1,0 +1,117 @@
+//! Builtins, compared with `opa`.
+
+use policy_rego::{Syntax, is_builtin};
+use serde_json::json;
+
+use crate::{
+    assert_agrees_with_opa,
+    opa::{Case, Policy},
+};
+
+/// Each expression becomes a violation that holds `[value]`, or `[]` if it is undefined.
+fn agree(expressions: &[String]) {
+    let mut module =
+        String::from("package builtins\nu(x) = [x, input.review][input.review.zero]\n");
+    for expression in expressions {
+        let name = json!(expression);
+        module += &format!(
+            "violation[{{\"msg\": {name}, \"details\": [v | v := {expression}]}}] {{ true }}\n"
+        );
+    }
+    let case = Case {
+        name: "expressions".into(),
+        review: json!({"zero": 0}),
+        parameters: json!({}),
+        inventory: Vec::new(),
+    };
+    let distinct = std::collections::BTreeSet::from_iter(expressions).len();
+    assert_agrees_with_opa(
+        &Policy {
+            module,
+            libs: Vec::new(),
+            syntax: Syntax::V0,
+        },
+        &[case],
+        distinct,
+    );
+}
+
+#[test]
+fn listed_expressions() {
+    let lines = include_str!("expressions.txt").lines();
+    agree(
+        &lines
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+            .map(String::from)
+            .collect::<Vec<_>>(),
+    );
+}
+
+fn random_text(rng: &mut fastrand::Rng, pieces: &[&str], most: usize) -> String {
+    (0..rng.usize(1..=most))
+        .filter_map(|_| rng.choice(pieces).copied())
+        .collect()
+}
+
+#[test]
+fn random_formats() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let values = [
+        "0",
+        "-12",
+        "65",
+        "2.5",
+        "-0.00001234",
+        "1234567.25",
+        "\"héllo\"",
+        "\"\"",
+        "[1, \"a\"]",
+        "null",
+    ];
+    let expression = |_| {
+        let flags = random_text(&mut rng, &["", "", "+", "-", " ", "0"], 2);
+        let size = random_text(&mut rng, &["", "", "7", ".2", "9.0", "[2]", "*"], 1);
+        let verb = random_text(
+            &mut rng,
+            &["v", "s", "d", "f", "e", "g", "q", "o", "t", "%"],
+            1,
+        );
+        let values: Vec<_> = (0..rng.usize(0..3))
+            .filter_map(|_| rng.choice(values))
+            .collect();
+        format!(
+            "sprintf(\"<%{flags}{size}{verb}>\", [{}])",
+            values.join(", ")
+        )
+    };
+    agree(&(0..400).map(expression).collect::<Vec<_>>());
+}
+
+#[test]
+fn random_patterns() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    let pieces: Vec<_> =
+        r"a b é 1 . - ] [ [^ [a-c] ( ) (?: (?i) | * + ? { } {2} {1,} ^ $ \d \W \b \. \Q \E &"
+            .split(' ')
+            .collect();
+    let expression = |_| {
+        format!(
+            "regex.find_n(`{}`, \"aab-é1.B]{{2}}&\", -1)",
+            random_text(&mut rng, &pieces, 5)
+        )
+    };
+    agree(&(0..400).map(expression).collect::<Vec<_>>());
+}
+
+#[test]
+fn refused_builtins_are_still_builtins() {
+    for (name, expected) in [
+        ("http.send", true),
+        ("graphql.parse", true),
+        ("count", true),
+        ("http.sned", false),
+        ("weigh", false),
+    ] {
+        assert_eq!(is_builtin(name), expected, "{name}");
+    }
+}

@@ -1,0 +1,74 @@
+//! Tests of the public API.
+
+mod builtins;
+mod language;
+mod limits;
+mod opa;
+mod refusals;
+mod results;
+
+use policy_rego::{Document, Error, Inventory, Options, Outcome, Program, Source, Syntax};
+use serde_json::{Value, json};
+
+/// Compiles rules that start on line 2.
+fn compile(rules: &str, options: &Options) -> Result<Program, Error> {
+    let module = format!("package test\n{rules}");
+    Program::compile(
+        &Source {
+            module: &module,
+            libs: &[],
+            syntax: Syntax::V0,
+        },
+        options,
+    )
+}
+
+fn evaluate(rules: &str, object: &Value) -> Outcome {
+    let program =
+        compile(rules, &Options::default()).unwrap_or_else(|error| panic!("{error}\n{rules}"));
+    program
+        .evaluator(&Inventory::default())
+        .evaluate(&review(object), &no_parameters())
+}
+
+fn review(object: &Value) -> Document {
+    Document::from_json(&json!({"object": object}))
+}
+
+fn no_parameters() -> Document {
+    Document::from_json(&json!({}))
+}
+
+fn messages(outcome: &Outcome) -> Vec<&str> {
+    outcome
+        .violations
+        .iter()
+        .map(|violation| violation.message.as_str())
+        .collect()
+}
+
+/// Runs on a stack of the size that the crate asks for.
+fn on_large_stack(test: impl FnOnce() + Send + 'static) {
+    let thread = std::thread::Builder::new()
+        .stack_size(64 << 20)
+        .spawn(test)
+        .unwrap();
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+}
+
+/// Fails with every disagreement, or if OPA found fewer violations than make the test meaningful.
+fn assert_agrees_with_opa(policy: &opa::Policy, cases: &[opa::Case], at_least: usize) {
+    let verdicts = opa::compare(policy, cases).unwrap();
+    let disagreements: Vec<_> = verdicts
+        .iter()
+        .filter_map(|verdict| verdict.disagreement.clone())
+        .collect();
+    assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
+    let violations: usize = verdicts.iter().map(|verdict| verdict.violations).sum();
+    assert!(
+        violations >= at_least,
+        "OPA found only {violations} violations"
+    );
+}

@@ -1,0 +1,134 @@
+//! From `violation` to an outcome.
+
+use policy_rego::{Document, ErrorKind, Evaluator, Inventory, Options, Program};
+use serde_json::json;
+
+use crate::{compile, evaluate, messages, no_parameters, on_large_stack, review};
+
+#[test]
+fn violations_are_a_set_of_message_and_details() {
+    let rules = r#"violation[v] { v := input.review.object[_] }"#;
+    let elements = json!([
+        {"msg": "a"}, {"msg": "a", "details": {}}, {"msg": "a", "other": 1},
+        {"msg": "a", "details": [1]}, {"details": "no message"}, "not an object",
+    ]);
+    let outcome = evaluate(rules, &elements);
+    let details: Vec<_> = outcome
+        .violations
+        .iter()
+        .map(|violation| &violation.details)
+        .collect();
+    assert_eq!(
+        (messages(&outcome), details),
+        (vec!["a", "a"], vec![&json!([1]), &json!({})])
+    );
+    assert_eq!(outcome.error, None);
+}
+
+#[test]
+fn a_message_that_is_no_string_spoils_only_itself() {
+    let outcome = evaluate(
+        r#"violation[{"msg": m}] { m := input.review.object[_] }"#,
+        &json!([7, "kept"]),
+    );
+    assert_eq!(messages(&outcome), ["kept"]);
+    let error = outcome.error.unwrap();
+    assert_eq!(
+        (error.kind, error.to_string().as_str()),
+        (
+            ErrorKind::BadResult,
+            "rego line 2: msg must be a string, not 7"
+        )
+    );
+}
+
+#[test]
+fn a_conflict_names_its_line_and_passes() {
+    let cases = [
+        (
+            "x = 1\nx = n",
+            "rego line 3: complete rules must not produce multiple outputs",
+        ),
+        (
+            "f(_) = 1\nf(a) = a\nx = f(n)",
+            "rego line 3: functions must not produce multiple outputs for same inputs",
+        ),
+        (
+            "\nx[k] = [1, n][_] { k := 1 }",
+            "rego line 3: object keys must be unique",
+        ),
+    ];
+    for (rules, expected) in cases {
+        let rules =
+            format!("{rules}\nn := input.review.object\nviolation[{{\"msg\": \"m\"}}] {{ x }}");
+        let mut evaluator = compile(&rules, &Options::default())
+            .unwrap()
+            .evaluator(&Inventory::default());
+        let error = evaluator
+            .evaluate(&review(&json!(2)), &no_parameters())
+            .error
+            .unwrap();
+        assert_eq!(
+            (error.kind, error.to_string().as_str()),
+            (ErrorKind::Conflict, expected)
+        );
+        assert_eq!(
+            messages(&evaluator.evaluate(&review(&json!(1)), &no_parameters())),
+            ["m"]
+        );
+    }
+}
+
+#[test]
+fn integers_are_exact() {
+    let rules =
+        r#"violation[{"msg": sprintf("%v %d %v", o), "details": o}] { o := input.review.object }"#;
+    let outcome = evaluate(rules, &json!([1_000_680_000, u64::MAX, 2.0]));
+    assert_eq!(messages(&outcome), ["1000680000 18446744073709551615 2"]);
+    assert_eq!(
+        outcome.violations[0].details,
+        json!([1_000_680_000, u64::MAX, 2])
+    );
+}
+
+#[test]
+fn deep_documents_and_long_lines_work() {
+    on_large_stack(|| {
+        let deep = (0..255).fold(json!(1), |inner, _| json!({"a": inner}));
+        let padding = " ".repeat(5000);
+        let rules = format!(
+            r#"violation[{{"msg": json.marshal(o), "details": object.union(o, o)}}] {{ {padding} o := input.review.object; o{} }}"#,
+            ".a".repeat(100),
+        );
+        let outcome = evaluate(&rules, &deep);
+        assert_eq!(messages(&outcome), [deep.to_string()]);
+        assert_eq!(outcome.violations[0].details, deep);
+    });
+}
+
+#[test]
+fn an_evaluator_keeps_the_inventory_it_was_given() {
+    let rules = r#"violation[{"msg": name}] { data.inventory.cluster.v1.Node[name] }"#;
+    let program = compile(rules, &Options::default()).unwrap();
+    let mut inventory = Inventory::default();
+    inventory.insert("v1", "Node", None, "a", &json!({}));
+    let mut earlier = program.evaluator(&inventory);
+    inventory.insert("v1", "Node", None, "b", &json!({}));
+    let names = |evaluator: &mut Evaluator| {
+        messages(&evaluator.evaluate(&review(&json!({})), &no_parameters())).concat()
+    };
+    assert_eq!(
+        (
+            names(&mut earlier),
+            names(&mut program.evaluator(&inventory))
+        ),
+        ("a".into(), "ab".into())
+    );
+}
+
+const _: fn() = || {
+    fn shared<T: Send + Sync>() {}
+    fn movable<T: Send>() {}
+    shared::<(Program, Document, Inventory)>();
+    movable::<Evaluator>();
+};
