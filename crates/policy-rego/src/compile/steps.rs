@@ -85,6 +85,31 @@ impl Operand {
 }
 
 impl Step {
+    pub fn calls_function(&self) -> bool {
+        match &self.action {
+            Action::Compute(_, computation) => matches!(computation, Computation::Function(..)),
+            Action::Not(steps, _) => steps.iter().any(Self::calls_function),
+            _ => false,
+        }
+    }
+
+    /// Whether it only follows a fixed path or compares, and binds no variable.
+    pub fn is_cheap(&self) -> bool {
+        self.overrides.is_empty()
+            && match &self.action {
+                Action::Compute(_, Computation::Load(root)) => !matches!(root, Root::Rule(_)),
+                Action::Compute(_, Computation::Index { key, .. }) => {
+                    matches!(key, Operand::Constant(_))
+                }
+                Action::Compute(_, Computation::Builtin(builtin, _)) => {
+                    builtin.comparison().is_some()
+                }
+                Action::Compute(..) | Action::Unify(..) => false,
+                Action::Test(_) => true,
+                Action::Not(steps, _) => steps.iter().all(Self::is_cheap),
+            }
+    }
+
     pub fn variables(&self, nested: bool, found: &mut BTreeSet<Variable>) {
         use Computation::{Builtin, Comprehension, Function, Hold, Index, Load};
         self.overrides

@@ -7,10 +7,9 @@ mod lines;
 mod safety;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     mem,
 };
-
 
 use super::{
     METERED, Operation,
@@ -83,12 +82,16 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
         let mut waiting: Vec<&Step> = body.steps.iter().collect();
         while !waiting.is_empty() {
             let count = waiting.len();
-            for step in mem::take(&mut waiting) {
-                if self.is_ready(step, &own) {
-                    self.step(step)?
-                } else {
-                    waiting.push(step)
+            let mut rest = VecDeque::from(mem::take(&mut waiting));
+            while let Some(step) = rest.pop_front() {
+                if !self.is_ready(step, &own) {
+                    waiting.push(step);
+                    continue;
                 }
+                if step.calls_function() {
+                    self.filters_first(&mut rest, &own)?;
+                }
+                self.step(step)?;
             }
             if waiting.len() == count {
                 return Err(self.unsafe_step(&waiting, &own));
@@ -129,6 +132,26 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
             statements: mem::take(&mut self.lines).text,
             outputs,
         })
+    }
+
+    /// Writes the cheap steps that can already run: if one fails, a costly call is saved.
+    fn filters_first(
+        &mut self,
+        rest: &mut VecDeque<&Step>,
+        own: &BTreeSet<Variable>,
+    ) -> Result<()> {
+        let count = rest.len();
+        for step in mem::take(rest) {
+            if step.is_cheap() && self.is_ready(step, own) {
+                self.step(step)?
+            } else {
+                rest.push_back(step)
+            }
+        }
+        if rest.len() < count {
+            self.flush();
+        }
+        Ok(())
     }
 
     fn step(&mut self, step: &Step) -> Result<()> {
