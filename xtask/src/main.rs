@@ -3,7 +3,9 @@
 mod audit;
 mod bench;
 mod conformance;
+mod cosi;
 mod demo;
+mod e2e;
 mod table;
 
 use std::os::unix::process::CommandExt;
@@ -32,6 +34,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Run the controllers with real pods, on a node of its own. Needs root
+    E2e(e2e::Options),
     /// Check our results against public test data
     Conformance {
         /// The folder that holds gatekeeper-library/, crds/ and golden/
@@ -49,6 +53,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { keep } => until_interrupted(demo::run(keep)),
         Task::Test { args } => test(&args),
+        Task::E2e(options) => until_interrupted(e2e::run(options)),
         Task::Conformance { corpus } => until_interrupted(conformance::run(&corpus)),
         Task::Bench { only } => until_interrupted(bench::run(only)),
     };

@@ -9,6 +9,9 @@ use testbed::{Process, Scratch, Signal, eventually};
 /// Starts `demo --keep` with a temporary folder of its own.
 fn start_demo(temporary: &Path) -> Result<Process> {
     testbed::binary("audit-manager")?;
+    for program in ["cosi-controller", "cosi-driver", "cosi-sidecar"] {
+        testbed::binary(program)?;
+    }
     Process::command(env!("CARGO_BIN_EXE_xtask"))
         .args(["demo", "--keep"])
         .env("TMPDIR", temporary)
@@ -60,12 +63,14 @@ async fn the_demo_shows_its_findings_and_ctrl_c_leaves_no_process() -> Result<()
         "image search:latest is not pinned to a version",
         "image busybox is not pinned to a version",
         "\n5 violations",
+        "200 a cat",
+        "403 InvalidAccessKeyId",
     ] {
         assert!(shown.contains(expected), "{expected:?} is not shown");
     }
     assert_eq!(
         processes_in(temporary.path())?,
-        ["audit-manager", "etcd", "kube-apiserver", "xtask"]
+        ["audit-manager", "cosi-controller", "cosi-driver", "cosi-sidecar", "etcd", "kube-apiserver", "weed", "xtask"]
     );
     stop(&demo, Signal::SIGINT, temporary.path()).await
 }
@@ -76,7 +81,7 @@ async fn a_killed_demo_leaves_no_process_and_the_next_one_removes_its_files() ->
     let demo = start_demo(temporary.path())?;
     let export = demo.wait_for_log("export KUBECONFIG=").await?;
     let kubeconfig = Path::new(export.split_once('=').context("no path")?.1);
-    assert_eq!(processes_in(temporary.path())?.len(), 4);
+    assert_eq!(processes_in(temporary.path())?.len(), 8);
     stop(&demo, Signal::SIGKILL, temporary.path()).await?;
     assert!(kubeconfig.exists());
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use testbed::{ControlPlane, Launch, Process, eventually, workspace_root};
 
-use super::{Audit, first_audit, text};
+use super::{Audit, first_audit, items, text};
 
 pub const NAMESPACE: &str = "gatekeeper-system";
 const ACCOUNT: &str = "audit-manager";
@@ -65,17 +65,39 @@ impl<'a> Installation<'a> {
         constraints: &[Value],
     ) -> Result<()> {
         let create = async {
-            for document in templates.iter().chain(constraints) {
-                let path = self.cluster.collection_path(document).await?;
+            create_objects(self.cluster, templates).await?;
+            for template in templates {
+                self.await_template(template).await?;
+            }
+            for constraint in constraints {
+                let path = self.cluster.collection_path(constraint).await?;
                 eventually(&format!("{path} is served"), async || {
                     self.cluster.get(&path).await
                 })
                 .await?;
-                self.cluster.post(&path, document).await?;
+                self.cluster.post(&path, constraint).await?;
             }
             Ok(())
         };
         while_running(controller, create).await
+    }
+
+    /// Waits for the controller's verdict on a template, and fails if that is a refusal.
+    async fn await_template(&self, template: &Value) -> Result<()> {
+        let name = text(&template["metadata"]["name"]);
+        let path = format!("{}/{name}", self.cluster.collection_path(template).await?);
+        eventually(&format!("template {name} is loaded"), async || {
+            let status = self.cluster.get(&path).await?["status"].take();
+            if let Some(error) = items(&status["byPod"][0]["errors"]).first() {
+                return Ok(Err(anyhow!(
+                    "template {name} was refused: {}",
+                    text(&error["message"])
+                )));
+            }
+            ensure!(status["created"] == true, "its status is {status}");
+            Ok(Ok(()))
+        })
+        .await?
     }
 
     /// Waits for every constraint to have a status (from the audit `id`, if given), and returns
@@ -144,7 +166,7 @@ impl<'a> Installation<'a> {
     }
 }
 
-/// Creates the objects of a model cluster, and reports each pod's status as a kubelet would.
+/// Creates objects, several at once, and reports each pod's status as a kubelet would.
 pub async fn create_objects(cluster: &ControlPlane, objects: &[Value]) -> Result<()> {
     let client = cluster.client();
     let send = async |request: http::request::Builder, content_type: &str, body: &Value| {
@@ -195,7 +217,7 @@ async fn while_running<T>(
         }
     };
     tokio::select! {
-        outcome = work => outcome.map_err(|error| anyhow::anyhow!("{error:#}\n{}", controller.tail())),
+        outcome = work => outcome.map_err(|error| anyhow!("{error:#}\n{}", controller.tail())),
         failure = exit => failure,
     }
 }

@@ -1,7 +1,9 @@
 //! `cargo xtask bench`: one module for each controller.
 
 mod audit;
+mod cosi;
 mod cost;
+mod scan;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -12,13 +14,19 @@ pub use cost::Cost;
 pub enum Benchmark {
     /// One audit of a model cluster, beside OPA, and Gatekeeper and gator if they are on PATH
     Audit(audit::Options),
+    /// BucketAccesses taken to granted by an instant driver, beside a bare client
+    Cosi(cosi::Options),
+    /// Scans taken to Done by Jobs that finish at once, beside many unrelated Jobs
+    Scan(scan::Options),
 }
 
 pub async fn run(only: Option<Benchmark>) -> Result<()> {
-    let all = || vec![Benchmark::Audit(Parser::parse_from(["audit"]))];
+    let all = || vec![Benchmark::Audit(Parser::parse_from(["audit"])), Benchmark::Cosi(Parser::parse_from(["cosi"])), Benchmark::Scan(Parser::parse_from(["scan"]))];
     for benchmark in only.map_or_else(all, |only| vec![only]) {
         match benchmark {
             Benchmark::Audit(options) => audit::run(&options).await?,
+            Benchmark::Cosi(options) => cosi::run(&options).await?,
+            Benchmark::Scan(options) => scan::run(&options).await?,
         }
     }
     Ok(())

@@ -1,6 +1,8 @@
 //! `cargo xtask conformance`: our results against public test data.
 
+mod cosi;
 mod golden;
+mod scan;
 mod suites;
 
 use std::path::Path;
@@ -16,6 +18,7 @@ pub async fn run(corpus: &Path) -> Result<()> {
     let program = testbed::binary("audit-manager")?;
 
     let passed = [
+        check("COSI types and CRDs", cosi::crds(&corpus)).await,
         check("library suites", suites::verify(&program, &library)).await,
         check(
             "library suites without CEL",
@@ -33,6 +36,8 @@ pub async fn run(corpus: &Path) -> Result<()> {
             golden::rego_only(&program, &corpus),
         )
         .await,
+        check("secureCodeBox's CRDs", scan::schemas(&corpus)).await,
+        check("secureCodeBox's charts", scan::jobs(&corpus)).await,
     ];
     let failed = passed.iter().filter(|passed| !**passed).count();
     ensure!(failed == 0, "{failed} of {} checks failed", passed.len());

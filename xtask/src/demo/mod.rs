@@ -1,6 +1,7 @@
 //! `cargo xtask demo`: one control plane, and one scene for each controller.
 
 mod audit;
+mod cosi;
 
 use std::time::Duration;
 
@@ -27,6 +28,8 @@ pub async fn run(keep: bool) -> Result<()> {
 
     let controllers = [audit::show(&cluster, &audit_manager).await?];
 
+    let cosi = cosi::show(&cluster).await?;
+
     let Some(kubectl) = kubectl else {
         return Ok(());
     };
@@ -35,7 +38,7 @@ pub async fn run(keep: bool) -> Result<()> {
     println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
     println!("  {} get constraints", kubectl.display());
     loop {
-        for process in controllers.iter().chain([cluster.api_server()]) {
+        for process in controllers.iter().chain(&cosi.processes).chain([cosi.store.process(), cluster.api_server()]) {
             process.ensure_running()?;
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
