@@ -1,0 +1,94 @@
+//! Keeps fresh ServiceAccount tokens in the Secrets that ask for them.
+//!
+//! A *source* is a labelled Secret. Its annotations make a *request* for a token of an *account* in
+//! the *target* cluster. The token's *destination* is the source itself, or a Secret in the target.
+//!
+//! Watches keep summaries of all three, without tokens. Where [`plan`] finds nothing to do in those,
+//! a reconcile makes no call. Otherwise it reads the live objects, plans again, and acts.
+
+mod account;
+mod allow;
+mod cleanup;
+mod content;
+mod controller;
+mod destination;
+mod issue;
+mod keys;
+mod kubeconfig;
+mod memory;
+mod metrics;
+mod names;
+mod plan;
+mod reconcile;
+mod related;
+mod request;
+mod settings;
+mod source;
+mod status;
+mod target;
+mod token;
+mod upkeep;
+
+use std::process::ExitCode;
+
+use crate::settings::Settings;
+
+struct TokenRequestor;
+
+impl ctrl_common::Defaults for TokenRequestor {
+    const NAME: &str = keys::PROGRAM;
+}
+
+/// Keeps fresh ServiceAccount tokens in the Secrets that ask for them
+#[derive(clap::Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    options: controller::Options,
+    #[command(flatten)]
+    shared: ctrl_common::Args<TokenRequestor>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List each request with its ServiceAccount, expiry, next renewal and problem
+    Status(status::Options),
+}
+
+// The API server is the limit long before one thread is.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Cli {
+        command,
+        settings,
+        options,
+        mut shared,
+    } = ctrl_common::parse();
+    if let Some(Command::Status(status)) = command {
+        let Err(error) = status::print(status, shared.kubeconfig, &settings).await else {
+            return ExitCode::SUCCESS;
+        };
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    if options.dry_run {
+        shared.set_dry_run();
+    }
+    // Read before the election, so that a standby with a broken file fails now and not when it is needed.
+    let kubeconfig = settings.target_kubeconfig().or(shared.kubeconfig.clone());
+    let credentials = match target::Credentials::load(kubeconfig).await {
+        Ok(credentials) => credentials,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            return ExitCode::FAILURE;
+        }
+    };
+    ctrl_common::run(&shared, |context| {
+        controller::run(context, settings, options, credentials)
+    })
+    .await
+}

@@ -1,0 +1,374 @@
+//! A source's annotations, parsed and authorised.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use ctrl_common::{Failure, Key};
+use kube::api::ObjectMeta;
+
+use crate::{
+    allow::Kind,
+    keys::{self, annotation},
+    names,
+    settings::Settings,
+    token::Digest,
+};
+
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(12 * 3600);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub names: Names,
+    /// What the Secret asks for.
+    pub wanted_lifetime: Duration,
+    /// What we ask the server for.
+    pub lifetime: Duration,
+    pub audiences: Vec<String>,
+    pub labels: Vec<(String, String)>,
+    pub inject_ca: bool,
+    pub generate_kubeconfig: bool,
+    /// The one that is missing, if only one of the two target annotations is set.
+    pub missing_target_annotation: Option<&'static str>,
+    /// Covers all that calls for a new token when it changes.
+    pub hash: Digest,
+}
+
+/// The objects in the target cluster that a source names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Names {
+    pub account: Key,
+    pub target: Option<Key>,
+}
+
+pub fn invalid(field: &'static str, problem: impl Into<String>) -> Failure {
+    Failure::Stall {
+        reason: "InvalidRequest",
+        field,
+        problem: problem.into(),
+    }
+}
+
+fn not_allowed(field: &'static str, problem: String) -> Failure {
+    Failure::Stall {
+        reason: "NotAllowed",
+        field,
+        problem,
+    }
+}
+
+impl Names {
+    pub fn account_of(metadata: &ObjectMeta, settings: &Settings) -> Result<Key, Failure> {
+        let namespace = match &settings.target_namespace {
+            Some(fixed) => fixed,
+            None => checked(metadata, keys::NAMESPACE, names::is_namespace)?,
+        };
+        Ok(Key::new(
+            namespace,
+            checked(metadata, keys::NAME, names::is_name)?,
+        ))
+    }
+
+    pub fn target_of(metadata: &ObjectMeta) -> Result<Option<Key>, Failure> {
+        if !is_set(metadata, keys::TARGET_NAME) || !is_set(metadata, keys::TARGET_NAMESPACE) {
+            return Ok(None);
+        }
+        let namespace = checked(metadata, keys::TARGET_NAMESPACE, names::is_namespace)?;
+        Ok(Some(Key::new(
+            namespace,
+            checked(metadata, keys::TARGET_NAME, names::is_name)?,
+        )))
+    }
+
+    /// The only way to the names that we act on: valid, effective and allowed.
+    pub fn authorised(
+        source: &Key,
+        metadata: &ObjectMeta,
+        settings: &Settings,
+    ) -> Result<Self, Failure> {
+        let account = Self::account_of(metadata, settings)?;
+        let is_itself = |target: &Key| target == source && settings.target_kubeconfig().is_none();
+        let target = Self::target_of(metadata)?.filter(|target| !is_itself(target));
+        let from = source.namespace();
+        if !settings.rules.allow(from, Kind::Account, &account) {
+            return Err(not_allowed(
+                keys::NAME,
+                format!("no --allow rule lets namespace {from} name the ServiceAccount {account}"),
+            ));
+        }
+        if let Some(target) = &target
+            && !settings.rules.allow(from, Kind::TargetSecret, target)
+        {
+            return Err(not_allowed(
+                keys::TARGET_NAME,
+                format!("no --allow-target rule lets namespace {from} name the Secret {target}"),
+            ));
+        }
+        Ok(Self { account, target })
+    }
+}
+
+impl Request {
+    pub fn parse(
+        source: &Key,
+        metadata: &ObjectMeta,
+        settings: &Settings,
+    ) -> Result<Self, Failure> {
+        let names = Names::authorised(source, metadata, settings)?;
+        let wanted_lifetime = annotation(metadata, keys::DURATION)
+            .map_or(Ok(DEFAULT_LIFETIME), lifetime)
+            .map_err(|problem| invalid(keys::DURATION, problem))?;
+        let lifetime = wanted_lifetime.min(settings.max_token_duration.unwrap_or(Duration::MAX));
+        let audiences = audiences(metadata, settings)?;
+        let generate_kubeconfig = keys::is_on(metadata, keys::GENERATE_KUBECONFIG);
+        if generate_kubeconfig && settings.target_server_url.is_none() {
+            return Err(invalid(
+                keys::GENERATE_KUBECONFIG,
+                "the controller runs without --target-server-url",
+            ));
+        }
+        // Stored on every source: any change to this encoding replaces every token.
+        let hashed = (
+            names.account.to_string(),
+            lifetime.as_secs(),
+            &audiences,
+            names.target.as_ref().map(Key::to_string),
+        );
+        Ok(Self {
+            hash: Digest::of(serde_json::json!(hashed).to_string()),
+            labels: labels(metadata)?,
+            inject_ca: keys::is_on(metadata, keys::INJECT_CA),
+            missing_target_annotation: match [keys::TARGET_NAME, keys::TARGET_NAMESPACE]
+                .map(|key| is_set(metadata, key))
+            {
+                [true, false] => Some(keys::TARGET_NAMESPACE),
+                [false, true] => Some(keys::TARGET_NAME),
+                _ => None,
+            },
+            names,
+            wanted_lifetime,
+            lifetime,
+            audiences,
+            generate_kubeconfig,
+        })
+    }
+}
+
+/// A duration that the API server takes for a token, in whole seconds.
+pub fn lifetime(text: &str) -> Result<Duration, String> {
+    match ctrl_common::duration::parse(text)
+        .map_err(|error| error.to_string())?
+        .as_secs()
+    {
+        ..600 => Err("a token must last at least 10m".to_owned()),
+        seconds if seconds > 1 << 32 => Err("a token may last at most 2^32 seconds".to_owned()),
+        seconds => Ok(Duration::from_secs(seconds)),
+    }
+}
+
+fn is_set(metadata: &ObjectMeta, key: &str) -> bool {
+    annotation(metadata, key).is_some_and(|value| !value.is_empty())
+}
+
+fn checked<'a>(
+    metadata: &'a ObjectMeta,
+    key: &'static str,
+    is_valid: fn(&str) -> bool,
+) -> Result<&'a str, Failure> {
+    match annotation(metadata, key).unwrap_or_default() {
+        "" => Err(invalid(key, "is missing or empty")),
+        name if is_valid(name) => Ok(name),
+        _ => Err(invalid(key, "is not a valid DNS name")),
+    }
+}
+
+fn audiences(metadata: &ObjectMeta, settings: &Settings) -> Result<Vec<String>, Failure> {
+    let listed = annotation(metadata, keys::AUDIENCES)
+        .unwrap_or_default()
+        .split(',')
+        .map(str::trim);
+    let mut audiences: Vec<_> = listed
+        .filter(|audience| !audience.is_empty())
+        .map(str::to_owned)
+        .collect();
+    let is_allowed = |audience: &String| {
+        settings.audiences.contains(audience)
+            || settings
+                .allowed_audiences
+                .iter()
+                .any(|pattern| pattern.matches(audience))
+    };
+    if let Some(refused) = audiences.iter().find(|audience| !is_allowed(audience)) {
+        return Err(not_allowed(
+            keys::AUDIENCES,
+            format!("no --allow-audience permits {}", quoted(refused)),
+        ));
+    }
+    if audiences.is_empty() {
+        audiences.clone_from(&settings.audiences);
+    }
+    audiences.sort_unstable();
+    audiences.dedup();
+    Ok(audiences)
+}
+
+fn labels(metadata: &ObjectMeta) -> Result<Vec<(String, String)>, Failure> {
+    let Some(text) = annotation(metadata, keys::LABELS).filter(|text| !text.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    // Go writes an empty map as `null`.
+    let labels: Option<BTreeMap<String, String>> = serde_json::from_str(text).map_err(|error| {
+        invalid(
+            keys::LABELS,
+            format!(
+                "is not a JSON object of strings (column {})",
+                error.column()
+            ),
+        )
+    })?;
+    let labels = Vec::from_iter(labels.unwrap_or_default());
+    match labels
+        .iter()
+        .find(|(key, value)| !names::is_label_key(key) || !names::is_label_value(value))
+    {
+        Some((key, _)) => Err(invalid(
+            keys::LABELS,
+            format!("{} or its value is not valid in a label", quoted(key)),
+        )),
+        None => Ok(labels),
+    }
+}
+
+fn quoted(text: &str) -> String {
+    format!("{:?}", &text[..text.floor_char_boundary(100)])
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::{keys::*, settings::tests::settings};
+
+    /// The request of the Secret `team/source` for `apps/robot`, with further annotations.
+    pub fn parse(flags: &str, annotations: &[(&str, &str)]) -> Result<Request, Failure> {
+        let all = [(NAME, "robot"), (NAMESPACE, "apps")]
+            .into_iter()
+            .chain(annotations.iter().copied());
+        let metadata = ObjectMeta {
+            annotations: Some(
+                all.map(|(key, value)| (key.to_owned(), value.to_owned()))
+                    .collect(),
+            ),
+            ..ObjectMeta::default()
+        };
+        Request::parse(&Key::new("team", "source"), &metadata, &settings(flags))
+    }
+
+    #[test]
+    fn what_cannot_work_stalls_and_names_its_annotation() {
+        let cases = [
+            (NAME, ""),
+            (NAME, "../../secrets/x"),
+            (NAMESPACE, ""),
+            (NAMESPACE, "a.b"),
+            (DURATION, ""),
+            (DURATION, "1d"),
+            (DURATION, "-1h"),
+            (DURATION, "9m59.9s"),
+            (DURATION, "4294967297s"),
+            (LABELS, "a=b"),
+            (LABELS, r#"{"a":1}"#),
+            (LABELS, r#"{"a b":"c"}"#),
+            (LABELS, r#"{"a":"b c"}"#),
+            (AUDIENCES, "vault"),
+            (GENERATE_KUBECONFIG, "true"),
+            (TARGET_NAME, "UPPER"),
+        ];
+        for (key, value) in cases {
+            let outcome = parse("", &[(TARGET_NAMESPACE, "apps"), (key, value)]);
+            assert!(
+                matches!(outcome, Err(Failure::Stall { field, .. }) if field == key),
+                "{key}={value}: {outcome:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn lifetimes_are_whole_seconds_under_the_cap() {
+        assert_eq!(parse("", &[]).unwrap().lifetime.as_secs(), 43_200);
+        for (flags, text, seconds) in [
+            ("", "10m0.9s", 600),
+            ("", "4294967296s", 1 << 32),
+            ("--max-token-duration=1h", "720h", 3600),
+        ] {
+            assert_eq!(
+                parse(flags, &[(DURATION, text)]).unwrap().lifetime,
+                Duration::from_secs(seconds)
+            );
+        }
+    }
+
+    #[test]
+    fn rules_see_the_effective_names() {
+        let fixed = "--target-namespace=seed";
+        let target = [
+            (NAMESPACE, ""),
+            (TARGET_NAME, "t"),
+            (TARGET_NAMESPACE, "other"),
+        ];
+        let names = parse(fixed, &target).unwrap().names;
+        assert_eq!(
+            names,
+            Names {
+                account: Key::new("seed", "robot"),
+                target: Some(Key::new("other", "t"))
+            }
+        );
+        assert!(parse(&format!("{fixed} --allow=team=apps/*"), &[]).is_err());
+        assert!(parse(&format!("{fixed} --allow=team=seed/*"), &[]).is_ok());
+        assert!(parse(&format!("{fixed} --allow=team=seed/*"), &target).is_err());
+    }
+
+    #[test]
+    fn the_same_name_is_the_source_itself_only_in_the_same_cluster() {
+        let same = [(TARGET_NAME, "source"), (TARGET_NAMESPACE, "team")];
+        assert_eq!(parse("", &same).unwrap().names.target, None);
+        assert!(
+            parse("--target-kubeconfig=other", &same)
+                .unwrap()
+                .names
+                .target
+                .is_some()
+        );
+    }
+
+    #[test]
+    fn the_hash_changes_only_with_what_needs_a_new_token() {
+        let hash = |annotations: &[_]| {
+            parse("--audience=b --audience=a --allow-audience=v*", annotations)
+                .unwrap()
+                .hash
+        };
+        for same in [
+            (DURATION, "720m"),
+            (LABELS, r#"{"a":"b"}"#),
+            (LABELS, "null"),
+            (AUDIENCES, " a,b,,a"),
+            (TARGET_NAME, "t"),
+        ] {
+            assert_eq!(hash(&[same]), hash(&[]), "{same:?}");
+        }
+        for other in [
+            (NAME, "x"),
+            (NAMESPACE, "x"),
+            (DURATION, "1h"),
+            (AUDIENCES, "vault"),
+            (TARGET_NAME, "t"),
+        ] {
+            assert_ne!(
+                hash(&[(TARGET_NAMESPACE, "apps"), other]),
+                hash(&[]),
+                "{other:?}"
+            );
+        }
+        // The start of `sha256sum` of this text: ["apps/robot",43200,["a","b"],null]
+        assert_eq!(hash(&[]).to_string(), "2bac7037aed15cd80bdbb59774a11915");
+    }
+}

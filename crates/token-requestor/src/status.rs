@@ -1,0 +1,186 @@
+//! `token-requestor status`: every request and how it is doing. It reads the source cluster only.
+
+use std::{collections::HashMap, io::Write, path::PathBuf};
+
+use anyhow::anyhow;
+use ctrl_common::{Key, describe};
+use jiff::Timestamp;
+use k8s_openapi::api::events::v1::Event;
+use kube::{Api, Client, api::ListParams};
+
+use crate::{
+    cleanup::scoped,
+    keys,
+    request::Names,
+    settings::Settings,
+    source::{Source, format_time},
+};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Kubeconfig of the cluster that has the Secrets
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// How to print it
+    #[arg(long, short, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    secret: String,
+    service_account: Option<String>,
+    target_secret: Option<String>,
+    expires_at: Option<String>,
+    renew_at: Option<String>,
+    problem: Option<String>,
+}
+
+pub async fn print(
+    options: Options,
+    kubeconfig: Option<PathBuf>,
+    settings: &Settings,
+) -> anyhow::Result<()> {
+    let client = ctrl_common::client(options.kubeconfig.or(kubeconfig).as_deref()).await?;
+    let mut rows = Vec::new();
+    for scope in settings.scopes() {
+        let listed = tokio::time::timeout(
+            std::time::Duration::from_secs(120),
+            rows_of(&client, scope, settings),
+        )
+        .await;
+        let listed = listed.map_err(|_| {
+            anyhow!("cannot list the Secrets: the API server did not answer in time")
+        })?;
+        rows.extend(
+            listed.map_err(|error| anyhow!("cannot list the Secrets: {}", describe(&error)))?,
+        );
+    }
+    let text = match options.output {
+        Format::Json => serde_json::to_string_pretty(&rows)? + "\n",
+        Format::Table => table(rows),
+    };
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+async fn rows_of(
+    client: &Client,
+    scope: Option<&str>,
+    settings: &Settings,
+) -> kube::Result<Vec<Row>> {
+    // They only add detail, and the caller may not be allowed to read them.
+    let warnings = last_warnings(client, scope).await.unwrap_or_default();
+    let (mut rows, now) = (Vec::new(), Timestamp::now());
+    let mut params = ListParams::default()
+        .labels(&settings.selector())
+        .limit(500);
+    loop {
+        let page = scoped(client, scope).list(&params).await?;
+        rows.extend(page.iter().map(|secret| {
+            let source = Source::read(&Key::of(secret), secret, settings);
+            Row {
+                secret: source.key.to_string(),
+                service_account: Names::account_of(&secret.metadata, settings)
+                    .ok()
+                    .map(|key| key.to_string()),
+                target_secret: Names::target_of(&secret.metadata)
+                    .ok()
+                    .flatten()
+                    .map(|key| key.to_string()),
+                expires_at: source.expires().map(format_time),
+                renew_at: source.record.renew_at.map(format_time),
+                problem: problem(&source, warnings.get(&source.uid), now),
+            }
+        }));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(rows);
+        }
+    }
+}
+
+/// `warning` tells what only the controller can know, but it may be old, so alone it is no problem.
+fn problem(source: &Source, warning: Option<&String>, now: Timestamp) -> Option<String> {
+    let symptom = match (source.workable(), source.expires()) {
+        _ if source.deleting => "being deleted",
+        (Err(stall), _) => return Some(stall.to_string()),
+        (_, Some(expires)) if expires <= now => "the token has expired",
+        (Ok(request), _) if request.names.target.is_none() && source.content.token.is_none() => {
+            "no token yet"
+        }
+        (_, None) if source.record.renew_at.is_none() => "no token yet",
+        _ if source.is_overdue(now) => "the renewal is overdue",
+        _ => return None,
+    };
+    Some(warning.map_or(symptom.to_owned(), |warning| {
+        format!("{symptom}: {warning}")
+    }))
+}
+
+/// The note of the controller's newest Warning, by the UID of its Secret.
+async fn last_warnings(
+    client: &Client,
+    scope: Option<&str>,
+) -> kube::Result<HashMap<String, String>> {
+    let api: Api<Event> = scope.map_or_else(
+        || Api::all(client.clone()),
+        |namespace| Api::namespaced(client.clone(), namespace),
+    );
+    let ours = ListParams::default().fields(&format!(
+        "type=Warning,reportingController={}",
+        keys::PROGRAM
+    ));
+    let mut events = api.list(&ours).await?.items;
+    events.sort_by_key(|event| event.event_time.as_ref().map(|time| time.0));
+    Ok(events
+        .into_iter()
+        .filter_map(|event| Some((event.regarding?.uid?, event.note?)))
+        .collect())
+}
+
+fn table(rows: Vec<Row>) -> String {
+    // Anybody may have written an Event's note.
+    let cell = |text: Option<String>| {
+        text.map_or("-".to_owned(), |text| text.replace(char::is_control, " "))
+    };
+    let mut lines =
+        vec![["SECRET", "SERVICEACCOUNT", "EXPIRES", "RENEWS", "PROBLEM"].map(str::to_owned)];
+    lines.extend(rows.into_iter().map(|row| {
+        [
+            Some(row.secret),
+            row.service_account,
+            row.expires_at,
+            row.renew_at,
+            row.problem,
+        ]
+        .map(cell)
+    }));
+    let widths: [usize; 4] = std::array::from_fn(|column| {
+        lines
+            .iter()
+            .map(|line| line[column].len())
+            .max()
+            .unwrap_or(0)
+    });
+    let render = |line: &[String; 5]| {
+        let padded: String = line
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
+        format!("{padded}{}\n", line[4])
+    };
+    lines.iter().map(render).collect()
+}

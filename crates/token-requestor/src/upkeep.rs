@@ -1,0 +1,168 @@
+//! Checks on a token that is kept, and the writes that need no new one.
+
+use std::{sync::Arc, time::Instant};
+
+use ctrl_common::{Failure, describe};
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
+use kube::{Api, api::PostParams};
+use serde_json::json;
+
+use crate::{
+    account::{self, Account, Labels},
+    content::Changes,
+    destination, keys,
+    plan::{Chores, Review},
+    reconcile::{Live, Requestor},
+    source::format_time,
+    token::{Digest, Token},
+};
+
+impl Requestor {
+    pub async fn look_up_account(&self, live: &Live<'_>) -> Result<Option<Arc<Account>>, Failure> {
+        let key = &live.request.names.account;
+        let claims = live
+            .destination
+            .content
+            .token
+            .as_ref()
+            .and_then(|token| token.claims.as_ref());
+        let agrees = |account: &Arc<Account>| {
+            claims.is_some_and(|claims| claims.account_uid == account.uid)
+                && account.is_labelled(&live.source.key, &live.request.labels)
+        };
+        if let Some(account) = self.related.account(key).filter(agrees) {
+            return Ok(Some(account));
+        }
+        let read = account::api(&self.target.client, key)
+            .get_metadata_opt(key.name())
+            .await;
+        Ok(read
+            .map_err(Failure::retry("read the ServiceAccount"))?
+            .map(|account| Arc::new(Account::read(account.metadata))))
+    }
+
+    pub async fn review(&self, live: &Live<'_>) -> Review {
+        let token = live.destination.token.clone().unwrap_or_default();
+        let digest = Digest::of(&token);
+        let audiences =
+            Some(live.request.audiences.clone()).filter(|audiences| !audiences.is_empty());
+        let question = TokenReview {
+            spec: TokenReviewSpec {
+                token: Some(token),
+                audiences,
+            },
+            ..TokenReview::default()
+        };
+        let review = match Api::all(self.target.client.clone())
+            .create(&PostParams::default(), &question)
+            .await
+        {
+            Ok(answer)
+                if answer
+                    .status
+                    .as_ref()
+                    .is_some_and(|status| status.authenticated == Some(true)) =>
+            {
+                Review::Accepted
+            }
+            Ok(_) => Review::Rejected,
+            Err(error) => {
+                tracing::warn!(
+                    error = describe(&error),
+                    "cannot review the token; its renewal stays as planned"
+                );
+                Review::Inconclusive
+            }
+        };
+        self.remember(&live.source.key, |memory| {
+            memory.reviewed(digest, review, Instant::now(), self.options.verify_interval)
+        });
+        review
+    }
+
+    pub async fn do_chores(&self, live: &Live<'_>, chores: Chores) -> Result<(), Failure> {
+        let Live {
+            secret,
+            source,
+            request,
+            destination,
+        } = live;
+        if let Some(target) = destination.target.as_ref().filter(|_| chores.claim_target) {
+            destination
+                .write_target(&self.target.client, target, &source.key, &Changes::new())
+                .await?;
+        }
+        if chores.label_account {
+            self.apply_account(live, &self.labels(live)).await?;
+        }
+        if chores.record {
+            let expires = destination
+                .content
+                .token
+                .as_ref()
+                .and_then(Token::expires)
+                .map(format_time);
+            let metadata = json!({"annotations": {keys::REQUEST_HASH: request.hash.to_string(), keys::EXPIRES_AT: expires}});
+            let written = destination::patch(
+                self.context.client(),
+                &secret.metadata,
+                metadata,
+                &Changes::new(),
+            )
+            .await;
+            written.map_err(Failure::retry("annotate the Secret"))?;
+            tracing::info!(account = %request.names.account, "adopted a token");
+        }
+        Ok(())
+    }
+
+    pub async fn apply_account(&self, live: &Live<'_>, labels: &Labels) -> Result<(), Failure> {
+        let applied = account::apply(
+            &self.target.client,
+            &live.request.names.account,
+            &live.source.key,
+            labels,
+        )
+        .await;
+        applied.map_err(Failure::retry("update the ServiceAccount"))
+    }
+
+    /// The requested labels, less those that an earlier source of the same account sets otherwise.
+    /// The two would undo each other's writes for ever.
+    pub fn labels(&self, live: &Live<'_>) -> Vec<(String, String)> {
+        let Live {
+            source, request, ..
+        } = live;
+        let (mut labels, mut lost) = (request.labels.clone(), Vec::new());
+        if !labels.is_empty() {
+            self.sources.for_each(|key, other, _| {
+                if let Ok(theirs) = &other.request
+                    && theirs.names.account == request.names.account
+                    && (other.created, key) < (source.created, &source.key)
+                    && *key != source.key
+                {
+                    let clashes = |ours: &mut (String, String)| {
+                        theirs
+                            .labels
+                            .iter()
+                            .any(|label| label.0 == ours.0 && label.1 != ours.1)
+                    };
+                    lost.extend(
+                        labels
+                            .extract_if(.., clashes)
+                            .map(|(label, _)| (label, key.clone())),
+                    );
+                }
+            });
+        }
+        for (label, winner) in lost {
+            self.related.wake_after(&winner, &source.key);
+            let note = format!(
+                "{}: {label} is left as the Secret {winner} sets it",
+                keys::LABELS
+            );
+            self.warn_once(source, "LabelConflict", &note);
+        }
+        labels
+    }
+}
