@@ -1,0 +1,184 @@
+//! The scan pod's sidecar: waits for the scanner to succeed, then uploads its result.
+
+mod cluster;
+mod pod;
+mod trust;
+mod upload;
+
+use std::{
+    env, fs,
+    path::PathBuf,
+    process::ExitCode,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{Parser, builder::NonEmptyStringValueParser};
+
+use crate::{cluster::Cluster, pod::Scanner, upload::Source};
+
+/// Tells the operator and the Job's failure policy that scanning again is no use.
+const NO_RESULT: u8 = 66;
+const POLL: Duration = Duration::from_millis(500);
+/// A new namespace's RoleBinding can take a moment to work. A longer refusal is for good.
+const REFUSED_FOR: Duration = Duration::from_secs(30);
+
+const EXAMPLE: &str = "\
+scan-operator adds it to every scan pod, with POD_NAME and NAMESPACE set.
+
+Example:
+  lurker --container nmap --file /home/securecodebox/nmap-results.xml --url \"$PRESIGNED_PUT\"";
+
+/// Waits for a container of this pod to succeed, then uploads the file that it wrote
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLE, args_override_self = true)]
+struct Cli {
+    /// The scanner's container
+    #[arg(long, default_value = "primary", value_parser = NonEmptyStringValueParser::new())]
+    container: String,
+
+    /// The result file
+    #[arg(long)]
+    file: PathBuf,
+
+    /// A presigned PUT. A fresher one in the Job's annotation flotilla/upload-url goes first
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    url: String,
+
+    /// What to do when the scanner wrote no file
+    #[arg(long, env = "LURKER_MISSING_RESULT", default_value = "fail", value_parser = ["fail", "empty"])]
+    missing_result: String,
+
+    /// How many seconds to keep trying while the store or the API server fails
+    #[arg(long, env = "LURKER_RETRY_SECONDS", default_value_t = 3600)]
+    retry_seconds: u64,
+
+    /// The folder with the ServiceAccount's token and ca.crt
+    #[arg(
+        long,
+        env = "LURKER_ACCOUNT_DIR",
+        default_value = "/var/run/secrets/kubernetes.io/serviceaccount"
+    )]
+    account_dir: PathBuf,
+
+    /// Where the cause of a failure is left for the kubelet
+    #[arg(
+        long,
+        env = "LURKER_TERMINATION_LOG",
+        default_value = "/dev/termination-log"
+    )]
+    termination_log: PathBuf,
+}
+
+/// How one try of a request failed.
+enum Fault {
+    /// It may pass.
+    Passing(anyhow::Error),
+    /// The server understood it and said no.
+    Refused(anyhow::Error),
+}
+
+fn main() -> ExitCode {
+    // Go's flags take one dash as well as two.
+    let cli = Cli::parse_from(env::args_os().map(|word| {
+        match word.to_str() {
+            Some(flag)
+                if ["-container", "-file", "-url"]
+                    .contains(&flag.split('=').next().unwrap_or(flag)) =>
+            {
+                format!("-{flag}").into()
+            }
+            _ => word,
+        }
+    }));
+    let (code, cause) = match run(&cli) {
+        Ok(true) => return ExitCode::SUCCESS,
+        Ok(false) => (
+            NO_RESULT,
+            format!("no result file at {}", cli.file.display()),
+        ),
+        Err(error) => (1, format!("{error:#}")),
+    };
+    eprintln!("error: {cause}");
+    let _ = fs::write(&cli.termination_log, cause);
+    code.into()
+}
+
+/// False if there was no result to upload.
+fn run(cli: &Cli) -> Result<bool> {
+    let patience = Duration::from_secs(cli.retry_seconds);
+    let cluster = Cluster::from_env(&cli.account_dir)?;
+    eprintln!("waiting for container {} to end", cli.container);
+    let pod = loop {
+        let pod =
+            persist(patience, REFUSED_FOR, || cluster.pod()).context("cannot read this pod")?;
+        match Scanner::of(&pod, &cli.container) {
+            Scanner::AtWork => sleep(POLL),
+            Scanner::Succeeded => break pod,
+            Scanner::Failed(code) => bail!(
+                "container {} exited with code {code}, so nothing is uploaded",
+                cli.container
+            ),
+            Scanner::Unknown => bail!("this pod has no container {}", cli.container),
+        }
+    };
+
+    let source = match Source::open(&cli.file)? {
+        Some(source) => source,
+        None if cli.missing_result == "empty" => Source::Empty,
+        None => return Ok(false),
+    };
+    let agent = upload::agent();
+    // A refusal is worth retrying only while the operator may be about to renew the URL.
+    persist(patience, REFUSED_FOR, || {
+        let fresh = pod::job(&pod).and_then(|job| cluster.upload_url(job));
+        upload::put(&agent, fresh.as_deref().unwrap_or(&cli.url), &source)
+    })
+    .context("cannot upload the result")?;
+    Ok(true)
+}
+
+/// Retries with backoff: for `patience` in all, and for `refused_for` while it is refused.
+fn persist<T>(
+    patience: Duration,
+    refused_for: Duration,
+    mut attempt: impl FnMut() -> Result<T, Fault>,
+) -> Result<T> {
+    let (began, mut refused_since) = (Instant::now(), None);
+    let mut pause = Duration::from_millis(200);
+    loop {
+        let error = match attempt() {
+            Ok(value) => return Ok(value),
+            Err(Fault::Passing(error)) => {
+                refused_since = None;
+                error
+            }
+            Err(Fault::Refused(error)) => {
+                if refused_since.get_or_insert_with(Instant::now).elapsed() >= refused_for {
+                    return Err(error);
+                }
+                error
+            }
+        };
+        if began.elapsed() >= patience {
+            return Err(anyhow!(
+                "gave up after {}s: {error:#}",
+                began.elapsed().as_secs()
+            ));
+        }
+        eprintln!("{error:#}; trying again");
+        sleep(pause);
+        pause = (pause * 2).min(Duration::from_secs(10));
+    }
+}
+
+impl Fault {
+    fn of(status: u16, error: anyhow::Error) -> Self {
+        if matches!(status, 408 | 429 | 500..) {
+            Self::Passing(error)
+        } else {
+            Self::Refused(error)
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What the lurker reads from its own pod.
+
+use serde_json::Value;
+
+#[derive(Debug, PartialEq)]
+pub enum Scanner {
+    /// It runs, has yet to start, or has failed and will be started again.
+    AtWork,
+    Succeeded,
+    Failed(i64),
+    Unknown,
+}
+
+impl Scanner {
+    pub fn of(pod: &Value, container: &str) -> Self {
+        let named = |list: &str| {
+            pod.pointer(list)?
+                .as_array()?
+                .iter()
+                .find(|item| item["name"] == container)
+        };
+        let Some(spec) = named("/spec/containers") else {
+            return Self::Unknown;
+        };
+        let policy = spec["restartPolicy"]
+            .as_str()
+            .or(pod["spec"]["restartPolicy"].as_str());
+        match named("/status/containerStatuses")
+            .and_then(|status| status["state"]["terminated"]["exitCode"].as_i64())
+        {
+            Some(0) => Self::Succeeded,
+            Some(code) if policy == Some("Never") => Self::Failed(code),
+            _ => Self::AtWork,
+        }
+    }
+}
+
+/// The name of the Job that made the pod.
+pub fn job(pod: &Value) -> Option<&str> {
+    let mut owners = pod["metadata"]["ownerReferences"].as_array()?.iter();
+    owners.find(|owner| owner["kind"] == "Job")?["name"].as_str()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_exit_0_is_a_result() {
+        let exited = |code: i32| json!({"terminated": {"exitCode": code}});
+        for (policy, state, container, expected) in [
+            ("Never", json!({"running": {}}), "nmap", Scanner::AtWork),
+            ("Never", exited(0), "nmap", Scanner::Succeeded),
+            ("Never", exited(3), "nmap", Scanner::Failed(3)),
+            ("OnFailure", exited(3), "nmap", Scanner::AtWork),
+            ("OnFailure", exited(0), "nmap", Scanner::Succeeded),
+            ("Never", exited(0), "primary", Scanner::Unknown),
+        ] {
+            let pod = json!({
+                "spec": {"restartPolicy": policy, "containers": [{"name": "nmap"}, {"name": "proxy"}]},
+                "status": {"containerStatuses": [{"name": "proxy", "state": {"running": {}}}, {"name": "nmap", "state": state}]},
+            });
+            assert_eq!(Scanner::of(&pod, container), expected, "{policy} {state}");
+        }
+    }
+}

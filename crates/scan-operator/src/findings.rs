@@ -1,0 +1,220 @@
+//! `scan-operator findings`: a Scan's findings, or how they differ from the previous run's.
+
+use std::{cmp::Reverse, collections::HashSet, io::BufReader, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ctrl_common::describe;
+use kube::{Api, ResourceExt, api::ListParams};
+use serde_json::{Value, json};
+use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::{
+    api::{Scan, State, controller},
+    text,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The name of a Scan that is Done
+    scan: String,
+
+    /// The Scan's namespace [default: the kubeconfig's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    /// Print only what is new and what is fixed since the previous run of its ScheduledScan
+    #[arg(long)]
+    diff: bool,
+
+    /// The form of the output
+    #[arg(short, long, default_value = "table")]
+    output: Format,
+
+    /// Kubeconfig file [default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+pub async fn report(options: &Options) -> Result<String> {
+    let client = ctrl_common::client(options.kubeconfig.as_deref()).await?;
+    let namespace = options
+        .namespace
+        .as_deref()
+        .unwrap_or(client.default_namespace())
+        .to_owned();
+    let api = Api::<Scan>::namespaced(client, &namespace);
+    let name = &options.scan;
+    let scan = api
+        .get_opt(name)
+        .await
+        .map_err(|error| anyhow!(describe(&error)))?;
+    let scan = scan.with_context(|| format!("there is no Scan {name} in namespace {namespace}"))?;
+    let status = scan.stored();
+    match scan.state() {
+        State::Done => {}
+        State::Errored => bail!(
+            "Scan {name} failed: {}",
+            text::quotable(status.error_description.as_deref().unwrap_or_default())
+        ),
+        state => bail!("Scan {name} is not Done: its state is {state:?}"),
+    }
+    let findings = download(&scan).await?;
+    if !options.diff {
+        return Ok(match options.output {
+            Format::Json => format!("{:#}\n", json!(findings)),
+            Format::Table => {
+                let rows = table(&[("", findings.iter().collect())]);
+                format!(
+                    "{rows}{} finding{}\n",
+                    findings.len(),
+                    if findings.len() == 1 { "" } else { "s" }
+                )
+            }
+        });
+    }
+
+    let previous = previous_run(&api, &scan).await?;
+    let before = download(&previous).await?;
+    let (new, fixed, since) = (
+        only_in(&findings, &before),
+        only_in(&before, &findings),
+        previous.name_any(),
+    );
+    Ok(match options.output {
+        Format::Json => format!(
+            "{:#}\n",
+            json!({"previous": since, "new": new, "fixed": fixed})
+        ),
+        Format::Table => {
+            let summary = format!(
+                "{} new and {} fixed since {since}\n",
+                new.len(),
+                fixed.len()
+            );
+            table(&[("new", new), ("fixed", fixed)]) + &summary
+        }
+    })
+}
+
+/// The newest earlier run that is Done and scanned the same thing: a failed run fixes nothing.
+async fn previous_run(api: &Api<Scan>, scan: &Scan) -> Result<Scan> {
+    let parent = controller(&scan.metadata, "ScheduledScan");
+    let (_, schedule) = parent.context("--diff needs a Scan that a ScheduledScan created")?;
+    let age = |scan: &Scan| (scan.creation_timestamp(), scan.name_any());
+    let scans = api
+        .list(&ListParams::default())
+        .await
+        .map_err(|error| anyhow!(describe(&error)))?;
+    let comparable = scans.into_iter().filter(|other| {
+        controller(&other.metadata, "ScheduledScan") == parent
+            && other.state() == State::Done
+            && other.metadata.deletion_timestamp.is_none()
+            && (&other.spec.scan_type, &other.spec.parameters)
+                == (&scan.spec.scan_type, &scan.spec.parameters)
+            && age(other) < age(scan)
+    });
+    comparable.max_by_key(age).with_context(|| {
+        format!(
+            "ScheduledScan {schedule} has no earlier run that is Done with the same type and parameters; \
+             its successfulJobsHistoryLimit must be at least 2"
+        )
+    })
+}
+
+async fn download(scan: &Scan) -> Result<Vec<Value>> {
+    let name = scan.name_any();
+    let link = scan.stored().finding_download_link.clone();
+    let link = link.with_context(|| format!("Scan {name} has no status.findingDownloadLink"))?;
+    let uri: http::Uri = link
+        .parse()
+        .with_context(|| format!("Scan {name}: status.findingDownloadLink"))?;
+    let host = text::printable(uri.host().unwrap_or_default(), 255);
+    let fetch = move || -> Result<Vec<Value>> {
+        let config = ureq::Agent::config_builder()
+            .tls_config(
+                TlsConfig::builder()
+                    .root_certs(RootCerts::PlatformVerifier)
+                    .build(),
+            )
+            .timeout_connect(Some(Duration::from_secs(10)))
+            .timeout_per_read(Some(Duration::from_secs(60)))
+            .max_redirects(0);
+        let reply = config.build().new_agent().get(uri).call();
+        let reply = reply.map_err(|error| anyhow!(text::quotable(&error.to_string())))?;
+        ensure!(
+            reply.status().is_success(),
+            "it answered {}",
+            reply.status()
+        );
+        let findings = serde_json::from_reader(BufReader::new(reply.into_body().into_reader()));
+        findings.map_err(|error| {
+            anyhow!(
+                "expected a JSON array: {}",
+                text::quotable(&error.to_string())
+            )
+        })
+    };
+    let findings = tokio::task::spawn_blocking(fetch).await?;
+    findings.with_context(|| format!("cannot read the findings of Scan {name} from {host}"))
+}
+
+fn field<'a>(finding: &'a Value, name: &str) -> &'a str {
+    finding[name].as_str().unwrap_or_default()
+}
+
+/// A finding's `id` is random on each parse, so it is known by what and where it is.
+fn only_in<'a>(these: &'a [Value], others: &'a [Value]) -> Vec<&'a Value> {
+    let identity = |finding| ["name", "category", "location"].map(|name| field(finding, name));
+    let others: HashSet<_> = others.iter().map(identity).collect();
+    these
+        .iter()
+        .filter(|finding| !others.contains(&identity(finding)))
+        .collect()
+}
+
+/// Each group's findings, the gravest first, after the group's name.
+fn table(groups: &[(&str, Vec<&Value>)]) -> String {
+    let heading = if groups.len() > 1 { "CHANGE" } else { "" };
+    let mut rows = vec![[heading, "SEVERITY", "CATEGORY", "LOCATION", "NAME"].map(str::to_owned)];
+    for (change, findings) in groups {
+        let mut findings = findings.clone();
+        findings.sort_by_key(|finding| {
+            let levels = ["informational", "low", "medium", "high"];
+            Reverse(
+                levels
+                    .iter()
+                    .position(|level| level.eq_ignore_ascii_case(field(finding, "severity"))),
+            )
+        });
+        rows.extend(findings.iter().map(|finding| {
+            let [severity, category, location, name] =
+                ["severity", "category", "location", "name"].map(|name| field(finding, name));
+            [*change, severity, category, location, name].map(|cell| text::printable(cell, 100))
+        }));
+    }
+    if rows.len() == 1 {
+        return String::new();
+    }
+    let widths: [usize; 5] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
+    let line = |row: &[String; 5]| {
+        let cells = row.iter().zip(widths).filter(|(_, width)| *width > 0);
+        cells
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
+            + "\n"
+    };
+    rows.iter().map(line).collect()
+}

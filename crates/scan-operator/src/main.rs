@@ -1,0 +1,90 @@
+//! Runs secureCodeBox's scanners, parsers and hooks as Jobs, in place of its operator.
+//!
+//! `operator` feeds the watches to two reconcilers, `scan` and `schedule`. What they decide is
+//! in `job`, `queue`, `scan::plan` and `schedule::plan`, which do no I/O.
+
+mod api;
+mod config;
+mod definitions;
+mod findings;
+#[cfg(test)]
+mod fixtures;
+mod index;
+mod job;
+mod metrics;
+mod operator;
+mod queue;
+mod scan;
+mod schedule;
+mod settings;
+mod store;
+mod text;
+mod watches;
+
+use std::{io::Write, process::ExitCode};
+
+use ctrl_common::{Args, Defaults};
+
+use crate::settings::{Flags, Settings};
+
+struct ScanOperator;
+
+impl Defaults for ScanOperator {
+    const NAME: &str = "scan-operator";
+    const LEASE_NAME: &str = "e341d981.securecodebox.io";
+}
+
+const EXAMPLES: &str = "\
+The store is set in the environment: S3_ENDPOINT, S3_BUCKET, and MINIO_ACCESS_KEY with
+MINIO_SECRET_KEY or S3_AUTH_TYPE=aws-iam. LURKER_IMAGE names the sidecar's image.
+
+Examples:
+  scan-operator crds | kubectl apply --server-side -f -
+  scan-operator --scan-overrides=none --harden-scanners
+  scan-operator findings -n security nightly-1767225600 --diff";
+
+/// Runs secureCodeBox scanners, parsers and hooks as Jobs
+#[derive(clap::Parser)]
+#[command(version, after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    flags: Flags,
+    #[command(flatten)]
+    shared: Args<ScanOperator>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Print a Scan's findings
+    Findings(findings::Options),
+    /// Print the CustomResourceDefinitions
+    Crds,
+}
+
+// One thread is plenty for work that waits on servers, and keeps the heap small.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let cli: Cli = ctrl_common::parse();
+    let output = match cli.command {
+        Some(Command::Findings(options)) => findings::report(&options).await,
+        Some(Command::Crds) => api::crds::yaml(),
+        None => match Settings::read(cli.flags, &|name| std::env::var(name).ok()) {
+            Ok(settings) => {
+                return ctrl_common::run(&cli.shared, |context| operator::run(context, settings))
+                    .await;
+            }
+            Err(error) => Err(error),
+        },
+    };
+    let printed = output.and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    });
+    if let Err(error) = printed {
+        eprintln!("error: {error:#}");
+        return ExitCode::from(2);
+    }
+    ExitCode::SUCCESS
+}

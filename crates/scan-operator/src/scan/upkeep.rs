@@ -1,0 +1,150 @@
+//! What goes on in every state: Jobs that have served, URLs that age, and the Scan's own TTL.
+
+use ctrl_common::Failure;
+use jiff::SignedDuration;
+use k8s_openapi::api::batch::v1::Job;
+use kube::api::{DeleteParams, Preconditions};
+use serde_json::{Value, json};
+
+use super::{Flow, Run, Stop, is_outdated, plan};
+use crate::{
+    api::{Scan, annotation},
+    job::{Step, view::JobView},
+    store::{LONGEST_LIFE, Method, Validity},
+};
+
+/// The share of its life after which a URL is signed again.
+const RENEW: i32 = 50;
+
+impl Run {
+    pub(super) async fn upkeep(&mut self) -> Flow {
+        let mut flows = Vec::new();
+        for job in self.jobs.clone() {
+            flows.push(self.keep_job(&job).await);
+        }
+        flows.push(self.expire().await);
+        flows.push(self.renew_links().await);
+        flows
+            .into_iter()
+            .find(|flow| matches!(flow, Err(Stop::Retry(_))))
+            .unwrap_or(Ok(()))
+    }
+
+    async fn keep_job(&mut self, job: &JobView) -> Flow {
+        let is_settled = plan::is_settled(&self.scan, &job.step);
+        let is_replaced = self
+            .job(&job.step)
+            .is_some_and(|latest| latest.attempt > job.attempt);
+        if job.deleted.is_some() {
+            Ok(())
+        } else if is_replaced || (is_settled && job.end.is_none() && job.attempt > 0) {
+            // The version protects a Job that has finished meanwhile, and with it its logs.
+            self.delete_job(job, DeleteParams::background(), Some(job.version.clone()))
+                .await
+        } else if let Some(ttl) = job.held_ttl.filter(|_| is_settled) {
+            let annotations = json!({annotation::HELD_TTL: null});
+            self.patch_job(job, json!({"metadata": {"annotations": annotations}, "spec": {"ttlSecondsAfterFinished": ttl}})).await
+        } else if job.step == Step::Scan
+            && job.end.is_none()
+            && job.urls.is_some_and(|url| self.has_come(url.aged(RENEW)))
+        {
+            let key = self.operator.store.keys(&self.scan).raw;
+            let urls = self
+                .sign(&[(Method::Put, &key)], self.operator.settings.scan_url_life)
+                .await?;
+            self.patch_job(
+                job,
+                json!({"metadata": {"annotations": {annotation::UPLOAD_URL: urls[0]}}}),
+            )
+            .await
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) async fn delete_job(
+        &self,
+        job: &JobView,
+        params: DeleteParams,
+        resource_version: Option<String>,
+    ) -> Flow {
+        let params = params.preconditions(Preconditions {
+            uid: Some(job.uid.clone()),
+            resource_version,
+        });
+        match self
+            .operator
+            .api::<Job>(self.key.namespace())
+            .delete(&job.name, &params)
+            .await
+        {
+            Err(error) if !is_outdated(&error) => Err(Failure::retry("stop the Job")(error).into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The four links of `scan`'s status, newly signed.
+    pub(super) async fn links(&self, scan: &Scan) -> Flow<Value> {
+        let keys = self.operator.store.keys(scan);
+        let both = |method| [(method, &keys.raw), (method, &keys.findings)];
+        let get = self.sign(&both(Method::Get), LONGEST_LIFE).await?;
+        let head = self
+            .sign(&both(Method::Head), self.operator.settings.scan_url_life)
+            .await?;
+        Ok(json!({
+            "rawResultDownloadLink": get[0],
+            "findingDownloadLink": get[1],
+            "rawResultHeadLink": head[0],
+            "findingHeadLink": head[1],
+        }))
+    }
+
+    /// Once the Scan has finished only the download links count, so that it causes few writes.
+    async fn renew_links(&mut self) -> Flow {
+        let status = self.scan.stored();
+        let head = status
+            .finding_head_link
+            .as_ref()
+            .filter(|_| !self.scan.is_at_rest());
+        let links = [status.finding_download_link.as_ref(), head]
+            .into_iter()
+            .flatten();
+        let due = links
+            .filter_map(|link| Some(Validity::of(link)?.aged(RENEW)))
+            .min();
+        if due.is_some_and(|due| self.has_come(due)) {
+            let links = self.links(&self.scan).await?;
+            self.store(links).await?;
+        }
+        Ok(())
+    }
+
+    async fn expire(&mut self) -> Flow {
+        let scan = self.scan.clone();
+        let ttl = scan
+            .spec
+            .ttl_seconds_after_finished
+            .filter(|_| scan.is_at_rest());
+        let expiry = ttl
+            .zip(scan.stored().finished_at.as_ref())
+            .and_then(|(seconds, finished)| {
+                finished
+                    .0
+                    .checked_add(SignedDuration::from_secs(seconds.into()))
+                    .ok()
+            });
+        if !expiry.is_some_and(|expiry| self.has_come(expiry)) {
+            return Ok(());
+        }
+        let params = DeleteParams::background().preconditions(Preconditions {
+            uid: scan.metadata.uid.clone(),
+            resource_version: scan.metadata.resource_version.clone(),
+        });
+        match self.scans().delete(self.key.name(), &params).await {
+            Err(error) if !is_outdated(&error) => {
+                Err(Failure::retry("delete the expired Scan")(error).into())
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Cron expressions in UTC, in the dialect that upstream accepts.
+//!
+//! The cron crates differ from it in weekday 7, in `a/step`, and in when day and weekday must both match.
+
+use jiff::{SignedDuration, Timestamp, civil::Date, tz::Offset};
+
+/// Each field is a set of bits.
+#[derive(Debug)]
+pub struct Cron {
+    minutes: u64,
+    hours: u64,
+    days: u64,
+    months: u64,
+    weekdays: u64,
+    /// Whether day and weekday must both match, and not just either.
+    needs_both: bool,
+}
+
+const MONTHS: &[&str] = &[
+    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+];
+const WEEKDAYS: &[&str] = &["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
+/// 29 February can take forty years to fall on a given weekday again.
+const HORIZON_DAYS: usize = 41 * 366;
+
+impl Cron {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let text = match text {
+            "@yearly" | "@annually" => "0 0 1 1 *",
+            "@monthly" => "0 0 1 * *",
+            "@weekly" => "0 0 * * 0",
+            "@daily" | "@midnight" => "0 0 * * *",
+            "@hourly" => "0 * * * *",
+            text => text,
+        };
+        let [minutes, hours, days, months, weekdays] =
+            text.split_whitespace().collect::<Vec<_>>()[..]
+        else {
+            return Err("expected five fields, or a descriptor such as @daily".into());
+        };
+        let cron = Self {
+            minutes: field("minute", minutes, 0, 59, &[])?,
+            hours: field("hour", hours, 0, 23, &[])?,
+            days: field("day", days, 1, 31, &[])?,
+            months: field("month", months, 1, 12, MONTHS)?,
+            weekdays: field("weekday", weekdays, 0, 6, WEEKDAYS)?,
+            needs_both: days
+                .split(',')
+                .chain(weekdays.split(','))
+                .any(|item| item.starts_with(['*', '?'])),
+        };
+        match cron.after(Timestamp::UNIX_EPOCH) {
+            Some(_) => Ok(cron),
+            None => Err("no date ever matches it".into()),
+        }
+    }
+
+    /// The first slot strictly after `time`.
+    pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
+        let from = Offset::UTC.to_datetime(time.checked_add(SignedDuration::from_mins(1)).ok()?);
+        let dates = std::iter::successors(Some(from.date()), |date| date.tomorrow().ok());
+        dates
+            .take(HORIZON_DAYS)
+            .filter(|date| self.matches(*date))
+            .find_map(|date| {
+                let earliest = if date == from.date() {
+                    (from.hour(), from.minute())
+                } else {
+                    (0, 0)
+                };
+                let hours = (earliest.0..24).filter(|hour| has(self.hours, *hour));
+                let mut times = hours.flat_map(|hour| (0..60).map(move |minute| (hour, minute)));
+                let (hour, minute) =
+                    times.find(|time| *time >= earliest && has(self.minutes, time.1))?;
+                Offset::UTC.to_timestamp(date.at(hour, minute, 0, 0)).ok()
+            })
+    }
+
+    fn matches(&self, date: Date) -> bool {
+        let day = has(self.days, date.day());
+        let weekday = has(self.weekdays, date.weekday().to_sunday_zero_offset());
+        has(self.months, date.month())
+            && if self.needs_both {
+                day && weekday
+            } else {
+                day || weekday
+            }
+    }
+}
+
+fn has(set: u64, value: i8) -> bool {
+    set >> value & 1 == 1
+}
+
+fn field(name: &str, text: &str, min: usize, max: usize, names: &[&str]) -> Result<u64, String> {
+    let value = |text: &str| {
+        let named = names
+            .iter()
+            .position(|name| name.eq_ignore_ascii_case(text));
+        named
+            .map(|index| index + min)
+            .or(text.parse().ok())
+            .filter(|value| (min..=max).contains(value))
+    };
+    let item = |item: &str| {
+        let (range, step) = match item.split_once('/') {
+            Some((range, step)) => (
+                range,
+                Some(step.parse::<usize>().ok().filter(|step| *step > 0)?),
+            ),
+            None => (item, None),
+        };
+        let (first, last) = match range.split_once('-') {
+            _ if matches!(range, "*" | "?") => (min, max),
+            Some((first, last)) => (value(first)?, value(last)?),
+            None if step.is_some() => (value(range)?, max),
+            None => (value(range)?, value(range)?),
+        };
+        (first <= last).then(|| {
+            (first..=last)
+                .step_by(step.unwrap_or(1))
+                .fold(0, |set, value| set | 1u64 << value)
+        })
+    };
+    let set = text
+        .split(',')
+        .try_fold(0, |set, text| Some(set | item(text)?));
+    set.ok_or_else(|| {
+        format!("the {name} field takes {min} to {max}, with lists, rising ranges and /steps")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_next_slot_follows_upstreams_dialect() {
+        // A Thursday.
+        let now: Timestamp = "2026-01-01T10:30:00Z".parse().unwrap();
+        for (text, expected) in [
+            ("* * * * *", "2026-01-01T10:31"),
+            ("30 10 * * *", "2026-01-02T10:30"),
+            ("40/15 * ? * *", "2026-01-01T10:40"),
+            ("5,10-20/5 9-11 * * *", "2026-01-01T11:05"),
+            ("0 0 20 * MON", "2026-01-05T00:00"),
+            ("0 0 */2 * tue", "2026-01-13T00:00"),
+            ("0 0 29 Feb *", "2028-02-29T00:00"),
+            ("@weekly", "2026-01-04T00:00"),
+            ("@yearly", "2027-01-01T00:00"),
+        ] {
+            let next = Cron::parse(text).unwrap().after(now).unwrap();
+            assert_eq!(next.to_string(), format!("{expected}:00Z"), "{text}");
+        }
+        for text in [
+            "0 0 * * 7",
+            "0 0 0 * * *",
+            "0 22-2 * * *",
+            "*/0 * * * *",
+            "0 0 L * *",
+            "TZ=UTC 0 0 * * *",
+            "@often",
+            "0 0 30 2 *",
+        ] {
+            assert!(Cron::parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn random_text_is_refused_or_yields_a_later_slot() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let items = [
+            "*",
+            "*",
+            "*",
+            "?",
+            "1",
+            "5",
+            "0",
+            "31",
+            "2-4",
+            "*/7",
+            "3/18446744073709551615",
+            "1,2",
+            "-",
+            "é",
+        ];
+        let mut accepted = 0;
+        for _ in 0..2000 {
+            let text = [(); 5]
+                .map(|()| items[random.usize(..items.len())])
+                .join(" ");
+            let now = Timestamp::from_second(random.i64(0..4_000_000_000)).unwrap();
+            if let Ok(cron) = Cron::parse(&text) {
+                let next = cron.after(now).expect(&text);
+                assert!(next > now, "{text}");
+                assert_eq!(
+                    cron.after(next - SignedDuration::from_secs(1)),
+                    Some(next),
+                    "{text}"
+                );
+                accepted += 1;
+            }
+        }
+        assert!(accepted > 100);
+    }
+}

@@ -1,0 +1,240 @@
+//! What is fixed at start-up: the operator's flags, and upstream's environment variables.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ctrl_common::duration;
+use k8s_openapi::api::core::v1::SeccompProfile;
+
+use crate::{
+    job::guard::Overrides,
+    store::{self, Auth, Endpoint, Template},
+};
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Flags {
+    /// Serve only this namespace; repeat it for several [default: all]
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',')]
+    pub watch_namespace: Vec<String>,
+
+    /// The ConfigMap with queue limits and pod defaults, in the operator's namespace
+    #[arg(long, value_name = "NAME", default_value = "scan-operator")]
+    pub config_map: String,
+
+    /// What a Scan may add to its pod
+    #[arg(long, value_name = "LEVEL", default_value = "safe")]
+    pub scan_overrides: Overrides,
+
+    /// Give scan pods what the restricted Pod Security level asks, where their type leaves it open
+    #[arg(long)]
+    pub harden_scanners: bool,
+
+    /// Delay each ScheduledScan by an offset of its own, below this
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
+    pub schedule_spread: Duration,
+
+    /// How long a Scan waits for a missing scan type, parser or hook
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
+    pub definition_timeout: Duration,
+
+    /// How long a Scan waits for a container that cannot start, or a Job that is forbidden
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
+    pub start_timeout: Duration,
+
+    /// How long a Job that is not suspended may have no running pod
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = duration::parse)]
+    pub pending_timeout: Duration,
+
+    /// How many Scans are worked on at once
+    #[arg(long, value_name = "COUNT", default_value = "8")]
+    pub workers: std::num::NonZeroUsize,
+}
+
+pub struct Settings {
+    pub flags: Flags,
+    pub store: store::Settings,
+    pub scan_url_life: Duration,
+    pub parser_url_life: Duration,
+    pub hook_url_life: Duration,
+    pub lurker_image: String,
+    pub lurker_pull_policy: String,
+    pub lurker_seccomp: SeccompProfile,
+    pub custom_ca: Option<CustomCa>,
+    pub istio_injection: bool,
+}
+
+pub struct CustomCa {
+    pub config_map: String,
+    pub key: String,
+}
+
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl Settings {
+    /// An error names the variable. An empty variable counts as unset.
+    pub fn read(flags: Flags, variables: Variables) -> Result<Self> {
+        let get = &|name: &str| variables(name).filter(|value| !value.is_empty());
+        let life = |name: &str| {
+            let life =
+                get(name).map_or(Ok(Duration::from_secs(3600)), |text| duration::parse(&text));
+            let life = life.context(name.to_owned())?;
+            let allowed = Duration::from_secs(1)..=store::LONGEST_LIFE;
+            ensure!(
+                allowed.contains(&life),
+                "{name}: must be between 1s and 168h"
+            );
+            Ok(life)
+        };
+        let lurker_pull_policy = get("LURKER_PULL_POLICY").unwrap_or("Always".into());
+        ensure!(
+            ["Always", "IfNotPresent", "Never"].contains(&lurker_pull_policy.as_str()),
+            "LURKER_PULL_POLICY: expected Always, IfNotPresent or Never"
+        );
+        Ok(Self {
+            flags,
+            store: store_settings(get)?,
+            scan_url_life: life("URL_EXPIRATION_SCAN")?,
+            parser_url_life: life("URL_EXPIRATION_PARSER")?,
+            hook_url_life: life("URL_EXPIRATION_HOOK")?,
+            // A name without a registry would be pulled from whoever owns it on Docker Hub.
+            lurker_image: get("LURKER_IMAGE")
+                .unwrap_or(concat!("localhost/flotilla/lurker:", env!("CARGO_PKG_VERSION")).into()),
+            lurker_pull_policy,
+            lurker_seccomp: seccomp(get)?,
+            custom_ca: custom_ca(get)?,
+            istio_injection: get("ALLOW_ISTIO_SIDECAR_INJECTION_IN_JOBS").as_deref()
+                == Some("true"),
+        })
+    }
+}
+
+fn store_settings(get: Variables) -> Result<store::Settings> {
+    let required = |name: &str| get(name).ok_or_else(|| anyhow!("{name} is not set"));
+    let host = required("S3_ENDPOINT")?;
+    let port = get("S3_PORT").map(|port| port.parse::<u16>()).transpose();
+    let port = port.context("S3_PORT: expected a port number")?;
+    let tls = get("S3_USE_SSL").as_deref() != Some("false");
+    let role = get("S3_AUTH_TYPE")
+        .is_some_and(|kind| ["aws-iam", "aws-irsa"].contains(&kind.to_lowercase().as_str()));
+    let auth = if role {
+        let names = ["S3_AWS_STS_ENDPOINT", "S3_AWS_IRSA_STS_ENDPOINT"];
+        Auth::Role {
+            sts_endpoint: names.into_iter().find_map(get),
+        }
+    } else if let Some((id, secret)) = get("MINIO_ROOT_USER").zip(get("MINIO_ROOT_PASSWORD")) {
+        Auth::Keys { id, secret }
+    } else {
+        Auth::Keys {
+            id: required("MINIO_ACCESS_KEY")?,
+            secret: required("MINIO_SECRET_KEY")?,
+        }
+    };
+    let template = get("S3_URL_TEMPLATE");
+    Ok(store::Settings {
+        endpoint: Endpoint::new(&host, port, tls).context("S3_ENDPOINT")?,
+        bucket: required("S3_BUCKET")?,
+        auth,
+        template: Template::parse(template.as_deref().unwrap_or(Template::DEFAULT))
+            .context("S3_URL_TEMPLATE")?,
+    })
+}
+
+fn seccomp(get: Variables) -> Result<SeccompProfile> {
+    let type_ = get("LURKER_SECCOMP_PROFILE").unwrap_or("RuntimeDefault".into());
+    let localhost_profile = match type_.as_str() {
+        "RuntimeDefault" | "Unconfined" => None,
+        "Localhost" => Some(get("LURKER_SECCOMP_LOCALHOST_PROFILE").context(
+            "LURKER_SECCOMP_PROFILE: Localhost needs a path in LURKER_SECCOMP_LOCALHOST_PROFILE",
+        )?),
+        _ => bail!("LURKER_SECCOMP_PROFILE: expected RuntimeDefault, Unconfined or Localhost"),
+    };
+    Ok(SeccompProfile {
+        type_,
+        localhost_profile,
+    })
+}
+
+fn custom_ca(get: Variables) -> Result<Option<CustomCa>> {
+    let Some(config_map) = get("CUSTOM_CA_CERTIFICATE_EXISTING_CERTIFICATE") else {
+        return Ok(None);
+    };
+    let key = get("CUSTOM_CA_CERTIFICATE_NAME").filter(|key| !key.contains('/'));
+    let key =
+        key.context("CUSTOM_CA_CERTIFICATE_NAME: expected the certificate's key in the ConfigMap")?;
+    Ok(Some(CustomCa { config_map, key }))
+}
+
+#[cfg(test)]
+pub mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Cli {
+        #[command(flatten)]
+        flags: Flags,
+    }
+
+    /// The settings of a minimal installation, with `changes` to its environment.
+    pub fn settings(changes: &[(&str, &str)]) -> Result<Settings> {
+        let base = [
+            ("S3_ENDPOINT", "store.test"),
+            ("S3_BUCKET", "results"),
+            ("MINIO_ACCESS_KEY", "id"),
+            ("MINIO_SECRET_KEY", "secret"),
+        ];
+        Settings::read(Cli::parse_from(["test"]).flags, &|name| {
+            let found = changes.iter().chain(&base).find(|(key, _)| *key == name);
+            found.map(|(_, value)| (*value).to_owned())
+        })
+    }
+
+    #[test]
+    fn a_bad_variable_is_refused_by_name() {
+        for (name, value) in [
+            ("S3_ENDPOINT", ""),
+            ("S3_ENDPOINT", "https://store.test"),
+            ("S3_PORT", "ninety"),
+            ("S3_BUCKET", ""),
+            ("MINIO_SECRET_KEY", ""),
+            ("S3_URL_TEMPLATE", "{{ .Scan.UID | upper }}/{{ .Filename }}"),
+            ("URL_EXPIRATION_SCAN", "1d"),
+            ("URL_EXPIRATION_PARSER", "169h"),
+            ("URL_EXPIRATION_HOOK", "0s"),
+            ("LURKER_PULL_POLICY", "Sometimes"),
+            ("LURKER_SECCOMP_PROFILE", "Localhost"),
+            ("LURKER_SECCOMP_PROFILE", "Strict"),
+        ] {
+            let error = settings(&[(name, value)]).err().expect(name).to_string();
+            assert!(error.starts_with(name), "{name}={value}: {error}");
+        }
+        let error = settings(&[("CUSTOM_CA_CERTIFICATE_EXISTING_CERTIFICATE", "ca")]).err();
+        assert!(
+            error
+                .unwrap()
+                .to_string()
+                .starts_with("CUSTOM_CA_CERTIFICATE_NAME")
+        );
+    }
+
+    #[test]
+    fn credentials_are_chosen_as_upstream_chooses_them() {
+        let chosen = |changes: &[_]| match settings(changes).unwrap().store.auth {
+            Auth::Keys { id, .. } => id,
+            Auth::Role { sts_endpoint } => format!("role {}", sts_endpoint.unwrap_or_default()),
+        };
+        assert_eq!(chosen(&[("MINIO_ROOT_USER", "root")]), "id");
+        assert_eq!(
+            chosen(&[("MINIO_ROOT_USER", "root"), ("MINIO_ROOT_PASSWORD", "p")]),
+            "root"
+        );
+        let role = [
+            ("S3_AUTH_TYPE", "AWS-IRSA"),
+            ("S3_AWS_IRSA_STS_ENDPOINT", "second"),
+            ("S3_AWS_STS_ENDPOINT", "first"),
+        ];
+        assert_eq!(chosen(&role[..2]), "role second");
+        assert_eq!(chosen(&role), "role first");
+    }
+}

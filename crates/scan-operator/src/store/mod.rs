@@ -1,0 +1,309 @@
+//! The S3 bucket that holds each Scan's result and findings.
+
+mod credentials;
+mod endpoint;
+mod link;
+mod template;
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use aws_sdk_s3::{
+    Client,
+    config::{
+        BehaviorVersion, IdentityCache, Region, RequestChecksumCalculation,
+        ResponseChecksumValidation, SharedHttpClient, retry::RetryConfig, timeout::TimeoutConfig,
+    },
+    error::{ProvideErrorMetadata, SdkError},
+    presigning::PresigningConfig,
+    primitives::ByteStream,
+};
+use aws_smithy_http_client::{
+    Builder, Connector,
+    proxy::ProxyConfig,
+    tls::{Provider, rustls_provider::CryptoMode},
+};
+use tokio::sync::OnceCell;
+
+use self::credentials::Session;
+pub use self::{credentials::Auth, endpoint::Endpoint, link::Validity, template::Template};
+use crate::{api::Scan, text};
+
+/// The most that a signature allows.
+pub const LONGEST_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+const DEFAULT_REGION: &str = "us-east-1";
+
+pub struct Settings {
+    pub endpoint: Endpoint,
+    pub bucket: String,
+    pub auth: Auth,
+    pub template: Template,
+}
+
+/// A Scan's two objects.
+pub struct Keys {
+    pub raw: String,
+    pub findings: String,
+}
+
+impl Keys {
+    /// Where a hook that follows a failure finds a stand-in for a missing object.
+    pub fn placeholders(&self) -> Self {
+        Self {
+            raw: format!("{}.placeholder", self.raw),
+            findings: format!("{}.placeholder", self.findings),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Method {
+    Get,
+    Head,
+    Put,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Presence {
+    Present,
+    Absent,
+    /// Also what S3 says of a missing object to a caller who may not list the bucket.
+    Denied,
+}
+
+pub struct Store {
+    settings: &'static Settings,
+    http: SharedHttpClient,
+    session: Session,
+    /// Made on first use, since finding the region may need the store to be up.
+    client: OnceCell<Client>,
+}
+
+impl Store {
+    pub async fn new(settings: &'static Settings) -> Self {
+        let http = Builder::new().build_with_connector_fn(|timeouts, components| {
+            let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env());
+            connector.set_connector_settings(timeouts.cloned());
+            connector.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
+            connector
+                .tls_provider(Provider::Rustls(CryptoMode::Ring))
+                .build()
+        });
+        let session = Session::new(&settings.auth, settings.endpoint.region(), &http).await;
+        Self {
+            settings,
+            http,
+            session,
+            client: OnceCell::new(),
+        }
+    }
+
+    /// The keys in the Scan's links, so that they outlast a change of template or labels.
+    pub fn keys(&self, scan: &Scan) -> Keys {
+        let Settings {
+            endpoint,
+            bucket,
+            template,
+            ..
+        } = self.settings;
+        let key = |stored: &Option<String>, file: &str| {
+            stored
+                .as_deref()
+                .and_then(|link| {
+                    link::own_key(link, bucket, endpoint.uses_path_style(bucket), scan.uid())
+                })
+                .unwrap_or_else(|| template.render(scan, file))
+        };
+        let status = scan.stored();
+        let raw_file = status.raw_result_file.as_deref().and_then(file_name);
+        Keys {
+            raw: key(
+                &status.raw_result_download_link,
+                raw_file.unwrap_or("result"),
+            ),
+            findings: key(&status.finding_download_link, "findings.json"),
+        }
+    }
+
+    /// A URL that lasts for `life` or until the credentials expire, and says which.
+    pub async fn sign(&self, method: Method, key: &str, life: Duration) -> Result<String> {
+        let left = credentials::time_left(&self.session.current().await?);
+        let life = life.min(left.unwrap_or(life)).max(Duration::from_secs(1));
+        let config = PresigningConfig::expires_in(life)?;
+        let (client, bucket) = (self.client().await?, &self.settings.bucket);
+        let request = match method {
+            Method::Get => Box::pin(
+                client
+                    .get_object()
+                    .bucket(bucket)
+                    .key(key)
+                    .presigned(config),
+            )
+            .await
+            .map_err(failed)?,
+            Method::Head => Box::pin(
+                client
+                    .head_object()
+                    .bucket(bucket)
+                    .key(key)
+                    .presigned(config),
+            )
+            .await
+            .map_err(failed)?,
+            Method::Put => Box::pin(
+                client
+                    .put_object()
+                    .bucket(bucket)
+                    .key(key)
+                    .presigned(config),
+            )
+            .await
+            .map_err(failed)?,
+        };
+        Ok(request.uri().to_owned())
+    }
+
+    /// Asks for one byte: the answer to a HEAD would not tell a missing object from a missing bucket.
+    pub async fn presence(&self, key: &str) -> Result<Presence> {
+        let request = self
+            .client()
+            .await?
+            .get_object()
+            .bucket(&self.settings.bucket);
+        match Box::pin(request.key(key).range("bytes=0-0").send()).await {
+            Ok(mut reply) => {
+                // Reading it lets the connection be used again.
+                let _ = tokio::time::timeout(Duration::from_secs(1), reply.body.next()).await;
+                Ok(Presence::Present)
+            }
+            Err(error) => match (error.code(), status(&error)) {
+                (Some("NoSuchKey"), _) => Ok(Presence::Absent),
+                (Some("AccessDenied"), _) => Ok(Presence::Denied),
+                // An empty object has no first byte.
+                (_, Some(416)) => Ok(Presence::Present),
+                _ => Err(failed(error)),
+            },
+        }
+    }
+
+    pub async fn put(&self, key: &str, body: &'static [u8]) -> Result<()> {
+        let request = self
+            .client()
+            .await?
+            .put_object()
+            .bucket(&self.settings.bucket);
+        let request = request.key(key).body(ByteStream::from_static(body));
+        Box::pin(request.send()).await.map(drop).map_err(failed)
+    }
+
+    pub async fn delete(&self, key: &str) -> Result<()> {
+        let request = self
+            .client()
+            .await?
+            .delete_object()
+            .bucket(&self.settings.bucket);
+        match Box::pin(request.key(key).send()).await {
+            Err(error) if !matches!(error.code(), Some("NoSuchKey" | "NoSuchBucket")) => {
+                Err(failed(error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn client(&self) -> Result<&Client> {
+        let connect = async || Ok(self.client_for(&Box::pin(self.region()).await?));
+        self.client.get_or_try_init(connect).await
+    }
+
+    async fn region(&self) -> Result<String> {
+        if let Some(region) = self.settings.endpoint.region() {
+            return Ok(region.to_owned());
+        }
+        let request = self.client_for(DEFAULT_REGION).get_bucket_location();
+        let told = match request.bucket(&self.settings.bucket).send().await {
+            Ok(reply) => reply
+                .location_constraint
+                .map(|location| location.as_str().to_owned()),
+            Err(error) => match error.raw_response() {
+                // A store that will not answer this often names the region in its refusal.
+                Some(reply)
+                    if matches!(status(&error), Some(200 | 301 | 400 | 403 | 405 | 501)) =>
+                {
+                    let body = String::from_utf8_lossy(reply.body().bytes().unwrap_or_default());
+                    let in_body = body
+                        .split_once("<Region>")
+                        .and_then(|(_, rest)| rest.split('<').next());
+                    reply
+                        .headers()
+                        .get("x-amz-bucket-region")
+                        .or(in_body)
+                        .map(str::to_owned)
+                }
+                _ => return Err(failed(error)),
+            },
+        };
+        Ok(match told.as_deref() {
+            None | Some("") => DEFAULT_REGION,
+            Some("EU") => "eu-west-1",
+            Some(region) => region,
+        }
+        .to_owned())
+    }
+
+    fn client_for(&self, region: &str) -> Client {
+        let Settings {
+            endpoint, bucket, ..
+        } = self.settings;
+        let config = aws_sdk_s3::Config::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .http_client(self.http.clone())
+            .endpoint_url(endpoint.url(region))
+            .force_path_style(endpoint.uses_path_style(bucket))
+            .region(Region::new(region.to_owned()))
+            .credentials_provider(self.session.clone())
+            .identity_cache(IdentityCache::no_cache())
+            // Parsers and hooks upload with a plain HTTP client.
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+            .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
+            // The reconcile loop retries, and tells the user.
+            .retry_config(RetryConfig::disabled())
+            .timeout_config(timeouts());
+        Client::from_conf(config.build())
+    }
+}
+
+/// The last part of a path, if it can name a file.
+pub fn file_name(path: &str) -> Option<&str> {
+    std::path::Path::new(path).file_name()?.to_str()
+}
+
+fn timeouts() -> TimeoutConfig {
+    TimeoutConfig::builder()
+        .connect_timeout(Duration::from_secs(5))
+        .operation_timeout(Duration::from_secs(20))
+        .build()
+}
+
+fn status<E>(error: &SdkError<E>) -> Option<u16> {
+    error.raw_response().map(|reply| reply.status().as_u16())
+}
+
+fn failed<E: ProvideErrorMetadata + std::error::Error + 'static>(
+    error: SdkError<E>,
+) -> anyhow::Error {
+    anyhow!("{}", describe(&error))
+}
+
+/// Gives the code of a refusal but not its message, which can quote a key.
+fn describe<E: ProvideErrorMetadata + std::error::Error + 'static>(error: &SdkError<E>) -> String {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| {
+        error.source()
+    });
+    text::quotable(&match status(error) {
+        Some(status) => format!("it answered {status} {}", error.code().unwrap_or_default()),
+        None => causes
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(": "),
+    })
+}
