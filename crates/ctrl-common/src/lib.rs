@@ -36,7 +36,7 @@ pub use crate::{
     events::Events,
     go_flags::{parse, try_parse_from},
     reconcile::{Cache, Controller, Failure, Limits, Next, Object},
-    run::run,
+    run::{run, run_prepared},
     server::{NotReady, Readiness},
     watch::{Change, Key, watch},
 };

@@ -37,6 +37,24 @@ where
     D: Defaults,
     Body: Future<Output = anyhow::Result<()>>,
 {
+    let default_lease = async |_| Ok((D::LEASE_NAME.to_owned(), ()));
+    run_prepared(args, default_lease, |context, ()| body(context)).await
+}
+
+/// Like [`run`], for a controller that learns the name of its Lease only once it runs.
+///
+/// Every replica runs `prepare`, with probes served and before the election. It returns the name,
+/// which `--leader-election-id` overrides, and a value for `body`.
+pub async fn run_prepared<D, T, Prepare, Body>(
+    args: &Args<D>,
+    prepare: impl FnOnce(Context) -> Prepare,
+    body: impl FnOnce(Context, T) -> Body,
+) -> ExitCode
+where
+    D: Defaults,
+    Prepare: Future<Output = anyhow::Result<(String, T)>>,
+    Body: Future<Output = anyhow::Result<()>>,
+{
     let prepared = log::init(&args.log).and_then(|()| {
         Ok(Builder::new_multi_thread()
             .worker_threads(1)
@@ -53,7 +71,7 @@ where
     };
     // A plain drop would block, which an async caller may not.
     let housekeeping = Background(Some(housekeeping));
-    match live(args, housekeeping.handle(), body).await {
+    match live(args, housekeeping.handle(), prepare, body).await {
         Ok(()) => {
             tracing::info!("stopped");
             ExitCode::SUCCESS
@@ -84,11 +102,17 @@ impl Drop for Background {
     }
 }
 
-async fn live<D: Defaults, Body: Future<Output = anyhow::Result<()>>>(
+async fn live<D, T, Prepare, Body>(
     args: &Args<D>,
     housekeeping: &Handle,
-    body: impl FnOnce(Context) -> Body,
-) -> anyhow::Result<()> {
+    prepare: impl FnOnce(Context) -> Prepare,
+    body: impl FnOnce(Context, T) -> Body,
+) -> anyhow::Result<()>
+where
+    D: Defaults,
+    Prepare: Future<Output = anyhow::Result<(String, T)>>,
+    Body: Future<Output = anyhow::Result<()>>,
+{
     let timing = Timing::new(
         args.leader_elect_lease_duration,
         args.leader_elect_renew_deadline,
@@ -104,9 +128,26 @@ async fn live<D: Defaults, Body: Future<Output = anyhow::Result<()>>>(
         D::NAME
     );
 
-    let election = {
+    {
         let _entered = housekeeping.enter();
         watch_signals(shared.shutdown.clone()).context("cannot handle signals")?;
+    }
+    let (probes, metrics) = (
+        args.health_probe_bind_address.clone(),
+        args.metrics_bind_address.clone(),
+    );
+    let starting = context.readiness().hold("starting");
+    housekeeping
+        .spawn(serve(context.clone(), probes, metrics))
+        .await??;
+    let preparing = prepare(context.clone());
+    let Some(prepared) = shared.shutdown.run_until_cancelled(preparing).await else {
+        return Ok(());
+    };
+    let (lease, prepared) = prepared?;
+
+    let election = {
+        let _entered = housekeeping.enter();
         if args.leader_elect {
             // Its own connections and no fence.
             let client = client::build(
@@ -120,7 +161,8 @@ async fn live<D: Defaults, Body: Future<Output = anyhow::Result<()>>>(
                 .as_deref()
                 .filter(|namespace| !namespace.is_empty());
             let api = Api::namespaced(client, namespace.unwrap_or(&shared.namespace));
-            let name = args.leader_election_id.clone();
+            let chosen = Some(&args.leader_election_id).filter(|id| *id != D::LEASE_NAME);
+            let name = chosen.cloned().unwrap_or(lease);
             let leading = shared.metrics.leading.with_label_values(&[&name]);
             Some((
                 Elector::new(
@@ -136,14 +178,8 @@ async fn live<D: Defaults, Body: Future<Output = anyhow::Result<()>>>(
             None
         }
     };
-    let (probes, metrics) = (
-        args.health_probe_bind_address.clone(),
-        args.metrics_bind_address.clone(),
-    );
-    housekeeping
-        .spawn(serve(context.clone(), probes, metrics))
-        .await??;
 
+    drop(starting);
     let (elected, on_elected) = oneshot::channel();
     let finished = CancellationToken::new();
     let mut supervisor = housekeeping.spawn(supervise(
@@ -157,7 +193,7 @@ async fn live<D: Defaults, Body: Future<Output = anyhow::Result<()>>>(
         if on_elected.await.is_err() {
             return Ok(());
         }
-        let result = body(context.clone()).await;
+        let result = body(context.clone(), prepared).await;
         let _ = timeout(DRAIN, context.events().flush()).await;
         result
     };

@@ -53,6 +53,8 @@ pub struct Limits {
     pub deadline: Duration,
     /// The pauses between one object's retries: from 100 ms to 5 minutes.
     pub backoff: Backoff,
+    /// Whether failures become Events: yes. Off is for a reconciler that records its own.
+    pub record_events: bool,
 }
 
 impl Default for Limits {
@@ -61,6 +63,7 @@ impl Default for Limits {
             workers: 5,
             deadline: Duration::from_secs(60),
             backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(300)),
+            record_events: true,
         }
     }
 }
@@ -332,25 +335,30 @@ impl<T: Object> Runner<T> {
             _ => (1, false),
         };
         let (events, text) = (self.context.events(), failure.to_string());
+        let warn = |reason| {
+            if self.limits.record_events {
+                events.warning(&object.reference(), reason, &text);
+            }
+        };
         match failure {
             Failure::Retry { .. } if in_a_row < RETRIES_BEFORE_WARNING => {
                 tracing::debug!(attempt = in_a_row, "{text}")
             }
             Failure::Retry { .. } => {
                 tracing::warn!(attempt = in_a_row, "{text}");
-                events.warning(&object.reference(), "Retrying", &text);
+                warn("Retrying");
             }
             Failure::Wait { .. } => {
                 if !is_repeat {
                     tracing::info!("{text}");
                 }
-                events.warning(&object.reference(), "Waiting", &text);
+                warn("Waiting");
             }
             Failure::Stall { reason, .. } => {
                 if !is_repeat {
                     tracing::warn!(reason, "{text}");
                 }
-                events.warning(&object.reference(), reason, &text);
+                warn(reason);
             }
         }
         in_a_row
