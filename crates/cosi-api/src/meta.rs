@@ -1,0 +1,126 @@
+//! Finalizers, annotations and names.
+
+use kube::{Resource, ResourceExt};
+
+/// The finalizers, spelled as upstream's programs spell them.
+pub mod finalizer {
+    /// On a BucketClaim, until its Bucket is cleaned up.
+    pub const CLAIM: &str = "cosi.objectstorage.k8s.io/bucketclaim-protection";
+    /// On a Bucket, until its deletion policy is carried out.
+    pub const BUCKET: &str = "cosi.objectstorage.k8s.io/bucket-protection";
+    /// On a Bucket, while a BucketAccess uses it.
+    pub const BUCKET_IN_USE: &str = "cosi.objectstorage.k8s.io/bucketaccess-bucket-protection";
+    /// On a BucketAccess, until it is revoked and its Secret removed.
+    pub const ACCESS: &str = "cosi.objectstorage.k8s.io/bucketaccess-protection";
+    /// On a Secret, until its BucketAccess goes.
+    pub const SECRET: &str = "cosi.objectstorage.k8s.io/secret-protection";
+}
+
+/// Short ways to read and edit metadata.
+pub trait Meta: Resource + Sized {
+    /// Its UID, or nothing before it is stored.
+    fn id(&self) -> &str {
+        self.meta().uid.as_deref().unwrap_or_default()
+    }
+
+    /// Whether it has been deleted and waits for finalizers.
+    fn is_deleted(&self) -> bool {
+        self.meta().deletion_timestamp.is_some()
+    }
+
+    /// An annotation that is set and not empty.
+    fn annotation(&self, key: &str) -> Option<&str> {
+        let value = self.annotations().get(key)?;
+        (!value.is_empty()).then_some(value)
+    }
+
+    /// Sets an annotation, or removes it if `value` is empty.
+    fn annotate(&mut self, key: &str, value: &str) {
+        if !value.is_empty() {
+            self.annotations_mut().insert(key.into(), value.into());
+        } else if let Some(annotations) = &mut self.meta_mut().annotations {
+            annotations.remove(key);
+        }
+    }
+
+    /// Whether it has this finalizer.
+    fn is_held(&self, finalizer: &str) -> bool {
+        self.finalizers().iter().any(|held| held == finalizer)
+    }
+
+    /// Adds a finalizer, unless it is deleted: the server would refuse that.
+    fn hold(&mut self, finalizer: &str) {
+        if !self.is_held(finalizer) && !self.is_deleted() {
+            self.finalizers_mut().push(finalizer.into());
+        }
+    }
+
+    /// Removes a finalizer.
+    fn release(&mut self, finalizer: &str) {
+        if let Some(finalizers) = &mut self.meta_mut().finalizers {
+            finalizers.retain(|held| held != finalizer);
+        }
+    }
+}
+
+impl<K: Resource> Meta for K {}
+
+/// Whether an object can have this name: a DNS subdomain.
+pub fn is_object_name(name: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && !label.starts_with('-')
+            && !label.ends_with('-')
+            && label
+                .bytes()
+                .all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+/// Whether S3 allows a bucket of this name.
+pub fn is_s3_bucket_name(name: &str) -> bool {
+    (3..=63).contains(&name.len())
+        && is_object_name(name)
+        && name.parse::<std::net::Ipv4Addr>().is_err()
+}
+
+/// Whether a driver can have this name: up to 63 letters, digits, dots and dashes, with a letter
+/// or digit at each end.
+pub fn is_driver_name(name: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    name.len() <= 63
+        && name.starts_with(alphanumeric)
+        && name.ends_with(alphanumeric)
+        && name
+            .chars()
+            .all(|c| alphanumeric(c) || c == '.' || c == '-')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_checked() {
+        let (longest, too_long) = ("a".repeat(63), "a".repeat(64));
+        // The name, then whether it suits an object, an S3 bucket and a driver.
+        let cases = [
+            ("s3.flotilla", [true, true, true]),
+            ("ab", [true, false, true]),
+            ("Ceph.IO", [false, false, true]),
+            ("10.0.0.1", [true, false, true]),
+            (&longest, [true, true, true]),
+            (&too_long, [true, false, false]),
+            ("", [false; 3]),
+            ("-ab", [false; 3]),
+            ("a/../b", [false; 3]),
+            ("abc?watch=1", [false; 3]),
+            ("abc*", [false; 3]),
+        ];
+        for (name, expected) in cases {
+            let found = [is_object_name, is_s3_bucket_name, is_driver_name].map(|is| is(name));
+            assert_eq!(found, expected, "{name}");
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! What a claim needs next, given its Bucket.
+
+use cosi_api::{Bucket, BucketClaim, BucketClass, Meta, is_object_name, reconcile::Problem};
+use kube::ResourceExt;
+
+const PREFIX: &str = "flotilla/bucket-name-prefix";
+pub const DEFAULT_PREFIX: &str = "bucket-";
+/// With a UID after it, this makes the 63 characters that S3 allows.
+const LONGEST_PREFIX: usize = 27;
+
+#[derive(Debug, PartialEq)]
+pub enum Plan {
+    Create,
+    /// Take the Bucket if that is still to do, and mirror its state.
+    Bind,
+    /// The claim had a Bucket and has it no more.
+    Lost,
+    Refuse(Problem),
+    DeleteBucket,
+    AwaitDeletion,
+    Release,
+}
+
+pub fn plan(claim: &BucketClaim, bucket: Option<&Bucket>) -> Plan {
+    let bound = bucket.filter(|bucket| bucket.is_bound_to(claim));
+    match (claim.is_deleted(), bound, bucket) {
+        (true, Some(bucket), _) if bucket.is_deleted() => Plan::AwaitDeletion,
+        (true, Some(_), _) => Plan::DeleteBucket,
+        (true, None, _) => Plan::Release,
+        (false, Some(_), _) => Plan::Bind,
+        (false, None, _) if !claim.status.bucket_name.is_empty() => Plan::Lost,
+        (false, None, Some(bucket)) => {
+            may_bind(claim, bucket).map_or_else(Plan::Refuse, |()| Plan::Bind)
+        }
+        (false, None, None) => match claim.spec.existing_bucket_name.as_str() {
+            "" => Plan::Create,
+            name => Plan::Refuse(
+                Problem::wait(format_args!("Bucket {name}")).because("WaitingForBucket"),
+            ),
+        },
+    }
+}
+
+fn may_bind(claim: &BucketClaim, bucket: &Bucket) -> Result<(), Problem> {
+    let refuse = |field, why: &str| {
+        Err(Problem::invalid(
+            field,
+            format_args!("Bucket {} {why}", bucket.name_any()),
+        ))
+    };
+    let is_free = bucket.claim() == [""; 3] && !claim.spec.existing_bucket_name.is_empty();
+    if !is_free && !bucket.is_reserved_for(claim) {
+        return refuse("spec.existingBucketName", "belongs to another claim");
+    }
+    if bucket.is_deleted() {
+        return refuse("spec.existingBucketName", "is being deleted");
+    }
+    let offers = |wanted: &str| {
+        bucket
+            .spec
+            .protocols
+            .iter()
+            .any(|offered| offered.eq_ignore_ascii_case(wanted))
+    };
+    match claim.spec.protocols.iter().find(|wanted| !offers(wanted)) {
+        Some(missing) => refuse("spec.protocols", &format!("does not offer {missing}")),
+        None => Ok(()),
+    }
+}
+
+pub fn new_bucket(claim: &BucketClaim, class: &BucketClass) -> Result<Bucket, Problem> {
+    let prefix = class.annotation(PREFIX).unwrap_or(DEFAULT_PREFIX);
+    let name = format!("{prefix}{}", claim.id());
+    if prefix.len() > LONGEST_PREFIX || !is_object_name(&name) {
+        return Err(Problem::invalid(
+            PREFIX,
+            format_args!(
+                "on BucketClass {}, expected at most {LONGEST_PREFIX} lower-case letters, digits, dots and dashes",
+                class.name_any()
+            ),
+        ));
+    }
+    let mut bucket = Bucket::default();
+    bucket.metadata.name = Some(name);
+    bucket.spec.driver_name.clone_from(&class.driver_name);
+    bucket
+        .spec
+        .deletion_policy
+        .clone_from(&class.deletion_policy);
+    bucket.spec.parameters.clone_from(&class.parameters);
+    bucket.spec.bucket_class_name = class.name_any();
+    bucket.spec.protocols.clone_from(&claim.spec.protocols);
+    refer_to(claim, &mut bucket);
+    Ok(bucket)
+}
+
+pub fn refer_to(claim: &BucketClaim, bucket: &mut Bucket) {
+    let reference = &mut bucket.spec.bucket_claim;
+    (reference.namespace, reference.name, reference.uid) =
+        (claim.namespace(), claim.metadata.name.clone(), claim.uid());
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    const DELETED: &str = "2030-01-01T00:00:00Z";
+
+    fn claim(existing: &str, bound: &str, deleted: bool) -> BucketClaim {
+        from_value(json!({
+            "metadata": {"namespace": "n", "name": "c", "uid": "u", "deletionTimestamp": deleted.then_some(DELETED)},
+            "spec": {"existingBucketName": existing, "protocols": ["s3"]},
+            "status": {"bucketName": bound},
+        }))
+        .unwrap()
+    }
+
+    fn bucket(reference: &Value, protocol: &str, deleted: bool) -> Option<Bucket> {
+        from_value(json!({
+            "metadata": {"name": "b", "deletionTimestamp": deleted.then_some(DELETED)},
+            "spec": {"bucketClaim": reference, "protocols": [protocol]},
+        }))
+        .unwrap()
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn a_claim_takes_and_deletes_only_its_own_bucket() {
+        let of = |namespace, uid| json!({"namespace": namespace, "name": "c", "uid": uid});
+        let (free, own, reserved, earlier, foreign) = (&json!({}), &of("n", "u"), &of("n", ""), &of("n", "old"), &of("other", ""));
+        let cases = [
+            ("new", claim("", "", false), None, "Create"),
+            ("made, not yet recorded", claim("", "", false), bucket(own, "S3", false), "Bind"),
+            ("import is absent", claim("b", "", false), None, "Refuse"),
+            ("import is free", claim("b", "", false), bucket(free, "S3", false), "Bind"),
+            ("import is reserved for it", claim("b", "", false), bucket(reserved, "S3", false), "Bind"),
+            ("import of an earlier namesake", claim("b", "", false), bucket(earlier, "S3", false), "Refuse"),
+            ("import of another namespace", claim("b", "", false), bucket(foreign, "S3", false), "Refuse"),
+            ("import lacks the protocol", claim("b", "", false), bucket(free, "Azure", false), "Refuse"),
+            ("import is being deleted", claim("b", "", false), bucket(free, "S3", true), "Refuse"),
+            ("vanished", claim("", "b", false), None, "Lost"),
+            ("given away", claim("", "b", false), bucket(foreign, "S3", false), "Lost"),
+            ("deleted", claim("", "b", true), bucket(own, "S3", false), "DeleteBucket"),
+            ("both deleted", claim("", "b", true), bucket(own, "S3", true), "AwaitDeletion"),
+            ("deleted, no Bucket", claim("", "b", true), None, "Release"),
+            ("deleted before binding", claim("b", "", true), bucket(reserved, "S3", false), "Release"),
+            ("deleted, names another's", claim("b", "b", true), bucket(foreign, "S3", false), "Release"),
+        ];
+        for (name, claim, bucket, expected) in cases {
+            let found = format!("{:?}", plan(&claim, bucket.as_ref()));
+            assert!(found.starts_with(expected), "{name}: {found}");
+        }
+    }
+
+    #[test]
+    fn a_prefix_must_make_a_valid_name() {
+        for (prefix, valid) in [
+            ("a".repeat(27), true),
+            ("a".repeat(28), false),
+            ("Team-".into(), false),
+        ] {
+            let mut class = BucketClass::default();
+            class.annotate(PREFIX, &prefix);
+            assert_eq!(
+                new_bucket(&claim("", "", false), &class).is_ok(),
+                valid,
+                "{prefix}"
+            );
+        }
+    }
+}

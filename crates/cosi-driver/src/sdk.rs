@@ -1,0 +1,96 @@
+//! The AWS SDK's settings.
+
+use std::time::Duration;
+
+use aws_config::{
+    BehaviorVersion, SdkConfig,
+    ecs::EcsCredentialsProvider,
+    environment::{EnvironmentVariableCredentialsProvider, EnvironmentVariableRegionProvider},
+    imds::credentials::ImdsCredentialsProvider,
+    meta::{credentials::CredentialsProviderChain, region::RegionProviderChain},
+    profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider},
+    provider_config::ProviderConfig,
+    timeout::TimeoutConfig,
+    web_identity_token::WebIdentityTokenCredentialsProvider,
+};
+use aws_smithy_http_client::{Builder, tls};
+
+/// The SDK's usual sources, except that the EC2 metadata service has to be asked for: by default
+/// a driver without credentials would take its node's.
+pub async fn config() -> SdkConfig {
+    let version = BehaviorVersion::latest();
+    let http = Builder::new()
+        .tls_provider(tls::Provider::Rustls(
+            tls::rustls_provider::CryptoMode::Ring,
+        ))
+        .build_https();
+    let providers = ProviderConfig::without_region()
+        .with_http_client(http.clone())
+        .with_behavior_version(Some(version));
+    let region = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
+        .or_else(
+            ProfileFileRegionProvider::builder()
+                .configure(&providers)
+                .build(),
+        )
+        .or_else("us-east-1")
+        .region()
+        .await;
+    let providers = providers.with_region(region.clone());
+    let mut credentials = CredentialsProviderChain::first_try(
+        "Environment",
+        EnvironmentVariableCredentialsProvider::new(),
+    )
+    .or_else(
+        "Profile",
+        ProfileFileCredentialsProvider::builder()
+            .configure(&providers)
+            .build(),
+    )
+    .or_else(
+        "WebIdentityToken",
+        WebIdentityTokenCredentialsProvider::builder()
+            .configure(&providers)
+            .build(),
+    )
+    .or_else(
+        "EcsContainer",
+        EcsCredentialsProvider::builder()
+            .configure(&providers)
+            .build(),
+    );
+    if allows_metadata_service(std::env::var("AWS_EC2_METADATA_DISABLED").ok().as_deref()) {
+        credentials = credentials.or_else(
+            "Ec2InstanceMetadata",
+            ImdsCredentialsProvider::builder()
+                .configure(&providers)
+                .build(),
+        );
+    }
+    let timeouts = TimeoutConfig::builder()
+        .connect_timeout(Duration::from_secs(10))
+        .operation_timeout(Duration::from_secs(45));
+    aws_config::defaults(version)
+        .http_client(http)
+        .region(region)
+        .credentials_provider(credentials)
+        .timeout_config(timeouts.build())
+        .load()
+        .await
+}
+
+fn allows_metadata_service(disabled: Option<&str>) -> bool {
+    disabled.is_some_and(|disabled| disabled.eq_ignore_ascii_case("false"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_metadata_service_is_off_unless_asked_for() {
+        let settings = [None, Some(""), Some("true"), Some("0"), Some("False")];
+        assert_eq!(
+            settings.map(super::allows_metadata_service),
+            [false, false, false, false, true]
+        );
+    }
+}

@@ -1,0 +1,163 @@
+//! The gRPC services.
+
+use std::sync::Arc;
+
+use cosi_api::{
+    grpc::{self, identity_server::Identity, provisioner_server::Provisioner},
+    is_s3_bucket_name,
+    reconcile::Locks,
+};
+use tonic::{Request, Response, Status};
+
+use crate::{request, store::Store};
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[derive(Clone)]
+pub struct Driver {
+    name: String,
+    store: Arc<Store>,
+    subjects: Arc<Locks>,
+}
+
+impl Driver {
+    pub fn new(name: String, store: Store) -> Self {
+        Self {
+            name,
+            store: Arc::new(store),
+            subjects: Arc::default(),
+        }
+    }
+
+    /// Runs one piece of work at a time on a bucket or user, and to its end even if the caller
+    /// hangs up. So a revoke never overtakes the grant that it is meant to undo.
+    async fn run<T, Work>(
+        &self,
+        what: &'static str,
+        subject: String,
+        work: impl FnOnce(Arc<Store>, String) -> Work,
+    ) -> Result<T, Status>
+    where
+        T: Send + 'static,
+        Work: Future<Output = Result<T, Status>> + Send + 'static,
+    {
+        let turn = self.subjects.lock(&subject).await;
+        let work = work(self.store.clone(), subject.clone());
+        let task = tokio::spawn(async move {
+            let outcome = work.await;
+            drop(turn);
+            match &outcome {
+                Ok(_) => tracing::info!(subject, "{what}: done"),
+                Err(status) => tracing::warn!(subject, "{what}: {}", status.message()),
+            }
+            outcome
+        });
+        task.await
+            .map_err(|_| Status::internal("the driver panicked"))?
+    }
+}
+
+#[tonic::async_trait]
+impl Identity for Driver {
+    async fn driver_get_info(
+        &self,
+        _: Request<grpc::DriverGetInfoRequest>,
+    ) -> Reply<grpc::DriverGetInfoResponse> {
+        Ok(Response::new(grpc::DriverGetInfoResponse {
+            name: self.name.clone(),
+        }))
+    }
+}
+
+#[tonic::async_trait]
+impl Provisioner for Driver {
+    async fn driver_create_bucket(
+        &self,
+        call: Request<grpc::DriverCreateBucketRequest>,
+    ) -> Reply<grpc::DriverCreateBucketResponse> {
+        let grpc::DriverCreateBucketRequest { name, parameters } = call.into_inner();
+        if !is_s3_bucket_name(&name) {
+            return Err(Status::invalid_argument(format!(
+                "name: S3 allows no bucket named {name:?}"
+            )));
+        }
+        request::check_parameters(&parameters, &[])?;
+        self.run("create bucket", name.clone(), |store, name| async move {
+            store.create_bucket(&name).await
+        })
+        .await?;
+        let s3 = grpc::S3 {
+            region: self.store.region.clone(),
+            signature_version: grpc::S3SignatureVersion::S3v4.into(),
+        };
+        let bucket_info = Some(grpc::Protocol {
+            r#type: Some(grpc::protocol::Type::S3(s3)),
+        });
+        Ok(Response::new(grpc::DriverCreateBucketResponse {
+            bucket_id: name,
+            bucket_info,
+        }))
+    }
+
+    async fn driver_delete_bucket(
+        &self,
+        call: Request<grpc::DriverDeleteBucketRequest>,
+    ) -> Reply<grpc::DriverDeleteBucketResponse> {
+        let name = call.into_inner().bucket_id;
+        request::check_bucket_id(&name)?;
+        self.run("delete bucket", name, |store, name| async move {
+            store.delete_bucket(&name).await
+        })
+        .await?;
+        Ok(Response::new(grpc::DriverDeleteBucketResponse {}))
+    }
+
+    async fn driver_grant_bucket_access(
+        &self,
+        call: Request<grpc::DriverGrantBucketAccessRequest>,
+    ) -> Reply<grpc::DriverGrantBucketAccessResponse> {
+        let call = call.into_inner();
+        // Not "unless Key": upstream's sidecar sends no type for a class that spells it KEY.
+        if call.authentication_type() == grpc::AuthenticationType::Iam {
+            return Err(Status::invalid_argument(
+                "authentication_type: this driver supports only Key",
+            ));
+        }
+        request::check_account(&call.name)?;
+        let (policy, bucket) = (
+            request::policy(&call.bucket_id, &call.parameters)?,
+            call.bucket_id,
+        );
+        let key = self
+            .run("grant", call.name.clone(), |store, user| async move {
+                store.grant(&bucket, &user, &policy).await
+            })
+            .await?;
+        let secrets = [
+            ("accessKeyID", key.access_key_id),
+            ("accessSecretKey", key.secret_access_key),
+            ("endpoint", self.store.public_url.clone()),
+            ("region", self.store.region.clone()),
+        ];
+        let details = grpc::CredentialDetails {
+            secrets: secrets.map(|(name, value)| (name.to_owned(), value)).into(),
+        };
+        Ok(Response::new(grpc::DriverGrantBucketAccessResponse {
+            account_id: call.name,
+            credentials: [("s3".into(), details)].into(),
+        }))
+    }
+
+    async fn driver_revoke_bucket_access(
+        &self,
+        call: Request<grpc::DriverRevokeBucketAccessRequest>,
+    ) -> Reply<grpc::DriverRevokeBucketAccessResponse> {
+        let user = call.into_inner().account_id;
+        request::check_account(&user)?;
+        self.run("revoke", user, |store, user| async move {
+            store.revoke(&user).await
+        })
+        .await?;
+        Ok(Response::new(grpc::DriverRevokeBucketAccessResponse {}))
+    }
+}

@@ -1,0 +1,168 @@
+//! The two companions of `cargo xtask bench cosi`, built with the sidecar's own profile.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use cosi_api::{
+    Bucket, BucketAccess, Meta, finalizer,
+    grpc::{self, identity_server::*, provisioner_server::*},
+};
+use futures::{StreamExt, TryStreamExt, future::Either, stream};
+use k8s_openapi::api::core::v1::{Event, Secret};
+use kube::{Api, Resource, ResourceExt};
+use serde_json::{from_value, json};
+use tonic::{Request, Response, Status};
+use tower::ServiceExt;
+
+#[derive(clap::Parser)]
+enum Role {
+    /// A driver named `instant` that answers at once
+    Driver { socket: PathBuf },
+    /// Makes the API calls of granting every access in `default`, with no watch and no driver
+    BareClient { workers: usize, events: usize },
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    match clap::Parser::parse() {
+        Role::Driver { socket } => serve(&socket).await,
+        Role::BareClient { workers, events } => grant_all(workers, events).await,
+    }
+}
+
+async fn grant_all(workers: usize, events: usize) -> Result<()> {
+    let client = kube::Client::try_from(ctrl_common::client_config(None).await?)?;
+    let buckets = Api::<Bucket>::all(client.clone());
+    let accesses = Api::<BucketAccess>::namespaced(client.clone(), "default");
+    let secrets = Api::<Secret>::namespaced(client.clone(), "default");
+    let recorder = Api::<Event>::namespaced(client, "default");
+    let post = Default::default();
+
+    let hold = async |bucket: Bucket| {
+        let mut bucket = buckets.get(&bucket.name_any()).await?;
+        bucket.hold(finalizer::BUCKET_IN_USE);
+        buckets
+            .replace(&bucket.name_any(), &post, &bucket)
+            .await
+            .map(drop)
+    };
+    let listed = buckets.list(&Default::default()).await?;
+    stream::iter(listed)
+        .map(hold)
+        .buffer_unordered(workers)
+        .try_collect::<()>()
+        .await?;
+
+    let grant = async |(number, mut access): (usize, BucketAccess)| {
+        let (name, account) = (access.name_any(), format!("ba-{}", access.id()));
+        secrets.get_opt(&name).await?;
+        // About as much as the sidecar writes.
+        let notes =
+            |count| (0..count).map(|note| (format!("flotilla/note-{note}"), account.clone()));
+        access.annotations_mut().extend(notes(7));
+        access.hold(finalizer::ACCESS);
+        access.metadata.managed_fields = None;
+        let mut access = accesses.replace(&name, &post, &access).await?;
+        let mut secret: Secret = from_value(json!({
+            "metadata": {"name": name, "labels": {"flotilla/cosi-driver": "instant"}, "ownerReferences": [access.owner_ref(&())]},
+            "stringData": {"BucketInfo": account.repeat(9)},
+        }))?;
+        secret.annotations_mut().extend(notes(4));
+        secret.hold(finalizer::SECRET);
+        secrets.create(&post, &secret).await?;
+        (access.status.account_id, access.status.access_granted) = (account.clone(), true);
+        access.metadata.managed_fields = None;
+        accesses.replace_status(&name, &post, &access).await?;
+        if number < events {
+            let event = json!({"metadata": {"name": name}, "involvedObject": access.object_ref(&()), "type": "Normal", "reason": "AccessGranted", "message": account});
+            recorder.create(&post, &from_value(event)?).await?;
+        }
+        anyhow::Ok(())
+    };
+    let listed = accesses.list(&Default::default()).await?;
+    stream::iter(listed)
+        .enumerate()
+        .map(grant)
+        .buffer_unordered(workers)
+        .try_collect::<()>()
+        .await?;
+    println!("done");
+    Ok(())
+}
+
+async fn serve(socket: &Path) -> Result<()> {
+    let listener = tokio::net::UnixListener::bind(socket).context("cannot listen")?;
+    let incoming = stream::poll_fn(|context| {
+        listener
+            .poll_accept(context)
+            .map_ok(|(stream, _)| stream)
+            .map(Some)
+    });
+    let service = tower::service_fn(|request: http::Request<tonic::body::Body>| {
+        match request.uri().path().contains("Identity") {
+            true => Either::Left(IdentityServer::new(Instant).oneshot(request)),
+            false => Either::Right(ProvisionerServer::new(Instant).oneshot(request)),
+        }
+    });
+    Ok(tonic::transport::Server::builder()
+        .serve_with_incoming(service, incoming)
+        .await?)
+}
+
+struct Instant;
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl Identity for Instant {
+    async fn driver_get_info(
+        &self,
+        _: Request<grpc::DriverGetInfoRequest>,
+    ) -> Reply<grpc::DriverGetInfoResponse> {
+        Ok(Response::new(grpc::DriverGetInfoResponse {
+            name: "instant".into(),
+        }))
+    }
+}
+
+#[tonic::async_trait]
+impl Provisioner for Instant {
+    async fn driver_create_bucket(
+        &self,
+        call: Request<grpc::DriverCreateBucketRequest>,
+    ) -> Reply<grpc::DriverCreateBucketResponse> {
+        Ok(Response::new(grpc::DriverCreateBucketResponse {
+            bucket_id: call.into_inner().name,
+            bucket_info: None,
+        }))
+    }
+
+    async fn driver_delete_bucket(
+        &self,
+        _: Request<grpc::DriverDeleteBucketRequest>,
+    ) -> Reply<grpc::DriverDeleteBucketResponse> {
+        Ok(Response::new(Default::default()))
+    }
+
+    async fn driver_grant_bucket_access(
+        &self,
+        call: Request<grpc::DriverGrantBucketAccessRequest>,
+    ) -> Reply<grpc::DriverGrantBucketAccessResponse> {
+        let name = call.into_inner().name;
+        let secrets = ["accessKeyID", "accessSecretKey"]
+            .map(|key| (key.to_owned(), name.clone()))
+            .into();
+        let credentials = [("s3".into(), grpc::CredentialDetails { secrets })].into();
+        Ok(Response::new(grpc::DriverGrantBucketAccessResponse {
+            account_id: name,
+            credentials,
+        }))
+    }
+
+    async fn driver_revoke_bucket_access(
+        &self,
+        _: Request<grpc::DriverRevokeBucketAccessRequest>,
+    ) -> Reply<grpc::DriverRevokeBucketAccessResponse> {
+        Ok(Response::new(Default::default()))
+    }
+}

@@ -1,0 +1,209 @@
+//! Reads and renders the Secret of a BucketAccess.
+
+mod info;
+
+use cosi_api::{BucketAccess, Meta, finalizer};
+use jiff::Timestamp;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{Resource, ResourceExt};
+use sha2::{Digest, Sha256};
+
+pub use self::info::{BUCKET_NAME, BucketInfo, Spec, bucket_name};
+
+/// Selects the Secrets that one sidecar watches.
+pub const LABEL: &str = "flotilla/cosi-driver";
+const INFO: &str = "BucketInfo";
+/// Of `BucketInfo`, to tell when it has been edited.
+const CHECKSUM: &str = "flotilla/checksum";
+const ACCOUNT: &str = "flotilla/account-id";
+const ATTEMPT: &str = "flotilla/attempt";
+const GRANTED_AT: &str = "flotilla/granted-at";
+const ROTATED_FOR: [&str; 2] = ["flotilla/rotated-for", "flotilla/rotated-for-class"];
+
+pub fn label_value(driver: &str) -> String {
+    driver.to_ascii_lowercase()
+}
+
+/// The keys that a Secret has beside `BucketInfo`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Extras {
+    pub env: bool,
+    pub v1alpha2: bool,
+    pub ca_bundle: String,
+}
+
+/// Which grant a Secret holds. Its owner can edit this, so it proves nothing by itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stamp {
+    pub account: String,
+    pub attempt: String,
+    pub granted_at: Timestamp,
+    /// The values of `flotilla/rotate` on the access and its class at the time.
+    pub rotated_for: [String; 2],
+}
+
+impl Stamp {
+    pub fn of(secret: &Secret) -> Self {
+        let text = |key| secret.annotation(key).unwrap_or_default().to_owned();
+        let created = secret
+            .metadata
+            .creation_timestamp
+            .as_ref()
+            .map(|time| time.0);
+        Self {
+            account: text(ACCOUNT),
+            attempt: text(ATTEMPT),
+            granted_at: text(GRANTED_AT)
+                .parse()
+                .ok()
+                .or(created)
+                .unwrap_or_default(),
+            rotated_for: ROTATED_FOR.map(text),
+        }
+    }
+
+    pub fn write(&self, secret: &mut Secret) {
+        secret.annotate(ACCOUNT, &self.account);
+        secret.annotate(ATTEMPT, &self.attempt);
+        secret.annotate(GRANTED_AT, &format!("{:.0}", self.granted_at));
+        for (key, value) in ROTATED_FOR.iter().zip(&self.rotated_for) {
+            secret.annotate(key, value);
+        }
+    }
+}
+
+fn info_name(access: &BucketAccess) -> String {
+    format!("bc-{}", access.id())
+}
+
+fn document(secret: &Secret) -> Option<&[u8]> {
+    Some(&secret.data.as_ref()?.get(INFO)?.0)
+}
+
+fn checksum(document: &[u8]) -> String {
+    Sha256::digest(document)[..16]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
+fn parse(secret: &Secret) -> Option<BucketInfo> {
+    serde_json::from_slice(document(secret)?).ok()
+}
+
+fn is_owned_by(secret: &Secret, access: &BucketAccess) -> bool {
+    secret
+        .owner_references()
+        .iter()
+        .any(|owner| owner.uid == access.id())
+}
+
+/// Upstream's Secrets have no owner, but name the access inside.
+pub fn belongs_to(secret: &Secret, access: &BucketAccess) -> bool {
+    is_owned_by(secret, access)
+        || parse(secret).is_some_and(|info| info.metadata.name == info_name(access))
+}
+
+/// Its credentials, unless they are missing or damaged.
+pub fn contents(secret: &Secret) -> Option<Spec> {
+    let is_intact = secret
+        .annotation(CHECKSUM)
+        .is_none_or(|sum| Some(sum) == document(secret).map(checksum).as_deref());
+    parse(secret)
+        .map(|info| info.spec)
+        .filter(|spec| is_intact && spec.is_complete())
+}
+
+pub fn empty(access: &BucketAccess, name: &str) -> Secret {
+    let mut secret = Secret {
+        type_: Some("Opaque".into()),
+        ..Secret::default()
+    };
+    (secret.metadata.namespace, secret.metadata.name) = (access.namespace(), Some(name.into()));
+    secret
+}
+
+/// Puts credentials into a Secret and marks it as ours. Keys that are not ours stay, and without
+/// `extras` so do the optional ones.
+pub fn render(
+    secret: &mut Secret,
+    access: &BucketAccess,
+    driver: &str,
+    spec: Spec,
+    extras: Option<&Extras>,
+) {
+    secret.hold(finalizer::SECRET);
+    secret
+        .labels_mut()
+        .insert(LABEL.into(), label_value(driver));
+    if !is_owned_by(secret, access) {
+        secret.owner_references_mut().extend(access.owner_ref(&()));
+    }
+    let data = secret.data.get_or_insert_default();
+    for (key, value) in extras
+        .into_iter()
+        .flat_map(|extras| optional_keys(&spec, extras))
+    {
+        match value {
+            Some(value) => data.insert(key.into(), ByteString(value.into())),
+            None => data.remove(key),
+        };
+    }
+    let mut info = BucketInfo {
+        spec,
+        ..BucketInfo::default()
+    };
+    info.metadata.name = info_name(access);
+    // Go escapes some characters that we do not: the same content keeps its bytes.
+    if parse(secret).as_ref() != Some(&info) {
+        let document = serde_json::to_vec(&info).unwrap_or_default();
+        secret
+            .data
+            .get_or_insert_default()
+            .insert(INFO.into(), ByteString(document));
+    }
+    let sum = checksum(document(secret).unwrap_or_default());
+    secret.annotate(CHECKSUM, &sum);
+}
+
+/// Every optional key, with its value if it is wanted. An empty variable would override an SDK's default.
+fn optional_keys<'a>(
+    spec: &'a Spec,
+    extras: &'a Extras,
+) -> impl Iterator<Item = (&'static str, Option<&'a str>)> {
+    let s3 = |field: fn(&info::S3) -> &str| spec.secret_s3.as_ref().map_or("", field);
+    let azure = |field: fn(&info::Azure) -> &str| spec.secret_azure.as_ref().map_or("", field);
+    let (env, next, is_s3) = (extras.env, extras.v1alpha2, spec.secret_s3.is_some());
+    [
+        ("ca.crt", true, extras.ca_bundle.as_str()),
+        ("AWS_ACCESS_KEY_ID", env, s3(|s3| &s3.access_key_id)),
+        ("AWS_SECRET_ACCESS_KEY", env, s3(|s3| &s3.access_secret_key)),
+        ("AWS_ENDPOINT_URL", env, s3(|s3| &s3.endpoint)),
+        ("AWS_REGION", env, s3(|s3| &s3.region)),
+        ("BUCKET_NAME", env, &spec.bucket_name),
+        ("COSI_PROTOCOL", next, if is_s3 { "S3" } else { "Azure" }),
+        ("COSI_CERTIFICATE_AUTHORITY", next, &extras.ca_bundle),
+        ("COSI_S3_BUCKET_ID", next && is_s3, &spec.bucket_name),
+        ("COSI_S3_ENDPOINT", next, s3(|s3| &s3.endpoint)),
+        ("COSI_S3_REGION", next, s3(|s3| &s3.region)),
+        ("COSI_S3_ADDRESSING_STYLE", next && is_s3, "path"),
+        ("COSI_S3_ACCESS_KEY_ID", next, s3(|s3| &s3.access_key_id)),
+        (
+            "COSI_S3_ACCESS_SECRET_KEY",
+            next,
+            s3(|s3| &s3.access_secret_key),
+        ),
+        (
+            "COSI_AZURE_ACCESS_TOKEN",
+            next,
+            azure(|azure| &azure.access_token),
+        ),
+        (
+            "COSI_AZURE_EXPIRY_TIMESTAMP",
+            next,
+            azure(|azure| azure.expiry_time_stamp.as_deref().unwrap_or_default()),
+        ),
+    ]
+    .into_iter()
+    .map(|(key, wanted, value)| (key, (wanted && !value.is_empty()).then_some(value)))
+}
