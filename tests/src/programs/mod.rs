@@ -51,8 +51,37 @@ pub const OPA: Program = Program {
     sha256: "e3ce2cdba5e28141de81e466294c083f4e2266ebff2c50ebc7e9e4bd6cc235b6",
 };
 
-/// Every pinned program.
-pub const ALL: &[Program] = &[ETCD, KUBE_APISERVER, KUBECTL, OPA];
+/// SeaweedFS 4.18.
+pub const WEED: Program = Program {
+    name: "weed",
+    package: "seaweedfs-4.18-hfc2019e_0.conda",
+    sha256: "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288",
+};
+
+/// kube-controller-manager, from kube-apiserver's package.
+pub const KUBE_CONTROLLER_MANAGER: Program = Program {
+    name: "kube-controller-manager",
+    ..KUBE_APISERVER
+};
+
+/// kube-scheduler, from kube-apiserver's package.
+pub const KUBE_SCHEDULER: Program = Program {
+    name: "kube-scheduler",
+    ..KUBE_APISERVER
+};
+
+/// kubelet 1.34.3, which needs the system's glibc.
+pub const KUBELET: Program = Program {
+    name: "kubelet",
+    package: "kubernetes-node-1.34.3-h6950dcc_0.conda",
+    sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+};
+
+/// What a real node needs besides.
+pub const NODE: &[Program] = &[KUBE_CONTROLLER_MANAGER, KUBE_SCHEDULER, KUBELET];
+
+/// Every pinned program that the tests run.
+pub const ALL: &[Program] = &[ETCD, KUBE_APISERVER, KUBECTL, OPA, WEED];
 
 /// The path of a program. Blocks while it is being installed, by this process or another.
 pub fn find(program: Program) -> Result<PathBuf> {

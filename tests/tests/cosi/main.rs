@@ -1,0 +1,12 @@
+//! The COSI programs as shipped, under their shipped RBAC.
+
+mod accesses;
+mod buckets;
+mod claims;
+mod connection;
+mod faults;
+mod other_driver;
+mod rotation;
+mod secrets;
+mod store;
+mod support;

@@ -1,0 +1,245 @@
+//! Our driver on a real store.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use testbed::{Launch, ObjectStore, Process, S3Key, Scratch, eventually, free_port};
+
+use crate::connection::check_driver;
+use crate::support::*;
+
+fn driver(key: &S3Key, address: &str) -> Result<Launch> {
+    Ok(key
+        .configure(Process::command(testbed::binary("cosi-driver")?))
+        .env("COSI_ENDPOINT", address))
+}
+
+async fn status(key: &S3Key, method: &str, path: &str) -> Result<u16> {
+    Ok(key
+        .request(method, path, if method == "PUT" { "hello" } else { "" })
+        .await?
+        .0)
+}
+
+/// Waits, as the store applies a change to its users in the background too.
+async fn expect(key: &S3Key, method: &str, path: &str, expected: u16) -> Result<()> {
+    eventually(&format!("{method} {path} answers {expected}"), async || {
+        let found = status(key, method, path).await?;
+        ensure!(found == expected, "it answers {found}");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_key_works_on_its_own_bucket_until_its_access_is_deleted() -> Result<()> {
+    let mut scene = Scene::prepare("real").await?;
+    let store = ObjectStore::start().await?;
+    let (admin, address) = (
+        store.admin(),
+        format!("unix://{}", scene.folder.path().join("real.sock").display()),
+    );
+    let start_driver = || driver(admin, &address)?.arg("--name=real").spawn();
+    let mut running = start_driver()?;
+    scene.sidecar = Some(
+        scene
+            .sidecar_command()?
+            .env("COSI_ENDPOINT", &address)
+            .spawn()?,
+    );
+    let annotations = json!({"flotilla/secret-format": "env", "flotilla/rotate-grace": "0s"});
+    scene
+        .annotate("BucketAccessClass", "real", annotations.clone())
+        .await?;
+    let key_of = async |name: &str| {
+        S3Key::from_secret(
+            &scene
+                .until("Secret", name, |secret| {
+                    secret["data"]["BUCKET_NAME"].is_string()
+                })
+                .await?,
+        )
+    };
+
+    let other = scene.ready_claim("other").await?;
+    scene.provision().await?;
+    let (writer, bucket) = key_of("a").await?;
+    let object = format!("/{bucket}/greeting");
+    expect(&writer, "PUT", &object, 200).await?;
+    assert_eq!(
+        writer.request("GET", &object, "").await?,
+        (200, "hello".into())
+    );
+    for (method, path) in [
+        ("PUT", format!("/{other}/greeting")),
+        ("GET", format!("/{other}")),
+        ("DELETE", format!("/{bucket}")),
+    ] {
+        assert_eq!(
+            status(&writer, method, &path).await?,
+            403,
+            "{method} {path}"
+        );
+    }
+
+    let read_only = json!({"metadata": {"annotations": annotations}, "driverName": "real", "authenticationType": "Key", "parameters": {"accessPolicy": "read"}});
+    scene
+        .create("BucketAccessClass", "real-read", read_only)
+        .await?;
+    let mut access = scene.access_spec("reader", "c");
+    access["spec"]["bucketAccessClassName"] = json!("real-read");
+    scene.create("BucketAccess", "reader", access).await?;
+    scene
+        .stuck("BucketAccess", "reader", "neither readonly nor readwrite")
+        .await?;
+    scene
+        .patch(
+            "BucketAccessClass",
+            "real-read",
+            json!({"parameters": {"accessPolicy": "readonly"}}),
+        )
+        .await?;
+    let (reader, _) = key_of("reader").await?;
+    expect(&reader, "GET", &object, 200).await?;
+    assert_eq!(
+        [
+            status(&reader, "PUT", &object).await?,
+            status(&reader, "DELETE", &object).await?
+        ],
+        [403, 403]
+    );
+
+    // A killed driver leaves its socket behind.
+    let mut logs = running.logs();
+    drop(running);
+    running = start_driver()?;
+    scene
+        .annotate("BucketAccess", "a", json!({"flotilla/rotate": "1"}))
+        .await?;
+    expect(&writer, "GET", &object, 403).await?;
+    let (rotated, _) = key_of("a").await?;
+    expect(&rotated, "GET", &object, 200).await?;
+    scene.remove("BucketAccess", "a").await?;
+    expect(&rotated, "GET", &object, 403).await?;
+
+    scene.delete("BucketClaim", "c").await?;
+    scene.stuck("BucketClaim", "c", "BucketNotEmpty").await?;
+    expect(&reader, "GET", &object, 403).await?;
+    assert_eq!(status(admin, "DELETE", &object).await?, 204);
+    scene.gone("Bucket", &bucket).await?;
+    assert_eq!(status(admin, "HEAD", &format!("/{bucket}")).await?, 404);
+
+    // A bucket that someone else made is not taken for ours.
+    assert_eq!(admin.request("PUT", "/real-taken", "").await?.0, 200);
+    scene
+        .import("real-taken", "", json!({"deletionPolicy": "Delete"}))
+        .await?;
+    scene
+        .stuck("Bucket", "real-taken", "its name is taken")
+        .await?;
+    scene.remove("Bucket", "real-taken").await?;
+    assert_eq!(status(admin, "HEAD", "/real-taken").await?, 200);
+
+    logs += &(running.logs()
+        + &scene.sidecar.as_ref().unwrap().logs()
+        + &scene.get("Event", "").await?.to_string());
+    for key in [admin, &writer, &reader, &rotated] {
+        assert!(!logs.contains(&key.secret));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn our_driver_passes_check_driver_over_tcp_and_mutual_tls() -> Result<()> {
+    testbed::binary("cosi-driver")?;
+    let (store, folder) = (ObjectStore::start().await?, Scratch::new()?);
+    let mut files = Vec::new();
+    for name in ["server", "client"] {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        for (extension, pem) in [
+            ("crt", made.cert.pem()),
+            ("key", made.signing_key.serialize_pem()),
+        ] {
+            files.push(
+                folder
+                    .write(format!("{name}.{extension}"), pem)?
+                    .display()
+                    .to_string(),
+            );
+        }
+    }
+    let [server_cert, server_key, client_cert, client_key] =
+        [0, 1, 2, 3].map(|place| files[place].as_str());
+    let [tcp, tls, wrong] = [
+        ("tcp", free_port()?),
+        ("tls", free_port()?),
+        ("tcp", free_port()?),
+    ]
+    .map(|(scheme, port)| format!("{scheme}://127.0.0.1:{port}"));
+    let mut wrong_key = store.admin().clone();
+    wrong_key.secret.push('x');
+    let drivers = [
+        driver(store.admin(), &tcp)?.spawn()?,
+        driver(store.admin(), &tls)?
+            .args([
+                "--tls-cert",
+                server_cert,
+                "--tls-key",
+                server_key,
+                "--tls-client-ca",
+                client_cert,
+            ])
+            .spawn()?,
+        driver(&wrong_key, &wrong)?.spawn()?,
+    ];
+    for driver in &drivers {
+        driver.wait_for_log("listening").await?;
+    }
+    let identity = ["--driver-cert", client_cert, "--driver-key", client_key];
+    let cases = [
+        (vec!["-d", &tcp], 0, "a valid name: s3.flotilla"),
+        (
+            [&["-d", &tls, "--driver-ca", server_cert], &identity[..]].concat(),
+            0,
+            " 0 failed",
+        ),
+        (vec!["-d", &tls, "--driver-ca", server_cert], 2, ""),
+        (
+            [&["-d", &tls, "--driver-ca", client_cert], &identity[..]].concat(),
+            2,
+            "certificate",
+        ),
+        (
+            vec!["-d", &tcp, "--driver-ca", server_cert],
+            2,
+            "need a tls:// address",
+        ),
+        (
+            vec!["-d", &tcp, "--bucket-parameter=tier=cold"],
+            1,
+            "\"tier\" is unknown",
+        ),
+        (
+            vec!["-d", &tcp, "--authentication-type=IAM"],
+            1,
+            "supports only Key",
+        ),
+        (vec!["-d", &wrong], 1, "PermissionDenied"),
+    ];
+    for (args, code, expected) in cases {
+        let output = check_driver(&args).await?;
+        assert_eq!(output.status.code(), Some(code), "{args:?}: {output:?}");
+        assert!(
+            (output.stdout.clone() + &output.stderr).contains(expected),
+            "{args:?}: {output:?}"
+        );
+    }
+    assert!(
+        !store
+            .admin()
+            .request("GET", "/", "")
+            .await?
+            .1
+            .contains("bucket-check")
+    );
+    Ok(())
+}
