@@ -17,6 +17,7 @@ pub enum Reason {
     TemplateOutdated,
     ExpressionInvalid,
     ConstraintInvalid,
+    DuplicatePolicy,
     DiscoveryFailed,
     ListFailed,
     InventoryUnavailable,
@@ -46,8 +47,11 @@ impl Reason {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Gap {
     pub reason: Reason,
-    /// The file, policy, API group or kind.
+    /// `Kind/name` of a policy, `apiVersion Kind`, an `apiVersion`, or a place in a file.
     pub subject: String,
+    /// The file and line of a policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     pub message: String,
     /// The constraints whose results it leaves in doubt.
     pub constraints: BTreeSet<ConstraintId>,
@@ -58,6 +62,7 @@ impl Gap {
         Self {
             reason,
             subject: subject.to_string(),
+            source: None,
             message: message.to_string(),
             constraints: BTreeSet::new(),
         }
@@ -69,6 +74,15 @@ impl Gap {
     ) -> Self {
         self.constraints.extend(constraints.into_iter().cloned());
         self
+    }
+}
+
+impl std::fmt::Display for Gap {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.source {
+            Some(source) => write!(f, "{} ({source}): {}", self.subject, self.message),
+            None => write!(f, "{}: {}", self.subject, self.message),
+        }
     }
 }
 

@@ -183,7 +183,7 @@ pub async fn audit(
     Ok(coverage)
 }
 
-/// Objects that a constraint names, but skips over a detail that the API server would have settled.
+/// Details that quietly keep a constraint from flagging what its author meant it to.
 fn near_miss_warnings(objects: &[RawObject], policies: &Policies) -> Vec<Warning> {
     let kinds: BTreeSet<_> = objects
         .iter()
@@ -191,6 +191,21 @@ fn near_miss_warnings(objects: &[RawObject], policies: &Policies) -> Vec<Warning
         .collect();
     let mut warnings = BTreeSet::new();
     for (constraint, id) in policies.constraints.iter().zip(&policies.ids) {
+        let enforcement = constraint.enforcement();
+        if !enforcement.applies() {
+            warnings.insert(Warning::about(
+                id,
+                "it does not run on files, as it is not scoped to gator.gatekeeper.sh".to_owned(),
+            ));
+        } else if !["deny", "dryrun", "warn", "scoped"].contains(&enforcement.action.as_str()) {
+            warnings.insert(Warning::about(
+                id,
+                format!(
+                    "{:?} is no enforcement action that a cluster accepts, and does not deny",
+                    enforcement.action
+                ),
+            ));
+        }
         for (gvk, lacks_namespace) in &kinds {
             let message = match constraint
                 .named_kinds()
@@ -198,6 +213,15 @@ fn near_miss_warnings(objects: &[RawObject], policies: &Policies) -> Vec<Warning
             {
                 Some(named) if named != gvk.kind => {
                     format!("it matches the kind {named}, so it skips each {}", gvk.kind)
+                }
+                Some(named)
+                    if !constraint.may_match_group(&gvk.group)
+                        && constraint.enforcement().applies() =>
+                {
+                    format!(
+                        "it does not match the API group {:?}, so it skips each {named}",
+                        gvk.group
+                    )
                 }
                 // `helm template` often leaves the namespace out, and such an object counts as cluster-scoped.
                 Some(named)

@@ -48,6 +48,12 @@ struct Translator<'p> {
     wide_sets: usize,
 }
 
+/// Compiles a pattern that is written in Go's dialect.
+pub fn compile(pattern: &str) -> Result<regex::Regex> {
+    regex::Regex::new(&translate(pattern)?.text)
+        .map_err(|_| format!("invalid or too large: `{pattern}`"))
+}
+
 /// The character, in a spelling that both dialects read as a literal in any place.
 pub fn literal(character: char) -> String {
     Atom::Char(character).text()

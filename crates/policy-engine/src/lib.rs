@@ -52,7 +52,7 @@ pub use policy_rego::is_builtin as is_rego_builtin;
 pub use program::Options;
 pub use review::Review;
 pub use reviewer::{Failure, FailureKind, Reviewer, Verdict, Violation};
-pub use schema::go_regex;
+
 pub use settings::Settings;
 pub use template::Template;
 

@@ -1,6 +1,10 @@
 //! Evaluates constraints on reviews.
 
-use std::{cell::OnceCell, collections::HashMap};
+use std::{
+    cell::OnceCell,
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use policy_rego::ErrorKind;
 use serde_json::Value;
@@ -28,6 +32,8 @@ pub struct Verdict {
     pub violations: Vec<Violation>,
     /// Why there may be more violations than these.
     pub failure: Option<Failure>,
+    /// The wall time that matching and evaluating took.
+    pub elapsed: Duration,
 }
 
 /// One result of a policy.
@@ -88,6 +94,7 @@ impl<'a> Reviewer<'a> {
             else {
                 continue;
             };
+            let started = Instant::now();
             let (violations, failure) = match (
                 constraint.criteria.matches(review),
                 &constraint.template().code.program,
@@ -120,6 +127,7 @@ impl<'a> Reviewer<'a> {
                 constraint: index,
                 violations,
                 failure,
+                elapsed: started.elapsed(),
             });
         }
         verdicts

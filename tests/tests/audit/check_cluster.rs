@@ -94,7 +94,10 @@ async fn it_only_reads_and_only_the_kinds_that_match_and_files_override_the_clus
     let proxy = Proxy::start(&cluster.account).await?;
     let launch = check_cluster(
         proxy.kubeconfig(),
-        &[constraint("Flag", "replaced", &["/ServiceAccount"])],
+        &[
+            constraint("Flag", "replaced", &["/ServiceAccount"]),
+            constraint("Flag", "astray", &["/Deployment"]),
+        ],
     )?;
     let checked = Checked::of(launch.arg("--audit-chunk-size=2").output().await?)?;
     assert_eq!(
@@ -105,6 +108,10 @@ async fn it_only_reads_and_only_the_kinds_that_match_and_files_override_the_clus
             "kept: /ConfigMap map-2",
             "replaced: /ServiceAccount robot"
         ]
+    );
+    assert_eq!(
+        checked.report["coverage"]["warnings"],
+        json!([{"constraint": {"kind": "Flag", "name": "astray"}, "message": "it matches no kind that the cluster serves"}])
     );
     let requests = proxy.requests();
     assert!(!requests.iter().any(|request| request.is_write()));

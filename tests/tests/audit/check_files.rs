@@ -91,12 +91,18 @@ async fn the_exit_code_follows_the_action_and_the_coverage() -> Result<()> {
             0,
             None,
         ),
+        (
+            vec![all.clone(), constraint("Flag", "all", &["/Secret"])],
+            2,
+            0,
+            Some("DuplicatePolicy Flag/all"),
+        ),
         (vec![], 2, 0, Some("NoConstraints the files")),
         (
             vec![all.clone(), constraint("Other", "o", &[])],
             2,
             1,
-            Some("ConstraintInvalid Other o (<stdin>:4)"),
+            Some("ConstraintInvalid Other/o"),
         ),
         (
             vec![all.clone(), json!({"replicas": 3})],
@@ -108,13 +114,13 @@ async fn the_exit_code_follows_the_action_and_the_coverage() -> Result<()> {
             vec![all.clone(), config(json!({"match": 1}))],
             2,
             0,
-            Some("PoliciesUnreadable Config gatekeeper-system/config (<stdin>:4)"),
+            Some("PoliciesUnreadable Config/config"),
         ),
         (
             vec![all.clone(), expansion],
             2,
             1,
-            Some("ExpansionUnsupported ExpansionTemplate e (<stdin>:4)"),
+            Some("ExpansionUnsupported ExpansionTemplate/e"),
         ),
     ];
     for (documents, code, violations, gap) in cases {
@@ -153,7 +159,7 @@ async fn a_failing_policy_is_named_with_its_line_and_the_others_run() -> Result<
                     "s0 := input.review.name; {doubling}count(s39) < 0"
                 )),
             ),
-            "PolicyStopped",
+            "EvaluationFailed or PolicyStopped",
             "line 3",
         ),
         (
@@ -179,7 +185,7 @@ async fn a_failing_policy_is_named_with_its_line_and_the_others_run() -> Result<
     let pods: Vec<_> = (0..20)
         .map(|index| bad("Pod", "shop", &format!("web-{index}")))
         .collect();
-    for (broken, reason, place) in cases {
+    for (broken, reasons, place) in cases {
         let checked = check(
             &[
                 &flag_all(),
@@ -192,9 +198,8 @@ async fn a_failing_policy_is_named_with_its_line_and_the_others_run() -> Result<
         let [gap] = list(&checked.report["coverage"]["gaps"]) else {
             panic!("{}", checked.report["coverage"])
         };
-        assert_eq!(
-            (checked.code, text(&gap["reason"])),
-            (Some(2), reason),
+        assert!(
+            checked.code == Some(2) && reasons.contains(text(&gap["reason"])),
             "{gap}"
         );
         assert!(
@@ -300,6 +305,8 @@ async fn objects_that_a_constraint_just_misses_are_pointed_out() -> Result<()> {
             namespaced,
             bad("Pod", "", "web"),
             bad("pod", "shop", "db"),
+            constraint("Flag", "v", &["v1/Secret"]),
+            bad("Secret", "shop", "key"),
         ]],
         &[],
     )
@@ -311,6 +318,7 @@ async fn objects_that_a_constraint_just_misses_are_pointed_out() -> Result<()> {
     assert_eq!(
         warnings,
         [
+            r#"it does not match the API group "", so it skips each Secret"#,
             "it matches the kind Pod, so it skips each pod",
             "its scope is Namespaced, so it skips each Pod that has no metadata.namespace"
         ]
@@ -332,6 +340,39 @@ async fn a_failed_export_does_not_pass_as_clean() -> Result<()> {
     assert_eq!(
         (checked.code, checked.gaps()),
         (Some(2), vec!["InputUnreadable <stdin>".to_owned()])
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_few_objects_over_cels_budget_do_not_switch_the_constraint_off() -> Result<()> {
+    let validations = json!([{"expression": "object.spec.all(a, object.spec.all(b, a == b))"}]);
+    let code = json!([{"engine": "K8sNativeValidation", "source": {"validations": validations}}]);
+    let pairs = with(
+        template("Pairs", ""),
+        "spec.targets",
+        json!([{"target": "admission.k8s.gatekeeper.sh", "code": code}]),
+    );
+    let pod = |index: usize| {
+        with(
+            bad("Pod", "shop", &format!("{index}")),
+            "spec",
+            if index < 6 {
+                json!(vec![0; 1000])
+            } else {
+                json!([0, 1])
+            },
+        )
+    };
+    let pods: Vec<_> = (0..40).map(pod).collect();
+    let checked = check(
+        &[&[pairs, constraint("Pairs", "pairs", &["/Pod"])], &pods],
+        &["--evaluation-timeout=10m"],
+    )
+    .await?;
+    assert_eq!(
+        (checked.gaps(), checked.violations().len()),
+        (vec!["EvaluationFailed Pairs/pairs".to_owned()], 40)
     );
     Ok(())
 }

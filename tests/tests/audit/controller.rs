@@ -164,7 +164,9 @@ async fn statuses_logs_events_and_metrics_are_gatekeepers() -> Result<()> {
 async fn a_failed_status_write_is_retried_whole_but_never_onto_an_edited_constraint() -> Result<()>
 {
     let cluster = Cluster::start().await?;
-    let setup = cluster.controller("setup", &["--audit-interval=0"]).await?;
+    let setup = cluster
+        .controller("setup", &["--operation=generate"])
+        .await?;
     let constraints = ["touched", "edited"].map(|name| constraint("Flag", name, &["/ConfigMap"]));
     cluster
         .api
@@ -178,6 +180,19 @@ async fn a_failed_status_write_is_retried_whole_but_never_onto_an_edited_constra
         .await?;
     drop(setup);
 
+    // Without auditing, `status` still reports on the constraints.
+    let reporter = cluster
+        .controller("reporter", &["--operation=status"])
+        .await?;
+    for name in ["touched", "edited"] {
+        cluster
+            .audited(&format!("flag/{name}"), |status| {
+                status["byPod"][0]["id"] == "reporter"
+            })
+            .await?;
+    }
+    drop(reporter);
+
     // One audit only, so what ends up in the status is that audit's, by a retry.
     let flags = [
         "--audit-interval=3600",
@@ -187,7 +202,7 @@ async fn a_failed_status_write_is_retried_whole_but_never_onto_an_edited_constra
     let controller = cluster.controller("audit-0", &flags).await?;
     controller.proxy.set_rule(|request| {
         if request.is_write() && request.path().starts_with(CONSTRAINTS) {
-            Verdict::Status(500)
+            Verdict::Status(403)
         } else {
             Verdict::Forward
         }
@@ -195,6 +210,11 @@ async fn a_failed_status_write_is_retried_whole_but_never_onto_an_edited_constra
     controller
         .metrics(&["flotilla_audit_pending_status_writes 2"])
         .await?;
+    let (code, reason) = testbed::http_get(controller.port, "/readyz").await?;
+    assert!(
+        code == 503 && reason.contains("cannot write the constraints' status: 403"),
+        "{reason}"
+    );
     cluster
         .api
         .patch(
@@ -226,8 +246,8 @@ async fn a_failed_status_write_is_retried_whole_but_never_onto_an_edited_constra
         cluster
             .api
             .get(&format!("{CONSTRAINTS}/flag/edited"))
-            .await?
-            .get("status"),
+            .await?["status"]
+            .get("coverage"),
         None
     );
     assert_eq!(controller.logged("audit_started").len(), 1);

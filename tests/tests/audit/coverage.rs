@@ -107,7 +107,6 @@ async fn a_kind_that_cannot_be_listed_never_reads_as_clean() -> Result<()> {
         "constrainttemplates",
         "configs",
         "syncsets",
-        "expansiontemplate",
         "constraintpodstatuses",
         "constrainttemplatepodstatuses"
     ]);
@@ -165,6 +164,16 @@ async fn a_kind_that_cannot_be_listed_never_reads_as_clean() -> Result<()> {
     .await?;
     expect_frozen(&cluster, &controller, "flag/secrets", &status).await?;
 
+    // Constraints that cannot be listed keep their figures.
+    controller.proxy.set_rule(|request| {
+        if request.path().ends_with("/flag") {
+            Verdict::Status(403)
+        } else {
+            Verdict::Forward
+        }
+    });
+    controller.metrics(&[r#"flotilla_audit_constraint_complete{constraint_kind="Flag",constraint_name="maps"} 0"#, r#"gatekeeper_violations{enforcement_action="deny"} 2"#]).await?;
+
     // No API server at all, and then its return.
     controller.proxy.clear_rule();
     controller.metrics(&["flotilla_audit_complete 1"]).await?;
@@ -207,7 +216,7 @@ async fn a_policy_that_fails_never_reads_as_clean() -> Result<()> {
     for (constraint, gap) in [
         ("Spin/maps", "PolicyStopped Spin/maps"),
         ("Odd/maps", "EvaluationFailed Odd/maps"),
-        ("Flag/typo", "ConstraintInvalid Flag typo"),
+        ("Flag/typo", "ConstraintInvalid Flag/typo"),
     ] {
         let status = expect_gap(&cluster, &controller, constraint, gap).await?;
         assert_eq!(status.get("totalViolations"), None, "{status}");

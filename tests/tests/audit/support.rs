@@ -121,7 +121,8 @@ pub fn list(value: &Value) -> &[Value] {
 /// `check --cluster`, with `policies` on standard input.
 pub fn check_cluster(kubeconfig: &Path, policies: &[Value]) -> Result<Launch> {
     Ok(audit_manager()?
-        .args(["check", "--cluster", "-o", "json", "-f", "-"])
+        .args(["check", "--cluster", "-o", "json"])
+        .args((!policies.is_empty()).then_some("-f=-"))
         .env("KUBECONFIG", kubeconfig)
         .stdin(json_lines(policies)))
 }
@@ -150,7 +151,7 @@ impl Cluster {
             .args([
                 "--audit-interval=1",
                 "--leader-elect=false",
-                "--health-addr=0",
+                &format!("--health-addr=127.0.0.1:{port}"),
                 &format!("--metrics-bind-address=127.0.0.1:{port}"),
             ])
             .args(flags)
@@ -194,7 +195,8 @@ impl Cluster {
 pub struct Controller {
     pub process: Process,
     pub proxy: Proxy,
-    port: u16,
+    /// Of the metrics and the probes.
+    pub port: u16,
 }
 
 impl Controller {

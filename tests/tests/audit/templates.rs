@@ -98,7 +98,7 @@ async fn a_template_gets_its_crd_and_status_and_outlives_a_bad_update() -> Resul
     cluster
         .audited("flag/maps", |status| {
             status["totalViolations"] == 2
-                && gaps(&status["coverage"]) == ["TemplateOutdated ConstraintTemplate flag"]
+                && gaps(&status["coverage"]) == ["TemplateOutdated ConstraintTemplate/flag"]
         })
         .await?;
 
@@ -130,7 +130,7 @@ async fn a_template_gets_its_crd_and_status_and_outlives_a_bad_update() -> Resul
     let _successor = cluster.controller("audit-1", &[]).await?;
     let status = cluster
         .audited("flag/maps", |status| {
-            gaps(&status["coverage"]) == ["TemplateInvalid ConstraintTemplate flag"]
+            gaps(&status["coverage"]) == ["TemplateInvalid ConstraintTemplate/flag"]
         })
         .await?;
     assert_eq!(

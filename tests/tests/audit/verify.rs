@@ -90,6 +90,12 @@ async fn cases_are_counted_and_a_failure_is_explained() -> Result<()> {
         "{output}"
     );
 
+    let (code, output) = verify(tests.clone(), &[".", "--run", "nothing"]).await?;
+    assert!(
+        output.contains("no case ran") && code == Some(1),
+        "{output}"
+    );
+
     let (code, output) = verify(
         tests,
         &["deep/...", "--run", "constraint//^(pod|adm)", "-v"],
@@ -137,6 +143,11 @@ async fn what_cannot_run_never_passes() -> Result<()> {
             "unknown field `violation`",
         ),
         (json!([passing]), "deep/er/pod.yaml", "there is no Suite"),
+        (
+            json!([with(test("constraint", json!([])), "case", json!([]))]),
+            ".",
+            "unknown field `case`",
+        ),
         (json!([passing]), "nowhere", "No such file"),
     ];
     for (tests, path, expected) in cases {

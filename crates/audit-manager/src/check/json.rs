@@ -39,7 +39,8 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         });
     let coverage = &report.coverage;
     let kinds = coverage.objects.iter().map(|(gvk, objects)| json!({"group": gvk.group, "version": gvk.version, "kind": gvk.kind, "objects": objects}));
-    let constraints = coverage.evaluated.iter().map(|(id, evaluated)| {
+    let refused = report.policies.refused.keys().map(|id| (id, &0));
+    let constraints = coverage.evaluated.iter().chain(refused).map(|(id, evaluated)| {
         json!({"kind": id.kind, "name": id.name, "evaluated": evaluated, "complete": coverage.gaps_of(id).next().is_none()})
     });
     let document = Document {

@@ -5,7 +5,7 @@ mod table;
 
 use std::{
     io::{self, BufWriter, Write},
-    path::PathBuf,
+    path::Path,
     process::ExitCode,
     sync::Arc,
     time::Duration,
@@ -95,15 +95,20 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
     let mut input = Input::read(&args.filename);
     let mut input_gaps = std::mem::take(&mut input.gaps);
     // A failed export or `helm template` leaves just this, and must not pass as clean.
-    if !args.cluster && input.plain_objects() == 0 {
-        let gap = |path| {
-            Gap::new(
-                Reason::InputUnreadable,
-                manifests::name_of(path),
-                "it is empty, so there is nothing to audit",
-            )
-        };
-        input_gaps.extend(input.empty_paths.iter().map(PathBuf::as_path).map(gap));
+    let nothing_else = if args.cluster {
+        input.policies.is_empty()
+    } else {
+        input.plain_objects() == 0
+    };
+    for path in input
+        .empty_paths
+        .extract_if(.., |path| nothing_else || path == Path::new("-"))
+    {
+        input_gaps.push(Gap::new(
+            Reason::InputUnreadable,
+            manifests::name_of(&path),
+            "it holds no document",
+        ));
     }
     let progress = ProgressBar::new_spinner().with_style(ProgressStyle::with_template(
         "{spinner} {human_pos} objects audited in {elapsed}",

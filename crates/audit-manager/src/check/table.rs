@@ -49,12 +49,7 @@ pub fn write_problems(out: &mut impl Write, coverage: &Coverage) -> io::Result<(
         writeln!(out, "warning: {}", printable(&warning.to_string()))?;
     }
     for gap in &coverage.gaps {
-        writeln!(
-            out,
-            "not covered: {}: {}",
-            printable(&gap.subject),
-            printable(&gap.message)
-        )?;
+        writeln!(out, "not covered: {}", printable(&gap.to_string()))?;
         let mut names: Vec<_> = gap
             .constraints
             .iter()

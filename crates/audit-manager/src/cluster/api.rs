@@ -10,6 +10,8 @@ use serde_json::Value;
 
 /// A little over the API server's own limit, so that its answer comes first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+/// Discovery is cheap, so a group that takes this long is down, and must not hold up the others.
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(15);
 const READ_RETRY_PAUSES: [Duration; 3] = [
     Duration::from_millis(100),
     Duration::from_millis(400),
@@ -28,6 +30,10 @@ pub enum ApiError {
     },
     #[error("{0}")]
     Transport(String),
+    #[error("no answer from the API server in {0:?}")]
+    Timeout(Duration),
+    #[error("the server gives the same page token again")]
+    EndlessList,
     #[error("its reply cannot be read: {0}")]
     Garbled(#[from] serde_json::Error),
 }
@@ -44,8 +50,16 @@ impl ApiError {
         self.code() == Some(404)
     }
 
+    /// The client has already retried 429, 503 and 504.
     fn may_pass(&self) -> bool {
-        self.code().is_none_or(|code| code == 429 || code >= 500)
+        matches!(
+            self,
+            Self::Transport(_)
+                | Self::Refused {
+                    code: 500 | 502,
+                    ..
+                }
+        )
     }
 }
 
@@ -70,6 +84,12 @@ impl Api {
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
         Ok(serde_json::from_slice(&self.get_bytes(path).await?)?)
+    }
+
+    pub async fn discover<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        tokio::time::timeout(DISCOVERY_TIMEOUT, self.get(path))
+            .await
+            .unwrap_or(Err(ApiError::Timeout(DISCOVERY_TIMEOUT)))
     }
 
     /// `None` if there is no such object, or no such kind.
@@ -150,11 +170,7 @@ impl Api {
                     error.root_cause()
                 ))
             })?,
-            Err(_) => {
-                return Err(ApiError::Transport(format!(
-                    "no answer from the API server in {REQUEST_TIMEOUT:?}"
-                )));
-            }
+            Err(_) => return Err(ApiError::Timeout(REQUEST_TIMEOUT)),
         };
         if code.is_success() {
             return Ok(bytes);

@@ -56,6 +56,8 @@ fn root(api_version: &str) -> String {
 
 #[derive(Default)]
 pub struct Discovery {
+    /// Every group that the cluster announces, wanted or not.
+    pub groups: HashSet<String>,
     /// Each group's preferred version comes before its others.
     pub resources: Vec<Resource>,
     /// The API versions that the cluster announces but would not describe.
@@ -65,7 +67,12 @@ pub struct Discovery {
 impl Discovery {
     /// Describes the groups that are `wanted`. It asks each one, and so notices one that is down.
     pub async fn run(api: &Api, wanted: impl Fn(&str) -> bool) -> Result<Self, ApiError> {
-        let announced: APIGroupList = api.get("/apis").await?;
+        let announced: APIGroupList = api.discover("/apis").await?;
+        let groups = announced
+            .groups
+            .iter()
+            .map(|group| group.name.clone())
+            .collect();
         let mut api_versions = Vec::from_iter(wanted("").then(|| "v1".to_owned()));
         for mut group in announced
             .groups
@@ -84,14 +91,17 @@ impl Discovery {
         }
         let describe = |api_version: String| async move {
             (
-                api.get::<APIResourceList>(&root(&api_version)).await,
+                api.discover::<APIResourceList>(&root(&api_version)).await,
                 api_version,
             )
         };
         let mut replies = stream::iter(api_versions)
             .map(describe)
             .buffered(CONCURRENT_REQUESTS);
-        let mut discovery = Self::default();
+        let mut discovery = Self {
+            groups,
+            ..Self::default()
+        };
         while let Some((reply, api_version)) = replies.next().await {
             match reply {
                 Ok(list) => discovery.add(&api_version, list),

@@ -29,56 +29,55 @@ pub async fn read_documents(
     let discovery = Discovery::run(api, |group| group == CONSTRAINT_GROUP).await?;
     let mut documents = Documents::default();
     for (api_version, error) in &discovery.failures {
-        documents.unreadable_kinds.push(Gap::new(
+        documents.missed.push(Gap::new(
             Reason::PoliciesUnreadable,
             api_version,
             format!("cannot discover its kinds: {error}"),
         ));
     }
-    // Constraints before templates: the template of any constraint that was read is then read too.
     let constraints = discovery
         .preferred()
-        .map(|resource| (Role::Constraint, resource.clone(), ""))
+        .map(|resource| (Role::Constraint, resource.clone()))
         .collect();
     let mut basics = vec![
-        (Role::Template, templates_resource(), ""),
+        (Role::Template, templates_resource()),
         (
             Role::Config,
             Resource::known("config.gatekeeper.sh/v1alpha1", "Config", "configs"),
-            namespace,
         ),
         (
             Role::SyncSet,
             Resource::known("syncset.gatekeeper.sh/v1alpha1", "SyncSet", "syncsets"),
-            "",
         ),
-    ];
-    if with_expansions {
-        basics.push((
+        (
             Role::Expansion,
             Resource::known(
                 "expansion.gatekeeper.sh/v1alpha1",
                 "ExpansionTemplate",
                 "expansiontemplate",
             ),
-            "",
-        ));
-    }
+        ),
+    ];
+    // RBAC answers before routing, so to most users a group that is not there says 403.
+    basics.retain(|(role, resource)| {
+        discovery.groups.contains(&resource.gvk.group)
+            && (with_expansions || *role != Role::Expansion)
+    });
+
+    // Constraints before templates: the template of any constraint that was read is then read too.
     for kinds in [constraints, basics] {
+        let scope = |role| if role == Role::Config { namespace } else { "" };
         let lists: Vec<_> = kinds
             .iter()
-            .map(|(_, resource, namespace)| {
-                Pager::new(api, resource, namespace, PAGE_SIZE).collect()
-            })
+            .map(|(role, resource)| Pager::new(api, resource, scope(*role), PAGE_SIZE).collect())
             .collect();
         let lists: Vec<_> = stream::iter(lists)
             .buffered(CONCURRENT_LISTS)
             .collect()
             .await;
-        for ((role, resource, _), list) in kinds.iter().zip(lists) {
-            let mut gaps = Vec::new();
-            match list {
-                Ok(objects) => objects.iter().for_each(|object| match object.parse() {
+        for ((role, resource), list) in kinds.iter().zip(lists) {
+            for object in list.iter().flatten() {
+                match object.parse() {
                     Ok(value) => documents.add(
                         *role,
                         Document {
@@ -87,25 +86,25 @@ pub async fn read_documents(
                         },
                         namespace,
                     ),
-                    Err(error) => documents.unreadable_kinds.push(Gap::new(
+                    Err(error) => documents.missed.push(Gap::new(
                         Reason::ObjectUnreadable,
-                        &object.name,
-                        error,
+                        &resource.gvk,
+                        format!("{}: {error}", object.name),
                     )),
-                }),
-                Err(error) if error.is_not_found() => {}
-                Err(error) => gaps.push(Gap::new(
+                }
+            }
+            if let Some(error) = list.err().filter(|error| !error.is_not_found()) {
+                let gaps = if *role == Role::Constraint {
+                    &mut documents.missed
+                } else {
+                    &mut documents.blockers
+                };
+                gaps.push(Gap::new(
                     Reason::PoliciesUnreadable,
                     &resource.gvk,
                     format!("cannot list it: {error}"),
-                )),
+                ));
             }
-            if *role == Role::Constraint {
-                &mut documents.unreadable_kinds
-            } else {
-                &mut documents.unreadable_basics
-            }
-            .append(&mut gaps);
         }
     }
     Ok(documents)

@@ -8,7 +8,10 @@ mod pager;
 mod plan;
 mod sync;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 pub use api::{Api, ApiError};
 use discovery::Discovery;
@@ -68,17 +71,17 @@ pub async fn audit(
         candidates
     };
     let mut families = plan::plan(discovery.preferred(), candidates);
+    coverage
+        .warnings
+        .extend(idle_warnings(&families, &policies, &coverage));
     if scope.synced_only {
+        let is_synced =
+            |resource: &&Resource| policies.settings.synced_kinds().contains(&resource.gvk);
+        let narrowed = plan::plan(discovery.resources.iter().filter(is_synced), candidates);
         coverage
             .warnings
-            .extend(unsynced_warnings(&families, &policies));
-        families = plan::plan(
-            discovery
-                .resources
-                .iter()
-                .filter(|resource| policies.settings.synced_kinds().contains(&resource.gvk)),
-            candidates,
-        );
+            .extend(unsynced_warnings(&families, &narrowed, &policies));
+        families = narrowed;
     }
     synced.lists.retain(|gvk, _| {
         families
@@ -148,32 +151,46 @@ async fn discover(api: &Api, policies: &Policies, coverage: &mut Coverage) -> Di
     }
 }
 
-fn unsynced_warnings(families: &[Family], policies: &Policies) -> Vec<Warning> {
-    let mut skipped: HashMap<usize, Vec<&str>> = HashMap::new();
-    for family in families {
-        let kind = family[0].resource.gvk.kind.as_str();
-        if !policies
-            .settings
-            .synced_kinds()
-            .iter()
-            .any(|gvk| gvk.kind == kind)
-        {
-            family
-                .iter()
-                .flat_map(|listing| listing.constraints.iter())
-                .for_each(|index| skipped.entry(*index).or_default().push(kind));
-        }
-    }
-    let warning = |(index, kinds): (usize, Vec<&str>)| {
-        Warning::about(
-            &policies.ids[index],
-            format!(
-                "--audit-from-cache skips the kinds that are not synced: {}",
-                kinds.join(", ")
-            ),
-        )
+/// The kinds that a plan lists for a constraint.
+fn kinds_for(families: &[Family], constraint: usize) -> BTreeSet<&str> {
+    let listings = families
+        .iter()
+        .flatten()
+        .filter(|listing| listing.constraints.contains(&constraint));
+    listings
+        .map(|listing| listing.resource.gvk.kind.as_str())
+        .collect()
+}
+
+/// A wrong `apiGroups` or a misspelt kind otherwise just reads as 0.
+fn idle_warnings(families: &[Family], policies: &Policies, coverage: &Coverage) -> Vec<Warning> {
+    let enforced = policies.select(|constraint| constraint.enforcement().applies());
+    let idle = enforced
+        .into_iter()
+        .filter(|index| kinds_for(families, *index).is_empty())
+        .map(|index| &policies.ids[index]);
+    let unexplained = idle.filter(|id| coverage.gaps_of(id).next().is_none());
+    unexplained
+        .map(|id| Warning::about(id, "it matches no kind that the cluster serves".to_owned()))
+        .collect()
+}
+
+fn unsynced_warnings(all: &[Family], synced: &[Family], policies: &Policies) -> Vec<Warning> {
+    let warning = |(index, id)| {
+        let skipped = Vec::from_iter(&kinds_for(all, index) - &kinds_for(synced, index)).join(", ");
+        (!skipped.is_empty()).then(|| {
+            Warning::about(
+                id,
+                format!("--audit-from-cache skips the kinds that are not synced: {skipped}"),
+            )
+        })
     };
-    skipped.into_iter().map(warning).collect()
+    policies
+        .ids
+        .iter()
+        .enumerate()
+        .filter_map(warning)
+        .collect()
 }
 
 /// Moves objects from the API server to the pool.

@@ -12,6 +12,9 @@ use crate::evaluation::RawObject;
 /// How often a list may start again from its first page.
 const RESTARTS_ALLOWED: u32 = 3;
 
+/// After a larger page the next ones ask for fewer objects.
+const PAGE_BYTES: u64 = 16 << 20;
+
 #[derive(Deserialize)]
 struct Page<'a> {
     metadata: PageMetadata,
@@ -107,7 +110,15 @@ impl<'a> Pager<'a> {
 
     fn split(&mut self, bytes: &bytes::Bytes) -> Result<Vec<RawObject>, ApiError> {
         let page: Page = serde_json::from_slice(bytes)?;
-        self.token = page.metadata.token.filter(|token| !token.is_empty());
+        let token = page.metadata.token.filter(|token| !token.is_empty());
+        if token == self.token {
+            return Err(ApiError::EndlessList);
+        }
+        self.token = token;
+        if bytes.len() as u64 > PAGE_BYTES {
+            self.page_size =
+                (u64::from(self.page_size) * PAGE_BYTES).div_ceil(bytes.len() as u64) as u32;
+        }
         let object = |raw: &RawValue| {
             let ItemMetadata {
                 name,

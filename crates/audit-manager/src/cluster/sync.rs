@@ -48,28 +48,42 @@ pub async fn sync(
         .collect();
     let mut lists = stream::iter(lists).buffer_unordered(CONCURRENT_LISTS);
     while let Some((gvk, list)) = lists.next().await {
-        let (count, problem) = match list {
+        let affected =
+            |reason, problem| Gap::new(reason, gvk, problem).affecting(policies.ids_of(&readers));
+        let mut count = None;
+        match list {
             Ok(Some(objects)) => {
-                let inserted = insert(&mut synced.inventory, &objects, policies);
+                let included = objects
+                    .iter()
+                    .filter(|object| !policies.settings.excludes_from_sync(&object.name));
+                let (inserted, unreadable) = insert(&mut synced.inventory, included);
+                coverage
+                    .gaps
+                    .extend(unreadable.map(|problem| affected(Reason::ObjectUnreadable, problem)));
+                count = Some(inserted);
                 synced.lists.insert(gvk.clone(), objects);
-                (inserted.as_ref().ok().copied(), inserted.err())
             }
             Ok(None) => {
-                coverage.warnings.push(Warning::general(format!(
-                    "{gvk} is to be synced, but the cluster does not serve it"
-                )));
-                (None, None)
+                let warning = |id| {
+                    Warning::about(
+                        id,
+                        format!(
+                            "it reads data.inventory, which lacks {gvk}: the cluster does not serve that"
+                        ),
+                    )
+                };
+                coverage
+                    .warnings
+                    .extend(policies.ids_of(&readers).map(warning));
             }
-            Err(problem) => (None, Some(problem)),
-        };
-        coverage.synced.insert(gvk.clone(), count);
-        if let Some(problem) = problem {
-            coverage.gaps.push(
-                Gap::new(Reason::InventoryUnavailable, gvk, problem)
-                    .affecting(policies.ids_of(&readers)),
-            );
-            synced.starved.clone_from(&readers);
+            Err(problem) => {
+                coverage
+                    .gaps
+                    .push(affected(Reason::InventoryUnavailable, problem));
+                synced.starved.clone_from(&readers);
+            }
         }
+        coverage.synced.insert(gvk.clone(), count);
     }
     coverage.sync_seconds = started.elapsed().as_secs_f64();
     synced
@@ -102,22 +116,25 @@ async fn list(
         .map_err(|error| format!("cannot list it: {error}"))
 }
 
-fn insert(
+/// Gives the number inserted, and the first that could not be.
+fn insert<'a>(
     inventory: &mut Inventory,
-    objects: &[RawObject],
-    policies: &Policies,
-) -> Result<u64, String> {
-    let mut included = objects
-        .iter()
-        .filter(|object| !policies.settings.excludes_from_sync(&object.name));
-    included.try_fold(0, |count, object| {
-        inventory.insert(
-            &object
-                .parse()
-                .map_err(|error| format!("cannot read {}: {error}", object.name))?,
-        );
-        Ok(count + 1)
-    })
+    objects: impl Iterator<Item = &'a RawObject>,
+) -> (u64, Option<String>) {
+    let (mut inserted, mut unreadable) = (0, None);
+    for object in objects {
+        match object.parse() {
+            Ok(value) => {
+                inventory.insert(&value);
+                inserted += 1;
+            }
+            Err(error) => {
+                unreadable = unreadable
+                    .or_else(|| Some(format!("data.inventory lacks {}: {error}", object.name)))
+            }
+        }
+    }
+    (inserted, unreadable)
 }
 
 fn unsynced_warnings(policies: &Policies, readers: &[usize]) -> Vec<Warning> {

@@ -1,22 +1,19 @@
-//! One audit's log lines and Events, in Gatekeeper's format.
+//! One audit's log lines, in Gatekeeper's format.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use ctrl_common::{Events, log::json};
-use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
-use kube::api::ObjectMeta;
-use policy_engine::{CONSTRAINT_GROUP, Enforcement, Gvk, ObjectRef};
+use ctrl_common::log::json;
+use policy_engine::{CONSTRAINT_GROUP, ObjectRef};
 use serde_json::Value;
 
-use super::{Shared, rivals::RivalWrite, status::Outcome};
+use super::{CONSTRAINT_VERSION, rivals::RivalWrites, status::Outcome};
 use crate::{
     coverage::Coverage,
     evaluation::Finding,
     policies::{ConstraintId, Documents, Policies},
-    text::{count, cut_message},
+    text::cut_message,
 };
 
-const CONSTRAINT_VERSION: &str = "v1beta1";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 macro_rules! log {
@@ -42,24 +39,16 @@ macro_rules! log_constraint {
 
 pub struct Journal {
     audit_id: String,
-    events: Events,
-    namespace: String,
-    emit_events: bool,
-    events_beside_objects: bool,
     log_stats: bool,
     /// By the index of the constraint.
     annotations: Vec<Value>,
 }
 
 impl Journal {
-    pub fn start(shared: &Shared, now: jiff::Timestamp) -> Self {
+    pub fn start(audit_id: &str, log_stats: bool) -> Self {
         let journal = Self {
-            audit_id: now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
-            events: shared.context.events().clone(),
-            namespace: shared.args.policy.gatekeeper_namespace.clone(),
-            emit_events: shared.args.emit_audit_events,
-            events_beside_objects: shared.args.audit_events_involved_namespace,
-            log_stats: shared.args.log_stats_audit,
+            audit_id: audit_id.to_owned(),
+            log_stats,
             annotations: Vec::new(),
         };
         log!(
@@ -69,10 +58,6 @@ impl Journal {
             "auditing constraints and violations"
         );
         journal
-    }
-
-    pub fn audit_id(&self) -> &str {
-        &self.audit_id
     }
 
     pub fn describe_constraints(&mut self, policies: &Policies, documents: &Documents) {
@@ -118,121 +103,14 @@ impl Journal {
             full_message = (message != whole).then_some(whole),
             "{message}"
         );
-        if self.emit_events {
-            self.events
-                .core(self.violation_event(id, enforcement, finding, &message));
-        }
     }
 
-    fn violation_event(
-        &self,
-        id: &ConstraintId,
-        enforcement: &Enforcement,
-        finding: &Finding,
-        message: &str,
-    ) -> Event {
-        let ObjectRef {
-            gvk:
-                Gvk {
-                    group,
-                    version,
-                    kind,
-                },
-            namespace,
-            name,
-        } = &finding.object.name;
-        let annotations: [(&str, &str); 15] = [
-            ("process", "audit"),
-            ("auditTimestamp", &self.audit_id),
-            ("event_type", "violation_audited"),
-            ("constraint_group", CONSTRAINT_GROUP),
-            ("constraint_api_version", CONSTRAINT_VERSION),
-            ("constraint_kind", &id.kind),
-            ("constraint_name", &id.name),
-            ("constraint_namespace", ""),
-            ("constraint_action", &enforcement.action),
-            (
-                "constraint_enforcement_actions",
-                &enforcement.scoped_actions.join(","),
-            ),
-            ("resource_group", group),
-            ("resource_api_version", version),
-            ("resource_kind", kind),
-            ("resource_namespace", namespace),
-            ("resource_name", name),
-        ];
-        let annotations =
-            BTreeMap::from(annotations.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        let mut involved = ObjectReference {
-            kind: Some(kind.clone()),
-            name: Some(name.clone()),
-            namespace: Some(self.namespace.clone()),
-            ..Default::default()
-        };
-        let mut text = format!("Constraint: {}, Message: {message}", id.name);
-        if self.events_beside_objects {
-            involved.namespace = Some(namespace.clone())
-                .filter(|namespace| !namespace.is_empty())
-                .or(involved.namespace);
-            involved.uid = owned(&finding.metadata["uid"]);
-            involved.resource_version = owned(&finding.metadata["resourceVersion"]);
-        } else {
-            involved.uid = Some(format!(
-                "{kind}/{namespace}/{name}/{}//{}",
-                id.kind, id.name
-            ));
-            text = format!("Resource Namespace: {namespace}, {text}");
-        }
-        Event {
-            metadata: ObjectMeta {
-                annotations: Some(annotations),
-                ..Default::default()
-            },
-            involved_object: involved,
-            type_: Some("Warning".to_owned()),
-            reason: Some("AuditViolation".to_owned()),
-            message: Some(text),
-            source: Some(EventSource {
-                component: Some("gatekeeper-audit".to_owned()),
-                host: None,
-            }),
-            ..Default::default()
-        }
-    }
-
-    pub fn rivals(&self, writes: &[RivalWrite]) {
-        let Some(RivalWrite {
-            id,
-            document,
-            manager,
-        }) = writes.first()
-        else {
-            return;
-        };
-        let advice = "turn its audit off, or the two will overwrite each other's results";
-        log!(
-            warn,
-            self,
-            "another_auditor",
-            "another auditor ({manager}) wrote the status of {}, such as {id}; {advice}",
-            count(writes.len(), "constraint")
-        );
-        self.events.warning(
-            &reference(document),
-            "AnotherAuditor",
-            &format!("another auditor ({manager}) writes this status; {advice}"),
-        );
+    pub fn rival_writes(&self, writes: &RivalWrites) {
+        log!(warn, self, "another_auditor", "{writes}");
     }
 
     pub fn results(&self, outcomes: &[Outcome], coverage: &Coverage) {
         for outcome in outcomes {
-            if let Some(gap) = outcome.gaps.first() {
-                self.events.warning(
-                    &reference(outcome.document),
-                    "AuditIncomplete",
-                    &format!("{}: {}", gap.subject, gap.message),
-                );
-            }
             let Some(enforcement) = outcome.enforcement else {
                 continue;
             };
@@ -269,9 +147,7 @@ impl Journal {
                 "audit_incomplete",
                 reason = json(&gap.reason),
                 constraints = json(&gap.constraints),
-                "not covered: {}: {}",
-                gap.subject,
-                gap.message
+                "not covered: {gap}"
             );
         }
     }
@@ -287,19 +163,5 @@ impl Journal {
             objects = coverage.object_count(),
             "auditing is complete"
         );
-    }
-}
-
-fn owned(text: &Value) -> Option<String> {
-    text.as_str().map(str::to_owned)
-}
-
-fn reference(object: &Value) -> ObjectReference {
-    ObjectReference {
-        api_version: owned(&object["apiVersion"]),
-        kind: owned(&object["kind"]),
-        name: owned(&object["metadata"]["name"]),
-        uid: owned(&object["metadata"]["uid"]),
-        ..Default::default()
     }
 }

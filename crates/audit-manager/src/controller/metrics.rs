@@ -10,9 +10,13 @@ use prometheus::{
     register_histogram_with_registry as histogram,
     register_int_counter_vec_with_registry as counters,
 };
+use serde_json::Value;
 
 use super::status::Outcome;
-use crate::{coverage::Coverage, policies::Compiled};
+use crate::{
+    coverage::Coverage,
+    policies::{Compiled, ConstraintId, Documents, Policies},
+};
 
 const ACTIONS: [&str; 5] = ["deny", "dryrun", "warn", "scoped", "unrecognized"];
 const AUDIT_BOUNDS: [f64; 10] = [
@@ -26,12 +30,12 @@ const INGESTION_BOUNDS: [f64; 19] = [
 type Series = HashMap<Vec<String>, f64>;
 
 /// Gauges that each audit replaces as a whole. A series that stays is never absent for a scrape.
-struct Snapshot {
+struct GaugeSet {
     gauges: GaugeVec,
     shown: Mutex<Series>,
 }
 
-impl Snapshot {
+impl GaugeSet {
     /// Rows with the same labels add up.
     fn replace<const N: usize>(&self, rows: impl IntoIterator<Item = ([impl ToString; N], u64)>) {
         let mut series = Series::new();
@@ -51,32 +55,40 @@ impl Snapshot {
     }
 }
 
+struct Row {
+    action: &'static str,
+    violations: u64,
+    is_complete: bool,
+    evaluated: u64,
+}
+
 pub struct Metrics {
-    violations: Snapshot,
+    rows: Mutex<HashMap<ConstraintId, Row>>,
+    violations: GaugeSet,
     audit_duration: Histogram,
     audit_start: Gauge,
     audit_end: Gauge,
-    constraints: Snapshot,
-    templates: Snapshot,
+    constraints: GaugeSet,
+    templates: GaugeSet,
     ingestions: IntCounterVec,
     ingestion_duration: HistogramVec,
-    synced: Snapshot,
+    synced: GaugeSet,
     sync_duration: Histogram,
     sync_time: Gauge,
     complete: Gauge,
-    gaps: Snapshot,
+    gaps: GaugeSet,
     objects: Gauge,
-    constraint_complete: Snapshot,
-    constraint_violations: Snapshot,
-    constraint_evaluated: Snapshot,
+    constraint_complete: GaugeSet,
+    constraint_violations: GaugeSet,
+    constraint_evaluated: GaugeSet,
     pending_writes: Gauge,
     rival_writes: Gauge,
 }
 
 impl Metrics {
     pub fn register(registry: &Registry) -> prometheus::Result<Self> {
-        let snapshot = |name: &str, help: &str, labels: &[&str]| {
-            gauges!(name, help, labels, registry).map(|gauges| Snapshot {
+        let gauge_set = |name: &str, help: &str, labels: &[&str]| {
+            gauges!(name, help, labels, registry).map(|gauges| GaugeSet {
                 gauges,
                 shown: Mutex::default(),
             })
@@ -84,7 +96,8 @@ impl Metrics {
         let gauge = |name: &str, help: &str| gauge!(name, help, registry);
         let per_constraint = &["constraint_kind", "constraint_name"];
         Ok(Self {
-            violations: snapshot(
+            rows: Mutex::default(),
+            violations: gauge_set(
                 "gatekeeper_violations",
                 "Violations that the last audit knows of",
                 &["enforcement_action"],
@@ -103,12 +116,12 @@ impl Metrics {
                 "gatekeeper_audit_last_run_end_time",
                 "When the last audit ended, in epoch seconds",
             )?,
-            constraints: snapshot(
+            constraints: gauge_set(
                 "gatekeeper_constraints",
                 "Constraints, loaded or not",
                 &["enforcement_action", "status"],
             )?,
-            templates: snapshot(
+            templates: gauge_set(
                 "gatekeeper_constraint_templates",
                 "Templates, compiled or not",
                 &["status"],
@@ -126,7 +139,7 @@ impl Metrics {
                 INGESTION_BOUNDS.to_vec(),
                 registry
             )?,
-            synced: snapshot(
+            synced: gauge_set(
                 "gatekeeper_sync",
                 "Objects in data.inventory; with the status error, 1 for a kind that failed",
                 &["kind", "status"],
@@ -144,7 +157,7 @@ impl Metrics {
                 "flotilla_audit_complete",
                 "1 if the last audit covered everything",
             )?,
-            gaps: snapshot(
+            gaps: gauge_set(
                 "flotilla_audit_gaps",
                 "What the last audit did not cover",
                 &["reason", "subject"],
@@ -153,17 +166,17 @@ impl Metrics {
                 "flotilla_audit_objects",
                 "Objects that the last audit looked at",
             )?,
-            constraint_complete: snapshot(
+            constraint_complete: gauge_set(
                 "flotilla_audit_constraint_complete",
                 "1 if the last audit covered all that the constraint matches",
                 per_constraint,
             )?,
-            constraint_violations: snapshot(
+            constraint_violations: gauge_set(
                 "flotilla_audit_constraint_violations",
                 "Violations of the constraint that the last audit knows of",
                 per_constraint,
             )?,
-            constraint_evaluated: snapshot(
+            constraint_evaluated: gauge_set(
                 "flotilla_audit_constraint_evaluated_objects",
                 "Objects that the last audit evaluated the constraint on",
                 per_constraint,
@@ -195,32 +208,57 @@ impl Metrics {
         self.complete.set(0.);
     }
 
-    pub fn audit_results(
-        &self,
-        outcomes: &[Outcome],
-        coverage: &Coverage,
-        templates: usize,
-        templates_failed: usize,
-    ) {
-        let by_action = outcomes
+    pub fn policies_loaded(&self, documents: &Documents, policies: &Policies) {
+        if policies.is_blocked {
+            return;
+        }
+        let loaded = documents.constraints.iter().map(|(id, document)| {
+            (
+                [
+                    action(&document.value),
+                    status(!policies.refused.contains_key(id)),
+                ],
+                1,
+            )
+        });
+        let zeros = ACTIONS
             .iter()
-            .map(|outcome| ([action(outcome)], outcome.known_violations()));
+            .flat_map(|action| [([*action, "active"], 0), ([*action, "error"], 0)]);
+        self.constraints.replace(loaded.chain(zeros));
+        let failed = policies.templates_failed as u64;
+        self.templates.replace([
+            (["active"], documents.templates.len() as u64 - failed),
+            (["error"], failed),
+        ]);
+    }
+
+    /// With `some_unread`, a constraint without an outcome may still exist, and keeps its figure.
+    pub fn audit_results(&self, outcomes: &[Outcome], coverage: &Coverage, some_unread: bool) {
+        let mut rows = self.rows.lock();
+        rows.retain(|_, _| some_unread);
+        rows.values_mut()
+            .for_each(|row| (row.is_complete, row.evaluated) = (false, 0));
+        rows.extend(outcomes.iter().map(|outcome| {
+            let row = Row {
+                action: action(outcome.document),
+                violations: outcome.known_violations(),
+                is_complete: outcome.gaps.is_empty(),
+                evaluated: outcome.evaluated,
+            };
+            (outcome.id.clone(), row)
+        }));
+        let by_action = rows.values().map(|row| ([row.action], row.violations));
         self.violations
             .replace(by_action.chain(ACTIONS.map(|action| ([action], 0))));
-        let by_status = outcomes
-            .iter()
-            .map(|outcome| ([action(outcome), status(outcome.enforcement.is_some())], 1));
-        self.constraints.replace(
-            by_status.chain(
-                ACTIONS
-                    .iter()
-                    .flat_map(|action| [([*action, "active"], 0), ([*action, "error"], 0)]),
-            ),
-        );
-        self.templates.replace([
-            (["active"], (templates - templates_failed) as u64),
-            (["error"], templates_failed as u64),
-        ]);
+        let each = |value: fn(&Row) -> u64| {
+            rows.iter()
+                .map(move |(id, row)| ([&id.kind, &id.name], value(row)))
+        };
+        self.constraint_complete
+            .replace(each(|row| row.is_complete.into()));
+        self.constraint_violations
+            .replace(each(|row| row.violations));
+        self.constraint_evaluated.replace(each(|row| row.evaluated));
 
         self.synced
             .replace(coverage.synced.iter().map(|(gvk, count)| {
@@ -243,17 +281,6 @@ impl Metrics {
                 .iter()
                 .map(|gap| ([format!("{:?}", gap.reason), gap.subject.clone()], 1)),
         );
-        let each = |value: fn(&Outcome) -> u64| {
-            outcomes
-                .iter()
-                .map(move |outcome| ([&outcome.id.kind, &outcome.id.name], value(outcome)))
-        };
-        self.constraint_complete
-            .replace(each(|outcome| outcome.gaps.is_empty().into()));
-        self.constraint_violations
-            .replace(each(|outcome| outcome.known_violations()));
-        self.constraint_evaluated
-            .replace(each(|outcome| outcome.evaluated));
     }
 
     pub fn audit_finished(&self, duration: Duration) {
@@ -275,8 +302,8 @@ fn status(is_active: bool) -> &'static str {
     if is_active { "active" } else { "error" }
 }
 
-fn action(outcome: &Outcome) -> &'static str {
-    let named = outcome.document["spec"]["enforcementAction"]
+fn action(constraint: &Value) -> &'static str {
+    let named = constraint["spec"]["enforcementAction"]
         .as_str()
         .filter(|action| !action.is_empty())
         .unwrap_or("deny");

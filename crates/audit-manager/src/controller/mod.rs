@@ -1,10 +1,12 @@
 //! The controller: audits on a timer and, where no Gatekeeper does, looks after the templates.
 
 mod auditor;
+mod events;
 mod journal;
 mod metrics;
 mod pod_status;
 mod rivals;
+mod snapshot;
 mod status;
 mod tally;
 mod templates;
@@ -12,6 +14,7 @@ mod templates;
 use std::{process::ExitCode, sync::Arc};
 
 use anyhow::ensure;
+use auditor::Auditor;
 use ctrl_common::{Context, Need};
 use metrics::Metrics;
 use pod_status::{Duties, Reporter};
@@ -21,6 +24,9 @@ use crate::{
     cluster::{Api, templates_resource},
     policies::Compiler,
 };
+
+/// The version that logs and Events name.
+const CONSTRAINT_VERSION: &str = "v1beta1";
 
 /// What the audit loop and the template reconciler share.
 struct Shared {
@@ -84,6 +90,7 @@ async fn lead(args: Arc<ControllerArgs>, context: Context) -> anyhow::Result<()>
             context.pod_name(),
             &args.policy.gatekeeper_namespace,
             duties,
+            args.operation.is_empty(),
         )
         .await,
         args,
@@ -92,16 +99,18 @@ async fn lead(args: Arc<ControllerArgs>, context: Context) -> anyhow::Result<()>
         metrics,
     });
     let audits = async {
+        let mut auditor = Auditor::new(&shared);
         if duties.audit {
-            shared
-                .context
-                .shutdown()
-                .run_until_cancelled(auditor::run(&shared))
-                .await;
-        } else {
-            tracing::info!(target: "controller", process = "audit", "auditing is disabled");
+            return auditor.audit_for_ever().await;
+        }
+        tracing::info!(target: "controller", process = "audit", "auditing is disabled");
+        if duties.status {
+            auditor.report_for_ever().await;
         }
     };
-    tokio::join!(templates::run(shared.clone()), audits);
+    tokio::join!(
+        templates::run(shared.clone()),
+        shared.context.shutdown().run_until_cancelled(audits)
+    );
     Ok(())
 }

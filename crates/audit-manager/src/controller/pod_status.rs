@@ -62,10 +62,12 @@ pub struct Reporter {
     /// Empty outside a pod.
     owners: Vec<Value>,
     offered: Duties,
+    /// False when `--operation` has settled the duties.
+    yields: bool,
 }
 
 impl Reporter {
-    pub async fn new(api: &Api, pod: &str, namespace: &str, offered: Duties) -> Self {
+    pub async fn new(api: &Api, pod: &str, namespace: &str, offered: Duties, yields: bool) -> Self {
         // Outside a pod this is a host's name, which need not fit a label.
         let pod: String = pod
             .to_ascii_lowercase()
@@ -83,6 +85,7 @@ impl Reporter {
             namespace: namespace.to_owned(),
             owners,
             offered,
+            yields,
         }
     }
 
@@ -109,7 +112,8 @@ impl Reporter {
             .filter(|status| !is_ours(status))
             .filter_map(|status| status["status"]["operations"].as_array())
             .flatten();
-        let is_taken = |operation: &str| operations.clone().any(|taken| taken == operation);
+        let is_taken =
+            |operation: &str| self.yields && operations.clone().any(|taken| taken == operation);
         Duties {
             audit: self.offered.audit,
             generate: self.offered.generate && !is_taken("generate"),

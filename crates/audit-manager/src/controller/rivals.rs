@@ -1,10 +1,13 @@
 //! Notices another auditor writing the same statuses.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, fmt};
 
 use serde_json::Value;
 
-use crate::policies::{ConstraintId, Documents};
+use crate::{
+    policies::{ConstraintId, Documents},
+    text::count,
+};
 
 /// A timestamp that changed between two audits, and not to one of ours, was someone else's write.
 #[derive(Default)]
@@ -14,14 +17,34 @@ pub struct Rivals {
     own_timestamps: [String; 2],
 }
 
-pub struct RivalWrite<'a> {
-    pub id: &'a ConstraintId,
-    pub document: &'a Value,
-    pub manager: &'a str,
+pub struct RivalWrites<'a> {
+    pub count: usize,
+    id: &'a ConstraintId,
+    /// One of the constraints.
+    pub example: &'a Value,
+}
+
+impl fmt::Display for RivalWrites<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (manager, constraints) = (
+            manager_of_timestamp(self.example),
+            count(self.count, "constraint"),
+        );
+        write!(
+            f,
+            "another auditor ({manager}) wrote the status of {constraints}, such as {}; ",
+            self.id
+        )?;
+        f.write_str("turn its audit off, or the two will overwrite each other's results")
+    }
 }
 
 impl Rivals {
-    pub fn find<'a>(&mut self, documents: &'a Documents, audit_id: &str) -> Vec<RivalWrite<'a>> {
+    pub fn find<'a>(
+        &mut self,
+        documents: &'a Documents,
+        audit_id: &str,
+    ) -> Option<RivalWrites<'a>> {
         let previous = std::mem::take(&mut self.seen_by_uid);
         let mut writes = Vec::new();
         for (id, document) in documents
@@ -38,17 +61,17 @@ impl Rivals {
                 && timestamp.is_string()
                 && !self.own_timestamps.iter().any(|own| timestamp == own)
             {
-                writes.push(RivalWrite {
-                    id,
-                    document,
-                    manager: manager_of_timestamp(document),
-                });
+                writes.push((id, document));
             }
             self.seen_by_uid.insert(uid, timestamp.clone());
         }
         self.own_timestamps.swap(0, 1);
         self.own_timestamps[0] = audit_id.to_owned();
-        writes
+        writes.first().map(|(id, example)| RivalWrites {
+            count: writes.len(),
+            id,
+            example,
+        })
     }
 }
 

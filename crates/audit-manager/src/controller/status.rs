@@ -3,10 +3,7 @@
 use policy_engine::{CONSTRAINT_GROUP, Enforcement, Gvk};
 use serde_json::{Value, json};
 
-use super::{
-    pod_status::{PodStatus, Reporter, Subject},
-    tally::{Listed, Tally},
-};
+use super::tally::{Listed, Tally};
 use crate::{
     cluster::{Api, ApiError},
     coverage::{Coverage, Gap},
@@ -73,24 +70,8 @@ impl<'a> Outcome<'a> {
         self.found.max(previous.unwrap_or(0))
     }
 
-    pub fn pod_status<'v>(
-        &self,
-        reporter: &Reporter,
-        listed: impl Iterator<Item = &'v Value> + Clone,
-    ) -> PodStatus {
-        let error = self
-            .refusal
-            .map(|problem| ("ingest_error", problem.to_owned()));
-        reporter.describe(
-            Subject::Constraint,
-            self.document,
-            error,
-            reporter.duties(listed),
-        )
-    }
-
     /// A merge patch of our fields of the status, so null removes one.
-    fn status_patch(&self, audit_id: &str) -> Value {
+    pub fn status_patch(&self, audit_id: &str) -> Value {
         let complete = self.gaps.is_empty();
         let gaps = self.gaps.iter().map(|gap| json!({"reason": gap.reason, "subject": gap.subject, "message": cut(&gap.message, PROBLEM_BYTES)}));
         let warnings = self
@@ -151,17 +132,21 @@ pub struct StatusWrite {
 }
 
 impl StatusWrite {
-    pub fn new(outcome: &Outcome, audit_id: &str, by_pod: Option<Value>) -> Self {
-        let (ConstraintId { kind, name }, metadata) = (outcome.id, &outcome.document["metadata"]);
-        let mut status = outcome.status_patch(audit_id);
+    pub fn new(
+        id: &ConstraintId,
+        document: &Value,
+        mut status: Value,
+        by_pod: Option<Value>,
+    ) -> Self {
+        let (ConstraintId { kind, name }, metadata) = (id, &document["metadata"]);
         if let Some(by_pod) = by_pod {
             status["byPod"] = by_pod;
         }
         Self {
-            id: outcome.id.clone(),
+            id: id.clone(),
             path: format!(
                 "/apis/{CONSTRAINT_GROUP}/{}/{}/{name}",
-                Gvk::of(outcome.document).version,
+                Gvk::of(document).version,
                 kind.to_lowercase()
             ),
             uid: metadata["uid"].clone(),

@@ -6,9 +6,10 @@ mod worker;
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU32, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     thread,
+    time::Duration,
 };
 
 use anyhow::Context;
@@ -17,7 +18,7 @@ pub use claims::{Claim, Claims, group_order};
 use parking_lot::Mutex;
 use policy_engine::{Inventory, ObjectRef, Violation};
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use worker::Tally;
 
 use crate::{coverage::Coverage, manifests::Origin, policies::Policies};
@@ -26,6 +27,10 @@ use crate::{coverage::Coverage, manifests::Origin, policies::Policies};
 const BATCH: usize = 8;
 /// Two default pages, so that the next one is fetched while this one is evaluated.
 const QUEUED_BATCHES: usize = 1000 / BATCH;
+const QUEUED_BYTES: usize = 32 << 20;
+/// A constraint that has wasted this many time limits sits out the audit. One that loops on every
+/// object would otherwise cost the limit for each of them.
+const TIME_LIMITS_WASTED: u32 = 3;
 
 /// An object that has not been parsed yet. That is left to the workers.
 #[derive(Clone)]
@@ -81,16 +86,29 @@ struct Shared {
     policies: Arc<Policies>,
     inventory: Inventory,
     sink: Arc<dyn Sink>,
-    queue: Mutex<mpsc::Receiver<Vec<Job>>>,
-    /// How often each constraint has hit a limit.
-    overruns: Vec<AtomicU32>,
+    queue: Mutex<mpsc::Receiver<Batch>>,
+    /// By constraint, the time of the evaluations that ended at a limit.
+    wasted_micros: Vec<AtomicU64>,
     abandoned: AtomicBool,
+}
+
+impl Shared {
+    fn is_stopped(&self, constraint: usize) -> bool {
+        let wasted = Duration::from_micros(self.wasted_micros[constraint].load(Ordering::Relaxed));
+        wasted > self.policies.time_limit.saturating_mul(TIME_LIMITS_WASTED)
+    }
+}
+
+struct Batch {
+    jobs: Vec<Job>,
+    _bytes: OwnedSemaphorePermit,
 }
 
 /// Dropping it abandons the queued work.
 pub struct Pool {
     shared: Arc<Shared>,
-    queue: Option<mpsc::Sender<Vec<Job>>>,
+    queue: Option<mpsc::Sender<Batch>>,
+    free_bytes: Arc<Semaphore>,
     tallies: Vec<oneshot::Receiver<Tally>>,
 }
 
@@ -101,17 +119,17 @@ impl Pool {
         sink: Arc<dyn Sink>,
     ) -> anyhow::Result<Self> {
         let (sender, receiver) = mpsc::channel(QUEUED_BATCHES);
-        let overruns = policies
+        let wasted_micros = policies
             .constraints
             .iter()
-            .map(|_| AtomicU32::new(0))
+            .map(|_| AtomicU64::new(0))
             .collect();
         let shared = Arc::new(Shared {
             policies,
             inventory,
             sink,
             queue: Mutex::new(receiver),
-            overruns,
+            wasted_micros,
             abandoned: AtomicBool::new(false),
         });
         // This follows the container's CPU quota and affinity.
@@ -132,6 +150,7 @@ impl Pool {
         Ok(Self {
             shared,
             queue: Some(sender),
+            free_bytes: Arc::new(Semaphore::new(QUEUED_BYTES)),
             tallies,
         })
     }
@@ -140,9 +159,21 @@ impl Pool {
     pub async fn submit(&self, jobs: impl IntoIterator<Item = Job>) {
         let mut jobs = jobs.into_iter().peekable();
         while let (Some(queue), Some(_)) = (&self.queue, jobs.peek()) {
-            let batch = jobs.by_ref().take(BATCH).collect();
-            // It is closed only when a worker has died, and `finish` reports that.
-            if queue.send(batch).await.is_err() {
+            let jobs: Vec<_> = jobs.by_ref().take(BATCH).collect();
+            let bytes = jobs
+                .iter()
+                .map(|job| job.object.json.len())
+                .sum::<usize>()
+                .min(QUEUED_BYTES);
+            let Ok(_bytes) = self
+                .free_bytes
+                .clone()
+                .acquire_many_owned(bytes as u32)
+                .await
+            else {
+                return;
+            };
+            if queue.send(Batch { jobs, _bytes }).await.is_err() {
                 return;
             }
         }

@@ -11,10 +11,6 @@ use policy_engine::{FailureKind, Gvk, Review, Reviewer, Verdict};
 use super::{Finding, Job, Namespace, Shared};
 use crate::coverage::{Coverage, Gap, Reason};
 
-/// After this many overruns a constraint sits out the audit. A policy that loops on every object
-/// would otherwise cost the time limit for each of them.
-const OVERRUNS_ALLOWED: u32 = 3;
-
 #[derive(Default)]
 pub struct Tally {
     objects: BTreeMap<Gvk, u64>,
@@ -38,7 +34,7 @@ pub fn run(shared: &Shared) -> Tally {
         let Some(batch) = batch.filter(|_| !shared.abandoned.load(Relaxed)) else {
             return tally;
         };
-        for job in &batch {
+        for job in &batch.jobs {
             if catch_unwind(AssertUnwindSafe(|| {
                 evaluate(job, &mut reviewer, shared, &mut tally)
             }))
@@ -48,7 +44,7 @@ pub fn run(shared: &Shared) -> Tally {
                 reviewer = new_reviewer();
             }
         }
-        shared.sink.finished_objects(batch.len());
+        shared.sink.finished_objects(batch.jobs.len());
     }
 }
 
@@ -75,11 +71,12 @@ fn evaluate(job: &Job, reviewer: &mut Reviewer, shared: &Shared, tally: &mut Tal
         .constraints
         .iter()
         .copied()
-        .filter(|index| shared.overruns[*index].load(Relaxed) < OVERRUNS_ALLOWED);
+        .filter(|index| !shared.is_stopped(*index));
     for Verdict {
         constraint,
         violations,
         failure,
+        elapsed,
         ..
     } in reviewer.review(&review, running)
     {
@@ -92,8 +89,9 @@ fn evaluate(job: &Job, reviewer: &mut Reviewer, shared: &Shared, tally: &mut Tal
         // In files an unknown Namespace is Gatekeeper's match error, which is among the violations.
         match failure.filter(|failure| failure.kind != FailureKind::UnknownNamespace) {
             Some(failure) => {
-                shared.overruns[constraint]
-                    .fetch_add(u32::from(failure.kind == FailureKind::Limit), Relaxed);
+                if failure.kind == FailureKind::Limit {
+                    shared.wasted_micros[constraint].fetch_add(elapsed.as_micros() as u64, Relaxed);
+                }
                 tally.miss(constraint, Reason::EvaluationFailed, job, &failure.message);
             }
             None => *tally.evaluated.entry(constraint).or_default() += 1,
@@ -162,14 +160,11 @@ impl Tally {
             .map(|(index, id)| (id.clone(), self.evaluated.get(&index).copied().unwrap_or(0)))
             .collect();
         for ((index, reason), Misses { count, example }) in self.misses {
-            let stopped = reason == Reason::EvaluationFailed
-                && shared.overruns[index].load(Relaxed) >= OVERRUNS_ALLOWED;
+            let stopped = reason == Reason::EvaluationFailed && shared.is_stopped(index);
             let (reason, message) = match count {
                 _ if stopped => (
                     Reason::PolicyStopped,
-                    format!(
-                        "stopped after it hit a limit on {OVERRUNS_ALLOWED} objects, such as {example}"
-                    ),
+                    format!("stopped, as it keeps hitting limits, such as on {example}"),
                 ),
                 1 => (reason, format!("not evaluated on {example}")),
                 _ => (

@@ -188,8 +188,9 @@ fn unpack(mut value: Value, origin: Origin, item_lines: &[usize], found: Found) 
         .and_then(|kind| kind.strip_suffix("List"))
         .map(str::to_owned);
     // A custom resource may be called SomethingList too, but it has a name.
-    let item_kind = item_kind.filter(|_| {
-        value.get("items").is_some() && value["metadata"]["name"].as_str().is_none_or(str::is_empty)
+    let item_kind = item_kind.filter(|kind| {
+        value.get("items").is_some()
+            && (kind.is_empty() || value["metadata"]["name"].as_str().is_none_or(str::is_empty))
     });
     let api_version = value["apiVersion"].clone();
     let items = match if item_kind.is_some() {

@@ -100,6 +100,11 @@ fn objects_are_found_with_their_lines() {
             vec!["Pod@3", "Pod@4"],
         ),
         (
+            "named List",
+            format!("apiVersion: v1\nkind: List\nmetadata: {{name: x}}\nitems: [{POD_JSON}]"),
+            vec!["Pod@4"],
+        ),
+        (
             "empty List",
             "apiVersion: v1\nitems:\nkind: List\n".to_owned(),
             vec![],

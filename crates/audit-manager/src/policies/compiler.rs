@@ -27,7 +27,7 @@ struct Entry {
 type Observer = Box<dyn Fn(&Compiled, Duration) + Send + Sync>;
 
 pub struct Compiler {
-    options: Options,
+    pub options: Options,
     by_name: Mutex<HashMap<String, Entry>>,
     observer: Option<Observer>,
 }

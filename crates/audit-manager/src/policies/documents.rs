@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::ConstraintId;
 use crate::{
-    coverage::{Gap, Warning},
+    coverage::{Gap, Reason, Warning},
     manifests::Origin,
 };
 
@@ -19,11 +19,11 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn describe(&self) -> String {
-        let object = ObjectRef::of(&self.value);
-        match &self.origin {
-            Some(origin) => format!("{object} ({origin})"),
-            None => object.to_string(),
+    pub fn gap(&self, reason: Reason, message: impl ToString) -> Gap {
+        let ObjectRef { gvk, name, .. } = ObjectRef::of(&self.value);
+        Gap {
+            source: self.origin.as_ref().map(ToString::to_string),
+            ..Gap::new(reason, format!("{}/{name}", gvk.kind), message)
         }
     }
 }
@@ -58,10 +58,10 @@ pub struct Documents {
     pub config: Option<Document>,
     pub sync_sets: BTreeMap<String, Document>,
     pub expansions: BTreeMap<String, Document>,
-    /// Templates, Config, SyncSets or ExpansionTemplates that could not be read.
-    pub unreadable_basics: Vec<Gap>,
-    /// Constraints that could not be read.
-    pub unreadable_kinds: Vec<Gap>,
+    /// Templates, Config, SyncSets or ExpansionTemplates that could not be listed. No audit can run.
+    pub blockers: Vec<Gap>,
+    /// Other policies that are not here. The rest can run.
+    pub missed: Vec<Gap>,
     pub warnings: Vec<Warning>,
 }
 
@@ -69,18 +69,18 @@ impl Documents {
     /// Adds a document in place of any of the same name. `namespace` is where the Config must be.
     pub fn add(&mut self, role: Role, document: Document, namespace: &str) {
         let object = ObjectRef::of(&document.value);
-        let (described, spec) = (document.describe(), document.value["spec"].clone());
+        let (source, spec) = (document.origin.clone(), document.value["spec"].clone());
         let replaced = match role {
             Role::Template => self.templates.insert(object.name.to_lowercase(), document),
             Role::Constraint => self.constraints.insert(
                 ConstraintId {
-                    kind: object.gvk.kind,
-                    name: object.name,
+                    kind: object.gvk.kind.clone(),
+                    name: object.name.clone(),
                 },
                 document,
             ),
-            Role::SyncSet => self.sync_sets.insert(object.name, document),
-            Role::Expansion => self.expansions.insert(object.name, document),
+            Role::SyncSet => self.sync_sets.insert(object.name.clone(), document),
+            Role::Expansion => self.expansions.insert(object.name.clone(), document),
             Role::Config
                 if object.name == "config"
                     && ["", namespace].contains(&object.namespace.as_str()) =>
@@ -89,21 +89,24 @@ impl Documents {
             }
             Role::Config => {
                 self.warnings.push(Warning::general(format!(
-                    "{described} is ignored: only the Config {namespace}/config counts"
+                    "{object} is ignored: only the Config {namespace}/config counts"
                 )));
                 None
             }
         };
         // Replacing the cluster's is what files are for. Two files that disagree are a mistake.
-        if let Some(Document {
-            origin: Some(origin),
-            value,
-        }) = replaced
-            && value["spec"] != spec
+        if let (Some(replaced), Some(source)) = (replaced, source)
+            && replaced.origin.is_some()
+            && replaced.value["spec"] != spec
         {
-            self.warnings.push(Warning::general(format!(
-                "{described} replaces a different one of the same name at {origin}"
-            )));
+            let gap = replaced.gap(
+                Reason::DuplicatePolicy,
+                format!("it is not used, as a different one at {source} has the same name"),
+            );
+            match role {
+                Role::Template | Role::Constraint => self.missed.push(gap),
+                _ => self.warnings.push(Warning::general(gap.to_string())),
+            }
         }
     }
 }

@@ -3,14 +3,14 @@
 mod compiler;
 mod documents;
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 pub use compiler::{Compiled, Compiler};
 pub use documents::{Document, Documents, Role};
 use policy_engine::{Constraint, EnforcementPoint, Gvk, Settings};
 use serde::Serialize;
 
-use crate::coverage::{Coverage, Gap, Reason, Warning};
+use crate::coverage::{Coverage, Reason, Warning};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ConstraintId {
@@ -30,9 +30,12 @@ pub struct Policies {
     pub constraints: Vec<Constraint>,
     pub ids: Vec<ConstraintId>,
     pub settings: Settings,
+    pub time_limit: Duration,
     /// The constraints that did not load, and why.
     pub refused: BTreeMap<ConstraintId, String>,
     pub templates_failed: usize,
+    /// The exclusions, the inventory or the templates are unknown, so nothing was loaded.
+    pub is_blocked: bool,
     /// The gaps and warnings of loading. Every audit's coverage starts from it.
     pub coverage: Coverage,
 }
@@ -40,13 +43,14 @@ pub struct Policies {
 impl Policies {
     /// Loads what can be loaded. Whatever cannot becomes a gap.
     pub fn load(documents: &Documents, compiler: &Compiler, point: EnforcementPoint) -> Self {
-        let mut policies = Self::default();
+        let mut policies = Self {
+            time_limit: compiler.options.time_limit,
+            ..Self::default()
+        };
         policies.coverage.warnings.clone_from(&documents.warnings);
-        policies
-            .coverage
-            .gaps
-            .clone_from(&documents.unreadable_kinds);
-        if !policies.load_settings(documents) {
+        policies.coverage.gaps.clone_from(&documents.missed);
+        policies.load_settings(documents);
+        if policies.is_blocked {
             return policies;
         }
         let templates = policies.compile_templates(documents, compiler);
@@ -75,7 +79,8 @@ impl Policies {
                 }
                 Err(problem) => {
                     policies.coverage.gaps.push(
-                        Gap::new(Reason::ConstraintInvalid, document.describe(), &problem)
+                        document
+                            .gap(Reason::ConstraintInvalid, &problem)
                             .affecting([id]),
                     );
                     policies.refused.insert(id.clone(), problem);
@@ -97,10 +102,8 @@ impl Policies {
         indexes.iter().map(|index| &self.ids[*index])
     }
 
-    /// False if the exclusions, the inventory or the templates are unknown, so that no result
-    /// could be trusted.
-    fn load_settings(&mut self, documents: &Documents) -> bool {
-        let mut gaps = documents.unreadable_basics.clone();
+    fn load_settings(&mut self, documents: &Documents) {
+        let mut gaps = documents.blockers.clone();
         let config = documents
             .config
             .iter()
@@ -114,15 +117,14 @@ impl Policies {
             gaps.extend(
                 outcome
                     .err()
-                    .map(|error| Gap::new(Reason::PoliciesUnreadable, document.describe(), error)),
+                    .map(|error| document.gap(Reason::PoliciesUnreadable, error)),
             );
         }
-        let usable = gaps.is_empty();
+        self.is_blocked = !gaps.is_empty();
         self.coverage.gaps.extend(
             gaps.into_iter()
                 .map(|gap| gap.affecting(documents.constraints.keys())),
         );
-        usable
     }
 
     fn compile_templates(
@@ -164,9 +166,9 @@ impl Policies {
                 self.coverage.warnings.extend(warnings);
             }
             self.templates_failed += usize::from(compiled.error.is_some());
-            let gaps = problems.into_iter().map(|(reason, problem)| {
-                Gap::new(reason, document.describe(), problem).affecting(users())
-            });
+            let gaps = problems
+                .into_iter()
+                .map(|(reason, problem)| document.gap(reason, problem).affecting(users()));
             self.coverage.gaps.extend(gaps);
             templates.insert(name.clone(), compiled);
         }
@@ -185,7 +187,8 @@ impl Policies {
                      --enable-generator-resource-expansion=false accepts that",
                     generated.kind
                 );
-                let gap = Gap::new(Reason::ExpansionUnsupported, document.describe(), message)
+                let gap = document
+                    .gap(Reason::ExpansionUnsupported, message)
                     .affecting(self.ids_of(&affected));
                 self.coverage.gaps.push(gap);
             }

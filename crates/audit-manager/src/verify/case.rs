@@ -27,6 +27,14 @@ pub fn load_constraint(
     {
         return Err("expansion: ExpansionTemplates are not supported".to_owned());
     }
+    if let Some(field) = test
+        .unknown
+        .keys()
+        .next()
+        .filter(|_| test.cases.is_empty() && !test.invalid)
+    {
+        return Err(format!("it has no `cases`, but an unknown field `{field}`"));
+    }
     let document = read_one(folder, "template", &test.template)?;
     if Role::of(&Gvk::of(&document.value)) != Some(Role::Template) {
         return Err(format!(

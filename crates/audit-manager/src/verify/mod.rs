@@ -53,11 +53,12 @@ pub fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
         .map_err(|_| anyhow!("the evaluation thread died"))?;
     if skipped > 0 {
         say(&format!("{skipped} skipped"));
-    } else if passed + failed == 0 {
-        say("FAIL\tthe Suites have no cases");
+    }
+    if passed + failed == 0 {
+        say("FAIL\tno case ran");
     }
     say(&format!("{passed} passed, {failed} failed"));
-    Ok(if failed > 0 || passed + skipped == 0 {
+    Ok(if failed > 0 || passed == 0 {
         ExitCode::FAILURE
     } else {
         ExitCode::SUCCESS
@@ -79,7 +80,7 @@ enum Filter {
 impl Filter {
     fn parse(text: &str) -> anyhow::Result<Self> {
         let regex = |pattern| {
-            policy_engine::go_regex(pattern)
+            go_regex::compile(pattern)
                 .map_err(anyhow::Error::msg)
                 .context("--run")
         };

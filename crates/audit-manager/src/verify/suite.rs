@@ -22,6 +22,8 @@ pub struct Test {
     pub invalid: bool,
     pub skip: bool,
     pub cases: Vec<Case>,
+    #[serde(flatten)]
+    pub unknown: serde_json::Map<String, Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -81,7 +83,7 @@ impl Assertion {
         let filter = self
             .message
             .as_deref()
-            .map(policy_engine::go_regex)
+            .map(go_regex::compile)
             .transpose()
             .map_err(|error| format!("message: {error}"))?;
         let found = messages

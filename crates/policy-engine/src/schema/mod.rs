@@ -11,11 +11,6 @@ pub(crate) use validate::validate;
 const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 
-/// Compiles a regular expression written in Go's dialect.
-pub fn go_regex(pattern: &str) -> Result<regex::Regex, String> {
-    regex::Regex::new(&go_regex::translate(pattern)?.text).map_err(|error| error.to_string())
-}
-
 /// The schema of one key of an object.
 fn schema_of<'a>(schema: &'a serde_json::Value, key: &str) -> Option<&'a serde_json::Value> {
     schema["properties"].get(key).or_else(|| {

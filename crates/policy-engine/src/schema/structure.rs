@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{INT_OR_STRING, PRESERVE_UNKNOWN, go_regex, validate};
+use super::{INT_OR_STRING, PRESERVE_UNKNOWN, validate};
 use crate::LoadError;
 
 const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boolean"];
@@ -73,7 +73,7 @@ pub(crate) fn check_structural(schema: &Value, path: &str) -> Result<(), LoadErr
     if schema["uniqueItems"] == true {
         return refuse("uniqueItems", "Kubernetes does not support it");
     }
-    if let Some(Err(error)) = schema["pattern"].as_str().map(go_regex) {
+    if let Some(Err(error)) = schema["pattern"].as_str().map(go_regex::compile) {
         return refuse("pattern", &error);
     }
     match &schema["items"] {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{INT_OR_STRING, child, go_regex, schema_of};
+use super::{INT_OR_STRING, child, schema_of};
 use crate::{LoadError, LoadErrorKind};
 
 /// Reports the first rule that `value` breaks. `format` and CEL rules are left to the API server.
@@ -64,7 +64,7 @@ fn check_own_rules(schema: &Value, value: &Value) -> Result<(), String> {
         Value::String(text) => {
             check_size(schema, text.chars().count(), "Length", "characters")?;
             if let Some(pattern) = schema["pattern"].as_str()
-                && !go_regex(pattern)?.is_match(text)
+                && !go_regex::compile(pattern)?.is_match(text)
             {
                 return Err(format!("{value} does not match {pattern}"));
             }

@@ -8,7 +8,6 @@ mod kinds;
 mod net;
 pub mod numbers;
 mod patterns;
-mod re2;
 mod sprintf;
 mod strings;
 mod table;

@@ -5,9 +5,7 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc};
 use regex_automata::{PatternID, meta::Regex, util::interpolate};
 use regorus::Value;
 
-use super::{
-    Arguments, OrUndefined, Outcome, array, elements, integer, metered_array, re2, string,
-};
+use super::{Arguments, OrUndefined, Outcome, array, elements, integer, metered_array, string};
 use crate::meter::{self, Stop};
 
 const MAX_PATTERN_BYTES: usize = 256 << 10;
@@ -58,7 +56,7 @@ fn compile(pattern: &str) -> Outcome<Option<Regex>> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(Stop::Memory);
     }
-    let Some(translated) = re2::translate(pattern) else {
+    let Ok(translated) = go_regex::translate(pattern).map(|translation| translation.text) else {
         return Ok(None);
     };
     let config = Regex::config().hybrid_cache_capacity(256 << 10);
@@ -174,7 +172,7 @@ pub fn template_match(arguments: Arguments<'_>) -> Outcome {
             depth = depth.checked_sub(1).or_undefined()?;
             pattern.push(if depth == 0 { ')' } else { next });
         } else if depth == 0 {
-            pattern += &re2::literal(next);
+            pattern += &go_regex::literal(next);
         } else {
             pattern.push(next);
         }
@@ -194,7 +192,9 @@ fn short(pattern: &Value) -> Outcome<&str> {
 
 pub fn glob_match(arguments: Arguments<'_>) -> Outcome {
     let one_character = |value| match string(value)? {
-        text if text.chars().count() == 1 => Ok(text.chars().map(re2::literal).collect::<String>()),
+        text if text.chars().count() == 1 => {
+            Ok(text.chars().map(go_regex::literal).collect::<String>())
+        }
         _ => Err(Stop::Undefined),
     };
     let within_part = match arguments[1] {
@@ -234,13 +234,13 @@ pub fn glob_match(arguments: Arguments<'_>) -> Outcome {
                     match glob.next().or_undefined()? {
                         ']' => break pattern.push(']'),
                         '-' => pattern.push('-'),
-                        '\\' => pattern += &re2::literal(glob.next().or_undefined()?),
-                        member => pattern += &re2::literal(member),
+                        '\\' => pattern += &go_regex::literal(glob.next().or_undefined()?),
+                        member => pattern += &go_regex::literal(member),
                     }
                 }
             }
-            '\\' => pattern.extend(glob.next().map(re2::literal)),
-            _ => pattern += &re2::literal(next),
+            '\\' => pattern.extend(glob.next().map(go_regex::literal)),
+            _ => pattern += &go_regex::literal(next),
         }
     }
     matches(&(pattern + "$"), string(arguments[2])?)
