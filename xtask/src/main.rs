@@ -7,6 +7,7 @@ mod cosi;
 mod demo;
 mod e2e;
 mod table;
+mod token;
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;

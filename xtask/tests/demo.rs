@@ -9,9 +9,17 @@ use testbed::{Process, Scratch, Signal, eventually};
 /// Starts `demo --keep` with a temporary folder of its own.
 fn start_demo(temporary: &Path) -> Result<Process> {
     testbed::binary("audit-manager")?;
-    for program in ["cosi-controller", "cosi-driver", "cosi-sidecar"] {
+    testbed::binary("token-requestor")?;
+    for program in [
+        "cosi-controller",
+        "cosi-driver",
+        "cosi-sidecar",
+        "scan-operator",
+        "lurker",
+    ] {
         testbed::binary(program)?;
     }
+    testbed::example("scan-steps")?;
     Process::command(env!("CARGO_BIN_EXE_xtask"))
         .args(["demo", "--keep"])
         .env("TMPDIR", temporary)
@@ -63,14 +71,28 @@ async fn the_demo_shows_its_findings_and_ctrl_c_leaves_no_process() -> Result<()
         "image search:latest is not pinned to a version",
         "image busybox is not pinned to a version",
         "\n5 violations",
+        "its new token signs in as system:serviceaccount:ci:deployer",
         "200 a cat",
         "403 InvalidAccessKeyId",
+        "no pod runs",
+        "1 new and 1 fixed",
     ] {
         assert!(shown.contains(expected), "{expected:?} is not shown");
     }
     assert_eq!(
         processes_in(temporary.path())?,
-        ["audit-manager", "cosi-controller", "cosi-driver", "cosi-sidecar", "etcd", "kube-apiserver", "weed", "xtask"]
+        [
+            "audit-manager",
+            "cosi-controller",
+            "cosi-driver",
+            "cosi-sidecar",
+            "etcd",
+            "kube-apiserver",
+            "scan-operator",
+            "token-requestor",
+            "weed",
+            "xtask"
+        ]
     );
     stop(&demo, Signal::SIGINT, temporary.path()).await
 }
@@ -81,7 +103,7 @@ async fn a_killed_demo_leaves_no_process_and_the_next_one_removes_its_files() ->
     let demo = start_demo(temporary.path())?;
     let export = demo.wait_for_log("export KUBECONFIG=").await?;
     let kubeconfig = Path::new(export.split_once('=').context("no path")?.1);
-    assert_eq!(processes_in(temporary.path())?.len(), 8);
+    assert_eq!(processes_in(temporary.path())?.len(), 10);
     stop(&demo, Signal::SIGKILL, temporary.path()).await?;
     assert!(kubeconfig.exists());
 

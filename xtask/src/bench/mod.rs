@@ -4,6 +4,7 @@ mod audit;
 mod cosi;
 mod cost;
 mod scan;
+mod token;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -18,13 +19,23 @@ pub enum Benchmark {
     Cosi(cosi::Options),
     /// Scans taken to Done by Jobs that finish at once, beside many unrelated Jobs
     Scan(scan::Options),
+    /// Requests for tokens filled, beside a bare client that makes the same calls
+    Token(token::Options),
 }
 
 pub async fn run(only: Option<Benchmark>) -> Result<()> {
-    let all = || vec![Benchmark::Audit(Parser::parse_from(["audit"])), Benchmark::Cosi(Parser::parse_from(["cosi"])), Benchmark::Scan(Parser::parse_from(["scan"]))];
+    let all = || {
+        vec![
+            Benchmark::Audit(Parser::parse_from(["audit"])),
+            Benchmark::Token(Parser::parse_from(["token"])),
+            Benchmark::Cosi(Parser::parse_from(["cosi"])),
+            Benchmark::Scan(Parser::parse_from(["scan"])),
+        ]
+    };
     for benchmark in only.map_or_else(all, |only| vec![only]) {
         match benchmark {
             Benchmark::Audit(options) => audit::run(&options).await?,
+            Benchmark::Token(options) => token::run(&options).await?,
             Benchmark::Cosi(options) => cosi::run(&options).await?,
             Benchmark::Scan(options) => scan::run(&options).await?,
         }

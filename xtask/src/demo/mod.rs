@@ -2,6 +2,8 @@
 
 mod audit;
 mod cosi;
+mod scan;
+mod token;
 
 use std::time::Duration;
 
@@ -12,6 +14,7 @@ use crate::table::heading;
 
 pub async fn run(keep: bool) -> Result<()> {
     let audit_manager = testbed::binary("audit-manager")?;
+    let token_requestor = testbed::binary("token-requestor")?;
     let kubectl = keep
         .then(|| programs::find(programs::KUBECTL))
         .transpose()?;
@@ -26,9 +29,13 @@ pub async fn run(keep: bool) -> Result<()> {
         text(minor)
     );
 
-    let controllers = [audit::show(&cluster, &audit_manager).await?];
+    let controllers = [
+        audit::show(&cluster, &audit_manager).await?,
+        token::show(&cluster, &token_requestor).await?,
+    ];
 
     let cosi = cosi::show(&cluster).await?;
+    let (scan_operator, _job_runner) = scan::show(&cluster, &cosi.store).await?;
 
     let Some(kubectl) = kubectl else {
         return Ok(());
@@ -38,7 +45,11 @@ pub async fn run(keep: bool) -> Result<()> {
     println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
     println!("  {} get constraints", kubectl.display());
     loop {
-        for process in controllers.iter().chain(&cosi.processes).chain([cosi.store.process(), cluster.api_server()]) {
+        for process in controllers
+            .iter()
+            .chain(&cosi.processes)
+            .chain([&scan_operator, cosi.store.process(), cluster.api_server()])
+        {
             process.ensure_running()?;
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
