@@ -548,12 +548,12 @@ spec:
                             key:
                               type: string
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
                           required:
                           - key
-                          - name
                           type: object
                         fieldRef:
                           properties:
@@ -580,12 +580,12 @@ spec:
                             key:
                               type: string
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
                           required:
                           - key
-                          - name
                           type: object
                       type: object
                   required:
@@ -642,12 +642,12 @@ spec:
                                   key:
                                     type: string
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
                                 required:
                                 - key
-                                - name
                                 type: object
                               fieldRef:
                                 properties:
@@ -674,12 +674,12 @@ spec:
                                   key:
                                     type: string
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
                                 required:
                                 - key
-                                - name
                                 type: object
                             type: object
                         required:
@@ -692,22 +692,22 @@ spec:
                           configMapRef:
                             properties:
                               name:
+                                default: ""
                                 type: string
                               optional:
                                 type: boolean
-                            required:
-                            - name
+                            required: []
                             type: object
                           prefix:
                             type: string
                           secretRef:
                             properties:
                               name:
+                                default: ""
                                 type: string
                               optional:
                                 type: boolean
-                            required:
-                            - name
+                            required: []
                             type: object
                         type: object
                       type: array
@@ -1381,9 +1381,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         user:
                           type: string
@@ -1399,9 +1399,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         volumeID:
                           type: string
@@ -1429,11 +1429,11 @@ spec:
                             type: object
                           type: array
                         name:
+                          default: ""
                           type: string
                         optional:
                           type: boolean
-                      required:
-                      - name
+                      required: []
                       type: object
                     csi:
                       properties:
@@ -1444,9 +1444,9 @@ spec:
                         nodePublishSecretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         readOnly:
                           type: boolean
@@ -1507,85 +1507,6 @@ spec:
                         volumeClaimTemplate:
                           properties:
                             metadata:
-                              properties:
-                                annotations:
-                                  additionalProperties:
-                                    type: string
-                                  type: object
-                                creationTimestamp:
-                                  format: date-time
-                                  type: string
-                                deletionGracePeriodSeconds:
-                                  format: int64
-                                  type: integer
-                                deletionTimestamp:
-                                  format: date-time
-                                  type: string
-                                finalizers:
-                                  items:
-                                    type: string
-                                  type: array
-                                generateName:
-                                  type: string
-                                generation:
-                                  format: int64
-                                  type: integer
-                                labels:
-                                  additionalProperties:
-                                    type: string
-                                  type: object
-                                managedFields:
-                                  items:
-                                    properties:
-                                      apiVersion:
-                                        type: string
-                                      fieldsType:
-                                        type: string
-                                      fieldsV1:
-                                        type: object
-                                      manager:
-                                        type: string
-                                      operation:
-                                        type: string
-                                      subresource:
-                                        type: string
-                                      time:
-                                        format: date-time
-                                        type: string
-                                    type: object
-                                  type: array
-                                name:
-                                  type: string
-                                namespace:
-                                  type: string
-                                ownerReferences:
-                                  items:
-                                    properties:
-                                      apiVersion:
-                                        type: string
-                                      blockOwnerDeletion:
-                                        type: boolean
-                                      controller:
-                                        type: boolean
-                                      kind:
-                                        type: string
-                                      name:
-                                        type: string
-                                      uid:
-                                        type: string
-                                    required:
-                                    - apiVersion
-                                    - kind
-                                    - name
-                                    - uid
-                                    type: object
-                                  type: array
-                                resourceVersion:
-                                  type: string
-                                selfLink:
-                                  type: string
-                                uid:
-                                  type: string
                               type: object
                             spec:
                               properties:
@@ -1703,9 +1624,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                       required:
                       - driver
@@ -1796,9 +1717,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         targetPortal:
                           type: string
@@ -1912,11 +1833,11 @@ spec:
                                       type: object
                                     type: array
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               downwardAPI:
                                 properties:
@@ -1971,11 +1892,11 @@ spec:
                                       type: object
                                     type: array
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               serviceAccountToken:
                                 properties:
@@ -2029,9 +1950,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         user:
                           type: string
@@ -2052,9 +1973,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         sslEnabled:
                           type: boolean
@@ -2105,9 +2026,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         volumeName:
                           type: string
@@ -2822,12 +2743,12 @@ spec:
                                 key:
                                   type: string
                                 name:
+                                  default: ""
                                   type: string
                                 optional:
                                   type: boolean
                               required:
                               - key
-                              - name
                               type: object
                             fieldRef:
                               properties:
@@ -2854,12 +2775,12 @@ spec:
                                 key:
                                   type: string
                                 name:
+                                  default: ""
                                   type: string
                                 optional:
                                   type: boolean
                               required:
                               - key
-                              - name
                               type: object
                           type: object
                       required:
@@ -2914,12 +2835,12 @@ spec:
                                       key:
                                         type: string
                                       name:
+                                        default: ""
                                         type: string
                                       optional:
                                         type: boolean
                                     required:
                                     - key
-                                    - name
                                     type: object
                                   fieldRef:
                                     properties:
@@ -2946,12 +2867,12 @@ spec:
                                       key:
                                         type: string
                                       name:
+                                        default: ""
                                         type: string
                                       optional:
                                         type: boolean
                                     required:
                                     - key
-                                    - name
                                     type: object
                                 type: object
                             required:
@@ -2964,22 +2885,22 @@ spec:
                               configMapRef:
                                 properties:
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               prefix:
                                 type: string
                               secretRef:
                                 properties:
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                             type: object
                           type: array
@@ -3641,9 +3562,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             user:
                               type: string
@@ -3659,9 +3580,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             volumeID:
                               type: string
@@ -3689,11 +3610,11 @@ spec:
                                 type: object
                               type: array
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
-                          required:
-                          - name
+                          required: []
                           type: object
                         csi:
                           properties:
@@ -3704,9 +3625,9 @@ spec:
                             nodePublishSecretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             readOnly:
                               type: boolean
@@ -3767,85 +3688,6 @@ spec:
                             volumeClaimTemplate:
                               properties:
                                 metadata:
-                                  properties:
-                                    annotations:
-                                      additionalProperties:
-                                        type: string
-                                      type: object
-                                    creationTimestamp:
-                                      format: date-time
-                                      type: string
-                                    deletionGracePeriodSeconds:
-                                      format: int64
-                                      type: integer
-                                    deletionTimestamp:
-                                      format: date-time
-                                      type: string
-                                    finalizers:
-                                      items:
-                                        type: string
-                                      type: array
-                                    generateName:
-                                      type: string
-                                    generation:
-                                      format: int64
-                                      type: integer
-                                    labels:
-                                      additionalProperties:
-                                        type: string
-                                      type: object
-                                    managedFields:
-                                      items:
-                                        properties:
-                                          apiVersion:
-                                            type: string
-                                          fieldsType:
-                                            type: string
-                                          fieldsV1:
-                                            type: object
-                                          manager:
-                                            type: string
-                                          operation:
-                                            type: string
-                                          subresource:
-                                            type: string
-                                          time:
-                                            format: date-time
-                                            type: string
-                                        type: object
-                                      type: array
-                                    name:
-                                      type: string
-                                    namespace:
-                                      type: string
-                                    ownerReferences:
-                                      items:
-                                        properties:
-                                          apiVersion:
-                                            type: string
-                                          blockOwnerDeletion:
-                                            type: boolean
-                                          controller:
-                                            type: boolean
-                                          kind:
-                                            type: string
-                                          name:
-                                            type: string
-                                          uid:
-                                            type: string
-                                        required:
-                                        - apiVersion
-                                        - kind
-                                        - name
-                                        - uid
-                                        type: object
-                                      type: array
-                                    resourceVersion:
-                                      type: string
-                                    selfLink:
-                                      type: string
-                                    uid:
-                                      type: string
                                   type: object
                                 spec:
                                   properties:
@@ -3963,9 +3805,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                           required:
                           - driver
@@ -4056,9 +3898,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             targetPortal:
                               type: string
@@ -4172,11 +4014,11 @@ spec:
                                           type: object
                                         type: array
                                       name:
+                                        default: ""
                                         type: string
                                       optional:
                                         type: boolean
-                                    required:
-                                    - name
+                                    required: []
                                     type: object
                                   downwardAPI:
                                     properties:
@@ -4231,11 +4073,11 @@ spec:
                                           type: object
                                         type: array
                                       name:
+                                        default: ""
                                         type: string
                                       optional:
                                         type: boolean
-                                    required:
-                                    - name
+                                    required: []
                                     type: object
                                   serviceAccountToken:
                                     properties:
@@ -4289,9 +4131,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             user:
                               type: string
@@ -4312,9 +4154,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             sslEnabled:
                               type: boolean
@@ -4365,9 +4207,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             volumeName:
                               type: string
@@ -5032,12 +4874,12 @@ spec:
                                 key:
                                   type: string
                                 name:
+                                  default: ""
                                   type: string
                                 optional:
                                   type: boolean
                               required:
                               - key
-                              - name
                               type: object
                             fieldRef:
                               properties:
@@ -5064,12 +4906,12 @@ spec:
                                 key:
                                   type: string
                                 name:
+                                  default: ""
                                   type: string
                                 optional:
                                   type: boolean
                               required:
                               - key
-                              - name
                               type: object
                           type: object
                       required:
@@ -5124,12 +4966,12 @@ spec:
                                       key:
                                         type: string
                                       name:
+                                        default: ""
                                         type: string
                                       optional:
                                         type: boolean
                                     required:
                                     - key
-                                    - name
                                     type: object
                                   fieldRef:
                                     properties:
@@ -5156,12 +4998,12 @@ spec:
                                       key:
                                         type: string
                                       name:
+                                        default: ""
                                         type: string
                                       optional:
                                         type: boolean
                                     required:
                                     - key
-                                    - name
                                     type: object
                                 type: object
                             required:
@@ -5174,22 +5016,22 @@ spec:
                               configMapRef:
                                 properties:
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               prefix:
                                 type: string
                               secretRef:
                                 properties:
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                             type: object
                           type: array
@@ -5851,9 +5693,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             user:
                               type: string
@@ -5869,9 +5711,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             volumeID:
                               type: string
@@ -5899,11 +5741,11 @@ spec:
                                 type: object
                               type: array
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
-                          required:
-                          - name
+                          required: []
                           type: object
                         csi:
                           properties:
@@ -5914,9 +5756,9 @@ spec:
                             nodePublishSecretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             readOnly:
                               type: boolean
@@ -5977,85 +5819,6 @@ spec:
                             volumeClaimTemplate:
                               properties:
                                 metadata:
-                                  properties:
-                                    annotations:
-                                      additionalProperties:
-                                        type: string
-                                      type: object
-                                    creationTimestamp:
-                                      format: date-time
-                                      type: string
-                                    deletionGracePeriodSeconds:
-                                      format: int64
-                                      type: integer
-                                    deletionTimestamp:
-                                      format: date-time
-                                      type: string
-                                    finalizers:
-                                      items:
-                                        type: string
-                                      type: array
-                                    generateName:
-                                      type: string
-                                    generation:
-                                      format: int64
-                                      type: integer
-                                    labels:
-                                      additionalProperties:
-                                        type: string
-                                      type: object
-                                    managedFields:
-                                      items:
-                                        properties:
-                                          apiVersion:
-                                            type: string
-                                          fieldsType:
-                                            type: string
-                                          fieldsV1:
-                                            type: object
-                                          manager:
-                                            type: string
-                                          operation:
-                                            type: string
-                                          subresource:
-                                            type: string
-                                          time:
-                                            format: date-time
-                                            type: string
-                                        type: object
-                                      type: array
-                                    name:
-                                      type: string
-                                    namespace:
-                                      type: string
-                                    ownerReferences:
-                                      items:
-                                        properties:
-                                          apiVersion:
-                                            type: string
-                                          blockOwnerDeletion:
-                                            type: boolean
-                                          controller:
-                                            type: boolean
-                                          kind:
-                                            type: string
-                                          name:
-                                            type: string
-                                          uid:
-                                            type: string
-                                        required:
-                                        - apiVersion
-                                        - kind
-                                        - name
-                                        - uid
-                                        type: object
-                                      type: array
-                                    resourceVersion:
-                                      type: string
-                                    selfLink:
-                                      type: string
-                                    uid:
-                                      type: string
                                   type: object
                                 spec:
                                   properties:
@@ -6173,9 +5936,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                           required:
                           - driver
@@ -6266,9 +6029,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             targetPortal:
                               type: string
@@ -6382,11 +6145,11 @@ spec:
                                           type: object
                                         type: array
                                       name:
+                                        default: ""
                                         type: string
                                       optional:
                                         type: boolean
-                                    required:
-                                    - name
+                                    required: []
                                     type: object
                                   downwardAPI:
                                     properties:
@@ -6441,11 +6204,11 @@ spec:
                                           type: object
                                         type: array
                                       name:
+                                        default: ""
                                         type: string
                                       optional:
                                         type: boolean
-                                    required:
-                                    - name
+                                    required: []
                                     type: object
                                   serviceAccountToken:
                                     properties:
@@ -6499,9 +6262,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             user:
                               type: string
@@ -6522,9 +6285,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             sslEnabled:
                               type: boolean
@@ -6575,9 +6338,9 @@ spec:
                             secretRef:
                               properties:
                                 name:
+                                  default: ""
                                   type: string
-                              required:
-                              - name
+                              required: []
                               type: object
                             volumeName:
                               type: string
@@ -6654,86 +6417,11 @@ spec:
               jobTemplate:
                 description: The scan Job. Its first container is the scanner.
                 properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
                   metadata:
-                    properties:
-                      annotations:
-                        additionalProperties:
-                          type: string
-                        type: object
-                      creationTimestamp:
-                        format: date-time
-                        type: string
-                      deletionGracePeriodSeconds:
-                        format: int64
-                        type: integer
-                      deletionTimestamp:
-                        format: date-time
-                        type: string
-                      finalizers:
-                        items:
-                          type: string
-                        type: array
-                      generateName:
-                        type: string
-                      generation:
-                        format: int64
-                        type: integer
-                      labels:
-                        additionalProperties:
-                          type: string
-                        type: object
-                      managedFields:
-                        items:
-                          properties:
-                            apiVersion:
-                              type: string
-                            fieldsType:
-                              type: string
-                            fieldsV1:
-                              type: object
-                            manager:
-                              type: string
-                            operation:
-                              type: string
-                            subresource:
-                              type: string
-                            time:
-                              format: date-time
-                              type: string
-                          type: object
-                        type: array
-                      name:
-                        type: string
-                      namespace:
-                        type: string
-                      ownerReferences:
-                        items:
-                          properties:
-                            apiVersion:
-                              type: string
-                            blockOwnerDeletion:
-                              type: boolean
-                            controller:
-                              type: boolean
-                            kind:
-                              type: string
-                            name:
-                              type: string
-                            uid:
-                              type: string
-                          required:
-                          - apiVersion
-                          - kind
-                          - name
-                          - uid
-                          type: object
-                        type: array
-                      resourceVersion:
-                        type: string
-                      selfLink:
-                        type: string
-                      uid:
-                        type: string
                     type: object
                   spec:
                     properties:
@@ -6791,7 +6479,6 @@ spec:
                                       type:
                                         type: string
                                     required:
-                                    - status
                                     - type
                                     type: object
                                   type: array
@@ -6847,85 +6534,6 @@ spec:
                       template:
                         properties:
                           metadata:
-                            properties:
-                              annotations:
-                                additionalProperties:
-                                  type: string
-                                type: object
-                              creationTimestamp:
-                                format: date-time
-                                type: string
-                              deletionGracePeriodSeconds:
-                                format: int64
-                                type: integer
-                              deletionTimestamp:
-                                format: date-time
-                                type: string
-                              finalizers:
-                                items:
-                                  type: string
-                                type: array
-                              generateName:
-                                type: string
-                              generation:
-                                format: int64
-                                type: integer
-                              labels:
-                                additionalProperties:
-                                  type: string
-                                type: object
-                              managedFields:
-                                items:
-                                  properties:
-                                    apiVersion:
-                                      type: string
-                                    fieldsType:
-                                      type: string
-                                    fieldsV1:
-                                      type: object
-                                    manager:
-                                      type: string
-                                    operation:
-                                      type: string
-                                    subresource:
-                                      type: string
-                                    time:
-                                      format: date-time
-                                      type: string
-                                  type: object
-                                type: array
-                              name:
-                                type: string
-                              namespace:
-                                type: string
-                              ownerReferences:
-                                items:
-                                  properties:
-                                    apiVersion:
-                                      type: string
-                                    blockOwnerDeletion:
-                                      type: boolean
-                                    controller:
-                                      type: boolean
-                                    kind:
-                                      type: string
-                                    name:
-                                      type: string
-                                    uid:
-                                      type: string
-                                  required:
-                                  - apiVersion
-                                  - kind
-                                  - name
-                                  - uid
-                                  type: object
-                                type: array
-                              resourceVersion:
-                                type: string
-                              selfLink:
-                                type: string
-                              uid:
-                                type: string
                             type: object
                           spec:
                             properties:
@@ -7345,12 +6953,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -7377,12 +6985,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -7395,22 +7003,22 @@ spec:
                                           configMapRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                           prefix:
                                             type: string
                                           secretRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                         type: object
                                       type: array
@@ -7973,12 +7581,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -8005,12 +7613,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -8023,22 +7631,22 @@ spec:
                                           configMapRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                           prefix:
                                             type: string
                                           secretRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                         type: object
                                       type: array
@@ -8581,9 +8189,9 @@ spec:
                                 items:
                                   properties:
                                     name:
+                                      default: ""
                                       type: string
-                                  required:
-                                  - name
+                                  required: []
                                   type: object
                                 type: array
                               initContainers:
@@ -8611,12 +8219,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -8643,12 +8251,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -8661,22 +8269,22 @@ spec:
                                           configMapRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                           prefix:
                                             type: string
                                           secretRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                         type: object
                                       type: array
@@ -9497,9 +9105,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         user:
                                           type: string
@@ -9515,9 +9123,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         volumeID:
                                           type: string
@@ -9545,11 +9153,11 @@ spec:
                                             type: object
                                           type: array
                                         name:
+                                          default: ""
                                           type: string
                                         optional:
                                           type: boolean
-                                      required:
-                                      - name
+                                      required: []
                                       type: object
                                     csi:
                                       properties:
@@ -9560,9 +9168,9 @@ spec:
                                         nodePublishSecretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         readOnly:
                                           type: boolean
@@ -9623,85 +9231,6 @@ spec:
                                         volumeClaimTemplate:
                                           properties:
                                             metadata:
-                                              properties:
-                                                annotations:
-                                                  additionalProperties:
-                                                    type: string
-                                                  type: object
-                                                creationTimestamp:
-                                                  format: date-time
-                                                  type: string
-                                                deletionGracePeriodSeconds:
-                                                  format: int64
-                                                  type: integer
-                                                deletionTimestamp:
-                                                  format: date-time
-                                                  type: string
-                                                finalizers:
-                                                  items:
-                                                    type: string
-                                                  type: array
-                                                generateName:
-                                                  type: string
-                                                generation:
-                                                  format: int64
-                                                  type: integer
-                                                labels:
-                                                  additionalProperties:
-                                                    type: string
-                                                  type: object
-                                                managedFields:
-                                                  items:
-                                                    properties:
-                                                      apiVersion:
-                                                        type: string
-                                                      fieldsType:
-                                                        type: string
-                                                      fieldsV1:
-                                                        type: object
-                                                      manager:
-                                                        type: string
-                                                      operation:
-                                                        type: string
-                                                      subresource:
-                                                        type: string
-                                                      time:
-                                                        format: date-time
-                                                        type: string
-                                                    type: object
-                                                  type: array
-                                                name:
-                                                  type: string
-                                                namespace:
-                                                  type: string
-                                                ownerReferences:
-                                                  items:
-                                                    properties:
-                                                      apiVersion:
-                                                        type: string
-                                                      blockOwnerDeletion:
-                                                        type: boolean
-                                                      controller:
-                                                        type: boolean
-                                                      kind:
-                                                        type: string
-                                                      name:
-                                                        type: string
-                                                      uid:
-                                                        type: string
-                                                    required:
-                                                    - apiVersion
-                                                    - kind
-                                                    - name
-                                                    - uid
-                                                    type: object
-                                                  type: array
-                                                resourceVersion:
-                                                  type: string
-                                                selfLink:
-                                                  type: string
-                                                uid:
-                                                  type: string
                                               type: object
                                             spec:
                                               properties:
@@ -9819,9 +9348,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                       required:
                                       - driver
@@ -9912,9 +9441,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         targetPortal:
                                           type: string
@@ -10028,11 +9557,11 @@ spec:
                                                       type: object
                                                     type: array
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
-                                                required:
-                                                - name
+                                                required: []
                                                 type: object
                                               downwardAPI:
                                                 properties:
@@ -10087,11 +9616,11 @@ spec:
                                                       type: object
                                                     type: array
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
-                                                required:
-                                                - name
+                                                required: []
                                                 type: object
                                               serviceAccountToken:
                                                 properties:
@@ -10145,9 +9674,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         user:
                                           type: string
@@ -10168,9 +9697,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         sslEnabled:
                                           type: boolean
@@ -10221,9 +9750,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         volumeName:
                                           type: string
@@ -10256,6 +9785,8 @@ spec:
                         type: integer
                     required:
                     - template
+                    type: object
+                  status:
                     type: object
                 type: object
             type: object
@@ -10702,12 +10233,12 @@ spec:
                             key:
                               type: string
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
                           required:
                           - key
-                          - name
                           type: object
                         fieldRef:
                           properties:
@@ -10734,12 +10265,12 @@ spec:
                             key:
                               type: string
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
                           required:
                           - key
-                          - name
                           type: object
                       type: object
                   required:
@@ -10757,9 +10288,9 @@ spec:
                 items:
                   properties:
                     name:
+                      default: ""
                       type: string
-                  required:
-                  - name
+                  required: []
                   type: object
                 type: array
               nodeSelector:
@@ -10826,6 +10357,7 @@ spec:
               ttlSecondsAfterFinished:
                 description: Deletes the Job this long after it has finished.
                 format: int32
+                nullable: true
                 type: integer
               volumeMounts:
                 description: The container's mounts.
@@ -10913,9 +10445,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         user:
                           type: string
@@ -10931,9 +10463,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         volumeID:
                           type: string
@@ -10961,11 +10493,11 @@ spec:
                             type: object
                           type: array
                         name:
+                          default: ""
                           type: string
                         optional:
                           type: boolean
-                      required:
-                      - name
+                      required: []
                       type: object
                     csi:
                       properties:
@@ -10976,9 +10508,9 @@ spec:
                         nodePublishSecretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         readOnly:
                           type: boolean
@@ -11039,85 +10571,6 @@ spec:
                         volumeClaimTemplate:
                           properties:
                             metadata:
-                              properties:
-                                annotations:
-                                  additionalProperties:
-                                    type: string
-                                  type: object
-                                creationTimestamp:
-                                  format: date-time
-                                  type: string
-                                deletionGracePeriodSeconds:
-                                  format: int64
-                                  type: integer
-                                deletionTimestamp:
-                                  format: date-time
-                                  type: string
-                                finalizers:
-                                  items:
-                                    type: string
-                                  type: array
-                                generateName:
-                                  type: string
-                                generation:
-                                  format: int64
-                                  type: integer
-                                labels:
-                                  additionalProperties:
-                                    type: string
-                                  type: object
-                                managedFields:
-                                  items:
-                                    properties:
-                                      apiVersion:
-                                        type: string
-                                      fieldsType:
-                                        type: string
-                                      fieldsV1:
-                                        type: object
-                                      manager:
-                                        type: string
-                                      operation:
-                                        type: string
-                                      subresource:
-                                        type: string
-                                      time:
-                                        format: date-time
-                                        type: string
-                                    type: object
-                                  type: array
-                                name:
-                                  type: string
-                                namespace:
-                                  type: string
-                                ownerReferences:
-                                  items:
-                                    properties:
-                                      apiVersion:
-                                        type: string
-                                      blockOwnerDeletion:
-                                        type: boolean
-                                      controller:
-                                        type: boolean
-                                      kind:
-                                        type: string
-                                      name:
-                                        type: string
-                                      uid:
-                                        type: string
-                                    required:
-                                    - apiVersion
-                                    - kind
-                                    - name
-                                    - uid
-                                    type: object
-                                  type: array
-                                resourceVersion:
-                                  type: string
-                                selfLink:
-                                  type: string
-                                uid:
-                                  type: string
                               type: object
                             spec:
                               properties:
@@ -11235,9 +10688,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                       required:
                       - driver
@@ -11328,9 +10781,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         targetPortal:
                           type: string
@@ -11444,11 +10897,11 @@ spec:
                                       type: object
                                     type: array
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               downwardAPI:
                                 properties:
@@ -11503,11 +10956,11 @@ spec:
                                       type: object
                                     type: array
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               serviceAccountToken:
                                 properties:
@@ -11561,9 +11014,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         user:
                           type: string
@@ -11584,9 +11037,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         sslEnabled:
                           type: boolean
@@ -11637,9 +11090,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         volumeName:
                           type: string
@@ -12108,12 +11561,12 @@ spec:
                             key:
                               type: string
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
                           required:
                           - key
-                          - name
                           type: object
                         fieldRef:
                           properties:
@@ -12140,12 +11593,12 @@ spec:
                             key:
                               type: string
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
                           required:
                           - key
-                          - name
                           type: object
                       type: object
                   required:
@@ -12163,9 +11616,9 @@ spec:
                 items:
                   properties:
                     name:
+                      default: ""
                       type: string
-                  required:
-                  - name
+                  required: []
                   type: object
                 type: array
               nodeSelector:
@@ -12235,6 +11688,7 @@ spec:
               ttlSecondsAfterFinished:
                 description: Deletes the Job this long after it has finished.
                 format: int32
+                nullable: true
                 type: integer
               type:
                 description: ReadOnly or ReadAndWrite.
@@ -12325,9 +11779,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         user:
                           type: string
@@ -12343,9 +11797,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         volumeID:
                           type: string
@@ -12373,11 +11827,11 @@ spec:
                             type: object
                           type: array
                         name:
+                          default: ""
                           type: string
                         optional:
                           type: boolean
-                      required:
-                      - name
+                      required: []
                       type: object
                     csi:
                       properties:
@@ -12388,9 +11842,9 @@ spec:
                         nodePublishSecretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         readOnly:
                           type: boolean
@@ -12451,85 +11905,6 @@ spec:
                         volumeClaimTemplate:
                           properties:
                             metadata:
-                              properties:
-                                annotations:
-                                  additionalProperties:
-                                    type: string
-                                  type: object
-                                creationTimestamp:
-                                  format: date-time
-                                  type: string
-                                deletionGracePeriodSeconds:
-                                  format: int64
-                                  type: integer
-                                deletionTimestamp:
-                                  format: date-time
-                                  type: string
-                                finalizers:
-                                  items:
-                                    type: string
-                                  type: array
-                                generateName:
-                                  type: string
-                                generation:
-                                  format: int64
-                                  type: integer
-                                labels:
-                                  additionalProperties:
-                                    type: string
-                                  type: object
-                                managedFields:
-                                  items:
-                                    properties:
-                                      apiVersion:
-                                        type: string
-                                      fieldsType:
-                                        type: string
-                                      fieldsV1:
-                                        type: object
-                                      manager:
-                                        type: string
-                                      operation:
-                                        type: string
-                                      subresource:
-                                        type: string
-                                      time:
-                                        format: date-time
-                                        type: string
-                                    type: object
-                                  type: array
-                                name:
-                                  type: string
-                                namespace:
-                                  type: string
-                                ownerReferences:
-                                  items:
-                                    properties:
-                                      apiVersion:
-                                        type: string
-                                      blockOwnerDeletion:
-                                        type: boolean
-                                      controller:
-                                        type: boolean
-                                      kind:
-                                        type: string
-                                      name:
-                                        type: string
-                                      uid:
-                                        type: string
-                                    required:
-                                    - apiVersion
-                                    - kind
-                                    - name
-                                    - uid
-                                    type: object
-                                  type: array
-                                resourceVersion:
-                                  type: string
-                                selfLink:
-                                  type: string
-                                uid:
-                                  type: string
                               type: object
                             spec:
                               properties:
@@ -12647,9 +12022,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                       required:
                       - driver
@@ -12740,9 +12115,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         targetPortal:
                           type: string
@@ -12856,11 +12231,11 @@ spec:
                                       type: object
                                     type: array
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               downwardAPI:
                                 properties:
@@ -12915,11 +12290,11 @@ spec:
                                       type: object
                                     type: array
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               serviceAccountToken:
                                 properties:
@@ -12973,9 +12348,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         user:
                           type: string
@@ -12996,9 +12371,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         sslEnabled:
                           type: boolean
@@ -13049,9 +12424,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         volumeName:
                           type: string
@@ -13123,86 +12498,11 @@ spec:
               jobTemplate:
                 description: The scan Job. Its first container is the scanner.
                 properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
                   metadata:
-                    properties:
-                      annotations:
-                        additionalProperties:
-                          type: string
-                        type: object
-                      creationTimestamp:
-                        format: date-time
-                        type: string
-                      deletionGracePeriodSeconds:
-                        format: int64
-                        type: integer
-                      deletionTimestamp:
-                        format: date-time
-                        type: string
-                      finalizers:
-                        items:
-                          type: string
-                        type: array
-                      generateName:
-                        type: string
-                      generation:
-                        format: int64
-                        type: integer
-                      labels:
-                        additionalProperties:
-                          type: string
-                        type: object
-                      managedFields:
-                        items:
-                          properties:
-                            apiVersion:
-                              type: string
-                            fieldsType:
-                              type: string
-                            fieldsV1:
-                              type: object
-                            manager:
-                              type: string
-                            operation:
-                              type: string
-                            subresource:
-                              type: string
-                            time:
-                              format: date-time
-                              type: string
-                          type: object
-                        type: array
-                      name:
-                        type: string
-                      namespace:
-                        type: string
-                      ownerReferences:
-                        items:
-                          properties:
-                            apiVersion:
-                              type: string
-                            blockOwnerDeletion:
-                              type: boolean
-                            controller:
-                              type: boolean
-                            kind:
-                              type: string
-                            name:
-                              type: string
-                            uid:
-                              type: string
-                          required:
-                          - apiVersion
-                          - kind
-                          - name
-                          - uid
-                          type: object
-                        type: array
-                      resourceVersion:
-                        type: string
-                      selfLink:
-                        type: string
-                      uid:
-                        type: string
                     type: object
                   spec:
                     properties:
@@ -13260,7 +12560,6 @@ spec:
                                       type:
                                         type: string
                                     required:
-                                    - status
                                     - type
                                     type: object
                                   type: array
@@ -13316,85 +12615,6 @@ spec:
                       template:
                         properties:
                           metadata:
-                            properties:
-                              annotations:
-                                additionalProperties:
-                                  type: string
-                                type: object
-                              creationTimestamp:
-                                format: date-time
-                                type: string
-                              deletionGracePeriodSeconds:
-                                format: int64
-                                type: integer
-                              deletionTimestamp:
-                                format: date-time
-                                type: string
-                              finalizers:
-                                items:
-                                  type: string
-                                type: array
-                              generateName:
-                                type: string
-                              generation:
-                                format: int64
-                                type: integer
-                              labels:
-                                additionalProperties:
-                                  type: string
-                                type: object
-                              managedFields:
-                                items:
-                                  properties:
-                                    apiVersion:
-                                      type: string
-                                    fieldsType:
-                                      type: string
-                                    fieldsV1:
-                                      type: object
-                                    manager:
-                                      type: string
-                                    operation:
-                                      type: string
-                                    subresource:
-                                      type: string
-                                    time:
-                                      format: date-time
-                                      type: string
-                                  type: object
-                                type: array
-                              name:
-                                type: string
-                              namespace:
-                                type: string
-                              ownerReferences:
-                                items:
-                                  properties:
-                                    apiVersion:
-                                      type: string
-                                    blockOwnerDeletion:
-                                      type: boolean
-                                    controller:
-                                      type: boolean
-                                    kind:
-                                      type: string
-                                    name:
-                                      type: string
-                                    uid:
-                                      type: string
-                                  required:
-                                  - apiVersion
-                                  - kind
-                                  - name
-                                  - uid
-                                  type: object
-                                type: array
-                              resourceVersion:
-                                type: string
-                              selfLink:
-                                type: string
-                              uid:
-                                type: string
                             type: object
                           spec:
                             properties:
@@ -13814,12 +13034,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -13846,12 +13066,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -13864,22 +13084,22 @@ spec:
                                           configMapRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                           prefix:
                                             type: string
                                           secretRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                         type: object
                                       type: array
@@ -14442,12 +13662,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -14474,12 +13694,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -14492,22 +13712,22 @@ spec:
                                           configMapRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                           prefix:
                                             type: string
                                           secretRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                         type: object
                                       type: array
@@ -15050,9 +14270,9 @@ spec:
                                 items:
                                   properties:
                                     name:
+                                      default: ""
                                       type: string
-                                  required:
-                                  - name
+                                  required: []
                                   type: object
                                 type: array
                               initContainers:
@@ -15080,12 +14300,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -15112,12 +14332,12 @@ spec:
                                                   key:
                                                     type: string
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -15130,22 +14350,22 @@ spec:
                                           configMapRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                           prefix:
                                             type: string
                                           secretRef:
                                             properties:
                                               name:
+                                                default: ""
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
+                                            required: []
                                             type: object
                                         type: object
                                       type: array
@@ -15966,9 +15186,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         user:
                                           type: string
@@ -15984,9 +15204,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         volumeID:
                                           type: string
@@ -16014,11 +15234,11 @@ spec:
                                             type: object
                                           type: array
                                         name:
+                                          default: ""
                                           type: string
                                         optional:
                                           type: boolean
-                                      required:
-                                      - name
+                                      required: []
                                       type: object
                                     csi:
                                       properties:
@@ -16029,9 +15249,9 @@ spec:
                                         nodePublishSecretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         readOnly:
                                           type: boolean
@@ -16092,85 +15312,6 @@ spec:
                                         volumeClaimTemplate:
                                           properties:
                                             metadata:
-                                              properties:
-                                                annotations:
-                                                  additionalProperties:
-                                                    type: string
-                                                  type: object
-                                                creationTimestamp:
-                                                  format: date-time
-                                                  type: string
-                                                deletionGracePeriodSeconds:
-                                                  format: int64
-                                                  type: integer
-                                                deletionTimestamp:
-                                                  format: date-time
-                                                  type: string
-                                                finalizers:
-                                                  items:
-                                                    type: string
-                                                  type: array
-                                                generateName:
-                                                  type: string
-                                                generation:
-                                                  format: int64
-                                                  type: integer
-                                                labels:
-                                                  additionalProperties:
-                                                    type: string
-                                                  type: object
-                                                managedFields:
-                                                  items:
-                                                    properties:
-                                                      apiVersion:
-                                                        type: string
-                                                      fieldsType:
-                                                        type: string
-                                                      fieldsV1:
-                                                        type: object
-                                                      manager:
-                                                        type: string
-                                                      operation:
-                                                        type: string
-                                                      subresource:
-                                                        type: string
-                                                      time:
-                                                        format: date-time
-                                                        type: string
-                                                    type: object
-                                                  type: array
-                                                name:
-                                                  type: string
-                                                namespace:
-                                                  type: string
-                                                ownerReferences:
-                                                  items:
-                                                    properties:
-                                                      apiVersion:
-                                                        type: string
-                                                      blockOwnerDeletion:
-                                                        type: boolean
-                                                      controller:
-                                                        type: boolean
-                                                      kind:
-                                                        type: string
-                                                      name:
-                                                        type: string
-                                                      uid:
-                                                        type: string
-                                                    required:
-                                                    - apiVersion
-                                                    - kind
-                                                    - name
-                                                    - uid
-                                                    type: object
-                                                  type: array
-                                                resourceVersion:
-                                                  type: string
-                                                selfLink:
-                                                  type: string
-                                                uid:
-                                                  type: string
                                               type: object
                                             spec:
                                               properties:
@@ -16288,9 +15429,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                       required:
                                       - driver
@@ -16381,9 +15522,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         targetPortal:
                                           type: string
@@ -16497,11 +15638,11 @@ spec:
                                                       type: object
                                                     type: array
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
-                                                required:
-                                                - name
+                                                required: []
                                                 type: object
                                               downwardAPI:
                                                 properties:
@@ -16556,11 +15697,11 @@ spec:
                                                       type: object
                                                     type: array
                                                   name:
+                                                    default: ""
                                                     type: string
                                                   optional:
                                                     type: boolean
-                                                required:
-                                                - name
+                                                required: []
                                                 type: object
                                               serviceAccountToken:
                                                 properties:
@@ -16614,9 +15755,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         user:
                                           type: string
@@ -16637,9 +15778,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         sslEnabled:
                                           type: boolean
@@ -16690,9 +15831,9 @@ spec:
                                         secretRef:
                                           properties:
                                             name:
+                                              default: ""
                                               type: string
-                                          required:
-                                          - name
+                                          required: []
                                           type: object
                                         volumeName:
                                           type: string
@@ -16725,6 +15866,8 @@ spec:
                         type: integer
                     required:
                     - template
+                    type: object
+                  status:
                     type: object
                 type: object
             type: object
@@ -17171,12 +16314,12 @@ spec:
                             key:
                               type: string
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
                           required:
                           - key
-                          - name
                           type: object
                         fieldRef:
                           properties:
@@ -17203,12 +16346,12 @@ spec:
                             key:
                               type: string
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
                           required:
                           - key
-                          - name
                           type: object
                       type: object
                   required:
@@ -17226,9 +16369,9 @@ spec:
                 items:
                   properties:
                     name:
+                      default: ""
                       type: string
-                  required:
-                  - name
+                  required: []
                   type: object
                 type: array
               nodeSelector:
@@ -17295,6 +16438,7 @@ spec:
               ttlSecondsAfterFinished:
                 description: Deletes the Job this long after it has finished.
                 format: int32
+                nullable: true
                 type: integer
               volumeMounts:
                 description: The container's mounts.
@@ -17382,9 +16526,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         user:
                           type: string
@@ -17400,9 +16544,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         volumeID:
                           type: string
@@ -17430,11 +16574,11 @@ spec:
                             type: object
                           type: array
                         name:
+                          default: ""
                           type: string
                         optional:
                           type: boolean
-                      required:
-                      - name
+                      required: []
                       type: object
                     csi:
                       properties:
@@ -17445,9 +16589,9 @@ spec:
                         nodePublishSecretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         readOnly:
                           type: boolean
@@ -17508,85 +16652,6 @@ spec:
                         volumeClaimTemplate:
                           properties:
                             metadata:
-                              properties:
-                                annotations:
-                                  additionalProperties:
-                                    type: string
-                                  type: object
-                                creationTimestamp:
-                                  format: date-time
-                                  type: string
-                                deletionGracePeriodSeconds:
-                                  format: int64
-                                  type: integer
-                                deletionTimestamp:
-                                  format: date-time
-                                  type: string
-                                finalizers:
-                                  items:
-                                    type: string
-                                  type: array
-                                generateName:
-                                  type: string
-                                generation:
-                                  format: int64
-                                  type: integer
-                                labels:
-                                  additionalProperties:
-                                    type: string
-                                  type: object
-                                managedFields:
-                                  items:
-                                    properties:
-                                      apiVersion:
-                                        type: string
-                                      fieldsType:
-                                        type: string
-                                      fieldsV1:
-                                        type: object
-                                      manager:
-                                        type: string
-                                      operation:
-                                        type: string
-                                      subresource:
-                                        type: string
-                                      time:
-                                        format: date-time
-                                        type: string
-                                    type: object
-                                  type: array
-                                name:
-                                  type: string
-                                namespace:
-                                  type: string
-                                ownerReferences:
-                                  items:
-                                    properties:
-                                      apiVersion:
-                                        type: string
-                                      blockOwnerDeletion:
-                                        type: boolean
-                                      controller:
-                                        type: boolean
-                                      kind:
-                                        type: string
-                                      name:
-                                        type: string
-                                      uid:
-                                        type: string
-                                    required:
-                                    - apiVersion
-                                    - kind
-                                    - name
-                                    - uid
-                                    type: object
-                                  type: array
-                                resourceVersion:
-                                  type: string
-                                selfLink:
-                                  type: string
-                                uid:
-                                  type: string
                               type: object
                             spec:
                               properties:
@@ -17704,9 +16769,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                       required:
                       - driver
@@ -17797,9 +16862,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         targetPortal:
                           type: string
@@ -17913,11 +16978,11 @@ spec:
                                       type: object
                                     type: array
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               downwardAPI:
                                 properties:
@@ -17972,11 +17037,11 @@ spec:
                                       type: object
                                     type: array
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               serviceAccountToken:
                                 properties:
@@ -18030,9 +17095,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         user:
                           type: string
@@ -18053,9 +17118,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         sslEnabled:
                           type: boolean
@@ -18106,9 +17171,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         volumeName:
                           type: string
@@ -18577,12 +17642,12 @@ spec:
                             key:
                               type: string
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
                           required:
                           - key
-                          - name
                           type: object
                         fieldRef:
                           properties:
@@ -18609,12 +17674,12 @@ spec:
                             key:
                               type: string
                             name:
+                              default: ""
                               type: string
                             optional:
                               type: boolean
                           required:
                           - key
-                          - name
                           type: object
                       type: object
                   required:
@@ -18632,9 +17697,9 @@ spec:
                 items:
                   properties:
                     name:
+                      default: ""
                       type: string
-                  required:
-                  - name
+                  required: []
                   type: object
                 type: array
               nodeSelector:
@@ -18704,6 +17769,7 @@ spec:
               ttlSecondsAfterFinished:
                 description: Deletes the Job this long after it has finished.
                 format: int32
+                nullable: true
                 type: integer
               type:
                 description: ReadOnly or ReadAndWrite.
@@ -18794,9 +17860,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         user:
                           type: string
@@ -18812,9 +17878,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         volumeID:
                           type: string
@@ -18842,11 +17908,11 @@ spec:
                             type: object
                           type: array
                         name:
+                          default: ""
                           type: string
                         optional:
                           type: boolean
-                      required:
-                      - name
+                      required: []
                       type: object
                     csi:
                       properties:
@@ -18857,9 +17923,9 @@ spec:
                         nodePublishSecretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         readOnly:
                           type: boolean
@@ -18920,85 +17986,6 @@ spec:
                         volumeClaimTemplate:
                           properties:
                             metadata:
-                              properties:
-                                annotations:
-                                  additionalProperties:
-                                    type: string
-                                  type: object
-                                creationTimestamp:
-                                  format: date-time
-                                  type: string
-                                deletionGracePeriodSeconds:
-                                  format: int64
-                                  type: integer
-                                deletionTimestamp:
-                                  format: date-time
-                                  type: string
-                                finalizers:
-                                  items:
-                                    type: string
-                                  type: array
-                                generateName:
-                                  type: string
-                                generation:
-                                  format: int64
-                                  type: integer
-                                labels:
-                                  additionalProperties:
-                                    type: string
-                                  type: object
-                                managedFields:
-                                  items:
-                                    properties:
-                                      apiVersion:
-                                        type: string
-                                      fieldsType:
-                                        type: string
-                                      fieldsV1:
-                                        type: object
-                                      manager:
-                                        type: string
-                                      operation:
-                                        type: string
-                                      subresource:
-                                        type: string
-                                      time:
-                                        format: date-time
-                                        type: string
-                                    type: object
-                                  type: array
-                                name:
-                                  type: string
-                                namespace:
-                                  type: string
-                                ownerReferences:
-                                  items:
-                                    properties:
-                                      apiVersion:
-                                        type: string
-                                      blockOwnerDeletion:
-                                        type: boolean
-                                      controller:
-                                        type: boolean
-                                      kind:
-                                        type: string
-                                      name:
-                                        type: string
-                                      uid:
-                                        type: string
-                                    required:
-                                    - apiVersion
-                                    - kind
-                                    - name
-                                    - uid
-                                    type: object
-                                  type: array
-                                resourceVersion:
-                                  type: string
-                                selfLink:
-                                  type: string
-                                uid:
-                                  type: string
                               type: object
                             spec:
                               properties:
@@ -19116,9 +18103,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                       required:
                       - driver
@@ -19209,9 +18196,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         targetPortal:
                           type: string
@@ -19325,11 +18312,11 @@ spec:
                                       type: object
                                     type: array
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               downwardAPI:
                                 properties:
@@ -19384,11 +18371,11 @@ spec:
                                       type: object
                                     type: array
                                   name:
+                                    default: ""
                                     type: string
                                   optional:
                                     type: boolean
-                                required:
-                                - name
+                                required: []
                                 type: object
                               serviceAccountToken:
                                 properties:
@@ -19442,9 +18429,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         user:
                           type: string
@@ -19465,9 +18452,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         sslEnabled:
                           type: boolean
@@ -19518,9 +18505,9 @@ spec:
                         secretRef:
                           properties:
                             name:
+                              default: ""
                               type: string
-                          required:
-                          - name
+                          required: []
                           type: object
                         volumeName:
                           type: string

@@ -7,7 +7,7 @@ mod upload;
 
 use std::{
     env, fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
     thread::sleep,
     time::{Duration, Instant},
@@ -15,6 +15,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Parser, builder::NonEmptyStringValueParser};
+use nix::sys::signal::{SigSet, Signal};
 
 use crate::{cluster::Cluster, pod::Scanner, upload::Source};
 
@@ -23,6 +24,7 @@ const NO_RESULT: u8 = 66;
 const POLL: Duration = Duration::from_millis(500);
 /// A new namespace's RoleBinding can take a moment to work. A longer refusal is for good.
 const REFUSED_FOR: Duration = Duration::from_secs(30);
+const INTERRUPTED: &str = "the pod was stopped before the result was uploaded";
 
 const EXAMPLE: &str = "\
 scan-operator adds it to every scan pod, with POD_NAME and NAMESPACE set.
@@ -100,13 +102,31 @@ fn main() -> ExitCode {
         ),
         Err(error) => (1, format!("{error:#}")),
     };
-    eprintln!("error: {cause}");
-    let _ = fs::write(&cli.termination_log, cause);
+    report(&cli.termination_log, &cause);
     code.into()
+}
+
+fn report(termination_log: &Path, cause: &str) {
+    eprintln!("error: {cause}");
+    let _ = fs::write(termination_log, cause);
+}
+
+/// The first process of a container ignores a signal that it does not handle.
+fn exit_on_signals(termination_log: PathBuf) -> Result<()> {
+    let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
+    signals.thread_block()?;
+    std::thread::spawn(move || {
+        if signals.wait().is_ok() {
+            report(&termination_log, INTERRUPTED);
+            std::process::exit(1);
+        }
+    });
+    Ok(())
 }
 
 /// False if there was no result to upload.
 fn run(cli: &Cli) -> Result<bool> {
+    exit_on_signals(cli.termination_log.clone())?;
     let patience = Duration::from_secs(cli.retry_seconds);
     let cluster = Cluster::from_env(&cli.account_dir)?;
     eprintln!("waiting for container {} to end", cli.container);
@@ -120,6 +140,7 @@ fn run(cli: &Cli) -> Result<bool> {
                 "container {} exited with code {code}, so nothing is uploaded",
                 cli.container
             ),
+            Scanner::Interrupted => bail!(INTERRUPTED),
             Scanner::Unknown => bail!("this pod has no container {}", cli.container),
         }
     };

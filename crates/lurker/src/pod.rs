@@ -8,6 +8,8 @@ pub enum Scanner {
     AtWork,
     Succeeded,
     Failed(i64),
+    /// The pod is being deleted. A scanner that is told to stop may exit with 0 and half a result.
+    Interrupted,
     Unknown,
 }
 
@@ -22,6 +24,9 @@ impl Scanner {
         let Some(spec) = named("/spec/containers") else {
             return Self::Unknown;
         };
+        if pod["metadata"]["deletionTimestamp"].is_string() {
+            return Self::Interrupted;
+        }
         let policy = spec["restartPolicy"]
             .as_str()
             .or(pod["spec"]["restartPolicy"].as_str());
@@ -58,11 +63,13 @@ mod tests {
             ("OnFailure", exited(0), "nmap", Scanner::Succeeded),
             ("Never", exited(0), "primary", Scanner::Unknown),
         ] {
-            let pod = json!({
+            let mut pod = json!({
                 "spec": {"restartPolicy": policy, "containers": [{"name": "nmap"}, {"name": "proxy"}]},
                 "status": {"containerStatuses": [{"name": "proxy", "state": {"running": {}}}, {"name": "nmap", "state": state}]},
             });
             assert_eq!(Scanner::of(&pod, container), expected, "{policy} {state}");
+            pod["metadata"] = json!({"deletionTimestamp": "2026-01-01T00:00:00Z"});
+            assert_eq!(Scanner::of(&pod, "nmap"), Scanner::Interrupted);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, atomic::AtomicBool},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use ctrl_common::{Backoff, Cache, Context, Controller, Key, Limits, Need};
@@ -39,6 +39,8 @@ pub struct Operator {
     pub sees_pods: AtomicBool,
     pub children: Index<Child>,
     pub memos: Mutex<HashMap<Key, Memo>>,
+    /// When each ServiceAccount was last found in order.
+    pub ensured_accounts: Mutex<HashMap<Key, Instant>>,
     queue: Mutex<Queue>,
 }
 
@@ -104,6 +106,7 @@ pub async fn run(context: Context, settings: Settings) -> anyhow::Result<()> {
         sees_pods: AtomicBool::new(false),
         children: Index::default(),
         memos: Mutex::default(),
+        ensured_accounts: Mutex::default(),
         queue: Mutex::default(),
     }));
     context.require(&needs(operator)).await;

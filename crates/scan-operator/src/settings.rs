@@ -48,6 +48,18 @@ pub struct Flags {
     /// How many Scans are worked on at once
     #[arg(long, value_name = "COUNT", default_value = "8")]
     pub workers: std::num::NonZeroUsize,
+
+    /// Accepted for upstream's manifests, and ignored
+    #[arg(long = "zap-devel", hide = true)]
+    _zap_devel: bool,
+
+    /// Accepted for upstream's manifests, and ignored
+    #[arg(
+        long = "zap-stacktrace-level",
+        alias = "zap-time-encoding",
+        hide = true
+    )]
+    _zap_format: Option<String>,
 }
 
 pub struct Settings {

@@ -73,6 +73,11 @@ fn crd<K: CustomResourceExt>(columns: &[(&str, &str)]) -> Value {
     version["additionalPrinterColumns"] = columns.iter().map(column).collect();
     let schema = &mut version["schema"]["openAPIV3Schema"];
     trim(schema, 0);
+    // The charts of parsers and hooks write null for an unset TTL.
+    let spec = &mut schema["properties"]["spec"]["properties"];
+    if spec["image"].is_object() {
+        spec["ttlSecondsAfterFinished"]["nullable"] = json!(true);
+    }
     // Upstream's clients send an empty status with every kind.
     if schema["properties"]["status"].is_null() {
         schema["properties"]["status"] = json!({"type": "object"});
@@ -95,7 +100,37 @@ fn cluster_wide(mut crd: Value) -> Value {
     crd
 }
 
+/// Makes Kubernetes' own types accept and keep what they do in upstream's CRDs.
+fn align(schema: &mut Value) {
+    let description = |field: &str| {
+        schema["properties"][field]["description"]
+            .as_str()
+            .unwrap_or_default()
+    };
+    let optional = if description("name").contains("effectively required") {
+        schema["properties"]["name"]["default"] = json!("");
+        "name"
+    } else if description("status").contains("Defaults to True") {
+        "status"
+    } else {
+        ""
+    };
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|field| field != optional);
+    }
+    if let Some(metadata) = schema.pointer_mut("/properties/metadata") {
+        *metadata = json!({"type": "object"});
+    }
+    // Upstream's template is a whole Job.
+    if let Some(fields) = schema.pointer_mut("/properties/jobTemplate/properties") {
+        fields["apiVersion"] = json!({"type": "string"});
+        fields["kind"] = json!({"type": "string"});
+        fields["status"] = json!({"type": "object"});
+    }
+}
+
 fn trim(schema: &mut Value, depth: usize) {
+    align(schema);
     let Some(node) = schema.as_object_mut() else {
         return;
     };
@@ -106,7 +141,6 @@ fn trim(schema: &mut Value, depth: usize) {
     if depth > DESCRIBED_DEPTH {
         node.remove("description");
     }
-    // The server then drops a null, as charts write for an unset value, and does not store it.
     node.remove("nullable");
     if let Some(Value::Array(values)) = node.get_mut("enum") {
         values.retain(|value| !value.is_null());

@@ -77,6 +77,10 @@ pub fn label_value(name: &str) -> String {
     if name.len() <= 63 {
         return name.to_owned();
     }
-    let start = name[..name.floor_char_boundary(54)].trim_end_matches('.');
-    format!("{start}-{:08x}", text::hash(&[name]) as u32)
+    // It keeps the part of the name that a Job's name has room for.
+    format!(
+        "{}{:06x}",
+        &name[..name.floor_char_boundary(57)],
+        text::hash(&[name]) >> 40
+    )
 }

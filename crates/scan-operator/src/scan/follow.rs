@@ -19,6 +19,7 @@ use crate::{
         verdict::{Verdict, cause, verdict},
         view::{JobView, PodView},
     },
+    store::Presence,
     watches::PAGE,
 };
 
@@ -175,13 +176,19 @@ impl Run {
         Ok(how)
     }
 
-    async fn check_store(&self) -> Flow {
-        let store = &self.operator.store;
-        store
-            .presence(&store.keys(&self.scan).raw)
-            .await
-            .map(drop)
-            .map_err(outage)
+    pub(super) async fn presence(&mut self, key: &str) -> Flow<Presence> {
+        let presence = self.operator.store.presence(key).await.map_err(outage)?;
+        self.store_is_up = true;
+        Ok(presence)
+    }
+
+    /// No Job is started while its results would have nowhere to go.
+    pub(super) async fn check_store(&mut self) -> Flow {
+        if !self.store_is_up {
+            self.presence(&self.operator.store.keys(&self.scan).raw)
+                .await?;
+        }
+        Ok(())
     }
 
     /// Suspends the Job first, so that it and its successor never run at once.

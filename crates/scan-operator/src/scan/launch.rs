@@ -1,8 +1,11 @@
 //! Creates a step's Job, once.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use ctrl_common::{Failure, describe};
+use ctrl_common::{Failure, Key, describe};
 use k8s_openapi::{api::batch::v1::Job, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{ResourceExt, api::PostParams};
 
@@ -19,6 +22,9 @@ use crate::{
     store::{Method, Presence},
     text,
 };
+
+/// Spares a burst of Scans three reads for each Job.
+const ACCOUNT_TRUSTED_FOR: Duration = Duration::from_secs(5);
 
 impl Run {
     /// The step's latest attempt.
@@ -68,7 +74,7 @@ impl Run {
         self.ensure_account(&accounts::PARSER).await?;
         let store = &self.operator.store;
         let keys = store.keys(&self.scan);
-        store.presence(&keys.raw).await.map_err(outage)?;
+        self.check_store().await?;
         let wanted = [(Method::Get, &keys.raw), (Method::Put, &keys.findings)];
         let urls = self
             .sign(&wanted, self.operator.settings.parser_url_life)
@@ -90,7 +96,7 @@ impl Run {
                 (&mut keys.raw, stand_ins.raw, ""),
                 (&mut keys.findings, stand_ins.findings, "[]"),
             ] {
-                if store.presence(key).await.map_err(outage)? != Presence::Present {
+                if self.presence(key).await? != Presence::Present {
                     store
                         .put(&stand_in, body.as_bytes())
                         .await
@@ -99,7 +105,7 @@ impl Run {
                 }
             }
         } else {
-            store.presence(&keys.findings).await.map_err(outage)?;
+            self.check_store().await?;
         }
         let mut wanted = vec![(Method::Get, &keys.raw), (Method::Get, &keys.findings)];
         if planned.kind == READ_AND_WRITE {
@@ -173,6 +179,16 @@ impl Run {
 
     pub(super) async fn ensure_account(&mut self, account: &Account) -> Flow {
         const STEP: &str = "set up the Job's ServiceAccount";
+        let (recent, key) = (
+            &self.operator.ensured_accounts,
+            Key::new(self.key.namespace(), account.name),
+        );
+        recent
+            .lock()
+            .retain(|_, checked| checked.elapsed() < ACCOUNT_TRUSTED_FOR);
+        if recent.lock().contains_key(&key) {
+            return Ok(());
+        }
         match account
             .ensure(self.operator.context.client(), self.key.namespace())
             .await
@@ -180,7 +196,11 @@ impl Run {
             Err(kube::Error::Api(status)) if status.code == 403 => {
                 Err(self.refused(STEP, status.message))
             }
-            outcome => Ok(outcome.map_err(Failure::retry(STEP))?),
+            Err(error) => Err(Failure::retry(STEP)(error).into()),
+            Ok(()) => {
+                recent.lock().insert(key, Instant::now());
+                Ok(())
+            }
         }
     }
 

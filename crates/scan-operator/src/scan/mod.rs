@@ -33,12 +33,15 @@ use crate::{
     text,
 };
 
+/// How long the cache may take to show our own write. Versions can fall when etcd is restored.
+const ECHO: Duration = Duration::from_secs(30);
+
 /// What is remembered of a Scan between reconciles. Losing it only makes waits longer.
 #[derive(Default)]
 pub struct Memo {
     uid: String,
-    /// The version that our last write made, until the cache has it.
-    written: Option<u64>,
+    /// The version that our last write made and when, until the cache has it.
+    written: Option<(u64, Instant)>,
     /// When each kind of wait began.
     waits: HashMap<String, Instant>,
     /// Why a Job's pod last failed. The pod can be gone by the time that the Job fails.
@@ -71,6 +74,8 @@ struct Run {
     jobs: Vec<Arc<JobView>>,
     memo: Memo,
     is_queued: bool,
+    /// Whether the store has answered in this reconcile.
+    store_is_up: bool,
     wake: Option<Duration>,
 }
 
@@ -89,15 +94,19 @@ pub async fn reconcile(operator: &'static Operator, scan: Arc<Scan>) -> Result<N
         jobs: operator.jobs.owned_by(scan.uid()),
         is_confirmed: false,
         is_queued: false,
+        store_is_up: false,
         wake: None,
         operator,
         key,
         scan,
     };
-    if run.memo.written > version(&run.scan) {
+    if let Some((written, at)) = run.memo.written
+        && Some(written) > version(&run.scan)
+        && at.elapsed() < ECHO
+    {
         // The watch has yet to deliver our own write, and will wake us with it.
         run.remember();
-        return Ok(Next::OnChange);
+        return Ok(Next::After(ECHO));
     }
     run.memo.written = None;
     let flow = Box::pin(run.drive()).await;
@@ -212,7 +221,7 @@ impl Run {
     fn written(&mut self, reply: kube::Result<Scan>, step: &'static str) -> Flow {
         match reply {
             Ok(scan) => {
-                self.memo.written = version(&scan);
+                self.memo.written = version(&scan).map(|version| (version, Instant::now()));
                 self.scan = Arc::new(scan);
                 self.is_confirmed = true;
                 Ok(())

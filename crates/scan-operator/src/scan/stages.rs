@@ -83,11 +83,7 @@ impl Run {
 
     async fn create_scan_job(&mut self, kind: &Definition<ScanTypeSpec>) -> Flow {
         let (store, settings) = (&self.operator.store, self.operator.settings);
-        // A scan is not started while its result would have nowhere to go.
-        store
-            .presence(&store.keys(&self.scan).raw)
-            .await
-            .map_err(outage)?;
+        self.check_store().await?;
         self.ensure_account(&accounts::LURKER).await?;
         self.prepare(kind).await?;
         let url = store
@@ -144,11 +140,7 @@ impl Run {
     pub(super) async fn await_scanner(&mut self) -> Flow {
         let job = self.follow(&Step::Scan).await?;
         let store = &self.operator.store;
-        match store
-            .presence(&store.keys(&self.scan).raw)
-            .await
-            .map_err(outage)?
-        {
+        match self.presence(&store.keys(&self.scan).raw).await? {
             Presence::Present => self.store(json!({"state": State::ScanCompleted})).await,
             Presence::Absent => Err(Stop::Fatal(format!(
                 "Job {job} succeeded, but the scanner's result is not in the store: see the log of its lurker"
@@ -171,11 +163,9 @@ impl Run {
         let job = self.follow(&Step::Parse).await?;
         let store = &self.operator.store;
         let keys = store.keys(&self.scan);
-        match store.presence(&keys.findings).await.map_err(outage)? {
+        match self.presence(&keys.findings).await? {
             Presence::Present => self.store(json!({"state": State::ParseCompleted})).await,
-            Presence::Denied
-                if store.presence(&keys.raw).await.map_err(outage)? == Presence::Denied =>
-            {
+            Presence::Denied if self.presence(&keys.raw).await? == Presence::Denied => {
                 Err(self.refused("use the S3 store", "it denies reading the findings".into()))
             }
             _ => Err(Stop::Fatal(format!(

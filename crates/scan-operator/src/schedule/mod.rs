@@ -112,7 +112,7 @@ impl Pass {
         let newest = self
             .children
             .iter()
-            .find(|child| child.outcome == Some(State::Done) && !child.is_deleted);
+            .find(|child| child.outcome == Some(State::Done));
         let stored = self.status().findings;
         let Some(newest) = newest.filter(|newest| newest.findings != stored) else {
             return Ok(());
