@@ -18,9 +18,16 @@ use crate::{Process, Scratch, eventually, free_port, http_get, programs};
 #[must_use]
 pub struct ControlPlaneBuilder {
     api_server_flags: Vec<String>,
+    mounts_tokens: bool,
 }
 
 impl ControlPlaneBuilder {
+    /// Gives pods their ServiceAccount's token, for a cluster that has a controller manager.
+    pub(crate) fn mount_tokens(mut self) -> Self {
+        self.mounts_tokens = true;
+        self
+    }
+
     /// Passes one more flag to kube-apiserver, after the default ones.
     pub fn api_server_flag(mut self, flag: impl Into<String>) -> Self {
         self.api_server_flags.push(flag.into());
@@ -80,12 +87,12 @@ impl ControlPlaneBuilder {
                 "--allow-privileged",
                 "--service-account-issuer=https://kubernetes.default.svc",
                 "--api-audiences=https://kubernetes.default.svc,gardener",
-                // No controller runs that would create each namespace's default account.
-                "--disable-admission-plugins=ServiceAccount",
                 "--profiling=false",
                 // Listing these would probe fixed ports of this machine that are not ours.
                 "--runtime-config=/v1/componentstatuses=false",
             ])
+            // No controller runs that would create each namespace's default account.
+            .args((!self.mounts_tokens).then_some("--disable-admission-plugins=ServiceAccount"))
             .args(self.api_server_flags)
             // Trades some memory for less garbage collection while it starts.
             .env("GOGC", "300")
