@@ -42,7 +42,15 @@ pub async fn jobs(corpus: &Path) -> Result<String> {
 }
 
 async fn run_all(cluster: &ControlPlane, corpus: &Path, namespace: &str) -> Result<String> {
-    let objects = scan::apply_in(cluster, namespace, corpus.join("securecodebox")).await?;
+    let mut objects = scan::apply_in(cluster, namespace, corpus.join("securecodebox")).await?;
+    let mut blanks = 0;
+    for object in &mut objects {
+        let named = name_blank_secrets(object);
+        if named > 0 {
+            cluster.apply(object).await?;
+        }
+        blanks += named;
+    }
     let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
     for (index, kind) in of_kind("ScanType").enumerate() {
         let name = kind["metadata"]["name"]
@@ -95,8 +103,25 @@ async fn run_all(cluster: &ControlPlane, corpus: &Path, namespace: &str) -> Resu
         ["ScanType", "ParseDefinition", "ScanCompletionHook"].map(|kind| of_kind(kind).count());
     ensure!(types * parsers * hooks > 0, "the corpus lacks a kind");
     Ok(format!(
-        "{types} ScanTypes, {parsers} ParseDefinitions and {hooks} hooks"
+        "{types} ScanTypes, {parsers} ParseDefinitions and {hooks} hooks, with {blanks} blank Secret names filled in"
     ))
+}
+
+/// A chart that was rendered without its required values names no Secret, which no Job may do.
+fn name_blank_secrets(definition: &mut Value) -> usize {
+    let variables = definition
+        .pointer_mut("/spec/env")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten();
+    let names =
+        variables.filter_map(|variable| variable.pointer_mut("/valueFrom/secretKeyRef/name"));
+    let mut count = 0;
+    for name in names.filter(|name| name.is_null()) {
+        *name = json!("from-the-charts-values");
+        count += 1;
+    }
+    count
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
