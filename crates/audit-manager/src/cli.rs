@@ -127,7 +127,7 @@ impl EngineArgs {
 /// What `check` and the controller share.
 #[derive(Args)]
 pub struct PolicyArgs {
-    /// Objects per list request; 0 asks for all at once
+    /// The most objects in one list request; 0 asks for all at once
     #[arg(long, value_name = "COUNT", default_value_t = 500)]
     pub audit_chunk_size: u32,
     /// Namespace of the Config

@@ -24,8 +24,8 @@
 //! )?];
 //!
 //! let pod = Review::of_object(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}));
-//! let verdicts = Reviewer::new(&constraints, &Inventory::default()).review(&pod, [0]);
-//! assert_eq!(verdicts[0].violations[0].message, "no owner");
+//! let verdict = Reviewer::new(&constraints, &Inventory::default()).review(0, &pod.prepare());
+//! assert_eq!(verdict.unwrap().violations[0].message, "no owner");
 //! # Ok::<(), policy_engine::LoadError>(())
 //! ```
 
@@ -51,7 +51,7 @@ pub use inventory::Inventory;
 pub use policy_rego::is_builtin as is_rego_builtin;
 pub use program::Options;
 pub use review::Review;
-pub use reviewer::{Failure, FailureKind, Reviewer, Verdict, Violation};
+pub use reviewer::{Failure, FailureKind, Prepared, Reviewer, Verdict, Violation};
 
 pub use settings::Settings;
 pub use template::Template;

@@ -26,8 +26,6 @@ pub struct Reviewer<'a> {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Verdict {
-    /// The index of the constraint.
-    pub constraint: usize,
     /// The results, as Gatekeeper would report them.
     pub violations: Vec<Violation>,
     /// Why there may be more violations than these.
@@ -78,59 +76,69 @@ impl<'a> Reviewer<'a> {
         }
     }
 
-    /// Gives a verdict for each of the `candidates`, indexes of constraints, that matches.
-    pub fn review(
-        &mut self,
-        review: &Review,
-        candidates: impl IntoIterator<Item = usize>,
-    ) -> Vec<Verdict> {
-        let (rego_review, cel_review) = (OnceCell::new(), OnceCell::new());
-        let mut verdicts = Vec::new();
-        for index in candidates {
-            let Some(constraint) = self
-                .constraints
-                .get(index)
-                .filter(|constraint| constraint.enforcement().applies())
-            else {
-                continue;
-            };
-            let started = Instant::now();
-            let (violations, failure) = match (
-                constraint.criteria.matches(review),
-                &constraint.template().code.program,
-                &constraint.parameters,
-            ) {
-                (Ok(false), ..) => continue,
-                (Err(_), ..) => unknown_namespace(review),
-                (_, Program::Rego(program), Parameters::Rego(parameters)) => {
-                    let evaluator = self
-                        .rego_evaluators
-                        .entry(index)
-                        .or_insert_with(|| program.evaluator(&self.inventory.0));
-                    from_rego(
-                        evaluator.evaluate(
-                            rego_review
-                                .get_or_init(|| policy_rego::Document::from_json(review.as_json())),
-                            parameters,
-                        ),
-                    )
-                }
-                (_, Program::Cel(program), Parameters::Cel(parameters)) => {
-                    from_cel(program.evaluate(
-                        cel_review.get_or_init(|| policy_cel::Review::new(review.as_json())),
+    /// What the constraint of this index makes of a review. `None` if it does not match.
+    ///
+    /// It is fastest to take one constraint through several reviews before the next constraint.
+    pub fn review(&mut self, index: usize, prepared: &Prepared<'_>) -> Option<Verdict> {
+        let constraint = self
+            .constraints
+            .get(index)
+            .filter(|constraint| constraint.enforcement().applies())?;
+        let (review, started) = (prepared.review, Instant::now());
+        let (violations, failure) = match (
+            constraint.criteria.matches(review),
+            &constraint.template().code.program,
+            &constraint.parameters,
+        ) {
+            (Ok(false), ..) => return None,
+            (Err(_), ..) => unknown_namespace(review),
+            (_, Program::Rego(program), Parameters::Rego(parameters)) => {
+                let evaluator = self
+                    .rego_evaluators
+                    .entry(index)
+                    .or_insert_with(|| program.evaluator(&self.inventory.0));
+                from_rego(
+                    evaluator.evaluate(
+                        prepared
+                            .rego
+                            .get_or_init(|| policy_rego::Document::from_json(review.as_json())),
                         parameters,
-                    ))
-                }
-                _ => unreachable!("a constraint's parameters are made for its template's language"),
-            };
-            verdicts.push(Verdict {
-                constraint: index,
-                violations,
-                failure,
-                elapsed: started.elapsed(),
-            });
+                    ),
+                )
+            }
+            (_, Program::Cel(program), Parameters::Cel(parameters)) => from_cel(
+                program.evaluate(
+                    prepared
+                        .cel
+                        .get_or_init(|| policy_cel::Review::new(review.as_json())),
+                    parameters,
+                ),
+            ),
+            _ => unreachable!("a constraint's parameters are made for its template's language"),
+        };
+        Some(Verdict {
+            violations,
+            failure,
+            elapsed: started.elapsed(),
+        })
+    }
+}
+
+/// A review in the forms that the languages read, each made when a constraint first needs it.
+pub struct Prepared<'a> {
+    review: &'a Review,
+    rego: OnceCell<policy_rego::Document>,
+    cel: OnceCell<policy_cel::Review<'a>>,
+}
+
+impl Review {
+    /// Readies it for a [`Reviewer`]. Keep the result for all constraints.
+    pub fn prepare(&self) -> Prepared<'_> {
+        Prepared {
+            review: self,
+            rego: OnceCell::new(),
+            cel: OnceCell::new(),
         }
-        verdicts
     }
 }
 

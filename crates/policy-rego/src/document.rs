@@ -1,9 +1,11 @@
 //! JSON as the interpreter holds it.
 
+use std::sync::Arc;
+
 use regorus::{Value, value::Object};
 use serde_json::Value as Json;
 
-use crate::{builtins::numbers, builtins::text, meter};
+use crate::{builtins::numbers, builtins::text, meter, sharing::SharedParts};
 
 /// A JSON value, converted once and shared by every evaluation that reads it.
 #[derive(Clone, Debug)]
@@ -22,6 +24,7 @@ pub struct Inventory {
     pub(crate) root: Value,
     /// The memory limits grow with this, so that a large cluster does not trip them.
     pub(crate) weight: u64,
+    parts: Arc<SharedParts>,
 }
 
 impl Default for Inventory {
@@ -29,6 +32,7 @@ impl Default for Inventory {
         Self {
             root: Value::new_object(),
             weight: 0,
+            parts: Arc::default(),
         }
     }
 }
@@ -51,7 +55,7 @@ impl Inventory {
         for key in scope.iter().chain(&[api_version, kind, name]) {
             slot = child(slot, Value::from(*key));
         }
-        *slot = from_json(object);
+        *slot = Arc::make_mut(&mut self.parts).convert(object);
         self.weight += weight(object);
     }
 }

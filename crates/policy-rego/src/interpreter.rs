@@ -3,7 +3,7 @@
 use std::{
     num::{NonZeroU32, NonZeroUsize},
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
@@ -13,6 +13,7 @@ use crate::{
     Error, ErrorKind, Location,
     compile::{Core, Operation, Site},
     gather,
+    memo::Memo,
     meter::{self, Stop},
 };
 
@@ -54,9 +55,10 @@ impl Interpreter {
                 max_lines: NonZeroUsize::MAX,
             });
             engine.add_policy(Core::FILE.into(), core.text(mode == Mode::Metered))?;
+            let memo = Arc::new(Mutex::new(Memo::default()));
             for (index, site) in core.sites.iter().enumerate() {
-                let (arity, site) = (site.arity(), site.clone());
-                let call = move |arguments: Vec<Value>| call(&site, &arguments);
+                let (arity, site, memo) = (site.arity(), site.clone(), memo.clone());
+                let call = move |arguments: Vec<Value>| call(&site, &arguments, &memo);
                 engine.add_extension(Site::name(index), arity, Box::new(call))?;
             }
             engine.eval_rule(Core::EMPTY_RULE.into())?;
@@ -100,7 +102,9 @@ fn guarded<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
     })
 }
 
-fn call(site: &Site, arguments: &[Value]) -> anyhow::Result<Value> {
+fn call(site: &Site, arguments: &[Value], memo: &Mutex<Memo>) -> anyhow::Result<Value> {
+    // Each thread loads its own interpreter, so the lock is never contended.
+    let memo = || memo.lock().unwrap_or_else(PoisonError::into_inner);
     let mut given = arguments.iter();
     let mut next = || given.next().unwrap_or(&Value::Undefined);
     let result = match &site.operation {
@@ -120,6 +124,15 @@ fn call(site: &Site, arguments: &[Value]) -> anyhow::Result<Value> {
         }
         Operation::Take { group, otherwise } => {
             Ok(gather::take(*group).unwrap_or_else(|| otherwise.clone()))
+        }
+        Operation::Recall { group, .. } => memo().recall(*group, arguments).ok_or(Stop::Undefined),
+        Operation::Remember { group, arity } => {
+            let (arguments, result) = (
+                &arguments[..usize::from(*arity)],
+                &arguments[usize::from(*arity)],
+            );
+            memo().remember(*group, arguments, result);
+            Ok(result.clone())
         }
         Operation::Lookup(keys) => {
             let root = next();

@@ -37,7 +37,9 @@ mod error;
 mod evaluator;
 mod gather;
 mod interpreter;
+mod memo;
 mod meter;
+mod sharing;
 mod syntax;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};

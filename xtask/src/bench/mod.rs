@@ -3,6 +3,7 @@
 mod audit;
 mod cosi;
 mod cost;
+mod failover;
 mod scan;
 mod token;
 
@@ -15,6 +16,8 @@ pub use cost::Cost;
 pub enum Benchmark {
     /// One audit of a model cluster, beside OPA, and Gatekeeper and gator if they are on PATH
     Audit(audit::Options),
+    /// How soon a standby leads after SIGTERM and after SIGKILL
+    Failover,
     /// BucketAccesses taken to granted by an instant driver, beside a bare client
     Cosi(cosi::Options),
     /// Scans taken to Done by Jobs that finish at once, beside many unrelated Jobs
@@ -27,6 +30,7 @@ pub async fn run(only: Option<Benchmark>) -> Result<()> {
     let all = || {
         vec![
             Benchmark::Audit(Parser::parse_from(["audit"])),
+            Benchmark::Failover,
             Benchmark::Token(Parser::parse_from(["token"])),
             Benchmark::Cosi(Parser::parse_from(["cosi"])),
             Benchmark::Scan(Parser::parse_from(["scan"])),
@@ -35,6 +39,7 @@ pub async fn run(only: Option<Benchmark>) -> Result<()> {
     for benchmark in only.map_or_else(all, |only| vec![only]) {
         match benchmark {
             Benchmark::Audit(options) => audit::run(&options).await?,
+            Benchmark::Failover => failover::run().await?,
             Benchmark::Token(options) => token::run(&options).await?,
             Benchmark::Cosi(options) => cosi::run(&options).await?,
             Benchmark::Scan(options) => scan::run(&options).await?,

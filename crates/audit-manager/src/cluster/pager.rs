@@ -12,8 +12,10 @@ use crate::evaluation::RawObject;
 /// How often a list may start again from its first page.
 const RESTARTS_ALLOWED: u32 = 3;
 
-/// After a larger page the next ones ask for fewer objects.
-const PAGE_BYTES: u64 = 16 << 20;
+/// Pages are most of an audit's memory, so each asks for as many objects as should fit in this.
+const PAGE_BYTES: usize = 2 << 20;
+/// Before anything is known of the objects' size.
+const FIRST_PAGE: u32 = 100;
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -47,6 +49,7 @@ pub struct Pager<'a> {
     api: &'a Api,
     resource: &'a Resource,
     path: String,
+    largest_page: u32,
     page_size: u32,
     /// Empty at the start, `None` at the end.
     token: Option<String>,
@@ -60,7 +63,8 @@ impl<'a> Pager<'a> {
             api,
             resource,
             path: resource.collection(namespace),
-            page_size,
+            largest_page: page_size,
+            page_size: page_size.min(FIRST_PAGE),
             token: Some(String::new()),
             restarts: 0,
         }
@@ -115,10 +119,10 @@ impl<'a> Pager<'a> {
             return Err(ApiError::EndlessList);
         }
         self.token = token;
-        if bytes.len() as u64 > PAGE_BYTES {
-            self.page_size =
-                (u64::from(self.page_size) * PAGE_BYTES).div_ceil(bytes.len() as u64) as u32;
-        }
+        let fitting = (page.items.as_ref().map_or(0, Vec::len) * PAGE_BYTES / bytes.len()).max(1);
+        self.page_size = self
+            .largest_page
+            .min(fitting.try_into().unwrap_or(u32::MAX));
         let object = |raw: &RawValue| {
             let ItemMetadata {
                 name,

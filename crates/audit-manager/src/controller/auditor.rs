@@ -72,6 +72,8 @@ impl<'a> Auditor<'a> {
             match self.audit(due).await {
                 Ok(()) => {
                     failures = 0;
+                    // The allocator would keep an audit's memory until the next one.
+                    mimalloc::collect(true);
                     sleep_until(due).await;
                 }
                 Err(error) => {

@@ -23,11 +23,11 @@ use worker::Tally;
 
 use crate::{coverage::Coverage, manifests::Origin, policies::Policies};
 
-/// Small enough that the cores finish together.
-const BATCH: usize = 8;
-/// Two default pages, so that the next one is fetched while this one is evaluated.
-const QUEUED_BATCHES: usize = 1000 / BATCH;
-const QUEUED_BYTES: usize = 32 << 20;
+/// Enough to warm the caches for a policy, and few enough that the cores finish together.
+const BATCH: usize = 16;
+/// Work for the cores while the next page is fetched.
+const BATCHES_PER_CORE: usize = 12;
+const BYTES_PER_CORE: usize = 3 << 19;
 /// A constraint that has wasted this many time limits sits out the audit. One that loops on every
 /// object would otherwise cost the limit for each of them.
 const TIME_LIMITS_WASTED: u32 = 3;
@@ -118,7 +118,9 @@ impl Pool {
         inventory: Inventory,
         sink: Arc<dyn Sink>,
     ) -> anyhow::Result<Self> {
-        let (sender, receiver) = mpsc::channel(QUEUED_BATCHES);
+        // This follows the container's CPU quota and affinity.
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let (sender, receiver) = mpsc::channel(BATCHES_PER_CORE * cores);
         let wasted_micros = policies
             .constraints
             .iter()
@@ -132,8 +134,7 @@ impl Pool {
             wasted_micros,
             abandoned: AtomicBool::new(false),
         });
-        // This follows the container's CPU quota and affinity.
-        let cores = thread::available_parallelism().map_or(1, usize::from);
+
         let spawn = |_| {
             let (shared, (done, tally)) = (shared.clone(), oneshot::channel());
             let thread = thread::Builder::new()
@@ -150,7 +151,7 @@ impl Pool {
         Ok(Self {
             shared,
             queue: Some(sender),
-            free_bytes: Arc::new(Semaphore::new(QUEUED_BYTES)),
+            free_bytes: Arc::new(Semaphore::new(BYTES_PER_CORE * cores)),
             tallies,
         })
     }
@@ -164,7 +165,7 @@ impl Pool {
                 .iter()
                 .map(|job| job.object.json.len())
                 .sum::<usize>()
-                .min(QUEUED_BYTES);
+                .min(BYTES_PER_CORE);
             let Ok(_bytes) = self
                 .free_bytes
                 .clone()

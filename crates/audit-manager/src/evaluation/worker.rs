@@ -31,24 +31,45 @@ pub fn run(shared: &Shared) -> Tally {
     let (mut reviewer, mut tally) = (new_reviewer(), Tally::default());
     loop {
         let batch = shared.queue.lock().blocking_recv();
-        let Some(batch) = batch.filter(|_| !shared.abandoned.load(Relaxed)) else {
-            return tally;
-        };
-        for job in &batch.jobs {
-            if catch_unwind(AssertUnwindSafe(|| {
-                evaluate(job, &mut reviewer, shared, &mut tally)
-            }))
-            .is_err()
-            {
-                tally.miss_all(Reason::EvaluationFailed, job, "the evaluator failed");
-                reviewer = new_reviewer();
+        let Some(batch) = batch else { return tally };
+        let reviews: Vec<_> = batch
+            .jobs
+            .iter()
+            .filter_map(|job| Some((job, read(job, shared, &mut tally)?)))
+            .collect();
+        let prepared: Vec<_> = reviews.iter().map(|(_, review)| review.prepare()).collect();
+        // One policy on many objects, then the next: a policy's code then stays in the CPU's caches.
+        for constraint in 0..shared.policies.constraints.len() {
+            for ((job, review), prepared) in reviews.iter().zip(&prepared) {
+                if shared.abandoned.load(Relaxed) {
+                    return tally;
+                }
+                if !job.claim.constraints.contains(&constraint) || shared.is_stopped(constraint) {
+                    continue;
+                }
+                match catch_unwind(AssertUnwindSafe(|| reviewer.review(constraint, prepared))) {
+                    Ok(None) => {}
+                    Ok(Some(verdict)) => {
+                        record(constraint, verdict, (job, review), shared, &mut tally)
+                    }
+                    Err(_) => {
+                        tally.miss(
+                            constraint,
+                            Reason::EvaluationFailed,
+                            job,
+                            "the evaluator failed",
+                        );
+                        reviewer = new_reviewer();
+                    }
+                }
             }
         }
         shared.sink.finished_objects(batch.jobs.len());
     }
 }
 
-fn evaluate(job: &Job, reviewer: &mut Reviewer, shared: &Shared, tally: &mut Tally) {
+/// `None` for an object that is excluded or cannot be parsed.
+fn read(job: &Job, shared: &Shared, tally: &mut Tally) -> Option<Review> {
     let Job {
         object,
         namespace,
@@ -56,54 +77,52 @@ fn evaluate(job: &Job, reviewer: &mut Reviewer, shared: &Shared, tally: &mut Tal
     } = job;
     if shared.policies.settings.excludes_from_audit(&object.name) {
         tally.excluded += u64::from(claim.first_sighting);
-        return;
+        return None;
     }
-    let mut review = match object.parse() {
-        Ok(value) => Review::of_object(value),
-        Err(error) => return tally.miss_all(Reason::ObjectUnreadable, job, &error.to_string()),
-    };
-    if let Namespace::Known(known) = namespace {
-        review = review.in_namespace(known.as_ref().clone());
-    }
+    let parsed = object
+        .parse()
+        .inspect_err(|error| tally.miss_all(Reason::ObjectUnreadable, job, &error.to_string()));
+    let review = Review::of_object(parsed.ok()?);
     *tally.objects.entry(object.name.gvk.clone()).or_default() += u64::from(claim.first_sighting);
+    Some(match namespace {
+        Namespace::Known(known) => review.in_namespace(known.as_ref().clone()),
+        _ => review,
+    })
+}
 
-    let running = claim
-        .constraints
-        .iter()
-        .copied()
-        .filter(|index| !shared.is_stopped(*index));
-    for Verdict {
-        constraint,
-        violations,
-        failure,
-        elapsed,
-        ..
-    } in reviewer.review(&review, running)
+fn record(
+    constraint: usize,
+    verdict: Verdict,
+    (job, review): (&Job, &Review),
+    shared: &Shared,
+    tally: &mut Tally,
+) {
+    if let Namespace::Unavailable(cause) = &job.namespace
+        && shared.policies.constraints[constraint].reads_namespace()
     {
-        if let Namespace::Unavailable(cause) = namespace
-            && shared.policies.constraints[constraint].reads_namespace()
-        {
-            tally.miss(constraint, Reason::NamespaceUnavailable, job, cause);
-            continue;
-        }
-        // In files an unknown Namespace is Gatekeeper's match error, which is among the violations.
-        match failure.filter(|failure| failure.kind != FailureKind::UnknownNamespace) {
-            Some(failure) => {
-                if failure.kind == FailureKind::Limit {
-                    shared.wasted_micros[constraint].fetch_add(elapsed.as_micros() as u64, Relaxed);
-                }
-                tally.miss(constraint, Reason::EvaluationFailed, job, &failure.message);
+        return tally.miss(constraint, Reason::NamespaceUnavailable, job, cause);
+    }
+    // In files an unknown Namespace is Gatekeeper's match error, which is among the violations.
+    match verdict
+        .failure
+        .filter(|failure| failure.kind != FailureKind::UnknownNamespace)
+    {
+        Some(failure) => {
+            if failure.kind == FailureKind::Limit {
+                shared.wasted_micros[constraint]
+                    .fetch_add(verdict.elapsed.as_micros() as u64, Relaxed);
             }
-            None => *tally.evaluated.entry(constraint).or_default() += 1,
+            tally.miss(constraint, Reason::EvaluationFailed, job, &failure.message);
         }
-        for violation in violations {
-            shared.sink.found(Finding {
-                constraint,
-                object,
-                metadata: &review.object()["metadata"],
-                violation,
-            });
-        }
+        None => *tally.evaluated.entry(constraint).or_default() += 1,
+    }
+    for violation in verdict.violations {
+        shared.sink.found(Finding {
+            constraint,
+            object: &job.object,
+            metadata: &review.object()["metadata"],
+            violation,
+        });
     }
 }
 

@@ -87,7 +87,9 @@ pub fn run(folder: &Path, constraint: &Constraint, case: &Case) -> Result<(), St
     }
 
     let mut messages = Vec::new();
-    for verdict in Reviewer::new(slice::from_ref(constraint), &inventory).review(&review, [0]) {
+    if let Some(verdict) =
+        Reviewer::new(slice::from_ref(constraint), &inventory).review(0, &review.prepare())
+    {
         if let Some(failure) = verdict
             .failure
             .filter(|failure| failure.kind != FailureKind::UnknownNamespace)

@@ -47,7 +47,7 @@ fn pod() -> Value {
 }
 
 fn messages(constraint: Constraint, review: &Review) -> Vec<String> {
-    let verdicts = Reviewer::new(&[constraint], &Inventory::default()).review(review, [0]);
+    let verdicts = Reviewer::new(&[constraint], &Inventory::default()).review(0, &review.prepare());
     verdicts
         .into_iter()
         .flat_map(|verdict| verdict.violations)

@@ -22,8 +22,11 @@ use crate::{
     syntax::{Kind, Shape, Term},
 };
 
-/// A variable that no body uses.
+/// Variables that no body uses.
 const LAST: &str = "w";
+const REMEMBERED: &str = "m";
+
+const MAX_MEMO_ARITY: usize = 3;
 
 pub struct Definition {
     pub text: String,
@@ -41,6 +44,7 @@ impl Definition {
         catalog: &Catalog<'_>,
         index: usize,
         narrowing: Option<Narrowing>,
+        is_pure: bool,
         writer: &mut Writer<'_>,
     ) -> Result<Self> {
         let group = &catalog.groups[index];
@@ -117,6 +121,7 @@ impl Definition {
                 let agree = constants
                     .iter()
                     .all(|value| value.is_some() && *value == constants[0]);
+                let is_costly = chains.len() > 2 || !uses.groups.is_empty();
                 let (helpers, mut branches) = if agree || chains.len() == 1 {
                     (
                         String::new(),
@@ -129,6 +134,12 @@ impl Definition {
                     competing(index, &parameters, chains, writer)
                 };
                 branches.extend(default);
+                if let GroupKind::Function(arity @ 1..=MAX_MEMO_ARITY) = kind
+                    && is_pure
+                    && is_costly
+                {
+                    branches = memoised(index, arity, branches, writer);
+                }
                 format!(
                     "{helpers}{start}{name}{parameters} {}",
                     alternatives(&branches)
@@ -180,6 +191,36 @@ fn ending(statements: &str, call: &str) -> Written {
         statements: format!("{statements}{separator}{LAST} := {call} "),
         outputs: vec![LAST.into()],
     }
+}
+
+/// A first branch that recalls an earlier result, and the others made to remember theirs.
+fn memoised(
+    group: usize,
+    arity: usize,
+    branches: Vec<Written>,
+    writer: &mut Writer<'_>,
+) -> Vec<Written> {
+    let parameters: Vec<_> = (0..arity).map(|index| format!("p{index}")).collect();
+    let arity = arity as u8;
+    let mut all = vec![ending(
+        "",
+        &writer.site(Operation::Recall { group, arity }, &parameters),
+    )];
+    for Written {
+        statements,
+        outputs,
+    } in branches
+    {
+        let call = writer.site(
+            Operation::Remember { group, arity },
+            &[&parameters, &outputs[..1]].concat(),
+        );
+        all.push(Written {
+            statements: format!("{statements};{REMEMBERED} := {call} "),
+            outputs: vec![REMEMBERED.into()],
+        });
+    }
+    all
 }
 
 fn alternatives(branches: &[Written]) -> String {

@@ -26,6 +26,10 @@ pub struct Uses {
     pub reads: Vec<(usize, Read)>,
     pub inventory: bool,
     pub overrides_input: bool,
+    /// It has a `with` of any kind.
+    pub overrides: bool,
+    /// It reads the input, the inventory or the clock.
+    pub varies: bool,
     /// Valid Rego that cannot run here. It is an error only if `violation` needs the group.
     pub unsupported: Option<Error>,
 }
@@ -82,6 +86,11 @@ impl Flattener<'_> {
     }
 
     pub fn compute(&mut self, computation: Computation) -> Operand {
+        self.uses.varies |= match &computation {
+            Computation::Load(root) => matches!(root, Root::Input | Root::Inventory),
+            Computation::Builtin(builtin, _) => builtin.name == "time.now_ns",
+            _ => false,
+        };
         let result = self.scopes.fresh("");
         self.push(Action::Compute(result, computation));
         Operand::Temporary(result)

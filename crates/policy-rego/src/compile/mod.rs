@@ -107,6 +107,16 @@ pub enum Operation {
         group: usize,
         otherwise: Value,
     },
+    /// What the function gave for these arguments before, else undefined.
+    Recall {
+        group: usize,
+        arity: u8,
+    },
+    /// Notes the last argument as the function's result for the others, and gives it.
+    Remember {
+        group: usize,
+        arity: u8,
+    },
     Tick {
         bytes: u64,
         arity: u8,
@@ -126,7 +136,8 @@ impl Site {
             Operation::Offer { .. } | Operation::Add { .. } => 1,
             Operation::Builtin(_, operands) => open(operands),
             Operation::Lookup(keys) => 1 + open(keys),
-            Operation::Tick { arity, .. } => *arity,
+            Operation::Tick { arity, .. } | Operation::Recall { arity, .. } => *arity,
+            Operation::Remember { arity, .. } => *arity + 1,
         }
     }
 }
@@ -147,13 +158,14 @@ pub fn compile(source: &Source<'_>, options: &Options) -> Result<Core> {
         shortcuts: false,
     };
     let checked = (0..catalog.groups.len())
-        .map(|group| Definition::new(&catalog, group, None, &mut writer))
+        .map(|group| Definition::new(&catalog, group, None, false, &mut writer))
         .collect::<Result<Vec<_>>>()?;
     let mut walk = Walk {
         catalog: &catalog,
         checked: &checked,
         open: Vec::new(),
         done: BTreeSet::new(),
+        pure: BTreeSet::new(),
     };
     walk.visit(entry)?;
     let needed = walk.done.clone();
@@ -164,6 +176,11 @@ pub fn compile(source: &Source<'_>, options: &Options) -> Result<Core> {
         return Err(error);
     }
     let shortcuts = !uses().any(|uses| uses.overrides_input);
+    let pure = if uses().any(|uses| uses.overrides) {
+        BTreeSet::new()
+    } else {
+        walk.pure
+    };
     let mut core = Core {
         text: "package p\nempty := true\n".into(),
         sites: Vec::new(),
@@ -182,7 +199,14 @@ pub fn compile(source: &Source<'_>, options: &Options) -> Result<Core> {
     };
     for group in &needed {
         let narrowing = reads.get(group).and_then(|reads| Narrowing::new(reads));
-        core.text += &Definition::new(&catalog, *group, narrowing, &mut writer)?.text;
+        core.text += &Definition::new(
+            &catalog,
+            *group,
+            narrowing,
+            pure.contains(group),
+            &mut writer,
+        )?
+        .text;
     }
     Ok(core)
 }
@@ -193,6 +217,8 @@ struct Walk<'a> {
     checked: &'a [Definition],
     open: Vec<usize>,
     done: BTreeSet<usize>,
+    /// Those of `done` that depend on nothing but their arguments.
+    pure: BTreeSet<usize>,
 }
 
 impl Walk<'_> {
@@ -223,6 +249,10 @@ impl Walk<'_> {
             .try_for_each(|used| self.visit(*used))?;
         self.open.pop();
         self.done.insert(group);
+        let uses = &self.checked[group].uses;
+        if !uses.varies && uses.groups.is_subset(&self.pure) {
+            self.pure.insert(group);
+        }
         Ok(())
     }
 }

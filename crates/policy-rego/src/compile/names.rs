@@ -355,6 +355,7 @@ impl Flattener<'_> {
     }
 
     pub fn with(&mut self, target: &Term, value: &Term) -> Result<Option<Override>> {
+        self.uses.overrides = true;
         let at = target.at;
         let invalid = || Error::compile(at, "`with` must target input, data or a function");
         let written = target.path().ok_or_else(invalid)?;

@@ -63,7 +63,8 @@ fn endless_work_runs_out_of_time() {
             12
         )
     );
-    on_large_stack(move || assert!(stopped("f12(on)", &calls, limit, "time") > 4));
+    // A scalar argument would be remembered, and take no time.
+    on_large_stack(move || assert!(stopped("f12([on])", &calls, limit, "time") > 4));
 }
 
 #[test]

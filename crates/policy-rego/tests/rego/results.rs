@@ -132,3 +132,32 @@ const _: fn() = || {
     shared::<(Program, Document, Inventory)>();
     movable::<Evaluator>();
 };
+
+#[test]
+fn a_function_is_remembered_only_if_its_arguments_decide_it() {
+    let rules = r#"
+        double(x) = x * 2
+        pure(x) = double(x) + 1
+        flag(x) = false { double(x) == 2 }
+        offset = input.review.object.offset
+        through_rule(x) = double(x) + offset
+        through_call(x) = through_rule(x)
+        violation[{"msg": sprintf("%v", [[pure(1), pure(input.review.object.offset), flag(1), through_call(1)]])}] { true }"#;
+    let overridden = r#"
+        base = 1
+        plus(x) = x + base
+        violation[{"msg": sprintf("%v", [[a, b]])}] { a := plus(1); b := plus(1) with base as input.review.object.offset }"#;
+    let cases = [
+        (rules, ["[3, 21, false, 12]", "[3, 41, false, 22]"]),
+        (overridden, ["[2, 11]", "[2, 21]"]),
+    ];
+    for (rules, expected) in cases {
+        let mut evaluator = compile(rules, &Options::default())
+            .unwrap()
+            .evaluator(&Inventory::default());
+        for (offset, expected) in [10, 20].into_iter().zip(expected).cycle().take(4) {
+            let outcome = evaluator.evaluate(&review(&json!({"offset": offset})), &no_parameters());
+            assert_eq!(messages(&outcome), [expected], "{outcome:?}");
+        }
+    }
+}

@@ -252,7 +252,16 @@ async fn audit_repeatedly(
     }
     let (costs, with_startup): (Vec<_>, Vec<_>) = audits
         .iter()
-        .map(|audit| (audit.cost, audit.cost_with_startup))
+        // We audit at once, before a reading of the CPU time can be taken, so all of it counts.
+        .map(|audit| {
+            (
+                Cost {
+                    cpu: audit.cost_with_startup.cpu,
+                    ..audit.cost
+                },
+                audit.cost_with_startup,
+            )
+        })
         .unzip();
     let findings = audits.swap_remove(0).findings;
     Ok((
