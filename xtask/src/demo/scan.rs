@@ -62,9 +62,10 @@ pub async fn show(cluster: &ControlPlane, store: &ObjectStore) -> Result<(Proces
         "\nThe demo closes port {}, opens port {} and triggers the schedule again.",
         ports[0], ports[1]
     );
-    let long_ago = json!({"status": {"lastScheduleTime": "2020-01-01T00:00:00Z"}});
+    let a_day_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24);
+    let overdue = json!({"status": {"lastScheduleTime": a_day_ago}});
     cluster
-        .patch(&scan::path(LAB, "scheduledscans/ports/status"), &long_ago)
+        .patch(&scan::path(LAB, "scheduledscans/ports/status"), &overdue)
         .await?;
     print_findings(cluster, &program, 2, &["--diff"]).await?;
     Ok(running)
