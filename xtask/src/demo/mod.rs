@@ -45,11 +45,11 @@ pub async fn run(keep: bool) -> Result<()> {
     println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
     println!("  {} get constraints", kubectl.display());
     loop {
-        for process in controllers
-            .iter()
-            .chain(&cosi.processes)
-            .chain([&scan_operator, cosi.store.process(), cluster.api_server()])
-        {
+        for process in controllers.iter().chain(&cosi.processes).chain([
+            &scan_operator,
+            cosi.store.process(),
+            cluster.api_server(),
+        ]) {
             process.ensure_running()?;
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
