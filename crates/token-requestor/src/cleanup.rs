@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::{
-    account, content::Changes, destination, keys, reconcile::Requestor, request::Names,
+    account, content::Changes, destination, keys, listing, reconcile::Requestor, request::Names,
     source::Source,
 };
 
@@ -154,27 +154,18 @@ impl Requestor {
         };
         let selector = format!("{}={}", keys::PURPOSE, keys::PROGRAM);
         for scope in self.settings.scopes() {
-            let api = scoped(self.context.client(), scope);
-            let mut params = ListParams::default().labels(&selector).limit(500);
-            loop {
-                let page = api.list_metadata(&params).await?;
-                for metadata in page
-                    .iter()
-                    .map(|secret| &secret.metadata)
-                    .filter(|metadata| metadata.deletion_timestamp.is_none())
-                {
+            let count = |PartialObjectMeta::<Secret> { metadata, .. }| {
+                if metadata.deletion_timestamp.is_none() {
                     census
                         .accounts
-                        .extend(Names::account_of(metadata, &self.settings));
+                        .extend(Names::account_of(&metadata, &self.settings));
                     census
                         .targets
-                        .extend(Names::target_of(metadata).ok().flatten());
+                        .extend(Names::target_of(&metadata).ok().flatten());
                 }
-                params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-                if params.continue_token.is_none() {
-                    break;
-                }
-            }
+            };
+            let params = ListParams::default().labels(&selector);
+            listing::for_each(self.context.client(), scope, params, count).await?;
         }
         Ok(last.insert(Arc::new(census)).clone())
     }
@@ -187,13 +178,6 @@ pub type Stray = PartialObjectMeta<Secret>;
 pub fn trim(mut secret: Stray) -> Stray {
     (secret.metadata.annotations, secret.metadata.managed_fields) = (None, None);
     secret
-}
-
-pub fn scoped(client: &kube::Client, namespace: Option<&str>) -> Api<Secret> {
-    namespace.map_or_else(
-        || Api::all(client.clone()),
-        |namespace| Api::namespaced(client.clone(), namespace),
-    )
 }
 
 async fn delete_if_created<K>(

@@ -122,9 +122,7 @@ pub async fn run(
     let helpers = futures::future::join4(
         requestor.watch_accounts(),
         requestor.watch_targets(),
-        target.follow_rotation(&context, || {
-            requestor.wake_where(|_, failure| failure.is_none() || is_retrying(failure))
-        }),
+        target.follow_rotation(&context, || requestor.wake_unless_blocked()),
         target.follow_outages(|| requestor.wake_where(|_, failure| is_retrying(failure))),
     );
     tokio::select! {

@@ -25,13 +25,11 @@ impl Requestor {
             request,
             destination,
         } = live;
-        if !self.remember(&source.key, |memory| memory.may_issue(Instant::now())) {
-            let cause = "too many were needed in the last minutes: does something else write to the same Secret?";
-            return Err(Failure::Retry {
-                step: "issue another token",
-                cause: cause.to_owned(),
-            });
-        }
+        self.remember(&source.key, |memory| {
+            memory
+                .deliveries
+                .check("issue another token", Instant::now())
+        })?;
         self.ensure_account(live).await?;
         let granted = self.request_token(live).await?;
 

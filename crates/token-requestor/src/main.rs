@@ -15,6 +15,7 @@ mod destination;
 mod issue;
 mod keys;
 mod kubeconfig;
+mod listing;
 mod memory;
 mod metrics;
 mod names;

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use ctrl_common::Failure;
 use jiff::Timestamp;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{plan::Review, token::Digest};
 
-/// Deliveries to one source: a burst, then one per interval. It bounds a fight with another writer.
 const BURST: u32 = 10;
 const INTERVAL: Duration = Duration::from_secs(30);
 const REVIEW_RETRY: Duration = Duration::from_secs(300);
@@ -17,10 +17,38 @@ pub struct Memory {
     token: Option<Known>,
     /// Tokens in a row that failed their review.
     rejections: u32,
-    burst_refilled: Option<Instant>,
+    pub deliveries: Allowance,
+    /// Apart from the deliveries, so that a fight over a label leaves those untouched.
+    pub chores: Allowance,
     warnings: Vec<Digest>,
     /// Wakes the source when the target Secret that stalled it changes.
     pub target_watch: Option<AbortOnDropHandle<()>>,
+}
+
+/// A burst, then one per interval. It bounds a fight with another writer.
+#[derive(Default)]
+pub struct Allowance {
+    refilled: Option<Instant>,
+}
+
+impl Allowance {
+    pub fn check(&self, step: &'static str, now: Instant) -> Result<(), Failure> {
+        if self
+            .refilled
+            .is_none_or(|refilled| refilled <= now + INTERVAL * (BURST - 1))
+        {
+            return Ok(());
+        }
+        let cause = "it was needed too often in the last minutes: does something else write to the same object?";
+        Err(Failure::Retry {
+            step,
+            cause: cause.to_owned(),
+        })
+    }
+
+    pub fn spend(&mut self, now: Instant) {
+        self.refilled = Some(self.refilled.map_or(now, |refilled| refilled.max(now)) + INTERVAL);
+    }
 }
 
 struct Known {
@@ -79,16 +107,7 @@ impl Memory {
             review: Review::Accepted,
             next_review,
         });
-        self.burst_refilled = Some(
-            self.burst_refilled
-                .map_or(now, |refilled| refilled.max(now))
-                + INTERVAL,
-        );
-    }
-
-    pub fn may_issue(&self, now: Instant) -> bool {
-        self.burst_refilled
-            .is_none_or(|refilled| refilled <= now + INTERVAL * (BURST - 1))
+        self.deliveries.spend(now);
     }
 
     /// True the first time that it is given this text.
@@ -135,7 +154,7 @@ mod tests {
         let (mut memory, start) = (Memory::default(), Instant::now());
         let counts = [0, 29, 30, 3600].map(|seconds| {
             let (now, mut count) = (start + Duration::from_secs(seconds), 0);
-            while memory.may_issue(now) {
+            while memory.deliveries.check("", now).is_ok() {
                 memory.issued(Digest::of(""), Timestamp::UNIX_EPOCH, now, HOUR);
                 count += 1;
             }

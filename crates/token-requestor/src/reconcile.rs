@@ -278,6 +278,13 @@ impl Requestor {
         with(self.memories.lock().entry(source.clone()).or_default())
     }
 
+    /// Wakes all but those that stall or wait, which have something else to wake them.
+    pub fn wake_unless_blocked(&self) {
+        self.wake_where(|source, failure| {
+            source.workable().is_ok() && matches!(failure, None | Some(Failure::Retry { .. }))
+        });
+    }
+
     pub fn wake_where(&self, concerns: impl Fn(&Source, Option<&Failure>) -> bool) {
         let mut keys = Vec::new();
         self.sources.for_each(|key, source, failure| {

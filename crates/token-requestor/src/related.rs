@@ -25,10 +25,33 @@ pub struct TargetSecret {
     pub owner: Option<Key>,
 }
 
+/// What one watch has shown.
+struct Known<T> {
+    objects: HashMap<Key, Arc<T>>,
+    /// The objects are kept meanwhile: the watch resumes without a list, and only a change to a
+    /// known object wakes its sources.
+    is_refused: bool,
+}
+
+impl<T> Default for Known<T> {
+    fn default() -> Self {
+        Self {
+            objects: HashMap::new(),
+            is_refused: false,
+        }
+    }
+}
+
+impl<T> Known<T> {
+    fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.objects.get(key).filter(|_| !self.is_refused).cloned()
+    }
+}
+
 #[derive(Default)]
 pub struct Related {
-    accounts: Mutex<HashMap<Key, Arc<Account>>>,
-    targets: Mutex<HashMap<Key, Arc<TargetSecret>>>,
+    accounts: Mutex<Known<Account>>,
+    targets: Mutex<Known<TargetSecret>>,
     targets_wanted: Notify,
     /// For a source that owns a target Secret, those that wait for it.
     waiting: Mutex<HashMap<Key, Vec<Key>>>,
@@ -36,11 +59,11 @@ pub struct Related {
 
 impl Related {
     pub fn account(&self, key: &Key) -> Option<Arc<Account>> {
-        self.accounts.lock().get(key).cloned()
+        self.accounts.lock().get(key)
     }
 
     pub fn target(&self, key: &Key) -> Option<Arc<TargetSecret>> {
-        self.targets.lock().get(key).cloned()
+        self.targets.lock().get(key)
     }
 
     /// Starts the watch on target Secrets, for which an installation without any has no permission.
@@ -102,27 +125,25 @@ impl Requestor {
     /// A new object wakes nobody: as a rule, a reconcile has just created it.
     fn note<T: PartialEq>(
         &self,
-        known: &Mutex<HashMap<Key, Arc<T>>>,
+        known: &Mutex<Known<T>>,
         change: Change<T>,
     ) -> Option<(Key, Arc<T>)> {
+        let mut known = known.lock();
+        known.is_refused =
+            matches!(change, Change::Failed { forbidden, .. } if forbidden || known.is_refused);
         match change {
             Change::Applied(key, object) => {
                 let object = Arc::new(object);
-                let before = known.lock().insert(key.clone(), object.clone())?;
+                let before = known.objects.insert(key.clone(), object.clone())?;
                 (before != object).then_some((key, before))
             }
-            Change::Gone(key) => known.lock().remove_entry(&key),
+            Change::Gone(key) => known.objects.remove_entry(&key),
             // An object may have come and gone unseen.
             Change::Synced => {
-                self.wake_where(|source, failure| source.request.is_ok() && failure.is_none());
+                self.wake_unless_blocked();
                 None
             }
-            Change::Failed { forbidden, .. } => {
-                if forbidden {
-                    known.lock().clear();
-                }
-                None
-            }
+            Change::Failed { .. } => None,
         }
     }
 

@@ -56,6 +56,16 @@ fn not_allowed(field: &'static str, problem: String) -> Failure {
 }
 
 impl Names {
+    /// The user name under which the account's tokens sign in.
+    pub fn subject(&self) -> String {
+        let account = &self.account;
+        format!(
+            "system:serviceaccount:{}:{}",
+            account.namespace(),
+            account.name()
+        )
+    }
+
     pub fn account_of(metadata: &ObjectMeta, settings: &Settings) -> Result<Key, Failure> {
         let namespace = match &settings.target_namespace {
             Some(fixed) => fixed,

@@ -5,12 +5,11 @@ use std::{collections::HashMap, io::Write, path::PathBuf};
 use anyhow::anyhow;
 use ctrl_common::{Key, describe};
 use jiff::Timestamp;
-use k8s_openapi::api::events::v1::Event;
-use kube::{Api, Client, api::ListParams};
+use k8s_openapi::api::{core::v1::Secret, events::v1::Event};
+use kube::{Client, api::ListParams};
 
 use crate::{
-    cleanup::scoped,
-    keys,
+    keys, listing,
     request::Names,
     settings::Settings,
     source::{Source, format_time},
@@ -83,32 +82,25 @@ async fn rows_of(
     // They only add detail, and the caller may not be allowed to read them.
     let warnings = last_warnings(client, scope).await.unwrap_or_default();
     let (mut rows, now) = (Vec::new(), Timestamp::now());
-    let mut params = ListParams::default()
-        .labels(&settings.selector())
-        .limit(500);
-    loop {
-        let page = scoped(client, scope).list(&params).await?;
-        rows.extend(page.iter().map(|secret| {
-            let source = Source::read(&Key::of(secret), secret, settings);
-            Row {
-                secret: source.key.to_string(),
-                service_account: Names::account_of(&secret.metadata, settings)
-                    .ok()
-                    .map(|key| key.to_string()),
-                target_secret: Names::target_of(&secret.metadata)
-                    .ok()
-                    .flatten()
-                    .map(|key| key.to_string()),
-                expires_at: source.expires().map(format_time),
-                renew_at: source.record.renew_at.map(format_time),
-                problem: problem(&source, warnings.get(&source.uid), now),
-            }
-        }));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(rows);
-        }
-    }
+    let params = ListParams::default().labels(&settings.selector());
+    let add_row = |secret: Secret| {
+        let source = Source::read(&Key::of(&secret), &secret, settings);
+        rows.push(Row {
+            secret: source.key.to_string(),
+            service_account: Names::account_of(&secret.metadata, settings)
+                .ok()
+                .map(|key| key.to_string()),
+            target_secret: Names::target_of(&secret.metadata)
+                .ok()
+                .flatten()
+                .map(|key| key.to_string()),
+            expires_at: source.expires().map(format_time),
+            renew_at: source.record.renew_at.map(format_time),
+            problem: problem(&source, warnings.get(&source.uid), now),
+        });
+    };
+    listing::for_each(client, scope, params, add_row).await?;
+    Ok(rows)
 }
 
 /// `warning` tells what only the controller can know, but it may be old, so alone it is no problem.
@@ -134,15 +126,12 @@ async fn last_warnings(
     client: &Client,
     scope: Option<&str>,
 ) -> kube::Result<HashMap<String, String>> {
-    let api: Api<Event> = scope.map_or_else(
-        || Api::all(client.clone()),
-        |namespace| Api::namespaced(client.clone(), namespace),
-    );
     let ours = ListParams::default().fields(&format!(
         "type=Warning,reportingController={}",
         keys::PROGRAM
     ));
-    let mut events = api.list(&ours).await?.items;
+    let mut events = Vec::<Event>::new();
+    listing::for_each(client, scope, ours, |event| events.push(event)).await?;
     events.sort_by_key(|event| event.event_time.as_ref().map(|time| time.0));
     Ok(events
         .into_iter()

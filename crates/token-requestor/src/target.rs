@@ -49,16 +49,17 @@ impl Credentials {
         };
         let pem = pem.context("cannot read the target cluster's CA")?;
         // A file that is being rewritten must not end up in every Secret.
-        let has_certificate = config
-            .root_cert
-            .as_ref()
-            .is_some_and(|certificates| !certificates.is_empty());
         ensure!(
-            pem.is_none() || has_certificate,
-            "the target cluster's CA holds no certificate"
+            pem.as_deref().is_none_or(is_whole),
+            "the target cluster's CA holds no certificate, or only part of one"
         );
 
-        let mut everything = serde_json::to_vec(&file)?;
+        // Some of a kubeconfig's maps come in a new order at each reading.
+        let mut sorted = serde_json::to_value(&file)?;
+        sorted.sort_all_objects();
+        let mut everything = serde_json::to_vec(&sorted)?;
+        // The client's reading too, as the CA may have changed between that and ours.
+        everything.extend(config.root_cert.iter().flatten().flatten());
         everything.extend(pem.iter().flatten());
         let user = &config.auth_info;
         for named in [&user.token_file, &user.client_certificate, &user.client_key]
@@ -78,6 +79,12 @@ impl Credentials {
             fingerprint: Digest::of(everything),
         })
     }
+}
+
+fn is_whole(pem: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(pem);
+    let ended = text.matches("-----END CERTIFICATE-----").count();
+    ended > 0 && ended == text.matches("-----BEGIN CERTIFICATE").count()
 }
 
 fn ca_of(file: &Kubeconfig) -> anyhow::Result<Option<Vec<u8>>> {
@@ -239,5 +246,46 @@ fn trouble(result: &kube::Result<Response<Body>>) -> Option<String> {
             .is_server_error()
             .then(|| response.status().to_string()),
         Err(error) => Some(ctrl_common::describe(error)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_ca_that_is_cut_short_is_not_used() {
+        let one = "# root\n-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        let two = one.repeat(2);
+        assert_eq!(
+            [one, &two, "", &one[..40], &two[..one.len() + 40]].map(|pem| is_whole(pem.as_bytes())),
+            [true, true, false, false, false]
+        );
+    }
+
+    #[tokio::test]
+    async fn a_kubeconfig_that_has_not_changed_is_no_rotation() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let fingerprint = async |profile| {
+            let exec = json!({"command": "login", "env": [{"name": "PROFILE", "value": profile}]});
+            let config = json!({
+                "current-context": "a",
+                "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+                "clusters": [{"name": "a", "cluster": {"server": "https://127.0.0.1:1"}}],
+                "users": [{"name": "a", "user": {"exec": exec}}],
+            });
+            std::fs::write(&file, config.to_string()).unwrap();
+            Credentials::load(Some(file.path().into()))
+                .await
+                .unwrap()
+                .fingerprint
+        };
+        let first = fingerprint("one").await;
+        for _ in 0..30 {
+            assert_eq!(fingerprint("one").await, first);
+        }
+        assert_ne!(fingerprint("two").await, first);
     }
 }

@@ -57,15 +57,18 @@ impl Requestor {
             .create(&PostParams::default(), &question)
             .await
         {
-            Ok(answer)
-                if answer
+            Ok(answer) => {
+                // For a token with no claims to read, nothing else tells whose it is.
+                let user = answer
                     .status
-                    .as_ref()
-                    .is_some_and(|status| status.authenticated == Some(true)) =>
-            {
-                Review::Accepted
+                    .filter(|status| status.authenticated == Some(true))
+                    .and_then(|status| status.user?.username);
+                if user == Some(live.request.names.subject()) {
+                    Review::Accepted
+                } else {
+                    Review::Rejected
+                }
             }
-            Ok(_) => Review::Rejected,
             Err(error) => {
                 tracing::warn!(
                     error = describe(&error),
@@ -81,6 +84,21 @@ impl Requestor {
     }
 
     pub async fn do_chores(&self, live: &Live<'_>, chores: Chores) -> Result<(), Failure> {
+        if chores == Chores::default() {
+            return Ok(());
+        }
+        let key = &live.source.key;
+        self.remember(key, |memory| {
+            memory
+                .chores
+                .check("restore a label or annotation", Instant::now())
+        })?;
+        self.write_chores(live, chores).await?;
+        self.remember(key, |memory| memory.chores.spend(Instant::now()));
+        Ok(())
+    }
+
+    async fn write_chores(&self, live: &Live<'_>, chores: Chores) -> Result<(), Failure> {
         let Live {
             secret,
             source,

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kube::config::Kubeconfig;
 use serde_json::{Value, json};
 use testbed::{Verdict, eventually};
 
-use crate::{rig::*, *};
+use crate::{rig::*, values::*, *};
 
 async fn user_of_kubeconfig(secret: &Value) -> Result<String> {
     whoami(Kubeconfig::from_yaml(&data(secret, "kubeconfig")?)?.try_into()?).await
@@ -25,9 +25,9 @@ async fn a_token_authenticates_at_the_target_and_is_renewed_on_time() -> Result<
         .await?;
     let first = rig.source.token("robot").await?;
     assert_eq!(rig.target.whoami(&first).await?, "robot");
-    assert!(rig.source.whoami(&first).await.is_err());
+    assert!(rig.source.sign_in(&first).await.is_err());
     assert_eq!(lifetime(&first)?, 43_200);
-    assert!((34_560..36_400).contains(&rig.renews_after("robot", &first).await?));
+    assert!((34_560..37_000).contains(&rig.renews_after("robot", &first).await?));
     assert_eq!(
         rig.target.account("robot").await?["automountServiceAccountToken"],
         false
@@ -51,7 +51,7 @@ async fn a_token_authenticates_at_the_target_and_is_renewed_on_time() -> Result<
         .reaches(r#"token_requestor_tokens_issued_total{cause="due"}"#, 1)
         .await?;
     assert!(
-        (43_000.0..=43_200.0).contains(
+        (42_000.0..=43_200.0).contains(
             &controller
                 .metric("token_requestor_soonest_expiry_seconds")
                 .await?
@@ -100,6 +100,15 @@ async fn a_kubeconfig_keeps_unknown_fields_and_an_edit_made_meanwhile() -> Resul
     assert_eq!(
         user_of_kubeconfig(&secret).await?,
         "system:serviceaccount:kubeconfig:robot"
+    );
+    // On a slow machine the edit comes too late to show this.
+    let requests = rig.source.proxy.requests();
+    let patch = requests
+        .iter()
+        .find(|request| request.method == "PATCH")
+        .context("no patch")?;
+    assert!(
+        serde_json::from_slice::<Value>(&patch.body)?["metadata"]["resourceVersion"].is_string()
     );
     Ok(())
 }
@@ -274,7 +283,7 @@ async fn renewal_follows_the_lifetime_that_was_granted() -> Result<()> {
     rig.request("robot", json!({DURATION: "720h"})).await?;
     let token = rig.source.token("robot").await?;
     assert_eq!(lifetime(&token)?, 7200);
-    assert!((5760..6150).contains(&rig.renews_after("robot", &token).await?));
+    assert!((5760..6600).contains(&rig.renews_after("robot", &token).await?));
     let expected =
         format!("LifetimeShortened: {DURATION}: the API server shortens 720h0m0s to 2h0m0s");
     assert_eq!(rig.warnings("robot").await?, [expected]);

@@ -7,6 +7,7 @@ mod operation;
 mod refusal;
 mod repair;
 mod rig;
+mod values;
 
 const NAME: &str = "serviceaccount.resources.gardener.cloud/name";
 const NAMESPACE: &str = "serviceaccount.resources.gardener.cloud/namespace";

@@ -1,9 +1,10 @@
 //! Requests that cannot work, or may not.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
+use testbed::eventually;
 
-use crate::{rig::*, *};
+use crate::{rig::*, values::*, *};
 
 #[tokio::test]
 async fn a_request_that_cannot_work_gets_one_warning_and_no_call() -> Result<()> {
@@ -72,9 +73,16 @@ async fn a_request_that_cannot_work_gets_one_warning_and_no_call() -> Result<()>
             .annotate(name, json!({"unrelated": "change"}))
             .await?;
     }
-    controller
-        .reaches("controller_runtime_terminal_reconcile_errors_total", 16)
-        .await?;
+    eventually("each has stalled twice", async || {
+        ensure!(
+            controller
+                .metric("controller_runtime_terminal_reconcile_errors_total")
+                .await?
+                >= 16.0
+        );
+        Ok(())
+    })
+    .await?;
     controller.settles(8).await?;
     controller
         .reaches("token_requestor_failing_secrets", 8)

@@ -5,7 +5,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 use testbed::{Verdict, eventually};
 
-use crate::{rig::*, *};
+use crate::{rig::*, values::*, *};
 
 #[tokio::test]
 async fn a_damaged_or_changed_source_gets_a_new_token() -> Result<()> {
@@ -146,6 +146,54 @@ async fn where_watches_are_refused_the_periodic_check_repairs() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn repairs_go_on_after_a_watch_was_refused_for_a_while() -> Result<()> {
+    let rig = Rig::new("refused-once").await?;
+    let controller = rig.start(&[])?;
+    rig.request(
+        "robot",
+        json!({TARGET_NAME: "out", TARGET_NAMESPACE: rig.namespace}),
+    )
+    .await?;
+    let mut token = rig.target.token("out").await?;
+    for (resource, name) in [("serviceaccounts", "robot"), ("secrets", "out")] {
+        controller.settles(1).await?;
+        // As an API server does while it starts, before it has read its roles.
+        rig.target.proxy.set_rule(move |request| {
+            if request.is_watch() && request.path().ends_with(resource) {
+                Verdict::Status(403)
+            } else {
+                Verdict::Forward
+            }
+        });
+        rig.target.proxy.cut_connections();
+        controller
+            .process
+            .wait_for_log(&format!("cannot watch {resource}: 403"))
+            .await?;
+        rig.target.proxy.clear_rule();
+        rig.target.delete(resource, name).await?;
+        token = rig.target.token_after("out", &token).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_working_token_of_somebody_else_is_replaced() -> Result<()> {
+    let rig = Rig::new("stranger").await?;
+    let _controller = rig.start(&[])?;
+    rig.request("robot", json!({})).await?;
+    let first = rig.source.token("robot").await?;
+    // The administrator's is no JWT, so it does not say whose it is.
+    let admin = read_kubeconfig(rig.target.cluster.kubeconfig())?;
+    let admin = text(&admin["users"][0]["user"]["token"]);
+    rig.source.edit("robot", holding("token", &admin)).await?;
+    let second = rig.source.token_after("robot", &admin).await?;
+    assert_ne!(second, first);
+    assert_eq!(rig.target.whoami(&second).await?, "robot");
+    Ok(())
+}
+
 async fn has_labels(rig: &Rig, expected: Value) -> Result<()> {
     eventually(
         &format!("the account's labels are {expected}"),
@@ -239,24 +287,49 @@ async fn reviews_name_the_audience_and_their_errors_block_nothing() -> Result<()
     rig.source.token_after("robot", &second).await.map(drop)
 }
 
+/// Sends `patch` to `path` again and again, until the controller says that it cannot take `step`.
+async fn fight(rig: &Rig, side: &Side, path: &str, patch: Value, step: &str) -> Result<()> {
+    let events = format!("/apis/events.k8s.io/v1/namespaces/{}/events", rig.namespace);
+    // On a slow machine the allowance refills a little meanwhile.
+    eventually("the fight is reported", async || {
+        side.cluster.patch(path, &patch).await?;
+        let events = rig.source.cluster.get(&events).await?.to_string();
+        ensure!(events.contains(&format!("could not {step}: it was needed too often")));
+        Ok(())
+    })
+    .await
+}
+
 #[tokio::test]
 async fn a_fight_with_another_writer_is_slowed_and_reported() -> Result<()> {
     let rig = Rig::new("fight").await?;
     let _controller = rig.start(&[])?;
-    rig.request("robot", json!({})).await?;
-    // On a slow machine the allowance refills a little meanwhile.
-    let path = "/apis/events.k8s.io/v1/namespaces/fight/events";
-    eventually("the fight is reported", async || {
-        rig.source.edit("robot", json!({"data": null})).await?;
-        ensure!(
-            rig.source
-                .cluster
-                .get(path)
-                .await?
-                .to_string()
-                .contains("does something else write")
-        );
-        Ok(())
-    })
+    rig.request("robot", json!({LABELS: r#"{"a":"ours"}"#}))
+        .await?;
+    let first = rig.source.token("robot").await?;
+
+    let account = rig.target.path("serviceaccounts", "robot");
+    let relabel = json!({"metadata": {"labels": {"a": "theirs"}}});
+    fight(
+        &rig,
+        &rig.target,
+        &account,
+        relabel,
+        "restore a label or annotation",
+    )
+    .await?;
+    rig.source
+        .annotate("robot", json!({RENEW_AT: null}))
+        .await?;
+    rig.source.token_after("robot", &first).await?;
+
+    let secret = rig.source.path("secrets", "robot");
+    fight(
+        &rig,
+        &rig.source,
+        &secret,
+        json!({"data": null}),
+        "issue another token",
+    )
     .await
 }

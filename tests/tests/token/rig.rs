@@ -3,18 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use base64::{
-    Engine,
-    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
-};
+use ctrl_common::Need;
 use serde_json::{Value, json};
 use testbed::{
-    ControlPlane, Launch, Process, Proxy, Request, eventually, free_port, http_get, parse_yaml,
-    workspace_root,
+    ControlPlane, Launch, Process, Proxy, Request, eventually, free_port, http_get, workspace_root,
 };
 use tokio::sync::OnceCell;
 
-use crate::{NAME, NAMESPACE, PURPOSE, RENEW_AT};
+use crate::{NAME, NAMESPACE, PURPOSE, RENEW_AT, values::*};
 
 async fn clusters() -> Result<(ControlPlane, ControlPlane)> {
     // The source cluster doubles as the one that shortens tokens, and as a single-cluster install.
@@ -28,7 +24,28 @@ async fn clusters() -> Result<(ControlPlane, ControlPlane)> {
             .apply_path(deploy.join(format!("{file}.yaml")))
             .await?;
     }
+    for cluster in [&source, &target] {
+        roles_take_effect(cluster).await?;
+    }
     Ok((source, target))
+}
+
+/// The authorizer lags, and a refused call would be one more than a test expects.
+async fn roles_take_effect(cluster: &ControlPlane) -> Result<()> {
+    let kubeconfig = cluster
+        .service_account_kubeconfig("flotilla-system", "token-requestor")
+        .await?;
+    let client = ctrl_common::client(Some(&kubeconfig)).await?;
+    let needs = [
+        Need::new("", "v1", "serviceaccounts", &["create", "delete"]),
+        Need::new("", "v1", "secrets", &["create"]),
+    ];
+    eventually("the roles take effect", async || {
+        let unmet = Need::unmet(&client, &needs).await?;
+        ensure!(unmet.is_empty(), "{unmet:?}");
+        Ok(())
+    })
+    .await
 }
 
 /// The test's namespace in one cluster.
@@ -127,8 +144,13 @@ impl Side {
         .await
     }
 
-    /// The account that this cluster takes a token for, within the test's namespace.
+    /// Waits until it can [sign in](Self::sign_in): the server may still know an account by its old UID.
     pub async fn whoami(&self, token: &str) -> Result<String> {
+        eventually("the token signs in", async || self.sign_in(token).await).await
+    }
+
+    /// The account that this cluster takes a token for, within the test's namespace.
+    pub async fn sign_in(&self, token: &str) -> Result<String> {
         let mut config = ctrl_common::client_config(Some(self.cluster.kubeconfig())).await?;
         config.auth_info.token = Some(token.to_owned().into());
         let user = whoami(config).await?;
@@ -346,73 +368,4 @@ pub async fn whoami(config: kube::Config) -> Result<String> {
         .body(b"{}".to_vec())?;
     let review: Value = kube::Client::try_from(config)?.request(request).await?;
     Ok(text(&review["status"]["userInfo"]["username"]))
-}
-
-pub fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
-}
-
-pub fn data(secret: &Value, key: &str) -> Result<String> {
-    let encoded = secret["data"][key]
-        .as_str()
-        .with_context(|| format!("there is no {key}"))?;
-    Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
-}
-
-pub fn data_keys(secret: &Value) -> Vec<&str> {
-    secret["data"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, _)| key.as_str())
-        .collect()
-}
-
-pub fn kubeconfig(secret: &Value) -> Result<Value> {
-    parse_yaml(&data(secret, "kubeconfig")?)?
-        .pop()
-        .context("the kubeconfig is empty")
-}
-
-/// A kubeconfig of the testbed's, as data.
-pub fn read_kubeconfig(path: &Path) -> Result<Value> {
-    Ok(serde_json::from_slice(&std::fs::read(path)?)?)
-}
-
-pub fn ca_of(kubeconfig: &Value) -> Result<String> {
-    let encoded = text(&kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"]);
-    Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
-}
-
-/// A kubeconfig for `cluster` whose token is of no use.
-pub fn template(cluster: &ControlPlane) -> Result<Value> {
-    let mut config = read_kubeconfig(cluster.kubeconfig())?;
-    config["users"][0]["user"]["token"] = json!("hunter2");
-    Ok(config)
-}
-
-pub fn holding(key: &str, value: impl ToString) -> Value {
-    json!({"stringData": {key: value.to_string()}})
-}
-
-pub fn claims(token: &str) -> Result<Value> {
-    Ok(serde_json::from_slice(
-        &BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).context("not a JWT")?)?,
-    )?)
-}
-
-pub fn lifetime(token: &str) -> Result<i64> {
-    let claims = claims(token)?;
-    claims["exp"]
-        .as_i64()
-        .zip(claims["iat"].as_i64())
-        .map(|(end, start)| end - start)
-        .context("no lifetime")
-}
-
-pub fn in_seconds(seconds: i64) -> String {
-    format!(
-        "{:.0}",
-        jiff::Timestamp::now() + jiff::SignedDuration::from_secs(seconds)
-    )
 }

@@ -110,14 +110,8 @@ pub fn plan(seen: &Observed, now: Timestamp) -> Plan {
     };
     let claims = token.claims.as_ref();
 
-    let account = &request.names.account;
     let as_requested = claims.map(|claims| {
-        claims.subject
-            == format!(
-                "system:serviceaccount:{}:{}",
-                account.namespace(),
-                account.name()
-            )
+        claims.subject == request.names.subject()
             && request
                 .audiences
                 .iter()
