@@ -6,17 +6,12 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use testbed::{Signal, Verdict, eventually};
 
-use crate::{Namespace, Replica};
+use crate::{ENDLESS, Namespace, Replica};
 
 const SHORT: &[&str] = &[
     "--leader-elect-lease-duration=9s",
     "--leader-elect-renew-deadline=8s",
     "--leader-elect-retry-period=1s",
-];
-/// Longer than any test waits, so only a release can end it.
-const ENDLESS: &[&str] = &[
-    "--leader-elect-lease-duration=2h",
-    "--leader-elect-renew-deadline=1h",
 ];
 
 fn lease_path(namespace: &Namespace) -> String {
@@ -27,10 +22,10 @@ fn lease_path(namespace: &Namespace) -> String {
 }
 
 /// A leader that has done its work, and a standby that has done none.
-async fn pair(namespace: &Namespace, flags: &[&str]) -> Result<(Replica, Replica)> {
-    let leader = namespace.start("one", flags).await?;
+async fn pair(namespace: &Namespace) -> Result<(Replica, Replica)> {
+    let leader = namespace.start("one", ENDLESS).await?;
     leader.wait_for_log("became the leader").await?;
-    let standby = namespace.start("two", flags).await?;
+    let standby = namespace.start("two", ENDLESS).await?;
     standby.wait_for_log("standing by").await?;
     namespace.put("first", json!({"name": "first"})).await?;
     namespace.greeted("first").await?;
@@ -41,7 +36,7 @@ async fn pair(namespace: &Namespace, flags: &[&str]) -> Result<(Replica, Replica
 #[tokio::test]
 async fn sigterm_releases_the_lease_to_a_standby_that_was_ready() -> Result<()> {
     let namespace = Namespace::new("sigterm").await?;
-    let (leader, standby) = pair(&namespace, ENDLESS).await?;
+    let (leader, standby) = pair(&namespace).await?;
     for (replica, leads) in [(&leader, 1), (&standby, 0)] {
         replica.probe_says("/healthz", 200, "ok").await?;
         replica.probe_says("/readyz", 200, "ok").await?;
@@ -82,8 +77,15 @@ async fn sigterm_releases_the_lease_to_a_standby_that_was_ready() -> Result<()> 
 #[tokio::test]
 async fn after_sigkill_the_standby_leads() -> Result<()> {
     let namespace = Namespace::new("sigkill").await?;
-    let (leader, standby) = pair(&namespace, SHORT).await?;
+    let (leader, standby) = pair(&namespace).await?;
     leader.signal(Signal::SIGKILL)?;
+    leader.wait().await?;
+    // Shortened only now, as a slow machine could make a living leader miss a short Lease.
+    let shorter = json!({"spec": {"leaseDurationSeconds": 2}});
+    namespace
+        .cluster
+        .patch(&lease_path(&namespace), &shorter)
+        .await?;
     namespace.put("second", json!({"name": "second"})).await?;
     namespace.greeted("second").await?;
     assert_eq!(standby.writes_to("/configmaps/second"), 1);
@@ -93,8 +95,19 @@ async fn after_sigkill_the_standby_leads() -> Result<()> {
 #[tokio::test]
 async fn a_leader_that_was_frozen_past_its_lease_starts_no_write() -> Result<()> {
     let namespace = Namespace::new("sigstop").await?;
-    let (leader, _standby) = pair(&namespace, SHORT).await?;
+    // Nothing below fails if a slow machine makes it lose this Lease before it is frozen.
+    let leader = namespace.start("one", SHORT).await?;
+    leader.wait_for_log("became the leader").await?;
+    let _standby = namespace.start("two", ENDLESS).await?;
+    namespace.put("first", json!({"name": "first"})).await?;
+    namespace.greeted("first").await?;
     leader.signal(Signal::SIGSTOP)?;
+    eventually("it is frozen, or has ended", async || {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", leader.id()))?;
+        ensure!(stat.contains(") T ") || stat.contains(") Z "), "{stat}");
+        Ok(())
+    })
+    .await?;
     // These wait in the frozen leader's watch, as work to do.
     for number in 0..10 {
         namespace

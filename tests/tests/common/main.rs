@@ -8,9 +8,16 @@ mod start;
 use std::{ops::Deref, path::Path};
 
 use anyhow::{Context, Result, ensure};
+use ctrl_common::Need;
 use serde_json::{Value, json};
 use testbed::{ControlPlane, Launch, Process, Proxy, eventually, free_port, http_get};
 use tokio::sync::OnceCell;
+
+/// A Lease that outlasts any test, so that a slow machine cannot end it.
+const ENDLESS: &[&str] = &[
+    "--leader-elect-lease-duration=2h",
+    "--leader-elect-renew-deadline=1h",
+];
 
 struct Namespace {
     cluster: &'static ControlPlane,
@@ -46,10 +53,10 @@ impl Namespace {
     }
 
     async fn grant(&self, group: &str, resource: &str) -> Result<()> {
-        let verbs = match resource {
-            "leases" => json!(["get", "create", "update"]),
-            "events" => json!(["create"]),
-            _ => json!(["list", "watch", "patch"]),
+        let verbs: &[_] = match resource {
+            "leases" => &["get", "create", "update"],
+            "events" => &["create"],
+            _ => &["list", "watch", "patch"],
         };
         let (api, metadata) = (
             "rbac.authorization.k8s.io/v1",
@@ -61,7 +68,21 @@ impl Namespace {
             "apiVersion": api, "kind": "RoleBinding", "metadata": metadata,
             "roleRef": {"kind": "Role", "name": resource}, "subjects": [{"kind": "ServiceAccount", "name": "greeter"}],
         });
-        self.cluster.apply_all(&[role, binding]).await
+        self.cluster.apply_all(&[role, binding]).await?;
+
+        // The authorizer lags, and a refused Event is not sent again.
+        let kubeconfig = self
+            .cluster
+            .service_account_kubeconfig(self.name, "greeter")
+            .await?;
+        let client = ctrl_common::client(Some(&kubeconfig)).await?;
+        let needs = [Need::new(group, "v1", resource, verbs).within(Some(self.name))];
+        eventually("the role takes effect", async || {
+            let unmet = Need::unmet(&client, &needs).await?;
+            ensure!(unmet.is_empty(), "{unmet:?}");
+            Ok(())
+        })
+        .await
     }
 
     /// Starts a replica behind its own proxy.

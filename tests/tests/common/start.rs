@@ -5,12 +5,12 @@ use ctrl_common::Need;
 use serde_json::json;
 use testbed::{Scratch, eventually};
 
-use crate::{Namespace, greeter};
+use crate::{ENDLESS, Namespace, greeter};
 
 #[tokio::test]
 async fn a_missing_permission_is_named_until_it_is_granted() -> Result<()> {
     let namespace = Namespace::without_permissions("forbidden").await?;
-    let replica = namespace.start("pod", &[]).await?;
+    let replica = namespace.start("pod", ENDLESS).await?;
     let steps = [
         (
             r#"cannot get resource "leases""#,
