@@ -7,14 +7,14 @@ use std::{
     sync::Arc,
 };
 
-use policy_engine::{Gvk, Inventory, ObjectRef};
+use policy_engine::{CONSTRAINT_GROUP, Gvk, Inventory, ObjectRef};
 use serde_json::{Value, json};
 
 use crate::{
     coverage::{Coverage, Gap, Reason, Warning},
     evaluation::{Claims, Job, Namespace, Pool, RawObject, Sink, group_order},
     manifests::{self, Manifest, Unreadable},
-    policies::{Document, Policies, Role},
+    policies::{Document, Documents, Policies, Role},
 };
 
 /// Everything in the files that were named.
@@ -77,6 +77,27 @@ impl Input {
                 },
             )
         }));
+    }
+
+    /// Documents of a template's kind whose `apiVersion` keeps them from being its constraints.
+    pub fn misfiled_constraints(&self, documents: &Documents) -> Vec<Gap> {
+        let is_misfiled = |RawObject {
+                               name: ObjectRef { gvk, .. },
+                               ..
+                           }: &&RawObject| {
+            Role::of(gvk).is_none()
+                && gvk.api_version().contains("gatekeeper")
+                && documents.templates.contains_key(&gvk.kind.to_lowercase())
+        };
+        let gap = |RawObject { name, origin, .. }: &RawObject| Gap {
+            source: origin.as_ref().map(ToString::to_string),
+            ..Gap::new(
+                Reason::ConstraintInvalid,
+                format!("{}/{}", name.gvk.kind, name.name),
+                format!("apiVersion: the group must be {CONSTRAINT_GROUP}"),
+            )
+        };
+        self.objects.iter().filter(is_misfiled).map(gap).collect()
     }
 
     /// How many documents are not policies.
@@ -207,10 +228,15 @@ fn near_miss_warnings(objects: &[RawObject], policies: &Policies) -> Vec<Warning
             ));
         }
         for (gvk, lacks_namespace) in &kinds {
-            let message = match constraint
-                .named_kinds()
-                .find(|named| named.eq_ignore_ascii_case(&gvk.kind))
-            {
+            let is_alike = |named: &&str| {
+                let kind = gvk.kind.to_lowercase();
+                named
+                    .to_lowercase()
+                    .strip_prefix(&kind)
+                    .is_some_and(|rest| ["", "s", "es"].contains(&rest))
+            };
+            let exact = constraint.named_kinds().find(|named| *named == gvk.kind);
+            let message = match exact.or_else(|| constraint.named_kinds().find(is_alike)) {
                 Some(named) if named != gvk.kind => {
                     format!("it matches the kind {named}, so it skips each {}", gvk.kind)
                 }

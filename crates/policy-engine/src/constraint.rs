@@ -59,10 +59,12 @@ impl Constraint {
         schema::drop_nulls(&template.schema, &mut document);
         schema::validate(&template.schema, &document, "")?;
         if let Some(field) = schema::find_unknown_field(&template.schema, &document, "") {
-            return Err(LoadError::invalid(
-                field,
-                "the template's schema has no such field",
-            ));
+            let problem = if field.starts_with("spec.parameters") {
+                "the template's schema has no such field"
+            } else {
+                "a constraint has no such field"
+            };
+            return Err(LoadError::invalid(field, problem));
         }
         schema::apply_defaults(&template.schema, &mut document);
 

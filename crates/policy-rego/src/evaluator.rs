@@ -153,6 +153,11 @@ impl Evaluator {
         let mut pairs = BTreeSet::new();
         for element in elements {
             let Value::Object(fields) = element else {
+                let message = format!(
+                    "a violation must be an object with a msg, not {:.100}",
+                    text::display(element)
+                );
+                outcome.error = Some(Error::new(ErrorKind::BadResult, at, &message));
                 continue;
             };
             match fields.get(&message_key) {

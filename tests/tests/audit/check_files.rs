@@ -97,6 +97,19 @@ async fn the_exit_code_follows_the_action_and_the_coverage() -> Result<()> {
             0,
             Some("DuplicatePolicy Flag/all"),
         ),
+        (
+            vec![
+                all.clone(),
+                with(
+                    constraint("Flag", "typo", &[]),
+                    "apiVersion",
+                    json!("constraint.gatekeeper.sh/v1beta1"),
+                ),
+            ],
+            2,
+            1,
+            Some("ConstraintInvalid Flag/typo"),
+        ),
         (vec![], 2, 0, Some("NoConstraints the files")),
         (
             vec![all.clone(), constraint("Other", "o", &[])],
@@ -306,6 +319,7 @@ async fn objects_that_a_constraint_just_misses_are_pointed_out() -> Result<()> {
             bad("Pod", "", "web"),
             bad("pod", "shop", "db"),
             constraint("Flag", "v", &["v1/Secret"]),
+            constraint("Flag", "w", &["/Secrets"]),
             bad("Secret", "shop", "key"),
         ]],
         &[],
@@ -320,6 +334,7 @@ async fn objects_that_a_constraint_just_misses_are_pointed_out() -> Result<()> {
         [
             r#"it does not match the API group "", so it skips each Secret"#,
             "it matches the kind Pod, so it skips each pod",
+            "it matches the kind Secrets, so it skips each Secret",
             "its scope is Namespaced, so it skips each Pod that has no metadata.namespace"
         ]
     );

@@ -244,6 +244,8 @@ fn load(
             .into_iter()
             .map(Warning::general),
     );
+    let misfiled = input.misfiled_constraints(&documents);
+    documents.missed.extend(misfiled);
     Arc::new(Policies::load(
         &documents,
         &Compiler::new(args.policy.engine.options()),

@@ -229,17 +229,10 @@ impl Reconciler {
 
     fn announce(&self, duties: Duties) {
         if self.announced.lock().replace(duties) != Some(duties) {
-            let whose = |is_ours| {
-                if is_ours {
-                    "this controller"
-                } else {
-                    "Gatekeeper"
-                }
-            };
             tracing::info!(
-                "constraint CRDs are left to {}, and status.byPod to {}",
-                whose(duties.generate),
-                whose(duties.status)
+                creates_crds = duties.generate,
+                fills_by_pod = duties.status,
+                "what this controller does for templates"
             );
         }
     }

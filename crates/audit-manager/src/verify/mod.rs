@@ -139,7 +139,7 @@ impl Runner {
     }
 
     fn run_suite(&mut self, file: &Path, suite: &Suite) {
-        let (started, failed_before) = (Instant::now(), self.failed);
+        let (started, passed_before, failed_before) = (Instant::now(), self.passed, self.failed);
         for test in &suite.tests {
             self.run_test(
                 &Path::new(".").join(file).with_file_name(""),
@@ -147,10 +147,10 @@ impl Runner {
                 suite.skip || test.skip,
             );
         }
-        let verdict = if self.failed == failed_before {
-            "ok"
-        } else {
-            "FAIL"
+        let verdict = match (self.failed > failed_before, self.passed > passed_before) {
+            (true, _) => "FAIL",
+            (_, true) => "ok",
+            _ => "skip",
         };
         say(&format!(
             "{verdict}\t{}\t{:.3}s",

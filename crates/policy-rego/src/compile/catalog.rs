@@ -7,7 +7,7 @@ use regorus::Value;
 use crate::{
     Error, Location, Options,
     error::Result,
-    syntax::{Form, Kind, Module, Rule, Statement, Term},
+    syntax::{Form, Kind, Module, Rule, Shape, Statement, Term},
 };
 
 /// Stands in for the main module's package, whose name is discarded.
@@ -176,6 +176,12 @@ impl<'a> Catalog<'a> {
                 at,
                 "violation must be a rule, not a function",
             )),
+            Group { ref rules, at, .. } if rules.iter().all(|(_, rule)| lacks_message(rule)) => {
+                Err(Error::compile(
+                    at,
+                    "no violation has the key \"msg\", so none would be reported",
+                ))
+            }
             _ => Ok(index),
         }
     }
@@ -194,4 +200,16 @@ impl<'a> Catalog<'a> {
     pub fn core_name(group: usize) -> String {
         format!("r{group}")
     }
+}
+
+/// Whether the rule adds an object whose keys are all written out, and none is `msg`.
+fn lacks_message(rule: &Rule) -> bool {
+    let is_other_key =
+        |key: &Term| matches!(&key.kind, Kind::Constant(key) if *key != Value::from("msg"));
+    rule.member
+        && rule.branches.iter().all(|branch| match &branch.value.kind {
+            Kind::Collection(Shape::Object, items) => items.iter().step_by(2).all(is_other_key),
+            Kind::Constant(member @ Value::Object(_)) => member["msg"] == Value::Undefined,
+            _ => false,
+        })
 }

@@ -10,7 +10,7 @@ fn violations_are_a_set_of_message_and_details() {
     let rules = r#"violation[v] { v := input.review.object[_] }"#;
     let elements = json!([
         {"msg": "a"}, {"msg": "a", "details": {}}, {"msg": "a", "other": 1},
-        {"msg": "a", "details": [1]}, {"details": "no message"}, "not an object",
+        {"msg": "a", "details": [1]}, {"details": "no message"},
     ]);
     let outcome = evaluate(rules, &elements);
     let details: Vec<_> = outcome
@@ -160,4 +160,23 @@ fn a_function_is_remembered_only_if_its_arguments_decide_it() {
             assert_eq!(messages(&outcome), [expected], "{outcome:?}");
         }
     }
+}
+
+#[test]
+fn a_policy_whose_results_could_never_be_reported_is_not_clean() {
+    for head in [r#"{"message": "m"}"#, r#"{"message": input.review}"#] {
+        let error = compile(
+            &format!("violation[{head}] {{ true }}"),
+            &Options::default(),
+        )
+        .unwrap_err();
+        assert!(
+            error
+                .to_string()
+                .starts_with("rego line 2: no violation has the key"),
+            "{error}"
+        );
+    }
+    let outcome = evaluate(r#"violation[m] { m := "text" }"#, &json!({}));
+    assert_eq!(outcome.error.unwrap().kind, ErrorKind::BadResult);
 }
