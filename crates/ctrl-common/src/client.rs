@@ -98,7 +98,10 @@ pub(crate) fn build(
 /// It never quotes the body of a reply.
 pub fn describe(error: &kube::Error) -> String {
     match error {
-        kube::Error::Api(status) if status.message.is_empty() => {
+        // With this reason kube has put the raw body into the message, and a gateway may echo headers there.
+        kube::Error::Api(status)
+            if status.message.is_empty() || status.reason == "Failed to parse error data" =>
+        {
             format!("HTTP status {}", status.code)
         }
         kube::Error::Api(status) => status.message.trim_end().to_owned(),
@@ -151,6 +154,20 @@ mod tests {
                 file.path().display()
             )
         );
+    }
+
+    #[tokio::test]
+    async fn a_reply_that_is_no_status_is_not_quoted() {
+        let gateway = tower::service_fn(async |_| {
+            http::Response::builder()
+                .status(502)
+                .body(Body::from(b"Bearer hunter2".to_vec()))
+        });
+        let error = Client::new(gateway, "")
+            .request_text(Request::get("/").body(vec![]).unwrap())
+            .await
+            .unwrap_err();
+        assert_eq!(describe(&error), "HTTP status 502");
     }
 
     #[tokio::test]

@@ -19,6 +19,7 @@ mod listing;
 mod memory;
 mod metrics;
 mod names;
+mod oddity;
 mod plan;
 mod reconcile;
 mod related;

@@ -235,12 +235,8 @@ impl Requestor {
     }
 
     fn warn_of_oddities(&self, source: &Source, request: &Request, content: &Content) {
-        if let Some(missing) = request.missing_target_annotation {
-            self.warn_once(
-                source,
-                "IncompleteTarget",
-                &format!("{missing}: is missing, so the token goes into this Secret"),
-            );
+        for oddity in &request.oddities {
+            self.warn_once(source, oddity.reason, &oddity.note);
         }
         if content.wants_ca(request) && self.target.ca().is_none() {
             let field = if request.inject_ca {

@@ -9,6 +9,7 @@ use crate::{
     allow::Kind,
     keys::{self, annotation},
     names,
+    oddity::Oddity,
     settings::Settings,
     token::Digest,
 };
@@ -26,8 +27,7 @@ pub struct Request {
     pub labels: Vec<(String, String)>,
     pub inject_ca: bool,
     pub generate_kubeconfig: bool,
-    /// The one that is missing, if only one of the two target annotations is set.
-    pub missing_target_annotation: Option<&'static str>,
+    pub oddities: Vec<Oddity>,
     /// Covers all that calls for a new token when it changes.
     pub hash: Digest,
 }
@@ -132,7 +132,7 @@ impl Request {
         if generate_kubeconfig && settings.target_server_url.is_none() {
             return Err(invalid(
                 keys::GENERATE_KUBECONFIG,
-                "the controller runs without --target-server-url",
+                "it needs --target-server-url, on the controller and on `status`",
             ));
         }
         // Stored on every source: any change to this encoding replaces every token.
@@ -146,13 +146,7 @@ impl Request {
             hash: Digest::of(serde_json::json!(hashed).to_string()),
             labels: labels(metadata)?,
             inject_ca: keys::is_on(metadata, keys::INJECT_CA),
-            missing_target_annotation: match [keys::TARGET_NAME, keys::TARGET_NAMESPACE]
-                .map(|key| is_set(metadata, key))
-            {
-                [true, false] => Some(keys::TARGET_NAMESPACE),
-                [false, true] => Some(keys::TARGET_NAME),
-                _ => None,
-            },
+            oddities: Oddity::find(metadata),
             names,
             wanted_lifetime,
             lifetime,
@@ -174,7 +168,7 @@ pub fn lifetime(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn is_set(metadata: &ObjectMeta, key: &str) -> bool {
+pub fn is_set(metadata: &ObjectMeta, key: &str) -> bool {
     annotation(metadata, key).is_some_and(|value| !value.is_empty())
 }
 

@@ -114,7 +114,7 @@ fn problem(source: &Source, warning: Option<&String>, now: Timestamp) -> Option<
         }
         (_, None) if source.record.renew_at.is_none() => "no token yet",
         _ if source.is_overdue(now) => "the renewal is overdue",
-        _ => return None,
+        (Ok(request), _) => return Some(request.oddities.first()?.note.clone()),
     };
     Some(warning.map_or(symptom.to_owned(), |warning| {
         format!("{symptom}: {warning}")

@@ -1,0 +1,97 @@
+//! Likely mistakes in a request that do not stop its token.
+
+use kube::api::ObjectMeta;
+
+use crate::{keys, request::is_set};
+
+const SWITCHES: [&str; 2] = [keys::GENERATE_KUBECONFIG, keys::CLEANUP];
+const OFF: [&str; 7] = ["", "false", "False", "FALSE", "f", "F", "0"];
+const OTHERS: [&str; 6] = [
+    keys::AUDIENCES,
+    keys::CREATED,
+    keys::EXPIRES_AT,
+    keys::FINALIZED_BY,
+    keys::REQUEST_HASH,
+    keys::SOURCE,
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Oddity {
+    /// Of its Event.
+    pub reason: &'static str,
+    pub note: String,
+}
+
+impl Oddity {
+    /// At most one of each reason.
+    pub fn find(metadata: &ObjectMeta) -> Vec<Self> {
+        let missing =
+            match [keys::TARGET_NAME, keys::TARGET_NAMESPACE].map(|key| is_set(metadata, key)) {
+                [true, false] => Some(keys::TARGET_NAMESPACE),
+                [false, true] => Some(keys::TARGET_NAME),
+                _ => None,
+            };
+        let incomplete = missing.map(|key| Self {
+            reason: "IncompleteTarget",
+            note: format!("{key}: is missing, so the token goes into this Secret"),
+        });
+        let ignored = metadata
+            .annotations
+            .iter()
+            .flatten()
+            .find_map(|(key, value)| {
+                let problem = match key.as_str() {
+                    key if !key.starts_with("flotilla/") || OTHERS.contains(&key) => return None,
+                    key if !SWITCHES.contains(&key) => {
+                        "is not an annotation that token-requestor knows"
+                    }
+                    key if keys::is_on(metadata, key) || OFF.contains(&value.as_str()) => {
+                        return None;
+                    }
+                    _ => "is neither true nor false, so it is off",
+                };
+                Some(Self {
+                    reason: "IgnoredAnnotation",
+                    note: format!("{key}: {problem}"),
+                })
+            });
+        incomplete.into_iter().chain(ignored).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_annotation_that_has_no_effect_is_named() {
+        let cases = [
+            (keys::CLEANUP, "true", None),
+            (keys::CLEANUP, "false", None),
+            (keys::REQUEST_HASH, "abc", None),
+            ("example.com/other", "yes", None),
+            (
+                keys::CLEANUP,
+                "yes",
+                Some("flotilla/cleanup: is neither true nor false, so it is off"),
+            ),
+            (
+                "flotilla/clean-up",
+                "true",
+                Some("flotilla/clean-up: is not an annotation that token-requestor knows"),
+            ),
+        ];
+        for (key, value, expected) in cases {
+            let metadata = ObjectMeta {
+                annotations: Some([(key.to_owned(), value.to_owned())].into()),
+                ..Default::default()
+            };
+            assert_eq!(
+                Oddity::find(&metadata)
+                    .first()
+                    .map(|oddity| oddity.note.as_str()),
+                expected
+            );
+        }
+    }
+}
