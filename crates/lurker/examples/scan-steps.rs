@@ -2,7 +2,10 @@
 //!
 //! The parser and the hooks get their URLs and report their counts as secureCodeBox's own do.
 
-use std::{collections::BTreeMap, env, fs, net::TcpStream, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeMap, env, fs, net::TcpStream, path::PathBuf, sync::Arc, thread,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
@@ -78,12 +81,27 @@ fn parse(xml: &str) -> Result<Vec<Value>> {
     Ok(document.descendants().filter_map(finding).collect())
 }
 
+/// A store can be busy, and a new RoleBinding takes a moment to work.
+fn patiently<T>(request: impl Fn() -> Result<T>) -> Result<T> {
+    for _ in 0..120 {
+        match request() {
+            Ok(reply) => return Ok(reply),
+            Err(_) => thread::sleep(Duration::from_millis(500)),
+        }
+    }
+    request()
+}
+
 fn download(url: &str) -> Result<String> {
-    Ok(ureq::get(url).call()?.into_body().read_to_string()?)
+    patiently(|| Ok(ureq::get(url).call()?.into_body().read_to_string()?))
 }
 
 /// Uploads the findings, and writes their counts to the Scan's status.
 fn publish(url: &str, findings: &[Value]) -> Result<()> {
+    patiently(|| publish_once(url, findings))
+}
+
+fn publish_once(url: &str, findings: &[Value]) -> Result<()> {
     ureq::put(url)
         .header("content-type", "")
         .send(&serde_json::to_vec(findings)?)?;

@@ -131,8 +131,17 @@ pub fn arguments(job: &Value) -> Vec<String> {
         .collect()
 }
 
-/// Sends a request to a presigned URL, and returns the status and the body.
+/// Sends a request to a presigned URL until the store gives a verdict: a busy one can answer 500.
 pub async fn fetch(method: &str, url: &str, body: &str) -> Result<(u16, String)> {
+    eventually(&format!("the store answers a {method}"), async || {
+        let (status, body) = fetch_once(method, url, body).await?;
+        ensure!(status < 500, "{status}: {body}");
+        Ok((status, body))
+    })
+    .await
+}
+
+async fn fetch_once(method: &str, url: &str, body: &str) -> Result<(u16, String)> {
     let request = http::Request::builder().method(method).uri(url);
     let body = Some(body.to_owned()).filter(|_| method == "PUT");
     tokio::task::spawn_blocking(move || {

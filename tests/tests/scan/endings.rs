@@ -202,7 +202,7 @@ async fn a_scan_that_asks_for_the_host_or_another_account_is_refused() -> Result
     lab.errored("host", "spec.volumes[0] is a host path")
         .await?;
     lab.scan("account", json!({"scanType": "powerful", "initContainers": [{"name": "own", "image": "localhost/own"}]})).await?;
-    lab.errored("account", "would run as the scan type's ServiceAccount")
+    lab.errored("account", "its own code as the scan type's ServiceAccount")
         .await?;
     assert!(lab.jobs().await?.is_empty());
     drop(safe);

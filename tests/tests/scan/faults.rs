@@ -165,14 +165,20 @@ async fn jobs_go_by_the_owners_uid_which_adopts_upstreams() -> Result<()> {
     )
     .await?;
     lab.scan("again", json!({})).await?;
-    let _operator = lab.start()?;
+    let operator = lab.start()?;
     assert_eq!(
         lab.state("adopted", "Scanning").await?["status"]["rawResultType"],
         "open-ports"
     );
     assert_ne!(name(&lab.job("scan-again").await?), "scan-again-abcde");
     assert_eq!(lab.jobs().await?.len(), 3);
-    Ok(())
+
+    // Left alone, it would hold a slot of the queue for ever.
+    drop(operator);
+    let _operator = lab.operator()?.arg("--pending-timeout=0s").spawn()?;
+    lab.errored("adopted", "ran no pod").await?;
+    lab.gone("/apis/batch/v1/namespaces/adopt/jobs/scan-adopted-abcde")
+        .await
 }
 
 #[tokio::test]

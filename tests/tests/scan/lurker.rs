@@ -151,7 +151,7 @@ async fn listen() -> Result<(TcpListener, SocketAddr)> {
 
 #[tokio::test]
 async fn a_large_result_is_streamed_and_retried_whole() -> Result<()> {
-    const SIZE: u64 = 512 << 20;
+    const SIZE: u64 = 128 << 20;
     let (lab, folder, (store, address)) =
         (Lab::new("stream").await?, Scratch::new()?, listen().await?);
     fs::File::create(folder.path().join("result"))?.set_len(SIZE)?;

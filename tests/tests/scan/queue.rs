@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
+use testbed::Verdict;
 
 use crate::support::*;
 
@@ -76,4 +77,49 @@ async fn a_full_scan_type_blocks_no_other_and_a_broken_config_lifts_no_limit() -
     assert_eq!(lab.jobs().await?.len(), 2);
     lab.configure("limits: {}").await?;
     lab.state("second", "Scanning").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_scan_keeps_its_slot_through_an_outage() -> Result<()> {
+    let lab = Lab::new("queue-outage").await?;
+    lab.configure("limits: {cluster: 1}").await?;
+    lab.relay.set_up(false);
+    let _operator = lab.start()?;
+    lab.scan("first", json!({})).await?;
+    lab.event("first", "could not use the S3 store").await?;
+    lab.scan("second", json!({})).await?;
+    lab.event("second", "Queued").await?;
+    lab.relay.set_up(true);
+    lab.patch(
+        "scans/first",
+        json!({"metadata": {"annotations": {"skip": "the backoff"}}}),
+    )
+    .await?;
+    lab.state("first", "Scanning").await?;
+    assert_eq!(lab.jobs().await?.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_scan_whose_job_is_forbidden_gives_up_its_slot_and_ends_in_time() -> Result<()> {
+    let lab = Lab::new("queue-forbidden").await?;
+    lab.configure("limits: {cluster: 1}").await?;
+    lab.proxy.set_rule(|request| {
+        let is_barred = String::from_utf8_lossy(&request.body).contains("scan-barred");
+        match is_barred && request.path().ends_with("/jobs") {
+            true => Verdict::Status(403),
+            false => Verdict::Forward,
+        }
+    });
+    let patient = lab.operator()?.arg("--start-timeout=1h").spawn()?;
+    lab.scan("barred", json!({})).await?;
+    lab.event("barred", "Refused: could not create the Job")
+        .await?;
+    lab.scan("next", json!({})).await?;
+    lab.pass(&["scan-next"]).await?;
+    drop(patient);
+    let _operator = lab.operator()?.arg("--start-timeout=0s").spawn()?;
+    lab.errored("barred", "could not create the Job: 403")
+        .await
+        .map(drop)
 }

@@ -11,24 +11,31 @@ use crate::support::*;
 #[tokio::test]
 async fn the_lurker_uploads_with_a_renewed_url_after_its_own_has_expired() -> Result<()> {
     let lab = Lab::new("renew").await?;
-    let _operator = lab.operator()?.env("URL_EXPIRATION_SCAN", "6s").spawn()?;
+    let hasty = lab.operator()?.env("URL_EXPIRATION_SCAN", "2s").spawn()?;
     let created = lab
         .shell_scan("slow", "Never", &["echo '<nmaprun/>' >$0"])
         .await?;
-    let first_link = lab.state("slow", "Scanning").await?["status"]["findingHeadLink"].take();
-    let url = scan::arguments(&lab.job("scan-slow").await?)
-        .pop()
-        .context("no URL")?;
+    lab.state("slow", "Scanning").await?;
+    let job = lab.job("scan-slow").await?;
+    let url = scan::arguments(&job).pop().context("no URL")?;
     eventually("the Job's own URL has expired", async || {
         ensure!(scan::fetch("PUT", &url, "stale").await?.0 == 403);
         Ok(())
     })
     .await?;
+    // The upload itself must not depend on how fast this machine is.
+    drop(hasty);
+    let _operator = lab.start()?;
+    lab.until(&scan::job_path(&job), |job| {
+        text(&job["metadata"]["annotations"]["flotilla/upload-url"]).contains("X-Amz-Expires=3600")
+    })
+    .await?;
+    lab.until(&lab.path("scans/slow"), |scan| {
+        text(&scan["status"]["findingHeadLink"]).contains("X-Amz-Expires=3600")
+    })
+    .await?;
     let _runner = lab.runner()?;
-    assert_ne!(
-        lab.done("slow").await?["status"]["findingHeadLink"],
-        first_link
-    );
+    lab.done("slow").await?;
     assert_eq!(
         lab.stored(&created, "ports.xml").await?.as_deref(),
         Some("<nmaprun/>\n")
@@ -104,5 +111,33 @@ async fn a_url_claims_no_longer_a_life_than_the_session_that_signed_it() -> Resu
         .find_map(|pair| pair.strip_prefix("X-Amz-Expires="))
         .context("no expiry")?;
     assert!((1..=900).contains(&seconds.parse::<u32>()?), "{seconds}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_refusal_that_quotes_a_url_is_logged_without_its_signature() -> Result<()> {
+    let lab = Lab::new("quoted").await?;
+    let rule = json!({"apiGroups": ["batch"], "apiVersions": ["v1"], "resources": ["jobs"], "operations": ["UPDATE"]});
+    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": lab.name}});
+    let message = "'cannot keep ' + object.metadata.annotations['flotilla/upload-url']";
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+        "validations": [{"expression": "false", "messageExpression": message}],
+    });
+    let binding = json!({"policyName": lab.name, "validationActions": ["Deny"]});
+    for (kind, spec) in [
+        ("ValidatingAdmissionPolicy", policy),
+        ("ValidatingAdmissionPolicyBinding", binding),
+    ] {
+        lab.cluster.apply(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": lab.name}, "spec": spec})).await?;
+    }
+    let operator = lab
+        .operator()?
+        .env("URL_EXPIRATION_SCAN", "2s")
+        .arg("--log-level=debug")
+        .spawn()?;
+    lab.scan("web", json!({})).await?;
+    operator.wait_for_log("cannot keep http").await?;
+    assert!(!operator.logs().contains("X-Amz-Signature"));
     Ok(())
 }

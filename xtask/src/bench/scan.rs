@@ -175,7 +175,7 @@ pub async fn run(options: &Options) -> Result<()> {
         ("operator's peak memory", mebibytes(peak)),
         ("its heap and stacks at the end", mebibytes(anonymous)),
         (
-            "the same, restarted on the finished Scans",
+            "peak memory, restarted on the finished Scans",
             mebibytes(restarted.peak_rss()?),
         ),
         (

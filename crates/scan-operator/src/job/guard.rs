@@ -1,6 +1,6 @@
 //! Keeps the right to create a Scan from being the right to create any pod.
 
-use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec, VolumeMount};
+use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec, Volume, VolumeMount};
 
 use super::LURKER;
 use crate::api::ScanSpec;
@@ -47,26 +47,117 @@ fn added_field(scan: &ScanSpec) -> Option<String> {
 }
 
 fn unsafe_field(scan: &ScanSpec, template: &PodSpec) -> Option<String> {
-    if let Some(index) = scan
-        .volumes
-        .iter()
-        .flatten()
-        .position(|it| it.host_path.is_some())
-    {
-        return Some(format!("volumes[{index}] is a host path"));
+    let mut volumes = scan.volumes.iter().flatten().enumerate();
+    let mut containers = scan.init_containers.iter().flatten().enumerate();
+    volumes
+        .find_map(|(index, volume)| Some(format!("volumes[{index}] {}", on_host(volume)?)))
+        .or_else(|| {
+            mounts_host(&scan.volume_mounts, template)
+                .then(|| "volumeMounts mounts a host path of the scan type".into())
+        })
+        .or_else(|| {
+            containers.find_map(|(index, container)| {
+                Some(format!(
+                    "initContainers[{index}] {}",
+                    excess(container, template)?
+                ))
+            })
+        })
+        .or_else(|| {
+            let (field, power) = (own_code(scan, template)?, power(template)?);
+            Some(format!("{field} could run its own code {power}"))
+        })
+}
+
+fn on_host(volume: &Volume) -> Option<&'static str> {
+    if volume.host_path.is_some() {
+        Some("is a host path")
+    } else if volume.git_repo.is_some() || volume.flex_volume.is_some() {
+        Some("has the kubelet run a program on the host")
+    } else {
+        None
     }
-    if mounts_host(&scan.volume_mounts, template) {
-        return Some("volumeMounts mounts a host path of the scan type".into());
+}
+
+/// A field by which the Scan can choose what runs: a mount can cover the scanner's executable.
+fn own_code(scan: &ScanSpec, template: &PodSpec) -> Option<&'static str> {
+    fn has<T>(list: &Option<Vec<T>>) -> bool {
+        list.as_ref().is_some_and(|list| !list.is_empty())
     }
-    scan.init_containers
+    let has_command = template
+        .containers
+        .first()
+        .is_none_or(|scanner| has(&scanner.command));
+    first([
+        (has(&scan.init_containers), "initContainers"),
+        (has(&scan.volumes), "volumes"),
+        (has(&scan.volume_mounts), "volumeMounts"),
+        (
+            !has_command && !scan.parameters.is_empty(),
+            "parameters, as the type has no command,",
+        ),
+    ])
+}
+
+/// What the type's pod may do that a Scan's own may not.
+fn power(template: &PodSpec) -> Option<&'static str> {
+    let mut containers = template
+        .containers
         .iter()
+        .chain(template.init_containers.iter().flatten());
+    first([
+        (
+            super::shape::own_account(template).is_some_and(|account| account != LURKER),
+            "as the scan type's ServiceAccount",
+        ),
+        (
+            [template.host_network, template.host_pid, template.host_ipc].contains(&Some(true)),
+            "in the host's namespaces",
+        ),
+        (
+            containers
+                .clone()
+                .any(|it| mounts_host(&it.volume_mounts, template)),
+            "on a host path of the scan type",
+        ),
+        (
+            containers.any(|it| {
+                it.security_context
+                    .as_ref()
+                    .is_some_and(|it| it.privileged == Some(true))
+            }),
+            "in a privileged container of the scan type",
+        ),
+    ])
+}
+
+/// Whether a probe or a lifecycle handler has the kubelet connect, from the node, to a host of its choice.
+fn directs_kubelet(container: &Container) -> bool {
+    let probes = [
+        &container.startup_probe,
+        &container.liveness_probe,
+        &container.readiness_probe,
+    ];
+    let probes = probes
+        .into_iter()
         .flatten()
-        .enumerate()
-        .find_map(|(index, container)| {
-            Some(format!(
-                "initContainers[{index}] {}",
-                excess(container, template)?
-            ))
+        .map(|it| (&it.http_get, &it.tcp_socket));
+    let handlers = container
+        .lifecycle
+        .iter()
+        .flat_map(|it| [&it.post_start, &it.pre_stop]);
+    let handlers = handlers.flatten().map(|it| (&it.http_get, &it.tcp_socket));
+    probes
+        .chain(handlers)
+        .flat_map(|(http, tcp)| {
+            [
+                http.as_ref().map(|it| &it.host),
+                tcp.as_ref().map(|it| &it.host),
+            ]
+        })
+        .any(|host| {
+            host.and_then(Option::as_ref)
+                .is_some_and(|host| !host.is_empty())
         })
 }
 
@@ -93,7 +184,7 @@ fn excess(container: &Container, template: &PodSpec) -> Option<&'static str> {
         security.seccomp_profile.map(|profile| profile.type_),
         security.app_armor_profile.map(|profile| profile.type_),
     ];
-    let checks = [
+    first([
         (
             container
                 .ports
@@ -107,8 +198,8 @@ fn excess(container: &Container, template: &PodSpec) -> Option<&'static str> {
             "mounts a host path of the scan type",
         ),
         (
-            [template.host_network, template.host_pid, template.host_ipc].contains(&Some(true)),
-            "would join the host's namespaces with the scan type",
+            directs_kubelet(container),
+            "has the kubelet connect to another host",
         ),
         (security.privileged == Some(true), "is privileged"),
         (
@@ -139,11 +230,10 @@ fn excess(container: &Container, template: &PodSpec) -> Option<&'static str> {
                 .is_some_and(|it| it.host_process == Some(true)),
             "is a host process",
         ),
-        (
-            super::shape::own_account(template).is_some_and(|account| account != LURKER),
-            "would run as the scan type's ServiceAccount",
-        ),
-    ];
+    ])
+}
+
+fn first<const N: usize>(checks: [(bool, &'static str); N]) -> Option<&'static str> {
     checks
         .into_iter()
         .find_map(|(applies, what)| applies.then_some(what))

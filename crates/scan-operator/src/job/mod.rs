@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod guard;
+mod security;
 pub mod shape;
 #[cfg(test)]
 mod tests;

@@ -3,13 +3,16 @@
 use k8s_openapi::api::{
     batch::v1::{Job, JobSpec, PodFailurePolicyOnExitCodesRequirement, PodFailurePolicyRule},
     core::v1::{
-        Capabilities, ConfigMapVolumeSource, Container, EnvVar, EnvVarSource, ObjectFieldSelector,
-        PodSpec, ResourceRequirements, SeccompProfile, SecurityContext, Volume, VolumeMount,
+        ConfigMapVolumeSource, Container, EnvVar, EnvVarSource, ObjectFieldSelector, PodSpec,
+        ResourceRequirements, SecurityContext, Volume, VolumeMount,
     },
 };
 use kube::{ResourceExt, api::ObjectMeta};
 
-use super::{LURKER, NO_RESULT, Step, accounts, guard, label_value};
+use super::{
+    LURKER, NO_RESULT, Step, accounts, guard, label_value,
+    security::{harden, locked_down, runtime_default},
+};
 use crate::{
     api::{self, *},
     config::Config,
@@ -419,50 +422,6 @@ pub fn hook_account(hook: &HookSpec) -> Option<&str> {
     hook.service_account_name
         .as_deref()
         .filter(|name| !name.is_empty())
-}
-
-/// Fills in what the restricted level asks for. It leaves the user alone: only the image knows if it needs root.
-fn harden(pod: &mut PodSpec) {
-    pod.security_context
-        .get_or_insert_default()
-        .seccomp_profile
-        .get_or_insert_with(runtime_default);
-    for container in pod
-        .containers
-        .iter_mut()
-        .chain(pod.init_containers.iter_mut().flatten())
-    {
-        let security = container.security_context.get_or_insert_default();
-        let capabilities = security.capabilities.get_or_insert_default();
-        for dropped in capabilities.drop.get_or_insert_with(|| vec!["ALL".into()]) {
-            dropped.make_ascii_uppercase();
-        }
-        if security.privileged != Some(true) && capabilities.add.is_none() {
-            security.allow_privilege_escalation.get_or_insert(false);
-        }
-    }
-}
-
-fn locked_down(seccomp: SeccompProfile) -> SecurityContext {
-    SecurityContext {
-        run_as_non_root: Some(true),
-        read_only_root_filesystem: Some(true),
-        allow_privilege_escalation: Some(false),
-        privileged: Some(false),
-        capabilities: Some(Capabilities {
-            drop: Some(vec!["ALL".into()]),
-            add: None,
-        }),
-        seccomp_profile: Some(seccomp),
-        ..Default::default()
-    }
-}
-
-fn runtime_default() -> SeccompProfile {
-    SeccompProfile {
-        type_: "RuntimeDefault".into(),
-        localhost_profile: None,
-    }
 }
 
 fn has_amounts(resources: &ResourceRequirements) -> bool {

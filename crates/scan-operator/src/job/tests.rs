@@ -250,6 +250,8 @@ fn the_guard_names_the_field_that_it_refuses() {
     let mounts = json!({"volumeMounts": [{"name": "h", "mountPath": "/h"}]});
     let secret =
         json!({"env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]});
+    let cover = json!({"volumes": [{"name": "v", "configMap": {"name": "c"}}], "volumeMounts": [{"name": "v", "mountPath": "/bin"}]});
+    let scanner = |changes: Value| json!({"containers": [changed::<Value>(json!({"name": "s", "command": ["scan"]}), changes)]});
     for (spec, template, safe, none) in [
         (
             json!({"env": [{"name": "A", "value": "1"}]}),
@@ -277,7 +279,12 @@ fn the_guard_names_the_field_that_it_refuses() {
             Some("spec.volumeMounts"),
             true,
         ),
-        (init(mounts), on_host, Some("mounts a host path"), true),
+        (
+            init(mounts.clone()),
+            on_host.clone(),
+            Some("mounts a host path"),
+            true,
+        ),
         (
             init(json!({"ports": [{"containerPort": 1, "hostPort": 1}]})),
             json!({}),
@@ -312,6 +319,57 @@ fn the_guard_names_the_field_that_it_refuses() {
             init(json!({})),
             json!({"serviceAccountName": "admin"}),
             Some("ServiceAccount"),
+            true,
+        ),
+        (cover.clone(), scanner(json!({})), None, true),
+        (
+            cover.clone(),
+            json!({"serviceAccountName": "admin"}),
+            Some("spec.volumes could run its own code as the scan type's ServiceAccount"),
+            true,
+        ),
+        (
+            cover.clone(),
+            scanner(json!({"securityContext": {"privileged": true}})),
+            Some("in a privileged container"),
+            true,
+        ),
+        (
+            cover,
+            changed(scanner(mounts), on_host),
+            Some("on a host path"),
+            true,
+        ),
+        (
+            json!({}),
+            changed(scanner(json!({})), json!({"hostPID": true})),
+            None,
+            false,
+        ),
+        (
+            json!({}),
+            changed(scanner(json!({"command": []})), json!({"hostPID": true})),
+            Some("spec.parameters"),
+            true,
+        ),
+        (
+            json!({"volumes": [{"name": "v", "gitRepo": {"repository": "r"}}]}),
+            json!({}),
+            Some("run a program on the host"),
+            true,
+        ),
+        (
+            init(json!({"startupProbe": {"httpGet": {"port": 1}}})),
+            json!({}),
+            None,
+            true,
+        ),
+        (
+            init(
+                json!({"lifecycle": {"postStart": {"httpGet": {"host": "other.test", "port": 1}}}}),
+            ),
+            json!({}),
+            Some("another host"),
             true,
         ),
     ] {
@@ -383,6 +441,45 @@ fn only_its_conditions_end_a_job() {
             expected,
             "{status}"
         );
+    }
+}
+
+#[test]
+fn a_job_is_not_replaced_once_it_has_succeeded_nor_for_ever_while_it_fails() {
+    let url = "http://s/b/k?X-Amz-Date=20260102T030400Z&X-Amz-Expires=120";
+    let parser = changed(json!({"metadata": {"name": "p"}}), json!({"spec": {}}));
+    let job = built(json!({}), "{}", |it| {
+        it.parse_job(&parser, vec![url.into()])
+    })
+    .unwrap();
+    let view = |attempt: &str, status: Value| {
+        let annotations = json!({"flotilla/attempt": attempt, "flotilla/replace": "true"});
+        let metadata = json!({"uid": "j", "resourceVersion": "1", "annotations": annotations});
+        JobView::of(&changed(
+            job.clone(),
+            json!({"metadata": metadata, "status": status}),
+        ))
+        .unwrap()
+    };
+    for (attempt, status, expected) in [
+        ("9", json!({}), true),
+        ("2", json!({"failed": 1}), true),
+        ("3", json!({"failed": 1}), false),
+        (
+            "3",
+            json!({"uncountedTerminatedPods": {"failed": ["pod"]}}),
+            false,
+        ),
+    ] {
+        assert_eq!(
+            view(attempt, status.clone()).too_old_at().is_some(),
+            expected,
+            "{attempt} {status}"
+        );
+    }
+    for (end, expected) in [("Failed", true), ("Complete", false)] {
+        let status = json!({"conditions": [{"type": end, "status": "True"}]});
+        assert_eq!(view("1", status).to_replace, expected, "{end}");
     }
 }
 

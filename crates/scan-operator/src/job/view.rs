@@ -16,6 +16,11 @@ use crate::{
     text,
 };
 
+/// The share of their life after which URLs leave a Job too little time.
+const TOO_OLD_TO_START: i32 = 75;
+/// A new Job has a new backoff limit, so a step that fails slowly could be replaced for ever.
+const LAST_FAILING_ATTEMPT: u32 = 3;
+
 #[derive(Debug)]
 pub struct JobView {
     pub name: String,
@@ -29,6 +34,7 @@ pub struct JobView {
     pub end: Option<End>,
     /// Whether the Job's own status shows a pod that runs or has succeeded.
     pub has_started: bool,
+    has_failed_pods: bool,
     pub needs_one_pod: bool,
     pub suspended: bool,
     pub to_replace: bool,
@@ -72,9 +78,14 @@ impl JobView {
                 "Failed" => Some(End::Failed(reason(&condition.reason, &condition.message))),
                 _ => None,
             });
-        let uncounted = status
-            .uncounted_terminated_pods
-            .and_then(|pods| pods.succeeded);
+        let uncounted = status.uncounted_terminated_pods.unwrap_or_default();
+        let any = |count: Option<i32>, pods: Option<Vec<String>>| {
+            count > Some(0) || pods.is_some_and(|pods| !pods.is_empty())
+        };
+        // A scanner never runs twice, and nor does a step that succeeded before it could be suspended.
+        let to_replace = annotations.contains_key(annotation::REPLACE)
+            && step != Step::Scan
+            && !matches!(end, Some(End::Complete));
         Some(Self {
             name: job.name_any(),
             uid: job.uid()?,
@@ -87,12 +98,11 @@ impl JobView {
                 .and_then(|text| text.parse().ok())
                 .unwrap_or(0),
             end,
-            has_started: status.ready > Some(0)
-                || status.succeeded > Some(0)
-                || uncounted.is_some_and(|pods| !pods.is_empty()),
+            has_started: status.ready > Some(0) || any(status.succeeded, uncounted.succeeded),
+            has_failed_pods: any(status.failed, uncounted.failed),
             needs_one_pod: spec.completions.or(spec.parallelism).unwrap_or(1) == 1,
             suspended: spec.suspend == Some(true),
-            to_replace: annotations.contains_key(annotation::REPLACE),
+            to_replace,
             deleted: job.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             held_ttl: annotations
                 .get(annotation::HELD_TTL)
@@ -100,6 +110,13 @@ impl JobView {
             urls: url.and_then(|url| Validity::of(url)),
             main_container: main.name.clone(),
         })
+    }
+
+    /// When to replace it if no pod runs by then.
+    pub fn too_old_at(&self) -> Option<Timestamp> {
+        let is_last = self.has_failed_pods && self.attempt >= LAST_FAILING_ATTEMPT;
+        let urls = self.urls.filter(|_| self.step != Step::Scan && !is_last)?;
+        Some(urls.aged(TOO_OLD_TO_START))
     }
 
     /// The slot that `job` holds in the queue, if any.

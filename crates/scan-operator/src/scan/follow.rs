@@ -27,8 +27,6 @@ use crate::{
 const CACHE_LAG: Duration = Duration::from_secs(1);
 /// After this long an upload is suspect, and the store is checked.
 const SLOW_UPLOAD: Duration = Duration::from_secs(5);
-/// The share of their life after which URLs leave a Job too little time.
-const TOO_OLD_TO_START: i32 = 75;
 
 /// The name of the wait for a step's Job to reach the cache.
 pub(super) fn unseen(step: &Step) -> String {
@@ -39,7 +37,7 @@ impl Run {
     /// Returns the Job's name once the step has succeeded.
     pub(super) async fn follow(&mut self, step: &Step) -> Flow<String> {
         let job = self.find(step).await?;
-        if job.to_replace && *step != Step::Scan {
+        if job.to_replace {
             return self.replace(&job).await;
         }
         let pods = self.operator.pods.owned_by(&job.uid);
@@ -84,11 +82,7 @@ impl Run {
                 reason.inspect(|reason| self.warn("NotScheduled", reason));
             }
         }
-        if *step != Step::Scan
-            && job
-                .urls
-                .is_some_and(|urls| self.has_come(urls.aged(TOO_OLD_TO_START)))
-        {
+        if job.too_old_at().is_some_and(|time| self.has_come(time)) {
             self.mark_for_replacement(&job).await?;
             return self.replace(&job).await;
         }

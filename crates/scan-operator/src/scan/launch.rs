@@ -20,11 +20,14 @@ use crate::{
         view::JobView,
     },
     store::{Method, Presence},
-    text,
 };
 
 /// Spares a burst of Scans three reads for each Job.
 const ACCOUNT_TRUSTED_FOR: Duration = Duration::from_secs(5);
+/// The pause after a refusal, whose end no watch reports.
+const ASK_AGAIN: Duration = Duration::from_secs(5);
+/// How the name of each wait for a permission begins.
+const REFUSED: &str = "refused";
 
 impl Run {
     /// The step's latest attempt.
@@ -204,17 +207,15 @@ impl Run {
         }
     }
 
-    /// Retries for as long as an administrator may take to notice, and then ends the Scan.
+    /// Tries again, without a slot, for as long as an administrator may take to notice.
     pub(super) fn refused(&mut self, step: &'static str, cause: String) -> Stop {
-        let failure = Failure::Retry {
-            step,
-            cause: text::quotable(&cause),
-        };
-        let wait = format!("{step} in {:?}", self.scan.state());
+        let problem = format!("could not {step}: {cause}");
+        let wait = format!("{REFUSED} {step} in {:?}", self.scan.state());
         if self.has_waited(&wait, self.operator.settings.flags.start_timeout) {
-            return Stop::Fatal(failure.to_string());
+            return Stop::Fatal(problem);
         }
-        failure.into()
+        self.warn("Refused", &problem);
+        self.pause_for(ASK_AGAIN)
     }
 
     pub(super) async fn create(&mut self, step: &Step, mut job: Job) -> Flow {
@@ -259,7 +260,10 @@ impl Run {
                 .filter(|view| view.scan_uid == self.scan.uid() && view.step == *step)
             {
                 tracing::info!(job = name, "started {step}");
-                self.memo.waits.remove(&super::follow::unseen(step));
+                let unseen = super::follow::unseen(step);
+                self.memo
+                    .waits
+                    .retain(|wait, _| *wait != unseen && !wait.starts_with(REFUSED));
                 self.jobs.push(Arc::new(view));
                 return Ok(());
             }
@@ -275,7 +279,7 @@ impl Run {
         } else if message.contains("exceeded quota") || message.contains("status unknown for quota")
         {
             self.warn("QuotaExceeded", &message);
-            self.pause_for(Duration::from_secs(5))
+            self.pause_for(ASK_AGAIN)
         } else {
             self.refused("create the Job", message)
         }

@@ -73,7 +73,8 @@ struct Run {
     is_confirmed: bool,
     jobs: Vec<Arc<JobView>>,
     memo: Memo,
-    is_queued: bool,
+    /// Whether it stays in line, or in its slot, although it has no Job.
+    keeps_place: bool,
     /// Whether the store has answered in this reconcile.
     store_is_up: bool,
     wake: Option<Duration>,
@@ -93,7 +94,7 @@ pub async fn reconcile(operator: &'static Operator, scan: Arc<Scan>) -> Result<N
         }),
         jobs: operator.jobs.owned_by(scan.uid()),
         is_confirmed: false,
-        is_queued: false,
+        keeps_place: false,
         store_is_up: false,
         wake: None,
         operator,
@@ -114,6 +115,11 @@ pub async fn reconcile(operator: &'static Operator, scan: Arc<Scan>) -> Result<N
     let next = run.wake.map_or(Next::OnChange, Next::After);
     run.remember();
     match flow {
+        // The server's refusal of a write can quote the Job, and so its URLs.
+        Err(Stop::Retry(Failure::Retry { step, cause })) => Err(Failure::Retry {
+            step,
+            cause: text::quotable(&cause),
+        }),
         Err(Stop::Retry(failure)) => Err(failure),
         _ => Ok(next),
     }
@@ -140,6 +146,8 @@ impl Run {
         };
         let kept = self.upkeep().await;
         if matches!(advanced, Err(Stop::Retry(_))) {
+            // The next in line would meet the same outage, and taking turns would reset each backoff.
+            self.keeps_place = true;
             advanced
         } else {
             kept
@@ -174,7 +182,7 @@ impl Run {
         let seen = self.operator.jobs.owned_by(self.scan.uid());
         if seen.iter().any(|job| job.step == Step::Scan) || self.scan.state() > State::Scanning {
             self.operator.queue(|queue| queue.leave(&self.key));
-        } else if !self.is_queued {
+        } else if !self.keeps_place {
             self.operator.queue(|queue| queue.step_aside(&self.key));
         }
     }
@@ -226,7 +234,7 @@ impl Run {
                 self.is_confirmed = true;
                 Ok(())
             }
-            Err(error) if is_outdated(&error) => Err(self.pause_for(Duration::from_secs(2))),
+            Err(error) if is_outdated(&error) => Err(self.outdated()),
             Err(error) => Err(Failure::retry(step)(error).into()),
         }
     }
@@ -242,11 +250,17 @@ impl Run {
             if live.is_none_or(|live| {
                 live.metadata.resource_version != self.scan.metadata.resource_version
             }) {
-                return Err(self.pause_for(Duration::from_secs(2)));
+                return Err(self.outdated());
             }
             self.is_confirmed = true;
         }
         Ok(())
+    }
+
+    /// Waits for the watch to bring the Scan as it is now.
+    fn outdated(&mut self) -> Stop {
+        self.keeps_place = true;
+        self.pause_for(Duration::from_secs(2))
     }
 
     fn scope(&self) -> Scope<'_> {

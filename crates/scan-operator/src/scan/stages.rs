@@ -64,7 +64,7 @@ impl Run {
         {
             return Ok(());
         }
-        self.is_queued = true;
+        self.keeps_place = true;
         if self
             .scan
             .stored()

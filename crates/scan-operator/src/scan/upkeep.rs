@@ -35,9 +35,11 @@ impl Run {
         let is_replaced = self
             .job(&job.step)
             .is_some_and(|latest| latest.attempt > job.attempt);
+        // Upstream lets a failed hook's siblings run on. A scan Job would keep its slot for ever.
+        let may_stop = job.attempt > 0 || job.step == Step::Scan;
         if job.deleted.is_some() {
             Ok(())
-        } else if is_replaced || (is_settled && job.end.is_none() && job.attempt > 0) {
+        } else if is_replaced || (is_settled && job.end.is_none() && may_stop) {
             // The version protects a Job that has finished meanwhile, and with it its logs.
             self.delete_job(job, DeleteParams::background(), Some(job.version.clone()))
                 .await
