@@ -64,11 +64,7 @@ impl Reconciler<BucketClaim> for Claims {
             .iter()
             .find_map(|name| self.buckets.get("", name))
             .map(Arc::unwrap_or_clone);
-        if matches!(
-            plan(claim, bucket.as_ref()),
-            Plan::Create | Plan::Lost | Plan::Release
-        ) {
-            // These follow from an absence, which the caches cannot prove.
+        if plan::needs_fresh_read(claim, bucket.as_ref()) {
             self.cluster.refresh(claim).await?;
             bucket = self.find_live(claim).await?;
         }

@@ -41,6 +41,16 @@ pub fn plan(claim: &BucketClaim, bucket: Option<&Bucket>) -> Plan {
     }
 }
 
+/// Whether the plan rests on something being absent or not ready, which a cache cannot prove.
+pub fn needs_fresh_read(claim: &BucketClaim, bucket: Option<&Bucket>) -> bool {
+    match plan(claim, bucket) {
+        Plan::Create | Plan::Lost | Plan::Release => true,
+        // The sidecar marks the claim ready too, and may be ahead of our watch.
+        Plan::Bind => claim.status.bucket_ready && !bucket.is_some_and(Bucket::is_usable),
+        Plan::Refuse(_) | Plan::DeleteBucket | Plan::AwaitDeletion => false,
+    }
+}
+
 fn may_bind(claim: &BucketClaim, bucket: &Bucket) -> Result<(), Problem> {
     let refuse = |field, why: &str| {
         Err(Problem::invalid(
@@ -151,6 +161,27 @@ mod tests {
         for (name, claim, bucket, expected) in cases {
             let found = format!("{:?}", plan(&claim, bucket.as_ref()));
             assert!(found.starts_with(expected), "{name}: {found}");
+        }
+    }
+
+    #[test]
+    fn a_ready_claim_is_not_reset_on_the_word_of_a_cache() {
+        for (claim_is_ready, bucket_is_ready, expected) in [
+            (true, false, true),
+            (true, true, false),
+            (false, true, false),
+            (false, false, false),
+        ] {
+            let mut claim = claim("", "b", false);
+            let mut bucket = bucket(
+                &json!({"namespace": "n", "name": "c", "uid": "u"}),
+                "S3",
+                false,
+            )
+            .unwrap();
+            claim.status.bucket_ready = claim_is_ready;
+            (bucket.status.bucket_id, bucket.status.bucket_ready) = ("id".into(), bucket_is_ready);
+            assert_eq!(needs_fresh_read(&claim, Some(&bucket)), expected);
         }
     }
 

@@ -9,7 +9,12 @@ use cosi_api::{
 use ctrl_common::{Backoff, Context, Key, Limits, Need};
 use k8s_openapi::api::core::v1::Secret;
 
-use crate::{access::Record, driver::Driver, ledger::Ledger, secret};
+use crate::{
+    access::{Progress, Record},
+    driver::Driver,
+    ledger::Ledger,
+    secret,
+};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -173,8 +178,19 @@ impl Sidecar {
                 .revokes
                 .into_iter()
                 .filter(|revoke| !before.revokes.contains(revoke));
+            // A granted access may have missed an entry in a stale Bucket. One that is still trying reads
+            // the server, and being woken by its own entry would have it make key after key.
+            let is_granted = |name: &str| {
+                let record = self
+                    .accesses
+                    .mirror
+                    .get(namespace, name)
+                    .and_then(|access| Record::of(&access));
+                record.is_some_and(|record| record.progress == Progress::Granted)
+            };
+            let granted = added.filter(|revoke| is_granted(&revoke.access));
             self.accesses
-                .wake(added.map(|revoke| Key::new(namespace, &revoke.access)));
+                .wake(granted.map(|revoke| Key::new(namespace, &revoke.access)));
         }
     }
 

@@ -176,7 +176,15 @@ async fn another_drivers_bucket_is_not_granted() -> Result<()> {
 
 #[tokio::test]
 async fn the_authentication_type_is_read_in_any_case_and_checked() -> Result<()> {
-    let scene = Scene::start("authentication").await?;
+    let mut scene = Scene::prepare("authentication").await?;
+    scene
+        .patch(
+            "BucketAccessClass",
+            "authentication",
+            json!({"authenticationType": "Password"}),
+        )
+        .await?;
+    scene.start_sidecar()?;
     let set_type = async |kind| {
         scene
             .patch(
@@ -186,7 +194,7 @@ async fn the_authentication_type_is_read_in_any_case_and_checked() -> Result<()>
             )
             .await
     };
-    set_type("Password").await?;
+
     scene.ready_claim("c").await?;
     scene.access("a", "c").await?;
     scene
@@ -220,44 +228,6 @@ async fn the_authentication_type_is_read_in_any_case_and_checked() -> Result<()>
     assert_eq!(
         info(&scene.get("Secret", "b").await?)["authenticationType"],
         "KEY"
-    );
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_rejected_grant_waits_for_a_change_and_needs_no_revoke() -> Result<()> {
-    let scene = Scene::start("rejected").await?;
-    scene.driver.set_rule(|call| {
-        if call.method == Grant && call.parameters.is_empty() {
-            Reply::Refuse(INVALID_ARGUMENT)
-        } else {
-            Reply::Normal
-        }
-    });
-    scene.ready_claim("c").await?;
-    for name in ["a", "b"] {
-        scene.access(name, "c").await?;
-        scene.stuck("BucketAccess", name, "InvalidArgument").await?;
-    }
-    scene.remove("BucketAccess", "b").await?;
-    scene
-        .patch(
-            "BucketAccessClass",
-            "rejected",
-            json!({"parameters": {"now": "valid"}}),
-        )
-        .await?;
-    scene
-        .until("BucketAccess", "a", |access| {
-            access["status"]["accessGranted"] == true && annotation(access, "last-error").is_empty()
-        })
-        .await?;
-    assert!(scene.driver.calls(Revoke).is_empty());
-    // A change to the Bucket or the claim may wake an access, but its own writes do not.
-    assert!(
-        scene.driver.calls(Grant).len() < 10,
-        "{:?}",
-        scene.driver.history()
     );
     Ok(())
 }

@@ -52,41 +52,6 @@ async fn a_delete_during_the_create_leaks_no_bucket() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_rejected_bucket_is_not_retried_at_once_and_is_just_released() -> Result<()> {
-    let scene = Scene::start("refused").await?;
-    scene.driver.always(Create, Reply::Refuse(INVALID_ARGUMENT));
-    let (_, bucket) = scene.claim("c").await?;
-    scene
-        .stuck("BucketClaim", "c", "InvalidArgument: as scripted")
-        .await?;
-    // Each new message is written to the Bucket and the claim, which must not set off the next try.
-    scene.driver.set_rule({
-        let bucket = bucket.clone();
-        move |call| {
-            if call.bucket == bucket {
-                Reply::Refuse(INVALID_ARGUMENT)
-            } else {
-                Reply::Normal
-            }
-        }
-    });
-    for other in ["d", "e", "f", "g", "h"] {
-        scene.ready_claim(other).await?;
-    }
-    let tries = scene
-        .driver
-        .calls(Create)
-        .iter()
-        .filter(|call| call.bucket == bucket)
-        .count();
-    assert!(tries <= 3, "{tries} tries");
-    scene.remove("BucketClaim", "c").await?;
-    scene.gone("Bucket", &bucket).await?;
-    assert!(scene.driver.calls(Delete).is_empty());
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_retained_bucket_stays_and_its_keys_end() -> Result<()> {
     let scene = Scene::start("retain").await?;
     let (name, _) = scene.provision().await?;

@@ -135,8 +135,17 @@ subjects: [{kind: ServiceAccount, name: narrow, namespace: narrow}]",
     );
     let (bucket, access) = scene.provision().await?;
     scene.event(&access, "AccessGranted").await?;
-    let before = scene.get("Secret", "a").await?;
+    let hold = async |held: &[&str]| {
+        scene
+            .patch("Secret", "a", json!({"metadata": {"finalizers": held}}))
+            .await
+    };
+    let before = hold(&[&finalizer("secret"), "example.com/backup"]).await?;
     scene.delete("Secret", "a").await?;
+    scene
+        .stuck("BucketAccess", "a", "example.com/backup")
+        .await?;
+    hold(&[&finalizer("secret")]).await?;
     scene
         .until("Secret", "a", |secret| uid(secret) != uid(&before))
         .await?;

@@ -63,9 +63,37 @@ async fn a_secret_that_cannot_be_deleted_is_tried_again_after_one_revoke() -> Re
     Ok(())
 }
 
+#[tokio::test]
+async fn an_edit_during_a_call_does_not_lose_its_outcome() -> Result<()> {
+    let (scene, proxy) = behind_proxy("edited-meanwhile").await?;
+    let mut unseen = vec![
+        r#""flotilla/attempt-outcome":"refused""#,
+        "flotilla/revoked",
+    ];
+    proxy.set_rule(move |request| {
+        let body = String::from_utf8_lossy(&request.body);
+        match unseen
+            .extract_if(.., |outcome| body.contains(*outcome))
+            .count()
+        {
+            0 => Verdict::Forward,
+            _ => Verdict::Status(409),
+        }
+    });
+    scene
+        .driver
+        .answer(Grant, 1, Reply::Refuse(FAILED_PRECONDITION));
+    scene.provision().await?;
+    scene.remove("BucketAccess", "a").await?;
+    // Some drivers fail for good when asked to revoke an account that they do not have.
+    assert_eq!(scene.driver.history(), [Create, Grant, Grant, Revoke]);
+    Ok(())
+}
+
 /// Runs whole lives side by side: create, grant, rotate, delete. In life N, write N meets the fault.
+/// Races change how many writes a life has, so lives are added until one ends before its fault.
 async fn fail_each_write(name: &str, numbers_accounts: bool, fault: Verdict) -> Result<()> {
-    const LIVES: usize = 28;
+    const LIVES: usize = 100;
     let life = |number: usize| format!("life{number:02}");
     let (scene, proxy) = behind_proxy(name).await?;
     scene.driver.state().numbers_accounts = numbers_accounts;
@@ -94,6 +122,7 @@ async fn fail_each_write(name: &str, numbers_accounts: bool, fault: Verdict) -> 
             Verdict::Forward
         }
     });
+    let first_spared = std::cell::Cell::new(None);
     let live = async |number| {
         let name = life(number);
         let bucket = scene.ready_claim(&name).await?;
@@ -135,12 +164,17 @@ async fn fail_each_write(name: &str, numbers_accounts: bool, fault: Verdict) -> 
         settled_without(&first).await?;
         scene.delete("BucketClaim", &name).await?;
         scene.gone("Bucket", &bucket).await?;
-        scene.gone("Secret", &name).await
+        scene.gone("Secret", &name).await?;
+        if writes.lock().unwrap()[number] < number {
+            first_spared.set(first_spared.get().or(Some(number)));
+        }
+        anyhow::Ok(())
     };
     use futures::{StreamExt, TryStreamExt};
-    futures::stream::iter(0..LIVES)
+    futures::stream::iter(1..LIVES)
+        .take_while(|_| std::future::ready(first_spared.get().is_none()))
         .map(live)
-        .buffer_unordered(7)
+        .buffer_unordered(4)
         .try_collect::<()>()
         .await?;
     assert_eq!(
@@ -150,9 +184,11 @@ async fn fail_each_write(name: &str, numbers_accounts: bool, fault: Verdict) -> 
         ),
         (0, 0)
     );
-    // Life 0 met no fault. Races add writes that merely repeat others, hence the least of all lives.
-    let fewest = writes.lock().unwrap().into_iter().min().unwrap();
-    assert!((15..LIVES).contains(&fewest), "a life has {fewest} writes");
+    let spared = first_spared.get();
+    assert!(
+        spared > Some(15),
+        "the first life without a fault: {spared:?}"
+    );
     scene.ensure_no_leak().await
 }
 
@@ -194,7 +230,7 @@ async fn a_malformed_reply_is_an_error_on_the_object() -> Result<()> {
 
 #[tokio::test]
 async fn a_restart_writes_nothing_for_settled_objects() -> Result<()> {
-    let mut scene = Scene::start("settled").await?;
+    let mut scene = Scene::prepare("settled").await?;
     scene
         .patch(
             "BucketAccessClass",
@@ -202,6 +238,7 @@ async fn a_restart_writes_nothing_for_settled_objects() -> Result<()> {
             json!({"parameters": {"a": "b"}}),
         )
         .await?;
+    scene.start_sidecar()?;
     scene.provision().await?;
     let (proxy, port) = (
         Proxy::start(&scene.world.sidecar_kubeconfig).await?,

@@ -6,6 +6,7 @@ mod claims;
 mod connection;
 mod faults;
 mod other_driver;
+mod retries;
 mod rotation;
 mod secrets;
 mod store;

@@ -65,10 +65,12 @@ async fn a_key_works_on_its_own_bucket_until_its_access_is_deleted() -> Result<(
     let (writer, bucket) = key_of("a").await?;
     let object = format!("/{bucket}/greeting");
     expect(&writer, "PUT", &object, 200).await?;
-    assert_eq!(
-        writer.request("GET", &object, "").await?,
-        (200, "hello".into())
-    );
+    eventually("the object is read back", async || {
+        let answer = writer.send("GET", &object, "").await?;
+        ensure!(answer == (200, "hello".into()), "it answers {answer:?}");
+        Ok(())
+    })
+    .await?;
     for (method, path) in [
         ("PUT", format!("/{other}/greeting")),
         ("GET", format!("/{other}")),
@@ -126,7 +128,7 @@ async fn a_key_works_on_its_own_bucket_until_its_access_is_deleted() -> Result<(
     expect(&reader, "GET", &object, 403).await?;
     assert_eq!(status(admin, "DELETE", &object).await?, 204);
     scene.gone("Bucket", &bucket).await?;
-    assert_eq!(status(admin, "HEAD", &format!("/{bucket}")).await?, 404);
+    expect(admin, "HEAD", &format!("/{bucket}"), 404).await?;
 
     // A bucket that someone else made is not taken for ours.
     assert_eq!(admin.request("PUT", "/real-taken", "").await?.0, 200);

@@ -108,7 +108,7 @@ impl<K: Kind> Queue<K> {
         let (this, reconciler) = (self.clone(), reconciler.clone());
         let work = controller.watching(changes).run(move |seen| {
             let (this, reconciler) = (this.clone(), reconciler.clone());
-            async move { this.work(&*reconciler, Key::of(&*seen.0)).await }
+            async move { this.work(&*reconciler, &seen.0).await }
         });
         tokio::select! {
             () = work => {}
@@ -116,11 +116,13 @@ impl<K: Kind> Queue<K> {
         }
     }
 
-    async fn work<R: Reconciler<K>>(&self, reconciler: &R, key: Key) -> Result<Next, Failure> {
+    /// `queued` may be behind the mirror. Each later version then brings the object here again.
+    async fn work<R: Reconciler<K>>(&self, reconciler: &R, queued: &K) -> Result<Next, Failure> {
+        let key = Key::of(queued);
         let Some(seen) = self.mirror.get(key.namespace(), key.name()) else {
             return Ok(Next::OnChange);
         };
-        if let Some(verdict) = self.echo(&key, &seen) {
+        if let Some(verdict) = self.echo(&key, queued) {
             return verdict;
         }
         let mut object = K::clone(&seen);
@@ -137,7 +139,7 @@ impl<K: Kind> Queue<K> {
             }
         };
         let mut echoes = self.echoes.lock();
-        match version(&object).filter(|left| Some(*left) > version(&*seen)) {
+        match version(&object).filter(|left| Some(*left) > version(queued)) {
             Some(left) if echoes.contains_key(&key) => {
                 let echo = echoes.entry(key).or_default();
                 echo.expected = Some((left, verdict.clone()));

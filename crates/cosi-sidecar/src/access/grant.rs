@@ -14,7 +14,7 @@ use super::{
     waiting_for_bucket,
 };
 use crate::{
-    driver::{Authentication, Cause, Grant, RETRY_REJECTED},
+    driver::{Authentication, Cause, Fault, Grant, RETRY_REJECTED},
     ledger::{Ledger, PendingRevoke, class_version},
     secret::{self, Spec, Stamp},
     sidecar::Sidecar,
@@ -158,14 +158,7 @@ impl Sidecar {
         );
         let parameters = &request.class.parameters;
         if may_exist && let Err(fault) = self.driver.revoke(&bucket_id, &name, parameters).await {
-            let warning = format!(
-                "an interrupted grant named {name} may have left a key, and revoking it failed: {fault}"
-            );
-            self.cluster.warn(
-                access,
-                "PossibleStrayKey",
-                &Problem::retry("clean up", warning).message(),
-            );
+            self.warn_of_stray_key(access, &name, &fault);
         }
         match self
             .driver
@@ -175,15 +168,7 @@ impl Sidecar {
             Ok(grant) => self.deliver(access, seen, &request, &grant).await,
             Err(fault) => {
                 if !may_exist && !matches!(fault.cause, Cause::Unknown | Cause::AlreadyExists) {
-                    self.write_record(
-                        access,
-                        seen,
-                        Record {
-                            progress: Progress::Refused,
-                            ..seen.record.clone()
-                        },
-                    )
-                    .await?;
+                    self.record_refusal(access, seen).await?;
                 }
                 Err(fault.problem("grant access"))
             }
@@ -203,6 +188,38 @@ impl Sidecar {
         self.cluster.update(access, edit).await?;
         seen.record = record;
         Ok(())
+    }
+
+    /// Were this lost, an account that does not exist would have to be revoked, which some drivers never do.
+    async fn record_refusal(
+        &self,
+        access: &mut BucketAccess,
+        seen: &mut Observed,
+    ) -> Result<(), Problem> {
+        let (open, refused) = (
+            &seen.record,
+            Record {
+                progress: Progress::Refused,
+                ..seen.record.clone()
+            },
+        );
+        let edit = |access: &mut BucketAccess| {
+            if Record::of(access).is_some_and(|last| last.attempt == open.attempt) {
+                refused.write(access);
+            }
+        };
+        self.cluster.record(access, edit).await?;
+        seen.record = refused;
+        Ok(())
+    }
+
+    pub(super) fn warn_of_stray_key(&self, access: &BucketAccess, account: &str, fault: &Fault) {
+        let cause = fault.problem("revoke it").message();
+        self.cluster.warn(
+            access,
+            "PossibleStrayKey",
+            &format!("account {account} may still work: {cause}"),
+        );
     }
 
     async fn deliver(
@@ -226,15 +243,7 @@ impl Sidecar {
                     .revoke(&bucket_id, &grant.account, parameters)
                     .await
             {
-                let warning = format!(
-                    "account {} could be neither recorded nor revoked: {fault}",
-                    grant.account
-                );
-                self.cluster.warn(
-                    access,
-                    "PossibleStrayKey",
-                    &Problem::retry("clean up", warning).message(),
-                );
+                self.warn_of_stray_key(access, &grant.account, &fault);
             }
             return Err(problem);
         }
@@ -254,15 +263,7 @@ impl Sidecar {
                         Problem::retry("revoke a useless account", format_args!("{cause}; {fault}"))
                     })?;
                 }
-                self.write_record(
-                    access,
-                    seen,
-                    Record {
-                        progress: Progress::Refused,
-                        ..seen.record.clone()
-                    },
-                )
-                .await?;
+                self.record_refusal(access, seen).await?;
                 self.edit_ledger(&mut seen.bucket, |_, ledger| {
                     ledger.forget(access.id(), &grant.account)
                 })

@@ -20,11 +20,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
-pub use self::record::Record;
-use self::{
-    plan::{Observed, Plan, plan},
-    record::Progress,
-};
+use self::plan::{Observed, Plan, plan};
+pub use self::record::{Progress, Record};
 use crate::{ledger::class_version, secret, sidecar::Sidecar};
 
 /// Whose an access is, and what it was or will be granted on.
@@ -55,13 +52,21 @@ impl Reconciler<BucketAccess> for Sidecar {
                 Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default()
             })
         };
+        let poll = (!self.secrets.is_followed()).then_some(self.settings.secret_poll_interval);
         let rotate_at = maintained.map_err(|problem| {
-            let delay = retire_at
+            let retire = retire_at
                 .as_ref()
                 .map_or(Some(Duration::from_secs(30)), |at| timer([*at, None]));
+            let awaits_secret = seen
+                .secret
+                .as_ref()
+                .is_some_and(|secret| secret.is_deleted() || secret.immutable == Some(true));
+            let delay = retire
+                .into_iter()
+                .chain(poll.filter(|_| awaits_secret))
+                .min();
             problem.keeping(delay.map_or(Next::OnChange, Next::After))
         })?;
-        let poll = (!self.secrets.is_followed()).then_some(self.settings.secret_poll_interval);
         let delay = timer([rotate_at, retire_at?]).into_iter().chain(poll).min();
         Ok(Some(delay.map_or(Next::OnChange, Next::After)))
     }

@@ -109,10 +109,8 @@ impl Sidecar {
             }
             self.revoke_all(access, &mut target).await?;
             let uid = access.id().to_owned();
-            // Whatever else has changed meanwhile, this must not be lost.
-            self.cluster.refresh(access).await?;
             self.cluster
-                .update(access, |access| access.annotate(REVOKED, &uid))
+                .record(access, |access| access.annotate(REVOKED, &uid))
                 .await?;
         }
         let secret = self
@@ -189,11 +187,7 @@ impl Sidecar {
                     if fault.cause == Cause::Rejected
                         && (account != current || record.bucket_id.is_empty()) =>
                 {
-                    let warning = format!(
-                        "account {account} may still work: {}",
-                        fault.problem("revoke it").message()
-                    );
-                    self.cluster.warn(access, "PossibleStrayKey", &warning);
+                    self.warn_of_stray_key(access, account, &fault);
                 }
                 Err(fault) => self.give_up_if_abandoned(bucket.as_ref(), account, &fault)?,
             }
