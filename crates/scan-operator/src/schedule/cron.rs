@@ -36,7 +36,10 @@ impl Cron {
         let [minutes, hours, days, months, weekdays] =
             text.split_whitespace().collect::<Vec<_>>()[..]
         else {
-            return Err("expected five fields, or a descriptor such as @daily".into());
+            return Err(
+                "expected five fields in UTC, without a time zone, or a descriptor such as @daily"
+                    .into(),
+            );
         };
         let cron = Self {
             minutes: field("minute", minutes, 0, 59, &[])?,

@@ -291,7 +291,16 @@ fn status<E>(error: &SdkError<E>) -> Option<u16> {
 fn failed<E: ProvideErrorMetadata + std::error::Error + 'static>(
     error: SdkError<E>,
 ) -> anyhow::Error {
-    anyhow!("{}", describe(&error))
+    let description = describe(&error);
+    let hint = match error.code() {
+        Some("NoSuchBucket") => "; check S3_BUCKET",
+        Some("InvalidAccessKeyId" | "SignatureDoesNotMatch") => "; check the operator's S3 key",
+        None if description.contains("InvalidContentType") => {
+            "; a store without TLS needs S3_USE_SSL=false"
+        }
+        _ => "",
+    };
+    anyhow!("{description}{hint}")
 }
 
 /// Gives the code of a refusal but not its message, which can quote a key.
