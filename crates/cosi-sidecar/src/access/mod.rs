@@ -310,7 +310,7 @@ impl Sidecar {
 
 fn waiting_for_bucket(record: &Record) -> Problem {
     Problem::wait(format_args!(
-        "the bucket of BucketClaim {} to be ready",
+        "BucketClaim {} to exist and its bucket to be ready",
         record.spec.bucket_claim_name
     ))
     .because("WaitingForBucket")
