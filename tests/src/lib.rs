@@ -31,9 +31,12 @@
 //! ```
 
 mod api;
+pub mod browser;
 mod cargo;
 mod child;
 mod control_plane;
+pub mod faults;
+pub mod helm;
 mod kubeconfig;
 mod manifests;
 mod net;
@@ -42,19 +45,20 @@ mod object_store;
 mod process;
 pub mod programs;
 mod proxy;
+pub mod rbac;
 mod relay;
 pub mod scan;
 mod scratch;
 mod wait;
 
-pub use cargo::{binary, cargo, example, release_binary, workspace_root};
+pub use cargo::*;
 pub use control_plane::{ControlPlane, ControlPlaneBuilder};
 pub use manifests::{parse_yaml, read_manifests};
 pub use net::{free_port, http_get};
 pub use nix::sys::signal::Signal;
 pub use object_store::{ObjectStore, S3Key};
 pub use process::{Launch, Output, Process};
-pub use proxy::{Proxy, Request, Verdict};
+pub use proxy::*;
 pub use relay::Relay;
 pub use scratch::Scratch;
 pub use wait::{PATIENCE, eventually, eventually_within};

@@ -6,17 +6,19 @@ mod conformance;
 mod cosi;
 mod demo;
 mod e2e;
+mod faults;
+mod generate;
+mod soak;
 mod table;
+mod test;
 mod token;
 
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
-use testbed::programs;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Flotilla's demo, tests and benchmarks
@@ -37,6 +39,12 @@ enum Task {
     },
     /// Run the controllers with real pods, on a node of its own. Needs root
     E2e(e2e::Options),
+    /// Write the manifests, CRDs and reference pages that derive from the chart and the code
+    Generate(generate::Options),
+    /// Inject every fault at every write of each controller
+    Faults(faults::Options),
+    /// Run all four controllers through churn, a restart of the API server and an outage
+    Soak(soak::Options),
     /// Check our results against public test data
     Conformance {
         /// The folder that holds gatekeeper-library/, crds/ and golden/
@@ -53,8 +61,11 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { keep } => until_interrupted(demo::run(keep)),
-        Task::Test { args } => test(&args),
+        Task::Test { args } => test::run(&args),
         Task::E2e(options) => until_interrupted(e2e::run(options)),
+        Task::Generate(options) => until_interrupted(generate::run(options)),
+        Task::Faults(options) => until_interrupted(faults::run(options)),
+        Task::Soak(options) => until_interrupted(soak::run(options)),
         Task::Conformance { corpus } => until_interrupted(conformance::run(&corpus)),
         Task::Bench { only } => until_interrupted(bench::run(only)),
     };
@@ -62,18 +73,6 @@ fn main() -> ExitCode {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
-}
-
-fn test(args: &[String]) -> Result<ExitCode> {
-    for program in programs::ALL {
-        programs::find(*program)?;
-    }
-    let mut cargo = testbed::cargo();
-    Err(cargo
-        .args(["test", "--workspace", "--no-fail-fast"])
-        .args(args)
-        .exec())
-    .context("could not run cargo")
 }
 
 /// Runs `task`. A signal drops it, which stops its processes and removes their files.

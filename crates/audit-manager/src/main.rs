@@ -15,7 +15,9 @@ mod coverage;
 mod evaluation;
 mod files;
 mod manifests;
+mod outlets;
 mod policies;
+mod providers;
 mod text;
 mod verify;
 

@@ -33,6 +33,7 @@ mod constraint;
 mod crd;
 mod enforcement;
 mod error;
+pub mod expansion;
 mod identity;
 mod inventory;
 mod matching;

@@ -1,10 +1,13 @@
 //! `cargo xtask bench`: one module for each controller.
 
 mod audit;
+mod continuous;
 mod cosi;
 mod cost;
 mod failover;
+mod footprint;
 mod scan;
+mod shards;
 mod token;
 
 use anyhow::Result;
@@ -16,6 +19,12 @@ pub use cost::Cost;
 pub enum Benchmark {
     /// One audit of a model cluster, beside OPA, and Gatekeeper and gator if they are on PATH
     Audit(audit::Options),
+    /// The watching audit: delay, cost at rest, growth and memory on large clusters
+    Continuous(continuous::Options),
+    /// Each image's size, and each controller's idle memory and time to ready
+    Footprint(footprint::Options),
+    /// Throughput of one replica and of three, with a slow driver
+    Shards(shards::Options),
     /// How soon a standby leads after SIGTERM and after SIGKILL
     Failover,
     /// BucketAccesses taken to granted by an instant driver, beside a bare client
@@ -30,6 +39,9 @@ pub async fn run(only: Option<Benchmark>) -> Result<()> {
     let all = || {
         vec![
             Benchmark::Audit(Parser::parse_from(["audit"])),
+            Benchmark::Continuous(Parser::parse_from(["continuous"])),
+            Benchmark::Footprint(Parser::parse_from(["footprint"])),
+            Benchmark::Shards(Parser::parse_from(["shards"])),
             Benchmark::Failover,
             Benchmark::Token(Parser::parse_from(["token"])),
             Benchmark::Cosi(Parser::parse_from(["cosi"])),
@@ -39,6 +51,9 @@ pub async fn run(only: Option<Benchmark>) -> Result<()> {
     for benchmark in only.map_or_else(all, |only| vec![only]) {
         match benchmark {
             Benchmark::Audit(options) => audit::run(&options).await?,
+            Benchmark::Continuous(options) => continuous::run(options).await?,
+            Benchmark::Footprint(options) => footprint::run(options).await?,
+            Benchmark::Shards(options) => shards::run(options).await?,
             Benchmark::Failover => failover::run().await?,
             Benchmark::Token(options) => token::run(&options).await?,
             Benchmark::Cosi(options) => cosi::run(&options).await?,

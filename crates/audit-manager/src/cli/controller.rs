@@ -1,0 +1,125 @@
+//! The controller's flags.
+
+use clap::{Args, ValueEnum};
+
+use super::{DEFAULT_NAMESPACE, PolicyArgs};
+
+pub struct AuditDefaults;
+
+impl ctrl_common::Defaults for AuditDefaults {
+    const NAME: &str = "audit-manager";
+    const HEALTH_ADDRESS: &str = ":9090";
+    const METRICS_ADDRESS: &str = ":8888";
+    const NAMESPACE: Option<&str> = Some(DEFAULT_NAMESPACE);
+}
+
+#[derive(Args)]
+pub struct ControllerArgs {
+    /// Seconds from the start of one audit to the next; 0 turns auditing off
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    pub audit_interval: u32,
+    /// Violations listed in each constraint's status; 0 keeps only the total
+    #[arg(long, value_name = "COUNT", default_value_t = 20)]
+    pub constraint_violations_limit: usize,
+    /// Audit only the kinds that the Config and the SyncSets sync
+    #[arg(long)]
+    pub audit_from_cache: bool,
+    /// Record an Event for each violation
+    #[arg(long)]
+    pub emit_audit_events: bool,
+    /// Put each Event in its object's namespace
+    #[arg(long)]
+    pub audit_events_involved_namespace: bool,
+    /// Log how many objects each constraint was evaluated on
+    #[arg(long)]
+    pub log_stats_audit: bool,
+    /// What to do (repeatable) [default: audit, and generate and status unless a Gatekeeper does them]
+    #[arg(long, value_enum, value_delimiter = ',')]
+    pub operation: Vec<Operation>,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
+    #[command(flatten)]
+    pub shared: ctrl_common::Args<AuditDefaults>,
+    #[command(flatten)]
+    pub upstream: UpstreamArgs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Operation {
+    /// Audit the cluster
+    Audit,
+    /// Create each template's constraint CRD
+    Generate,
+    /// Fill status.byPod of templates and constraints
+    Status,
+    /// Gatekeeper's audit pod passes it, and there are no mutators here.
+    #[value(hide = true)]
+    MutationStatus,
+}
+
+/// The rest of Gatekeeper's flags, so that its manifest works unchanged.
+#[derive(Args)]
+pub struct UpstreamArgs {
+    #[arg(long, hide = true)]
+    pub enable_violation_export: bool,
+    #[arg(long, hide = true)]
+    pub metrics_backend: Vec<String>,
+    #[arg(long = "audit-match-kind-only", hide = true, aliases = [
+        "default-create-vap-binding-for-constraints", "default-create-vap-for-templates", "disable-cert-rotation",
+        "enable-external-data", "logtostderr", "sync-vap-enforcement-scope",
+    ])]
+    switches_without_effect: bool,
+    #[arg(long = "api-cache-dir", hide = true, aliases = [
+        "audit-channel", "audit-connection", "cert-dir", "default-wait-for-vapb-generation", "exempt-namespace",
+        "exempt-namespace-prefix", "exempt-namespace-suffix", "external-data-provider-response-cache-ttl",
+        "mutating-webhook-configuration-name", "shutdown-delay", "validating-webhook-configuration-name",
+    ])]
+    values_without_effect: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::cli::parse;
+
+    #[test]
+    fn the_arguments_of_gatekeepers_audit_pod_are_accepted() {
+        let args = parse(
+            "--audit-interval=30 --log-level=INFO --constraint-violations-limit=5 -audit-from-cache=false --audit-chunk-size 100 \
+             --validating-webhook-configuration-name=a --mutating-webhook-configuration-name=b --audit-match-kind-only=false \
+             --emit-audit-events=true --operation=audit --operation=status --operation=mutation-status --operation=generate \
+             --logtostderr --health-addr=:9090 --prometheus-port=8888 --enable-external-data=true --metrics-backend=prometheus \
+             --disable-cert-rotation --disable-opa-builtin={http.send} --enable-k8s-native-validation=false -shutdown-delay 0",
+        )
+        .unwrap()
+        .controller;
+        assert_eq!(
+            (
+                args.audit_interval,
+                args.constraint_violations_limit,
+                args.policy.audit_chunk_size
+            ),
+            (30, 5, 100)
+        );
+        assert!(args.emit_audit_events && !args.audit_from_cache);
+        let options = args.policy.engine.options();
+        assert_eq!(
+            (options.cel, Vec::from_iter(options.disabled_builtins)),
+            (false, vec!["http.send".to_owned()])
+        );
+        assert!(args.policy.engine.warnings().is_empty());
+    }
+
+    #[test]
+    fn a_misspelt_builtin_is_pointed_out() {
+        let warnings = parse("--disable-opa-builtin={count,http.sned}")
+            .unwrap()
+            .controller
+            .policy
+            .engine
+            .warnings();
+        assert_eq!(
+            warnings,
+            [r#"--disable-opa-builtin: "http.sned" is not a Rego builtin"#]
+        );
+    }
+}

@@ -1,0 +1,1 @@
+//! Where every violation goes, uncapped: PolicyReports and export.

@@ -1,0 +1,1 @@
+//! The providers that Rego asks through `external_data`.

@@ -1,0 +1,1 @@
+//! ExpansionTemplates, and the mutators that apply to what they generate.

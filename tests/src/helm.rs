@@ -1,0 +1,1 @@
+//! Renders and installs the chart.

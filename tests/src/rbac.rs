@@ -1,0 +1,1 @@
+//! Which of the shipped permissions the tests needed.

@@ -1,0 +1,10 @@
+//! `cargo xtask bench footprint`.
+
+use anyhow::{Result, bail};
+
+#[derive(clap::Parser)]
+pub struct Options {}
+
+pub async fn run(_options: Options) -> Result<()> {
+    bail!("not built yet")
+}
