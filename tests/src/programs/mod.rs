@@ -58,6 +58,34 @@ pub const WEED: Program = Program {
     sha256: "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288",
 };
 
+/// Helm 4.2.0.
+pub const HELM: Program = Program {
+    name: "helm",
+    package: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+    sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+};
+
+/// promtool, from Prometheus 2.34.0.
+pub const PROMTOOL: Program = Program {
+    name: "promtool",
+    package: "prometheus-2.34.0-ha8f183a_0.tar.bz2",
+    sha256: "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
+};
+
+/// actionlint 1.7.12, which needs the system's glibc.
+pub const ACTIONLINT: Program = Program {
+    name: "actionlint",
+    package: "actionlint-1.7.12-h8bc977c_0.conda",
+    sha256: "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
+};
+
+/// cargo-deny 0.19.0, which needs the system's glibc.
+pub const CARGO_DENY: Program = Program {
+    name: "cargo-deny",
+    package: "cargo-deny-0.19.0-hb17b654_0.conda",
+    sha256: "2fde7b941f0dbffabd1bbf73bd28bc7f68b122b3aa096fb8da26feca76000ce8",
+};
+
 /// kube-controller-manager, from kube-apiserver's package.
 pub const KUBE_CONTROLLER_MANAGER: Program = Program {
     name: "kube-controller-manager",
@@ -81,7 +109,7 @@ pub const KUBELET: Program = Program {
 pub const NODE: &[Program] = &[KUBE_CONTROLLER_MANAGER, KUBE_SCHEDULER, KUBELET];
 
 /// Every pinned program that the tests run.
-pub const ALL: &[Program] = &[ETCD, KUBE_APISERVER, KUBECTL, OPA, WEED];
+pub const ALL: &[Program] = &[ETCD, HELM, KUBE_APISERVER, KUBECTL, OPA, PROMTOOL, WEED];
 
 /// The path of a program. Blocks while it is being installed, by this process or another.
 pub fn find(program: Program) -> Result<PathBuf> {
