@@ -65,13 +65,6 @@ pub const HELM: Program = Program {
     sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
 };
 
-/// promtool, from Prometheus 2.34.0.
-pub const PROMTOOL: Program = Program {
-    name: "promtool",
-    package: "prometheus-2.34.0-ha8f183a_0.tar.bz2",
-    sha256: "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
-};
-
 /// actionlint 1.7.12, which needs the system's glibc.
 pub const ACTIONLINT: Program = Program {
     name: "actionlint",
@@ -109,7 +102,7 @@ pub const KUBELET: Program = Program {
 pub const NODE: &[Program] = &[KUBE_CONTROLLER_MANAGER, KUBE_SCHEDULER, KUBELET];
 
 /// Every pinned program that the tests run.
-pub const ALL: &[Program] = &[ETCD, HELM, KUBE_APISERVER, KUBECTL, OPA, PROMTOOL, WEED];
+pub const ALL: &[Program] = &[ETCD, HELM, KUBE_APISERVER, KUBECTL, OPA, WEED];
 
 /// The path of a program. Blocks while it is being installed, by this process or another.
 pub fn find(program: Program) -> Result<PathBuf> {
