@@ -15,6 +15,12 @@ pub use policy::*;
 /// --audit-interval, and writes what it finds to each constraint's status.
 #[derive(Parser)]
 #[command(version, args_conflicts_with_subcommands = true)]
+#[command(after_help = "\
+Examples:
+  audit-manager check -f policies/ -f manifests/     audit files
+  audit-manager check --cluster                      audit a cluster once, read-only
+  audit-manager verify policies/                     test policies
+  audit-manager --kubeconfig ~/.kube/config          run the controller")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
