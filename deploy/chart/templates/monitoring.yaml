@@ -1,0 +1,43 @@
+{{- $monitoring := .Values.monitoring }}
+{{- $own := include "flotilla.labels" (dict "name" "flotilla" "release" .Release.Name) | fromYaml }}
+{{- $metadata := dict "name" .Release.Name "namespace" .Release.Namespace "labels" (merge $own $monitoring.labels) }}
+{{- if $monitoring.serviceMonitor }}
+{{- $namespaces := list .Release.Namespace }}
+{{- range include "flotilla.enabled" . | fromYamlArray }}
+  {{- $namespaces = append $namespaces .namespace }}
+{{- end }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+spec:
+  namespaceSelector:
+    matchNames: {{ uniq $namespaces | toJson }}
+  selector:
+    matchLabels:
+      app.kubernetes.io/part-of: flotilla
+      app.kubernetes.io/instance: {{ .Release.Name | quote }}
+  endpoints:
+    - port: metrics
+      interval: {{ $monitoring.interval }}
+{{- end }}
+{{- if $monitoring.prometheusRule }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+{{- end }}
+{{- if $monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- merge (dict "name" (print .Release.Name "-dashboard") "labels" (dict "grafana_dashboard" "1")) $metadata | toYaml | nindent 2 }}
+data:
+  flotilla.json: |
+    {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+{{- end }}

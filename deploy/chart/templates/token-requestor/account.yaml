@@ -1,0 +1,3 @@
+{{- if .Values.tokenRequestor.enabled }}
+{{ include "flotilla.account" (include "flotilla.tokenRequestor" . | fromYaml) }}
+{{- end }}
