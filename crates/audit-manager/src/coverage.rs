@@ -1,6 +1,9 @@
 //! What an audit looked at, and what it could not.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use policy_engine::Gvk;
 use serde::Serialize;
@@ -8,7 +11,7 @@ use serde::Serialize;
 use crate::policies::ConstraintId;
 
 /// Why something was not covered. The names are part of the status, the metrics and the JSON.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub enum Reason {
     InputUnreadable,
     NoConstraints,
@@ -26,6 +29,11 @@ pub enum Reason {
     ObjectUnreadable,
     NamespaceUnavailable,
     ExpansionUnsupported,
+    WatchBroken,
+    ExpansionInvalid,
+    MutatorInvalid,
+    ExpansionFailed,
+    ProviderUnavailable,
 }
 
 impl Reason {
@@ -39,6 +47,8 @@ impl Reason {
                 | ListFailed
                 | InventoryUnavailable
                 | PolicyStopped
+                | WatchBroken
+                | ProviderUnavailable
         )
     }
 }
@@ -119,6 +129,21 @@ impl std::fmt::Display for Warning {
     }
 }
 
+/// What a constraint cost.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Work {
+    pub time: Duration,
+    /// The times that its code ran, which leaves out the answers from the memo.
+    pub evaluations: u64,
+}
+
+impl std::ops::AddAssign for Work {
+    fn add_assign(&mut self, other: Self) {
+        self.time += other.time;
+        self.evaluations += other.evaluations;
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Coverage {
     /// The objects audited, by the type that they were read as.
@@ -127,6 +152,7 @@ pub struct Coverage {
     pub excluded: u64,
     /// How many objects each loaded constraint matched and was evaluated on.
     pub evaluated: BTreeMap<ConstraintId, u64>,
+    pub work: BTreeMap<ConstraintId, Work>,
     /// The size of the inventory, by kind. `None` for a synced kind that could not be listed.
     pub synced: BTreeMap<Gvk, Option<u64>>,
     pub sync_seconds: f64,
