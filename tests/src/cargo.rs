@@ -2,12 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
+
+/// The binaries that ship, each from the package of its name.
+pub const SHIPPED: [&str; 7] = [
+    "audit-manager",
+    "token-requestor",
+    "scan-operator",
+    "lurker",
+    "cosi-sidecar",
+    "cosi-controller",
+    "cosi-driver",
+];
+
+/// Names a folder of prebuilt [`SHIPPED`] binaries, which are then used in place of a build.
+pub const BINARIES_VARIABLE: &str = "FLOTILLA_BINARIES";
+
+/// A fixed address leaves no relocations to apply, which would dirty pages in every process.
+const STATIC_FLAGS: &str = "-C target-feature=+crt-static -C relocation-model=static";
 
 /// The folder that holds the workspace's `Cargo.toml`.
 pub fn workspace_root() -> &'static Path {
@@ -35,35 +53,102 @@ pub fn cargo() -> Command {
 
 /// The path of one of the workspace's binaries. The first call in a process builds it, and blocks.
 pub fn binary(name: &str) -> Result<PathBuf> {
-    build_once(name, &["--bin", name])
+    match prebuilt().filter(|_| SHIPPED.contains(&name)) {
+        Some(folder) => existing(folder.join(name)),
+        None => build_once(name, cargo_build(&["--bin", name])),
+    }
 }
 
-/// [`binary`], with the release profile.
+/// [`binary`], as it ships: see [`release_binaries`].
 pub fn release_binary(name: &str) -> Result<PathBuf> {
-    build_once(name, &["--release", "--bin", name])
+    existing(release_binaries()?.join(name))
 }
 
 /// [`binary`], for a cargo example.
 pub fn example(name: &str) -> Result<PathBuf> {
-    build_once(name, &["--example", name])
+    build_once(name, cargo_build(&["--example", name]))
 }
 
-fn build_once(name: &str, selection: &[&str]) -> Result<PathBuf> {
+/// [`release_binary`], for a cargo example of a shipped package.
+pub fn release_example(name: &str) -> Result<PathBuf> {
+    match prebuilt() {
+        Some(folder) => existing(folder.join("examples").join(name)),
+        None => build_once(name, release_build(&["--example", name])),
+    }
+}
+
+/// The folder of all [`SHIPPED`] binaries, optimised and statically linked.
+pub fn release_binaries() -> Result<PathBuf> {
+    prebuilt().map_or_else(|| build_shipped(release_build(&[])), Ok)
+}
+
+/// The folder of all [`SHIPPED`] binaries, statically linked from the libraries that tests use.
+pub fn static_dev_binaries() -> Result<PathBuf> {
+    // RUSTFLAGS would rebuild every library, and so would `cargo rustc`, which resolves features
+    // for one package. The wrapper changes only the binaries. Cargo cannot see that, so a profile
+    // setting of their own keeps them apart from the dynamic ones.
+    let mut command = cargo_build(&["--config", "build.rustc-wrapper='.cargo/link-static'"]);
+    command.env_remove("RUSTC_WRAPPER");
+    for name in SHIPPED {
+        let strip = format!("profile.dev.package.{name}.strip=true");
+        command.args(["--bin", name, "--config", &strip]);
+    }
+    build_shipped(command)
+}
+
+/// The Rust target of what ships from this machine.
+pub fn release_target() -> String {
+    format!("{}-unknown-linux-gnu", env::consts::ARCH)
+}
+
+fn prebuilt() -> Option<PathBuf> {
+    std::path::absolute(env::var_os(BINARIES_VARIABLE)?).ok()
+}
+
+fn existing(path: PathBuf) -> Result<PathBuf> {
+    ensure!(path.is_file(), "there is no {}", path.display());
+    Ok(path)
+}
+
+/// Without `--package`, features resolve as for the whole workspace and nothing builds twice.
+fn cargo_build(selection: &[&str]) -> Command {
+    let mut command = cargo();
+    command.arg("build").args(selection);
+    command
+}
+
+fn release_build(selection: &[&str]) -> Command {
+    let mut command = cargo_build(selection);
+    command
+        // With `--target`, the flags spare procedural macros, which cannot be static.
+        .args(["--release", "--target", &release_target()])
+        .env("RUSTFLAGS", STATIC_FLAGS)
+        .env_remove("CARGO_ENCODED_RUSTFLAGS")
+        // Naming the packages keeps the testbed's features, such as tokio's test-util, out.
+        .args(SHIPPED.iter().flat_map(|name| ["--package", name]));
+    command
+}
+
+fn build_shipped(command: Command) -> Result<PathBuf> {
+    let mut path = build_once(SHIPPED[0], command)?;
+    path.pop();
+    Ok(path)
+}
+
+fn build_once(name: &str, command: Command) -> Result<PathBuf> {
     static BUILT: Mutex<BTreeMap<String, Result<PathBuf, String>>> = Mutex::new(BTreeMap::new());
+    let words: Vec<_> = command.get_args().map(OsStr::to_string_lossy).collect();
+    let line = words.join(" ");
     let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
     built
-        .entry(selection.join(" "))
-        .or_insert_with(|| build(name, selection).map_err(|error| format!("{error:#}")))
+        .entry(line)
+        .or_insert_with_key(|line| build(name, line, command).map_err(|error| format!("{error:#}")))
         .clone()
         .map_err(|error| anyhow!(error))
 }
 
-fn build(name: &str, selection: &[&str]) -> Result<PathBuf> {
-    let mut command = cargo();
-    // Without `--package`, features resolve as for the whole workspace and nothing builds twice.
-    command
-        .args(["build", "--message-format=json-render-diagnostics"])
-        .args(selection);
+fn build(name: &str, line: &str, mut command: Command) -> Result<PathBuf> {
+    command.arg("--message-format=json-render-diagnostics");
     if !std::io::IsTerminal::is_terminal(&std::io::stderr()) {
         command.arg("--quiet");
     }
@@ -71,11 +156,7 @@ fn build(name: &str, selection: &[&str]) -> Result<PathBuf> {
     let output = crate::child::spawn(command)
         .and_then(|child| child.wait_with_output())
         .context("could not run cargo")?;
-    ensure!(
-        output.status.success(),
-        "`cargo build {}` failed",
-        selection.join(" ")
-    );
+    ensure!(output.status.success(), "`cargo {line}` failed");
 
     serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<Value>()

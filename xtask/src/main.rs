@@ -8,6 +8,11 @@ mod demo;
 mod e2e;
 mod faults;
 mod generate;
+mod images;
+mod installs;
+mod lint;
+mod release;
+mod shell;
 mod soak;
 mod table;
 mod test;
@@ -37,7 +42,15 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
-    /// Run the controllers with real pods, on a node of its own. Needs root
+    /// Check the workflows, and the licences and sources of the dependencies
+    Lint(lint::Options),
+    /// Build an image for each binary, without a Docker daemon
+    Images(images::Options),
+    /// Make the images, the chart and the archives of a release
+    Release(release::Options),
+    /// Install each binary from git and from its package, and run the demo on the results
+    Installs(installs::Options),
+    /// Install the chart on a node of its own, and see the controllers work as pods. Needs root
     E2e(e2e::Options),
     /// Write the manifests, CRDs and reference pages that derive from the chart and the code
     Generate(generate::Options),
@@ -62,6 +75,10 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { keep } => until_interrupted(demo::run(keep)),
         Task::Test { args } => test::run(&args),
+        Task::Lint(options) => until_interrupted(lint::run(options)),
+        Task::Images(options) => until_interrupted(images::run(options)),
+        Task::Release(options) => until_interrupted(release::run(options)),
+        Task::Installs(options) => until_interrupted(installs::run(options)),
         Task::E2e(options) => until_interrupted(e2e::run(options)),
         Task::Generate(options) => until_interrupted(generate::run(options)),
         Task::Faults(options) => until_interrupted(faults::run(options)),

@@ -8,6 +8,13 @@ use sha2::{Digest, Sha256};
 
 use crate::Process;
 
+/// This machine's architecture, as images name it.
+pub const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") {
+    "arm64"
+} else {
+    "amd64"
+};
+
 /// One layer, which runs as user 65532.
 #[derive(Debug)]
 pub struct Image {
@@ -28,16 +35,7 @@ impl Image {
                 entrypoint.first().context("no entrypoint")?.into(),
             )],
         };
-        let libraries = Process::command("ldd")
-            .arg(program)
-            .quiet()
-            .output()
-            .await?
-            .stdout;
-        for library in libraries
-            .split_whitespace()
-            .filter(|word| word.starts_with('/'))
-        {
+        for library in shared_libraries(program).await? {
             image = image.with_file(library);
         }
         Ok(image)
@@ -65,7 +63,7 @@ impl Image {
             .collect();
         let config = json!({
             "os": "linux",
-            "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+            "architecture": ARCHITECTURE,
             "config": {"User": "65532", "Entrypoint": self.entrypoint},
             "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{digest}")]},
         });
@@ -85,6 +83,20 @@ impl Image {
         )?;
         Ok(archive.into_inner()?)
     }
+}
+
+/// The paths of the libraries that `program` needs. A static one has none.
+pub async fn shared_libraries(program: &Path) -> Result<Vec<String>> {
+    let listing = Process::command("ldd")
+        .arg(program)
+        .quiet()
+        .output()
+        .await?;
+    let words = listing.stdout.split_whitespace();
+    Ok(words
+        .filter(|word| word.starts_with('/'))
+        .map(str::to_owned)
+        .collect())
 }
 
 fn add(archive: &mut tar::Builder<Vec<u8>>, path: &Path, contents: &[u8]) -> Result<()> {

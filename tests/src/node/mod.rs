@@ -1,16 +1,21 @@
-//! A cluster with one real node: containerd, a kubelet, the scheduler and the controller manager.
+//! A cluster with one real node: containerd, a kubelet, DNS, the scheduler and the controller manager.
 
+mod dns;
 mod image;
 mod seal;
+mod tls;
 
 use std::fs;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::json;
 
-pub use self::{image::Image, seal::run_sealed};
+pub use self::dns::host_name;
+pub use self::image::{ARCHITECTURE, Image, shared_libraries};
+pub use self::seal::{ensure_possible, run_sealed};
+pub use self::tls::{Authority, Identity};
 use crate::kubeconfig::Access;
 use crate::{ControlPlane, Process, Scratch, eventually, programs};
 
@@ -25,6 +30,7 @@ const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 pub struct Node {
     // Dropped in this order.
     daemons: Vec<Process>,
+    dns: dns::Server,
     cluster: ControlPlane,
     _folder: Scratch,
 }
@@ -107,7 +113,7 @@ impl Node {
             )
         };
         let alone = ["--leader-elect=false", "--secure-port=0"];
-        let controllers = "job,garbagecollector,serviceaccount,root-ca-cert-publisher,ttl-after-finished,namespace,nodelifecycle,deployment,replicaset";
+        let controllers = "job,garbagecollector,serviceaccount,root-ca-cert-publisher,ttl-after-finished,namespace,nodelifecycle,deployment,replicaset,disruption,endpoint,endpointslice,clusterrole-aggregation";
         let daemons = vec![
             component(programs::KUBELET)?
                 .flag("--config", kubelet_config(&folder)?)
@@ -124,6 +130,7 @@ impl Node {
         ];
         let node = Self {
             daemons,
+            dns: dns::Server::start().await?,
             cluster,
             _folder: folder,
         };
@@ -147,6 +154,18 @@ impl Node {
     /// Its control plane.
     pub fn cluster(&self) -> &ControlPlane {
         &self.cluster
+    }
+
+    /// Makes the [`host_name`] of `service` resolve to `address`.
+    pub fn publish(&self, service: &str, address: Ipv4Addr) -> Result<()> {
+        self.dns.publish(service, address)
+    }
+
+    /// Loads an image from an OCI archive.
+    pub async fn load(&self, archive: &Path) -> Result<()> {
+        import_archive(fs::read(archive)?)
+            .await
+            .with_context(|| format!("could not import {}", archive.display()))
     }
 
     /// The last lines that its programs logged.
@@ -188,14 +207,17 @@ async fn import(images: &[Image]) -> Result<()> {
     let sandbox = Image::of(SANDBOX_IMAGE, &sleep, &["/sleep", "1000000"]).await?;
     eventually("containerd answers", async || run("ctr version").await).await?;
     for image in images.iter().chain([&sandbox]) {
-        let import = Process::command("ctr").args(["--namespace=k8s.io", "images", "import", "-"]);
-        let output = import.stdin(image.archive()?).quiet().output().await?;
-        ensure!(
-            output.status.success(),
-            "could not import {image:?}: {}",
-            output.stderr
-        );
+        import_archive(image.archive()?)
+            .await
+            .with_context(|| format!("could not import {image:?}"))?;
     }
+    Ok(())
+}
+
+async fn import_archive(archive: Vec<u8>) -> Result<()> {
+    let import = Process::command("ctr").args(["--namespace=k8s.io", "images", "import", "-"]);
+    let output = import.stdin(archive).quiet().output().await?;
+    ensure!(output.status.success(), "{}", output.stderr);
     Ok(())
 }
 
@@ -215,6 +237,8 @@ fn kubelet_config(folder: &Scratch) -> Result<PathBuf> {
         "failSwapOn": false,
         "makeIPTablesUtilChains": false,
         "resolvConf": "",
+        "clusterDNS": [ADDRESS],
+        "clusterDomain": dns::DOMAIN,
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"imagefs.available": "0%", "nodefs.available": "0%"},
         // The first update is what makes the node ready.

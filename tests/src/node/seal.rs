@@ -15,14 +15,20 @@ use crate::{Scratch, programs};
 pub(super) const FIXED_FOLDERS: [&str; 4] =
     ["/run", "/var/log", "/var/lib/cni", "/var/lib/kubelet"];
 pub(super) const CNI_PLUGINS: &str = "/usr/lib/cni";
-const PACKAGES: &str = "containerd runc containernetworking-plugins iptables iproute2";
+const PACKAGES: &str = "containerd runc containernetworking-plugins iptables iproute2 dnsmasq-base";
 
-/// Runs this executable again with `arguments`, in new network, mount, PID and host name namespaces.
-///
-/// It has no route out, so whatever it needs must be built and installed by now. Needs root.
-pub async fn run_sealed(arguments: impl IntoIterator<Item = OsString>) -> Result<()> {
+/// Fails unless this user and this machine can run a node.
+pub fn ensure_possible() -> Result<()> {
     ensure!(nix::unistd::geteuid().is_root(), "a real node needs root");
-    for name in ["containerd", "ctr", "runc", "iptables", "ip", "unshare"] {
+    for name in [
+        "containerd",
+        "ctr",
+        "runc",
+        "dnsmasq",
+        "iptables",
+        "ip",
+        "unshare",
+    ] {
         programs::on_path(name)
             .with_context(|| format!("{name} is not on PATH: on Debian, install {PACKAGES}"))?;
     }
@@ -30,6 +36,14 @@ pub async fn run_sealed(arguments: impl IntoIterator<Item = OsString>) -> Result
         Path::new(CNI_PLUGINS).is_dir(),
         "there is no {CNI_PLUGINS}: on Debian, install {PACKAGES}"
     );
+    Ok(())
+}
+
+/// Runs this executable again with `arguments`, in new network, mount, PID and host name namespaces.
+///
+/// It has no route out, so whatever it needs must be built and installed by now. Needs root.
+pub async fn run_sealed(arguments: impl IntoIterator<Item = OsString>) -> Result<()> {
+    ensure_possible()?;
     for program in programs::NODE {
         programs::find(*program)?;
     }

@@ -2,124 +2,109 @@
 
 use std::net::TcpListener;
 use std::path::Path;
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use testbed::node::{ADDRESS, Image, Node};
-use testbed::{ControlPlane, ObjectStore, Process, Relay, eventually, programs, scan};
+use testbed::node::{self, ADDRESS, Image};
+use testbed::{ControlPlane, Process, Scratch, eventually, programs, scan, workspace_root};
 
-const LAB: &str = "lab";
+use super::chart::NAMESPACE;
+use super::site::{PRIVATE_STORE, Site};
+use crate::shell::succeed;
+
+pub const LAB: &str = "scans";
+const BUCKET: &str = "scans";
+/// The ConfigMap with the store's authority, and its key.
+const AUTHORITY: &str = "store-authority.crt";
 
 struct Lab<'a> {
+    site: &'a Site,
     cluster: &'a ControlPlane,
-    store: &'a ObjectStore,
-    operator: &'a Path,
     port: String,
 }
 
-pub async fn run(operator: &Path, lurker: &Path, steps: &Path) -> Result<()> {
-    let began = Instant::now();
-    let images = images(lurker, steps).await?;
-    let (store, node) = tokio::try_join!(ObjectStore::start(), Node::start(&images))?;
-    let (cluster, key) = (node.cluster(), store.admin());
-    let kubeconfig = scan::install(cluster, key).await?;
-    scan::apply_in(
-        cluster,
-        LAB,
-        testbed::workspace_root().join("examples/scan"),
-    )
-    .await?;
-    let restricted =
-        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
-    cluster
-        .patch(&format!("/api/v1/namespaces/{LAB}"), &restricted)
-        .await?;
-    let relay = Relay::start(ADDRESS, key.port()).await?;
-    let process = scan::operator(operator, &kubeconfig, key, relay.address())
-        .args(["--harden-scanners", "--start-timeout=20s"])
-        .quiet()
-        .spawn()?;
-    let target = TcpListener::bind((ADDRESS, 0))?;
-    let lab = Lab {
-        cluster,
-        store: &store,
-        operator,
-        port: target.local_addr()?.port().to_string(),
-    };
-    println!(
-        "ok    a node is ready, and enforces the restricted Pod Security level ({:.0?})",
-        began.elapsed()
-    );
-
-    let report = async |name: &str, outcome: Result<()>| {
-        outcome.with_context(|| name.to_owned())?;
-        println!("ok    {name} ({:.0?})", began.elapsed());
-        anyhow::Ok(())
-    };
-    let outcome = tokio::try_join!(
-        async {
-            report(
-                "nmap finds the open port, and two hooks run in order",
-                lab.nmap().await,
-            )
-            .await
-        },
-        async {
-            report(
-                "a sidecar does not keep a Scan from ending",
-                lab.sidecar().await,
-            )
-            .await
-        },
-        async {
-            report(
-                "an image that cannot be had ends its Scan",
-                lab.no_image().await,
-            )
-            .await
-        },
-        async {
-            report(
-                "a scanner that writes no file is not run again",
-                lab.no_file().await,
-            )
-            .await
-        },
-    );
-    let outcome = match outcome {
-        Ok(_) => {
-            report(
-                "deleting a Scan removes its pods and objects",
-                lab.deletion().await,
-            )
-            .await
-        }
-        Err(error) => Err(error),
-    };
-    if outcome.is_err() {
-        eprintln!("{}{}", node.tails(), process.tail());
-        let events = cluster
-            .get(&format!("/api/v1/namespaces/{LAB}/events"))
-            .await?;
-        for event in events["items"].as_array().into_iter().flatten() {
-            eprintln!(
-                "{} {} {}",
-                event["involvedObject"]["name"], event["reason"], event["message"]
-            );
-        }
-    }
-    outcome
+/// The chart's values for a store with a private authority, which is mounted beside the CA roots.
+pub async fn values(site: &Site) -> Result<Value> {
+    let admin = site.store.admin();
+    let keys = json!({"accesskey": admin.id, "secretkey": admin.secret});
+    site.put_secret(NAMESPACE, "store", keys).await?;
+    put_authority(site, NAMESPACE).await?;
+    let host = node::host_name(PRIVATE_STORE);
+    Ok(json!({
+        "s3": {"endpoint": host, "port": site.private_port, "bucket": BUCKET, "keySecret": "store"},
+        "args": ["--harden-scanners", "--start-timeout=20s"],
+        "env": [
+            {"name": "CUSTOM_CA_CERTIFICATE_EXISTING_CERTIFICATE", "value": AUTHORITY},
+            {"name": "CUSTOM_CA_CERTIFICATE_NAME", "value": AUTHORITY},
+            {"name": "AWS_EC2_METADATA_DISABLED", "value": "true"},
+        ],
+        "volumes": [{"name": "authority", "configMap": {"name": AUTHORITY}}],
+        "volumeMounts": [{"name": "authority", "subPath": AUTHORITY, "mountPath": format!("/etc/ssl/certs/{AUTHORITY}")}],
+    }))
 }
 
-async fn images(lurker: &Path, steps: &Path) -> Result<Vec<Image>> {
+/// Creates the operator's bucket, with an object, because the first write to a young store stalls.
+pub async fn create_bucket(site: &Site) -> Result<()> {
+    for (path, body) in [
+        (format!("/{BUCKET}"), ""),
+        (format!("/{BUCKET}/first"), "data"),
+    ] {
+        let (status, answer) = site.store.admin().request("PUT", &path, body).await?;
+        ensure!(
+            matches!(status, 200 | 409),
+            "PUT {path} answers {status}: {answer}"
+        );
+    }
+    Ok(())
+}
+
+pub async fn checks(site: &Site) -> Result<()> {
+    let cluster = site.cluster();
+    scan::apply_in(cluster, LAB, workspace_root().join("examples/scan")).await?;
+    site.restricted_namespace(LAB).await?;
+    put_authority(site, LAB).await?;
+    let target = TcpListener::bind((ADDRESS, 0))?;
+    let port = target.local_addr()?.port().to_string();
+    let lab = Lab {
+        site,
+        cluster,
+        port,
+    };
+    tokio::try_join!(
+        site.check(
+            "nmap finds the open port, results travel over TLS, and two hooks run in order",
+            lab.nmap()
+        ),
+        site.check("a sidecar does not keep a Scan from ending", lab.sidecar()),
+        site.check("an image that cannot be had ends its Scan", lab.no_image()),
+        site.check(
+            "a scanner that writes no file is not run again",
+            lab.no_file()
+        ),
+    )?;
+    site.check(
+        "deleting a Scan removes its pods and objects",
+        lab.deletion(),
+    )
+    .await
+}
+
+async fn put_authority(site: &Site, namespace: &str) -> Result<()> {
+    let metadata = json!({"namespace": namespace, "name": AUTHORITY});
+    let data = json!({AUTHORITY: site.authority.pem()});
+    let config_map =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+    site.cluster().apply(&config_map).await.map(drop)
+}
+
+/// The examples' scanners, parser and hooks.
+pub async fn images(steps: &Path) -> Result<Vec<Image>> {
     let name = |short: &str| format!("localhost/flotilla/{short}:example");
     let nmap = programs::on_path("nmap").context("nmap is not on PATH: on Debian, install nmap")?;
     let nmap = Image::of(&name("nmap"), &nmap, &["/usr/bin/nmap"]).await?;
     let mut images = vec![
         nmap.with_file("/usr/share/nmap/nmap-services")
             .with_file("/usr/share/nmap/nmap-protocols"),
-        Image::of(scan::LURKER_IMAGE, lurker, &["/lurker"]).await?,
     ];
     for step in ["probe", "parse", "triage", "report"] {
         images.push(Image::of(&name(step), steps, &["/scan-steps", step]).await?);
@@ -145,22 +130,28 @@ impl Lab<'_> {
         );
 
         let location = format!("tcp://{ADDRESS}:{}", self.port);
-        let findings = Process::command(self.operator).args(["findings", "nmap", "-n", LAB]);
-        let findings = findings
+        let folder = Scratch::new()?;
+        let findings = Process::command(self.site.prepared.binaries.join("scan-operator"))
+            .args(["findings", "nmap", "-n", LAB])
             .env("KUBECONFIG", self.cluster.kubeconfig())
-            .quiet()
-            .output()
-            .await?;
-        ensure!(findings.stdout.contains(&location), "{findings:?}");
+            .env(
+                "SSL_CERT_FILE",
+                folder.write(AUTHORITY, self.site.authority.pem())?,
+            );
+        let findings = succeed(findings).await?;
+        ensure!(
+            findings.contains(&location),
+            "the findings are {findings:?}"
+        );
         // Only a report that ran after triage can have seen its severity.
-        let pods = self.pods("securecodebox.io/hook-name=report").await?;
-        let pod = pods
-            .first()
-            .and_then(|pod| pod["metadata"]["name"].as_str())
-            .context("no report ran")?;
-        let request = http::Request::get(format!("/api/v1/namespaces/{LAB}/pods/{pod}/log"))
-            .body(Vec::new())?;
-        let log = self.cluster.client().request_text(request).await?;
+        let pods = self
+            .site
+            .pods(LAB, "securecodebox.io/hook-name=report")
+            .await?;
+        let log = self
+            .site
+            .log(pods.first().context("no report ran")?)
+            .await?;
         ensure!(
             log.contains("MEDIUM") && log.contains(&location),
             "the report is {log:?}"
@@ -232,7 +223,7 @@ impl Lab<'_> {
             "the reason is {reason}"
         );
         ensure!(
-            self.pods("case=no-file").await?.len() == 1,
+            self.site.pods(LAB, "case=no-file").await?.len() == 1,
             "it ran more than once"
         );
         Ok(())
@@ -244,9 +235,10 @@ impl Lab<'_> {
         let uid = deleted["metadata"]["uid"].as_str().context("no UID")?;
         let stored = async |file: &str| {
             anyhow::Ok(
-                self.store
+                self.site
+                    .store
                     .admin()
-                    .request("GET", &scan::object_path(&format!("scan-{uid}/{file}")), "")
+                    .request("GET", &format!("/{BUCKET}/scan-{uid}/{file}"), "")
                     .await?
                     .0,
             )
@@ -258,16 +250,9 @@ impl Lab<'_> {
         Ok(())
     }
 
-    async fn pods(&self, selector: &str) -> Result<Vec<Value>> {
-        let path = format!("/api/v1/namespaces/{LAB}/pods?labelSelector={selector}");
-        Ok(serde_json::from_value(
-            self.cluster.get(&path).await?["items"].take(),
-        )?)
-    }
-
     async fn no_pods(&self, selector: &str) -> Result<()> {
         eventually(&format!("no pod has {selector}"), async || {
-            let pods = self.pods(selector).await?;
+            let pods = self.site.pods(LAB, selector).await?;
             ensure!(
                 pods.iter()
                     .all(|pod| pod["metadata"]["deletionTimestamp"].is_string()),
