@@ -2,7 +2,9 @@
 
 use std::{process::ExitCode, sync::Arc};
 
-use ctrl_common::{Args, Context, Controller, Defaults, Failure, Limits, Need, Next, watch};
+use ctrl_common::{
+    Args, Context, Controller, Defaults, Failure, Limits, Need, Next, Sharding, watch,
+};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt, api::Patch, runtime::watcher};
 
@@ -16,11 +18,14 @@ impl Defaults for Greeter {
 struct Cli {
     #[command(flatten)]
     shared: Args<Greeter>,
+    #[command(flatten)]
+    sharding: Sharding,
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let cli: Cli = ctrl_common::parse();
+    let mut cli: Cli = ctrl_common::parse();
+    cli.shared.set_sharding(cli.sharding);
     ctrl_common::run(&cli.shared, async |context| {
         let namespace = Some(context.namespace());
         let maps = Need::of::<ConfigMap>(&["list", "watch", "patch"]).within(namespace);

@@ -2,7 +2,7 @@
 
 use std::{marker::PhantomData, path::PathBuf, time::Duration};
 
-use crate::{duration, log, server::Address};
+use crate::{Sharding, duration, log, server::Address};
 
 /// What differs between controllers in the shared flags. Implement it on an empty struct.
 pub trait Defaults: 'static {
@@ -66,17 +66,25 @@ pub struct Args<D: Defaults> {
     #[arg(skip)]
     pub(crate) dry_run: bool,
 
+    #[arg(skip = 1_usize)]
+    pub(crate) shards: usize,
+
     #[arg(skip)]
     defaults: PhantomData<fn() -> D>,
 }
 
-const ELECTION: &str = "Leader election";
+pub(crate) const ELECTION: &str = "Leader election";
 
 impl<D: Defaults> Args<D> {
     /// For a run that only looks: it takes no Lease, so it displaces no leader, and records no Events.
     pub fn set_dry_run(&mut self) {
         self.leader_elect = false;
         self.dry_run = true;
+    }
+
+    /// For a body whose work is all done by [`Controller`](crate::Controller)s.
+    pub fn set_sharding(&mut self, sharding: Sharding) {
+        self.shards = sharding.shards.into();
     }
 }
 

@@ -7,8 +7,8 @@ use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Args, Backoff, Defaults, Events, Need, Readiness, client, describe, fence::Fence,
-    metrics::Metrics,
+    Args, Backoff, Defaults, Events, Group, Need, Readiness, Shards, Term, client, describe,
+    fence::Fence, metrics::Metrics,
 };
 
 /// The running controller's client, metrics, Events and signals. Clones share them.
@@ -23,6 +23,7 @@ pub(crate) struct Shared {
     pub readiness: Readiness,
     pub events: Events,
     pub fence: Fence,
+    pub shards: Shards,
     pub shutdown: CancellationToken,
     pub pod_name: String,
     pub identity: String,
@@ -39,6 +40,12 @@ impl Context {
             .unwrap_or_else(|| D::NAMESPACE.unwrap_or(&config.default_namespace).to_owned());
         let registry = Registry::new();
         let metrics = Metrics::new(&registry)?;
+        anyhow::ensure!(
+            args.shards == 1 || args.leader_elect || args.dry_run,
+            "--shards needs --leader-elect: without Leases every replica would work on every object"
+        );
+        let shards = if args.leader_elect { args.shards } else { 1 };
+        metrics.shards.set(shards as i64);
         let fence = if args.leader_elect {
             Fence::closed()
         } else {
@@ -64,6 +71,7 @@ impl Context {
                 fastrand::u64(..) ^ jiff::Timestamp::now().as_nanosecond() as u64
             ),
             readiness: Readiness::default(),
+            shards: Shards::new(shards, metrics.shards_held.clone()),
             shutdown: CancellationToken::new(),
             client,
             registry,
@@ -94,6 +102,22 @@ impl Context {
     /// Whether writes are allowed at this instant. Ask before an effect that no client of ours carries.
     pub fn is_leading(&self) -> bool {
         self.0.fence.is_open()
+    }
+
+    /// Waits until this replica leads. Among several shards, the leader is the holder of the first.
+    pub async fn elected(&self) -> Term {
+        let mut changes = self.shards().subscribe();
+        loop {
+            if let Some(term) = self.shards().term(Group::FIRST) {
+                return term;
+            }
+            let _ = changes.changed().await;
+        }
+    }
+
+    /// The shards, and which of them this replica holds.
+    pub fn shards(&self) -> &Shards {
+        &self.0.shards
     }
 
     /// The registry behind `/metrics`.
@@ -185,7 +209,13 @@ pub(crate) mod tests {
 
     /// The context of a replica that has not been elected.
     pub(crate) fn standby() -> Context {
-        let cli: Cli = crate::try_parse_from(["tester"]).unwrap();
+        sharded(1)
+    }
+
+    /// Likewise, of a controller with this many shards.
+    pub(crate) fn sharded(shards: usize) -> Context {
+        let mut cli: Cli = crate::try_parse_from(["tester"]).unwrap();
+        cli.shared.shards = shards;
         Context::new(&cli.shared, nowhere()).unwrap()
     }
 

@@ -13,6 +13,9 @@ use prometheus::IntCounterVec;
 use tokio::time::Instant;
 use tower::{BoxError, Service};
 
+/// A POST that changes nothing, and that a standby may need.
+const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+
 /// Whether writes are allowed. It reads the clock, so it closes even if no task runs to close it.
 #[derive(Clone, Debug)]
 pub(crate) struct Fence(Arc<Mutex<State>>);
@@ -78,7 +81,8 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let method = request.method().clone();
-        let fence = (!method.is_safe()).then(|| self.fence.clone());
+        let is_read = method.is_safe() || request.uri().path() == ACCESS_REVIEWS;
+        let fence = (!is_read).then(|| self.fence.clone());
         let refused = move || fence.as_ref().is_some_and(|fence| !fence.is_open());
         if refused() {
             return std::future::ready(Err(NotLeader.into())).boxed();

@@ -2,7 +2,8 @@
 //!
 //! A program flattens [`Args`] into its flags, reads them with [`parse`] and hands its body to
 //! [`run`], which calls it with a [`Context`] once this replica leads. The body is any future:
-//! a periodic loop, or a [`Controller`] fed by a [`watch()`].
+//! a periodic loop, or a [`Controller`] fed by a [`watch()`]. With [`Sharding`], several replicas
+//! run the body, and a controller reconciles only the objects of its replica's shards.
 //!
 //! # A whole controller
 //!
@@ -13,6 +14,7 @@
 mod access;
 mod args;
 mod backoff;
+mod cli;
 mod client;
 mod context;
 pub mod duration;
@@ -22,9 +24,11 @@ mod fence;
 mod go_flags;
 pub mod log;
 mod metrics;
+pub mod names;
 mod reconcile;
 mod run;
 mod server;
+mod shards;
 mod watch;
 
 pub use crate::{
@@ -36,7 +40,8 @@ pub use crate::{
     events::Events,
     go_flags::{parse, try_parse_from},
     reconcile::{Cache, Controller, Failure, Limits, Next, Object},
-    run::{run, run_prepared},
+    run::{run, run_prepared, run_warm},
     server::{NotReady, Readiness},
+    shards::{Group, Sharding, Shards, Term},
     watch::{Change, Key, watch},
 };

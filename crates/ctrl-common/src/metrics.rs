@@ -1,13 +1,17 @@
 //! The metrics that every controller has, under controller-runtime's names where it has one.
 
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, core::Collector,
-    exponential_buckets,
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    core::Collector, exponential_buckets,
 };
 
 #[derive(Clone)]
 pub(crate) struct Metrics {
     pub leading: IntGaugeVec,
+    pub leases_lost: IntCounter,
+    pub shards: IntGauge,
+    pub shards_held: IntGauge,
+    pub shards_disagree: IntGauge,
     pub requests: IntCounterVec,
     pub events: IntCounterVec,
     pub reconciles: IntCounterVec,
@@ -43,7 +47,9 @@ impl Metrics {
                 HistogramVec::new(HistogramOpts::new(name, help).buckets(buckets), labels)?,
             )
         };
-        let (controller, queue) = (&["controller"], &["name", "controller"]);
+        let plain_gauge = |name, help| add(registry, IntGauge::new(name, help)?);
+        let controller = &["controller"];
+        let queue = &["name", "controller"];
         let seconds = vec![
             0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0,
         ];
@@ -53,6 +59,19 @@ impl Metrics {
                 "1 while this replica holds the Lease.",
                 &["name"],
             )?,
+            leases_lost: add(
+                registry,
+                IntCounter::new(
+                    "flotilla_leases_lost_total",
+                    "Times that a Lease lapsed or was taken from this replica.",
+                )?,
+            )?,
+            shards: plain_gauge("flotilla_shards", "The number of shards.")?,
+            shards_held: plain_gauge("flotilla_shards_held", "Shards that this replica holds.")?,
+            shards_disagree: plain_gauge(
+                "flotilla_shards_disagree",
+                "1 while this replica stands by because those at work have another number of shards.",
+            )?,
             requests: counter(
                 "rest_client_requests_total",
                 "Requests sent to an API server.",
@@ -60,12 +79,12 @@ impl Metrics {
             )?,
             events: counter(
                 "flotilla_events_total",
-                "Events, by what became of them.",
+                "Events, by what became of them: recorded, duplicate, limited, dropped or failed.",
                 &["outcome"],
             )?,
             reconciles: counter(
                 "controller_runtime_reconcile_total",
-                "Finished reconciles.",
+                "Finished reconciles, by result: success, requeue_after (waits too) or error.",
                 &["controller", "result"],
             )?,
             errors: counter(
@@ -101,7 +120,7 @@ impl Metrics {
             )?,
             failing: gauge(
                 "flotilla_failing_objects",
-                "Objects whose last reconcile failed, by kind of failure.",
+                "Objects whose last reconcile failed, by kind of failure: retry, wait or stall.",
                 &["controller", "kind"],
             )?,
             queue_depth: gauge("workqueue_depth", "Objects that wait for a worker.", queue)?,

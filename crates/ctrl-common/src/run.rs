@@ -1,34 +1,39 @@
 //! The life of a controller's process: start, stand by, lead, drain.
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
-use anyhow::{Context as _, anyhow};
+use anyhow::Context as _;
 use kube::Api;
-use prometheus::IntGauge;
 use tokio::{
     runtime::{Builder, Handle},
     signal::unix::{SignalKind, signal},
-    sync::oneshot,
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Args, Context, Defaults, client, client_config, describe,
-    election::{Elector, Timing},
+    Args, Context, Defaults, client, client_config,
+    election::{
+        Timing,
+        campaign::{self, Campaign, Cues, DRAIN},
+    },
     fence::Fence,
     log,
     server::{Address, Pages},
 };
 
-/// Short, because a standby waits for it. Controllers are built to be killed after any write.
-const DRAIN: Duration = Duration::from_secs(1);
-const RELEASE: Duration = Duration::from_secs(3);
+/// When the body starts.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Elected,
+    AtOnce,
+}
 
 /// Runs a controller: starts logs, probes and metrics, waits for the Lease, then runs `body`.
 ///
-/// It ends when `body` returns, on SIGTERM or SIGINT, or when the Lease is lost, and logs any
-/// error itself. Return its result from `main`: a process leads only once.
+/// It ends when `body` returns or on SIGTERM or SIGINT, and logs any error itself. Return its
+/// result from `main`. If the Lease is lost, `body` runs on until it is won again: meanwhile its
+/// writes are refused and its [`Controller`](crate::Controller)s rest.
 ///
 /// The Lease, probes and signals have their own thread, so a body that keeps every core busy
 /// does not starve them.
@@ -41,12 +46,41 @@ where
     run_prepared(args, default_lease, |context, ()| body(context)).await
 }
 
+/// Like [`run`], but `body` starts at once on every replica, so that a standby is warm.
+///
+/// It waits for [`Context::elected`] before it writes.
+pub async fn run_warm<D, Body>(args: &Args<D>, body: impl FnOnce(Context) -> Body) -> ExitCode
+where
+    D: Defaults,
+    Body: Future<Output = anyhow::Result<()>>,
+{
+    let default_lease = async |_| Ok((D::LEASE_NAME.to_owned(), ()));
+    host(args, Start::AtOnce, default_lease, |context, ()| {
+        body(context)
+    })
+    .await
+}
+
 /// Like [`run`], for a controller that learns the name of its Lease only once it runs.
 ///
 /// Every replica runs `prepare`, with probes served and before the election. It returns the name,
 /// which `--leader-election-id` overrides, and a value for `body`.
 pub async fn run_prepared<D, T, Prepare, Body>(
     args: &Args<D>,
+    prepare: impl FnOnce(Context) -> Prepare,
+    body: impl FnOnce(Context, T) -> Body,
+) -> ExitCode
+where
+    D: Defaults,
+    Prepare: Future<Output = anyhow::Result<(String, T)>>,
+    Body: Future<Output = anyhow::Result<()>>,
+{
+    host(args, Start::Elected, prepare, body).await
+}
+
+async fn host<D, T, Prepare, Body>(
+    args: &Args<D>,
+    start: Start,
     prepare: impl FnOnce(Context) -> Prepare,
     body: impl FnOnce(Context, T) -> Body,
 ) -> ExitCode
@@ -71,7 +105,7 @@ where
     };
     // A plain drop would block, which an async caller may not.
     let housekeeping = Background(Some(housekeeping));
-    match live(args, housekeeping.handle(), prepare, body).await {
+    match live(args, start, housekeeping.handle(), prepare, body).await {
         Ok(()) => {
             tracing::info!("stopped");
             ExitCode::SUCCESS
@@ -104,6 +138,7 @@ impl Drop for Background {
 
 async fn live<D, T, Prepare, Body>(
     args: &Args<D>,
+    start: Start,
     housekeeping: &Handle,
     prepare: impl FnOnce(Context) -> Prepare,
     body: impl FnOnce(Context, T) -> Body,
@@ -146,7 +181,7 @@ where
     };
     let (lease, prepared) = prepared?;
 
-    let election = {
+    let campaign = {
         let _entered = housekeeping.enter();
         if args.leader_elect {
             // Its own connections and no fence.
@@ -163,44 +198,34 @@ where
             let api = Api::namespaced(client, namespace.unwrap_or(&shared.namespace));
             let chosen = Some(&args.leader_election_id).filter(|id| *id != D::LEASE_NAME);
             let name = chosen.cloned().unwrap_or(lease);
-            let leading = shared.metrics.leading.with_label_values(&[&name]);
-            Some((
-                Elector::new(
-                    api,
-                    name,
-                    shared.identity.clone(),
-                    timing,
-                    shared.fence.clone(),
-                ),
-                leading,
-            ))
+            Some(Campaign::new(&context, &api, &name, timing))
         } else {
             None
         }
     };
 
     drop(starting);
-    let (elected, on_elected) = oneshot::channel();
-    let finished = CancellationToken::new();
-    let mut supervisor = housekeeping.spawn(supervise(
-        context.clone(),
-        election,
-        elected,
-        finished.clone(),
-    ));
+    let cues = Cues::default();
+    let mut supervisor = housekeeping.spawn(supervise(context.clone(), campaign, cues.clone()));
     let work = async {
-        let _finished = finished.drop_guard();
-        if on_elected.await.is_err() {
-            return Ok(());
+        let _ended = [&cues.finished, &shared.shutdown].map(|cue| cue.clone().drop_guard());
+        if start == Start::Elected {
+            cues.elected.cancelled().await;
         }
         let result = body(context.clone(), prepared).await;
-        let _ = timeout(DRAIN, context.events().flush()).await;
+        // A standby's Events would be refused, and its supervisor waits for nothing.
+        if context.is_leading() {
+            let _ = timeout(DRAIN, context.events().flush()).await;
+        }
         result
     };
     tokio::select! {
         biased;
-        ended = &mut supervisor => ended?,
-        result = work => supervisor.await?.and(result),
+        result = work => {
+            supervisor.await?;
+            result
+        }
+        ended = &mut supervisor => Ok(ended?),
     }
 }
 
@@ -270,47 +295,20 @@ async fn serve(context: Context, probes: Address, metrics: Address) -> anyhow::R
     Ok(())
 }
 
-/// Decides when the body may start and when it must stop. The fence is closed when this returns.
-async fn supervise(
-    context: Context,
-    election: Option<(Elector, IntGauge)>,
-    elected: oneshot::Sender<()>,
-    finished: CancellationToken,
-) -> anyhow::Result<()> {
-    let drained = finished.run_until_cancelled(async {
-        context.shutdown().cancelled().await;
-        let _not_ready = context.readiness().hold("shutting down");
-        sleep(DRAIN).await;
-    });
-    let Some((mut elector, leading)) = election else {
-        let _ = elected.send(());
-        drained.await;
-        context.0.fence.close();
-        return Ok(());
-    };
-    if let Some(acquired) = context
-        .shutdown()
-        .run_until_cancelled(elector.acquire(context.readiness()))
-        .await
-    {
-        tracing::info!(identity = context.identity(), "became the leader");
-        leading.set(1);
-        let _ = elected.send(());
-        let lost = tokio::select! {
-            reason = elector.keep(acquired) => Some(reason),
-            _ = drained => None,
-        };
-        leading.set(0);
-        context.shutdown().cancel();
-        if let Some(reason) = lost {
-            return Err(anyhow!("lost the Lease: {reason}"));
+/// Decides when the body may work and when it must stop. The fence is closed when this returns.
+async fn supervise(context: Context, campaign: Option<Campaign>, cues: Cues) {
+    let elections = async {
+        match campaign {
+            Some(campaign) => campaign.run(cues).await,
+            None => {
+                campaign::lead(&context, &cues).await;
+                context.0.fence.close();
+            }
         }
-    }
-    let released = timeout(RELEASE, elector.release())
-        .await
-        .map_err(|elapsed| elapsed.to_string());
-    if let Err(error) = released.and_then(|result| result.map_err(|error| describe(&error))) {
-        tracing::warn!(error, "cannot release the Lease; it will expire");
-    }
-    Ok(())
+    };
+    let not_ready = async {
+        context.shutdown().cancelled().await;
+        context.readiness().hold("shutting down")
+    };
+    let ((), _not_ready) = tokio::join!(elections, not_ready);
 }

@@ -92,8 +92,15 @@ fn patiently<T>(request: impl Fn() -> Result<T>) -> Result<T> {
     request()
 }
 
+/// Trusts the system's authorities.
+fn store() -> ureq::Agent {
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
+    let config = ureq::Agent::config_builder().tls_config(tls.build());
+    config.build().new_agent()
+}
+
 fn download(url: &str) -> Result<String> {
-    patiently(|| Ok(ureq::get(url).call()?.into_body().read_to_string()?))
+    patiently(|| Ok(store().get(url).call()?.into_body().read_to_string()?))
 }
 
 /// Uploads the findings, and writes their counts to the Scan's status.
@@ -102,7 +109,8 @@ fn publish(url: &str, findings: &[Value]) -> Result<()> {
 }
 
 fn publish_once(url: &str, findings: &[Value]) -> Result<()> {
-    ureq::put(url)
+    store()
+        .put(url)
         .header("content-type", "")
         .send(&serde_json::to_vec(findings)?)?;
 

@@ -7,6 +7,7 @@ mod upload;
 
 use std::{
     env, fs,
+    io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
     thread::sleep,
@@ -14,7 +15,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use clap::{Parser, builder::NonEmptyStringValueParser};
+use clap::{CommandFactory, Parser, builder::NonEmptyStringValueParser};
+use clap_complete::Shell;
 use nix::sys::signal::{SigSet, Signal};
 
 use crate::{cluster::Cluster, pod::Scanner, upload::Source};
@@ -71,6 +73,17 @@ struct Cli {
         default_value = "/dev/termination-log"
     )]
     termination_log: PathBuf,
+
+    /// Print a shell's completion script
+    #[arg(long = "completions", value_name = "SHELL")]
+    _completions: Option<Shell>,
+}
+
+/// Read first, as the required flags of [`Cli`] would refuse it.
+#[derive(Parser)]
+struct Completions {
+    #[arg(long)]
+    completions: Shell,
 }
 
 /// How one try of a request failed.
@@ -82,6 +95,16 @@ enum Fault {
 }
 
 fn main() -> ExitCode {
+    if let Ok(asked) = Completions::try_parse() {
+        let mut script = Vec::new();
+        clap_complete::generate(
+            asked.completions,
+            &mut Cli::command(),
+            "lurker",
+            &mut script,
+        );
+        return u8::from(io::stdout().write_all(&script).is_err()).into();
+    }
     // Go's flags take one dash as well as two.
     let cli = Cli::parse_from(env::args_os().map(|word| {
         match word.to_str() {

@@ -261,7 +261,7 @@ impl State {
     }
 }
 
-fn field(number: u8, value: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn field(number: u8, value: impl AsRef<[u8]>) -> Vec<u8> {
     let (value, mut bytes) = (value.as_ref(), vec![number << 3 | 2]);
     let mut length = value.len();
     while length >= 0x80 {
@@ -272,7 +272,7 @@ fn field(number: u8, value: impl AsRef<[u8]>) -> Vec<u8> {
     [&bytes, value].concat()
 }
 
-fn entry(number: u8, key: &str, value: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn entry(number: u8, key: &str, value: impl AsRef<[u8]>) -> Vec<u8> {
     field(number, [field(1, key), field(2, value)].concat())
 }
 

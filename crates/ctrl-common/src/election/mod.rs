@@ -4,62 +4,43 @@
 //! it unchanged for its duration. A leader trusts a renewal for the shorter renew deadline, counted
 //! from before the request was sent.
 
+mod balance;
+pub(crate) mod campaign;
+mod roster;
 #[cfg(test)]
 mod tests;
+mod timing;
 
 use std::time::Duration;
 
-use anyhow::ensure;
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{Api, api::PostParams};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use crate::{Readiness, describe, fence::Fence};
+pub(crate) use self::timing::Timing;
+use self::{balance::Balance, roster::Roster};
+use crate::{Context, describe, fence::Fence};
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Timing {
-    lease_seconds: i32,
-    renew_deadline: Duration,
-    retry_period: Duration,
+/// What holding the Lease means.
+enum Role {
+    /// This replica does all the work.
+    Sole,
+    /// It is one of those that share the work, and holds the Lease with them.
+    Member(Roster),
+    /// It works on one shard, which it takes only if its share has room.
+    Shard(Balance),
 }
 
-impl Timing {
-    pub(crate) fn new(
-        lease: Duration,
-        renew_deadline: Duration,
-        retry_period: Duration,
-    ) -> anyhow::Result<Self> {
-        ensure!(
-            !retry_period.is_zero(),
-            "--leader-elect-retry-period must be more than zero"
-        );
-        ensure!(
-            renew_deadline > retry_period * 6 / 5,
-            "--leader-elect-renew-deadline must be more than 1.2 times --leader-elect-retry-period"
-        );
-        ensure!(
-            lease > renew_deadline,
-            "--leader-elect-lease-duration must be more than --leader-elect-renew-deadline"
-        );
-        // The field holds whole seconds. Rounding down could end the Lease before the deadline.
-        let lease_seconds = lease.as_secs_f64().ceil() as i32;
-        Ok(Self {
-            lease_seconds,
-            renew_deadline,
-            retry_period,
-        })
-    }
-}
-
-pub(crate) struct Elector {
+struct Elector {
     api: Api<Lease>,
     name: String,
     identity: String,
     timing: Timing,
     fence: Fence,
+    role: Role,
     /// The Lease as last read or written, and when we first saw that record.
     seen: Option<(Lease, Instant)>,
     /// Set before the first write, whose reply may be lost.
@@ -68,48 +49,58 @@ pub(crate) struct Elector {
 
 enum Attempt {
     Held,
-    Taken { holder: String, expires: Instant },
+    /// It is free, but this replica has its share.
+    Unwanted,
+    Taken {
+        holder: String,
+        expires: Instant,
+    },
 }
 
 impl Elector {
-    pub(crate) fn new(
+    fn new(
         api: Api<Lease>,
-        name: String,
-        identity: String,
+        name: &str,
+        identity: &str,
         timing: Timing,
         fence: Fence,
+        role: Role,
     ) -> Self {
         Self {
             api,
-            name,
-            identity,
+            name: name.to_owned(),
+            identity: identity.to_owned(),
             timing,
             fence,
+            role,
             seen: None,
             may_hold: false,
         }
     }
 
     /// Waits until the Lease is ours and opens the fence. Returns when the winning attempt began.
-    pub(crate) async fn acquire(&mut self, readiness: &Readiness) -> Instant {
+    async fn acquire(&mut self, context: &Context) -> Instant {
         let (mut reported, mut _not_ready) = (String::new(), None);
+        self.give_back();
         loop {
             let began = Instant::now();
             // Twice per period, so that a takeover is late by less than one period, calls included.
             let mut next = began + self.timing.retry_period / 2;
-            match self
-                .attempt_before(began + self.timing.renew_deadline / 2)
-                .await
-            {
+            let attempt = self
+                .attempt_before(began + self.timing.renew_deadline / 2, false)
+                .await;
+            match attempt {
                 Ok(Attempt::Held) => {
+                    context.0.metrics.shards_disagree.set(0);
                     self.fence.open_until(began + self.timing.renew_deadline);
                     return began;
                 }
+                Ok(Attempt::Unwanted) => (reported, _not_ready) = (String::new(), None),
                 Ok(Attempt::Taken { holder, expires }) => {
                     next = next.min(expires);
                     _not_ready = None;
                     if reported != holder {
-                        tracing::info!(lease = self.name, holder, "standing by");
+                        self.report_holder(context, &holder);
                         reported = holder;
                     }
                 }
@@ -124,17 +115,39 @@ impl Elector {
                     );
                     if reported != problem {
                         tracing::error!("{problem}");
-                        _not_ready = Some(readiness.hold(&problem));
+                        _not_ready = Some(context.readiness().hold(&problem));
                         reported = problem;
                     }
                 }
             }
+            self.give_back();
             sleep_until(next).await;
         }
     }
 
+    fn give_back(&self) {
+        if let Role::Shard(balance) = &self.role {
+            balance.give_back(&self.name);
+        }
+    }
+
+    fn report_holder(&self, context: &Context, holder: &str) {
+        let [theirs, ours] = [holder, &self.identity].map(roster::shards_of);
+        let (lease, disagree) = (&self.name, &context.0.metrics.shards_disagree);
+        disagree.set((theirs != ours).into());
+        if theirs == ours {
+            tracing::info!(lease, holder, "standing by");
+        } else {
+            tracing::warn!(
+                lease,
+                holder,
+                "standing by: this replica has --shards={ours}, and those at work have --shards={theirs}"
+            );
+        }
+    }
+
     /// Renews the Lease until it is lost, then closes the fence and says why.
-    pub(crate) async fn keep(&mut self, mut renewed: Instant) -> String {
+    async fn keep(&mut self, mut renewed: Instant) -> String {
         let mut began = renewed;
         let mut problem = "the process did not run in time".to_owned();
         let reason = loop {
@@ -145,13 +158,14 @@ impl Elector {
                 break format!("it was not renewed before the deadline: {problem}");
             }
             match self
-                .attempt_before(deadline.min(began + self.timing.renew_deadline / 2))
+                .attempt_before(deadline.min(began + self.timing.renew_deadline / 2), true)
                 .await
             {
                 Ok(Attempt::Held) => {
                     renewed = began;
                     self.fence.open_until(renewed + self.timing.renew_deadline);
                 }
+                Ok(Attempt::Unwanted) => unreachable!("a renewal does not ask for room"),
                 Ok(Attempt::Taken { holder, .. }) => break format!("{holder} holds it"),
                 Err(error) => {
                     problem = describe(&error);
@@ -164,7 +178,7 @@ impl Elector {
     }
 
     /// Closes the fence, then frees the Lease if it is ours.
-    pub(crate) async fn release(&mut self) -> kube::Result<()> {
+    async fn release(&mut self) -> kube::Result<()> {
         self.fence.close();
         if !self.may_hold {
             return Ok(());
@@ -176,34 +190,57 @@ impl Elector {
             if holder(&lease) != self.identity {
                 break;
             }
-            let spec = lease.spec.get_or_insert_default();
-            spec.holder_identity = Some(String::new());
-            spec.lease_duration_seconds = Some(1);
-            spec.renew_time = Some(MicroTime(jiff::Timestamp::now()));
+            let is_last = match &mut self.role {
+                Role::Member(roster) => roster.leave(&mut lease),
+                Role::Sole | Role::Shard(_) => true,
+            };
+            if is_last {
+                let spec = lease.spec.get_or_insert_default();
+                spec.holder_identity = Some(String::new());
+                spec.lease_duration_seconds = Some(1);
+                spec.renew_time = Some(MicroTime(jiff::Timestamp::now()));
+            }
             match self
                 .api
                 .replace(&self.name, &PostParams::default(), &lease)
                 .await
             {
-                // A renewal that we abandoned has landed after all.
+                // Another member has renewed it, or a renewal that we abandoned has landed after all.
                 Err(kube::Error::Api(status)) if status.is_conflict() => {}
-                result => return result.map(drop),
+                result => {
+                    self.seen = Some((result?, Instant::now()));
+                    break;
+                }
             }
         }
+        self.may_hold = false;
         Ok(())
     }
 
-    async fn attempt_before(&mut self, deadline: Instant) -> kube::Result<Attempt> {
+    async fn attempt_before(&mut self, deadline: Instant, renews: bool) -> kube::Result<Attempt> {
+        let attempts = async {
+            loop {
+                match self.attempt(renews).await {
+                    // Members run into each other's renewals.
+                    Err(kube::Error::Api(status))
+                        if status.code == 409 && matches!(self.role, Role::Member(_)) =>
+                    {
+                        sleep(self.timing.retry_period.mul_f64(fastrand::f64() / 20.0)).await;
+                    }
+                    result => return result,
+                }
+            }
+        };
         let timed_out = |_| kube::Error::Service("the API server did not answer in time".into());
-        timeout_at(deadline, self.attempt())
-            .await
-            .map_err(timed_out)?
+        timeout_at(deadline, attempts).await.map_err(timed_out)?
     }
 
-    async fn attempt(&mut self) -> kube::Result<Attempt> {
+    async fn attempt(&mut self, renews: bool) -> kube::Result<Attempt> {
         // A renewal is one call, unless somebody else has touched the Lease.
         if let Some((lease, _)) = &self.seen
+            && renews
             && holder(lease) == self.identity
+            && !matches!(self.role, Role::Member(_))
         {
             match self.claim(Some(lease.clone())).await {
                 Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
@@ -235,7 +272,10 @@ impl Elector {
                 });
             }
         }
-        self.claim(current).await
+        match &self.role {
+            Role::Shard(balance) if !renews && !balance.take(&self.name) => Ok(Attempt::Unwanted),
+            _ => self.claim(current).await,
+        }
     }
 
     /// Writes our name over `current`, under its resourceVersion.
@@ -244,11 +284,15 @@ impl Elector {
         let mut lease = current.unwrap_or_default();
         let now = MicroTime(jiff::Timestamp::now());
         let is_ours = holder(&lease) == self.identity;
+        let seconds = match &mut self.role {
+            Role::Member(roster) => roster.sign(&mut lease, is_ours, self.timing.lease_seconds),
+            Role::Sole | Role::Shard(_) => self.timing.lease_seconds,
+        };
         let old = lease.spec.take().unwrap_or_default();
         lease.metadata.name = Some(self.name.clone());
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(self.timing.lease_seconds),
+            lease_duration_seconds: Some(seconds),
             acquire_time: if is_ours {
                 old.acquire_time.clone()
             } else {
@@ -270,6 +314,9 @@ impl Elector {
         } else {
             self.api.create(&PostParams::default(), &lease).await?
         };
+        if let Role::Member(roster) = &self.role {
+            roster.signed(&written);
+        }
         self.seen = Some((written, Instant::now()));
         Ok(Attempt::Held)
     }

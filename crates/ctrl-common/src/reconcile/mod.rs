@@ -2,29 +2,25 @@
 
 mod failure;
 mod queue;
+mod runner;
 #[cfg(test)]
 mod tests;
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use futures::{FutureExt, Stream, StreamExt, stream::BoxStream};
+use futures::{Stream, StreamExt, stream::BoxStream};
 use k8s_openapi::api::core::v1::ObjectReference;
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
     task::JoinSet,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep_until},
 };
 use tracing::Instrument;
 
 pub use self::failure::{Failure, Next};
-use self::queue::Queue;
-use crate::{Backoff, Change, Context, Key};
-
-/// Covers a missed event on the thing that is awaited.
-const WAIT: Duration = Duration::from_secs(300);
-/// A conflict or two is routine and concerns no user.
-const RETRIES_BEFORE_WARNING: u32 = 3;
+use self::{queue::Queue, runner::Runner};
+use crate::{Backoff, Change, Context, Group, Key, Term};
 
 /// What a [`Controller`] caches and reconciles: any Kubernetes resource, or a summary of one.
 pub trait Object: Send + Sync + 'static {
@@ -69,13 +65,19 @@ impl Default for Limits {
 }
 
 /// Reconciles each object of its watches when it changes, never twice at once.
+///
+/// Every replica caches every object, and reconciles those whose shard it holds.
 pub struct Controller<T> {
     context: Context,
     name: &'static str,
     limits: Limits,
     cache: Cache<T>,
     watches: Vec<BoxStream<'static, Change<T>>>,
+    group: fn(&Key, &T) -> Group,
+    elsewhere: Box<Visit<T>>,
 }
+
+type Visit<T> = dyn Fn(&Key, &T) + Send + Sync;
 
 /// A controller's objects, for looking them up and for waking them. It lags the controller's own writes.
 pub struct Cache<T>(Arc<(Mutex<Queue<T>>, Notify)>);
@@ -126,12 +128,29 @@ impl<T: Object> Controller<T> {
             limits,
             cache,
             watches: Vec::new(),
+            group: |key, _| Group::of(key),
+            elsewhere: Box::new(|_, _| {}),
         }
     }
 
     /// Adds a source of objects, usually a [`watch`](crate::watch()). Sources must not overlap.
     pub fn watching(mut self, changes: impl Stream<Item = Change<T>> + Send + 'static) -> Self {
         self.watches.push(changes.boxed());
+        self
+    }
+
+    /// Says which objects must share a shard. By default each goes by its own key.
+    ///
+    /// Replicas see a change at different times, so two may briefly work on an object whose group changes.
+    pub fn grouped_by(mut self, group: fn(&Key, &T) -> Group) -> Self {
+        self.group = group;
+        self
+    }
+
+    /// Called in place of a reconcile for an object whose shard this replica does not hold, and for
+    /// each object of a shard that it loses: the place to forget what is remembered of it.
+    pub fn when_elsewhere(mut self, visit: impl Fn(&Key, &T) + Send + Sync + 'static) -> Self {
+        self.elsewhere = Box::new(visit);
         self
     }
 
@@ -194,23 +213,38 @@ impl<T: Object> Controller<T> {
         );
         let (queue, changed) = &*self.cache.0;
         let mut workers = JoinSet::new();
+        let mut holdings = context.shards().subscribe();
+        let mut terms = holdings.borrow_and_update().clone();
         while !context.shutdown().is_cancelled() {
+            if *holdings.borrow_and_update() != terms {
+                let before = std::mem::replace(&mut terms, holdings.borrow().clone());
+                self.wake_moved(&before, &terms);
+            }
             let next_timer = queue.lock().wake_due(Instant::now());
             while workers.len() < limits.workers.max(1) {
                 let Some((key, object)) = queue.lock().start() else {
                     break;
                 };
+                let shard = (self.group)(&key, &object).shard(terms.len());
+                let Some(term) = terms[shard].clone() else {
+                    (self.elsewhere)(&key, &object);
+                    queue.lock().finish(&key, None, None);
+                    continue;
+                };
                 let span = tracing::error_span!("reconcile", controller = self.name, object = %key);
                 let (this, reconcile) = (this.clone(), reconcile.clone());
                 let work = async move {
-                    this.work(&key, &object, async { reconcile(object.clone()).await })
-                        .await
+                    this.work(&term, &key, &object, async {
+                        reconcile(object.clone()).await
+                    })
+                    .await
                 };
                 workers.spawn(work.instrument(span));
             }
             active.set(workers.len() as i64);
             tokio::select! {
                 () = changed.notified() => {}
+                _ = holdings.changed() => {}
                 Some(_) = workers.join_next() => {}
                 // Without its watch the controller would look healthy and do nothing.
                 Some(Err(error)) = feeds.join_next() => if error.is_panic() { std::panic::resume_unwind(error.into_panic()) },
@@ -219,6 +253,16 @@ impl<T: Object> Controller<T> {
             }
         }
         while workers.join_next().await.is_some() {}
+    }
+
+    /// Wakes the objects of each shard that was won or lost.
+    fn wake_moved(&self, before: &[Option<Term>], after: &[Option<Term>]) {
+        let mut moved = Vec::new();
+        self.cache.for_each(|key, object, _| {
+            let shard = (self.group)(key, object).shard(after.len());
+            moved.extend((before[shard] != after[shard]).then(|| key.clone()));
+        });
+        self.cache.wake(moved);
     }
 }
 
@@ -247,120 +291,5 @@ async fn feed<T: Object>(
                 }
             }
         }
-    }
-}
-
-struct Runner<T> {
-    context: Context,
-    name: &'static str,
-    limits: Limits,
-    cache: Cache<T>,
-}
-
-impl<T: Object> Runner<T> {
-    async fn work(
-        &self,
-        key: &Key,
-        object: &T,
-        reconcile: impl Future<Output = Result<Next, Failure>>,
-    ) {
-        let (metrics, label) = (&self.context.0.metrics, &[self.name]);
-        let began = Instant::now();
-        let broken = |cause: String| {
-            Err(Failure::Retry {
-                step: "reconcile",
-                cause,
-            })
-        };
-        let outcome = match timeout(
-            self.limits.deadline,
-            AssertUnwindSafe(reconcile).catch_unwind(),
-        )
-        .await
-        {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(_)) => {
-                metrics.panics.with_label_values(label).inc();
-                broken("the controller panicked; its log says where".to_owned())
-            }
-            Err(_) => broken(format!(
-                "not finished after {}",
-                crate::duration::format(self.limits.deadline)
-            )),
-        };
-        metrics
-            .reconcile_time
-            .with_label_values(label)
-            .observe(began.elapsed().as_secs_f64());
-
-        let (result, failed, delay) = match outcome {
-            Ok(Next::OnChange) => ("success", None, None),
-            Ok(Next::After(delay)) => ("requeue_after", None, Some(delay)),
-            Err(failure) => {
-                let in_a_row = self.report(key, object, &failure);
-                let (result, delay) = match failure {
-                    Failure::Retry { .. } => {
-                        metrics
-                            .queue_retries
-                            .with_label_values(&[self.name, self.name])
-                            .inc();
-                        ("error", Some(self.limits.backoff.delay(in_a_row)))
-                    }
-                    Failure::Wait { .. } => ("requeue_after", Some(WAIT)),
-                    Failure::Stall { .. } => {
-                        metrics.terminal_errors.with_label_values(label).inc();
-                        ("error", None)
-                    }
-                };
-                (result, Some((failure, in_a_row)), delay)
-            }
-        };
-        if result == "error" {
-            metrics.errors.with_label_values(label).inc();
-        }
-        let again = delay.and_then(|delay| Instant::now().checked_add(delay));
-        self.cache.change(|queue| queue.finish(key, failed, again));
-        metrics
-            .reconciles
-            .with_label_values(&[self.name, result])
-            .inc();
-    }
-
-    /// Tells the user of a failure, and returns how many of its kind have come in a row.
-    fn report(&self, key: &Key, object: &T, failure: &Failure) -> u32 {
-        let (in_a_row, is_repeat) = match self.cache.0.0.lock().failure(key) {
-            Some((last, count)) if last.kind() == failure.kind() => {
-                (count.saturating_add(1), last == failure)
-            }
-            _ => (1, false),
-        };
-        let (events, text) = (self.context.events(), failure.to_string());
-        let warn = |reason| {
-            if self.limits.record_events {
-                events.warning(&object.reference(), reason, &text);
-            }
-        };
-        match failure {
-            Failure::Retry { .. } if in_a_row < RETRIES_BEFORE_WARNING => {
-                tracing::debug!(attempt = in_a_row, "{text}")
-            }
-            Failure::Retry { .. } => {
-                tracing::warn!(attempt = in_a_row, "{text}");
-                warn("Retrying");
-            }
-            Failure::Wait { .. } => {
-                if !is_repeat {
-                    tracing::info!("{text}");
-                }
-                warn("Waiting");
-            }
-            Failure::Stall { reason, .. } => {
-                if !is_repeat {
-                    tracing::warn!(reason, "{text}");
-                }
-                warn(reason);
-            }
-        }
-        in_a_row
     }
 }

@@ -4,6 +4,7 @@ use futures::channel::mpsc::{UnboundedSender, unbounded};
 use tokio::{task::JoinHandle, time::sleep};
 
 use super::*;
+use crate::{context::tests::sharded, fence::Fence, shards::Hold};
 
 /// Its name says what reconciling it does.
 struct Job(&'static str, i64);
@@ -47,11 +48,13 @@ struct Rig {
     /// Which job started at which second.
     starts: Arc<Mutex<Vec<(&'static str, u64)>>>,
     running: JoinHandle<()>,
+    /// Of the first of two shards. Jobs with a priority of 100 are in the second.
+    hold: Option<Hold>,
 }
 
 impl Rig {
     fn new(workers: usize, jobs: &[(&'static str, i64)]) -> Self {
-        let (context, (changes, stream)) = (crate::context::tests::standby(), unbounded());
+        let (context, (changes, stream)) = (sharded(2), unbounded());
         let controller = Controller::new(
             &context,
             "test",
@@ -60,6 +63,10 @@ impl Rig {
                 ..Limits::default()
             },
         )
+        .grouped_by(|_, job: &Job| match job.1 {
+            100 => Group::of(&Key::new("second", "shard")),
+            _ => Group::FIRST,
+        })
         .watching(stream);
         let (cache, starts, zero) = (
             controller.cache(),
@@ -72,6 +79,7 @@ impl Rig {
             perform(job.0)
         }));
         let rig = Self {
+            hold: Some(context.shards().hold(0, vec![Fence::open()])),
             context,
             cache,
             changes,
@@ -188,4 +196,29 @@ async fn shutdown_lets_running_work_end_and_starts_no_more() {
     assert!(!rig.running.is_finished());
     assert_eq!(rig.after(2).await, []);
     assert!(rig.running.is_finished());
+}
+
+#[tokio::test(start_paused = true)]
+async fn objects_are_reconciled_only_while_their_shard_is_held() {
+    let mut rig = Rig::new(5, &[("hang", 0), ("stall", 0), ("timer", 100)]).synced();
+    assert_eq!(rig.after(5).await, [("hang", 0), ("stall", 0)]);
+    let _second = rig.context.shards().hold(1, vec![Fence::open()]);
+    assert_eq!(rig.after(5).await, [("timer", 5)]);
+
+    let stopping = Instant::now();
+    rig.hold.take().unwrap().stop().await;
+    assert_eq!(
+        stopping.elapsed(),
+        Duration::ZERO,
+        "the hanging job is cut off"
+    );
+    assert_eq!(
+        (rig.after(100).await, rig.failing()),
+        (vec![("timer", 105)], [0, 0, 0])
+    );
+
+    rig.hold = Some(rig.context.shards().hold(0, vec![Fence::open()]));
+    let mut resumed = rig.after(5).await;
+    resumed.sort_unstable();
+    assert_eq!(resumed, [("hang", 110), ("stall", 110)]);
 }

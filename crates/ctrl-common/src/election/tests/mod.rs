@@ -1,7 +1,9 @@
-//! Elections on a paused clock, with the default timing. The Lease lives in memory, behind
+//! Elections on a paused clock, with the default timing. The Leases live in memory, behind
 //! connections that can be slow or broken.
 
-use std::sync::Arc;
+mod shards;
+
+use std::{collections::HashMap, sync::Arc};
 
 use http::{Method, Request, Response};
 use kube::{Client, client::Body};
@@ -9,8 +11,9 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::*;
+use crate::context::tests::standby;
 
-type Store = Arc<Mutex<Option<Lease>>>;
+type Store = Arc<Mutex<HashMap<String, Lease>>>;
 
 #[derive(Clone, Copy)]
 enum Link {
@@ -24,24 +27,32 @@ fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-fn serve(store: &Store, method: &Method, body: &[u8]) -> Result<Lease, (u16, &'static str)> {
+fn serve(
+    store: &Store,
+    method: &Method,
+    path: &str,
+    body: &[u8],
+) -> Result<Lease, (u16, &'static str)> {
     let mut stored = store.lock();
     if method == Method::GET {
-        return stored.clone().ok_or((404, "NotFound"));
+        let name = path.rsplit('/').next().unwrap();
+        return stored.get(name).cloned().ok_or((404, "NotFound"));
     }
     let mut lease: Lease = serde_json::from_slice(body).unwrap();
+    let name = lease.metadata.name.clone().unwrap();
     if lease.metadata.resource_version
         != stored
-            .as_ref()
+            .get(&name)
             .and_then(|old| old.metadata.resource_version.clone())
     {
         return Err((409, "Conflict"));
     }
     lease.metadata.resource_version = Some(fastrand::u64(..).to_string());
-    Ok(stored.insert(lease).clone())
+    stored.insert(name, lease.clone());
+    Ok(lease)
 }
 
-fn candidate(store: &Store, identity: &str) -> (Elector, Fence, Arc<Mutex<Link>>) {
+fn connect(store: &Store) -> (Api<Lease>, Arc<Mutex<Link>>) {
     let (store, link) = (store.clone(), Arc::new(Mutex::new(Link::Slow(5))));
     let current = link.clone();
     let server = tower::service_fn(move |request: Request<Body>| {
@@ -56,34 +67,49 @@ fn candidate(store: &Store, identity: &str) -> (Elector, Fence, Arc<Mutex<Link>>
             };
             sleep(there).await;
             let (head, body) = request.into_parts();
-            let (code, answer) =
-                match serve(&store, &head.method, &body.collect_bytes().await.unwrap()) {
-                    Ok(lease) => (200, serde_json::json!(lease)),
-                    Err((code, reason)) => (
-                        code,
-                        serde_json::json!({"status": "Failure", "code": code, "reason": reason}),
-                    ),
-                };
+            let (code, answer) = match serve(
+                &store,
+                &head.method,
+                head.uri.path(),
+                &body.collect_bytes().await.unwrap(),
+            ) {
+                Ok(lease) => (200, serde_json::json!(lease)),
+                Err((code, reason)) => (
+                    code,
+                    serde_json::json!({"status": "Failure", "code": code, "reason": reason}),
+                ),
+            };
             sleep(back).await;
             Response::builder()
                 .status(code)
                 .body(Body::from(answer.to_string().into_bytes()))
         }
     });
-    let (api, fence) = (
-        Api::default_namespaced(Client::new(server, "default")),
-        Fence::closed(),
-    );
-    let timing = Timing::new(seconds(15), seconds(10), seconds(2)).unwrap();
     (
-        Elector::new(api, "lease".into(), identity.into(), timing, fence.clone()),
-        fence,
+        Api::default_namespaced(Client::new(server, "default")),
         link,
     )
 }
 
+fn default_timing() -> Timing {
+    Timing::new(seconds(15), seconds(10), seconds(2)).unwrap()
+}
+
+fn candidate(store: &Store, identity: &str) -> (Elector, Fence, Arc<Mutex<Link>>) {
+    let ((api, link), fence) = (connect(store), Fence::closed());
+    let elector = Elector::new(
+        api,
+        "lease",
+        identity,
+        default_timing(),
+        fence.clone(),
+        Role::Sole,
+    );
+    (elector, fence, link)
+}
+
 async fn lead(elector: &mut Elector) -> String {
-    let acquired = elector.acquire(&Readiness::default()).await;
+    let acquired = elector.acquire(&standby()).await;
     elector.keep(acquired).await
 }
 
@@ -92,7 +118,7 @@ fn successor(store: &Store, delay: Duration) -> tokio::task::JoinHandle<Instant>
     let (mut elector, ..) = candidate(store, "successor");
     tokio::spawn(async move {
         sleep(delay).await;
-        elector.acquire(&Readiness::default()).await;
+        elector.acquire(&standby()).await;
         Instant::now()
     })
 }
@@ -130,7 +156,13 @@ async fn a_takeover_is_in_time_whenever_the_leader_ends() {
         );
         assert!(!fence.is_open());
         assert_eq!(
-            store.lock().take().unwrap().spec.unwrap().lease_transitions,
+            store
+                .lock()
+                .remove("lease")
+                .unwrap()
+                .spec
+                .unwrap()
+                .lease_transitions,
             Some(1)
         );
     }
@@ -162,7 +194,7 @@ async fn a_deleted_lease_stays_with_its_holder() {
     let leading = tokio::spawn(async move { lead(&mut leader).await });
     let successor = successor(&store, Duration::from_millis(500));
     sleep(Duration::from_millis(4200)).await;
-    store.lock().take();
+    store.lock().clear();
     sleep(seconds(60)).await;
     assert!(!leading.is_finished() && !successor.is_finished());
 }
@@ -171,14 +203,20 @@ async fn a_deleted_lease_stays_with_its_holder() {
 async fn a_leader_yields_to_another_holder_and_does_not_release_its_lease() {
     let store = Store::default();
     let (mut leader, fence, _) = candidate(&store, "leader");
-    let acquired = leader.acquire(&Readiness::default()).await;
-    let mut taken = store.lock().clone().unwrap();
+    let acquired = leader.acquire(&standby()).await;
+    let mut taken = store.lock()["lease"].clone();
     taken.spec.as_mut().unwrap().holder_identity = Some("other".into());
-    serve(&store, &Method::PUT, &serde_json::to_vec(&taken).unwrap()).unwrap();
+    serve(
+        &store,
+        &Method::PUT,
+        "",
+        &serde_json::to_vec(&taken).unwrap(),
+    )
+    .unwrap();
     assert_eq!(leader.keep(acquired).await, "other holds it");
     assert!(!fence.is_open());
     leader.release().await.unwrap();
-    assert_eq!(holder(store.lock().as_ref().unwrap()), "other");
+    assert_eq!(holder(&store.lock()["lease"]), "other");
 }
 
 #[tokio::test(start_paused = true)]
@@ -217,24 +255,4 @@ async fn two_never_write_at_once_whatever_the_network_does() {
         "only {} takeovers were tried",
         leaders.len()
     );
-}
-
-#[test]
-fn timings_that_would_allow_two_leaders_are_refused() {
-    let cases = [
-        (15_000, 10_000, 2_000, Some(15)),
-        (1_500, 1_200, 100, Some(2)),
-        (10_000, 10_000, 2_000, None),
-        (15_000, 2_400, 2_000, None),
-        (15_000, 10_000, 0, None),
-    ];
-    for (lease, renew, retry, expected) in cases {
-        let [lease, renew, retry] = [lease, renew, retry].map(Duration::from_millis);
-        let timing = Timing::new(lease, renew, retry);
-        assert_eq!(
-            timing.ok().map(|timing| timing.lease_seconds),
-            expected,
-            "{lease:?} {renew:?} {retry:?}"
-        );
-    }
 }
