@@ -31,7 +31,6 @@
 //! ```
 
 mod api;
-pub mod browser;
 mod cargo;
 mod child;
 mod control_plane;

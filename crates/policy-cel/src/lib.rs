@@ -39,6 +39,7 @@ mod kind;
 mod lower;
 mod operators;
 mod program;
+mod reads;
 mod source;
 mod tree;
 mod value;

@@ -5,6 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 use bumpalo::Bump;
+use policy_reads::ReadSet;
 use serde_json::Value as Json;
 
 use crate::budget::{Budget, Fault, Limit};
@@ -12,6 +13,7 @@ use crate::error::describe_panic;
 use crate::eval::Machine;
 use crate::expression::{Expression, Role};
 use crate::lower::Variable;
+use crate::reads::Reader;
 use crate::source::{Entry, Source};
 use crate::value::Value;
 use crate::{Error, Params, Review};
@@ -139,6 +141,21 @@ impl Program {
     /// Oddities that do no harm, such as an ignored field.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// What it can read of a review under one constraint.
+    pub fn reads(&self, params: &Params) -> ReadSet {
+        let mut reader = Reader::new(&self.variables, params);
+        for condition in &self.conditions {
+            reader.expression(condition);
+        }
+        for validation in &self.validations {
+            reader.expression(&validation.predicate);
+            if let Some(message) = &validation.message_expression {
+                reader.message(message);
+            }
+        }
+        reader.finish()
     }
 
     /// Evaluates one constraint on one object.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::{
-    CONSTRAINT_GROUP, Enforcement, EnforcementPoint, Gvk, LoadError, ObjectRef, Template,
-    identity::is_dns_subdomain, matching::Match, program::Program, schema,
+    CONSTRAINT_GROUP, Enforcement, EnforcementPoint, Gvk, LoadError, Mismatch, ObjectRef, Reads,
+    Review, Template, assess::Memo, identity::is_dns_subdomain, matching::Match, program::Program,
+    reads::Sight, schema,
 };
 
 /// A constraint, validated and defaulted against its template.
@@ -15,13 +16,16 @@ pub struct Constraint {
     template: Arc<Template>,
     enforcement: Enforcement,
     pub(crate) criteria: Match,
-    pub(crate) parameters: Parameters,
+    parameters: Value,
+    pub(crate) binding: Binding,
+    pub(crate) sight: Sight,
+    pub(crate) memo: Arc<Memo>,
 }
 
-/// The parameters, in the form that the template's language reads.
-pub(crate) enum Parameters {
-    Rego(policy_rego::Document),
-    Cel(policy_cel::Params),
+/// The template's code, and the parameters in the form that it reads.
+pub(crate) enum Binding {
+    Rego(policy_rego::Program, policy_rego::Document),
+    Cel(Arc<policy_cel::Program>, policy_cel::Params),
 }
 
 impl Constraint {
@@ -68,13 +72,26 @@ impl Constraint {
         }
         schema::apply_defaults(&template.schema, &mut document);
 
-        let parameters = match (&template.code.program, &document["spec"]["parameters"]) {
-            (Program::Cel(_), _) => Parameters::Cel(policy_cel::Params::new(&document)),
-            (Program::Rego(_), Value::Null) => {
-                Parameters::Rego(policy_rego::Document::from_json(&json!({})))
+        let parameters = document["spec"]["parameters"].clone();
+        let (read_set, binding) = match &template.code.program {
+            Program::Cel(program) => {
+                let params = policy_cel::Params::new(&document);
+                (
+                    program.reads(&params),
+                    Binding::Cel(program.clone(), params),
+                )
             }
-            (Program::Rego(_), parameters) => {
-                Parameters::Rego(policy_rego::Document::from_json(parameters))
+            Program::Rego(program) => {
+                let given = if parameters.is_null() {
+                    &json!({})
+                } else {
+                    &parameters
+                };
+                let (read_set, program) = program.specialise(given);
+                (
+                    read_set,
+                    Binding::Rego(program, policy_rego::Document::from_json(given)),
+                )
             }
         };
         Ok(Self {
@@ -82,6 +99,9 @@ impl Constraint {
             enforcement: Enforcement::load(&document, point)?,
             criteria: Match::load(&document)?,
             parameters,
+            binding,
+            sight: Sight::new(read_set),
+            memo: Arc::default(),
             template,
         })
     }
@@ -99,6 +119,42 @@ impl Constraint {
     /// Its action at the enforcement point that it was loaded for.
     pub fn enforcement(&self) -> &Enforcement {
         &self.enforcement
+    }
+
+    /// Its `spec.parameters`, with the template's defaults. Null if it has none.
+    pub fn parameters(&self) -> &Value {
+        &self.parameters
+    }
+
+    /// What its match and its code can read of the object under review.
+    pub fn reads(&self) -> &Reads {
+        &self.sight.reads
+    }
+
+    /// What it can read of the inventory's objects of a kind. `None` if it reads no inventory.
+    pub fn inventory_reads(&self, gvk: &Gvk) -> Option<Reads> {
+        (self.template.reads_inventory()).then(|| self.sight.of_inventory(gvk))
+    }
+
+    /// Whether it reads the clock or external data, so that its results go out of date by themselves.
+    pub fn is_volatile(&self) -> bool {
+        matches!(&self.binding, Binding::Rego(program, _) if program.is_volatile())
+    }
+
+    pub(crate) fn is_memoised(&self) -> bool {
+        !self.is_volatile() && !self.template.reads_inventory()
+    }
+
+    /// The fields of a review that it can read and that only a webhook fills, such as `operation`.
+    pub fn admission_only_reads(&self) -> Vec<&'static str> {
+        self.sight.admission_only.clone()
+    }
+
+    /// The first clause of its `spec.match` that excludes the object.
+    pub fn mismatch(&self, review: &Review) -> Option<Mismatch> {
+        let (object, namespace) = (review.object(), review.namespace_object());
+        let clause = (self.criteria).mismatch(object, namespace, review.is_generated());
+        Some(self.criteria.explain(clause.ok()??, object, namespace))
     }
 
     /// Whether it can match an object of some kind in this API group.

@@ -1,7 +1,8 @@
 //! Gatekeeper's policies without a cluster: no client, no async, no I/O.
 //!
 //! A [`Template`] is compiled once, a [`Constraint`] binds it to parameters and a match, and a
-//! [`Reviewer`] (one per thread) evaluates constraints on [`Review`]s.
+//! [`Reviewer`] (one per thread) evaluates constraints on [`Review`]s. An [`Assessor`] does the
+//! same for an audit: on [`Projection`]s, and not again for what a constraint cannot tell apart.
 //!
 //! ```
 //! use policy_engine::{Constraint, EnforcementPoint, Inventory, Options, Review, Reviewer, Template};
@@ -29,6 +30,7 @@
 //! # Ok::<(), policy_engine::LoadError>(())
 //! ```
 
+mod assess;
 mod constraint;
 mod crd;
 mod enforcement;
@@ -38,19 +40,23 @@ mod identity;
 mod inventory;
 mod matching;
 mod program;
+mod reads;
 mod review;
 mod reviewer;
 mod schema;
 mod settings;
 mod template;
 
+pub use assess::{Assessment, Assessor, Subject};
 pub use constraint::Constraint;
 pub use enforcement::{Enforcement, EnforcementPoint};
 pub use error::{LoadError, LoadErrorKind};
 pub use identity::{Gvk, ObjectRef};
 pub use inventory::Inventory;
-pub use policy_rego::is_builtin as is_rego_builtin;
+pub use matching::Mismatch;
+pub use policy_rego::{Answer, Providers, Topic, is_builtin as is_rego_builtin};
 pub use program::Options;
+pub use reads::{Projection, Reads, Twins};
 pub use review::Review;
 pub use reviewer::{Failure, FailureKind, Prepared, Reviewer, Verdict, Violation};
 

@@ -1,12 +1,12 @@
 //! A template's compiled code, in either language.
 
-use std::{collections::BTreeSet, thread, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, thread, time::Duration};
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    LoadError, LoadErrorKind, STACK_SIZE,
+    LoadError, LoadErrorKind, Providers, STACK_SIZE,
     error::{or_default, read},
 };
 
@@ -22,6 +22,8 @@ pub struct Options {
     pub disabled_builtins: BTreeSet<String>,
     /// The most that one constraint may spend on one object. Default: 5 seconds.
     pub time_limit: Duration,
+    /// Answers `external_data`. Default: none, and a template that calls it is refused.
+    pub providers: Option<Arc<dyn Providers>>,
 }
 
 impl Default for Options {
@@ -31,6 +33,7 @@ impl Default for Options {
             referential_rules: true,
             disabled_builtins: BTreeSet::new(),
             time_limit: Duration::from_secs(5),
+            providers: None,
         }
     }
 }
@@ -56,7 +59,7 @@ struct Code {
 
 pub(crate) enum Program {
     Rego(policy_rego::Program),
-    Cel(policy_cel::Program),
+    Cel(Arc<policy_cel::Program>),
 }
 
 pub(crate) struct Compiled {
@@ -136,7 +139,7 @@ fn compile_cel(field: &str, source: &Value, options: &Options) -> Result<Compile
     )
     .map_err(|error| LoadError::new(LoadErrorKind::Compile, field, error))?;
     Ok(Compiled {
-        program: Program::Cel(program),
+        program: Program::Cel(Arc::new(program)),
         reads_namespace: source.to_string().contains(NAMESPACE_OBJECT),
     })
 }
@@ -158,13 +161,14 @@ fn compile_rego(
         referential: options.referential_rules,
         time_limit: options.time_limit,
     };
-    let program = policy_rego::Program::compile(
+    let program = policy_rego::Program::compile_with(
         &policy_rego::Source {
             module,
             libs,
             syntax,
         },
         &rego_options,
+        options.providers.clone(),
     )
     .map_err(|error| LoadError::new(LoadErrorKind::Compile, field, error))?;
     let reads_namespace =

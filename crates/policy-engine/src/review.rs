@@ -6,9 +6,19 @@ use crate::{LoadError, ObjectRef, identity::text};
 
 /// An object, or an admission request, ready to be evaluated.
 #[derive(Debug, Clone)]
-pub struct Review(Value);
+pub struct Review {
+    json: Value,
+    is_generated: bool,
+}
 
 impl Review {
+    fn new(json: Value) -> Self {
+        Self {
+            json,
+            is_generated: false,
+        }
+    }
+
     /// The review that an audit makes of an object, which must have its `apiVersion` and `kind`.
     pub fn of_object(object: Value) -> Self {
         let ObjectRef {
@@ -24,7 +34,7 @@ impl Review {
                 review[key] = value.into();
             }
         }
-        Self(review)
+        Self::new(review)
     }
 
     /// The review that a webhook would make of an AdmissionReview.
@@ -48,7 +58,7 @@ impl Review {
             }
             review["object"] = review["oldObject"].clone();
         }
-        let review = Self(review);
+        let review = Self::new(review);
         if review.objects().next().is_none() {
             return Err(LoadError::invalid(
                 "request",
@@ -60,13 +70,23 @@ impl Review {
 
     /// Supplies the Namespace that the object is in, for `namespaceSelector` and `namespaceObject`.
     pub fn in_namespace(mut self, namespace: Value) -> Self {
-        self.0["namespaceObject"] = namespace;
+        self.json["namespaceObject"] = namespace;
         self
+    }
+
+    /// Marks the object as made by an ExpansionTemplate, for `match.source`.
+    pub fn generated(mut self) -> Self {
+        self.is_generated = true;
+        self
+    }
+
+    pub(crate) fn is_generated(&self) -> bool {
+        self.is_generated
     }
 
     /// The name of the namespace that the review is about, or `""`.
     pub fn namespace(&self) -> &str {
-        text(&self.0["namespace"])
+        text(&self.json["namespace"])
     }
 
     /// The object under review.
@@ -75,17 +95,18 @@ impl Review {
     }
 
     pub(crate) fn objects(&self) -> impl Iterator<Item = &Value> {
-        [&self.0["object"], &self.0["oldObject"]]
+        [&self.json["object"], &self.json["oldObject"]]
             .into_iter()
             .filter(|object| object.is_object())
     }
 
     pub(crate) fn namespace_object(&self) -> Option<&Value> {
-        self.0.get("namespaceObject")
+        self.json.get("namespaceObject")
     }
 
-    pub(crate) fn as_json(&self) -> &Value {
-        &self.0
+    /// What Rego sees as `input.review`.
+    pub fn as_json(&self) -> &Value {
+        &self.json
     }
 }
 

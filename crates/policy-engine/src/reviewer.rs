@@ -9,9 +9,7 @@ use std::{
 use policy_rego::ErrorKind;
 use serde_json::Value;
 
-use crate::{
-    Constraint, Inventory, Review, constraint::Parameters, identity::text, program::Program,
-};
+use crate::{Constraint, Inventory, Review, constraint::Binding, identity::text};
 
 /// One thread's evaluator for a fixed list of constraints. The thread needs a
 /// [`STACK_SIZE`](crate::STACK_SIZE) stack for policies that it does not trust.
@@ -64,6 +62,8 @@ pub enum FailureKind {
     Error,
     /// The match needs a Namespace that the review lacks. The verdict holds Gatekeeper's match error.
     UnknownNamespace,
+    /// A provider of external data gave no answer. The verdict holds what the policy made of that.
+    Provider,
 }
 
 impl<'a> Reviewer<'a> {
@@ -85,36 +85,23 @@ impl<'a> Reviewer<'a> {
             .get(index)
             .filter(|constraint| constraint.enforcement().applies())?;
         let (review, started) = (prepared.review, Instant::now());
-        let (violations, failure) = match (
-            constraint.criteria.matches(review),
-            &constraint.template().code.program,
-            &constraint.parameters,
-        ) {
-            (Ok(false), ..) => return None,
-            (Err(_), ..) => unknown_namespace(review),
-            (_, Program::Rego(program), Parameters::Rego(parameters)) => {
-                let evaluator = self
-                    .rego_evaluators
-                    .entry(index)
-                    .or_insert_with(|| program.evaluator(&self.inventory.0));
-                from_rego(
-                    evaluator.evaluate(
-                        prepared
-                            .rego
-                            .get_or_init(|| policy_rego::Document::from_json(review.as_json())),
-                        parameters,
-                    ),
-                )
+        let (violations, failure) = match (constraint.criteria.matches(review), &constraint.binding)
+        {
+            (Ok(false), _) => return None,
+            (Err(_), _) => unknown_namespace(review.object()),
+            (_, Binding::Rego(program, parameters)) => {
+                let evaluator = (self.rego_evaluators.entry(index))
+                    .or_insert_with(|| program.evaluator(&Default::default()));
+                let review = (prepared.rego)
+                    .get_or_init(|| policy_rego::Document::from_json(review.as_json()));
+                from_rego(evaluator.evaluate_in(&self.inventory.0, review, parameters))
             }
-            (_, Program::Cel(program), Parameters::Cel(parameters)) => from_cel(
-                program.evaluate(
-                    prepared
-                        .cel
-                        .get_or_init(|| policy_cel::Review::new(review.as_json())),
-                    parameters,
-                ),
-            ),
-            _ => unreachable!("a constraint's parameters are made for its template's language"),
+            (_, Binding::Cel(program, parameters)) => {
+                let review = prepared
+                    .cel
+                    .get_or_init(|| policy_cel::Review::new(review.as_json()));
+                from_cel(program.evaluate(review, parameters))
+            }
         };
         Some(Verdict {
             violations,
@@ -151,8 +138,8 @@ fn without_details(message: String) -> Violation {
     }
 }
 
-fn unknown_namespace(review: &Review) -> Results {
-    let metadata = &review.object()["metadata"];
+pub(crate) fn unknown_namespace(object: &Value) -> Results {
+    let metadata = &object["metadata"];
     let match_error = format!(
         "unable to match constraints: error matching the requested object: {} :failed to run Match criteria: \
          namespace selector for namespace-scoped object but missing Namespace",
@@ -171,7 +158,8 @@ fn unknown_namespace(review: &Review) -> Results {
     )
 }
 
-fn from_rego(outcome: policy_rego::Outcome) -> Results {
+pub(crate) fn from_rego(evaluation: policy_rego::Evaluation) -> Results {
+    let outcome = evaluation.outcome;
     let mut violations: Vec<_> = outcome
         .violations
         .into_iter()
@@ -195,10 +183,14 @@ fn from_rego(outcome: policy_rego::Outcome) -> Results {
             message: error.to_string(),
         }
     });
-    (violations, failure)
+    let unanswered = evaluation.provider_failure.map(|message| Failure {
+        kind: FailureKind::Provider,
+        message,
+    });
+    (violations, unanswered.or(failure))
 }
 
-fn from_cel(outcome: policy_cel::Outcome) -> Results {
+pub(crate) fn from_cel(outcome: policy_cel::Outcome) -> Results {
     let failure = outcome.error.map(|error| Failure {
         kind: FailureKind::Limit,
         message: error.to_string(),

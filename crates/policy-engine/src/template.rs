@@ -85,6 +85,14 @@ impl Template {
         matches!(&self.code.program, Program::Rego(program) if program.reads_inventory())
     }
 
+    /// `Rego` or `CEL`: the one of its sources that runs.
+    pub fn language(&self) -> &'static str {
+        match self.code.program {
+            Program::Rego(_) => "Rego",
+            Program::Cel(_) => "CEL",
+        }
+    }
+
     /// The kinds that its `requires-sync-data` annotation asks for and `synced` lacks.
     pub fn unsynced_kinds<'a>(&self, synced: impl Iterator<Item = &'a Gvk> + Clone) -> Vec<String> {
         let is_synced = |choice: &SyncChoice| {

@@ -1,11 +1,9 @@
 //! JSON as the interpreter holds it.
 
-use std::sync::Arc;
-
 use regorus::{Value, value::Object};
 use serde_json::Value as Json;
 
-use crate::{builtins::numbers, builtins::text, meter, sharing::SharedParts};
+use crate::{builtins::numbers, builtins::text};
 
 /// A JSON value, converted once and shared by every evaluation that reads it.
 #[derive(Clone, Debug)]
@@ -18,48 +16,6 @@ impl Document {
     }
 }
 
-/// The objects that policies see as `data.inventory`.
-#[derive(Clone, Debug)]
-pub struct Inventory {
-    pub(crate) root: Value,
-    /// The memory limits grow with this, so that a large cluster does not trip them.
-    pub(crate) weight: u64,
-    parts: Arc<SharedParts>,
-}
-
-impl Default for Inventory {
-    fn default() -> Self {
-        Self {
-            root: Value::new_object(),
-            weight: 0,
-            parts: Arc::default(),
-        }
-    }
-}
-
-impl Inventory {
-    /// Adds or replaces an object. Earlier clones and evaluators do not see it.
-    pub fn insert(
-        &mut self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-        name: &str,
-        object: &Json,
-    ) {
-        let scope: &[&str] = match namespace {
-            Some(namespace) if !namespace.is_empty() => &["namespace", namespace],
-            _ => &["cluster"],
-        };
-        let mut slot = &mut self.root;
-        for key in scope.iter().chain(&[api_version, kind, name]) {
-            slot = child(slot, Value::from(*key));
-        }
-        *slot = Arc::make_mut(&mut self.parts).convert(object);
-        self.weight += weight(object);
-    }
-}
-
 /// The field `key` of `parent`, which becomes an object if it is not one. A new field is undefined.
 pub(crate) fn child(parent: &mut Value, key: Value) -> &mut Value {
     if !matches!(parent, Value::Object(_)) {
@@ -67,19 +23,6 @@ pub(crate) fn child(parent: &mut Value, key: Value) -> &mut Value {
     }
     let fields = parent.as_object_mut().expect("just made an object");
     fields.get_or_insert_with(key, || Value::Undefined)
-}
-
-fn weight(json: &Json) -> u64 {
-    meter::NODE
-        + match json {
-            Json::String(text) => text.len() as u64,
-            Json::Array(items) => items.iter().map(weight).sum(),
-            Json::Object(fields) => fields
-                .iter()
-                .map(|(key, value)| meter::NODE + key.len() as u64 + weight(value))
-                .sum(),
-            _ => 0,
-        }
 }
 
 pub(crate) fn object(fields: impl IntoIterator<Item = (Value, Value)>) -> Value {

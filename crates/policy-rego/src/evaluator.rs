@@ -1,20 +1,31 @@
 //! One evaluation: its input, its limits and its results.
 
-use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use regorus::Value;
 
 use crate::{
-    Document, Error, ErrorKind, Inventory,
+    Document, Error, ErrorKind, Inventory, Lens, Program, Topic,
     builtins::text,
-    compile::{Core, input_key},
+    compile::input_key,
     document::{object, to_json},
-    interpreter::{Failure, Interpreter, Mode, stopped},
-    meter::{self, Stop},
+    interpreter::stopped,
+    meter,
+    outside::{self, Source},
+    runner::Runner,
 };
 
-/// How long an evaluation may run unmetered. It bounds what the interpreter can allocate unseen.
-const FAST_SLICE: Duration = Duration::from_millis(100);
+/// An [`Outcome`], and what it rests on besides the review.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The results.
+    pub outcome: Outcome,
+    /// What it read of the inventory, sorted.
+    pub topics: Vec<Topic>,
+    /// Why a provider of external data gave no answer.
+    pub provider_failure: Option<String>,
+}
 
 /// The result of evaluating one object against one constraint.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,13 +47,9 @@ pub struct Violation {
 
 /// Evaluates one policy, on one thread at a time. Reuse it: the first evaluation loads the policy.
 pub struct Evaluator {
-    core: Arc<Core>,
+    program: Program,
     inventory: Inventory,
-    time_limit: Duration,
-    fast: Option<Interpreter>,
-    metered: Option<Interpreter>,
-    /// The last evaluation outran the fast slice, so the next would probably waste it.
-    slow: bool,
+    runner: Runner,
     keys: [Value; 7],
 }
 
@@ -53,19 +60,16 @@ impl fmt::Debug for Evaluator {
 }
 
 impl Evaluator {
-    pub(crate) fn new(core: Arc<Core>, inventory: &Inventory, time_limit: Duration) -> Self {
+    pub(crate) fn new(program: &Program, inventory: &Inventory) -> Self {
         use input_key::{INPUT, INVENTORY, OBJECT, PARAMETERS};
         Self {
-            inventory: if core.reads_inventory {
+            inventory: if program.reads_inventory() {
                 inventory.clone()
             } else {
                 Inventory::default()
             },
-            core,
-            time_limit,
-            fast: None,
-            metered: None,
-            slow: false,
+            runner: Runner::new(&program.lens),
+            program: program.clone(),
             keys: [
                 INVENTORY,
                 INPUT,
@@ -81,59 +85,78 @@ impl Evaluator {
 
     /// Evaluates `violation` with `input.review` and `input.parameters` as given.
     pub fn evaluate(&mut self, review: &Document, parameters: &Document) -> Outcome {
-        let input = self.input(&review.0, &parameters.0);
-        let outcome = self.run(&input).and_then(|results| self.outcome(&results));
+        let inventory = self.inventory.clone();
+        self.evaluate_in(&inventory, review, parameters).outcome
+    }
+
+    /// The same with another inventory than the one that it was made with.
+    pub fn evaluate_in(
+        &mut self,
+        inventory: &Inventory,
+        review: &Document,
+        parameters: &Document,
+    ) -> Evaluation {
+        let lens = self.program.lens.clone();
+        let evaluation = self.attempt(&lens, inventory, review, parameters);
+        let error = evaluation.outcome.error.as_ref().map(|error| error.kind);
+        if error != Some(ErrorKind::Conflict) || lens.core.joins.is_empty() {
+            return evaluation;
+        }
+        // A join computes its keys early, and so may meet a conflict that the policy never would.
+        let plain = self.program.plain();
+        Self::new(&plain, &Inventory::default()).evaluate_in(inventory, review, parameters)
+    }
+
+    fn attempt(
+        &mut self,
+        lens: &Arc<Lens>,
+        inventory: &Inventory,
+        review: &Document,
+        parameters: &Document,
+    ) -> Evaluation {
+        let (source, weight) = match lens.core.reads_inventory {
+            true => (
+                Source::Viewed(inventory.clone(), inventory.view(lens)),
+                inventory.weight(),
+            ),
+            false => (Source::Nothing, 0),
+        };
+        let (outcome, mut reached) = outside::with(source, lens.providers.clone(), || {
+            let input = self.input(&review.0, &parameters.0);
+            let results = self.runner.run(&lens.core.entry, &input, weight)?;
+            self.outcome(&results)
+        });
         meter::finish();
-        outcome.unwrap_or_else(|error| Outcome {
-            violations: Vec::new(),
-            error: Some(error),
-        })
+        reached.topics.sort_unstable();
+        reached.topics.dedup();
+        Evaluation {
+            outcome: outcome.unwrap_or_else(|error| Outcome {
+                violations: Vec::new(),
+                error: Some(error),
+            }),
+            topics: reached.topics,
+            provider_failure: reached.provider_failure,
+        }
     }
 
     fn input(&self, review: &Value, parameters: &Value) -> Value {
         let [short @ .., parameters_key, review_key, object_key] = &self.keys;
         let whole = [(parameters_key, parameters), (review_key, review)];
         let whole = object(whole.map(|(key, value)| (key.clone(), value.clone())));
+        // `with` can only replace what is in the input. Other policies ask for what they need.
+        let inventory = self
+            .program
+            .lens
+            .core
+            .overrides
+            .then(|| outside::inventory(&[]).ok());
         let values = [
-            &self.inventory.root,
-            &whole,
-            &review[object_key],
-            parameters,
+            inventory.flatten().unwrap_or(Value::Null),
+            whole,
+            review[object_key].clone(),
+            parameters.clone(),
         ];
-        object(short.iter().cloned().zip(values.map(Value::clone)))
-    }
-
-    /// Nearly every evaluation ends within the fast slice. One that does not starts again under
-    /// the meter, which counts CPU time and so is not fooled by a throttled or frozen process.
-    fn run(&mut self, input: &Value) -> Result<Value, Error> {
-        if !self.slow {
-            let fast = loaded(&mut self.fast, &self.core, Mode::Fast)?;
-            meter::start(self.inventory.weight, None);
-            match fast.run(input, FAST_SLICE.min(self.time_limit)) {
-                Ok(value) => return Ok(value),
-                Err(Failure::Error(error)) if error.location.is_some() => return Err(error),
-                Err(_) => {}
-            }
-        }
-        let metered = loaded(&mut self.metered, &self.core, Mode::Metered)?;
-        // The clock only backs the meter up, for slow code without loops or calls.
-        let mut wall_limit = self.time_limit.max(FAST_SLICE);
-        loop {
-            wall_limit = wall_limit.saturating_mul(4);
-            let started = meter::cpu_time();
-            meter::start(self.inventory.weight, Some(self.time_limit));
-            let result = metered.run(input, wall_limit);
-            let used = meter::cpu_time().saturating_sub(started);
-            self.slow = used > FAST_SLICE;
-            match result {
-                Ok(value) => return Ok(value),
-                Err(Failure::Error(error)) => return Err(error),
-                Err(Failure::Interrupted) if used >= self.time_limit => {
-                    return Err(stopped(Stop::Time, meter::last_tick()));
-                }
-                Err(Failure::Interrupted) => {}
-            }
-        }
+        object(short.iter().cloned().zip(values))
     }
 
     fn outcome(&self, results: &Value) -> Result<Outcome, Error> {
@@ -146,7 +169,7 @@ impl Evaluator {
         if elements.is_empty() {
             return Ok(outcome);
         }
-        let at = Some(self.core.entry_at);
+        let at = Some(self.program.lens.core.entry_at);
         meter::weigh(results).map_err(|stop| stopped(stop, at))?;
         let [message_key, details_key] = ["msg", "details"].map(Value::from);
         let no_details = Value::new_object();
@@ -179,16 +202,5 @@ impl Evaluator {
                 details: to_json(details),
             }));
         Ok(outcome)
-    }
-}
-
-fn loaded<'a>(
-    slot: &'a mut Option<Interpreter>,
-    core: &Arc<Core>,
-    mode: Mode,
-) -> Result<&'a mut Interpreter, Error> {
-    match slot {
-        Some(interpreter) => Ok(interpreter),
-        None => Ok(slot.insert(Interpreter::load(core, mode)?)),
     }
 }

@@ -15,6 +15,7 @@ use crate::{
     gather,
     memo::Memo,
     meter::{self, Stop},
+    outside,
 };
 
 /// How many of regorus's steps pass between two looks at the clock.
@@ -72,8 +73,13 @@ impl Interpreter {
         })
     }
 
-    /// Evaluates `violation`. The meter must be running.
-    pub fn run(&mut self, input: &Value, wall_limit: Duration) -> Result<Value, Failure> {
+    /// Evaluates a rule. The meter must be running.
+    pub fn run(
+        &mut self,
+        rule: &str,
+        input: &Value,
+        wall_limit: Duration,
+    ) -> Result<Value, Failure> {
         let engine = &mut self.engine;
         let timer = ExecutionTimerConfig {
             limit: wall_limit,
@@ -81,7 +87,7 @@ impl Interpreter {
         };
         engine.set_execution_timer_config(timer);
         engine.set_input(input.clone());
-        let result = guarded(|| engine.eval_rule(self.core.entry.clone()));
+        let result = guarded(|| engine.eval_rule(rule.to_owned()));
         let failure = match (meter::take_failure(), result) {
             (None, Ok(value)) => return Ok(value),
             (Some(error), _) => Failure::Error(error),
@@ -140,6 +146,12 @@ fn call(site: &Site, arguments: &[Value], memo: &Mutex<Memo>) -> anyhow::Result<
                 .iter()
                 .map(|key| key.as_ref().unwrap_or_else(&mut next));
             Ok(keys.fold(root, |value, key| &value[key]).clone())
+        }
+        Operation::Inventory(keys) => {
+            let keys = keys
+                .iter()
+                .map(|key| key.as_ref().unwrap_or_else(&mut next));
+            outside::inventory(&Vec::from_iter(keys))
         }
         Operation::Builtin(builtin, constants) => {
             let mut all = [&Value::Undefined; 4];

@@ -37,16 +37,28 @@ mod error;
 mod evaluator;
 mod gather;
 mod interpreter;
+mod inventory;
 mod memo;
 mod meter;
-mod sharing;
+mod outside;
+mod runner;
 mod syntax;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
-pub use document::{Document, Inventory};
+pub use document::Document;
 pub use error::{Error, ErrorKind, Location};
-pub use evaluator::{Evaluator, Outcome, Violation};
+pub use evaluator::{Evaluation, Evaluator, Outcome, Violation};
+pub use inventory::{Inventory, Topic};
+pub use outside::{Answer, Providers};
+use policy_reads::{ReadSet, Selection};
 
 /// The version of Rego that a module and its libs are written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,33 +107,103 @@ pub fn is_builtin(name: &str) -> bool {
 }
 
 /// A checked policy. Compile it once and make an [`Evaluator`] for each thread.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Program {
+    lens: Arc<Lens>,
+    /// The policy as written: without indexes or remembered results, on the whole inventory.
+    plain: Arc<Lens>,
+}
+
+/// A core, and what it may reach.
+#[derive(Debug)]
+struct Lens {
+    /// Keeps its topics apart from others'.
+    id: u64,
     core: Arc<compile::Core>,
+    /// Of the inventory.
+    selection: Selection,
     time_limit: Duration,
+    providers: Option<Arc<dyn Providers>>,
+}
+
+impl Lens {
+    fn next_id() -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        NEXT.fetch_add(1, Ordering::Relaxed)
+    }
 }
 
 impl Program {
     /// Checks and translates a policy. Every error is of kind [`ErrorKind::Compile`].
     pub fn compile(source: &Source<'_>, options: &Options) -> Result<Self, Error> {
-        let core = Arc::new(compile::compile(source, options)?);
-        interpreter::Interpreter::load(&core, interpreter::Mode::Fast).map_err(|error| Error {
-            kind: ErrorKind::Compile,
-            ..error
+        Self::compile_with(source, options, None)
+    }
+
+    /// The same for a policy that may call `external_data`, if there are `providers`.
+    pub fn compile_with(
+        source: &Source<'_>,
+        options: &Options,
+        providers: Option<Arc<dyn Providers>>,
+    ) -> Result<Self, Error> {
+        let cores = compile::compile(source, options, providers.is_some())?;
+        let [lens, plain] = cores.map(|core| {
+            Arc::new(Lens {
+                id: Lens::next_id(),
+                core: Arc::new(core),
+                selection: Selection::whole(),
+                time_limit: options.time_limit,
+                providers: providers.clone(),
+            })
+        });
+        interpreter::Interpreter::load(&lens.core, interpreter::Mode::Fast).map_err(|error| {
+            Error {
+                kind: ErrorKind::Compile,
+                ..error
+            }
         })?;
-        Ok(Self {
-            core,
-            time_limit: options.time_limit,
-        })
+        Ok(Self { lens, plain })
     }
 
     /// Whether `violation` depends on `data.inventory`.
     pub fn reads_inventory(&self) -> bool {
-        self.core.reads_inventory
+        self.lens.core.reads_inventory
+    }
+
+    /// Whether `violation` depends on the clock or on external data.
+    pub fn is_volatile(&self) -> bool {
+        self.lens.core.is_volatile
+    }
+
+    /// How many of its searches of the inventory use an index.
+    pub fn indexed_joins(&self) -> usize {
+        self.lens.core.joins.len()
+    }
+
+    /// What it can read under these parameters, and a program, for these parameters only, that
+    /// takes no notice of the rest of the inventory.
+    pub fn specialise(&self, parameters: &serde_json::Value) -> (ReadSet, Self) {
+        let reads = self.plain.core.reads(parameters);
+        let lens = Arc::new(Lens {
+            id: Lens::next_id(),
+            core: self.lens.core.clone(),
+            selection: reads.inventory.clone(),
+            time_limit: self.lens.time_limit,
+            providers: self.lens.providers.clone(),
+        });
+        let plain = self.plain.clone();
+        (reads, Self { lens, plain })
+    }
+
+    /// The same policy without indexes or remembered results: slower, and a check on them.
+    pub fn plain(&self) -> Self {
+        Self {
+            lens: self.plain.clone(),
+            plain: self.plain.clone(),
+        }
     }
 
     /// An evaluator that sees the inventory as it is now.
     pub fn evaluator(&self, inventory: &Inventory) -> Evaluator {
-        Evaluator::new(self.core.clone(), inventory, self.time_limit)
+        Evaluator::new(self, inventory)
     }
 }

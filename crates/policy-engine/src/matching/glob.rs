@@ -6,6 +6,10 @@ use serde::Deserialize;
 pub(crate) struct Glob(String);
 
 impl Glob {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,12 +1,15 @@
 //! A constraint's `spec.match`.
 
 mod glob;
+mod mismatch;
 mod selector;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) use glob::Glob;
+use mismatch::Clause;
+pub use mismatch::Mismatch;
 use selector::Selector;
 
 use crate::{LoadError, Review, error::read, identity::text};
@@ -92,59 +95,94 @@ impl Match {
     /// An admission request matches if its object or its old object does.
     pub fn matches(&self, review: &Review) -> Result<bool, UnknownNamespace> {
         for object in review.objects() {
-            if self.matches_object(object, review.namespace_object())? {
+            let namespace = review.namespace_object();
+            if self
+                .mismatch(object, namespace, review.is_generated())?
+                .is_none()
+            {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    // The order is Gatekeeper's: it decides whether an unknown Namespace is ever asked for.
-    fn matches_object(
+    /// The first clause that fails. The order is Gatekeeper's: it decides whether an unknown
+    /// Namespace is ever asked for.
+    pub fn mismatch(
         &self,
         object: &Value,
         namespace_object: Option<&Value>,
-    ) -> Result<bool, UnknownNamespace> {
-        let metadata = &object["metadata"];
-        let (name, labels, kind) = (
-            text(&metadata["name"]),
-            &metadata["labels"],
-            text(&object["kind"]),
-        );
-        let group = text(&object["apiVersion"])
-            .split_once('/')
-            .map_or("", |(group, _)| group);
-        let is_namespace = group.is_empty() && kind == "Namespace";
-        let namespace = match namespace_object {
-            _ if is_namespace => name,
-            Some(known) => text(&known["metadata"]["name"]),
-            None => text(&metadata["namespace"]),
-        };
-        let fits = |globs: &[Glob]| globs.iter().any(|glob| glob.matches(namespace));
-        let in_namespaces = namespace.is_empty()
-            || ((self.namespaces.is_empty() || fits(&self.namespaces))
-                && !fits(&self.excluded_namespaces));
-        if !(self.covers_kind(group, kind)
-            && self.covers_scope(!is_namespace && !namespace.is_empty())
-            && in_namespaces
-            && self
-                .label_selector
-                .as_ref()
-                .is_none_or(|selector| selector.matches(labels)))
-        {
-            return Ok(false);
+        is_generated: bool,
+    ) -> Result<Option<Clause>, UnknownNamespace> {
+        let (group, kind) = group_and_kind(object);
+        if !self.covers_kind(group, kind) {
+            return Ok(Some(Clause::Kinds));
         }
-        let namespace_is_selected = match &self.namespace_selector {
-            Some(selector) if is_namespace => selector.matches(labels),
-            Some(selector) if !namespace.is_empty() => {
-                selector.matches(&namespace_object.ok_or(UnknownNamespace)?["metadata"]["labels"])
-            }
-            _ => true,
+        let metadata = &object["metadata"];
+        let labels = &metadata["labels"];
+        let is_namespace = (group, kind) == NAMESPACE;
+        let namespace = namespace_of(object, namespace_object);
+        let fits = |globs: &[Glob]| globs.iter().any(|glob| glob.matches(namespace));
+        let is_selected = |selector: &Selector| match is_namespace {
+            true => Ok(selector.matches(labels)),
+            false if namespace.is_empty() => Ok(true),
+            false => (namespace_object.ok_or(UnknownNamespace))
+                .map(|known| selector.matches(&known["metadata"]["labels"])),
         };
-        let is_named = self.name.is_empty()
-            || self.name.matches(name)
-            || self.name.matches_prefix(text(&metadata["generateName"]));
-        Ok(namespace_is_selected && is_named && self.covers_originals())
+        let is_named = || {
+            self.name.matches(text(&metadata["name"]))
+                || self.name.matches_prefix(text(&metadata["generateName"]))
+        };
+        Ok(Some(
+            if !self.covers_scope(!is_namespace && !namespace.is_empty()) {
+                Clause::Scope
+            } else if !(namespace.is_empty()
+                || self.namespaces.is_empty()
+                || fits(&self.namespaces))
+            {
+                Clause::Namespaces
+            } else if !namespace.is_empty() && fits(&self.excluded_namespaces) {
+                Clause::ExcludedNamespaces
+            } else if (self.label_selector.as_ref())
+                .is_some_and(|selector| !selector.matches(labels))
+            {
+                Clause::LabelSelector
+            } else if !self
+                .namespace_selector
+                .as_ref()
+                .map_or(Ok(true), is_selected)?
+            {
+                Clause::NamespaceSelector
+            } else if !self.name.is_empty() && !is_named() {
+                Clause::Name
+            } else if self.source
+                == if is_generated {
+                    "Original"
+                } else {
+                    "Generated"
+                }
+            {
+                Clause::Source
+            } else {
+                return Ok(None);
+            },
+        ))
+    }
+}
+
+const NAMESPACE: (&str, &str) = ("", "Namespace");
+
+fn group_and_kind(object: &Value) -> (&str, &str) {
+    let group = text(&object["apiVersion"]).split_once('/');
+    (group.map_or("", |(group, _)| group), text(&object["kind"]))
+}
+
+/// The namespace that an object is, or is in.
+fn namespace_of<'a>(object: &'a Value, namespace_object: Option<&'a Value>) -> &'a str {
+    match namespace_object {
+        _ if group_and_kind(object) == NAMESPACE => text(&object["metadata"]["name"]),
+        Some(known) => text(&known["metadata"]["name"]),
+        None => text(&object["metadata"]["namespace"]),
     }
 }
 

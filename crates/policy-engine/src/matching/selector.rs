@@ -30,23 +30,49 @@ enum Operator {
     DoesNotExist,
 }
 
+impl Requirement {
+    fn holds(&self, labels: &Value) -> bool {
+        let label = labels[&self.key].as_str();
+        let listed = label.is_some_and(|label| self.values.iter().any(|value| value == label));
+        match self.operator {
+            Operator::In => listed,
+            Operator::NotIn => !listed,
+            Operator::Exists => label.is_some(),
+            Operator::DoesNotExist => label.is_none(),
+        }
+    }
+}
+
 impl Selector {
     pub fn matches(&self, labels: &Value) -> bool {
-        let holds = |requirement: &Requirement| {
-            let label = labels[&requirement.key].as_str();
-            let listed =
-                label.is_some_and(|label| requirement.values.iter().any(|value| value == label));
-            match requirement.operator {
-                Operator::In => listed,
-                Operator::NotIn => !listed,
-                Operator::Exists => label.is_some(),
-                Operator::DoesNotExist => label.is_none(),
-            }
+        let mut wanted = self.match_labels.iter();
+        wanted.all(|(key, value)| labels[key] == *value)
+            && (self.match_expressions.iter()).all(|requirement| requirement.holds(labels))
+    }
+
+    /// The first requirement that the labels do not meet, in words.
+    pub fn unmet(&self, labels: &Value) -> Option<String> {
+        let describe = |key: &String, wanted: String| match labels[key].as_str() {
+            Some(value) => format!("the label {key} is {value:?}, and must {wanted}"),
+            None => format!("the label {key} is missing, and must {wanted}"),
         };
-        self.match_labels
-            .iter()
-            .all(|(key, value)| labels[key] == *value)
-            && self.match_expressions.iter().all(holds)
+        let mut wanted = self.match_labels.iter();
+        if let Some((key, value)) = wanted.find(|(key, value)| labels[*key] != **value) {
+            return Some(describe(key, format!("be {value:?}")));
+        }
+        let mut requirements = self.match_expressions.iter();
+        let Requirement {
+            key,
+            operator,
+            values,
+        } = requirements.find(|r| !r.holds(labels))?;
+        let wanted = match operator {
+            Operator::In => format!("be one of {values:?}"),
+            Operator::NotIn => format!("be none of {values:?}"),
+            Operator::Exists => "exist".to_owned(),
+            Operator::DoesNotExist => "not exist".to_owned(),
+        };
+        Some(describe(key, wanted))
     }
 
     pub fn check(&self, path: &str) -> Result<(), LoadError> {

@@ -21,6 +21,9 @@ pub static WEIGH: Builtin = Builtin::new(
 );
 /// A call of a function that is a table of constants.
 pub static TABLE: Builtin = Builtin::new("table", "o * *", Selects(|a| Ok(a[0][a[1]].clone())));
+/// The part of the inventory that a join has to search for a set of keys.
+pub static CANDIDATES: Builtin =
+    Builtin::new("candidates", "n t o", Selects(crate::outside::candidates));
 pub static IS_COLLECTION: Builtin = Builtin::new("every", "aot b", Builds(|_| Ok(true.into())));
 pub static IS_ARRAY_OF: Builtin = Builtin::new("array pattern", "a n b", Builds(has_length));
 pub static IS_OBJECT_OF: Builtin = Builtin::new("object pattern", "o n b", Builds(has_length));

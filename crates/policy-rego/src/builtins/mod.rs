@@ -117,6 +117,16 @@ impl Builtin {
         matches!(self.implementation, Implementation::Selects(_))
     }
 
+    /// Whether it reads the clock or external data.
+    pub fn is_volatile(&self) -> bool {
+        matches!(self.name, "time.now_ns" | "external_data")
+    }
+
+    /// Whether its result depends on more than its arguments.
+    pub fn varies(&self) -> bool {
+        self.is_volatile() || std::ptr::eq(self, &internal::CANDIDATES)
+    }
+
     pub fn is_deprecated(&self) -> bool {
         matches!(
             self.name,
@@ -224,7 +234,7 @@ fn integer(value: &Value) -> Outcome<i64> {
 }
 
 /// The elements of an array or set. Any other value stands for itself.
-fn elements(value: &Value) -> impl Iterator<Item = &Value> {
+pub fn elements(value: &Value) -> impl Iterator<Item = &Value> {
     let (slice, set) = match value {
         Value::Array(items) => (items.as_slice(), None),
         Value::Set(items) => (&[][..], Some(items.iter())),

@@ -63,7 +63,7 @@ pub static ALL: &[Builtin] = &[
     Builtin::new("endswith", "s s b", Builds(|a| Ok(string(a[0])?.ends_with(string(a[1])?).into()))),
     Builtin::new("eq", "* * b", Comparison("==")),
     Builtin::new("equal", "* * b", Comparison("==")),
-    Builtin::new("external_data", "o o", Missing),
+    Builtin::new("external_data", "o o", Builds(crate::outside::external_data)),
     Builtin::new("floor", "n n", Builds(|a| numbers::rounded(a[0], f64::floor))),
     Builtin::new("format_int", "n n s", Builds(numbers::format_int)),
     Builtin::new("glob.match", "s za s b", Builds(patterns::glob_match)),

@@ -33,6 +33,7 @@ pub struct Group<'a> {
 
 pub struct Catalog<'a> {
     pub options: &'a Options,
+    pub has_providers: bool,
     pub groups: Vec<Group<'a>>,
     /// By the path below `data`.
     paths: BTreeMap<Vec<String>, usize>,
@@ -77,7 +78,7 @@ fn table(rules: &[(&Module, Rule)]) -> Option<Value> {
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(modules: &'a [Module], options: &'a Options) -> Result<Self> {
+    pub fn new(modules: &'a [Module], options: &'a Options, has_providers: bool) -> Result<Self> {
         let mut rules = Vec::new();
         for module in modules {
             if module.at.lib.is_some() && (module.package.len() < 2 || module.package[0] != "lib") {
@@ -97,6 +98,7 @@ impl<'a> Catalog<'a> {
         rules.sort_by_key(|(path, ..)| path.len());
         let mut catalog = Self {
             options,
+            has_providers,
             groups: Vec::new(),
             paths: BTreeMap::new(),
             main: &modules[0],

@@ -3,6 +3,8 @@
 //! Entering a definition costs regorus several times as much as trying one more body, so each
 //! group becomes a single definition.
 
+use std::collections::BTreeSet;
+
 use regorus::Value;
 
 use super::{
@@ -11,8 +13,10 @@ use super::{
     catalog::{Catalog, GroupKind},
     expression::Writer,
     flatten::{self, Uses},
+    join::{Join, Rewriter},
     narrowing::Narrowing,
     origin,
+    reads::Rule,
     steps::Operand,
 };
 use crate::{
@@ -31,6 +35,14 @@ const MAX_MEMO_ARITY: usize = 3;
 pub struct Definition {
     pub text: String,
     pub uses: Uses,
+    pub rule: Rule,
+}
+
+/// What makes a policy faster and leaves its results as they are.
+pub struct Tuning<'a> {
+    /// The groups that depend on nothing but their arguments.
+    pub pure: &'a BTreeSet<usize>,
+    pub joins: &'a mut Vec<Join>,
 }
 
 /// A body and the `else` bodies after it.
@@ -44,13 +56,13 @@ impl Definition {
         catalog: &Catalog<'_>,
         index: usize,
         narrowing: Option<Narrowing>,
-        is_pure: bool,
+        mut tuning: Option<Tuning<'_>>,
         writer: &mut Writer<'_>,
     ) -> Result<Self> {
         let group = &catalog.groups[index];
         let mut uses = Uses::default();
         let (mut chains, mut default) = (Vec::new(), None);
-        let mut constants = Vec::new();
+        let (mut constants, mut bodies) = (Vec::new(), Vec::new());
         for (module, rule) in &group.rules {
             let mut branches = Vec::new();
             for branch in &rule.branches {
@@ -77,7 +89,15 @@ impl Definition {
                         _ => None,
                     });
                 }
-                branches.push(BodyWriter::new(writer, &names).write(&body)?);
+                if let Some(Tuning { pure, joins }) = tuning.as_mut().filter(|_| uses.inventory) {
+                    // Only writing settles the order of the steps.
+                    let sites = &mut Vec::new();
+                    BodyWriter::new(&mut Writer { sites, ..*writer }, &names).write(&mut body)?;
+                    let names = &mut names;
+                    Rewriter { pure, joins, names }.rewrite(&mut body, &BTreeSet::new());
+                }
+                branches.push(BodyWriter::new(writer, &names).write(&mut body)?);
+                bodies.push(body);
             }
             if rule.default {
                 default = branches.pop()
@@ -89,6 +109,11 @@ impl Definition {
             }
         }
 
+        let rule = Rule {
+            kind: group.kind,
+            bodies,
+            competes: chains.len() > 1,
+        };
         let name = Catalog::core_name(index);
         let start = origin(group.at);
         writer.at = group.at;
@@ -135,7 +160,7 @@ impl Definition {
                 };
                 branches.extend(default);
                 if let GroupKind::Function(arity @ 1..=MAX_MEMO_ARITY) = kind
-                    && is_pure
+                    && tuning.is_some_and(|tuning| tuning.pure.contains(&index))
                     && is_costly
                 {
                     branches = memoised(index, arity, branches, writer);
@@ -146,7 +171,7 @@ impl Definition {
                 )
             }
         };
-        Ok(Self { text, uses })
+        Ok(Self { text, uses, rule })
     }
 }
 

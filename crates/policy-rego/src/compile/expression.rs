@@ -12,6 +12,9 @@ use crate::{
 /// regorus's parser limits the length of a path, and a long one is quicker as a call anyway.
 const MAX_WRITTEN_KEYS: usize = 5;
 
+/// The root of a path into the inventory, which is asked for only as far as the path reaches.
+pub const INVENTORY: &str = "";
+
 #[derive(Clone)]
 pub struct Expression {
     pub form: Form,
@@ -71,6 +74,8 @@ pub struct Writer<'a> {
     pub at: Location,
     /// Whether [`input_key::OBJECT`] and [`input_key::PARAMETERS`] are sure to match the input.
     pub shortcuts: bool,
+    /// Whether the inventory is part of the input, where `with` can replace it.
+    pub inventory_in_input: bool,
 }
 
 impl Writer<'_> {
@@ -98,6 +103,10 @@ impl Writer<'_> {
         match &expression.form {
             Form::Constant(value) => {
                 literal(value).unwrap_or_else(|| self.site(Operation::Constant(value.clone()), &[]))
+            }
+            Form::Path(root, keys) if root == INVENTORY => {
+                let (constants, arguments) = self.split(keys);
+                self.site(Operation::Inventory(constants), &arguments)
             }
             Form::Path(root, keys) => self.written_path(root, keys).unwrap_or_else(|| {
                 // regorus would take a variable in brackets for a loop, whenever it could run one.
@@ -127,7 +136,8 @@ impl Writer<'_> {
             _ => None,
         };
         let keys = keys.iter().map(written).collect::<Option<Vec<_>>>()?;
-        (keys.len() <= MAX_WRITTEN_KEYS).then(|| format!("{root}{}", keys.concat()))
+        (keys.len() <= MAX_WRITTEN_KEYS && root != INVENTORY)
+            .then(|| format!("{root}{}", keys.concat()))
     }
 
     pub fn index(

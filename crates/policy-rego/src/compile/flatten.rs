@@ -28,8 +28,10 @@ pub struct Uses {
     pub overrides_input: bool,
     /// It has a `with` of any kind.
     pub overrides: bool,
-    /// It reads the input, the inventory or the clock.
+    /// It reads the input, the inventory, the clock or external data.
     pub varies: bool,
+    /// It reads the clock or external data.
+    pub volatile: bool,
     /// Valid Rego that cannot run here. It is an error only if `violation` needs the group.
     pub unsupported: Option<Error>,
 }
@@ -88,9 +90,11 @@ impl Flattener<'_> {
     pub fn compute(&mut self, computation: Computation) -> Operand {
         self.uses.varies |= match &computation {
             Computation::Load(root) => matches!(root, Root::Input | Root::Inventory),
-            Computation::Builtin(builtin, _) => builtin.name == "time.now_ns",
+            Computation::Builtin(builtin, _) => builtin.varies(),
             _ => false,
         };
+        self.uses.volatile |=
+            matches!(&computation, Computation::Builtin(builtin, _) if builtin.is_volatile());
         let result = self.scopes.fresh("");
         self.push(Action::Compute(result, computation));
         Operand::Temporary(result)

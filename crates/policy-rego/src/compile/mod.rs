@@ -2,24 +2,32 @@
 //!
 //! [`catalog`] groups the rules of all modules. For each body, [`flatten`] resolves names and
 //! breaks statements into [`steps`], and [`body`] orders those and writes them as core Rego.
-//! [`definition`] puts the bodies of a group together.
+//! [`definition`] puts the bodies of a group together. [`join`] indexes searches of the inventory,
+//! and [`reads`] works out what the steps can read.
 
 mod body;
 mod catalog;
 mod definition;
 mod expression;
 mod flatten;
+mod join;
 mod names;
 mod narrowing;
+mod reads;
 mod steps;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
+use policy_reads::ReadSet;
 use regorus::Value;
 
 use crate::{Error, Location, Options, Source, builtins::Builtin, error::Result, syntax};
+use body::BodyWriter;
 use catalog::Catalog;
-use definition::Definition;
+use definition::{Definition, Tuning};
 use expression::Writer;
 use narrowing::{Narrowing, Read};
 
@@ -37,19 +45,45 @@ const METERED: &str = "#!";
 /// Starts a comment in the core that gives the origin of the lines after it.
 const ORIGIN: &str = "#@";
 
-#[derive(Debug)]
 pub struct Core {
     text: String,
     pub sites: Vec<Site>,
     pub entry: String,
     pub entry_at: Location,
     pub reads_inventory: bool,
+    pub is_volatile: bool,
+    /// It has a `with`.
+    pub overrides: bool,
+    pub joins: Vec<IndexedSearch>,
+    /// The entry's group, and the rules by group. Only a plain core has them.
+    rules: Option<(usize, BTreeMap<usize, reads::Rule>)>,
+}
+
+/// A search of the inventory that an index narrows.
+pub struct IndexedSearch {
+    /// The path to the objects that it searches. `None` stands for any key.
+    pub path: Vec<Option<String>>,
+    /// Gives the set of keys of the objects in the inventory.
+    pub rule: String,
+}
+
+impl fmt::Debug for Core {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
 }
 
 impl Core {
     pub const FILE: &str = "core.rego";
     /// Evaluating this makes regorus analyse the module and nothing more.
     pub const EMPTY_RULE: &str = "data.p.empty";
+
+    pub fn reads(&self, parameters: &serde_json::Value) -> ReadSet {
+        match &self.rules {
+            Some((entry, rules)) if !self.overrides => reads::analyse(rules, *entry, parameters),
+            _ => ReadSet::everything(),
+        }
+    }
 
     pub fn text(&self, metered: bool) -> String {
         if metered {
@@ -93,6 +127,8 @@ pub enum Operation {
     Builtin(&'static Builtin, Vec<Option<Value>>),
     /// Follows keys from the first argument.
     Lookup(Vec<Option<Value>>),
+    /// Follows keys from the root of the inventory.
+    Inventory(Vec<Option<Value>>),
     /// Notes one definition's value, and is undefined so that the next is tried.
     Offer {
         group: usize,
@@ -134,7 +170,7 @@ impl Site {
         match &self.operation {
             Operation::Constant(_) | Operation::Take { .. } => 0,
             Operation::Offer { .. } | Operation::Add { .. } => 1,
-            Operation::Builtin(_, operands) => open(operands),
+            Operation::Builtin(_, operands) | Operation::Inventory(operands) => open(operands),
             Operation::Lookup(keys) => 1 + open(keys),
             Operation::Tick { arity, .. } | Operation::Recall { arity, .. } => *arity,
             Operation::Remember { arity, .. } => *arity + 1,
@@ -142,12 +178,13 @@ impl Site {
     }
 }
 
-pub fn compile(source: &Source<'_>, options: &Options) -> Result<Core> {
+/// The tuned core, and the plain one.
+pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> Result<[Core; 2]> {
     let mut modules = vec![syntax::parse(source.module, None, source.syntax)?];
     for (index, lib) in source.libs.iter().enumerate() {
         modules.push(syntax::parse(lib, Some(index), source.syntax)?);
     }
-    let catalog = Catalog::new(&modules, options)?;
+    let catalog = Catalog::new(&modules, options, has_providers)?;
     let entry = catalog.entry()?;
 
     // Every rule is checked, but only those that `violation` needs are loaded.
@@ -156,9 +193,10 @@ pub fn compile(source: &Source<'_>, options: &Options) -> Result<Core> {
         sites: &mut Vec::new(),
         at: entry_at,
         shortcuts: false,
+        inventory_in_input: false,
     };
     let checked = (0..catalog.groups.len())
-        .map(|group| Definition::new(&catalog, group, None, false, &mut writer))
+        .map(|group| Definition::new(&catalog, group, None, None, &mut writer))
         .collect::<Result<Vec<_>>>()?;
     let mut walk = Walk {
         catalog: &catalog,
@@ -176,39 +214,55 @@ pub fn compile(source: &Source<'_>, options: &Options) -> Result<Core> {
         return Err(error);
     }
     let shortcuts = !uses().any(|uses| uses.overrides_input);
-    let pure = if uses().any(|uses| uses.overrides) {
-        BTreeSet::new()
-    } else {
-        walk.pure
-    };
-    let mut core = Core {
-        text: "package p\nempty := true\n".into(),
-        sites: Vec::new(),
-        entry: format!("data.p.{}", Catalog::core_name(entry)),
-        entry_at,
-        reads_inventory: uses().any(|uses| uses.inventory),
-    };
+    let overrides = uses().any(|uses| uses.overrides);
     let mut reads: BTreeMap<usize, Vec<&Read>> = BTreeMap::new();
     for (group, read) in uses().flat_map(|uses| &uses.reads) {
         reads.entry(*group).or_default().push(read);
     }
-    let mut writer = Writer {
-        sites: &mut core.sites,
-        at: entry_at,
-        shortcuts,
+    let write = |is_tuned: bool| {
+        let (mut text, mut sites) = (String::from("package p\nempty := true\n"), Vec::new());
+        let mut writer = Writer {
+            sites: &mut sites,
+            at: entry_at,
+            shortcuts,
+            inventory_in_input: overrides,
+        };
+        let (mut rules, mut joins) = (BTreeMap::new(), Vec::new());
+        for group in &needed {
+            let narrowing = reads.get(group).and_then(|reads| Narrowing::new(reads));
+            let tuning = (is_tuned && !overrides).then_some(Tuning {
+                pure: &walk.pure,
+                joins: &mut joins,
+            });
+            let definition = Definition::new(&catalog, *group, narrowing, tuning, &mut writer)?;
+            text += &definition.text;
+            rules.insert(*group, definition.rule);
+        }
+        let mut searches = Vec::new();
+        for (index, mut join) in joins.into_iter().enumerate() {
+            let keys = BodyWriter::new(&mut writer, &join.names).write(&mut join.keys)?;
+            let (start, key) = (origin(join.keys.at), &keys.outputs[0]);
+            text += &format!("{start}j{index} contains {key} if {{{}}}", keys.statements);
+            searches.push(IndexedSearch {
+                path: join.path,
+                rule: format!("data.p.j{index}"),
+            });
+        }
+        Ok(Core {
+            text,
+            sites,
+            entry: format!("data.p.{}", Catalog::core_name(entry)),
+            entry_at,
+            reads_inventory: uses().any(|uses| uses.inventory),
+            is_volatile: uses().any(|uses| uses.volatile),
+            overrides,
+            joins: searches,
+            rules: (!is_tuned).then_some((entry, rules)),
+        })
     };
-    for group in &needed {
-        let narrowing = reads.get(group).and_then(|reads| Narrowing::new(reads));
-        core.text += &Definition::new(
-            &catalog,
-            *group,
-            narrowing,
-            pure.contains(group),
-            &mut writer,
-        )?
-        .text;
-    }
-    Ok(core)
+    let plain = write(false)?;
+    // What tuning adds can take a body past a limit.
+    Ok([write(true).or_else(|_: Error| write(false))?, plain])
 }
 
 /// A depth-first walk over the rules that refuses recursion.

@@ -248,6 +248,12 @@ impl Flattener<'_> {
         if let Some(reason) = builtin.refusal() {
             self.unsupported(at, format!("the builtin {name} is not supported{reason}"));
         }
+        if name == "external_data" && !self.catalog.has_providers {
+            self.unsupported(
+                at,
+                format!("the builtin {name} is not supported: external data is turned off"),
+            );
+        }
         Ok(Callee::Builtin(builtin))
     }
 

@@ -37,12 +37,14 @@ pub struct Override {
     pub value: Operand,
 }
 
+#[derive(Clone)]
 pub struct Step {
     pub at: Location,
     pub action: Action,
     pub overrides: Vec<Override>,
 }
 
+#[derive(Clone)]
 pub enum Action {
     Compute(Variable, Computation),
     Unify(Operand, Operand),
@@ -51,6 +53,7 @@ pub enum Action {
     Not(Vec<Step>, Operand),
 }
 
+#[derive(Clone)]
 pub enum Computation {
     Load(Root),
     /// Evaluates the operand here, not where it is read.
@@ -66,6 +69,7 @@ pub enum Computation {
     Comprehension(Shape, Body),
 }
 
+#[derive(Clone)]
 pub struct Body {
     pub at: Location,
     pub steps: Vec<Step>,
@@ -97,7 +101,9 @@ impl Step {
     pub fn is_cheap(&self) -> bool {
         self.overrides.is_empty()
             && match &self.action {
-                Action::Compute(_, Computation::Load(root)) => !matches!(root, Root::Rule(_)),
+                Action::Compute(_, Computation::Load(root)) => {
+                    !matches!(root, Root::Rule(_) | Root::Inventory)
+                }
                 Action::Compute(_, Computation::Index { key, .. }) => {
                     matches!(key, Operand::Constant(_))
                 }
@@ -153,5 +159,58 @@ impl Body {
             .iter()
             .for_each(|output| output.variables(&mut found));
         found
+    }
+}
+
+impl Operand {
+    /// Meets each variable and temporary, and may rename it.
+    pub fn visit(&mut self, meet: &mut impl FnMut(&mut Variable)) {
+        match self {
+            Self::Variable(id) | Self::Temporary(id) => meet(id),
+            Self::Collection(_, items) => items.iter_mut().for_each(|item| item.visit(meet)),
+            Self::Constant(_) => {}
+        }
+    }
+}
+
+impl Step {
+    /// [`Operand::visit`] for its result and its operands, at any depth.
+    pub fn visit(&mut self, meet: &mut impl FnMut(&mut Variable)) {
+        if let Action::Compute(result, _) = &mut self.action {
+            meet(result);
+        }
+        use Computation::{Builtin, Comprehension, Function, Hold, Index, Load};
+        match &mut self.action {
+            Action::Test(operand) | Action::Compute(_, Hold(operand)) => operand.visit(meet),
+            Action::Unify(a, b)
+            | Action::Compute(
+                _,
+                Index {
+                    base: a, key: b, ..
+                },
+            ) => {
+                a.visit(meet);
+                b.visit(meet);
+            }
+            Action::Not(steps, operand) => {
+                steps.iter_mut().for_each(|step| step.visit(meet));
+                operand.visit(meet);
+            }
+            Action::Compute(_, Builtin(_, operands) | Function(_, operands)) => {
+                operands.iter_mut().for_each(|operand| operand.visit(meet));
+            }
+            Action::Compute(_, Comprehension(_, body)) => body.visit(meet),
+            Action::Compute(_, Load(_)) => {}
+        }
+    }
+}
+
+impl Body {
+    /// [`Operand::visit`] for its steps and its outputs.
+    pub fn visit(&mut self, meet: &mut impl FnMut(&mut Variable)) {
+        self.steps.iter_mut().for_each(|step| step.visit(meet));
+        self.outputs
+            .iter_mut()
+            .for_each(|output| output.visit(meet));
     }
 }

@@ -14,7 +14,7 @@ use std::{
 use super::{
     METERED, Operation,
     catalog::Catalog,
-    expression::{Expression, Form, Writer, bracket, join},
+    expression::{Expression, Form, INVENTORY, Writer, bracket, join},
     input_key,
     steps::{Action, Body, Computation, Operand, Override, Root, Step, Variable},
 };
@@ -72,26 +72,28 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
         }
     }
 
-    pub fn write(&mut self, body: &Body) -> Result<Written> {
+    /// Also leaves the steps in the order in which they were written.
+    pub fn write(&mut self, body: &mut Body) -> Result<Written> {
         if body.steps.len() > MAX_STEPS {
             return Err(Error::compile(body.at, "the body is too long"));
         }
         self.writer.at = body.at;
         self.tick(None);
         let own = body.variables(false);
-        let mut waiting: Vec<&Step> = body.steps.iter().collect();
+        let mut waiting = mem::take(&mut body.steps);
         while !waiting.is_empty() {
             let count = waiting.len();
             let mut rest = VecDeque::from(mem::take(&mut waiting));
-            while let Some(step) = rest.pop_front() {
-                if !self.is_ready(step, &own) {
+            while let Some(mut step) = rest.pop_front() {
+                if !self.is_ready(&step, &own) {
                     waiting.push(step);
                     continue;
                 }
                 if step.calls_function() {
-                    self.filters_first(&mut rest, &own)?;
+                    self.filters_first(&mut rest, &own, &mut body.steps)?;
                 }
-                self.step(step)?;
+                self.step(&mut step)?;
+                body.steps.push(step);
             }
             if waiting.len() == count {
                 return Err(self.unsafe_step(&waiting, &own));
@@ -137,13 +139,15 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
     /// Writes the cheap steps that can already run: if one fails, a costly call is saved.
     fn filters_first(
         &mut self,
-        rest: &mut VecDeque<&Step>,
+        rest: &mut VecDeque<Step>,
         own: &BTreeSet<Variable>,
+        written: &mut Vec<Step>,
     ) -> Result<()> {
         let count = rest.len();
-        for step in mem::take(rest) {
-            if step.is_cheap() && self.is_ready(step, own) {
-                self.step(step)?
+        for mut step in mem::take(rest) {
+            if step.is_cheap() && self.is_ready(&step, own) {
+                self.step(&mut step)?;
+                written.push(step);
             } else {
                 rest.push_back(step)
             }
@@ -154,13 +158,13 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
         Ok(())
     }
 
-    fn step(&mut self, step: &Step) -> Result<()> {
+    fn step(&mut self, step: &mut Step) -> Result<()> {
         self.writer.at = step.at;
         if !step.overrides.is_empty() {
             self.flush();
             self.suffix = step.overrides.iter().map(|with| self.with(with)).collect();
         }
-        match &step.action {
+        match &mut step.action {
             Action::Compute(result, computation) => {
                 let expression = self.compute(computation)?;
                 if matches!(expression.form, Form::Variable(_)) {
@@ -187,10 +191,10 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
         Ok(())
     }
 
-    fn not(&mut self, steps: &[Step], result: &Operand) -> Result<()> {
+    fn not(&mut self, steps: &mut [Step], result: &Operand) -> Result<()> {
         self.flush();
         for step in steps {
-            if let Action::Compute(temporary, computation) = &step.action {
+            if let Action::Compute(temporary, computation) = &mut step.action {
                 // Not pending: nothing may write a part of it outside the negation.
                 let expression = self.compute(computation)?;
                 self.bound.insert(
@@ -228,13 +232,16 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
         format!(" with {root}{path} as {}", self.writer.text(&value))
     }
 
-    fn compute(&mut self, computation: &Computation) -> Result<Expression> {
+    fn compute(&mut self, computation: &mut Computation) -> Result<Expression> {
         let input = |key: &str| Form::Path("input".into(), vec![Expression::constant(key.into())]);
         Ok(match computation {
             Computation::Load(root) => {
                 let form = match root {
                     Root::Input => input(input_key::INPUT),
-                    Root::Inventory => input(input_key::INVENTORY),
+                    Root::Inventory if self.writer.inventory_in_input => {
+                        input(input_key::INVENTORY)
+                    }
+                    Root::Inventory => Form::Path(INVENTORY.into(), Vec::new()),
                     Root::Rule(group) => Form::Path(Catalog::core_name(*group), Vec::new()),
                     Root::Parameter(index) => Form::Variable(format!("p{index}")),
                 };
@@ -318,7 +325,7 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
         Ok(Expression::new(Form::Variable(element), Kinds::ANY))
     }
 
-    fn comprehension(&mut self, shape: Shape, body: &Body) -> Result<Expression> {
+    fn comprehension(&mut self, shape: Shape, body: &mut Body) -> Result<Expression> {
         self.flush();
         let outer = (
             self.bound.clone(),

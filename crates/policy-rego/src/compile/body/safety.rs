@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl BodyWriter<'_, '_> {
-    pub(super) fn unsafe_step(&self, waiting: &[&Step], own: &BTreeSet<Variable>) -> Error {
+    pub(super) fn unsafe_step(&self, waiting: &[Step], own: &BTreeSet<Variable>) -> Error {
         let unbound = |step: &Step| {
             let mut variables = BTreeSet::new();
             step.variables(true, &mut variables);

@@ -1,0 +1,190 @@
+//! What a template's expressions can read of the review.
+
+use policy_reads::{Flow, ReadSet, Trace};
+
+use crate::Params;
+use crate::expression::Expression;
+use crate::lower::Variable;
+use crate::operators::Operator;
+use crate::tree::{Call, Fold, Input, Loop, Node};
+use crate::value::Value;
+
+/// An optional is followed as the value that it may hold.
+pub(crate) struct Reader<'a> {
+    trace: Trace,
+    params: &'a Params,
+    /// By name and value. Each may use those before it.
+    variables: Vec<(&'a str, Flow)>,
+    /// The variables of the enclosing macros, innermost last.
+    locals: Vec<Flow>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(variables: &'a [Variable], params: &'a Params) -> Self {
+        let mut reader = Self {
+            trace: Trace::default(),
+            params,
+            variables: Vec::new(),
+            locals: Vec::new(),
+        };
+        for Variable { name, expression } in variables {
+            let flow = reader.expression(expression);
+            reader.variables.push((name, flow));
+        }
+        reader
+    }
+
+    /// A boolean is always kept, so a predicate's result needs nothing more.
+    pub fn expression(&mut self, expression: &Expression) -> Flow {
+        let tree = expression.tree.as_ref();
+        tree.map(|tree| self.flow(tree)).unwrap_or_default()
+    }
+
+    pub fn message(&mut self, expression: &Expression) {
+        let message = self.expression(expression);
+        self.trace.text(&message);
+    }
+
+    pub fn finish(self) -> ReadSet {
+        self.trace.finish()
+    }
+
+    fn flow(&mut self, node: &Node) -> Flow {
+        if !self.trace.enter() {
+            return Flow::default();
+        }
+        let flow = self.node(node);
+        self.trace.leave(flow)
+    }
+
+    fn node(&mut self, node: &Node) -> Flow {
+        match node {
+            Node::Scalar(Value::Str(text)) => Flow::string(text),
+            Node::Scalar(_) | Node::Bytes(_) => Flow::computed(),
+            Node::Json(json) => Flow::constant(json),
+            Node::Input(input) => self.input(*input),
+            Node::Variable(index) => self.variables[*index].1.clone(),
+            Node::Variables(count) => {
+                let own = self.variables[..*count].iter();
+                own.map(|(name, flow)| flow.clone().under(name))
+                    .chain([
+                        self.input(Input::AnyObject).under("anyObject"),
+                        self.input(Input::Parameters).under("params"),
+                    ])
+                    .collect()
+            }
+            Node::Local(distance) => self.locals[self.locals.len() - 1 - distance].clone(),
+            Node::Select(operand, name) => self.select(operand, name),
+            Node::Has(operand, name) => {
+                self.select(operand, name);
+                Flow::computed()
+            }
+            Node::Index { operands, .. } => {
+                let [base, key] = operands.each_ref().map(|operand| self.flow(operand));
+                self.trace.index(&base, &key)
+            }
+            Node::HasVariable(operand) | Node::Not(operand) | Node::Negate(operand) => {
+                self.flow(operand);
+                Flow::computed()
+            }
+            Node::Logic { terms, .. } => {
+                terms.iter().for_each(|term| _ = self.flow(term));
+                Flow::computed()
+            }
+            Node::Conditional(parts) => {
+                let [_, yes, no] = parts.each_ref().map(|part| self.flow(part));
+                yes.or(no)
+            }
+            Node::Binary(operator, operands, _) => self.binary(*operator, operands),
+            Node::Fallback { operands, .. } => operands.iter().map(|n| self.flow(n)).collect(),
+            Node::MapOptional { operands, .. } => {
+                let value = self.flow(&operands[0]);
+                self.locals.push(value);
+                let mapped = self.flow(&operands[1]);
+                self.locals.pop();
+                mapped
+            }
+            Node::List(items) => Flow::list(items.iter().map(|i| self.flow(&i.node)).collect()),
+            Node::Map(entries) => {
+                let value = |(key, value): &(Node, crate::tree::Element)| {
+                    let key = self.flow(key);
+                    self.trace.consume(&key);
+                    self.flow(&value.node)
+                };
+                Flow::list(entries.iter().map(value).collect())
+            }
+            Node::Call(call) => self.call(call),
+            Node::Loop(spec) => self.each(spec),
+        }
+    }
+
+    fn input(&self, input: Input) -> Flow {
+        let review = |key| Flow::input(&[ReadSet::REVIEW, key]);
+        match input {
+            Input::Object | Input::AnyObject => review("object"),
+            Input::OldObject => review("oldObject"),
+            Input::NamespaceObject => review("namespaceObject"),
+            Input::Request => Flow::input(&[ReadSet::REVIEW]),
+            Input::Constraint => Flow::constant(&self.params.constraint),
+            Input::Parameters => Flow::constant(&self.params.parameters),
+        }
+    }
+
+    fn select(&mut self, operand: &Node, name: &str) -> Flow {
+        let base = self.flow(operand);
+        self.trace.index(&base, &Flow::string(name))
+    }
+
+    fn binary(&mut self, operator: Operator, operands: &[Node; 2]) -> Flow {
+        let has_null = (operands.iter()).any(|node| matches!(node, Node::Scalar(Value::Null)));
+        let flows = operands.each_ref().map(|operand| self.flow(operand));
+        let trace = &mut self.trace;
+        let each = |flow: &Flow| match operator {
+            Operator::Equal | Operator::NotEqual if has_null => Flow::computed(),
+            Operator::Add => Flow::list(trace.values(flow)).or(trace.text(flow)),
+            _ => trace.consume(flow),
+        };
+        flows.iter().map(each).collect()
+    }
+
+    fn call(&mut self, call: &Call) -> Flow {
+        let args: Vec<_> = call.args.iter().map(|arg| self.flow(arg)).collect();
+        let trace = &mut self.trace;
+        match (call.name, &args[..]) {
+            ("size", [sized]) => trace.count(sized),
+            ("type" | "hasValue", [_]) => Flow::computed(),
+            ("value" | "optional.of", [held]) => held.clone(),
+            ("first" | "last", [list]) => trace.values(list),
+            ("join", [list, separator @ ..]) => {
+                let items = trace.values(list);
+                let texts = separator.iter().chain([&items]);
+                texts.map(|text| trace.text(text)).collect()
+            }
+            _ => {
+                args.iter().for_each(|arg| _ = trace.consume(arg));
+                Flow::computed()
+            }
+        }
+    }
+
+    fn each(&mut self, spec: &Loop) -> Flow {
+        let range = self.flow(&spec.range);
+        let (keys, values) = (self.trace.keys(&range), self.trace.values(&range));
+        let outer = self.locals.len();
+        if spec.two_variables {
+            self.locals.extend([keys, values.clone()]);
+        } else {
+            // The items of a list, or the keys of a map.
+            self.locals.push(keys.or(values.clone()));
+        }
+        spec.filter.iter().for_each(|filter| _ = self.flow(filter));
+        let body = self.flow(&spec.body);
+        self.locals.truncate(outer);
+        match spec.fold {
+            Fold::All | Fold::Exists | Fold::ExistsOne => Flow::computed(),
+            Fold::List => Flow::list(body),
+            Fold::SortBy => Flow::list(values).or(self.trace.consume(&body)),
+            Fold::Map | Fold::MapEntries => self.trace.consume(&body),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! An object cut down to a [`Selection`], in one flat run of bytes.
+
+mod decode;
+mod encoding;
+#[cfg(test)]
+mod tests;
+mod twins;
+
+use std::{fmt, sync::Arc};
+
+use serde::de::DeserializeSeed;
+use serde_json::Value;
+pub use twins::Twins;
+
+use crate::Selection;
+
+/// The selected parts of an object. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Projection {
+    bytes: Arc<[u8]>,
+    /// Where it differs from `bytes`, which are then a twin's.
+    patch: Option<Arc<[u8]>>,
+}
+
+/// A [`Projection`] made ready for reading.
+pub struct Expanded(Arc<[u8]>);
+
+impl Projection {
+    /// Reads a JSON object in one pass. The `given` fields take the place of its own.
+    pub fn decode(
+        json: &[u8],
+        given: &[(&str, &str)],
+        selection: &Selection,
+    ) -> serde_json::Result<Self> {
+        let mut out = Vec::with_capacity(2048);
+        let mut input = serde_json::Deserializer::from_slice(json);
+        decode::Root(decode::Keep::new(selection, &mut out), given).deserialize(&mut input)?;
+        input.end()?;
+        Ok(Self::new(out))
+    }
+
+    /// The selected parts of a parsed value.
+    pub fn of(value: &Value, selection: &Selection) -> Self {
+        let mut out = Vec::new();
+        decode::Keep::new(selection, &mut out)
+            .deserialize(value)
+            .expect("every JSON value has an encoding");
+        Self::new(out)
+    }
+
+    fn new(bytes: Vec<u8>) -> Self {
+        Self {
+            bytes: bytes.into(),
+            patch: None,
+        }
+    }
+
+    /// Its size in bytes, were nothing shared.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Undoes the sharing with a twin, for as long as the result is kept.
+    pub fn expand(&self) -> Expanded {
+        Expanded(match &self.patch {
+            Some(patch) => twins::patched(&self.bytes, patch),
+            None => self.bytes.clone(),
+        })
+    }
+
+    /// All that it holds.
+    pub fn to_json(&self) -> Value {
+        self.expand().to_json(&Selection::whole())
+    }
+}
+
+impl Expanded {
+    /// The parts of it that `selection` keeps.
+    pub fn to_json(&self, selection: &Selection) -> Value {
+        encoding::Reader(&self.0).json(selection)
+    }
+
+    /// Appends bytes that are equal only for objects that `selection` cannot tell apart.
+    pub fn fingerprint(&self, selection: &Selection, out: &mut Vec<u8>) {
+        encoding::Reader(&self.0).copy(selection, out);
+    }
+}
+
+impl PartialEq for Projection {
+    fn eq(&self, other: &Self) -> bool {
+        self.size() == other.size() && self.expand().0 == other.expand().0
+    }
+}
+
+impl Eq for Projection {}
+
+/// Without the contents, which may be a Secret's.
+impl fmt::Debug for Projection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Projection({} bytes)", self.size())
+    }
+}

@@ -1,0 +1,105 @@
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::Detail;
+
+const KEYS: [&str; 4] = ["a", "b", "é\"", ""];
+
+fn random_value(rng: &mut Rng, depth: u32) -> Value {
+    match rng.u8(..if depth == 0 { 6 } else { 12 }) {
+        0 => Value::Null,
+        1 => rng.bool().into(),
+        2 => rng.i64(..).into(),
+        3 => rng.u64(..).into(),
+        4 => rng.f64().into(),
+        5 => "\nx".repeat([0, 1, 127, 128, 300][rng.usize(..5)]).into(),
+        6 | 7 => (0..rng.usize(..3))
+            .map(|_| random_value(rng, depth - 1))
+            .collect(),
+        _ => random_object(rng, depth - 1),
+    }
+}
+
+fn random_object(rng: &mut Rng, depth: u32) -> Value {
+    let keys = &KEYS[..rng.usize(..=KEYS.len())];
+    let fields = keys.iter().map(|key| (*key, random_value(rng, depth)));
+    fields.collect()
+}
+
+fn random_selection(rng: &mut Rng) -> Selection {
+    let mut selection = Selection::default();
+    for _ in 0..rng.usize(..5) {
+        let path: Vec<_> = (0..rng.usize(1..4))
+            .map(|_| KEYS.get(rng.usize(..6)).copied())
+            .collect();
+        let detail = [Detail::Outline, Detail::Text, Detail::Whole][rng.usize(..3)];
+        selection.add(&path, detail);
+    }
+    selection
+}
+
+#[test]
+fn cutting_down_in_two_steps_equals_cutting_down_at_once() {
+    for seed in 0..500 {
+        let rng = &mut Rng::with_seed(seed);
+        let (object, narrow) = (random_object(rng, 3), random_selection(rng));
+        let mut wide = random_selection(rng);
+        wide.merge(&narrow);
+        assert!(wide.covers(&narrow), "seed {seed}");
+
+        let text = object.to_string();
+        let decode = |selection| Projection::decode(text.as_bytes(), &[], selection).unwrap();
+        let whole = Selection::whole();
+        assert_eq!(decode(&whole).to_json(), object, "seed {seed}");
+        let direct = decode(&narrow);
+        assert_eq!(direct, Projection::of(&object, &narrow), "seed {seed}");
+
+        let (wide, mut fingerprint) = (decode(&wide).expand(), Vec::new());
+        assert_eq!(wide.to_json(&narrow), direct.to_json(), "seed {seed}");
+        wide.fingerprint(&narrow, &mut fingerprint);
+        assert_eq!(fingerprint, &*direct.bytes, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_secret_whose_keys_alone_are_read_loses_its_values() {
+    let mut keys = Selection::default();
+    keys.add(&[Some("data"), None], Detail::Outline);
+    keys.add(&[Some("kind")], Detail::Text);
+    let secret = br#"{"kind": "Other", "data": {"password": "aHVudGVyMg=="}, "type": "Opaque"}"#;
+    let projection = Projection::decode(secret, &[("kind", "Secret")], &keys).unwrap();
+    assert_eq!(
+        projection.to_json(),
+        json!({"kind": "Secret", "data": {"password": ""}})
+    );
+    assert!(!String::from_utf8_lossy(&projection.bytes).contains("aHVu"));
+}
+
+#[test]
+fn what_is_not_one_json_object_is_an_error() {
+    let deep = format!(r#"{{"a": {}{}}}"#, "[".repeat(200), "]".repeat(200));
+    for text in ["[]", "{} {}", r#"{"a": "#, "", &deep] {
+        let decoded = Projection::decode(text.as_bytes(), &[], &Selection::whole());
+        assert!(decoded.is_err(), "{text}");
+    }
+}
+
+#[test]
+fn replicas_share_their_bytes_and_stay_themselves() {
+    let pod = |suffix: &str, filler: &str| {
+        let metadata = json!({"generateName": "web-", "name": format!("web-{suffix}")});
+        json!({"metadata": metadata, "spec": [filler.repeat(400), suffix]})
+    };
+    let pods = [pod("abcde", "x"), pod("fgcij", "x"), pod("klmno", "y")];
+    let twins = Twins::default();
+    let own = pods
+        .each_ref()
+        .map(|pod| Projection::of(pod, &Selection::whole()));
+    let shared = own.clone().map(|projection| twins.share(projection));
+    assert_eq!(shared, own);
+    assert_eq!(shared.each_ref().map(Projection::to_json), pods);
+    assert_ne!(shared[0], shared[1]);
+    assert!(Arc::ptr_eq(&shared[0].bytes, &shared[1].bytes));
+    assert!(shared[2].patch.is_none());
+}

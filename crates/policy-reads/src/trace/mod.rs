@@ -1,0 +1,226 @@
+//! Follows the input through a policy without running it.
+//!
+//! A language evaluates its policy on [`Flow`]s instead of values, and reports here each thing
+//! that it does to one. Whatever it has no finer rule for, it must [`consume`](Trace::consume).
+
+mod flow;
+
+use std::collections::BTreeMap;
+
+pub use flow::Flow;
+use flow::Place;
+
+use crate::{Detail, Selection};
+
+/// Beyond any of these the analysis gives up, and the policy counts as reading everything.
+const MAX_WORK: usize = 2_000_000;
+const MAX_FLOW_COST: usize = 20_000;
+const MAX_PATH: usize = 40;
+const MAX_SELECTION: usize = 2_000;
+const MAX_NESTING: usize = 100;
+
+const NAMES: [&[&str]; 2] = [
+    &[ReadSet::REVIEW, "name"],
+    &[ReadSet::REVIEW, "object", "metadata", "name"],
+];
+
+/// What a policy can read.
+#[derive(Clone, Debug)]
+pub struct ReadSet {
+    /// Of the review.
+    pub review: Selection,
+    /// Of the inventory.
+    pub inventory: Selection,
+    /// Whether the object's name can do more than appear in a message.
+    pub name_decides: bool,
+}
+
+impl ReadSet {
+    /// The first key of a path into the review.
+    pub const REVIEW: &str = "review";
+    /// The first key of a path into the inventory.
+    pub const INVENTORY: &str = "inventory";
+
+    /// For a policy that cannot be analysed.
+    pub fn everything() -> Self {
+        Self {
+            review: Selection::whole(),
+            inventory: Selection::whole(),
+            name_decides: true,
+        }
+    }
+}
+
+/// The record of one analysis.
+#[derive(Default)]
+pub struct Trace {
+    reads: BTreeMap<Place, Detail>,
+    name_decides: bool,
+    work: usize,
+    nesting: usize,
+    gave_up: bool,
+}
+
+impl Trace {
+    /// Call this before each recursive step. If it agrees, pass the result to [`Self::leave`].
+    pub fn enter(&mut self) -> bool {
+        self.gave_up |= self.nesting == MAX_NESTING;
+        self.nesting += usize::from(!self.gave_up);
+        !self.gave_up
+    }
+
+    /// Ends a step that [`Self::enter`] agreed to.
+    pub fn leave(&mut self, result: Flow) -> Flow {
+        self.nesting -= 1;
+        self.bounded(result)
+    }
+
+    /// Counts the work of making `flow`, which is dropped once there has been too much.
+    pub fn bounded(&mut self, flow: Flow) -> Flow {
+        let cost = flow.cost(1);
+        self.work += cost;
+        self.gave_up |= cost > MAX_FLOW_COST || self.work > MAX_WORK;
+        if self.gave_up { Flow::default() } else { flow }
+    }
+
+    /// What `base` may have under `key`. A set is compared with the key, member by member.
+    pub fn index(&mut self, base: &Flow, key: &Flow) -> Flow {
+        self.consume(key);
+        self.consume(&base.members());
+        let Some(keys) = key.only_strings() else {
+            return self.values(base);
+        };
+        let mut found = Self::unkeyed(base);
+        for key in keys {
+            found = found.or(base.fields.get(key).cloned().unwrap_or_default());
+            found = found.or(self.descend(base, Some(key.clone())));
+            found = self.bounded(found);
+        }
+        found
+    }
+
+    /// The keys that a loop over `base` may meet.
+    pub fn keys(&mut self, base: &Flow) -> Flow {
+        self.descend(base, None);
+        let mut keys = base.members();
+        keys.strings.extend(base.fields.keys().cloned());
+        keys.computed |= base.computed || base.items.is_some() || !base.places.is_empty();
+        keys
+    }
+
+    /// The values that a loop over `base` may meet.
+    pub fn values(&mut self, base: &Flow) -> Flow {
+        let fields = base.fields.values().cloned().collect();
+        Self::unkeyed(base).or(fields).or(self.descend(base, None))
+    }
+
+    fn unkeyed(base: &Flow) -> Flow {
+        let items = base.items.as_deref().cloned().unwrap_or_default();
+        let mut found = items.or(base.members());
+        found.computed |= base.computed;
+        found
+    }
+
+    fn descend(&mut self, base: &Flow, key: Option<std::rc::Rc<str>>) -> Flow {
+        let mut found = Flow::default();
+        for place in &base.places {
+            let place: Place = place.iter().cloned().chain([key.clone()]).collect();
+            self.gave_up |= place.len() > MAX_PATH;
+            self.mark(&place, Detail::Outline);
+            found.places.insert(place);
+        }
+        found
+    }
+
+    /// Notes that any part of the value may decide the result.
+    pub fn consume(&mut self, flow: &Flow) -> Flow {
+        self.name_decides |= flow.names_object;
+        for place in &flow.places {
+            self.mark(place, Detail::Whole);
+            self.name_decides |= may_hold_name(place);
+        }
+        flow.parts().for_each(|part| _ = self.consume(part));
+        Flow::computed()
+    }
+
+    /// Notes that the length of a string or collection is taken.
+    pub fn count(&mut self, flow: &Flow) -> Flow {
+        self.consume(&flow.members());
+        self.descend(flow, None);
+        self.name_decides |= self.text(flow).names_object;
+        Flow::computed()
+    }
+
+    /// The text in which the value has been printed unchanged.
+    pub fn print(&mut self, flow: &Flow) -> Flow {
+        let mut others = flow.clone();
+        others.places.retain(|place| !is_name(place));
+        others.names_object = false;
+        self.consume(&others);
+        self.text(flow)
+    }
+
+    /// The same for a value that is used only where it is a string.
+    pub fn text(&mut self, flow: &Flow) -> Flow {
+        let mut text = Flow::computed();
+        text.names_object = flow.names_object;
+        for place in &flow.places {
+            self.mark(place, Detail::Text);
+            let may_be_name = NAMES
+                .iter()
+                .any(|name| name.len() == place.len() && fits(place, name));
+            text.names_object |= is_name(place);
+            self.name_decides |= may_be_name && !is_name(place);
+        }
+        text
+    }
+
+    /// Notes that results are compared with each other, and that a difference is an error.
+    pub fn must_agree(&mut self, flow: &Flow) {
+        let mut own = flow.clone();
+        (own.items, own.members) = (None, None);
+        own.fields.clear();
+        self.print(&own);
+        flow.parts().for_each(|part| self.must_agree(part));
+    }
+
+    fn mark(&mut self, place: &Place, detail: Detail) {
+        self.work += place.len();
+        let known = self.reads.entry(place.clone()).or_default();
+        *known = detail.max(*known);
+    }
+
+    /// All that was noted.
+    pub fn finish(self) -> ReadSet {
+        if self.gave_up || self.reads.len() > MAX_SELECTION {
+            return ReadSet::everything();
+        }
+        let mut all = Selection::default();
+        for (place, detail) in &self.reads {
+            all.add(&Vec::from_iter(place.iter().map(Option::as_deref)), *detail);
+            if all.size() > MAX_SELECTION {
+                return ReadSet::everything();
+            }
+        }
+        let part = |key| all.field(key).cloned().unwrap_or_default();
+        ReadSet {
+            review: part(ReadSet::REVIEW),
+            inventory: part(ReadSet::INVENTORY),
+            name_decides: self.name_decides,
+        }
+    }
+}
+
+fn fits(place: &Place, path: &[&str]) -> bool {
+    let mut keys = place.iter().zip(path);
+    keys.all(|(key, wanted)| key.as_deref().is_none_or(|key| key == *wanted))
+}
+
+fn is_name(place: &Place) -> bool {
+    let keys = || place.iter().map(Option::as_deref);
+    (NAMES.iter()).any(|name| keys().eq(name.iter().copied().map(Some)))
+}
+
+fn may_hold_name(place: &Place) -> bool {
+    (NAMES.iter()).any(|name| place.len() <= name.len() && fits(place, name))
+}

@@ -1,0 +1,289 @@
+//! What a policy can read of the review and of the inventory.
+//!
+//! Leaving out what is not read can make two values equal that were not. So values count as read
+//! whole wherever that would show: where they are compared, where a set of them is counted or put
+//! in order, and where two results of a rule would conflict.
+
+use std::collections::{BTreeMap, HashMap};
+
+use policy_reads::{Flow, ReadSet, Trace};
+use regorus::Value;
+
+use super::{
+    catalog::GroupKind,
+    steps::{Action, Body, Computation, Operand, Root, Step, Variable},
+};
+use crate::{builtins::Builtin, document::to_json, syntax::Shape};
+
+/// The bodies of one group, with their steps in the order in which they run.
+pub struct Rule {
+    pub kind: GroupKind,
+    pub bodies: Vec<Body>,
+    /// More than one definition may give it a value.
+    pub competes: bool,
+}
+
+pub fn analyse(
+    rules: &BTreeMap<usize, Rule>,
+    entry: usize,
+    parameters: &serde_json::Value,
+) -> ReadSet {
+    let review = Flow::input(&[ReadSet::REVIEW]).under("review");
+    let mut reader = Reader {
+        rules,
+        input: review.or(Flow::constant(parameters).under("parameters")),
+        trace: Trace::default(),
+        results: BTreeMap::new(),
+    };
+    let result = reader.rule(entry, Vec::new());
+    let mut trace = reader.trace;
+    let mut violations = trace.keys(&result).or(trace.values(&result));
+    trace.print(&violations.take_field("msg"));
+    trace.consume(&violations);
+    trace.finish()
+}
+
+struct Reader<'a> {
+    rules: &'a BTreeMap<usize, Rule>,
+    input: Flow,
+    trace: Trace,
+    /// By group and arguments.
+    results: BTreeMap<(usize, Vec<Flow>), Flow>,
+}
+
+#[derive(Clone, Default)]
+struct Scope<'a> {
+    arguments: &'a [Flow],
+    bound: HashMap<Variable, Flow>,
+    /// The body makes an array, which shows the order and number of its solutions.
+    ordered: bool,
+    has_loop: bool,
+}
+
+impl Scope<'_> {
+    fn is_ground(&self, operand: &Operand) -> bool {
+        match operand {
+            Operand::Constant(_) => true,
+            Operand::Variable(id) | Operand::Temporary(id) => self.bound.contains_key(id),
+            Operand::Collection(_, items) => items.iter().all(|item| self.is_ground(item)),
+        }
+    }
+}
+
+impl Reader<'_> {
+    fn rule(&mut self, group: usize, arguments: Vec<Flow>) -> Flow {
+        let call = (group, arguments);
+        if let Some(result) = self.results.get(&call) {
+            return result.clone();
+        }
+        let rule = &self.rules[&group];
+        let (mut outputs, mut may_conflict) = (Flow::default(), rule.competes);
+        for body in &rule.bodies {
+            let mut scope = Scope {
+                arguments: &call.1,
+                ..Scope::default()
+            };
+            outputs = self
+                .body(body, &mut scope)
+                .into_iter()
+                .fold(outputs, Flow::or);
+            may_conflict |= scope.has_loop;
+        }
+        let result = match rule.kind {
+            GroupKind::Set => Flow::set(outputs),
+            GroupKind::Keyed => self.trace.consume(&outputs),
+            GroupKind::Single | GroupKind::Function(_) => {
+                if may_conflict {
+                    self.trace.must_agree(&outputs);
+                }
+                outputs
+            }
+        };
+        self.results.insert(call, result.clone());
+        result
+    }
+
+    fn body(&mut self, body: &Body, scope: &mut Scope<'_>) -> Vec<Flow> {
+        if !self.trace.enter() {
+            return Vec::new();
+        }
+        body.steps.iter().for_each(|step| self.step(step, scope));
+        self.trace.leave(Flow::default());
+        self.operands(&body.outputs, scope)
+    }
+
+    fn step(&mut self, step: &Step, scope: &mut Scope<'_>) {
+        match &step.action {
+            Action::Compute(result, computation) => {
+                let flow = self.compute(computation, scope);
+                scope.bound.insert(*result, self.trace.bounded(flow));
+            }
+            Action::Unify(a, b) => {
+                let (pattern, value) = if scope.is_ground(b) { (a, b) } else { (b, a) };
+                let value = self.operand(value, scope);
+                self.unify(pattern, value, scope);
+            }
+            // Whether a value exists and whether it is false are always kept.
+            Action::Test(operand) => _ = self.operand(operand, scope),
+            Action::Not(steps, operand) => {
+                steps.iter().for_each(|step| self.step(step, scope));
+                self.operand(operand, scope);
+            }
+        }
+    }
+
+    fn unify(&mut self, pattern: &Operand, value: Flow, scope: &mut Scope<'_>) {
+        match pattern {
+            _ if scope.is_ground(pattern) => {
+                let pattern = self.operand(pattern, scope);
+                self.trace.consume(&pattern.or(value));
+            }
+            Operand::Collection(Shape::Object, pairs) => {
+                self.trace.keys(&value);
+                for pair in pairs.chunks(2) {
+                    let key = self.operand(&pair[0], scope);
+                    let field = self.trace.index(&value, &key);
+                    self.unify(&pair[1], field, scope);
+                }
+            }
+            Operand::Collection(_, items) => {
+                let item = self.trace.values(&value);
+                for pattern in items {
+                    self.unify(pattern, item.clone(), scope);
+                }
+            }
+            Operand::Variable(id) | Operand::Temporary(id) => _ = scope.bound.insert(*id, value),
+            Operand::Constant(_) => {}
+        }
+    }
+
+    fn operands(&mut self, operands: &[Operand], scope: &Scope<'_>) -> Vec<Flow> {
+        let flow = |operand| self.operand(operand, scope);
+        operands.iter().map(flow).collect()
+    }
+
+    fn operand(&mut self, operand: &Operand, scope: &Scope<'_>) -> Flow {
+        let flow = match operand {
+            Operand::Constant(value) => constant(value),
+            Operand::Variable(id) | Operand::Temporary(id) => {
+                scope.bound.get(id).cloned().unwrap_or_default()
+            }
+            Operand::Collection(Shape::Object, pairs) => {
+                let field = |pair: &[Operand]| {
+                    let value = self.operand(&pair[1], scope);
+                    if let Operand::Constant(Value::String(key)) = &pair[0] {
+                        return value.under(key);
+                    }
+                    // It may equal another key, and one of the two values is then dropped.
+                    let key = self.operand(&pair[0], scope);
+                    self.trace.consume(&key.or(value))
+                };
+                pairs.chunks(2).map(field).collect()
+            }
+            Operand::Collection(shape, items) => {
+                let items = self.operands(items, scope);
+                self.collection(*shape, items)
+            }
+        };
+        self.trace.bounded(flow)
+    }
+
+    fn collection(&mut self, shape: Shape, items: Vec<Flow>) -> Flow {
+        let items = items.into_iter().collect();
+        match shape {
+            Shape::Array => Flow::list(items),
+            Shape::Set => Flow::set(items),
+            Shape::Object => self.trace.consume(&items),
+        }
+    }
+
+    fn compute(&mut self, computation: &Computation, scope: &mut Scope<'_>) -> Flow {
+        match computation {
+            Computation::Load(Root::Input) => self.input.clone(),
+            Computation::Load(Root::Inventory) => Flow::input(&[ReadSet::INVENTORY]),
+            Computation::Load(Root::Rule(group)) => self.rule(*group, Vec::new()),
+            Computation::Load(Root::Parameter(index)) => scope.arguments[*index].clone(),
+            Computation::Hold(operand) => self.operand(operand, scope),
+            Computation::Index { base, key, .. } => {
+                let base = self.operand(base, scope);
+                if scope.is_ground(key) {
+                    let key = self.operand(key, scope);
+                    return self.trace.index(&base, &key);
+                }
+                scope.has_loop = true;
+                if scope.ordered {
+                    self.trace.consume(&base.members());
+                }
+                let keys = self.trace.keys(&base);
+                self.unify(key, keys, scope);
+                self.trace.values(&base)
+            }
+            Computation::Builtin(builtin, operands) => self.builtin(builtin, operands, scope),
+            Computation::Function(group, operands) => {
+                let arguments = self.operands(operands, scope);
+                self.rule(*group, arguments)
+            }
+            Computation::Comprehension(shape, body) => {
+                let mut inner = Scope {
+                    ordered: *shape == Shape::Array,
+                    ..scope.clone()
+                };
+                let outputs = self.body(body, &mut inner);
+                self.collection(*shape, outputs)
+            }
+        }
+    }
+
+    fn builtin(&mut self, builtin: &Builtin, operands: &[Operand], scope: &Scope<'_>) -> Flow {
+        let flows = self.operands(operands, scope);
+        let trace = &mut self.trace;
+        match (builtin.name, &flows[..], operands) {
+            ("weigh", [value], _) => value.clone(),
+            ("count", [value], _) => trace.count(value),
+            ("object.keys", [object], _) => Flow::set(trace.keys(object)),
+            ("array.concat", [a, b], _) => Flow::list(trace.values(a).or(trace.values(b))),
+            ("or", [a, b], _) => Flow::set(trace.values(a).or(trace.values(b))),
+            ("object.get", [object, _, default], [_, Operand::Constant(Value::Array(path)), _]) => {
+                let step = |parent, key| trace.index(&parent, &constant(key));
+                path.iter().fold(object.clone(), step).or(default.clone())
+            }
+            ("object.get", [object, key, default], _) if key.is_known_string() => {
+                trace.index(object, key).or(default.clone())
+            }
+            ("sprintf", [_, values], [Operand::Constant(Value::String(format)), _])
+                if prints_unchanged(format) =>
+            {
+                let values = trace.values(values);
+                trace.print(&values)
+            }
+            (name, ..) if name.starts_with("is_") || matches!(name, "type_name" | "every") => {
+                Flow::computed()
+            }
+            _ => {
+                flows.iter().for_each(|flow| _ = trace.consume(flow));
+                Flow::computed()
+            }
+        }
+    }
+}
+
+fn constant(value: &Value) -> Flow {
+    match value {
+        Value::Set(members) => Flow::set(members.iter().map(constant).collect()),
+        Value::Array(items) => Flow::list(items.iter().map(constant).collect()),
+        Value::Object(fields) => (fields.iter())
+            .map(|(key, field)| match key {
+                Value::String(key) => constant(field).under(key),
+                _ => Flow::computed(),
+            })
+            .collect(),
+        scalar => Flow::constant(&to_json(scalar)),
+    }
+}
+
+/// Whether no verb pads, cuts, quotes or encodes a string.
+fn prints_unchanged(format: &str) -> bool {
+    let format = format.replace("%%", "");
+    let mut verbs = format.split('%').skip(1);
+    verbs.all(|verb| verb.starts_with(['v', 's', 'd']))
+}

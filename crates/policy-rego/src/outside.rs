@@ -1,0 +1,119 @@
+//! What the evaluation on this thread can reach besides its input, and what it did reach.
+
+use std::{cell::RefCell, collections::BTreeMap, fmt, sync::Arc};
+
+use regorus::Value;
+
+use crate::{
+    Inventory, Topic, builtins::elements, document::from_json, inventory::View, meter::Stop,
+};
+
+/// Answers `external_data`.
+pub trait Providers: Send + Sync {
+    /// Called on the evaluating thread. Waiting does not count against the time limit.
+    fn ask(&self, provider: &str, keys: &[String]) -> Answer;
+}
+
+impl fmt::Debug for dyn Providers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Providers")
+    }
+}
+
+/// What came of asking a provider.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// The result of `external_data`.
+    pub value: serde_json::Value,
+    /// Why the provider gave no answer.
+    pub failure: Option<String>,
+}
+
+#[derive(Default)]
+pub enum Source {
+    #[default]
+    Nothing,
+    Fixed(Value),
+    Viewed(Inventory, Arc<View>),
+}
+
+#[derive(Default)]
+pub struct Reached {
+    pub topics: Vec<Topic>,
+    pub provider_failure: Option<String>,
+}
+
+#[derive(Default)]
+struct Outside {
+    source: Source,
+    providers: Option<Arc<dyn Providers>>,
+    /// By request. An evaluation may start again, and must not wait again.
+    answers: BTreeMap<Value, Value>,
+    reached: Reached,
+}
+
+thread_local! {
+    static OUTSIDE: RefCell<Outside> = RefCell::default();
+}
+
+pub fn with<T>(
+    source: Source,
+    providers: Option<Arc<dyn Providers>>,
+    evaluate: impl FnOnce() -> T,
+) -> (T, Reached) {
+    OUTSIDE.set(Outside {
+        source,
+        providers,
+        ..Outside::default()
+    });
+    let result = evaluate();
+    (result, OUTSIDE.take().reached)
+}
+
+/// The value at a path of the inventory.
+pub fn inventory(keys: &[&Value]) -> Result<Value, Stop> {
+    let found = OUTSIDE.with_borrow_mut(|outside| match &outside.source {
+        Source::Nothing => None,
+        Source::Fixed(root) => Some(keys.iter().fold(root, |value, key| &value[*key]).clone()),
+        Source::Viewed(inventory, view) => view.read(inventory, keys, &mut outside.reached.topics),
+    });
+    found.ok_or(Stop::Undefined)
+}
+
+/// The part of the inventory that a join has to search for a set of keys.
+pub fn candidates(arguments: &[&Value]) -> Result<Value, Stop> {
+    OUTSIDE.with_borrow_mut(|outside| match (&outside.source, arguments[0].as_u64()) {
+        (Source::Viewed(inventory, view), Ok(join)) => {
+            let topics = &mut outside.reached.topics;
+            view.candidates(inventory, join as usize, arguments[1], topics)
+        }
+        _ => Err(Stop::Undefined),
+    })
+}
+
+pub fn external_data(arguments: &[&Value]) -> Result<Value, Stop> {
+    let request = arguments[0];
+    let text = |value: &Value| match value {
+        Value::String(text) => Ok(text.to_string()),
+        _ => Err(Stop::Undefined),
+    };
+    let provider = text(&request["provider"])?;
+    let keys: Vec<_> = match &request["keys"] {
+        Value::Null | Value::Undefined => Vec::new(),
+        keys @ (Value::Array(_) | Value::Set(_)) => {
+            elements(keys).map(text).collect::<Result<_, _>>()?
+        }
+        _ => return Err(Stop::Undefined),
+    };
+    OUTSIDE.with_borrow_mut(|outside| {
+        if let Some(known) = outside.answers.get(request) {
+            return Ok(known.clone());
+        }
+        let providers = outside.providers.as_ref().ok_or(Stop::Undefined)?;
+        let Answer { value, failure } = providers.ask(&provider, &keys);
+        let (value, first) = (from_json(&value), &mut outside.reached.provider_failure);
+        *first = first.take().or(failure);
+        outside.answers.insert(request.clone(), value.clone());
+        Ok(value)
+    })
+}
