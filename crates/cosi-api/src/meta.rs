@@ -67,15 +67,7 @@ impl<K: Resource> Meta for K {}
 
 /// Whether an object can have this name: a DNS subdomain.
 pub fn is_object_name(name: &str) -> bool {
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && !label.starts_with('-')
-            && !label.ends_with('-')
-            && label
-                .bytes()
-                .all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-    };
-    name.len() <= 253 && name.split('.').all(is_label)
+    ctrl_common::names::is_name(name)
 }
 
 /// Whether S3 allows a bucket of this name.

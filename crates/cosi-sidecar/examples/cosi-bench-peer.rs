@@ -1,13 +1,16 @@
-//! The two companions of `cargo xtask bench cosi`, built with the sidecar's own profile.
+//! The two companions of `cargo xtask bench cosi` and `shards`, built with the sidecar's own profile.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use cosi_api::{
     Bucket, BucketAccess, Meta, finalizer,
     grpc::{self, identity_server::*, provisioner_server::*},
 };
-use futures::{StreamExt, TryStreamExt, future::Either, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{Event, Secret};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{from_value, json};
@@ -16,8 +19,13 @@ use tower::ServiceExt;
 
 #[derive(clap::Parser)]
 enum Role {
-    /// A driver named `instant` that answers at once
-    Driver { socket: PathBuf },
+    /// A driver named `instant` that answers at once, or after a delay
+    Driver {
+        socket: PathBuf,
+        /// Of every call but that for its name
+        #[arg(default_value = "0s", value_parser = ctrl_common::duration::parse)]
+        delay: Duration,
+    },
     /// Makes the API calls of granting every access in `default`, with no watch and no driver
     BareClient { workers: usize, events: usize },
 }
@@ -25,7 +33,7 @@ enum Role {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     match clap::Parser::parse() {
-        Role::Driver { socket } => serve(&socket).await,
+        Role::Driver { socket, delay } => serve(&socket, delay).await,
         Role::BareClient { workers, events } => grant_all(workers, events).await,
     }
 }
@@ -90,7 +98,7 @@ async fn grant_all(workers: usize, events: usize) -> Result<()> {
     Ok(())
 }
 
-async fn serve(socket: &Path) -> Result<()> {
+async fn serve(socket: &Path, delay: Duration) -> Result<()> {
     let listener = tokio::net::UnixListener::bind(socket).context("cannot listen")?;
     let incoming = stream::poll_fn(|context| {
         listener
@@ -98,12 +106,17 @@ async fn serve(socket: &Path) -> Result<()> {
             .map_ok(|(stream, _)| stream)
             .map(Some)
     });
-    let service = tower::service_fn(|request: http::Request<tonic::body::Body>| {
-        match request.uri().path().contains("Identity") {
-            true => Either::Left(IdentityServer::new(Instant).oneshot(request)),
-            false => Either::Right(ProvisionerServer::new(Instant).oneshot(request)),
-        }
-    });
+    let service = tower::service_fn(
+        move |request: http::Request<tonic::body::Body>| async move {
+            if request.uri().path().contains("Identity") {
+                return IdentityServer::new(Instant).oneshot(request).await;
+            }
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
+            ProvisionerServer::new(Instant).oneshot(request).await
+        },
+    );
     Ok(tonic::transport::Server::builder()
         .serve_with_incoming(service, incoming)
         .await?)

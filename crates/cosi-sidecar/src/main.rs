@@ -10,7 +10,7 @@ mod sidecar;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
-use ctrl_common::{Args, Defaults, duration};
+use ctrl_common::{Args, Defaults, Sharding, duration};
 
 use crate::driver::{Driver, Presence};
 
@@ -53,6 +53,9 @@ struct Cli {
     shared: Args<Program>,
 
     #[command(flatten)]
+    sharding: Sharding,
+
+    #[command(flatten)]
     _klog: cosi_api::reconcile::KlogArgs,
 }
 
@@ -70,7 +73,8 @@ fn positive_duration(text: &str) -> anyhow::Result<Duration> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let cli: Cli = ctrl_common::parse();
+    let mut cli: Cli = ctrl_common::parse();
+    cli.shared.set_sharding(cli.sharding);
     if let Some(Command::CheckDriver(args)) = &cli.command {
         return check::run(&cli.driver, args).await;
     }

@@ -18,7 +18,7 @@ pub struct Config {
 }
 
 /// How many scan Jobs may be unfinished at once. In each map, `*` stands for every other name.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Limits {
     pub cluster: Option<usize>,

@@ -1,6 +1,12 @@
 //! `scan-operator findings`: a Scan's findings, or how they differ from the previous run's.
 
-use std::{cmp::Reverse, collections::HashSet, io::BufReader, path::PathBuf, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::HashSet,
+    io::{BufReader, Read},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ctrl_common::describe;
@@ -29,6 +35,10 @@ pub struct Options {
     /// The form of the output
     #[arg(short, long, default_value = "table")]
     output: Format,
+
+    /// The largest file of findings to read
+    #[arg(long, value_name = "MIB", default_value_t = 1024)]
+    max_size: u32,
 
     /// Kubeconfig file [default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config]
     #[arg(long, value_name = "FILE")]
@@ -64,7 +74,7 @@ pub async fn report(options: &Options) -> Result<String> {
         ),
         state => bail!("Scan {name} is not Done: its state is {state:?}"),
     }
-    let findings = download(&scan).await?;
+    let findings = download(&scan, options.max_size).await?;
     if !options.diff {
         return Ok(match options.output {
             Format::Json => format!("{:#}\n", json!(findings)),
@@ -80,7 +90,7 @@ pub async fn report(options: &Options) -> Result<String> {
     }
 
     let previous = previous_run(&api, &scan).await?;
-    let before = download(&previous).await?;
+    let before = download(&previous, options.max_size).await?;
     let (new, fixed, since) = (
         only_in(&findings, &before),
         only_in(&before, &findings),
@@ -127,7 +137,7 @@ async fn previous_run(api: &Api<Scan>, scan: &Scan) -> Result<Scan> {
     })
 }
 
-async fn download(scan: &Scan) -> Result<Vec<Value>> {
+async fn download(scan: &Scan, max_size: u32) -> Result<Vec<Value>> {
     let name = scan.name_any();
     let link = scan.stored().finding_download_link.clone();
     let link = link.with_context(|| format!("Scan {name} has no status.findingDownloadLink"))?;
@@ -152,7 +162,13 @@ async fn download(scan: &Scan) -> Result<Vec<Value>> {
             "it answered {}",
             reply.status()
         );
-        let findings = serde_json::from_reader(BufReader::new(reply.into_body().into_reader()));
+        let limit = (u64::from(max_size) << 20) + 1;
+        let mut body = BufReader::new(reply.into_body().into_reader().take(limit));
+        let findings = serde_json::from_reader(&mut body);
+        ensure!(
+            body.get_ref().limit() > 0,
+            "they are larger than {max_size} MiB; raise --max-size"
+        );
         findings.map_err(|error| {
             anyhow!(
                 "expected a JSON array: {}",

@@ -3,6 +3,7 @@
 //! `operator` feeds the watches to two reconcilers, `scan` and `schedule`. What they decide is
 //! in `job`, `queue`, `scan::plan` and `schedule::plan`, which do no I/O.
 
+mod admission;
 mod api;
 mod config;
 mod definitions;
@@ -23,7 +24,7 @@ mod watches;
 
 use std::{io::Write, process::ExitCode};
 
-use ctrl_common::{Args, Defaults};
+use ctrl_common::{Args, Defaults, Sharding};
 
 use crate::settings::{Flags, Settings};
 
@@ -53,6 +54,8 @@ struct Cli {
     flags: Flags,
     #[command(flatten)]
     shared: Args<ScanOperator>,
+    #[command(flatten)]
+    sharding: Sharding,
 }
 
 #[derive(clap::Subcommand)]
@@ -66,7 +69,8 @@ enum Command {
 // One thread is plenty for work that waits on servers, and keeps the heap small.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let cli: Cli = ctrl_common::parse();
+    let mut cli: Cli = ctrl_common::parse();
+    cli.shared.set_sharding(cli.sharding);
     let output = match cli.command {
         Some(Command::Findings(options)) => findings::report(&options).await,
         Some(Command::Crds) => api::crds::yaml(),

@@ -15,11 +15,8 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(registry: &Registry) -> prometheus::Result<Self> {
-        let counter = |name, help| {
-            add(
-                registry,
-                IntCounterVec::new(Opts::new(name, help), &["scan_type"])?,
-            )
+        let counter = |name, help, labels: &[&str]| {
+            add(registry, IntCounterVec::new(Opts::new(name, help), labels)?)
         };
         let gauge = |name, help| add(registry, IntGauge::new(name, help)?);
         let waited = HistogramOpts::new(
@@ -31,11 +28,17 @@ impl Metrics {
             started: counter(
                 "securecodebox_scans_started_count",
                 "Scans that began to scan.",
+                &["scan_type"],
             )?,
-            done: counter("securecodebox_scans_done_count", "Scans that ended Done.")?,
+            done: counter(
+                "securecodebox_scans_done_count",
+                "Scans that ended Done.",
+                &["scan_type"],
+            )?,
             errored: counter(
                 "securecodebox_scans_errored_count",
                 "Scans that ended Errored.",
+                &["scan_type"],
             )?,
             queued: gauge("flotilla_scans_queued", "Scans that wait for a slot.")?,
             slots: gauge(

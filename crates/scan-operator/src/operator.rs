@@ -6,13 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ctrl_common::{Backoff, Cache, Context, Controller, Key, Limits, Need};
+use ctrl_common::{Backoff, Cache, Context, Controller, Key, Limits, Need, Term};
 use futures::StreamExt;
 use k8s_openapi::{NamespaceResourceScope, api::batch::v1::Job};
 use kube::{Api, Resource};
 use parking_lot::Mutex;
 
 use crate::{
+    admission,
     api::{Scan, ScheduledScan},
     config::Config,
     index::Index,
@@ -42,6 +43,8 @@ pub struct Operator {
     /// When each ServiceAccount was last found in order.
     pub ensured_accounts: Mutex<HashMap<Key, Instant>>,
     queue: Mutex<Queue>,
+    /// The hold on the first shard in which the queue was last lined up.
+    pub queue_term: tokio::sync::Mutex<Option<Term>>,
 }
 
 impl Operator {
@@ -108,6 +111,7 @@ pub async fn run(context: Context, settings: Settings) -> anyhow::Result<()> {
         memos: Mutex::default(),
         ensured_accounts: Mutex::default(),
         queue: Mutex::default(),
+        queue_term: Default::default(),
     }));
     context.require(&needs(operator)).await;
 
@@ -117,7 +121,10 @@ pub async fn run(context: Context, settings: Settings) -> anyhow::Result<()> {
         schedules = schedules.watching(watches::schedules(operator, namespace));
     }
     // Neither may act on an index that is still filling.
-    let scans = scans.watching(gate.opened());
+    let scans = scans
+        .watching(gate.opened())
+        .grouped_by(admission::group)
+        .when_elsewhere(|key, scan| operator.let_go(key, scan));
     let schedules = schedules.watching(gate.opened());
     let others = watches::others(operator, &gate).for_each(async |()| ());
     tokio::select! {
@@ -139,7 +146,7 @@ fn needs(operator: &Operator) -> Vec<Need> {
         ours("scantypes", &["get"]),
         ours("parsedefinitions", &["get"]),
         ours("scancompletionhooks", &["list"]),
-        Need::of::<Job>(&["list", "watch", "create"]),
+        Need::of::<Job>(&["list", "watch", "create", "patch"]),
     ];
     let within = |namespace| needs.clone().map(|need| need.within(namespace));
     operator.namespaces().into_iter().flat_map(within).collect()

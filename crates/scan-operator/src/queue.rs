@@ -142,18 +142,23 @@ impl Queue {
         self.admit();
     }
 
+    /// Forgets who waited and who was admitted. The whole line is known before the first is let in.
+    pub fn restart(&mut self, line: Vec<(Key, Ticket)>) {
+        for (_, admitted) in self.admitted.drain() {
+            self.held.add(&admitted.class, -1);
+        }
+        self.lines.clear();
+        self.waiting.clear();
+        for (scan, ticket) in line {
+            self.join(&scan, ticket);
+        }
+        self.admit();
+    }
+
     /// Puts the Scan in line unless it has a slot, and says whether it has one now.
     pub fn request(&mut self, scan: &Key, ticket: Ticket) -> bool {
         if !self.admitted.contains_key(scan) {
-            self.stop_waiting(scan);
-            self.waiting.insert(scan.clone(), ticket.rank.clone());
-            let last_turn = self.turns;
-            let line = self.lines.entry(ticket.class.namespace.clone());
-            let line = line.or_insert_with(|| Line {
-                last_turn,
-                ..Line::default()
-            });
-            line.scans.insert(ticket.rank, (scan.clone(), ticket.class));
+            self.join(scan, ticket);
             self.admit();
             self.to_wake.retain(|woken| woken != scan);
         }
@@ -199,6 +204,18 @@ impl Queue {
     /// How many Scans wait, and how many slots are held.
     pub fn size(&self) -> (usize, usize) {
         (self.waiting.len(), self.held.total)
+    }
+
+    fn join(&mut self, scan: &Key, ticket: Ticket) {
+        self.stop_waiting(scan);
+        self.waiting.insert(scan.clone(), ticket.rank.clone());
+        let last_turn = self.turns;
+        let line = self.lines.entry(ticket.class.namespace.clone());
+        let line = line.or_insert_with(|| Line {
+            last_turn,
+            ..Line::default()
+        });
+        line.scans.insert(ticket.rank, (scan.clone(), ticket.class));
     }
 
     fn stop_waiting(&mut self, scan: &Key) {

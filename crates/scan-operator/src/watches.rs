@@ -16,11 +16,10 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch::Sender;
 
 use crate::{
-    api::{ClusterScanType, Scan, ScanType, ScheduledScan, State, label},
+    api::{ClusterScanType, Scan, ScanType, ScheduledScan, label},
     config::Config,
     job::view::{JobView, PodView},
     operator::Operator,
-    queue::Ticket,
     schedule::Child,
 };
 
@@ -108,26 +107,18 @@ pub fn scans(
     namespace: Option<&str>,
     gate: &Gate,
 ) -> impl Stream<Item = Change<Scan>> + use<> {
-    let mut first_list = true;
     gate.watch::<Scan>(namespace, watcher::Config::default(), None)
         .map(move |mut change| {
             let (key, child) = match &mut change {
                 Change::Applied(key, scan) => {
                     slim(&mut scan.metadata);
-                    // The whole line must be known before the first is let in, or its order would be lost.
-                    if first_list && scan.state() == State::Init && !scan.spec.suspend {
-                        operator.queue(|queue| queue.request(key, Ticket::of(scan)));
-                    }
                     (&*key, Child::of(scan))
                 }
                 Change::Gone(key) => {
                     operator.forget(key);
                     (&*key, None)
                 }
-                other => {
-                    first_list &= !matches!(other, Change::Synced);
-                    return change;
-                }
+                _ => return change,
             };
             if operator.children.get(key).as_deref() != child.as_ref() {
                 let changed = operator.children.set(key, child);

@@ -53,7 +53,7 @@ impl FromStr for Rule {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        use crate::names::{is_name, is_namespace};
+        use ctrl_common::names::{is_name, is_namespace};
         let parts = text
             .split_once('=')
             .and_then(|(source, object)| Some((source, object.split_once('/')?)));

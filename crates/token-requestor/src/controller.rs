@@ -82,7 +82,7 @@ pub async fn run(
     let mut strays = Controller::new(&context, "token-requestor-finalizers", options.limits());
     let requestor = Arc::new(Requestor {
         target: Target::connect(&context, credentials)?,
-        issued: metrics::register(context.registry(), sources.cache())?,
+        issued: metrics::register(&context, sources.cache())?,
         sources: sources.cache(),
         context: context.clone(),
         related: Default::default(),

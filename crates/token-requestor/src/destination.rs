@@ -1,6 +1,6 @@
 //! The Secret that gets the token, and the version-checked writes to Secrets.
 
-use ctrl_common::{Failure, Key};
+use ctrl_common::{Failure, Key, names};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api, Client,
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     content::{Changes, Content},
-    keys, names,
+    keys,
     reconcile::Requestor,
     request::{Names, Request, invalid},
     source::Source,

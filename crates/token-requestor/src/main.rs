@@ -18,7 +18,6 @@ mod kubeconfig;
 mod listing;
 mod memory;
 mod metrics;
-mod names;
 mod oddity;
 mod plan;
 mod reconcile;
@@ -41,9 +40,15 @@ impl ctrl_common::Defaults for TokenRequestor {
     const NAME: &str = keys::PROGRAM;
 }
 
+const EXAMPLES: &str = "Examples:
+  token-requestor --namespace garden --target-kubeconfig shoot.yaml
+  token-requestor --dry-run --log-format text
+  token-requestor --shards 6
+  token-requestor status";
+
 /// Keeps fresh ServiceAccount tokens in the Secrets that ask for them
 #[derive(clap::Parser)]
-#[command(version)]
+#[command(version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -53,6 +58,8 @@ struct Cli {
     options: controller::Options,
     #[command(flatten)]
     shared: ctrl_common::Args<TokenRequestor>,
+    #[command(flatten)]
+    sharding: ctrl_common::Sharding,
 }
 
 #[derive(clap::Subcommand)]
@@ -69,6 +76,7 @@ async fn main() -> ExitCode {
         settings,
         options,
         mut shared,
+        sharding,
     } = ctrl_common::parse();
     if let Some(Command::Status(status)) = command {
         let Err(error) = status::print(status, shared.kubeconfig, &settings).await else {
@@ -77,6 +85,7 @@ async fn main() -> ExitCode {
         eprintln!("error: {error:#}");
         return ExitCode::FAILURE;
     }
+    shared.set_sharding(sharding);
     if options.dry_run {
         shared.set_dry_run();
     }

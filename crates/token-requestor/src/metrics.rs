@@ -1,9 +1,9 @@
 //! Gauges that are worked out at each scrape, so that they keep moving when nothing else does.
 
-use ctrl_common::Cache;
+use ctrl_common::{Cache, Context, Group, Shards};
 use jiff::Timestamp;
 use prometheus::{
-    Gauge, IntCounterVec, Opts, Registry,
+    Gauge, IntCounterVec, Opts,
     core::{Collector, Desc},
     proto::MetricFamily,
 };
@@ -11,7 +11,8 @@ use prometheus::{
 use crate::{plan::Cause, source::Source};
 
 /// Registers all of them, and returns the counter of issued tokens.
-pub fn register(registry: &Registry, sources: Cache<Source>) -> prometheus::Result<IntCounterVec> {
+pub fn register(context: &Context, sources: Cache<Source>) -> prometheus::Result<IntCounterVec> {
+    let (registry, shards) = (context.registry(), context.shards().clone());
     let gauges = [
         Gauge::new("token_requestor_secrets", "Secrets that ask for a token.")?,
         Gauge::new(
@@ -27,9 +28,16 @@ pub fn register(registry: &Registry, sources: Cache<Source>) -> prometheus::Resu
             "Time until the first token expires; negative once it has.",
         )?,
     ];
-    registry.register(Box::new(Health { sources, gauges }))?;
+    registry.register(Box::new(Health {
+        sources,
+        shards,
+        gauges,
+    }))?;
     let issued = IntCounterVec::new(
-        Opts::new("token_requestor_tokens_issued_total", "Tokens delivered."),
+        Opts::new(
+            "token_requestor_tokens_issued_total",
+            "Tokens delivered, by cause: no_token, due, request_changed, account_changed, ca_changed or rejected.",
+        ),
         &["cause"],
     )?;
     for cause in Cause::ALL {
@@ -41,6 +49,7 @@ pub fn register(registry: &Registry, sources: Cache<Source>) -> prometheus::Resu
 
 struct Health {
     sources: Cache<Source>,
+    shards: Shards,
     gauges: [Gauge; 4],
 }
 
@@ -52,7 +61,11 @@ impl Collector for Health {
     fn collect(&self) -> Vec<MetricFamily> {
         let now = Timestamp::now();
         let (mut all, mut overdue, mut failing, mut soonest) = (0, 0, 0, None::<Timestamp>);
-        self.sources.for_each(|_, source, failure| {
+        self.sources.for_each(|key, source, failure| {
+            // So that the replicas' figures add up.
+            if self.shards.term(Group::of(key)).is_none() {
+                return;
+            }
             all += 1;
             overdue += u32::from(source.is_overdue(now));
             failing += u32::from(failure.is_some());

@@ -2,13 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ctrl_common::{Failure, Key};
+use ctrl_common::{Failure, Key, names};
 use kube::api::ObjectMeta;
 
 use crate::{
     allow::Kind,
     keys::{self, annotation},
-    names,
     oddity::Oddity,
     settings::Settings,
     token::Digest,

@@ -3,11 +3,12 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::builder::NonEmptyStringValueParser;
+use ctrl_common::names;
 use kube::api::ObjectMeta;
 
 use crate::{
     allow::{Pattern, Rules},
-    keys, names,
+    keys,
 };
 
 #[derive(Clone, Debug, clap::Args)]

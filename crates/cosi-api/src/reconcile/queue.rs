@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use ctrl_common::{Cache, Change, Controller, Failure, Key, Limits, Next, Object};
+use ctrl_common::{Cache, Change, Controller, Failure, Group, Key, Limits, Next, Object};
 use futures::{StreamExt, channel::mpsc};
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::watcher;
@@ -15,12 +15,17 @@ use crate::Meta;
 pub type Outcome = Result<Option<Next>, Problem>;
 
 /// The rules for one kind.
-pub trait Reconciler<K>: Send + Sync + 'static {
+pub trait Reconciler<K: kube::Resource>: Send + Sync + 'static {
     /// Acts on an object, which it keeps up to date with what it writes.
     fn reconcile(&self, object: &mut K) -> impl Future<Output = Outcome> + Send;
 
     /// The reason of the Event for a problem that brings none.
     fn reason(object: &K) -> &'static str;
+
+    /// Which objects must be in the hands of one replica.
+    fn group(object: &K) -> Group {
+        Group::of(&Key::of(object))
+    }
 
     /// Called with an object before and after each change, once the mirror has it.
     fn changed(&self, key: &Key, before: Option<&K>, after: Option<&K>);
@@ -106,6 +111,10 @@ impl<K: Kind> Queue<K> {
             .map(|change: Change<Arc<K>>| Ok(change.map(|_, object| Seen(object))))
             .forward(sender);
         let (this, reconciler) = (self.clone(), reconciler.clone());
+        let forgetful = self.clone();
+        let controller = controller
+            .grouped_by(|_, seen| R::group(&seen.0))
+            .when_elsewhere(move |key, _| drop(forgetful.echoes.lock().remove(key)));
         let work = controller.watching(changes).run(move |seen| {
             let (this, reconciler) = (this.clone(), reconciler.clone());
             async move { this.work(&*reconciler, &seen.0).await }
@@ -119,7 +128,8 @@ impl<K: Kind> Queue<K> {
     /// `queued` may be behind the mirror. Each later version then brings the object here again.
     async fn work<R: Reconciler<K>>(&self, reconciler: &R, queued: &K) -> Result<Next, Failure> {
         let key = Key::of(queued);
-        let Some(seen) = self.mirror.get(key.namespace(), key.name()) else {
+        let seen = self.mirror.get(key.namespace(), key.name());
+        let Some(seen) = seen.filter(|seen| R::group(seen) == R::group(queued)) else {
             return Ok(Next::OnChange);
         };
         if let Some(verdict) = self.echo(&key, queued) {

@@ -160,11 +160,25 @@ impl Sidecar {
         if may_exist && let Err(fault) = self.driver.revoke(&bucket_id, &name, parameters).await {
             self.warn_of_stray_key(access, &name, &fault);
         }
-        match self
-            .driver
-            .grant(&bucket_id, &name, request.authentication, parameters)
-            .await
+        let ask = || {
+            self.driver
+                .grant(&bucket_id, &name, request.authentication, parameters)
+        };
+        let mut answer = ask().await;
+        if let Ok(Grant { account, .. }) = &answer
+            && may_exist
+            && *account != name
+            && !self.is_in_use(access, account)
         {
+            // The revoke above missed this account, which may hold the lost key beside the new one.
+            let discarded =
+                self.discard(access, &seen.record, &mut seen.bucket, account, parameters);
+            if let Err(problem) = discarded.await {
+                tracing::warn!("{}", problem.message());
+            }
+            answer = ask().await;
+        }
+        match answer {
             Ok(grant) => self.deliver(access, seen, &request, &grant).await,
             Err(fault) => {
                 if !may_exist && !matches!(fault.cause, Cause::Unknown | Cause::AlreadyExists) {

@@ -4,6 +4,7 @@
 //! before the call, then by the Bucket's ledger or the status.
 
 mod grant;
+mod lost;
 mod options;
 mod plan;
 mod record;
@@ -15,7 +16,7 @@ use cosi_api::{
     Bucket, BucketAccess, BucketAccessClass, Meta, finalizer,
     reconcile::{Outcome, Problem, Reconciler},
 };
-use ctrl_common::{Key, Next};
+use ctrl_common::{Group, Key, Next};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
@@ -77,6 +78,14 @@ impl Reconciler<BucketAccess> for Sidecar {
         } else {
             "FailedGrantAccess"
         }
+    }
+
+    /// That of its claim, and so of its Bucket and of the Bucket's other accesses.
+    fn group(access: &BucketAccess) -> Group {
+        let record = Record::of(access);
+        let spec = record.as_ref().map_or(&access.spec, |record| &record.spec);
+        let namespace = access.namespace().unwrap_or_default();
+        Group::of(&Key::new(&namespace, &spec.bucket_claim_name))
     }
 
     fn changed(&self, key: &Key, before: Option<&BucketAccess>, after: Option<&BucketAccess>) {

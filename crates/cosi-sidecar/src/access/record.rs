@@ -128,6 +128,11 @@ impl Record {
         }
     }
 
+    /// Whether the account in use shows that the driver takes request names for its IDs.
+    pub fn is_named_by_request(access: &BucketAccess) -> bool {
+        rotation_in(&access.status.account_id, access).is_some()
+    }
+
     /// Whether an access in `namespace` can have been granted on this Bucket.
     pub fn fits(&self, bucket: &Bucket, namespace: &str) -> bool {
         // A Bucket that was made again has no ID at first.

@@ -7,12 +7,12 @@ use kube::ResourceExt;
 
 use super::{
     Target,
-    plan::{Observed, retiring},
-    record::Progress,
+    plan::{Observed, is_of_last_attempt, retiring},
+    record::{Progress, Record},
 };
 use crate::{
     bucket::is_abandoned,
-    driver::{Cause, Fault},
+    driver::{Authentication, Cause, Fault},
     ledger::{Ledger, PendingRevoke},
     secret,
     sidecar::Sidecar,
@@ -156,7 +156,7 @@ impl Sidecar {
                 .filter(|revoke| revoke.account != *current)
             {
                 self.revoke_pending(bucket, revoke).await?;
-                is_attempt_known |= revoke.account == request;
+                is_attempt_known |= revoke.account == request || is_of_last_attempt(revoke, record);
             }
         }
         let of_class = class.as_ref().map(|class| class.parameters.clone());
@@ -191,6 +191,19 @@ impl Sidecar {
                 }
                 Err(fault) => self.give_up_if_abandoned(bucket.as_ref(), account, &fault)?,
             }
+        }
+        // Without a Bucket to check it against, the record's bucket ID is only its owner's word.
+        if let Some(bucket) = bucket
+            && unfinished.is_some()
+            && !is_abandoned(bucket)
+            && !Record::is_named_by_request(access)
+        {
+            let authentication = class
+                .as_ref()
+                .and_then(|class| Authentication::parse(&class.authentication_type))
+                .unwrap_or(Authentication::Key);
+            self.revoke_lost_grant(access, record, bucket, authentication, &parameters)
+                .await?;
         }
         match bucket {
             Some(bucket)

@@ -8,7 +8,7 @@ use cosi_api::{
     Bucket, BucketAccess, BucketClaim, BucketClass, Meta, finalizer,
     reconcile::{Outcome, Problem, Reconciler},
 };
-use ctrl_common::{Key, Next};
+use ctrl_common::{Group, Key, Next};
 use kube::ResourceExt;
 
 use crate::{
@@ -74,6 +74,10 @@ impl Reconciler<Bucket> for Sidecar {
         } else {
             "FailedCreateBucket"
         }
+    }
+
+    fn group(bucket: &Bucket) -> Group {
+        Group::of(&claim_key(bucket))
     }
 
     fn changed(&self, key: &Key, before: Option<&Bucket>, after: Option<&Bucket>) {

@@ -17,6 +17,9 @@ use crate::{
 };
 
 pub const LURKER: &str = "lurker";
+/// A finalizer on each new Job until the Scan's status records its step. A Job that was deleted
+/// before that would look like one that was never created, and run again.
+pub const PIN: &str = "flotilla/unrecorded";
 /// The lurker's exit code when the scanner succeeded and wrote no file.
 pub const NO_RESULT: i32 = 66;
 

@@ -7,7 +7,7 @@ use k8s_openapi::api::{
 };
 use kube::ResourceExt;
 
-use super::{LURKER, Step};
+use super::{LURKER, PIN, Step};
 use crate::{
     api::{annotation, controller, label},
     index::Owned,
@@ -39,6 +39,8 @@ pub struct JobView {
     pub suspended: bool,
     pub to_replace: bool,
     pub deleted: Option<Timestamp>,
+    /// Whether it has the finalizer [`PIN`].
+    pub is_pinned: bool,
     pub held_ttl: Option<i32>,
     pub urls: Option<Validity>,
     /// The scanner, parser or hook.
@@ -104,6 +106,7 @@ impl JobView {
             suspended: spec.suspend == Some(true),
             to_replace,
             deleted: job.metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            is_pinned: job.finalizers().iter().any(|name| name == PIN),
             held_ttl: annotations
                 .get(annotation::HELD_TTL)
                 .and_then(|text| text.parse().ok()),

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use ctrl_common::Failure;
 use jiff::SignedDuration;
 use kube::{ResourceExt, api::DeleteParams};
 
-use super::{Flow, Run, Stop, outage};
+use super::{Flow, Run, outage};
 use crate::api::{ON_FAILURE, label};
 
 const FINALIZER: &str = "s3.storage.securecodebox.io/scan-files";
@@ -46,6 +45,9 @@ impl Run {
             .live_jobs(&format!("{}={}", label::SCAN_UID, self.scan.uid()))
             .await?;
         jobs.extend(self.jobs.iter().filter(|job| job.attempt == 0).cloned());
+        for job in jobs.iter().filter(|job| job.is_pinned) {
+            self.unpin(job).await?;
+        }
         let mut may_upload = false;
         for job in jobs.iter().filter(|job| job.end.is_none()) {
             may_upload |= match job.deleted {
@@ -65,12 +67,6 @@ impl Run {
 
         let has_placeholders = self.scan.hooks().any(|hook| hook.kind == ON_FAILURE);
         if has_placeholders || self.scan.stored().raw_result_file.is_some() || !jobs.is_empty() {
-            if !self.operator.context.is_leading() {
-                return Err(Stop::Retry(Failure::Retry {
-                    step: "delete the results",
-                    cause: "the Lease has lapsed".into(),
-                }));
-            }
             let store = &self.operator.store;
             let keys = store.keys(&self.scan);
             for keys in has_placeholders

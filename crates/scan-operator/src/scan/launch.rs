@@ -14,7 +14,7 @@ use crate::{
     api::*,
     definitions::is_mirror,
     job::{
-        Step,
+        PIN, Step,
         accounts::{self, Account},
         shape::{Builder, hook_account},
         view::JobView,
@@ -228,6 +228,7 @@ impl Run {
             .saturating_add(1);
         job.annotations_mut()
             .insert(annotation::ATTEMPT.into(), attempt.to_string());
+        job.finalizers_mut().push(PIN.into());
         self.confirm().await?;
         operator.queue(|queue| queue.commit(&key));
 

@@ -26,9 +26,10 @@ use kube::{
 use serde_json::{Value, json};
 
 use crate::{
+    admission,
     api::{Definition, ResourceMode, Scan, State, Twinned},
     definitions::Scope,
-    job::{Step, view::JobView},
+    job::view::JobView,
     operator::Operator,
     text,
 };
@@ -46,6 +47,8 @@ pub struct Memo {
     waits: HashMap<String, Instant>,
     /// Why a Job's pod last failed. The pod can be gone by the time that the Job fails.
     causes: HashMap<String, String>,
+    /// The UIDs of Jobs whose finalizer is gone, though the cache may still show it.
+    unpinned: Vec<String>,
 }
 
 /// Why a Scan goes no further in this reconcile.
@@ -111,7 +114,7 @@ pub async fn reconcile(operator: &'static Operator, scan: Arc<Scan>) -> Result<N
     }
     run.memo.written = None;
     let flow = Box::pin(run.drive()).await;
-    run.settle_queue();
+    operator.settle_queue(&run.key, &run.scan, run.keeps_place);
     let next = run.wake.map_or(Next::OnChange, Next::After);
     run.remember();
     match flow {
@@ -135,11 +138,19 @@ impl Run {
             self.operator.queue(|queue| queue.step_aside(&self.key));
             return self.delete().await;
         }
+        let shard = self.shard();
+        if self.scan.state() == State::Init && !self.operator.open_queue().await? {
+            return Err(Stop::Pause);
+        }
         let advanced = loop {
             let flow = match self.advance().await {
                 Err(Stop::Fatal(reason)) => self.fail(&reason).await,
                 flow => flow,
             };
+            if self.shard() != shard {
+                // The watch brings it to the holder of that shard.
+                return flow;
+            }
             if flow.is_err() {
                 break flow;
             }
@@ -178,13 +189,8 @@ impl Run {
         }
     }
 
-    fn settle_queue(&self) {
-        let seen = self.operator.jobs.owned_by(self.scan.uid());
-        if seen.iter().any(|job| job.step == Step::Scan) || self.scan.state() > State::Scanning {
-            self.operator.queue(|queue| queue.leave(&self.key));
-        } else if !self.keeps_place {
-            self.operator.queue(|queue| queue.step_aside(&self.key));
-        }
+    fn shard(&self) -> usize {
+        admission::group(&self.key, &self.scan).shard(self.operator.context.shards().count())
     }
 
     fn remember(self) {

@@ -131,6 +131,19 @@ pub fn progress(plan: &Plan, occasion: Occasion) -> Progress {
     Progress::Complete
 }
 
+/// Whether the Scan's status says that the step has begun, or that it never will.
+pub fn is_recorded(scan: &Scan, step: &Step) -> bool {
+    let is_pending =
+        |hook: &HookStatus| Step::of(hook) == *step && hook.state == HookState::Pending;
+    match step {
+        Step::Scan => scan.state() >= State::Scanning,
+        Step::Parse => scan.state() >= State::Parsing,
+        Step::Hook(_) | Step::FailureHook(_) => {
+            scan.state() >= State::HookProcessing && !scan.hooks().any(is_pending)
+        }
+    }
+}
+
 /// Whether the step's outcome is in the Scan's status, so that its Job is no longer needed.
 pub fn is_settled(scan: &Scan, step: &Step) -> bool {
     let state = scan.state();

@@ -3,13 +3,13 @@
 use ctrl_common::Failure;
 use jiff::SignedDuration;
 use k8s_openapi::api::batch::v1::Job;
-use kube::api::{DeleteParams, Preconditions};
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
 
 use super::{Flow, Run, Stop, is_outdated, plan};
 use crate::{
     api::{Scan, annotation},
-    job::{Step, view::JobView},
+    job::{PIN, Step, view::JobView},
     store::{LONGEST_LIFE, Method, Validity},
 };
 
@@ -31,6 +31,18 @@ impl Run {
     }
 
     async fn keep_job(&mut self, job: &JobView) -> Flow {
+        // A Job that it replaces would be replaced again.
+        let has_forerunner = self.jobs.iter().any(|other| {
+            other.step == job.step && other.attempt < job.attempt && other.deleted.is_none()
+        });
+        if job.is_pinned && !has_forerunner && plan::is_recorded(&self.scan, &job.step) {
+            if !self.memo.unpinned.contains(&job.uid) {
+                self.unpin(job).await?;
+                self.memo.unpinned.push(job.uid.clone());
+            }
+            // The watch brings the Job back, in the version that the writes below need.
+            return Ok(());
+        }
         let is_settled = plan::is_settled(&self.scan, &job.step);
         let is_replaced = self
             .job(&job.step)
@@ -61,6 +73,19 @@ impl Run {
             .await
         } else {
             Ok(())
+        }
+    }
+
+    /// Names no version, as the Job controller is writing to a new Job too.
+    pub(super) async fn unpin(&self, job: &JobView) -> Flow {
+        let metadata = json!({"uid": job.uid, "$deleteFromPrimitiveList/finalizers": [PIN]});
+        let patch = Patch::Strategic(json!({"metadata": metadata}));
+        let api = self.operator.api::<Job>(self.key.namespace());
+        match api.patch(&job.name, &PatchParams::default(), &patch).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+            outcome => Ok(outcome
+                .map(drop)
+                .map_err(Failure::retry("update the Job"))?),
         }
     }
 
