@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     hash::{BuildHasher, RandomState},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -29,12 +29,15 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn read(paths: &[PathBuf]) -> Self {
+    /// `baseline` is a report, which may lie in one of the folders.
+    pub fn read(paths: &[PathBuf], baseline: Option<&Path>) -> Self {
+        let baseline = baseline.and_then(|path| path.canonicalize().ok());
         let mut input = Self::default();
         for path in paths {
             let before = input.objects.len() + input.gaps.len();
             for file in manifests::files_under(path) {
                 match file {
+                    Ok(file) if baseline.is_some() && file.canonicalize().ok() == baseline => {}
                     Ok(file) => manifests::read_file(&file, &mut |manifest| input.add(manifest)),
                     Err(error) => input.add(Err(error)),
                 }

@@ -18,11 +18,11 @@ pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
-/// Spells out what would move the cursor, colour the terminal or reorder the line.
+/// Spells out what would move the cursor, colour the terminal or reorder the line, and what XML forbids.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |character: char| {
         character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
     };
     if !text.contains(is_unsafe) {
         return text.into();

@@ -1,11 +1,11 @@
 //! The command line.
 
+mod check;
 mod controller;
 mod policy;
 
-use std::path::PathBuf;
-
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+pub use check::*;
+use clap::{Parser, Subcommand};
 pub use controller::*;
 pub use policy::*;
 
@@ -33,11 +33,14 @@ pub enum Command {
     /// Audit files, or a cluster once and read-only
     #[command(after_help = "\
 Exit code: 0 without a deny violation, 1 with one, 2 if the audit is incomplete or the input is bad.
+With --baseline, only a new deny violation gives 1.
 
 Examples:
   audit-manager check -f policies/ -f manifests/
   helm template my-chart | audit-manager check -f policies/ -f -
-  audit-manager check --cluster -o json
+  audit-manager check --cluster -o html > report.html
+  audit-manager check -f policies/ -f manifests/ -o json > main.json
+  audit-manager check -f policies/ -f manifests/ --baseline main.json
   audit-manager check --cluster -f new-policy.yaml")]
     Check(CheckArgs),
     /// Run gator Suites
@@ -47,31 +50,6 @@ Examples:
     Verify(VerifyArgs),
 }
 
-#[derive(Args)]
-#[command(group = ArgGroup::new("input").args(["filename", "cluster"]).required(true).multiple(true))]
-pub struct CheckArgs {
-    /// Files or folders with policies and objects, or - for standard input
-    #[arg(short, long, value_name = "PATH", num_args = 1..)]
-    pub filename: Vec<PathBuf>,
-    /// Audit the cluster. Policies in the files are added to its own, or replace those of the same name
-    #[arg(long)]
-    pub cluster: bool,
-    /// Format of the report
-    #[arg(short, long, value_enum, default_value_t = Output::Table)]
-    pub output: Output,
-    /// Kubeconfig file [default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config]
-    #[arg(long, value_name = "FILE", requires = "cluster")]
-    pub kubeconfig: Option<PathBuf>,
-    #[command(flatten)]
-    pub policy: PolicyArgs,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Output {
-    Table,
-    Json,
-}
-
 #[cfg(test)]
 fn parse(line: &str) -> Result<Cli, clap::Error> {
     ctrl_common::try_parse_from(["audit-manager"].into_iter().chain(line.split_whitespace()))
@@ -79,6 +57,8 @@ fn parse(line: &str) -> Result<Cli, clap::Error> {
 
 #[cfg(test)]
 mod tests {
+    use std::path::PathBuf;
+
     use super::*;
 
     #[test]
@@ -88,6 +68,6 @@ mod tests {
         let Some(Command::Check(args)) = parse("check -f a b -f - -o json").unwrap().command else {
             panic!("not check")
         };
-        assert_eq!(args.filename, ["a", "b", "-"].map(PathBuf::from));
+        assert_eq!(args.sources.filename, ["a", "b", "-"].map(PathBuf::from));
     }
 }

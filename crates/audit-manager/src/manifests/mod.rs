@@ -19,13 +19,23 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
+/// A group and a version at their longest. A typed list's type is copied into each of its items.
+const MAX_TYPE_BYTES: usize = 253 + 1 + 63;
+const STDIN: &str = "<stdin>";
 const JSON_EXTENSIONS: [&str; 3] = ["json", "jsonl", "ndjson"];
 
 /// A place in a file. Line 0 stands for the whole file.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
     pub file: Arc<str>,
     pub line: usize,
+}
+
+impl Origin {
+    /// Whether there is a file to open.
+    pub fn is_on_disk(&self) -> bool {
+        *self.file != *STDIN
+    }
 }
 
 impl fmt::Display for Origin {
@@ -81,7 +91,7 @@ type Found<'a> = &'a mut dyn FnMut(Result<Manifest, Unreadable>);
 
 pub fn name_of(path: &Path) -> Arc<str> {
     if path == Path::new("-") {
-        "<stdin>".into()
+        STDIN.into()
     } else {
         path.display().to_string().into()
     }
@@ -115,17 +125,24 @@ pub fn files_under(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
 
 /// Reports each object of a file, and each part of it that is none. `-` is standard input.
 pub fn read_file(path: &Path, found: Found) {
-    let is_stdin = path == Path::new("-");
+    match bytes_of(path) {
+        Ok(bytes) => read_bytes(path, bytes, found),
+        Err(error) => found(Err(error)),
+    }
+}
 
-    let bytes = if is_stdin {
+/// The text of a file, in whichever encoding it was saved.
+pub fn read_text(path: &Path) -> Result<String, Unreadable> {
+    encoding::decode(bytes_of(path)?).map_err(|error| Unreadable::file(path, error.problem))
+}
+
+fn bytes_of(path: &Path) -> Result<Vec<u8>, Unreadable> {
+    let bytes = if path == Path::new("-") {
         read_capped(io::stdin().lock(), 0)
     } else {
         File::open(path).and_then(|file| read_capped(&file, file.metadata()?.len()))
     };
-    match bytes {
-        Ok(bytes) => read_bytes(path, bytes, found),
-        Err(error) => found(Err(Unreadable::file(path, error))),
-    }
+    bytes.map_err(|error| Unreadable::file(path, error))
 }
 
 fn read_capped(source: impl Read, known_size: u64) -> io::Result<Vec<u8>> {
@@ -183,6 +200,15 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 
 /// Takes lists apart, and checks that what is left is an object.
 fn unpack(mut value: Value, origin: Origin, item_lines: &[usize], found: Found) {
+    let is_too_long = |field: &&str| {
+        value[field]
+            .as_str()
+            .is_some_and(|text| text.len() > MAX_TYPE_BYTES)
+    };
+    if let Some(field) = ["apiVersion", "kind"].into_iter().find(is_too_long) {
+        let problem = format!("{field}: it is longer than {MAX_TYPE_BYTES} bytes");
+        return found(Err(Unreadable { origin, problem }));
+    }
     let item_kind = value["kind"]
         .as_str()
         .and_then(|kind| kind.strip_suffix("List"))
@@ -192,7 +218,7 @@ fn unpack(mut value: Value, origin: Origin, item_lines: &[usize], found: Found) 
         value.get("items").is_some()
             && (kind.is_empty() || value["metadata"]["name"].as_str().is_none_or(str::is_empty))
     });
-    let api_version = value["apiVersion"].clone();
+    let api_version = Value::from(value["apiVersion"].as_str());
     let items = match if item_kind.is_some() {
         value["items"].take()
     } else {

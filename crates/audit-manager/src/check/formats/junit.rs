@@ -1,0 +1,167 @@
+//! The report as JUnit XML: a suite for each constraint, and one for the coverage.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
+
+use quick_xml::{
+    Writer,
+    events::{BytesDecl, BytesText, Event},
+};
+
+use crate::{
+    check::report::{Report, Row, State},
+    text::{count, printable},
+};
+
+struct Case {
+    name: String,
+    file: Option<String>,
+    /// `None` if it passed.
+    problem: Option<Problem>,
+}
+
+struct Problem {
+    /// `failure`, `error` or `skipped`.
+    element: &'static str,
+    message: String,
+    detail: String,
+}
+
+pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let suites = suites(report);
+    let mut xml = Writer::new_with_indent(&mut *out, ' ', 2);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    write_group(
+        &mut xml,
+        "testsuites",
+        "audit-manager",
+        suites.values().flatten(),
+        |xml| {
+            suites.iter().try_for_each(|(suite, cases)| {
+                write_group(xml, "testsuite", suite, cases.iter(), |xml| {
+                    cases
+                        .iter()
+                        .try_for_each(|case| write_case(xml, suite, case))
+                })
+            })
+        },
+    )?;
+    writeln!(out)
+}
+
+fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
+    let passed = |name| Case {
+        name,
+        file: None,
+        problem: None,
+    };
+    let mut suites: BTreeMap<String, Vec<Case>> = BTreeMap::new();
+    for row in report.all_rows() {
+        suites
+            .entry(row.constraint.to_string())
+            .or_default()
+            .push(case_of(row));
+    }
+    for (id, evaluated) in report.constraints() {
+        suites.entry(id.to_string()).or_insert_with(|| {
+            vec![Case {
+                problem: (!report.vouches_for(id)).then(|| Problem {
+                    element: "skipped",
+                    message: "the audit is incomplete".to_owned(),
+                    detail: format!(
+                        "{} evaluated; see the suite coverage",
+                        count(evaluated, "object")
+                    ),
+                }),
+                ..passed("no violation".to_owned())
+            }]
+        });
+    }
+    let gaps = report.coverage.gaps.iter().map(|gap| Case {
+        problem: Some(Problem {
+            element: "error",
+            message: format!("the audit is incomplete: {}", gap.message),
+            detail: gap.to_string(),
+        }),
+        ..passed(format!("{:?} {}", gap.reason, gap.subject))
+    });
+    let complete = report
+        .coverage
+        .is_complete()
+        .then(|| passed("complete".to_owned()));
+    suites.insert("coverage".to_owned(), gaps.chain(complete).collect());
+    suites
+}
+
+fn case_of(row: &Row) -> Case {
+    let problem = |element, label: &str| Problem {
+        element,
+        message: format!("{label}: {}", row.message),
+        detail: format!("{} {}", row.object, row.place())
+            .trim_end()
+            .to_owned(),
+    };
+    let origin = row.origin.as_ref().filter(|origin| origin.is_on_disk());
+    Case {
+        // Viewers merge cases of one name, and follow a name from run to run.
+        name: format!("{}: {}", row.object, row.message),
+        file: origin.map(|origin| origin.file.to_string()),
+        problem: match row.state {
+            Some(State::Fixed) => None,
+            Some(state @ (State::Unchanged | State::Unchecked)) => {
+                Some(problem("skipped", state.name()))
+            }
+            _ if row.fails() => Some(problem("failure", &row.action())),
+            _ => Some(problem("skipped", &row.action())),
+        },
+    }
+}
+
+fn write_group<'a, W: Write>(
+    xml: &mut Writer<W>,
+    element: &str,
+    name: &str,
+    cases: impl Iterator<Item = &'a Case> + Clone,
+    content: impl FnOnce(&mut Writer<W>) -> io::Result<()>,
+) -> io::Result<()> {
+    let with = |element: &str| {
+        let problems = cases.clone().flat_map(|case| &case.problem);
+        problems
+            .filter(|problem| problem.element == element)
+            .count()
+            .to_string()
+    };
+    xml.create_element(element)
+        .with_attributes([
+            ("name", &*printable(name)),
+            ("tests", &cases.clone().count().to_string()),
+            ("failures", &with("failure")),
+            ("errors", &with("error")),
+            ("skipped", &with("skipped")),
+        ])
+        .write_inner_content(content)
+        .map(drop)
+}
+
+fn write_case<W: Write>(xml: &mut Writer<W>, suite: &str, case: &Case) -> io::Result<()> {
+    let file = case.file.as_deref().map(printable);
+    let element = xml
+        .create_element("testcase")
+        .with_attributes([
+            ("classname", &*printable(suite)),
+            ("name", &*printable(&case.name)),
+        ])
+        .with_attributes(file.as_deref().map(|file| ("file", file)));
+    match &case.problem {
+        None => element.write_empty(),
+        Some(problem) => element.write_inner_content(|xml| {
+            xml.create_element(problem.element)
+                .with_attribute(("message", &*printable(&problem.message)))
+                .write_text_content(BytesText::new(&printable(&problem.detail)))
+                .map(drop)
+        }),
+    }
+    .map(drop)
+}

@@ -1,0 +1,127 @@
+//! Reads the files and the cluster that the command line names, and loads their policies.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::Context;
+use policy_engine::EnforcementPoint;
+
+use crate::{
+    cli::{PolicyArgs, SourceArgs},
+    cluster::{self, Api},
+    coverage::{Gap, Reason, Warning},
+    evaluation::RawObject,
+    files::Input,
+    manifests,
+    policies::{Compiler, Documents, Policies, Role},
+    text::count,
+};
+
+pub struct Sources {
+    /// Their coverage has the gaps of the files too.
+    pub policies: Arc<Policies>,
+    /// The documents of the files.
+    pub objects: Vec<RawObject>,
+    /// With `--cluster`.
+    pub api: Option<Api>,
+    /// What is audited, for a report's heading.
+    pub name: String,
+}
+
+impl Sources {
+    pub async fn read(args: &SourceArgs, baseline: Option<&Path>) -> anyhow::Result<Self> {
+        let mut input = Input::read(&args.filename, baseline);
+        note_empty_paths(&mut input, args.cluster);
+        let (mut documents, mut api) = (Documents::default(), None);
+        let (point, name, subject);
+        if args.cluster {
+            let api = api.insert(Api::new(
+                ctrl_common::client(args.kubeconfig.as_deref()).await?,
+            ));
+            documents = cluster::read_documents(
+                api,
+                &args.policy.gatekeeper_namespace,
+                args.policy.enable_generator_resource_expansion,
+            )
+            .await
+            .context("cannot read the cluster's policies")?;
+            if input.plain_objects() > 0 {
+                let ignored = count(input.plain_objects(), "other object");
+                documents.warnings.push(Warning::general(format!(
+                    "with --cluster the files supply only policies; {ignored} in them went unaudited"
+                )));
+            }
+            (point, subject) = (EnforcementPoint::Audit, "the cluster");
+            name = subject.to_owned();
+        } else {
+            if input.plain_objects() == 0 {
+                let message = "the files hold no object other than policies";
+                documents
+                    .warnings
+                    .push(Warning::general(message.to_owned()));
+            }
+            (point, subject) = (EnforcementPoint::Offline, "the files");
+            name = Vec::from_iter(args.filename.iter().map(|path| manifests::name_of(path)))
+                .join(", ");
+        }
+
+        let mut policies = load(&args.policy, documents, &mut input, point);
+        policies.coverage.gaps.extend(input.gaps);
+        if policies.constraints.is_empty() && policies.coverage.is_complete() {
+            let message = "there is no constraint to audit against; add policies with -f";
+            policies
+                .coverage
+                .gaps
+                .push(Gap::new(Reason::NoConstraints, subject, message));
+        }
+        Ok(Self {
+            policies: Arc::new(policies),
+            objects: input.objects,
+            api,
+            name,
+        })
+    }
+}
+
+/// A failed export or `helm template` leaves an empty file, which must not pass as clean.
+fn note_empty_paths(input: &mut Input, cluster: bool) {
+    let nothing_else = if cluster {
+        input.policies.is_empty()
+    } else {
+        input.plain_objects() == 0
+    };
+    let needed = input
+        .empty_paths
+        .extract_if(.., |path| nothing_else || path == Path::new("-"));
+    input.gaps.extend(needed.map(|path| {
+        Gap::new(
+            Reason::InputUnreadable,
+            manifests::name_of(&path),
+            "it holds no document",
+        )
+    }));
+}
+
+/// Lays the files' policies over `documents`.
+fn load(
+    args: &PolicyArgs,
+    mut documents: Documents,
+    input: &mut Input,
+    point: EnforcementPoint,
+) -> Policies {
+    let empty = input
+        .empty_paths
+        .iter()
+        .map(|path| Warning::general(format!("{} holds no document", manifests::name_of(path))));
+    documents.warnings.extend(empty);
+    for (role, document) in input.policies.drain(..) {
+        if role != Role::Expansion || args.enable_generator_resource_expansion {
+            documents.add(role, document, &args.gatekeeper_namespace);
+        }
+    }
+    documents
+        .warnings
+        .extend(args.engine.warnings().into_iter().map(Warning::general));
+    let misfiled = input.misfiled_constraints(&documents);
+    documents.missed.extend(misfiled);
+    Policies::load(&documents, &Compiler::new(args.engine.options()), point)
+}
