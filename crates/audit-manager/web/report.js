@@ -80,7 +80,7 @@ function makeFilter(name) {
   const options = violations
     .group(violations.all, column)
     .map(([row]) => new Option(label(row, column), String(violations.cell(row, column))));
-  select.add(new Option(name === "state" ? "New and unchanged" : "All", ""));
+  select.add(new Option(name === "state" ? "Current" : "All", ""));
   for (const option of options.sort((a, b) => (a.text < b.text ? -1 : 1))) select.add(option);
   return { select, column };
 }
@@ -161,7 +161,10 @@ function drawChart(name, rows) {
       return segment;
     });
     const total = element("span", "amount", number(group.length));
-    const bar = element("button", "bar", element("span", "label", text), element("span", "track", ...segments), total);
+    // A constraint's name says more than its kind, so the kind is what a narrow chart cuts off.
+    const [kind, own] = name === "constraint" ? text.split("/") : ["", text];
+    const caption = element("span", "label", own, element("span", "quiet", kind && ` ${kind}`));
+    const bar = element("button", "bar", caption, element("span", "track", ...segments), total);
     bar.title = `${text}: ${counts.map(([tone, amount]) => `${number(amount)} ${tone}`).join(", ")}`;
     bar.value = value;
     bar.ariaPressed = String(select.value === value);

@@ -43,7 +43,7 @@ test("coverage comes first, then the worst namespace and constraint", async (t) 
   assert.equal((await texts("h2"))[0], "Coverage is complete");
   assert.deepEqual(await texts("#totals dd"), ["53", "51", "1", "1"]);
   assert.deepEqual(await texts("#namespace-chart .bar"), ["shop51", "lab2"]);
-  assert.deepEqual(await texts("#constraint-chart .bar"), ["Flag/deny51", "Flag/dryrun1", "Flag/warn1"]);
+  assert.deepEqual(await texts("#constraint-chart .bar"), ["deny Flag51", "dryrun Flag1", "warn Flag1"]);
 });
 
 test("an incomplete audit says so, with or without the script", async (t) => {
