@@ -1,1 +1,221 @@
-//! ExpansionTemplates, and the mutators that apply to what they generate.
+//! The objects that an object implies, such as a Deployment's Pod, as mutators would leave them.
+//!
+//! ```
+//! use policy_engine::expansion::{Expander, ExpansionTemplate, NoProviders};
+//! use serde_json::json;
+//!
+//! let template = ExpansionTemplate::load(&json!({"metadata": {"name": "pods"}, "spec": {
+//!     "applyTo": [{"groups": ["batch"], "versions": ["v1"], "kinds": ["Job"]}],
+//!     "templateSource": "spec.template",
+//!     "generatedGVK": {"version": "v1", "kind": "Pod"},
+//! }}))?;
+//! let (expander, _disabled) = Expander::new(vec![template], Vec::new());
+//!
+//! let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "sum"}, "spec": {"template": {}}});
+//! let children = expander.expand(&job, None, &NoProviders).children;
+//! assert_eq!(children[0].object["metadata"]["name"], "sum-pod");
+//! # Ok::<(), policy_engine::LoadError>(())
+//! ```
+
+mod conflicts;
+mod edit;
+mod external;
+mod image;
+mod location;
+mod mutation;
+mod mutator;
+mod template;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+pub use external::{Items, Lookup, NoProviders};
+use mutation::Mutation;
+pub use mutator::Mutator;
+use serde_json::Value;
+pub use template::ExpansionTemplate;
+
+use crate::{Gvk, Reads};
+
+const MAX_DEPTH: usize = 30;
+/// Templates that share a source multiply at each level.
+const MAX_CHILDREN: usize = 1000;
+
+/// The ExpansionTemplates and the mutators that are in force.
+#[derive(Default)]
+pub struct Expander {
+    templates: Vec<ExpansionTemplate>,
+    /// In the order in which they run.
+    mutators: Vec<Mutator>,
+}
+
+/// A template or mutator that is sound by itself, and cannot work beside the others.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Disabled {
+    /// `Kind/name`.
+    pub id: String,
+    /// What it clashes with.
+    pub problem: String,
+}
+
+/// What one object implies.
+#[derive(Debug, Default)]
+pub struct Expansion {
+    /// Its children, theirs, and so on.
+    pub children: Vec<Child>,
+    /// Why a child may be missing or wrong.
+    pub failures: Vec<Failure>,
+}
+
+/// A generated object.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Child {
+    /// As the mutators left it.
+    pub object: Value,
+    /// The name of the ExpansionTemplate that made it.
+    pub template: Arc<str>,
+    /// The template's `enforcementAction`, which overrides a constraint's.
+    pub action: Option<Arc<str>>,
+    /// The mutators that changed it, as `Kind/name`.
+    pub mutators: Vec<Arc<str>>,
+}
+
+impl Child {
+    /// A violation's message, as it is reported against the top parent.
+    pub fn message(&self, message: &str) -> String {
+        format!("[Implied by {}] {message}", self.template)
+    }
+}
+
+/// A step of an expansion that did not work.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Failure {
+    /// One line that names the template or mutator.
+    pub message: String,
+    /// Whether the cause is a provider that gave no answer.
+    pub is_provider: bool,
+}
+
+impl Failure {
+    fn of(id: &str, problem: impl std::fmt::Display) -> Self {
+        Self {
+            message: format!("{id}: {problem}"),
+            is_provider: false,
+        }
+    }
+}
+
+impl Expander {
+    /// Leaves out the templates that form a cycle, and the mutators that disagree on an object's shape.
+    pub fn new(
+        mut templates: Vec<ExpansionTemplate>,
+        mut mutators: Vec<Mutator>,
+    ) -> (Self, Vec<Disabled>) {
+        let mut disabled = conflicts::cycles(&templates);
+        disabled.extend(conflicts::disagreements(&mutators));
+        let is_enabled = |id: &str| disabled.iter().all(|disabled| disabled.id != id);
+        templates.retain(|template| is_enabled(&template.id()));
+        mutators.retain(|mutator| is_enabled(&mutator.id));
+        // `/` sorts before every letter, so this is by kind and then by name.
+        mutators.sort_by(|a, b| a.id.cmp(&b.id));
+        (
+            Self {
+                templates,
+                mutators,
+            },
+            disabled,
+        )
+    }
+
+    /// The kinds that have children.
+    pub fn parent_kinds(&self) -> BTreeSet<Gvk> {
+        let parents = self.templates.iter().map(|template| &template.parents);
+        parents.flatten().cloned().collect()
+    }
+
+    /// The kinds of an object's children, of theirs, and so on.
+    pub fn generated_kinds(&self, parent: &Gvk) -> BTreeSet<Gvk> {
+        template::descendants(&self.templates, parent)
+    }
+
+    /// The parts of a parent that [`Self::expand`] reads.
+    pub fn reads(&self, parent: &Gvk) -> Reads {
+        let mut reads = Reads::default();
+        for template in self.templates_for(parent) {
+            reads.add(&template.source.split('.').collect::<Vec<_>>());
+        }
+        reads
+    }
+
+    /// The mutators that may apply to an object of this kind.
+    pub fn mutators_for<'a>(&'a self, gvk: &'a Gvk) -> impl Iterator<Item = &'a Mutator> {
+        self.mutators
+            .iter()
+            .filter(|mutator| mutator.may_apply(gvk))
+    }
+
+    /// The children of a stored object. `namespace` is the Namespace that it is in.
+    pub fn expand(
+        &self,
+        parent: &Value,
+        namespace: Option<&Value>,
+        providers: &dyn Lookup,
+    ) -> Expansion {
+        let mut expansion = Expansion::default();
+        let mutation = Mutation::new(&self.mutators, namespace, providers);
+        self.descend(parent, &mutation, 1, &mut expansion);
+        expansion
+    }
+
+    /// The children of an object that has yet to pass admission, where it is mutated itself.
+    pub fn expand_manifest(
+        &self,
+        parent: &Value,
+        namespace: Option<&Value>,
+        providers: &dyn Lookup,
+    ) -> Expansion {
+        let (mut expansion, mut parent) = (Expansion::default(), parent.clone());
+        let mutation = Mutation::new(&self.mutators, namespace, providers);
+        if self.templates_for(&Gvk::of(&parent)).next().is_some() {
+            match mutation.apply(&mut parent, false, &mut expansion.failures) {
+                Ok(_) => self.descend(&parent, &mutation, 1, &mut expansion),
+                Err(failure) => expansion.failures.push(failure),
+            }
+        }
+        expansion
+    }
+
+    fn templates_for<'a>(&'a self, gvk: &'a Gvk) -> impl Iterator<Item = &'a ExpansionTemplate> {
+        self.templates
+            .iter()
+            .filter(|template| template.parents.contains(gvk))
+    }
+
+    fn descend(&self, parent: &Value, mutation: &Mutation, depth: usize, into: &mut Expansion) {
+        for template in self.templates_for(&Gvk::of(parent)) {
+            if depth >= MAX_DEPTH || into.children.len() + into.failures.len() >= MAX_CHILDREN {
+                let problem = format!(
+                    "an object may imply {MAX_CHILDREN} others, on fewer than {MAX_DEPTH} levels"
+                );
+                return into.failures.push(Failure::of(&template.id(), problem));
+            }
+            let made = template.child_of(parent).and_then(|mut object| {
+                let mutators = mutation.apply(&mut object, true, &mut into.failures)?;
+                Ok((object, mutators))
+            });
+            match made {
+                Ok((object, mutators)) => {
+                    self.descend(&object, mutation, depth + 1, into);
+                    into.children.push(Child {
+                        object,
+                        template: template.name.clone(),
+                        action: template.action.clone(),
+                        mutators,
+                    });
+                }
+                Err(failure) => into.failures.push(failure),
+            }
+        }
+    }
+}

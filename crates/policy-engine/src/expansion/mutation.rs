@@ -1,0 +1,105 @@
+//! Runs the mutators on an object until it no longer changes.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Failure, Lookup, Mutator, external};
+use crate::{Gvk, Review, identity::text};
+
+pub(super) struct Mutation<'a> {
+    mutators: &'a [Mutator],
+    namespace: Option<&'a Value>,
+    providers: &'a dyn Lookup,
+}
+
+impl<'a> Mutation<'a> {
+    pub fn new(
+        mutators: &'a [Mutator],
+        namespace: Option<&'a Value>,
+        providers: &'a dyn Lookup,
+    ) -> Self {
+        Self {
+            mutators,
+            namespace,
+            providers,
+        }
+    }
+
+    /// Gives the mutators that changed the object. After an error the object is of no use.
+    pub fn apply(
+        &self,
+        object: &mut Value,
+        is_generated: bool,
+        doubts: &mut Vec<Failure>,
+    ) -> Result<Vec<Arc<str>>, Failure> {
+        let mut applied = Vec::new();
+        if self.mutators.is_empty() {
+            return Ok(applied);
+        }
+        let mut last_pass = Vec::new();
+        for _ in 0..=self.mutators.len() {
+            let before = object.clone();
+            last_pass = self.pass(object, is_generated)?;
+            for id in &last_pass {
+                if !applied.contains(id) {
+                    applied.push(id.clone());
+                }
+            }
+            // Two mutators may undo each other within a pass.
+            if last_pass.is_empty() || *object == before {
+                if self.mutators.iter().any(Mutator::uses_external_data) {
+                    external::resolve(object, self.mutators, self.providers, doubts)?;
+                }
+                return Ok(applied);
+            }
+        }
+        Err(Failure::of(
+            &last_pass.join(", "),
+            "the object keeps changing",
+        ))
+    }
+
+    fn pass(&self, object: &mut Value, is_generated: bool) -> Result<Vec<Arc<str>>, Failure> {
+        let (mut changed, mut identity) = (Vec::new(), None);
+        for (index, mutator) in self.mutators.iter().enumerate() {
+            let (gvk, review) = identity
+                .get_or_insert_with(|| (Gvk::of(object), self.review(object, is_generated)));
+            let failure = |problem: String| Failure::of(&mutator.id, problem);
+            let matches = mutator.may_apply(gvk)
+                && mutator.criteria.matches(review).map_err(|_| {
+                    failure(format!(
+                        "namespaceSelector needs the Namespace {}, which was not found",
+                        text(&object["metadata"]["namespace"])
+                    ))
+                })?;
+            if matches && mutator.edit.apply(object, index).map_err(failure)? {
+                changed.push(mutator.id.clone());
+                identity = None;
+            }
+        }
+        Ok(changed)
+    }
+
+    /// No more of the object than a match reads.
+    fn review(&self, object: &Value, is_generated: bool) -> Review {
+        let identity = |object: &Value| {
+            let metadata = &object["metadata"];
+            json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {
+                "name": metadata["name"],
+                "generateName": metadata["generateName"],
+                "namespace": metadata["namespace"],
+                "labels": metadata["labels"],
+            }})
+        };
+        let mut review = Review::of_object(identity(object));
+        if let Some(namespace) = self.namespace {
+            review = review.in_namespace(identity(namespace));
+        }
+        if is_generated {
+            review.generated()
+        } else {
+            review
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! ExpansionTemplates.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Failure;
+use crate::{
+    Gvk, LoadError,
+    error::{or_default, read},
+    identity::text,
+};
+
+const MAX_NAME: usize = 63;
+/// Three short lists multiply.
+const MAX_KINDS: usize = 10_000;
+
+/// Says which part of which kinds describes an object that they will create.
+pub struct ExpansionTemplate {
+    pub(super) name: Arc<str>,
+    pub(super) parents: BTreeSet<Gvk>,
+    pub(super) source: String,
+    pub(super) generated: Gvk,
+    pub(super) action: Option<Arc<str>>,
+}
+
+impl ExpansionTemplate {
+    /// Checks a template of any served version.
+    pub fn load(document: &Value) -> Result<Self, LoadError> {
+        let action: String = read(document, "spec.enforcementAction")?;
+        let template = Self {
+            name: checked_name(document)?.into(),
+            parents: applied_kinds(document)?,
+            source: read(document, "spec.templateSource")?,
+            generated: read(document, "spec.generatedGVK")?,
+            action: (!action.is_empty()).then(|| action.into()),
+        };
+        if template.source.is_empty() {
+            return Err(LoadError::invalid("spec.templateSource", "required"));
+        }
+        if template.generated == Gvk::default() {
+            return Err(LoadError::invalid("spec.generatedGVK", "required"));
+        }
+        if template.parents.contains(&template.generated) {
+            return Err(LoadError::invalid(
+                "spec.generatedGVK",
+                format!("it also applies to {}", template.generated),
+            ));
+        }
+        Ok(template)
+    }
+
+    pub(super) fn id(&self) -> String {
+        format!("ExpansionTemplate/{}", self.name)
+    }
+
+    pub(super) fn child_of(&self, parent: &Value) -> Result<Value, Failure> {
+        let failure = |problem: &str| Failure::of(&self.id(), format!("{}{problem}", self.source));
+        let mut child = match self.source.split('.').fold(parent, |at, key| &at[key]) {
+            Value::Null => return Err(failure(" is missing")),
+            source @ Value::Object(_) => source.clone(),
+            _ => return Err(failure(" is not a map")),
+        };
+        if !matches!(child["metadata"], Value::Null | Value::Object(_)) {
+            return Err(failure(".metadata is not a map"));
+        }
+        let [name, namespace] = ["name", "namespace"].map(|key| text(&parent["metadata"][key]));
+        child["apiVersion"] = json!(self.generated.api_version());
+        child["kind"] = json!(self.generated.kind);
+        child["metadata"]["name"] = json!(format!("{name}-{}", self.generated.kind).to_lowercase());
+        if !namespace.is_empty() {
+            child["metadata"]["namespace"] = json!(namespace);
+        }
+        Ok(child)
+    }
+}
+
+/// The kinds that `templates` lead to from `parent`, in any number of steps.
+pub(super) fn descendants(templates: &[ExpansionTemplate], parent: &Gvk) -> BTreeSet<Gvk> {
+    let (mut found, mut pending) = (BTreeSet::new(), vec![parent]);
+    while let Some(kind) = pending.pop() {
+        for template in templates {
+            if template.parents.contains(kind) && found.insert(template.generated.clone()) {
+                pending.push(&template.generated);
+            }
+        }
+    }
+    found
+}
+
+pub(super) fn checked_name(document: &Value) -> Result<String, LoadError> {
+    let name: String = read(document, "metadata.name")?;
+    if name.is_empty() || name.len() > MAX_NAME {
+        return Err(LoadError::invalid(
+            "metadata.name",
+            format!("it must have 1 to {MAX_NAME} characters"),
+        ));
+    }
+    Ok(name)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ApplyTo {
+    #[serde(deserialize_with = "or_default")]
+    groups: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    versions: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    kinds: Vec<String>,
+}
+
+/// Every kind that `spec.applyTo` spells out.
+pub(super) fn applied_kinds(document: &Value) -> Result<BTreeSet<Gvk>, LoadError> {
+    let invalid = |problem: &str| Err(LoadError::invalid("spec.applyTo", problem));
+    let mut kinds = BTreeSet::new();
+    for entry in read::<Vec<ApplyTo>>(document, "spec.applyTo")? {
+        let sizes = [&entry.groups, &entry.versions, &entry.kinds].map(Vec::len);
+        if sizes.into_iter().fold(1, usize::saturating_mul) > MAX_KINDS - kinds.len() {
+            return invalid(&format!("it names more than {MAX_KINDS} kinds"));
+        }
+        for group in &entry.groups {
+            for version in &entry.versions {
+                kinds.extend(entry.kinds.iter().map(|kind| Gvk {
+                    group: group.clone(),
+                    version: version.clone(),
+                    kind: kind.clone(),
+                }));
+            }
+        }
+    }
+    if kinds.is_empty() {
+        return invalid(
+            r#"an entry with groups, versions and kinds is required; the core group is """#,
+        );
+    }
+    Ok(kinds)
+}
