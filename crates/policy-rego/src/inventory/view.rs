@@ -40,7 +40,7 @@ impl View {
     pub fn new(lens: &Arc<Lens>, tree: &Tree) -> Self {
         let view = Self::with(Arc::downgrade(lens), Vec::new());
         for (join, search) in lens.core.joins.iter().enumerate() {
-            let mut index = Index::new(Topic::of((lens.id, join)));
+            let mut index = Index::new(Topic::of(("join", lens.id, join)));
             tree.each(&search.path, &mut |keys, object| {
                 let path = Path::new(keys);
                 for key in view.keys(lens, join, &index, keys, object) {
