@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow, ensure};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -11,7 +11,22 @@ use serde_json::json;
 
 use crate::api::Resource;
 use crate::kubeconfig::{Access, loopback_certificate};
-use crate::{Process, Scratch, eventually, free_port, http_get, programs};
+use crate::{Process, Scratch, Signal, eventually, free_port, http_get, programs, rbac};
+
+const API_SERVER_FLAGS: &[&str] = &[
+    "--bind-address=127.0.0.1",
+    "--advertise-address=127.0.0.1",
+    // A loopback address is not a valid endpoint of the `kubernetes` Service.
+    "--endpoint-reconciler-type=none",
+    "--service-cluster-ip-range=10.89.0.0/16",
+    "--authorization-mode=RBAC",
+    "--allow-privileged",
+    "--service-account-issuer=https://kubernetes.default.svc",
+    "--api-audiences=https://kubernetes.default.svc,gardener",
+    "--profiling=false",
+    // Listing these would probe fixed ports of this machine that are not ours.
+    "--runtime-config=/v1/componentstatuses=false",
+];
 
 /// The options of a [`ControlPlane`].
 #[derive(Debug, Default)]
@@ -19,6 +34,8 @@ use crate::{Process, Scratch, eventually, free_port, http_get, programs};
 pub struct ControlPlaneBuilder {
     api_server_flags: Vec<String>,
     mounts_tokens: bool,
+    etcd_data: Option<PathBuf>,
+    request_records: Option<PathBuf>,
 }
 
 impl ControlPlaneBuilder {
@@ -34,12 +51,25 @@ impl ControlPlaneBuilder {
         self
     }
 
+    /// Keeps etcd's data in `folder`, which outlives the control plane. It starts from what is there.
+    pub fn etcd_data(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.etcd_data = Some(folder.into());
+        self
+    }
+
+    /// Records ServiceAccounts' requests in `folder`, whatever [`rbac::RECORDS_VARIABLE`] says.
+    pub fn record_requests(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.request_records = Some(folder.into());
+        self
+    }
+
     /// Starts it and waits until it is ready.
     pub async fn start(self) -> Result<ControlPlane> {
         let etcd_program = programs::find(programs::ETCD)?;
         let api_server_program = programs::find(programs::KUBE_APISERVER)?;
         let folder = Scratch::new()?;
-        let (etcd, etcd_url) = start_etcd(&etcd_program, &folder).await?;
+        let etcd_data = self.etcd_data.unwrap_or(folder.path().join("etcd"));
+        let (etcd, etcd_url) = start_etcd(&etcd_program, &etcd_data).await?;
 
         let port = free_port()?;
         let serving = loopback_certificate()?;
@@ -51,10 +81,11 @@ impl ControlPlaneBuilder {
             namespace: "default".to_owned(),
         };
         let tokens = format!("{},admin,admin,system:masters\n", admin.token);
-        let mut api_server = Process::command(api_server_program)
-            .flag("--etcd-servers", etcd_url)
-            .flag("--secure-port", port.to_string())
-            .flag("--cert-dir", folder.path());
+        let mut flags = vec![
+            format!("--etcd-servers={etcd_url}"),
+            format!("--secure-port={port}"),
+            format!("--cert-dir={}", folder.path().display()),
+        ];
         for (flag, file, contents) in [
             ("--tls-cert-file", "serving.crt", serving.cert.pem()),
             (
@@ -74,30 +105,20 @@ impl ControlPlaneBuilder {
             ),
             ("--token-auth-file", "tokens.csv", tokens),
         ] {
-            api_server = api_server.flag(flag, folder.write(file, contents)?);
+            flags.push(format!(
+                "{flag}={}",
+                folder.write(file, contents)?.display()
+            ));
         }
-        let api_server = api_server
-            .args([
-                "--bind-address=127.0.0.1",
-                "--advertise-address=127.0.0.1",
-                // A loopback address is not a valid endpoint of the `kubernetes` Service.
-                "--endpoint-reconciler-type=none",
-                "--service-cluster-ip-range=10.89.0.0/16",
-                "--authorization-mode=RBAC",
-                "--allow-privileged",
-                "--service-account-issuer=https://kubernetes.default.svc",
-                "--api-audiences=https://kubernetes.default.svc,gardener",
-                "--profiling=false",
-                // Listing these would probe fixed ports of this machine that are not ours.
-                "--runtime-config=/v1/componentstatuses=false",
-            ])
+        flags.extend(API_SERVER_FLAGS.iter().map(|&flag| flag.to_owned()));
+        if !self.mounts_tokens {
             // No controller runs that would create each namespace's default account.
-            .args((!self.mounts_tokens).then_some("--disable-admission-plugins=ServiceAccount"))
-            .args(self.api_server_flags)
-            // Trades some memory for less garbage collection while it starts.
-            .env("GOGC", "300")
-            .quiet()
-            .spawn()?;
+            flags.push("--disable-admission-plugins=ServiceAccount".to_owned());
+        }
+        if let Some(records) = self.request_records.or_else(rbac::records_folder) {
+            flags.extend(rbac::recording_flags(&records, &folder)?);
+        }
+        flags.extend(self.api_server_flags);
 
         let cluster = ControlPlane {
             kubeconfig: folder.write("kubeconfig", admin.to_kubeconfig())?,
@@ -105,7 +126,9 @@ impl ControlPlaneBuilder {
             resources: Mutex::default(),
             kubeconfigs_issued: AtomicUsize::new(0),
             admin,
-            api_server,
+            api_server: spawn_api_server(&api_server_program, &flags)?,
+            restarted: Mutex::default(),
+            api_server_command: (api_server_program, flags),
             etcd,
             folder,
         };
@@ -124,8 +147,10 @@ pub struct ControlPlane {
     config: kube::Config,
     kubeconfig: PathBuf,
     kubeconfigs_issued: AtomicUsize,
+    api_server_command: (PathBuf, Vec<String>),
     // Dropped in this order.
     api_server: Process,
+    restarted: Mutex<Option<Process>>,
     etcd: Process,
     folder: Scratch,
 }
@@ -151,9 +176,35 @@ impl ControlPlane {
         &self.kubeconfig
     }
 
-    /// The API server's process, to read its log or to freeze it.
+    /// The first API server's process, to read its log or to freeze it.
     pub fn api_server(&self) -> &Process {
         &self.api_server
+    }
+
+    /// Kills kube-apiserver. etcd keeps running.
+    pub fn stop_api_server(&self) -> Result<()> {
+        if self.restarted().take().is_none() && self.api_server.ensure_running().is_ok() {
+            self.api_server.signal(Signal::SIGKILL)?;
+        }
+        Ok(())
+    }
+
+    /// Starts a stopped kube-apiserver again at the same address, and waits until it is ready.
+    pub async fn start_api_server(&self) -> Result<()> {
+        self.api_server.wait().await?;
+        let (program, flags) = &self.api_server_command;
+        *self.restarted() = Some(spawn_api_server(program, flags)?);
+        self.wait_until_ready().await
+    }
+
+    fn restarted(&self) -> MutexGuard<'_, Option<Process>> {
+        self.restarted
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn with_api_server<T>(&self, look: impl FnOnce(&Process) -> T) -> T {
+        look(self.restarted().as_ref().unwrap_or(&self.api_server))
     }
 
     /// The path of a new kubeconfig that acts as an existing ServiceAccount, in its namespace.
@@ -190,7 +241,7 @@ impl ControlPlane {
                 if let Err(exit) = self
                     .etcd
                     .ensure_running()
-                    .and(self.api_server.ensure_running())
+                    .and(self.with_api_server(Process::ensure_running))
                 {
                     return Ok(Err(exit));
                 }
@@ -200,18 +251,27 @@ impl ControlPlane {
                 Ok(Ok(()))
             })
             .await
-            .map_err(|error| anyhow!("{error:#}\n{}", self.api_server.tail()))??;
+            .map_err(|error| anyhow!("{error:#}\n{}", self.with_api_server(Process::tail)))??;
         }
         Ok(())
     }
 }
 
-async fn start_etcd(program: &Path, folder: &Scratch) -> Result<(Process, String)> {
+fn spawn_api_server(program: &Path, flags: &[String]) -> Result<Process> {
+    Process::command(program)
+        .args(flags)
+        // Trades some memory for less garbage collection while it starts.
+        .env("GOGC", "300")
+        .quiet()
+        .spawn()
+}
+
+async fn start_etcd(program: &Path, data: &Path) -> Result<(Process, String)> {
     let port = free_port()?;
     let url = format!("http://127.0.0.1:{port}");
     let peer_url = format!("http://127.0.0.1:{}", free_port()?);
     let etcd = Process::command(program)
-        .flag("--data-dir", folder.path().join("etcd"))
+        .flag("--data-dir", data)
         .flag("--listen-client-urls", &url)
         .flag("--advertise-client-urls", &url)
         .flag("--listen-peer-urls", &peer_url)

@@ -14,6 +14,9 @@ pub fn parse_yaml(yaml: &str) -> Result<Vec<Value>> {
 }
 
 /// The documents of a file, or of the YAML and JSON files below a folder, in the order of their names.
+///
+/// A folder of `deploy/`, which has a `Kustomization`, is read as `kubectl apply -f` reads it: without
+/// the Deployment and the optional parts in its subfolders.
 pub fn read_manifests(path: impl AsRef<Path>) -> Result<Vec<Value>> {
     let path = path.as_ref();
     let unreadable = || format!("could not read {}", path.display());
@@ -29,10 +32,11 @@ pub fn read_manifests(path: impl AsRef<Path>) -> Result<Vec<Value>> {
         })
         .with_context(unreadable)?;
     entries.sort();
+    let descends = !path.join("Kustomization").exists();
     let mut documents = Vec::new();
     for entry in entries {
         let extension = entry.extension().and_then(|extension| extension.to_str());
-        if entry.is_dir() || matches!(extension, Some("yaml" | "yml" | "json")) {
+        if (descends && entry.is_dir()) || matches!(extension, Some("yaml" | "yml" | "json")) {
             documents.extend(read_manifests(entry)?);
         }
     }

@@ -1,1 +1,0 @@
-//! Which of the shipped permissions the tests needed.
