@@ -1,7 +1,263 @@
-# The Gatekeeper resources that audit-manager reads and writes, for a cluster without Gatekeeper.
-# Do not apply this beside Gatekeeper, which brings its own.
-#
-# They keep unknown fields, so that what was written for Gatekeeper is stored whole.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: expansiontemplate.expansion.gatekeeper.sh
+spec:
+  group: expansion.gatekeeper.sh
+  scope: Cluster
+  names: {kind: ExpansionTemplate, plural: expansiontemplate}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema: &schema
+        openAPIV3Schema:
+          description: Which part of a workload describes the objects that it will create.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                applyTo:
+                  type: array
+                  items:
+                    type: object
+                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings}
+                templateSource: &text {type: string}
+                enforcementAction: *text
+                generatedGVK:
+                  type: object
+                  properties: {group: *text, version: *text, kind: *text}
+    - {name: v1beta1, served: true, storage: false, subresources: {status: {}}, schema: *schema}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: assign.mutations.gatekeeper.sh
+spec:
+  group: mutations.gatekeeper.sh
+  scope: Cluster
+  names: {kind: Assign, plural: assign}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema: &schema
+        openAPIV3Schema:
+          description: Sets a field of generated objects before they are audited.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                applyTo:
+                  type: array
+                  items:
+                    type: object
+                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings}
+                match: &open {type: object, x-kubernetes-preserve-unknown-fields: true}
+                location: {type: string}
+                parameters: *open
+    - {name: v1beta1, served: true, storage: false, subresources: {status: {}}, schema: *schema}
+    - {name: v1alpha1, served: true, storage: false, subresources: {status: {}}, schema: *schema}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: assignmetadata.mutations.gatekeeper.sh
+spec:
+  group: mutations.gatekeeper.sh
+  scope: Cluster
+  names: {kind: AssignMetadata, plural: assignmetadata}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema: &schema
+        openAPIV3Schema:
+          description: Adds a label or an annotation to generated objects before they are audited.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                match: &open {type: object, x-kubernetes-preserve-unknown-fields: true}
+                location: {type: string}
+                parameters: *open
+    - {name: v1beta1, served: true, storage: false, subresources: {status: {}}, schema: *schema}
+    - {name: v1alpha1, served: true, storage: false, subresources: {status: {}}, schema: *schema}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: assignimage.mutations.gatekeeper.sh
+spec:
+  group: mutations.gatekeeper.sh
+  scope: Cluster
+  names: {kind: AssignImage, plural: assignimage}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema:
+          description: Rewrites the images of generated objects before they are audited.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                applyTo:
+                  type: array
+                  items:
+                    type: object
+                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings}
+                match: &open {type: object, x-kubernetes-preserve-unknown-fields: true}
+                location: {type: string}
+                parameters: *open
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: modifyset.mutations.gatekeeper.sh
+spec:
+  group: mutations.gatekeeper.sh
+  scope: Cluster
+  names: {kind: ModifySet, plural: modifyset}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema: &schema
+        openAPIV3Schema:
+          description: Adds to or takes from a list in generated objects before they are audited.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                applyTo:
+                  type: array
+                  items:
+                    type: object
+                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings}
+                match: &open {type: object, x-kubernetes-preserve-unknown-fields: true}
+                location: {type: string}
+                parameters: *open
+    - {name: v1beta1, served: true, storage: false, subresources: {status: {}}, schema: *schema}
+    - {name: v1alpha1, served: true, storage: false, subresources: {status: {}}, schema: *schema}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: expansiontemplatepodstatuses.status.gatekeeper.sh
+spec:
+  group: status.gatekeeper.sh
+  scope: Namespaced
+  names: {kind: ExpansionTemplatePodStatus, plural: expansiontemplatepodstatuses}
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          description: Whether one pod could use one ExpansionTemplate.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: mutatorpodstatuses.status.gatekeeper.sh
+spec:
+  group: status.gatekeeper.sh
+  scope: Namespaced
+  names: {kind: MutatorPodStatus, plural: mutatorpodstatuses}
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          description: Whether one pod could use one mutator.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: configpodstatuses.status.gatekeeper.sh
+spec:
+  group: status.gatekeeper.sh
+  scope: Namespaced
+  names: {kind: ConfigPodStatus, plural: configpodstatuses}
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          description: Whether one pod could use one Config.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: providerpodstatuses.status.gatekeeper.sh
+spec:
+  group: status.gatekeeper.sh
+  scope: Namespaced
+  names: {kind: ProviderPodStatus, plural: providerpodstatuses}
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          description: Whether one pod could use one Provider.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: connectionpodstatuses.status.gatekeeper.sh
+spec:
+  group: status.gatekeeper.sh
+  scope: Namespaced
+  names: {kind: ConnectionPodStatus, plural: connectionpodstatuses}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          description: Whether one pod could use one Connection.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -185,3 +441,57 @@ spec:
           type: object
           properties:
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: providers.externaldata.gatekeeper.sh
+spec:
+  group: externaldata.gatekeeper.sh
+  scope: Cluster
+  names: {kind: Provider, plural: providers}
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema: &schema
+        openAPIV3Schema:
+          description: An HTTPS service that policies and mutators ask for data.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                url: {type: string}
+                timeout: {type: integer, description: In seconds.}
+                caBundle: {type: string, description: "The only roots to trust, as PEM in base64."}
+    - {name: v1alpha1, served: true, storage: false, subresources: {status: {}}, schema: *schema}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: connections.connection.gatekeeper.sh
+spec:
+  group: connection.gatekeeper.sh
+  scope: Namespaced
+  names: {kind: Connection, plural: connections}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema:
+          description: Where violations are exported to.
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                driver: {type: string, description: disk or dapr.}
+                config: {type: object, x-kubernetes-preserve-unknown-fields: true}
