@@ -69,6 +69,8 @@ auditManager:
 tokenRequestor:
   enabled: true
   replicas: 1
+  # With more than one, the replicas share the work. With one, all but the leader stand by.
+  shards: 1
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}
@@ -94,6 +96,7 @@ cosiController:
 cosiSidecar:
   enabled: true
   replicas: 1
+  shards: 1
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}
@@ -115,6 +118,7 @@ scanOperator:
   enabled: true
   crds: true
   replicas: 1
+  shards: 1
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}

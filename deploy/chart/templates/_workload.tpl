@@ -80,6 +80,9 @@ spec:
           args:
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
+            {{- if gt (int $settings.shards) 1 }}
+            - --shards={{ int $settings.shards }}
+            {{- end }}
             {{- range concat (.args | default list) ($settings.args | default list) }}
             - {{ quote . }}
             {{- end }}

@@ -29,7 +29,17 @@ kind: PrometheusRule
 metadata:
   {{- toYaml $metadata | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+  {{- /* A controller that is not meant to run would set off the alert on its absence. */}}
+  {{- $files := list "common" }}
+  {{- range include "flotilla.enabled" . | fromYamlArray }}
+    {{- if not (or .needs (eq (toString .replicas) "0")) }}
+      {{- $files = append $files .binary }}
+    {{- end }}
+  {{- end }}
+  groups:
+    {{- range uniq $files }}
+    {{- ($.Files.Get (printf "files/alerts/%s.yaml" .) | fromYaml).groups | toYaml | nindent 4 }}
+    {{- end }}
 {{- end }}
 {{- if $monitoring.dashboard }}
 ---

@@ -5,5 +5,5 @@ rules:
   # Only with --policy-reports.
   - apiGroups: [wgpolicyk8s.io]
     resources: [policyreports, clusterpolicyreports]
-    verbs: [create, update, delete]
+    verbs: [get, create, update, delete]
 {{- end }}

@@ -1,0 +1,25 @@
+groups:
+  - name: scan-operator
+    rules:
+      - alert: ScanOperatorHasNoLeader
+        expr: absent(flotilla_scans_queued)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica is running Scans.
+      - alert: ScansErroring
+        expr: sum by (namespace, scan_type) (increase(securecodebox_scans_errored_count{job=~"flotilla-.+"}[1h])) >= 3
+        labels:
+          severity: warning
+        annotations:
+          summary: "Scans of type {{ $labels.scan_type }} keep failing. status.errorDescription says why."
+      - alert: ScanQueueStuck
+        expr: >-
+          sum by (namespace) (flotilla_scans_queued) > 0
+          unless sum by (namespace) (increase(flotilla_scan_wait_seconds_count[1h])) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Scans wait for a slot, and none has started for two hours.
