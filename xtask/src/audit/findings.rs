@@ -68,7 +68,7 @@ impl Findings {
 }
 
 /// Whether an object belongs to the model cluster.
-fn is_of_model(namespace: &str, name: &str) -> bool {
+pub fn is_of_model(namespace: &str, name: &str) -> bool {
     if namespace.is_empty() {
         name
     } else {

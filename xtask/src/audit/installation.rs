@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
+use anyhow::{Result, anyhow, ensure};
+use serde_json::Value;
 use testbed::{ControlPlane, Launch, Process, eventually, workspace_root};
 
-use super::{Audit, first_audit, items, text};
+use super::{Findings, Search, create_objects, first_audit, items, text};
 
 pub const NAMESPACE: &str = "gatekeeper-system";
-const ACCOUNT: &str = "audit-manager";
+pub const ACCOUNT: &str = "audit-manager";
 
 pub struct Installation<'a> {
     cluster: &'a ControlPlane,
@@ -51,10 +50,20 @@ impl<'a> Installation<'a> {
             .quiet()
     }
 
-    /// The controller, set to audit at once and then not again.
+    /// The controller, set to start its first pass at once, with no interval due after it.
     pub fn one_audit(&self) -> Launch {
         self.command()
             .args(["--leader-elect=false", "--audit-interval=86400"])
+    }
+
+    /// Creates policies, and audits nothing.
+    pub async fn install_policies(&self, templates: &[Value], constraints: &[Value]) -> Result<()> {
+        let controller = self
+            .command()
+            .args(["--leader-elect=false", "--audit-interval=0"])
+            .spawn()?;
+        self.create_policies(&controller, templates, constraints)
+            .await
     }
 
     /// Creates policies, with `controller` making the CRDs of the constraints.
@@ -100,7 +109,7 @@ impl<'a> Installation<'a> {
         .await?
     }
 
-    /// Waits for every constraint to have a status (from the audit `id`, if given), and returns
+    /// Waits for every constraint to have a status (from the audit `id` or later, if given), and returns
     /// them as stored. Fails if that audit was incomplete.
     pub async fn await_statuses(
         &self,
@@ -117,7 +126,7 @@ impl<'a> Installation<'a> {
                     let stored = self.cluster.get(&path).await?;
                     let status = &stored["status"];
                     let stamp = status["auditTimestamp"].as_str();
-                    let current = stamp.is_some() && (id.is_none() || id == stamp);
+                    let current = stamp.is_some() && stamp >= id;
                     // Without an ID, a later audit may still complete what an early one missed.
                     let settled = id.is_some() || status["coverage"]["complete"] == true;
                     ensure!(
@@ -140,15 +149,16 @@ impl<'a> Installation<'a> {
         while_running(controller, read).await
     }
 
-    /// Starts a fresh controller, and returns its first audit once the statuses bear out its log.
-    pub async fn audit(&self, controller: Launch, constraints: &[Value]) -> Result<Audit> {
-        let (controller, audit) = first_audit(controller).await?;
+    /// Starts a fresh controller, and returns what its first pass logged, once the statuses bear it out.
+    pub async fn findings(&self, controller: Launch, constraints: &[Value]) -> Result<Findings> {
+        let (controller, audit) = first_audit(controller, Search::End).await?;
         let stored = self
             .await_statuses(&controller, constraints, Some(&audit.id))
             .await?;
 
+        let findings = audit.findings(&controller);
         let mut logged = BTreeMap::<&str, u64>::new();
-        for [kind, ..] in audit.findings.iter() {
+        for [kind, ..] in findings.iter() {
             *logged.entry(kind).or_default() += 1;
         }
         for constraint in &stored {
@@ -162,47 +172,8 @@ impl<'a> Installation<'a> {
                 "{kind} has totalViolations {total}, but {logged} in the log"
             );
         }
-        Ok(audit)
+        Ok(findings)
     }
-}
-
-/// Creates objects, several at once, and reports each pod's status as a kubelet would.
-pub async fn create_objects(cluster: &ControlPlane, objects: &[Value]) -> Result<()> {
-    let client = cluster.client();
-    let send = async |request: http::request::Builder, content_type: &str, body: &Value| {
-        let request = request
-            .header("content-type", content_type)
-            .body(serde_json::to_vec(body)?)?;
-        let what = format!("{} {}", request.method(), request.uri());
-        client.request_text(request).await.context(what)
-    };
-    let create = async |object: &Value| {
-        let path = cluster.collection_path(object).await?;
-        send(http::Request::post(&path), "application/json", object).await?;
-        if object["kind"] == "Pod" {
-            let path = format!(
-                "{path}/{}/status?fieldManager=kubelet",
-                text(&object["metadata"]["name"])
-            );
-            let patch = json!({"status": object["status"]});
-            send(
-                http::Request::patch(path),
-                "application/merge-patch+json",
-                &patch,
-            )
-            .await?;
-        }
-        anyhow::Ok(())
-    };
-    let (namespaces, rest): (Vec<_>, Vec<_>) =
-        objects.iter().partition(|o| o["kind"] == "Namespace");
-    for batch in [namespaces, rest] {
-        stream::iter(batch)
-            .map(Ok)
-            .try_for_each_concurrent(4, &create)
-            .await?;
-    }
-    Ok(())
 }
 
 /// Runs `work`, but fails as soon as `controller` has exited. Errors come with its log.

@@ -3,13 +3,15 @@
 mod findings;
 mod installation;
 pub mod library;
+mod objects;
 mod run;
 
 use serde_json::Value;
 
-pub use findings::{Finding, Findings};
-pub use installation::{Installation, NAMESPACE, create_objects};
-pub use run::{Audit, first_audit};
+pub use findings::{Finding, Findings, is_of_model};
+pub use installation::{ACCOUNT, Installation, NAMESPACE};
+pub use objects::create_objects;
+pub use run::{Audit, Search, first_audit};
 
 /// A JSON string, or `""` for anything else.
 pub fn text(value: &Value) -> &str {

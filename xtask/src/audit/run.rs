@@ -10,9 +10,11 @@ use testbed::{Launch, Process};
 use super::{Findings, text};
 use crate::bench::Cost;
 
+const STARTED: &str = "\"audit_started\"";
+const FINISHED: &str = "\"audit_finished\"";
+
 pub struct Audit {
     pub id: String,
-    pub findings: Findings,
     /// When it logged `audit_started` and `audit_finished`.
     pub period: Range<SystemTime>,
     /// The cost of that period. The memory is the peak of the whole process.
@@ -21,40 +23,55 @@ pub struct Audit {
     pub cost_with_startup: Cost,
 }
 
+impl Audit {
+    /// The violations that it logged.
+    pub fn findings(&self, controller: &Process) -> Findings {
+        let fields = [
+            "constraint_kind",
+            "resource_kind",
+            "resource_namespace",
+            "resource_name",
+            "msg",
+        ];
+        controller
+            .json_logs()
+            .iter()
+            .filter(|line| line["event_type"] == "violation_audited" && line["audit_id"] == self.id)
+            .map(|line| fields.map(|field| text(&line[field]).to_owned()))
+            .collect()
+    }
+}
+
+/// Where in a log to look for the end of an audit.
+pub enum Search {
+    Whole,
+    /// Searching a log that grows fast would take CPU time from the audit.
+    End,
+}
+
 /// Starts a controller and waits for the end of its first audit.
-pub async fn first_audit(launch: Launch) -> Result<(Process, Audit)> {
-    let spawned = Instant::now();
+pub async fn first_audit(launch: Launch, search: Search) -> Result<(Process, Audit)> {
+    let spawned = SystemTime::now();
     let controller = launch.spawn()?;
-    let started = event(&controller, "audit_started").await?;
+    let started = parse(&controller.wait_for_log(STARTED).await?)?;
     let cpu_before = controller.cpu_time()?;
-    let finished = event(&controller, "audit_finished").await?;
-    let cost_with_startup = Cost::of(&controller, spawned.elapsed())?;
+    let id = text(&started["audit_id"]).to_owned();
+    let finished = parse(&match search {
+        Search::Whole => controller.wait_for_log(FINISHED).await?,
+        Search::End => finish_at_end_of_log(&controller, &id).await?,
+    })?;
 
     let period = timestamp(&started)?..timestamp(&finished)?;
+    let cost_with_startup = Cost::of(&controller, period.end.duration_since(spawned)?)?;
     let cost = Cost {
         wall: period.end.duration_since(period.start)?,
         cpu: cost_with_startup.cpu - cpu_before,
         ..cost_with_startup
     };
-    let id = text(&started["audit_id"]).to_owned();
-    let fields = [
-        "constraint_kind",
-        "resource_kind",
-        "resource_namespace",
-        "resource_name",
-        "msg",
-    ];
-    let findings = controller
-        .json_logs()
-        .iter()
-        .filter(|line| line["event_type"] == "violation_audited" && line["audit_id"] == id)
-        .map(|line| fields.map(|field| text(&line[field]).to_owned()))
-        .collect();
     Ok((
         controller,
         Audit {
             id,
-            findings,
             period,
             cost,
             cost_with_startup,
@@ -62,11 +79,28 @@ pub async fn first_audit(launch: Launch) -> Result<(Process, Audit)> {
     ))
 }
 
-async fn event(controller: &Process, event_type: &str) -> Result<Value> {
-    let line = controller
-        .wait_for_log(&format!("\"{event_type}\""))
-        .await?;
-    serde_json::from_str(&line).with_context(|| format!("a log line is not JSON: {line}"))
+/// Watches the last lines. If the log falls silent, the line may have slipped by: then it reads all.
+async fn finish_at_end_of_log(controller: &Process, id: &str) -> Result<String> {
+    const SILENCE: Duration = Duration::from_secs(30);
+    let (mut tail, mut changed) = (String::new(), Instant::now());
+    while changed.elapsed() < SILENCE {
+        controller.ensure_running()?;
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let previous = std::mem::replace(&mut tail, controller.tail());
+        if tail != previous {
+            changed = Instant::now();
+        }
+        let is_finish =
+            |line: &&str| line.contains(FINISHED) && line.contains(id) && line.ends_with('}');
+        if let Some(line) = tail.lines().find(is_finish) {
+            return Ok(line.to_owned());
+        }
+    }
+    controller.wait_for_log(FINISHED).await
+}
+
+fn parse(line: &str) -> Result<Value> {
+    serde_json::from_str(line).with_context(|| format!("a log line is not JSON: {line}"))
 }
 
 fn timestamp(line: &Value) -> Result<SystemTime> {

@@ -45,20 +45,16 @@ async fn compare(
 
     let cluster = ControlPlane::start().await?;
     let installation = Installation::new(&cluster, program, crds).await?;
-    let setup = installation.one_audit().spawn()?;
     installation
-        .create_policies(&setup, &templates, &constraints)
+        .install_policies(&templates, &constraints)
         .await?;
-    drop(setup);
     create_objects(&cluster, &model("config").await?).await?;
     create_objects(&cluster, &model("objects").await?).await?;
 
-    let audit = installation
-        .audit(installation.one_audit(), &constraints)
+    let findings = installation
+        .findings(installation.one_audit(), &constraints)
         .await?;
-    let count = audit
-        .findings
-        .agree_with(&Findings::from_iter(expected), "Gatekeeper")?;
+    let count = findings.agree_with(&Findings::from_iter(expected), "Gatekeeper")?;
     Ok(format!(
         "{count} violations, {} statuses",
         constraints.len()

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 use testbed::{Launch, Process, Scratch};
 
-use super::{Measured, RUNS};
+use super::Measured;
 use crate::audit::{Findings, items, text};
 use crate::bench::Cost;
 
@@ -28,9 +28,9 @@ impl Input {
         })
     }
 
-    pub async fn check(&self, program: &Path) -> Result<Measured> {
+    pub async fn check(&self, program: &Path, runs: usize) -> Result<Measured> {
         let (mut costs, mut report) = (Vec::new(), String::new());
-        for _ in 0..RUNS {
+        for _ in 0..runs {
             let (cost, output) =
                 Cost::of_command(self.command(program, "check"), EXIT_CODES).await?;
             costs.push(cost);

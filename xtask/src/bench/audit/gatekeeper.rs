@@ -7,7 +7,7 @@ use serde_json::json;
 use testbed::{ControlPlane, Process, Scratch, free_port};
 
 use super::Measured;
-use crate::audit::{NAMESPACE, first_audit};
+use crate::audit::{NAMESPACE, Search, first_audit};
 use crate::bench::cost::PATIENCE;
 
 const POD: &str = "gatekeeper-audit";
@@ -43,9 +43,9 @@ pub async fn measure(program: &Path, cluster: &ControlPlane) -> Result<Measured>
         .flag("--otlp-endpoint", format!("127.0.0.1:{}", free_port()?))
         .patience(PATIENCE)
         .quiet();
-    let (_, audit) = first_audit(gatekeeper).await?;
+    let (process, audit) = first_audit(gatekeeper, Search::Whole).await?;
     Ok(Measured {
         cost: audit.cost,
-        findings: audit.findings,
+        findings: audit.findings(&process),
     })
 }

@@ -1,72 +1,106 @@
 //! The API server's share of an audit, and the objects as it stores them.
 
-use std::collections::BTreeSet;
-use std::time::{Instant, SystemTime};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use kube::discovery::{Discovery, verbs};
 use serde_json::Value;
-use testbed::{ControlPlane, Proxy};
+use testbed::ControlPlane;
 
-use super::RUNS;
-use crate::audit::{Installation, text};
+use super::requests::Request;
+use crate::audit::text;
 use crate::bench::cost::median;
 
-/// Records the pages that one audit lists, and times fetching them again without reading them.
-pub async fn measure(
-    cluster: &ControlPlane,
-    installation: &Installation<'_>,
-    constraints: &[Value],
-) -> Result<String> {
-    let proxy = Proxy::start(&installation.kubeconfig).await?;
-    let (instant, time) = (Instant::now(), SystemTime::now());
-    let controller = installation
-        .one_audit()
-        .env("KUBECONFIG", proxy.kubeconfig());
-    let audit = installation.audit(controller, constraints).await?;
-    let mut pages = proxy.requests();
-    pages.retain(|request| {
-        let during_audit = audit.period.contains(&(time + (request.time - instant)));
-        during_audit && !request.is_watch() && request.query("limit").is_some()
-    });
-    ensure!(!pages.is_empty(), "the audit listed nothing page by page");
+/// An auditor has to wait for one page to learn the token of the next. The floor does not.
+const PAGES_AT_ONCE: usize = 4;
 
-    let client = cluster.client();
-    let fetch = async |page: &testbed::Request| {
-        let request = http::Request::get(&page.uri).body(kube::client::Body::empty())?;
-        let response = client.send(request).await?;
-        ensure!(
-            response.status().is_success(),
-            "GET {}: {}",
-            page.uri,
-            response.status()
-        );
-        let mut bytes = 0;
-        let mut body = response.into_body();
-        while let Some(frame) = body.frame().await {
-            bytes += frame?.data_ref().map_or(0, |data| data.len());
+/// How long the API server needs just to send an audit's lists.
+pub struct Floor {
+    pub wall: Duration,
+    server_cpu: Duration,
+    pages: usize,
+    bytes: usize,
+}
+
+impl Floor {
+    /// Fetches the pages among `requests` again, and drops them unread.
+    pub async fn measure(
+        cluster: &ControlPlane,
+        requests: &[Request],
+        runs: usize,
+    ) -> Result<Self> {
+        let pages = first_listings(requests);
+        ensure!(!pages.is_empty(), "the audit listed nothing");
+        let client = cluster.client();
+        let fetch = async |uri: &&str| {
+            let request = http::Request::get(*uri).body(kube::client::Body::empty())?;
+            let response = client.send(request).await?;
+            ensure!(
+                response.status().is_success(),
+                "GET {uri}: {}",
+                response.status()
+            );
+            let mut bytes = 0;
+            let mut body = response.into_body();
+            while let Some(frame) = body.frame().await {
+                bytes += frame?.data_ref().map_or(0, |data| data.len());
+            }
+            Ok(bytes)
+        };
+        let mut figures = Vec::new();
+        for _ in 0..runs {
+            let (started, cpu_before) = (Instant::now(), cluster.api_server().cpu_time()?);
+            let fetches = stream::iter(&pages).map(&fetch);
+            let sizes: Vec<usize> = fetches
+                .buffer_unordered(PAGES_AT_ONCE)
+                .try_collect()
+                .await?;
+            let cpu = cluster.api_server().cpu_time()? - cpu_before;
+            figures.push((started.elapsed(), cpu, sizes.iter().sum()));
         }
-        Ok(bytes)
-    };
-    let mut runs = Vec::new();
-    for _ in 0..RUNS {
-        let started = Instant::now();
-        let sizes: Vec<usize> = stream::iter(&pages)
-            .map(&fetch)
-            .buffer_unordered(4)
-            .try_collect()
-            .await?;
-        runs.push((started.elapsed(), sizes.iter().sum::<usize>()));
+        let (wall, server_cpu, bytes) = median(figures);
+        Ok(Self {
+            wall,
+            server_cpu,
+            pages: pages.len(),
+            bytes,
+        })
     }
-    let (wall, bytes) = median(runs);
-    Ok(format!(
-        "The API server alone needs {:.2} s to send the same {} pages ({:.1} MiB).",
-        wall.as_secs_f64(),
-        pages.len(),
-        bytes as f64 / f64::from(1 << 20)
-    ))
+}
+
+impl fmt::Display for Floor {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "The floor is {:.2} s: the API server ({:.2} s of CPU) and etcd send the same {} pages \
+             ({:.1} MiB), {PAGES_AT_ONCE} at a time, to a client that drops them.",
+            self.wall.as_secs_f64(),
+            self.server_cpu.as_secs_f64(),
+            self.pages,
+            self.bytes as f64 / f64::from(1 << 20)
+        )
+    }
+}
+
+/// The pages of each collection's first listing, so that listing twice does not raise the floor.
+fn first_listings(requests: &[Request]) -> Vec<&str> {
+    let mut listings = BTreeMap::<&str, usize>::new();
+    let mut pages = Vec::new();
+    for request in requests
+        .iter()
+        .filter(|r| r.verb == "list" && r.succeeded())
+    {
+        let count = listings.entry(request.path()).or_default();
+        *count += usize::from(request.query("continue").is_none());
+        if *count == 1 {
+            pages.push(request.uri.as_str());
+        }
+    }
+    pages
 }
 
 /// Every object in the cluster, once, except for the policies.
@@ -100,4 +134,31 @@ pub async fn stored_objects(cluster: &ControlPlane) -> Result<Vec<Value>> {
         }
     }
     Ok(objects)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_floor_has_each_collection_once() {
+        let requests = [
+            ("list", "/pods?limit=1", 200),
+            ("list", "/gone?limit=1", 404),
+            ("list", "/secrets?limit=1", 200),
+            ("list", "/pods?limit=1&continue=a", 200),
+            ("watch", "/pods?watch=true", 200),
+            ("list", "/pods?limit=1", 200),
+            ("list", "/pods?limit=1&continue=b", 200),
+        ]
+        .map(|(verb, uri, code)| Request::example(verb, uri, code));
+        assert_eq!(
+            first_listings(&requests),
+            [
+                "/pods?limit=1",
+                "/secrets?limit=1",
+                "/pods?limit=1&continue=a"
+            ]
+        );
+    }
 }
