@@ -1,0 +1,8 @@
+apiVersion: constraints.gatekeeper.sh/v1beta1
+kind: SignedImages
+metadata:
+  name: pods
+spec:
+  match:
+    kinds:
+      - {apiGroups: [""], kinds: [Pod]}
