@@ -2,27 +2,41 @@
 
 use std::{any::TypeId, ffi::OsString};
 
-use clap::{Arg, ArgAction, Command, Parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, Parser};
+
+use crate::cli;
 
 /// Parses the process's arguments, in Go's flag syntax as well as clap's, or exits with a message.
 ///
 /// A long flag takes one dash or two, and the last of a repeated single-valued flag wins. Every
 /// `bool` field takes `--flag`, `--flag=true` and `--flag=false`, so `default_value_t = true`
 /// declares a switch that is on by default.
+///
+/// It adds the flag `--completions SHELL`, which prints a script and exits.
 pub fn parse<P: Parser>() -> P {
-    try_parse_from(std::env::args_os()).unwrap_or_else(|error| error.exit())
+    let command = cli::with_completions(cli::with_visible_aliases(P::command()));
+    let look = |matches: &ArgMatches| cli::exit_with_completions(matches, P::command);
+    parse_command(command, std::env::args_os(), look).unwrap_or_else(|error| error.exit())
 }
 
-/// Like [`parse`], on the given arguments. The first is the program's name.
+/// Like [`parse`], on the given arguments and without `--completions`. The first is the program's name.
 pub fn try_parse_from<P: Parser>(
     arguments: impl IntoIterator<Item = impl Into<OsString>>,
 ) -> Result<P, clap::Error> {
-    let mut command = with_go_booleans(P::command());
+    parse_command(P::command(), arguments.into_iter().map(Into::into), |_| ())
+}
+
+fn parse_command<P: Parser>(
+    command: Command,
+    arguments: impl Iterator<Item = OsString>,
+    look: impl FnOnce(&ArgMatches),
+) -> Result<P, clap::Error> {
+    let mut command = with_go_booleans(command);
     // Building copies global flags into subcommands and settles which flags take values.
     let mut built = command.clone();
     built.build();
-    let arguments = respell(&built, arguments.into_iter().map(Into::into));
-    let mut matches = command.try_get_matches_from_mut(arguments)?;
+    let mut matches = command.try_get_matches_from_mut(respell(&built, arguments))?;
+    look(&matches);
     P::from_arg_matches_mut(&mut matches).map_err(|error| error.format(&mut command))
 }
 
