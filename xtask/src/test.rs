@@ -1,19 +1,86 @@
 //! `cargo xtask test`.
 
+mod permissions;
+
 use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
-use testbed::programs;
+use testbed::{programs, rbac};
+
+/// Options of `cargo test` and of the tests that leave no test out.
+const SELECTS_NOTHING: [&str; 10] = [
+    "--",
+    "--locked",
+    "--offline",
+    "--frozen",
+    "--release",
+    "-q",
+    "--quiet",
+    "--nocapture",
+    "--no-capture",
+    "--show-output",
+];
+const TAKES_A_VALUE: [&str; 4] = ["--test-threads", "--color", "--jobs", "-j"];
 
 pub fn run(args: &[String]) -> Result<ExitCode> {
+    if let [flag, records] = args
+        && flag == "--check-permissions"
+    {
+        return permissions::check(records.as_ref()).map(|()| ExitCode::SUCCESS);
+    }
     for program in programs::ALL {
         programs::find(*program)?;
     }
     let mut cargo = testbed::cargo();
-    Err(cargo
+    cargo
         .args(["test", "--workspace", "--no-fail-fast"])
-        .args(args)
-        .exec())
-    .context("could not run cargo")
+        .args(args);
+    if !runs_every_test(args) {
+        return Err(cargo.exec()).context("could not run cargo");
+    }
+
+    let records = env::current_exe()?.with_file_name("request-records");
+    if records.exists() {
+        fs::remove_dir_all(&records)?;
+    }
+    let status = cargo.env(rbac::RECORDS_VARIABLE, &records).status();
+    if !status.context("could not run cargo")?.success() {
+        return Ok(ExitCode::FAILURE);
+    }
+    permissions::check(&records).map(|()| ExitCode::SUCCESS)
+}
+
+fn runs_every_test(args: &[String]) -> bool {
+    let mut args = args.iter();
+    while let Some(arg) = args.next() {
+        let name = arg.split_once('=').map_or(arg.as_str(), |(name, _)| name);
+        if TAKES_A_VALUE.contains(&arg.as_str()) {
+            args.next();
+        } else if !TAKES_A_VALUE.contains(&name) && !SELECTS_NOTHING.contains(&name) {
+            return false;
+        }
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_run_without_a_filter_is_complete() {
+        for (line, expected) in [
+            ("", true),
+            ("--locked -- --test-threads 2", true),
+            ("-- --test-threads=2 --nocapture", true),
+            ("-- --test-threads=2 election", false),
+            ("--test token", false),
+            ("--no-run", false),
+        ] {
+            let args: Vec<_> = line.split_whitespace().map(str::to_owned).collect();
+            assert_eq!(runs_every_test(&args), expected, "{line}");
+        }
+    }
 }

@@ -1,0 +1,44 @@
+//! The CRDs. scan-operator's come from its types, and the others from the chart's files.
+
+use anyhow::Result;
+
+use super::{Files, files_below, read, reference::output_of, yaml_header};
+
+/// A folder of the chart's files, the folder of `deploy/` that it goes to, and a note.
+const WRITTEN: [(&str, &str, &str); 3] = [
+    (
+        "audit-manager",
+        "audit-manager",
+        "# For a cluster without Gatekeeper. Do not apply this beside Gatekeeper, which brings its own.\n",
+    ),
+    (
+        "audit-manager/policy-reports",
+        "audit-manager/policy-reports",
+        "",
+    ),
+    ("cosi", "cosi-crds", ""),
+];
+
+pub async fn files() -> Result<Files> {
+    let mut files = Files::new();
+    for (source, folder, note) in WRITTEN {
+        let source = format!("deploy/chart/files/{source}");
+        let mut text = yaml_header(&source) + note;
+        for path in files_below(&source)? {
+            if path
+                .rsplit_once('/')
+                .is_some_and(|(parent, _)| parent == source)
+            {
+                text = text + "---\n" + &read(&path)?;
+            }
+        }
+        files.insert(format!("deploy/{folder}/crds.yaml"), text);
+    }
+    let scans = output_of("scan-operator", &["crds"]).await?;
+    files.insert(
+        "deploy/chart/files/scan-operator/crds.yaml".into(),
+        scans.clone(),
+    );
+    files.insert("deploy/scan-operator/crds.yaml".into(), scans);
+    Ok(files)
+}
