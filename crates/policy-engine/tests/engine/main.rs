@@ -1,7 +1,9 @@
 //! Templates, constraints and matching, through the crate's public API.
 
 mod constraints;
+mod joins;
 mod matching;
+mod read_sets;
 mod templates;
 
 use std::sync::Arc;
@@ -53,4 +55,24 @@ fn messages(constraint: Constraint, review: &Review) -> Vec<String> {
         .flat_map(|verdict| verdict.violations)
         .map(|violation| violation.message)
         .collect()
+}
+
+/// A constraint of Rego rules, or of CEL where `code` is a `K8sNativeValidation` source.
+fn constraint_of(code: impl Into<Value>, parameters: Value, options: &Options) -> Constraint {
+    let code = code.into();
+    let target = match code.as_str() {
+        Some(rules) => json!({"rego": format!("package x\nimport future.keywords\n{rules}")}),
+        None => json!({"code": [{"engine": "K8sNativeValidation", "source": code}]}),
+    };
+    let document = template_document(target, json!({"legacySchema": true}));
+    let template = Template::load(&document, options).unwrap_or_else(|e| panic!("{e}\n{code}"));
+    assert_eq!(template.broken_expressions(), [""; 0]);
+    let spec = json!({"parameters": parameters});
+    constraint(template, spec, EnforcementPoint::Audit).unwrap()
+}
+
+fn on_large_stack(test: impl FnOnce() + Send + 'static) {
+    let thread = std::thread::Builder::new().stack_size(policy_engine::STACK_SIZE);
+    let ended = thread.spawn(test).unwrap().join();
+    ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }
