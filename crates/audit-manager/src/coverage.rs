@@ -28,7 +28,6 @@ pub enum Reason {
     EvaluationFailed,
     ObjectUnreadable,
     NamespaceUnavailable,
-    ExpansionUnsupported,
     WatchBroken,
     ExpansionInvalid,
     MutatorInvalid,

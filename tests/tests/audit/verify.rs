@@ -6,6 +6,9 @@ use testbed::Scratch;
 
 use crate::support::*;
 
+const ASK: &str = r#"package ask
+violation[{"msg": "asked"}] { external_data({"provider": "signatures", "keys": ["a"]}) }"#;
+
 /// The exit code and the output, for one Suite in a subfolder.
 async fn verify(tests: Value, flags: &[&str]) -> Result<(Option<i32>, String)> {
     let folder = Scratch::new()?;
@@ -15,6 +18,7 @@ async fn verify(tests: Value, flags: &[&str]) -> Result<(Option<i32>, String)> {
     let files = [
         ("suite", suite),
         ("template", template("Flag", FLAG_BAD)),
+        ("asking", template("Flag", ASK)),
         ("constraint", constraint("Flag", "all", &[])),
         (
             "gold",
@@ -120,9 +124,24 @@ async fn what_cannot_run_never_passes() -> Result<()> {
             "the constraint fits its schema",
         ),
         (
-            json!([with(passing.clone(), "expansion", json!("e.yaml"))]),
+            json!([with(passing.clone(), "expansion", json!("pod.yaml"))]),
             ".",
-            "ExpansionTemplates are not supported",
+            "is not an ExpansionTemplate",
+        ),
+        (
+            json!([with(passing.clone(), "mutators", json!(["pod.yaml"]))]),
+            ".",
+            "is not a mutator",
+        ),
+        (
+            json!([with(passing.clone(), "providers", json!(["pod.yaml"]))]),
+            ".",
+            "it is not a ProviderResponse",
+        ),
+        (
+            json!([with(passing.clone(), "template", json!("asking.yaml"))]),
+            ".",
+            "have no response of signatures",
         ),
         (
             json!([test("invalid", json!([case("pod", json!(0))]))]),

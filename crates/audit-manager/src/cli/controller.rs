@@ -1,8 +1,11 @@
 //! The controller's flags.
 
+use std::time::Duration;
+
 use clap::{Args, ValueEnum};
 
 use super::{DEFAULT_NAMESPACE, PolicyArgs};
+use crate::outlets::OutletArgs;
 
 pub struct AuditDefaults;
 
@@ -15,9 +18,18 @@ impl ctrl_common::Defaults for AuditDefaults {
 
 #[derive(Args)]
 pub struct ControllerArgs {
+    /// How the results are kept up to date
+    #[arg(long, value_name = "MODE", value_enum, default_value_t = AuditMode::Watch)]
+    pub audit_mode: AuditMode,
     /// Seconds from the start of one audit to the next; 0 turns auditing off
     #[arg(long, value_name = "SECONDS", default_value_t = 60)]
     pub audit_interval: u32,
+    /// While watching, the least time between two writes of a status that changes call for
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = ctrl_common::duration::parse)]
+    pub audit_status_interval: Duration,
+    /// While watching, the most lines a second, on average, for logging known violations again; 0 is no limit
+    #[arg(long, value_name = "COUNT", default_value_t = 2000)]
+    pub audit_log_rate: u64,
     /// Violations listed in each constraint's status; 0 keeps only the total
     #[arg(long, value_name = "COUNT", default_value_t = 20)]
     pub constraint_violations_limit: usize,
@@ -39,9 +51,19 @@ pub struct ControllerArgs {
     #[command(flatten)]
     pub policy: PolicyArgs,
     #[command(flatten)]
+    pub outlets: OutletArgs,
+    #[command(flatten)]
     pub shared: ctrl_common::Args<AuditDefaults>,
     #[command(flatten)]
     pub upstream: UpstreamArgs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum AuditMode {
+    /// List once, then follow the changes
+    Watch,
+    /// List everything for each audit, and keep nothing in between
+    Periodic,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -52,7 +74,7 @@ pub enum Operation {
     Generate,
     /// Fill status.byPod of templates and constraints
     Status,
-    /// Gatekeeper's audit pod passes it, and there are no mutators here.
+    /// Gatekeeper's audit pod passes it; `status` covers mutators too.
     #[value(hide = true)]
     MutationStatus,
 }
@@ -61,17 +83,15 @@ pub enum Operation {
 #[derive(Args)]
 pub struct UpstreamArgs {
     #[arg(long, hide = true)]
-    pub enable_violation_export: bool,
-    #[arg(long, hide = true)]
     pub metrics_backend: Vec<String>,
     #[arg(long = "audit-match-kind-only", hide = true, aliases = [
         "default-create-vap-binding-for-constraints", "default-create-vap-for-templates", "disable-cert-rotation",
-        "enable-external-data", "logtostderr", "sync-vap-enforcement-scope",
+        "logtostderr", "sync-vap-enforcement-scope",
     ])]
     switches_without_effect: bool,
     #[arg(long = "api-cache-dir", hide = true, aliases = [
-        "audit-channel", "audit-connection", "cert-dir", "default-wait-for-vapb-generation", "exempt-namespace",
-        "exempt-namespace-prefix", "exempt-namespace-suffix", "external-data-provider-response-cache-ttl",
+        "default-wait-for-vapb-generation", "exempt-namespace",
+        "exempt-namespace-prefix", "exempt-namespace-suffix",
         "mutating-webhook-configuration-name", "shutdown-delay", "validating-webhook-configuration-name",
     ])]
     values_without_effect: Vec<String>,

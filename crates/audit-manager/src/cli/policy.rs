@@ -3,7 +3,12 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use policy_engine::Options;
+use policy_engine::{EnforcementPoint, Options};
+
+use crate::{
+    policies::Compiler,
+    providers::{self, Registry},
+};
 
 pub const DEFAULT_NAMESPACE: &str = "gatekeeper-system";
 
@@ -76,9 +81,40 @@ pub struct PolicyArgs {
     /// Namespace of the Config
     #[arg(long, value_name = "NAMESPACE", env = "POD_NAMESPACE", default_value = DEFAULT_NAMESPACE, help_heading = "Policies")]
     pub gatekeeper_namespace: String,
-    /// Report an ExpansionTemplate, which is not supported, as a gap in the audit
+    /// Also audit the objects that ExpansionTemplates imply, such as a Deployment's Pod
     #[arg(long, default_value_t = true, help_heading = "Policies")]
     pub enable_generator_resource_expansion: bool,
+    /// Let policies and mutators ask Providers [default: true for a cluster, false for files]
+    #[arg(long, help_heading = "Policies")]
+    enable_external_data: Option<bool>,
+    /// How long a provider's answer is reused; 0 turns that off
+    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = ctrl_common::duration::parse, help_heading = "Policies")]
+    external_data_provider_response_cache_ttl: Duration,
+    /// Folder with tls.crt and tls.key, the client certificate for providers
+    #[arg(
+        long,
+        value_name = "FOLDER",
+        default_value = "/certs",
+        help_heading = "Policies"
+    )]
+    cert_dir: PathBuf,
     #[command(flatten)]
     pub engine: EngineArgs,
+}
+
+impl PolicyArgs {
+    pub fn compiler(&self, point: EnforcementPoint) -> Compiler {
+        let compiler = Compiler::new(self.engine.options());
+        // Files may come from a pull request, which must not choose where CI sends requests.
+        if !self
+            .enable_external_data
+            .unwrap_or(point == EnforcementPoint::Audit)
+        {
+            return compiler;
+        }
+        compiler.with_providers(Registry::new(providers::Settings {
+            cert_dir: self.cert_dir.clone(),
+            cache_ttl: self.external_data_provider_response_cache_ttl,
+        }))
+    }
 }

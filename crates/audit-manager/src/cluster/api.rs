@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Request, header::CONTENT_TYPE};
+use http::{
+    Method, Request, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE},
+};
 use kube::{client::Body, core::Status};
+use policy_engine::Reads;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -18,6 +22,43 @@ const READ_RETRY_PAUSES: [Duration; 3] = [
     Duration::from_millis(1500),
 ];
 const FIELD_MANAGER: &str = "flotilla-audit-manager";
+
+/// A server that cannot leave out all but the metadata sends whole objects.
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA_WATCH: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+/// How much of its objects a list or a watch asks for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Whole,
+    Metadata,
+}
+
+impl Form {
+    /// The least that has all of `reads`.
+    pub fn covering(reads: &Reads) -> Self {
+        let mut metadata = Reads::default();
+        metadata.add(&["metadata"]);
+        if metadata.covers(reads) {
+            Self::Metadata
+        } else {
+            Self::Whole
+        }
+    }
+
+    fn get(self, path: &str, metadata: &'static str) -> http::Result<Request<Body>> {
+        let accept = if self == Self::Metadata {
+            metadata
+        } else {
+            "application/json"
+        };
+        Request::get(path)
+            .header(ACCEPT, accept)
+            .body(Body::empty())
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
@@ -39,6 +80,32 @@ pub enum ApiError {
 }
 
 impl ApiError {
+    /// From a `Status` object, or whatever else came with the HTTP status `code`.
+    pub(super) fn refusal(code: Option<StatusCode>, body: &[u8]) -> Self {
+        let status = serde_json::from_slice::<Status>(body).unwrap_or_default();
+        Self::Refused {
+            code: code.map_or(status.code, |code| code.as_u16()),
+            message: if status.message.is_empty() {
+                code.and_then(|code| code.canonical_reason())
+                    .unwrap_or_default()
+                    .to_owned()
+            } else {
+                status.message
+            },
+            resume_token: status
+                .metadata
+                .and_then(|metadata| metadata.continue_)
+                .filter(|token| !token.is_empty()),
+        }
+    }
+
+    pub(super) fn transport(error: anyhow::Error) -> Self {
+        Self::Transport(format!(
+            "no answer from the API server: {}",
+            error.root_cause()
+        ))
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(*code),
@@ -72,10 +139,13 @@ impl Api {
     }
 
     /// Reads a path, and tries again briefly after a failure that may pass.
-    pub async fn get_bytes(&self, path: &str) -> Result<Bytes, ApiError> {
+    pub async fn get_bytes(&self, path: &str, form: Form) -> Result<Bytes, ApiError> {
         let mut pauses = READ_RETRY_PAUSES.into_iter();
         loop {
-            match (self.send(Method::GET, path, None).await, pauses.next()) {
+            match (
+                self.exchange(form.get(path, METADATA_LIST)).await,
+                pauses.next(),
+            ) {
                 (Err(error), Some(pause)) if error.may_pass() => tokio::time::sleep(pause).await,
                 (outcome, _) => return outcome,
             }
@@ -83,7 +153,14 @@ impl Api {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        Ok(serde_json::from_slice(&self.get_bytes(path).await?)?)
+        Ok(serde_json::from_slice(
+            &self.get_bytes(path, Form::Whole).await?,
+        )?)
+    }
+
+    /// The body of a watch.
+    pub(super) async fn stream(&self, path: &str, form: Form) -> Result<Body, ApiError> {
+        in_time(self.open(form.get(path, METADATA_WATCH))).await
     }
 
     pub async fn discover<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
@@ -119,7 +196,7 @@ impl Api {
     pub async fn delete(&self, path: &str, uid: &Value) -> Result<(), ApiError> {
         let options = serde_json::json!({"preconditions": {"uid": uid}});
         match self
-            .send(Method::DELETE, path, Some(("application/json", &options)))
+            .send(Method::DELETE, path, "application/json", &options)
             .await
         {
             Err(error) if !error.is_not_found() => Err(error),
@@ -137,7 +214,8 @@ impl Api {
         self.send(
             method,
             &format!("{path}?fieldManager={FIELD_MANAGER}"),
-            Some((content_type, body)),
+            content_type,
+            body,
         )
         .await
         .map(drop)
@@ -147,46 +225,39 @@ impl Api {
         &self,
         method: Method,
         path: &str,
-        body: Option<(&str, &Value)>,
+        content_type: &str,
+        body: &Value,
     ) -> Result<Bytes, ApiError> {
-        let request = Request::builder().method(method).uri(path);
-        let request = match body {
-            Some((content_type, body)) => request
-                .header(CONTENT_TYPE, content_type)
-                .body(Body::from(serde_json::to_vec(body)?)),
-            None => request.body(Body::empty()),
-        };
-        let exchange = async {
-            let response = self.0.send(request?).await?;
-            anyhow::Ok((
-                response.status(),
-                response.into_body().collect_bytes().await?,
-            ))
-        };
-        let (code, bytes) = match tokio::time::timeout(REQUEST_TIMEOUT, exchange).await {
-            Ok(outcome) => outcome.map_err(|error| {
-                ApiError::Transport(format!(
-                    "no answer from the API server: {}",
-                    error.root_cause()
-                ))
-            })?,
-            Err(_) => return Err(ApiError::Timeout(REQUEST_TIMEOUT)),
-        };
-        if code.is_success() {
-            return Ok(bytes);
-        }
-        let status = serde_json::from_slice::<Status>(&bytes).unwrap_or_default();
-        Err(ApiError::Refused {
-            code: code.as_u16(),
-            message: if status.message.is_empty() {
-                code.canonical_reason().unwrap_or_default().to_owned()
-            } else {
-                status.message
-            },
-            resume_token: status
-                .metadata
-                .and_then(|metadata| metadata.continue_)
-                .filter(|token| !token.is_empty()),
-        })
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(CONTENT_TYPE, content_type);
+        self.exchange(request.body(serde_json::to_vec(body)?.into()))
+            .await
     }
+
+    async fn exchange(&self, request: http::Result<Request<Body>>) -> Result<Bytes, ApiError> {
+        in_time(async { collect(self.open(request).await?).await }).await
+    }
+
+    async fn open(&self, request: http::Result<Request<Body>>) -> Result<Body, ApiError> {
+        let response = async { Ok(self.0.send(request?).await?) };
+        let (head, body) = response.await.map_err(ApiError::transport)?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        Err(ApiError::refusal(Some(head.status), &collect(body).await?))
+    }
+}
+
+async fn collect(body: Body) -> Result<Bytes, ApiError> {
+    body.collect_bytes()
+        .await
+        .map_err(|error| ApiError::transport(error.into()))
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    tokio::time::timeout(REQUEST_TIMEOUT, call)
+        .await
+        .unwrap_or(Err(ApiError::Timeout(REQUEST_TIMEOUT)))
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use policy_engine::Gvk;
+use serde::de::IgnoredAny;
 
 use super::{Api, ApiError};
 
@@ -16,6 +17,7 @@ pub struct Resource {
     pub gvk: Gvk,
     pub plural: String,
     pub namespaced: bool,
+    pub watchable: bool,
     /// Equal for two resources that are views of the same stored objects. Not every server gives it.
     pub storage_hash: Option<String>,
 }
@@ -26,6 +28,7 @@ impl Resource {
             gvk: Gvk::new(api_version, kind),
             plural: plural.to_owned(),
             namespaced: false,
+            watchable: true,
             storage_hash: None,
         }
     }
@@ -120,6 +123,7 @@ impl Discovery {
         self.resources.extend(listable.map(|resource| {
             Resource {
                 gvk: Gvk::new(api_version, &resource.kind),
+                watchable: resource.verbs.iter().any(|verb| verb == "watch"),
                 plural: resource.name,
                 namespaced: resource.namespaced,
                 storage_hash: resource
@@ -127,6 +131,40 @@ impl Discovery {
                     .filter(|hash| !hash.is_empty()),
             }
         }));
+    }
+
+    /// Puts back each of `known` that is missing, unless the server confirms that it is gone: one
+    /// that is starting announces too little. Tells whether it found nothing to put back.
+    pub async fn confirm_losses(&mut self, api: &Api, known: Vec<Resource>) -> bool {
+        let found = self.resources.len();
+        for resource in known {
+            if self.find(&resource.gvk).is_some() {
+                continue;
+            }
+            let probe = format!("{}?limit=1", resource.collection(""));
+            if self.failure(&resource.gvk).is_some()
+                || !api
+                    .discover::<IgnoredAny>(&probe)
+                    .await
+                    .is_err_and(|error| error.is_not_found())
+            {
+                self.resources.push(resource);
+            }
+        }
+        self.resources.len() == found
+    }
+
+    pub fn find(&self, gvk: &Gvk) -> Option<&Resource> {
+        self.resources.iter().find(|resource| resource.gvk == *gvk)
+    }
+
+    /// Why it is unknown whether this kind is served.
+    pub fn failure(&self, gvk: &Gvk) -> Option<&ApiError> {
+        let api_version = gvk.api_version();
+        self.failures
+            .iter()
+            .find(|(failed, _)| *failed == api_version)
+            .map(|(_, error)| error)
     }
 
     /// Each resource once, in the most preferred version that has it.

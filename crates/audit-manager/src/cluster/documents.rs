@@ -6,7 +6,7 @@ use policy_engine::CONSTRAINT_GROUP;
 use super::{Api, ApiError, Discovery, Pager, Resource};
 use crate::{
     coverage::{Gap, Reason},
-    policies::{Document, Documents, Role},
+    policies::{Document, Documents, Role, Source},
 };
 
 const CONCURRENT_LISTS: usize = 8;
@@ -20,11 +20,34 @@ pub fn templates_resource() -> Resource {
     )
 }
 
-/// A kind that the cluster does not serve has no documents. One that cannot be read is a gap.
+pub fn crds_resource() -> Resource {
+    Resource::known(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "customresourcedefinitions",
+    )
+}
+
+/// All that bears on results.
 pub async fn read_documents(
     api: &Api,
     namespace: &str,
     with_expansions: bool,
+) -> Result<Documents, ApiError> {
+    read_sources(
+        api,
+        namespace,
+        Source::all(with_expansions, false).collect(),
+    )
+    .await
+}
+
+/// The constraints and `sources`. A kind that the cluster does not serve has no documents. One that
+/// cannot be read is a gap.
+pub async fn read_sources(
+    api: &Api,
+    namespace: &str,
+    sources: Vec<&'static Source>,
 ) -> Result<Documents, ApiError> {
     let discovery = Discovery::run(api, |group| group == CONSTRAINT_GROUP).await?;
     let mut documents = Documents::default();
@@ -35,47 +58,34 @@ pub async fn read_documents(
             format!("cannot discover its kinds: {error}"),
         ));
     }
-    let constraints = discovery
+    let constraints: Vec<_> = discovery
         .preferred()
-        .map(|resource| (Role::Constraint, resource.clone()))
+        .map(|resource| (Role::Constraint, resource.clone(), ""))
         .collect();
-    let mut basics = vec![
-        (Role::Template, templates_resource()),
-        (
-            Role::Config,
-            Resource::known("config.gatekeeper.sh/v1alpha1", "Config", "configs"),
-        ),
-        (
-            Role::SyncSet,
-            Resource::known("syncset.gatekeeper.sh/v1alpha1", "SyncSet", "syncsets"),
-        ),
-        (
-            Role::Expansion,
-            Resource::known(
-                "expansion.gatekeeper.sh/v1alpha1",
-                "ExpansionTemplate",
-                "expansiontemplate",
-            ),
-        ),
-    ];
-    // RBAC answers before routing, so to most users a group that is not there says 403.
-    basics.retain(|(role, resource)| {
-        discovery.groups.contains(&resource.gvk.group)
-            && (with_expansions || *role != Role::Expansion)
-    });
+    let mut basics = Vec::new();
+    for source in sources {
+        let resource = Resource::known(source.api_version, source.kind, source.plural);
+        // RBAC answers before routing, so to most users a group that is not there says 403.
+        if discovery.groups.contains(&resource.gvk.group) {
+            basics.push((
+                source.role,
+                resource,
+                if source.namespaced { namespace } else { "" },
+            ));
+        }
+    }
 
     // Constraints before templates: the template of any constraint that was read is then read too.
     for kinds in [constraints, basics] {
-        let scope = |role| if role == Role::Config { namespace } else { "" };
         let lists: Vec<_> = kinds
             .iter()
-            .map(|(role, resource)| Pager::new(api, resource, scope(*role), PAGE_SIZE).collect())
+            .map(|(_, resource, scope)| Pager::new(api, resource, scope, PAGE_SIZE).collect())
             .collect();
         let lists: Vec<_> = stream::iter(lists)
             .buffered(CONCURRENT_LISTS)
             .collect()
             .await;
-        for ((role, resource), list) in kinds.iter().zip(lists) {
+        for ((role, resource, _), list) in kinds.iter().zip(lists) {
             for object in list.iter().flatten() {
                 match object.parse() {
                     Ok(value) => documents.add(
@@ -94,16 +104,14 @@ pub async fn read_documents(
                 }
             }
             if let Some(error) = list.err().filter(|error| !error.is_not_found()) {
-                let gaps = if *role == Role::Constraint {
-                    &mut documents.missed
-                } else {
-                    &mut documents.blockers
-                };
-                gaps.push(Gap::new(
-                    Reason::PoliciesUnreadable,
-                    &resource.gvk,
-                    format!("cannot list it: {error}"),
-                ));
+                documents.add_unreadable(
+                    *role,
+                    Gap::new(
+                        Reason::PoliciesUnreadable,
+                        &resource.gvk,
+                        format!("cannot list it: {error}"),
+                    ),
+                );
             }
         }
     }

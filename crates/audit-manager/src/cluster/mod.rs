@@ -1,32 +1,36 @@
-//! One audit of a cluster. It only reads.
+//! Reads a cluster: once, for one audit, or through feeds that follow it.
 
 mod api;
 mod discovery;
 mod documents;
+mod events;
+mod feed;
+mod header;
 mod namespaces;
 mod pager;
 mod plan;
+pub mod survey;
 mod sync;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
-pub use api::{Api, ApiError};
-use discovery::Discovery;
-pub use discovery::Resource;
-pub use documents::{read_documents, templates_resource};
+pub use api::{Api, ApiError, Form};
+pub use discovery::{Discovery, Resource};
+pub use documents::{crds_resource, read_documents, read_sources, templates_resource};
+pub use events::Change;
+pub use feed::{Delivery, Depth, Feed, Feeds, Health, Update};
 use futures::{StreamExt, stream};
+pub use header::Header;
 use namespaces::Namespaces;
+pub use namespaces::namespaces_resource;
 pub use pager::Pager;
 use parking_lot::Mutex;
 use plan::{Family, Listing};
 use policy_engine::Gvk;
 
 use crate::{
-    coverage::{Coverage, Gap, Reason, Warning},
-    evaluation::{Claims, Job, Namespace, Pool, RawObject, Sink},
+    coverage::{Coverage, Gap, Reason},
+    evaluation::{Claim, Claims, Job, Namespace, Pool, RawObject, Sink, needs},
     policies::Policies,
 };
 
@@ -49,10 +53,10 @@ pub async fn audit(
     let mut coverage = policies.coverage.clone();
     let discovery = discover(api, &policies, &mut coverage).await;
     let namespaces = async {
-        let needed = policies
-            .constraints
-            .iter()
-            .any(|constraint| constraint.reads_namespace());
+        let needed = discovery.resources.iter().any(|resource| {
+            (0..policies.ids.len())
+                .any(|index| needs::reads_namespace(&policies, &resource.gvk, index))
+        });
         if needed {
             Namespaces::list(api, scope.page_size).await
         } else {
@@ -64,25 +68,7 @@ pub async fn audit(
         sync::sync(api, &discovery, &policies, scope.page_size, &mut coverage)
     );
 
-    let candidates = |resource: &Resource| {
-        let mut candidates =
-            policies.select(|constraint| constraint.may_match(&resource.gvk, resource.namespaced));
-        candidates.retain(|candidate| !synced.starved.contains(candidate));
-        candidates
-    };
-    let mut families = plan::plan(discovery.preferred(), candidates);
-    coverage
-        .warnings
-        .extend(idle_warnings(&families, &policies, &coverage));
-    if scope.synced_only {
-        let is_synced =
-            |resource: &&Resource| policies.settings.synced_kinds().contains(&resource.gvk);
-        let narrowed = plan::plan(discovery.resources.iter().filter(is_synced), candidates);
-        coverage
-            .warnings
-            .extend(unsynced_warnings(&families, &narrowed, &policies));
-        families = narrowed;
-    }
+    let families = survey::audited(&discovery, &policies, scope, &synced.starved, &mut coverage);
     synced.lists.retain(|gvk, _| {
         families
             .iter()
@@ -115,82 +101,45 @@ pub async fn audit(
     Ok(coverage)
 }
 
-async fn discover(api: &Api, policies: &Policies, coverage: &mut Coverage) -> Discovery {
-    let users = |group: &str| policies.select(|constraint| constraint.may_match_group(group));
-    let is_synced = |group: &str| {
-        policies
-            .settings
-            .synced_kinds()
-            .iter()
-            .any(|gvk| gvk.group == group)
-    };
-    let gap = |subject: &str, error: &ApiError| {
-        Gap::new(
-            Reason::DiscoveryFailed,
-            subject,
-            format!("cannot discover its kinds: {error}"),
-        )
-    };
-    match Discovery::run(api, |group| is_synced(group) || !users(group).is_empty()).await {
-        Ok(discovery) => {
-            for (api_version, error) in &discovery.failures {
-                let users = users(&Gvk::new(api_version, "").group);
-                coverage.gaps.extend(
-                    (!users.is_empty())
-                        .then(|| gap(api_version, error).affecting(policies.ids_of(&users))),
-                );
-            }
-            discovery
-        }
-        Err(error) => {
-            coverage
-                .gaps
-                .push(gap("the API server", &error).affecting(&policies.ids));
-            Discovery::default()
-        }
-    }
-}
-
-/// The kinds that a plan lists for a constraint.
-fn kinds_for(families: &[Family], constraint: usize) -> BTreeSet<&str> {
-    let listings = families
-        .iter()
-        .flatten()
-        .filter(|listing| listing.constraints.contains(&constraint));
-    listings
-        .map(|listing| listing.resource.gvk.kind.as_str())
-        .collect()
-}
-
-/// A wrong `apiGroups` or a misspelt kind otherwise just reads as 0.
-fn idle_warnings(families: &[Family], policies: &Policies, coverage: &Coverage) -> Vec<Warning> {
-    let enforced = policies.select(|constraint| constraint.enforcement().applies());
-    let idle = enforced
-        .into_iter()
-        .filter(|index| kinds_for(families, *index).is_empty())
-        .map(|index| &policies.ids[index]);
-    let unexplained = idle.filter(|id| coverage.gaps_of(id).next().is_none());
-    unexplained
-        .map(|id| Warning::about(id, "it matches no kind that the cluster serves".to_owned()))
-        .collect()
-}
-
-fn unsynced_warnings(all: &[Family], synced: &[Family], policies: &Policies) -> Vec<Warning> {
-    let warning = |(index, id)| {
-        let skipped = Vec::from_iter(&kinds_for(all, index) - &kinds_for(synced, index)).join(", ");
-        (!skipped.is_empty()).then(|| {
-            Warning::about(
-                id,
-                format!("--audit-from-cache skips the kinds that are not synced: {skipped}"),
-            )
+/// Audits one object that was already read, against the cluster's inventory.
+pub async fn audit_one(
+    api: &Api,
+    policies: Arc<Policies>,
+    page_size: u32,
+    object: RawObject,
+    namespace: Namespace,
+    sink: Arc<dyn Sink>,
+) -> anyhow::Result<Coverage> {
+    let mut coverage = policies.coverage.clone();
+    let discovery = discover(api, &policies, &mut coverage).await;
+    let synced = sync::sync(api, &discovery, &policies, page_size, &mut coverage).await;
+    let constraints = (0..policies.ids.len())
+        .filter(|index| {
+            policies.may_match(*index, &object.name.gvk, !object.name.namespace.is_empty())
         })
+        .filter(|index| !synced.starved.contains(index))
+        .collect();
+    let claim = Claim {
+        constraints,
+        first_sighting: true,
     };
-    policies
-        .ids
-        .iter()
-        .enumerate()
-        .filter_map(warning)
-        .collect()
+    let pool = Pool::start(policies, synced.inventory, sink)?;
+    pool.submit([Job {
+        object,
+        namespace,
+        claim,
+    }])
+    .await;
+    pool.finish(&mut coverage).await?;
+    Ok(coverage)
+}
+
+async fn discover(api: &Api, policies: &Policies, coverage: &mut Coverage) -> Discovery {
+    let discovery = Discovery::run(api, |group| survey::wants_group(policies, group)).await;
+    discovery.unwrap_or_else(|error| {
+        coverage.gaps.push(survey::blind_gap(policies, &error));
+        Discovery::default()
+    })
 }
 
 /// Moves objects from the API server to the pool.
@@ -236,7 +185,7 @@ impl Feeder<'_> {
         let reads_namespace = listing
             .constraints
             .iter()
-            .any(|index| self.policies.constraints[*index].reads_namespace());
+            .any(|index| needs::reads_namespace(self.policies, &listing.resource.gvk, *index));
         let mut jobs = Vec::with_capacity(objects.len());
         for object in objects {
             let name = &object.name;

@@ -8,20 +8,19 @@ use serde_json::Value;
 use super::{Api, Pager, Resource};
 use crate::evaluation::Namespace;
 
+pub fn namespaces_resource() -> Resource {
+    Resource::known("v1", "Namespace", "namespaces")
+}
+
 #[derive(Default)]
 pub struct Namespaces(Mutex<HashMap<String, Namespace>>);
 
 impl Namespaces {
     /// A failure here costs only time: what is missing is asked for by name.
     pub async fn list(api: &Api, page_size: u32) -> Self {
-        let listed = Pager::new(
-            api,
-            &Resource::known("v1", "Namespace", "namespaces"),
-            "",
-            page_size,
-        )
-        .collect()
-        .await;
+        let listed = Pager::new(api, &namespaces_resource(), "", page_size)
+            .collect()
+            .await;
         let known = listed.into_iter().flatten().filter_map(|object| {
             Some((
                 object.name.name.clone(),

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use policy_engine::ObjectRef;
+use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Api, ApiError, Resource};
+use super::{Api, ApiError, Form, Header, Resource};
 use crate::evaluation::RawObject;
 
 /// How often a list may start again from its first page.
@@ -29,20 +29,8 @@ struct Page<'a> {
 struct PageMetadata {
     #[serde(rename = "continue")]
     token: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Item {
-    #[serde(default)]
-    metadata: ItemMetadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ItemMetadata {
-    name: String,
-    namespace: String,
-    uid: String,
+    #[serde(rename = "resourceVersion")]
+    version: Option<String>,
 }
 
 pub struct Pager<'a> {
@@ -54,6 +42,8 @@ pub struct Pager<'a> {
     /// Empty at the start, `None` at the end.
     token: Option<String>,
     restarts: u32,
+    form: Form,
+    version: Option<String>,
 }
 
 impl<'a> Pager<'a> {
@@ -67,11 +57,43 @@ impl<'a> Pager<'a> {
             page_size: page_size.min(FIRST_PAGE),
             token: Some(String::new()),
             restarts: 0,
+            form: Form::Whole,
+            version: None,
         }
+    }
+
+    pub fn in_form(self, form: Form) -> Self {
+        Self { form, ..self }
+    }
+
+    /// Where a watch misses nothing: the version of the very first page, as later ones may be newer.
+    pub fn into_version(self) -> String {
+        self.version.unwrap_or_default()
     }
 
     /// The next page. After an expired token it may repeat objects of earlier pages.
     pub async fn next(&mut self) -> Result<Option<Vec<RawObject>>, ApiError> {
+        let items = self.next_items().await?;
+        let object = |json: Bytes| {
+            let header = Header::of(&json)?;
+            let (name, uid) = (
+                header.reference(&self.resource.gvk),
+                header.uid.into_owned(),
+            );
+            Ok(RawObject {
+                name,
+                uid,
+                json,
+                origin: None,
+            })
+        };
+        items
+            .map(|items| items.into_iter().map(object).collect())
+            .transpose()
+    }
+
+    /// Like [`Self::next`], but it leaves even the names unread.
+    pub async fn next_items(&mut self) -> Result<Option<Vec<Bytes>>, ApiError> {
         let mut resumed = false;
         while let Some(token) = &self.token {
             let mut query = form_urlencoded::Serializer::new(String::new())
@@ -82,7 +104,11 @@ impl<'a> Pager<'a> {
                     .append_pair("continue", token)
                     .finish();
             }
-            match self.api.get_bytes(&format!("{}?{query}", self.path)).await {
+            match self
+                .api
+                .get_bytes(&format!("{}?{query}", self.path), self.form)
+                .await
+            {
                 Ok(bytes) => return self.split(&bytes).map(Some),
                 Err(ApiError::Refused {
                     code: 410,
@@ -112,35 +138,21 @@ impl<'a> Pager<'a> {
         Ok(by_name.into_values().collect())
     }
 
-    fn split(&mut self, bytes: &bytes::Bytes) -> Result<Vec<RawObject>, ApiError> {
+    fn split(&mut self, bytes: &Bytes) -> Result<Vec<Bytes>, ApiError> {
         let page: Page = serde_json::from_slice(bytes)?;
         let token = page.metadata.token.filter(|token| !token.is_empty());
         if token == self.token {
             return Err(ApiError::EndlessList);
         }
         self.token = token;
+        self.version = self.version.take().or(page.metadata.version);
         let fitting = (page.items.as_ref().map_or(0, Vec::len) * PAGE_BYTES / bytes.len()).max(1);
         self.page_size = self
             .largest_page
             .min(fitting.try_into().unwrap_or(u32::MAX));
-        let object = |raw: &RawValue| {
-            let ItemMetadata {
-                name,
-                namespace,
-                uid,
-            } = serde_json::from_str::<Item>(raw.get())?.metadata;
-            let name = ObjectRef {
-                gvk: self.resource.gvk.clone(),
-                namespace,
-                name,
-            };
-            Ok(RawObject {
-                name,
-                uid,
-                json: bytes.slice_ref(raw.get().as_bytes()),
-                origin: None,
-            })
-        };
-        page.items.into_iter().flatten().map(object).collect()
+        let items = page.items.into_iter().flatten();
+        Ok(items
+            .map(|raw| bytes.slice_ref(raw.get().as_bytes()))
+            .collect())
     }
 }

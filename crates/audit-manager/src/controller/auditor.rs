@@ -1,58 +1,121 @@
-//! The audit loop.
+//! The timer that both modes audit on, and the audit that starts from nothing each time.
 
 use std::{sync::Arc, time::Duration};
 
-use ctrl_common::{Backoff, NotReady};
-use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
-    Shared,
+    RETRY, Shared,
     events::Recorder,
-    journal::Journal,
+    herald::Herald,
+    journal::{self, Journal},
+    ledger::{Note, Slot},
+    pod_status::Subject,
     rivals::Rivals,
-    snapshot::Snapshot,
+    snapshot::{Loaded, Snapshot},
+    standing::{Gathering, Record},
     status::{Outcome, StatusWrite},
     tally::Tally,
+    writer::StatusWriter,
 };
 use crate::{
-    cluster::{self, Scope},
-    evaluation::{Finding, Sink},
-    policies::Policies,
+    cluster::{self, Header},
+    coverage::Reason,
+    evaluation::{Finding, RawObject, Sink},
 };
 
-const CONCURRENT_WRITES: usize = 8;
-const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(15));
 /// A failed write gets this many more tries even if the next audit is due.
 const LEAST_RETRIES: u32 = 3;
 /// How often constraints are reported on when there are no audits to do it.
 const REPORT_INTERVAL: Duration = Duration::from_secs(60);
 
-struct Results {
-    policies: Arc<Policies>,
-    journal: Journal,
-    recorder: Recorder,
-    tally: Tally,
+pub trait Audits {
+    async fn audit(&mut self, next_due: Instant) -> anyhow::Result<()>;
 }
 
-impl Sink for Results {
-    fn found(&self, finding: Finding<'_>) {
-        self.journal.violation(&self.policies, &finding);
-        self.recorder.violation(&self.policies, &finding);
-        self.tally.add(
-            finding.constraint,
-            &finding.object.name,
-            &finding.violation.message,
-        );
+pub async fn audit_for_ever(shared: &Shared, audits: &mut impl Audits) {
+    let mut failures = 0;
+    loop {
+        let due = Instant::now() + shared.interval();
+        match audits.audit(due).await {
+            Ok(()) => {
+                failures = 0;
+                // The allocator would keep an audit's memory until the next one.
+                mimalloc::collect(true);
+                sleep_until(due).await;
+            }
+            Err(error) => {
+                failures += 1;
+                shared.metrics.audit_failed();
+                journal::audit_failed(&error);
+                sleep(RETRY.delay(failures).min(shared.interval())).await;
+            }
+        }
     }
 }
 
+struct Results {
+    herald: Herald,
+    tally: Tally,
+    /// Only for an outlet, as it holds every violation.
+    gathering: Mutex<Option<Gathering>>,
+}
+
+impl Sink for Results {
+    fn found(
+        &self,
+        Finding {
+            constraint,
+            object,
+            violation,
+            action,
+        }: Finding<'_>,
+    ) {
+        let header = Header::of(&object.json).unwrap_or_default();
+        let record = Record {
+            constraint,
+            object: &object.name,
+            uid: &object.uid,
+            resource_version: &header.resource_version,
+            labels: header.labels(),
+            message: &violation.message,
+            details: &violation.details.to_string(),
+            action: action.as_deref(),
+        };
+        self.herald.begin().tell(&record);
+        self.tally.add(
+            constraint,
+            &object.name,
+            &violation.message,
+            action.as_ref(),
+        );
+        if let Some(gathering) = &mut *self.gathering.lock() {
+            gathering.add(
+                object,
+                Note::violation(
+                    constraint as Slot,
+                    &object.name.name,
+                    &violation,
+                    action.as_ref(),
+                ),
+            );
+        }
+    }
+
+    fn missed(&self, constraint: usize, object: &RawObject, reason: Reason) {
+        if let Some(gathering) = &mut *self.gathering.lock() {
+            gathering.add(object, Note::miss(constraint as Slot, "", reason, ""));
+        }
+    }
+}
+
+/// `--audit-mode=periodic`.
 pub struct Auditor<'a> {
     shared: &'a Arc<Shared>,
     rivals: Rivals,
-    /// Held while RBAC refuses the status writes.
-    not_ready: Option<NotReady>,
+    writer: StatusWriter<'a>,
 }
 
 impl<'a> Auditor<'a> {
@@ -60,29 +123,7 @@ impl<'a> Auditor<'a> {
         Self {
             shared,
             rivals: Rivals::default(),
-            not_ready: None,
-        }
-    }
-
-    pub async fn audit_for_ever(&mut self) {
-        let interval = Duration::from_secs(self.shared.args.audit_interval.into());
-        let mut failures = 0;
-        loop {
-            let due = Instant::now() + interval;
-            match self.audit(due).await {
-                Ok(()) => {
-                    failures = 0;
-                    // The allocator would keep an audit's memory until the next one.
-                    mimalloc::collect(true);
-                    sleep_until(due).await;
-                }
-                Err(error) => {
-                    failures += 1;
-                    self.shared.metrics.audit_failed();
-                    tracing::error!(target: "controller", process = "audit", event_type = "audit_failed", "the audit failed: {error:#}");
-                    sleep(RETRY.delay(failures).min(interval)).await;
-                }
-            }
+            writer: StatusWriter::new(shared),
         }
     }
 
@@ -91,24 +132,21 @@ impl<'a> Auditor<'a> {
         loop {
             match Snapshot::read(self.shared).await {
                 Ok(snapshot) => {
-                    let writes =
-                        snapshot
-                            .documents
-                            .constraints
-                            .iter()
-                            .filter_map(|(id, document)| {
-                                let by_pod = snapshot.by_pod(id).filter(|by_pod| {
-                                    *by_pod != document.value["status"]["byPod"]
-                                })?;
-                                Some(StatusWrite::new(
-                                    id,
-                                    &document.value,
-                                    json!({}),
-                                    Some(by_pod),
-                                ))
-                            });
-                    self.write_statuses(writes.collect()).await;
-                    snapshot.publish().await;
+                    let writes = snapshot.loaded.documents.constraints.iter().filter_map(
+                        |(id, document)| {
+                            let by_pod = snapshot
+                                .by_pod(id)
+                                .filter(|by_pod| *by_pod != document.value["status"]["byPod"])?;
+                            Some(StatusWrite::new(
+                                id,
+                                &document.value,
+                                json!({}),
+                                Some(by_pod),
+                            ))
+                        },
+                    );
+                    self.writer.write(writes.collect()).await;
+                    self.publish(&snapshot).await;
                 }
                 Err(error) => tracing::error!("{error:#}"),
             }
@@ -116,59 +154,78 @@ impl<'a> Auditor<'a> {
         }
     }
 
+    /// The next audit mends what fails.
+    async fn publish(&self, snapshot: &Snapshot<'_>) {
+        let of_templates = self
+            .shared
+            .reporter
+            .list(&self.shared.api, Subject::Template)
+            .await;
+        snapshot
+            .publish(of_templates.ok().flatten().unwrap_or_default())
+            .await;
+        self.shared.report_on_other_policies(&snapshot.loaded).await;
+    }
+}
+
+impl Audits for Auditor<'_> {
     async fn audit(&mut self, next_due: Instant) -> anyhow::Result<()> {
         let shared = self.shared;
         let Shared {
-            args, api, metrics, ..
+            args,
+            api,
+            metrics,
+            outlets,
+            ..
         } = shared.as_ref();
-        let (started, start_time) = (Instant::now(), jiff::Timestamp::now());
-        let audit_id = start_time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        let mut journal = Journal::start(&audit_id, args.log_stats_audit);
-        metrics.audit_started(start_time);
+        let (started, journal) = (Instant::now(), Journal::start(shared, true));
+        let recorder = Recorder::new(shared, &journal.audit_id);
 
         let snapshot = Snapshot::read(shared).await?;
-        let (documents, policies) = (&snapshot.documents, &snapshot.policies);
-        journal.describe_constraints(policies, documents);
+        let Loaded {
+            documents,
+            policies,
+        } = &snapshot.loaded;
+        let constraints = documents
+            .constraints
+            .iter()
+            .map(|(id, document)| (id, &document.value));
+        self.rivals
+            .report(constraints.clone(), &journal, &recorder, metrics);
         let results = Arc::new(Results {
-            policies: policies.clone(),
-            journal,
-            recorder: Recorder::new(shared, &audit_id),
+            herald: Herald::of_audit(recorder.clone(), &snapshot.loaded),
             tally: Tally::new(policies.constraints.len(), args.constraint_violations_limit),
+            gathering: Mutex::new(
+                (outlets.wants_export() || outlets.wants_reports()).then(Gathering::default),
+            ),
         });
-        let Results {
-            journal,
-            recorder,
-            tally,
-            ..
-        } = results.as_ref();
-        let rival_writes = self.rivals.find(documents, &audit_id);
-        metrics.rival_writes(rival_writes.as_ref().map_or(0, |writes| writes.count));
-        if let Some(writes) = &rival_writes {
-            journal.rival_writes(writes);
-            recorder.rival_writes(writes);
-        }
+        let coverage =
+            cluster::audit(api, policies.clone(), shared.scope(), results.clone()).await?;
 
-        let scope = Scope {
-            page_size: args.policy.audit_chunk_size,
-            synced_only: args.audit_from_cache,
-        };
-        let coverage = cluster::audit(api, policies.clone(), scope, results.clone()).await?;
-
-        let outcomes = Outcome::of_all(documents, policies, tally, &coverage);
+        let outcomes = Outcome::of_all(
+            constraints,
+            policies,
+            |index| results.tally.of(index),
+            &coverage,
+        );
         journal.results(&outcomes, &coverage);
         recorder.gaps(&outcomes);
         metrics.policies_loaded(documents, policies);
         metrics.audit_results(&outcomes, &coverage, !documents.missed.is_empty());
+        metrics.inventory_built(&coverage);
+        metrics.work_done(&coverage);
         let write = |outcome: &Outcome| {
+            let patch = outcome.status_patch(&journal.audit_id);
             StatusWrite::new(
                 outcome.id,
                 outcome.document,
-                outcome.status_patch(&audit_id),
+                patch,
                 snapshot.by_pod(outcome.id),
             )
         };
         let mut pending = self
-            .write_statuses(outcomes.iter().map(write).collect())
+            .writer
+            .write(outcomes.iter().map(write).collect())
             .await;
         metrics.audit_finished(started.elapsed());
         journal.finish(started.elapsed(), &coverage);
@@ -178,37 +235,17 @@ impl<'a> Auditor<'a> {
                 break;
             }
             sleep(RETRY.delay(retries)).await;
-            pending = self.write_statuses(pending).await;
+            pending = self.writer.write(pending).await;
         }
-        snapshot.publish().await;
+        let gathering = results.gathering.lock().take();
+        if let Some(gathering) = gathering {
+            let standing = Arc::new(gathering.finish(&snapshot.loaded, coverage));
+            tokio::join!(
+                outlets.export(&journal.audit_id, standing.clone()),
+                outlets.update(standing)
+            );
+        }
+        self.publish(&snapshot).await;
         Ok(())
-    }
-
-    /// Returns the writes that failed.
-    async fn write_statuses(&mut self, writes: Vec<StatusWrite>) -> Vec<StatusWrite> {
-        let Shared {
-            api,
-            metrics,
-            context,
-            ..
-        } = self.shared.as_ref();
-        let attempt = async |mut write: StatusWrite| {
-            let error = write.send(api).await.err()?;
-            tracing::error!(target: "controller", process = "audit", "cannot write the status of {}: {error}", write.id);
-            Some((write, error))
-        };
-        let attempts = stream::iter(writes)
-            .map(attempt)
-            .buffer_unordered(CONCURRENT_WRITES);
-        let (failed, errors): (Vec<_>, Vec<_>) =
-            attempts.filter_map(std::future::ready).unzip().await;
-        metrics.status_writes_pending(failed.len());
-        let refusal = errors.iter().find(|error| error.code() == Some(403));
-        self.not_ready = refusal.map(|error| {
-            context
-                .readiness()
-                .hold(format!("cannot write the constraints' status: {error}"))
-        });
-        failed
     }
 }

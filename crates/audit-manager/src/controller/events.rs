@@ -8,15 +8,12 @@ use kube::api::ObjectMeta;
 use policy_engine::{CONSTRAINT_GROUP, Enforcement, Gvk, ObjectRef};
 use serde_json::Value;
 
-use super::{CONSTRAINT_VERSION, Shared, rivals::RivalWrites, status::Outcome};
-use crate::{
-    evaluation::Finding,
-    policies::{ConstraintId, Policies},
-    text::cut_message,
-};
+use super::{CONSTRAINT_VERSION, Shared, rivals::RivalWrites, standing::Record, status::Outcome};
+use crate::policies::{ConstraintId, Policies};
 
+#[derive(Clone)]
 pub struct Recorder {
-    audit_id: String,
+    pub audit_id: String,
     events: Events,
     namespace: String,
     records_violations: bool,
@@ -34,17 +31,14 @@ impl Recorder {
         }
     }
 
-    pub fn violation(&self, policies: &Policies, finding: &Finding) {
+    pub fn violation(&self, policies: &Policies, record: &Record, message: &str) {
         if self.records_violations {
-            let (id, constraint) = (
-                &policies.ids[finding.constraint],
-                &policies.constraints[finding.constraint],
-            );
+            let enforcement = policies.enforcement(record.constraint, record.action);
             self.events.core(self.violation_event(
-                id,
-                constraint.enforcement(),
-                finding,
-                &cut_message(&finding.violation.message),
+                &policies.ids[record.constraint],
+                &enforcement,
+                record,
+                message,
             ));
         }
     }
@@ -73,7 +67,7 @@ impl Recorder {
         &self,
         id: &ConstraintId,
         enforcement: &Enforcement,
-        finding: &Finding,
+        record: &Record,
         message: &str,
     ) -> Event {
         let ObjectRef {
@@ -85,7 +79,7 @@ impl Recorder {
                 },
             namespace,
             name,
-        } = &finding.object.name;
+        } = record.object;
         let annotations: [(&str, &str); 15] = [
             ("process", "audit"),
             ("auditTimestamp", &self.audit_id),
@@ -119,8 +113,8 @@ impl Recorder {
             involved.namespace = Some(namespace.clone())
                 .filter(|namespace| !namespace.is_empty())
                 .or(involved.namespace);
-            involved.uid = owned(&finding.metadata["uid"]);
-            involved.resource_version = owned(&finding.metadata["resourceVersion"]);
+            [involved.uid, involved.resource_version] = [record.uid, record.resource_version]
+                .map(|text| (!text.is_empty()).then(|| text.to_owned()));
         } else {
             involved.uid = Some(format!(
                 "{kind}/{namespace}/{name}/{}//{}",

@@ -1,20 +1,15 @@
-//! One audit's log lines, in Gatekeeper's format.
+//! One audit's log lines, in Gatekeeper's format, but for those of single violations.
 
 use std::time::Duration;
 
 use ctrl_common::log::json;
-use policy_engine::{CONSTRAINT_GROUP, ObjectRef};
-use serde_json::Value;
+use policy_engine::CONSTRAINT_GROUP;
 
-use super::{CONSTRAINT_VERSION, rivals::RivalWrites, status::Outcome};
+use super::{CONSTRAINT_VERSION, Shared, rivals::RivalWrites, status::Outcome};
 use crate::{
-    coverage::Coverage,
-    evaluation::Finding,
-    policies::{ConstraintId, Documents, Policies},
-    text::cut_message,
+    cli::ControllerArgs,
+    coverage::{Coverage, Gap},
 };
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 macro_rules! log {
     ($level:ident, $journal:expr, $event_type:literal, $($rest:tt)*) => {
@@ -37,72 +32,44 @@ macro_rules! log_constraint {
     };
 }
 
+pub fn audit_failed(error: &anyhow::Error) {
+    tracing::error!(target: "controller", process = "audit", event_type = "audit_failed", "the audit failed: {error:#}");
+}
+
 pub struct Journal {
-    audit_id: String,
+    pub audit_id: String,
+    /// If not, it has none of Gatekeeper's lines, as they would read as an audit without violations.
+    pub lists_violations: bool,
     log_stats: bool,
-    /// By the index of the constraint.
-    annotations: Vec<Value>,
 }
 
 impl Journal {
-    pub fn start(audit_id: &str, log_stats: bool) -> Self {
-        let journal = Self {
+    /// For more lines about an audit that is over.
+    pub fn new(audit_id: &str, args: &ControllerArgs) -> Self {
+        Self {
             audit_id: audit_id.to_owned(),
-            log_stats,
-            annotations: Vec::new(),
+            lists_violations: false,
+            log_stats: args.log_stats_audit,
+        }
+    }
+
+    pub(super) fn start(shared: &Shared, lists_violations: bool) -> Self {
+        let now = jiff::Timestamp::now();
+        shared.metrics.audit_started(now);
+        let audit_id = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let journal = Self {
+            lists_violations,
+            ..Self::new(&audit_id, &shared.args)
         };
-        log!(
-            info,
-            journal,
-            "audit_started",
-            "auditing constraints and violations"
-        );
+        if lists_violations {
+            log!(
+                info,
+                journal,
+                "audit_started",
+                "auditing constraints and violations"
+            );
+        }
         journal
-    }
-
-    pub fn describe_constraints(&mut self, policies: &Policies, documents: &Documents) {
-        let annotations = |id: &ConstraintId| {
-            let mut annotations =
-                documents.constraints[id].value["metadata"]["annotations"].clone();
-            annotations
-                .as_object_mut()
-                .map(|annotations| annotations.remove(LAST_APPLIED));
-            annotations
-        };
-        self.annotations = policies.ids.iter().map(annotations).collect();
-    }
-
-    pub fn violation(&self, policies: &Policies, finding: &Finding) {
-        let (id, enforcement) = (
-            &policies.ids[finding.constraint],
-            policies.constraints[finding.constraint].enforcement(),
-        );
-        let (
-            ObjectRef {
-                gvk,
-                namespace,
-                name,
-            },
-            whole,
-        ) = (&finding.object.name, finding.violation.message.as_str());
-        let message = cut_message(whole);
-        log_constraint!(
-            self,
-            "violation_audited",
-            id,
-            enforcement,
-            details = json(&finding.violation.details),
-            constraint_enforcement_actions = json(&enforcement.scoped_actions),
-            constraint_annotations = json(&self.annotations[finding.constraint]),
-            resource_group = gvk.group,
-            resource_api_version = gvk.version,
-            resource_kind = gvk.kind,
-            resource_namespace = namespace,
-            resource_name = name,
-            resource_labels = json(&finding.metadata["labels"]),
-            full_message = (message != whole).then_some(whole),
-            "{message}"
-        );
     }
 
     pub fn rival_writes(&self, writes: &RivalWrites) {
@@ -114,8 +81,8 @@ impl Journal {
             let Some(enforcement) = outcome.enforcement else {
                 continue;
             };
-            if outcome.found > 0 {
-                let found = outcome.found.to_string();
+            if self.lists_violations && outcome.count.total > 0 {
+                let found = outcome.count.total.to_string();
                 log_constraint!(
                     self,
                     "constraint_audited",
@@ -140,28 +107,43 @@ impl Journal {
         for warning in &coverage.warnings {
             log!(warn, self, "audit_warning", "{warning}");
         }
-        for gap in &coverage.gaps {
-            log!(
-                error,
-                self,
-                "audit_incomplete",
-                reason = json(&gap.reason),
-                constraints = json(&gap.constraints),
-                "not covered: {gap}"
-            );
-        }
+        coverage.gaps.iter().for_each(|gap| self.gap(gap));
+    }
+
+    pub fn gap(&self, gap: &Gap) {
+        log!(
+            error,
+            self,
+            "audit_incomplete",
+            reason = json(&gap.reason),
+            constraints = json(&gap.constraints),
+            "not covered: {gap}"
+        );
     }
 
     pub fn finish(&self, duration: Duration, coverage: &Coverage) {
         let duration = ctrl_common::duration::format(duration);
-        log!(
-            info,
-            self,
-            "audit_finished",
-            duration,
-            complete = coverage.is_complete(),
-            objects = coverage.object_count(),
-            "auditing is complete"
-        );
+        let (complete, objects) = (coverage.is_complete(), coverage.object_count());
+        if self.lists_violations {
+            log!(
+                info,
+                self,
+                "audit_finished",
+                duration,
+                complete,
+                objects,
+                "auditing is complete"
+            );
+        } else {
+            log!(
+                info,
+                self,
+                "audit_refreshed",
+                duration,
+                complete,
+                objects,
+                "the statuses and metrics are up to date"
+            );
+        }
     }
 }

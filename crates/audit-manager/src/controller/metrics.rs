@@ -4,7 +4,8 @@ use std::{collections::HashMap, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus::{
-    Gauge, GaugeVec, Histogram, HistogramVec, IntCounterVec, Registry,
+    CounterVec, Gauge, Histogram, HistogramVec, IntCounterVec, Registry,
+    register_counter_vec_with_registry as float_counters,
     register_gauge_vec_with_registry as gauges, register_gauge_with_registry as gauge,
     register_histogram_vec_with_registry as histograms,
     register_histogram_with_registry as histogram,
@@ -12,7 +13,7 @@ use prometheus::{
 };
 use serde_json::Value;
 
-use super::status::Outcome;
+use super::{series::GaugeSet, status::Outcome};
 use crate::{
     coverage::Coverage,
     policies::{Compiled, ConstraintId, Documents, Policies},
@@ -27,37 +28,12 @@ const INGESTION_BOUNDS: [f64; 19] = [
     5.,
 ];
 
-type Series = HashMap<Vec<String>, f64>;
-
-/// Gauges that each audit replaces as a whole. A series that stays is never absent for a scrape.
-struct GaugeSet {
-    gauges: GaugeVec,
-    shown: Mutex<Series>,
-}
-
-impl GaugeSet {
-    /// Rows with the same labels add up.
-    fn replace<const N: usize>(&self, rows: impl IntoIterator<Item = ([impl ToString; N], u64)>) {
-        let mut series = Series::new();
-        for (labels, value) in rows {
-            *series
-                .entry(labels.iter().map(ToString::to_string).collect())
-                .or_default() += value as f64;
-        }
-        let mut shown = self.shown.lock();
-        series
-            .iter()
-            .for_each(|(labels, value)| self.gauges.with_label_values(labels).set(*value));
-        for gone in shown.keys().filter(|labels| !series.contains_key(*labels)) {
-            self.gauges.remove_label_values(gone).ok();
-        }
-        *shown = series;
-    }
-}
+/// By outcome, what became of the changes that watches brought.
+pub type Changes = IntCounterVec;
 
 struct Row {
-    action: &'static str,
-    violations: u64,
+    /// By enforcement action.
+    violations: Vec<(&'static str, u64)>,
     is_complete: bool,
     evaluated: u64,
 }
@@ -81,6 +57,9 @@ pub struct Metrics {
     constraint_complete: GaugeSet,
     constraint_violations: GaugeSet,
     constraint_evaluated: GaugeSet,
+    constraint_seconds: CounterVec,
+    constraint_evaluations: IntCounterVec,
+    changes: Changes,
     pending_writes: Gauge,
     rival_writes: Gauge,
 }
@@ -88,10 +67,7 @@ pub struct Metrics {
 impl Metrics {
     pub fn register(registry: &Registry) -> prometheus::Result<Self> {
         let gauge_set = |name: &str, help: &str, labels: &[&str]| {
-            gauges!(name, help, labels, registry).map(|gauges| GaugeSet {
-                gauges,
-                shown: Mutex::default(),
-            })
+            gauges!(name, help, labels, registry).map(GaugeSet::new)
         };
         let gauge = |name: &str, help: &str| gauge!(name, help, registry);
         let per_constraint = &["constraint_kind", "constraint_name"];
@@ -181,6 +157,24 @@ impl Metrics {
                 "Objects that the last audit evaluated the constraint on",
                 per_constraint,
             )?,
+            constraint_seconds: float_counters!(
+                "flotilla_audit_constraint_evaluation_seconds_total",
+                "Time spent evaluating the constraint",
+                &["constraint_kind", "constraint_name"],
+                registry
+            )?,
+            constraint_evaluations: counters!(
+                "flotilla_audit_constraint_evaluations_total",
+                "Times that the constraint's code ran, which leaves out answers from the memo",
+                &["constraint_kind", "constraint_name"],
+                registry
+            )?,
+            changes: counters!(
+                "flotilla_audit_changes_total",
+                "Changes to watched objects: evaluated, unseen by any policy, or removed",
+                &["outcome"],
+                registry
+            )?,
             pending_writes: gauge(
                 "flotilla_audit_pending_status_writes",
                 "Constraints whose status could not be written yet",
@@ -198,6 +192,22 @@ impl Metrics {
         self.ingestion_duration
             .with_label_values(&status)
             .observe(time.as_secs_f64());
+    }
+
+    pub fn changes(&self) -> Changes {
+        self.changes.clone()
+    }
+
+    pub fn work_done(&self, coverage: &Coverage) {
+        for (id, work) in &coverage.work {
+            let labels = [&id.kind, &id.name];
+            self.constraint_seconds
+                .with_label_values(&labels)
+                .inc_by(work.time.as_secs_f64());
+            self.constraint_evaluations
+                .with_label_values(&labels)
+                .inc_by(work.evaluations);
+        }
     }
 
     pub fn audit_started(&self, now: jiff::Timestamp) {
@@ -235,19 +245,39 @@ impl Metrics {
     /// With `some_unread`, a constraint without an outcome may still exist, and keeps its figure.
     pub fn audit_results(&self, outcomes: &[Outcome], coverage: &Coverage, some_unread: bool) {
         let mut rows = self.rows.lock();
-        rows.retain(|_, _| some_unread);
+        let is_gone = |id: &ConstraintId| {
+            outcomes
+                .binary_search_by_key(&id, |outcome| outcome.id)
+                .is_err()
+        };
+        for (id, _) in rows.extract_if(|id, _| !some_unread && is_gone(id)) {
+            self.constraint_seconds
+                .remove_label_values(&[&id.kind, &id.name])
+                .ok();
+            self.constraint_evaluations
+                .remove_label_values(&[&id.kind, &id.name])
+                .ok();
+        }
         rows.values_mut()
             .for_each(|row| (row.is_complete, row.evaluated) = (false, 0));
         rows.extend(outcomes.iter().map(|outcome| {
+            let overridden = outcome.count.overridden.iter();
+            let own = outcome.known_violations()
+                - overridden.clone().map(|(_, count)| count).sum::<u64>();
+            let overridden = overridden.map(|(action, count)| (action_label(action), *count));
             let row = Row {
-                action: action(outcome.document),
-                violations: outcome.known_violations(),
+                violations: overridden
+                    .chain([(action(outcome.document), own)])
+                    .collect(),
                 is_complete: outcome.gaps.is_empty(),
                 evaluated: outcome.evaluated,
             };
             (outcome.id.clone(), row)
         }));
-        let by_action = rows.values().map(|row| ([row.action], row.violations));
+        let by_action = rows
+            .values()
+            .flat_map(|row| &row.violations)
+            .map(|(action, count)| ([*action], *count));
         self.violations
             .replace(by_action.chain(ACTIONS.map(|action| ([action], 0))));
         let each = |value: fn(&Row) -> u64| {
@@ -256,8 +286,9 @@ impl Metrics {
         };
         self.constraint_complete
             .replace(each(|row| row.is_complete.into()));
-        self.constraint_violations
-            .replace(each(|row| row.violations));
+        self.constraint_violations.replace(each(|row| {
+            row.violations.iter().map(|(_, count)| count).sum()
+        }));
         self.constraint_evaluated.replace(each(|row| row.evaluated));
 
         self.synced
@@ -267,11 +298,6 @@ impl Metrics {
                     count.unwrap_or(1),
                 )
             }));
-        if !coverage.synced.is_empty() {
-            self.sync_duration.observe(coverage.sync_seconds);
-            self.sync_time
-                .set(jiff::Timestamp::now().as_second() as f64);
-        }
 
         self.complete.set(coverage.is_complete().into());
         self.objects.set(coverage.object_count() as f64);
@@ -281,6 +307,14 @@ impl Metrics {
                 .iter()
                 .map(|gap| ([format!("{:?}", gap.reason), gap.subject.clone()], 1)),
         );
+    }
+
+    pub fn inventory_built(&self, coverage: &Coverage) {
+        if !coverage.synced.is_empty() {
+            self.sync_duration.observe(coverage.sync_seconds);
+            self.sync_time
+                .set(jiff::Timestamp::now().as_second() as f64);
+        }
     }
 
     pub fn audit_finished(&self, duration: Duration) {
@@ -307,6 +341,10 @@ fn action(constraint: &Value) -> &'static str {
         .as_str()
         .filter(|action| !action.is_empty())
         .unwrap_or("deny");
+    action_label(named)
+}
+
+fn action_label(named: &str) -> &'static str {
     ACTIONS
         .into_iter()
         .find(|action| *action == named)

@@ -1,4 +1,4 @@
-//! PodStatus objects: how each Gatekeeper pod, and this one, reports on a template or constraint.
+//! PodStatus objects: how each Gatekeeper pod, and this one, reports on a policy document.
 //!
 //! They also show whether a Gatekeeper is there to create CRDs and to fill `status.byPod`.
 
@@ -22,34 +22,64 @@ pub struct Duties {
     pub status: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Template,
     Constraint,
+    Expansion,
+    Mutator,
+    Config,
+    Provider,
+    Connection,
 }
 
 impl Subject {
     pub fn resource(self) -> Resource {
-        let kind = match self {
-            Self::Template => "ConstraintTemplatePodStatus",
-            Self::Constraint => "ConstraintPodStatus",
+        let kind = format!("{}PodStatus", self.names().0);
+        let api_version = match self {
+            Self::Connection => "status.gatekeeper.sh/v1alpha1",
+            _ => "status.gatekeeper.sh/v1beta1",
         };
-        Resource::known(
-            "status.gatekeeper.sh/v1beta1",
-            kind,
-            &format!("{}es", kind.to_lowercase()),
-        )
+        Resource::known(api_version, &kind, &format!("{}es", kind.to_lowercase()))
     }
 
     fn uid_field(self) -> &'static str {
+        self.names().1
+    }
+
+    fn names(self) -> (&'static str, &'static str) {
         match self {
-            Self::Template => "templateUID",
-            Self::Constraint => "constraintUID",
+            Self::Template => ("ConstraintTemplate", "templateUID"),
+            Self::Constraint => ("Constraint", "constraintUID"),
+            Self::Expansion => ("ExpansionTemplate", "templateUID"),
+            Self::Mutator => ("Mutator", "mutatorUID"),
+            Self::Config => ("Config", "configUID"),
+            Self::Provider => ("Provider", "providerUID"),
+            Self::Connection => ("Connection", "connectionUID"),
+        }
+    }
+
+    /// Such as `internal.gatekeeper.sh/mutator-kind`.
+    fn label(self, suffix: &str) -> String {
+        format!(
+            "internal.gatekeeper.sh/{}-{suffix}",
+            self.names().0.to_lowercase()
+        )
+    }
+
+    fn error(self, about: &Value, code: &str, message: &str) -> Value {
+        let message = cut(message, ERROR_BYTES);
+        match self {
+            Self::Template | Self::Constraint => json!({"code": code, "message": message}),
+            Self::Provider => {
+                json!({"type": code, "message": message, "retryable": false, "errorTimestamp": last_edit(about)})
+            }
+            _ => json!({"type": code, "message": message}),
         }
     }
 }
 
-/// What this pod has to say about one template or constraint.
+/// What this pod has to say about one policy document.
 pub struct PodStatus {
     subject: Subject,
     duties: Duties,
@@ -144,17 +174,24 @@ impl Reporter {
             "observedGeneration": about["metadata"]["generation"],
             "operations": operations.iter().filter(|(_, done)| *done).map(|(name, _)| *name).collect::<Vec<_>>(),
         });
-        let mut labels = json!({OURS_LABEL: "true", "internal.gatekeeper.sh/pod": self.pod, TEMPLATE_LABEL: name});
+        let mut labels = json!({OURS_LABEL: "true", "internal.gatekeeper.sh/pod": self.pod, subject.label("name"): name});
         let mut name_parts = vec![self.pod.clone(), name.to_owned()];
-        if let Subject::Constraint = subject {
+        if let Subject::Constraint | Subject::Mutator = subject {
             status["enforced"] = error.is_none().into();
-            labels[TEMPLATE_LABEL] = kind.to_lowercase().into();
-            labels["internal.gatekeeper.sh/constraint-kind"] = kind.into();
-            labels["internal.gatekeeper.sh/constraint-name"] = name.into();
+            labels[subject.label("kind")] = kind.into();
             name_parts.insert(1, kind.to_lowercase());
         }
+        if let Subject::Constraint = subject {
+            labels[TEMPLATE_LABEL] = kind.to_lowercase().into();
+        }
+        if let Subject::Config | Subject::Connection = subject {
+            name_parts.insert(1, self.namespace.clone());
+        }
+        if let Subject::Provider | Subject::Connection = subject {
+            status["active"] = error.is_none().into();
+        }
         if let Some((code, message)) = error {
-            status["errors"] = json!([{"code": code, "message": cut(&message, ERROR_BYTES)}]);
+            status["errors"] = json!([subject.error(about, code, &message)]);
         }
         let name = name_parts
             .iter()
@@ -253,6 +290,19 @@ impl Reporter {
     }
 }
 
-fn is_ours(pod_status: &Value) -> bool {
+/// When an invalid document became so. Unlike the clock, it gives the same status each time.
+fn last_edit(document: &Value) -> Option<&str> {
+    let metadata = &document["metadata"];
+    let edits = metadata["managedFields"].as_array().into_iter().flatten();
+    let times = edits
+        .filter(|edit| edit["subresource"].is_null())
+        .map(|edit| &edit["time"]);
+    times
+        .chain([&metadata["creationTimestamp"]])
+        .filter_map(Value::as_str)
+        .max()
+}
+
+pub fn is_ours(pod_status: &Value) -> bool {
     pod_status["metadata"]["labels"][OURS_LABEL] == "true"
 }

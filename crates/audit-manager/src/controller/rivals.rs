@@ -4,10 +4,8 @@ use std::{collections::HashMap, fmt};
 
 use serde_json::Value;
 
-use crate::{
-    policies::{ConstraintId, Documents},
-    text::count,
-};
+use super::{events::Recorder, journal::Journal, metrics::Metrics};
+use crate::{policies::ConstraintId, text::count};
 
 /// A timestamp that changed between two audits, and not to one of ours, was someone else's write.
 #[derive(Default)]
@@ -40,18 +38,30 @@ impl fmt::Display for RivalWrites<'_> {
 }
 
 impl Rivals {
-    pub fn find<'a>(
+    /// To be called once an audit, before its writes.
+    pub fn report<'a>(
         &mut self,
-        documents: &'a Documents,
+        constraints: impl Iterator<Item = (&'a ConstraintId, &'a Value)>,
+        journal: &Journal,
+        recorder: &Recorder,
+        metrics: &Metrics,
+    ) {
+        let writes = self.find(constraints, &journal.audit_id);
+        metrics.rival_writes(writes.as_ref().map_or(0, |writes| writes.count));
+        if let Some(writes) = &writes {
+            journal.rival_writes(writes);
+            recorder.rival_writes(writes);
+        }
+    }
+
+    fn find<'a>(
+        &mut self,
+        constraints: impl Iterator<Item = (&'a ConstraintId, &'a Value)>,
         audit_id: &str,
     ) -> Option<RivalWrites<'a>> {
         let previous = std::mem::take(&mut self.seen_by_uid);
         let mut writes = Vec::new();
-        for (id, document) in documents
-            .constraints
-            .iter()
-            .map(|(id, document)| (id, &document.value))
-        {
+        for (id, document) in constraints {
             let (uid, timestamp) = (
                 document["metadata"]["uid"].to_string(),
                 &document["status"]["auditTimestamp"],

@@ -15,10 +15,31 @@ use crate::{
     policies::{ConstraintId, Documents, Policies},
 };
 
-pub struct Snapshot<'a> {
-    shared: &'a Shared,
+/// Policy documents, and what they came to.
+#[derive(Clone, Default)]
+pub struct Loaded {
     pub documents: Arc<Documents>,
     pub policies: Arc<Policies>,
+}
+
+impl Loaded {
+    pub(super) async fn new(shared: &Arc<Shared>, documents: Documents) -> anyhow::Result<Self> {
+        let shared = shared.clone();
+        let load = move || Self {
+            policies: Arc::new(Policies::load(
+                &documents,
+                &shared.compiler,
+                EnforcementPoint::Audit,
+            )),
+            documents: Arc::new(documents),
+        };
+        Ok(tokio::task::spawn_blocking(load).await?)
+    }
+}
+
+pub struct Snapshot<'a> {
+    shared: &'a Shared,
+    pub loaded: Loaded,
     pod_statuses: PodStatuses,
 }
 
@@ -38,33 +59,32 @@ impl<'a> Snapshot<'a> {
             ..
         } = shared.as_ref();
         let (documents, listed) = tokio::join!(
-            cluster::read_documents(
-                api,
-                &args.policy.gatekeeper_namespace,
-                args.policy.enable_generator_resource_expansion
-            ),
+            cluster::read_sources(api, &args.policy.gatekeeper_namespace, shared.sources()),
             reporter.list(api, Subject::Constraint),
         );
-        let documents = Arc::new(documents.context("cannot read the policies")?);
-        let load = {
-            let (shared, documents) = (shared.clone(), documents.clone());
-            move || Policies::load(&documents, &shared.compiler, EnforcementPoint::Audit)
-        };
-        let policies = Arc::new(tokio::task::spawn_blocking(load).await?);
+        let loaded = Loaded::new(shared, documents.context("cannot read the policies")?).await?;
+        let listed = listed
+            .inspect_err(|error| tracing::warn!("cannot list the ConstraintPodStatuses: {error}"));
+        Ok(Self::new(shared, loaded, listed))
+    }
+
+    /// `listed` are the ConstraintPodStatuses, or `None` if the cluster lacks their CRD.
+    pub fn new<E>(
+        shared: &'a Shared,
+        loaded: Loaded,
+        listed: Result<Option<Vec<Value>>, E>,
+    ) -> Self {
         let pod_statuses = match listed {
-            Err(error) => {
-                tracing::warn!("cannot list the ConstraintPodStatuses: {error}");
-                PodStatuses::Unknown
+            Ok(listed) if !loaded.policies.is_blocked => {
+                listed.map_or(PodStatuses::NotServed, PodStatuses::Listed)
             }
-            _ if policies.is_blocked => PodStatuses::Unknown,
-            Ok(listed) => listed.map_or(PodStatuses::NotServed, PodStatuses::Listed),
+            _ => PodStatuses::Unknown,
         };
-        Ok(Self {
+        Self {
             shared,
-            documents,
-            policies,
+            loaded,
             pod_statuses,
-        })
+        }
     }
 
     /// The constraint's `status.byPod`, or `None` if it is to be left alone.
@@ -79,17 +99,25 @@ impl<'a> Snapshot<'a> {
             .by_pod(&self.own_status(id, listed), listed.iter())
     }
 
-    /// Brings our PodStatus objects up to date. The next snapshot mends what fails.
-    pub async fn publish(&self) {
-        if let PodStatuses::Listed(listed) = &self.pod_statuses
-            && let Err(error) = self.try_publish(listed).await
+    /// Brings our PodStatus objects up to date, and tells whether that worked.
+    pub async fn publish(&self, of_templates: Vec<Value>) -> bool {
+        let PodStatuses::Listed(listed) = &self.pod_statuses else {
+            return true;
+        };
+        let outcome = self.try_publish(listed, &of_templates).await;
+        // A conflict only means that `listed` was a moment too old.
+        if let Some(error) = outcome
+            .as_ref()
+            .err()
+            .filter(|error| error.code() != Some(409))
         {
             tracing::warn!("cannot update this pod's PodStatus objects: {error}");
         }
+        outcome.is_ok()
     }
 
-    async fn try_publish(&self, listed: &[Value]) -> Result<(), ApiError> {
-        let (Shared { api, reporter, .. }, documents) = (self.shared, &self.documents);
+    async fn try_publish(&self, listed: &[Value], of_templates: &[Value]) -> Result<(), ApiError> {
+        let (Shared { api, reporter, .. }, documents) = (self.shared, &self.loaded.documents);
         let mut outcome = Ok(());
         for id in documents.constraints.keys() {
             outcome = outcome.and(
@@ -108,15 +136,11 @@ impl<'a> Snapshot<'a> {
                     documents.constraints.values(),
                 )
                 .await?;
-            let listed = reporter
-                .list(api, Subject::Template)
-                .await?
-                .unwrap_or_default();
             reporter
                 .tidy(
                     api,
                     Subject::Template,
-                    &listed,
+                    of_templates,
                     documents.templates.values(),
                 )
                 .await?;
@@ -127,13 +151,14 @@ impl<'a> Snapshot<'a> {
     fn own_status(&self, id: &ConstraintId, listed: &[Value]) -> PodStatus {
         let reporter = &self.shared.reporter;
         let error = self
+            .loaded
             .policies
             .refused
             .get(id)
             .map(|problem| ("ingest_error", problem.clone()));
         reporter.describe(
             Subject::Constraint,
-            &self.documents.constraints[id].value,
+            &self.loaded.documents.constraints[id].value,
             error,
             reporter.duties(listed.iter()),
         )

@@ -3,11 +3,11 @@
 use policy_engine::{CONSTRAINT_GROUP, Enforcement, Gvk};
 use serde_json::{Value, json};
 
-use super::tally::{Listed, Tally};
+use super::tally::{Count, Listed};
 use crate::{
     cluster::{Api, ApiError},
     coverage::{Coverage, Gap},
-    policies::{ConstraintId, Documents, Policies},
+    policies::{ConstraintId, Policies},
     text::cut,
 };
 
@@ -20,42 +20,41 @@ pub struct Outcome<'a> {
     pub id: &'a ConstraintId,
     pub document: &'a Value,
     /// `None` if it did not load.
+    pub index: Option<usize>,
     pub enforcement: Option<&'a Enforcement>,
     pub refusal: Option<&'a str>,
-    pub found: u64,
+    pub count: Count,
     pub evaluated: u64,
-    listed: Vec<Listed>,
     pub gaps: Vec<&'a Gap>,
     warnings: Vec<&'a str>,
 }
 
 impl<'a> Outcome<'a> {
     pub fn of_all(
-        documents: &'a Documents,
+        constraints: impl Iterator<Item = (&'a ConstraintId, &'a Value)>,
         policies: &'a Policies,
-        tally: &Tally,
+        count: impl Fn(usize) -> Count,
         coverage: &'a Coverage,
     ) -> Vec<Self> {
-        let outcome = |(id, document): (&'a ConstraintId, &'a crate::policies::Document)| {
+        let outcome = |(id, document): (&'a ConstraintId, &'a Value)| {
             let index = policies.ids.binary_search(id).ok();
-            let (found, listed) = index.map(|index| tally.of(index)).unwrap_or_default();
             let warnings = coverage
                 .warnings
                 .iter()
                 .filter(|warning| warning.constraint.as_ref() == Some(id));
             Self {
                 id,
-                document: &document.value,
+                document,
+                index,
                 enforcement: index.map(|index| policies.constraints[index].enforcement()),
                 refusal: policies.refused.get(id).map(String::as_str),
-                found,
+                count: index.map(&count).unwrap_or_default(),
                 evaluated: coverage.evaluated.get(id).copied().unwrap_or(0),
-                listed,
                 gaps: coverage.gaps_of(id).collect(),
                 warnings: warnings.map(|warning| warning.message.as_str()).collect(),
             }
         };
-        documents.constraints.iter().map(outcome).collect()
+        constraints.map(outcome).collect()
     }
 
     fn keeps_previous_result(&self) -> bool {
@@ -67,7 +66,7 @@ impl<'a> Outcome<'a> {
         let previous = self.document["status"]["totalViolations"]
             .as_u64()
             .filter(|_| self.keeps_previous_result());
-        self.found.max(previous.unwrap_or(0))
+        self.count.total.max(previous.unwrap_or(0))
     }
 
     /// A merge patch of our fields of the status, so null removes one.
@@ -83,27 +82,34 @@ impl<'a> Outcome<'a> {
             "checkedAt": audit_id,
             "observedGeneration": self.document["metadata"]["generation"],
             "evaluatedObjects": self.evaluated,
-            "violationsFound": (!complete).then_some(self.found),
+            "violationsFound": (!complete).then_some(self.count.total),
             "gaps": list_or_null(gaps.take(LISTED_PROBLEMS)),
             "warnings": list_or_null(warnings.take(LISTED_PROBLEMS)),
         }});
         if !self.keeps_previous_result() {
             status["auditTimestamp"] = json!(self.refusal.is_none().then_some(audit_id));
             // A fresh 0 always means that everything was looked at.
-            status["totalViolations"] = json!((complete || self.found > 0).then_some(self.found));
-            status["violations"] =
-                list_or_null(self.listed.iter().map(|listed| self.violation(listed)));
+            status["totalViolations"] =
+                json!((complete || self.count.total > 0).then_some(self.count.total));
+            status["violations"] = list_or_null(
+                self.count
+                    .listed
+                    .iter()
+                    .map(|listed| self.violation(listed)),
+            );
         }
         status
     }
 
-    fn violation(&self, (object, message): &Listed) -> Value {
+    fn violation(&self, (object, message, action): &Listed) -> Value {
         let Gvk {
             group,
             version,
             kind,
         } = &object.gvk;
-        let action = self.enforcement.map(|enforcement| &enforcement.action);
+        let action = action
+            .as_deref()
+            .or(self.enforcement.map(|enforcement| &*enforcement.action));
         let mut violation = json!({"group": group, "version": version, "kind": kind, "name": object.name, "message": message, "enforcementAction": action});
         if !object.namespace.is_empty() {
             violation["namespace"] = json!(object.namespace);
@@ -208,9 +214,12 @@ mod tests {
                 document: &document,
                 enforcement: None,
                 refusal,
-                found,
+                index: None,
+                count: Count {
+                    total: found,
+                    ..Count::default()
+                },
                 evaluated: 0,
-                listed: vec![],
                 gaps,
                 warnings: vec![],
             };

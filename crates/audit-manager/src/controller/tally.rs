@@ -1,19 +1,34 @@
 //! Counts each constraint's violations and keeps the few that its status lists.
 
-use std::collections::BinaryHeap;
+use std::{
+    collections::{BTreeMap, BinaryHeap},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use policy_engine::ObjectRef;
 
 use crate::text::cut_message;
 
-/// Ordered as Gatekeeper orders them: by object, then by message.
-pub type Listed = (ObjectRef, String);
+/// Ordered as Gatekeeper orders them: by object, then by message, then by the action that an
+/// ExpansionTemplate sets.
+pub type Listed = (ObjectRef, String, Option<Arc<str>>);
+
+/// One constraint's violations.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Count {
+    pub total: u64,
+    /// The smallest, with the largest of them first.
+    pub listed: Vec<Listed>,
+    /// By action, those for which an ExpansionTemplate sets it.
+    pub overridden: BTreeMap<Arc<str>, u64>,
+}
 
 #[derive(Default)]
 struct Entry {
     total: u64,
     smallest: BinaryHeap<Listed>,
+    overridden: BTreeMap<Arc<str>, u64>,
 }
 
 pub struct Tally {
@@ -29,36 +44,41 @@ impl Tally {
         }
     }
 
-    pub fn add(&self, constraint: usize, object: &ObjectRef, message: &str) {
+    pub fn add(
+        &self,
+        constraint: usize,
+        object: &ObjectRef,
+        message: &str,
+        action: Option<&Arc<str>>,
+    ) {
         let message = cut_message(message);
         let mut entry = self.entries[constraint].lock();
         entry.total += 1;
+        if let Some(action) = action {
+            *entry.overridden.entry(action.clone()).or_default() += 1;
+        }
         if entry.smallest.len() == self.limit {
-            if entry
-                .smallest
-                .peek()
-                .is_none_or(|largest| (&largest.0, largest.1.as_str()) <= (object, &message))
-            {
+            if entry.smallest.peek().is_none_or(|largest| {
+                (&largest.0, largest.1.as_str(), largest.2.as_ref()) <= (object, &message, action)
+            }) {
                 return;
             }
             entry.smallest.pop();
         }
-        entry.smallest.push((object.clone(), message.into_owned()));
+        entry
+            .smallest
+            .push((object.clone(), message.into_owned(), action.cloned()));
     }
 
-    /// The total, and the smallest violations with the largest of them first.
-    pub fn of(&self, constraint: usize) -> (u64, Vec<Listed>) {
+    pub fn of(&self, constraint: usize) -> Count {
         let entry = self.entries[constraint].lock();
-        (
-            entry.total,
-            entry
-                .smallest
-                .clone()
-                .into_sorted_vec()
-                .into_iter()
-                .rev()
-                .collect(),
-        )
+        let mut listed = entry.smallest.clone().into_sorted_vec();
+        listed.reverse();
+        Count {
+            total: entry.total,
+            listed,
+            overridden: entry.overridden.clone(),
+        }
     }
 }
 
@@ -85,12 +105,13 @@ mod tests {
                         name: word(),
                     },
                     word(),
+                    None,
                 )
             };
             let mut all: Vec<Listed> = (0..60).map(|_| violation()).collect();
             let tally = Tally::new(1, limit);
             all.iter()
-                .for_each(|(object, message)| tally.add(0, object, message));
+                .for_each(|(object, message, _)| tally.add(0, object, message, None));
 
             all.sort_by_key(
                 |(
@@ -100,6 +121,7 @@ mod tests {
                         name,
                     },
                     message,
+                    _,
                 )| {
                     [
                         &gvk.group,
@@ -112,8 +134,9 @@ mod tests {
                     .map(Clone::clone)
                 },
             );
+            let Count { total, listed, .. } = tally.of(0);
             assert_eq!(
-                tally.of(0),
+                (total, listed),
                 (60, all.into_iter().take(limit).rev().collect())
             );
         }

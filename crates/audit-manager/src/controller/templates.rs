@@ -14,12 +14,13 @@ use super::{
     Shared,
     pod_status::{Duties, Subject, TEMPLATE_LABEL},
 };
-use crate::cluster::{Api, ApiError, templates_resource};
+use crate::cluster::{
+    Api, ApiError, Delivery, Depth, Feeds, Header, Update, crds_resource, templates_resource,
+};
 
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 /// On a CRD: which template, and which release of this program, it was made from.
 const SOURCE_ANNOTATION: &str = "flotilla/generated-from";
-/// CRDs are not watched, so this is how long a deleted one stays away.
+/// Where CRDs cannot be watched, this is how long a deleted one stays away.
 const RECHECK: Duration = Duration::from_secs(60);
 
 /// A watched kind, kept as JSON so that no field is lost and no object fails to parse.
@@ -84,11 +85,14 @@ pub async fn run(shared: Arc<Shared>) {
 
     let (synced, on_synced) = tokio::sync::oneshot::channel();
     let following = reconciler.follow_pod_statuses(controller.cache(), synced);
+    let (crds_listed, on_crds_listed) = tokio::sync::oneshot::channel();
+    let crds = follow_crds(&reconciler.shared.api, controller.cache(), crds_listed);
+    let following = async { tokio::join!(following, crds) };
     let reconciling = async {
-        // Until then a Gatekeeper would go unnoticed.
+        // Until then a Gatekeeper, or the loss of a CRD, would go unnoticed.
         if context
             .shutdown()
-            .run_until_cancelled(on_synced)
+            .run_until_cancelled(async { tokio::join!(on_synced, on_crds_listed) })
             .await
             .is_some()
         {
@@ -102,6 +106,39 @@ pub async fn run(shared: Arc<Shared>) {
         context.shutdown().run_until_cancelled(following),
         reconciling
     );
+}
+
+/// Wakes the template of each constraint CRD that changes, or may have. `listed` is dropped once
+/// there is a watch to come, or a failure.
+async fn follow_crds(
+    api: &Api,
+    templates: Cache<WatchedTemplate>,
+    listed: tokio::sync::oneshot::Sender<()>,
+) {
+    let (sender, mut deliveries) = tokio::sync::mpsc::unbounded_channel::<Delivery>();
+    let _feed = Feeds::new(api, 1, RECHECK, sender).start(&crds_resource(), "", Depth::Signals);
+    let (suffix, mut listed) = (format!(".{CONSTRAINT_GROUP}"), Some(listed));
+    while let Some(delivery) = deliveries.recv().await {
+        let mut woken = Vec::new();
+        match delivery.update {
+            Update::Changed(change) => {
+                let crd = Header::of(&change.json).unwrap_or_default();
+                woken.extend(
+                    crd.name
+                        .strip_suffix(&suffix)
+                        .map(|name| Key::new("", name)),
+                );
+            }
+            Update::ListFinished | Update::Health(_) => {
+                drop(listed.take());
+                if let Update::ListFinished = delivery.update {
+                    templates.for_each(|key, _, _| woken.push(key.clone()));
+                }
+            }
+            _ => {}
+        }
+        templates.wake(woken);
+    }
 }
 
 impl Reconciler {
@@ -219,11 +256,7 @@ impl Reconciler {
                 field: "the template is invalid",
                 problem,
             }),
-            None => Ok(if duties.generate {
-                Next::After(RECHECK)
-            } else {
-                Next::OnChange
-            }),
+            None => Ok(Next::OnChange),
         }
     }
 
@@ -267,9 +300,10 @@ async fn ensure_crd(api: &Api, document: &Value, template: &Template) -> Result<
         "metadata": {"name": name, "labels": labels, "annotations": {SOURCE_ANNOTATION: source}, "ownerReferences": [owner]},
         "spec": template.crd_spec(),
     });
-    let path = format!("{CRDS}/{name}");
+    let crds = crds_resource().collection("");
+    let path = format!("{crds}/{name}");
     let Some(existing) = api.find::<Value>(&path).await? else {
-        return api.create(CRDS, &crd).await;
+        return api.create(&crds, &crd).await;
     };
     let existing = &existing["metadata"];
     if existing["annotations"][SOURCE_ANNOTATION] == source

@@ -1,36 +1,46 @@
 //! Evaluates objects on every core. Files, `check --cluster` and the controller all end up here.
 
 mod claims;
+mod judge;
+mod misses;
+pub mod needs;
 mod worker;
 
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicBool, Ordering},
     },
     thread,
-    time::Duration,
 };
 
 use anyhow::Context;
 use bytes::Bytes;
 pub use claims::{Claim, Claims, group_order};
+pub use judge::{Case, Court, Judge, Ruling, Waste, unreadable};
+pub use misses::Misses;
 use parking_lot::Mutex;
 use policy_engine::{Inventory, ObjectRef, Violation};
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use worker::Tally;
 
-use crate::{coverage::Coverage, manifests::Origin, policies::Policies};
+use crate::{
+    coverage::{Coverage, Reason},
+    manifests::Origin,
+    policies::Policies,
+};
 
 /// Enough to warm the caches for a policy, and few enough that the cores finish together.
-const BATCH: usize = 16;
+pub const BATCH: usize = 16;
 /// Work for the cores while the next page is fetched.
 const BATCHES_PER_CORE: usize = 12;
 const BYTES_PER_CORE: usize = 3 << 19;
-/// A constraint that has wasted this many time limits sits out the audit. One that loops on every
-/// object would otherwise cost the limit for each of them.
-const TIME_LIMITS_WASTED: u32 = 3;
+
+/// This follows the container's CPU quota and affinity.
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
 
 /// An object that has not been parsed yet. That is left to the workers.
 #[derive(Clone)]
@@ -62,6 +72,15 @@ pub enum Namespace {
     Unavailable(Arc<str>),
 }
 
+impl Namespace {
+    fn known(&self) -> Option<Arc<Value>> {
+        match self {
+            Self::Known(namespace) => Some(namespace.clone()),
+            _ => None,
+        }
+    }
+}
+
 pub struct Job {
     pub object: RawObject,
     pub namespace: Namespace,
@@ -71,13 +90,17 @@ pub struct Job {
 pub struct Finding<'a> {
     pub constraint: usize,
     pub object: &'a RawObject,
-    pub metadata: &'a Value,
     pub violation: Violation,
+    /// The enforcement action that an ExpansionTemplate sets in place of the constraint's.
+    pub action: Option<Arc<str>>,
 }
 
 /// Takes the results as they come, on the workers' threads.
 pub trait Sink: Send + Sync + 'static {
     fn found(&self, finding: Finding<'_>);
+
+    /// The constraint matched the object, but did not come to a result.
+    fn missed(&self, _constraint: usize, _object: &RawObject, _reason: Reason) {}
 
     fn finished_objects(&self, _count: usize) {}
 }
@@ -87,16 +110,9 @@ struct Shared {
     inventory: Inventory,
     sink: Arc<dyn Sink>,
     queue: Mutex<mpsc::Receiver<Batch>>,
-    /// By constraint, the time of the evaluations that ended at a limit.
-    wasted_micros: Vec<AtomicU64>,
+    /// By constraint.
+    waste: Vec<Waste>,
     abandoned: AtomicBool,
-}
-
-impl Shared {
-    fn is_stopped(&self, constraint: usize) -> bool {
-        let wasted = Duration::from_micros(self.wasted_micros[constraint].load(Ordering::Relaxed));
-        wasted > self.policies.time_limit.saturating_mul(TIME_LIMITS_WASTED)
-    }
 }
 
 struct Batch {
@@ -118,20 +134,15 @@ impl Pool {
         inventory: Inventory,
         sink: Arc<dyn Sink>,
     ) -> anyhow::Result<Self> {
-        // This follows the container's CPU quota and affinity.
-        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let cores = cores();
         let (sender, receiver) = mpsc::channel(BATCHES_PER_CORE * cores);
-        let wasted_micros = policies
-            .constraints
-            .iter()
-            .map(|_| AtomicU64::new(0))
-            .collect();
+        let waste = policies.ids.iter().map(|_| Waste::default()).collect();
         let shared = Arc::new(Shared {
             policies,
             inventory,
             sink,
             queue: Mutex::new(receiver),
-            wasted_micros,
+            waste,
             abandoned: AtomicBool::new(false),
         });
 
@@ -183,7 +194,7 @@ impl Pool {
     /// Waits for the queued work, and adds what was and was not evaluated to `coverage`.
     pub async fn finish(mut self, coverage: &mut Coverage) -> anyhow::Result<()> {
         self.queue = None;
-        let mut total = Tally::default();
+        let mut total = Tally::new(&self.shared);
         for tally in &mut self.tallies {
             total.add(tally.await.context("an evaluation thread died")?);
         }

@@ -1,1 +1,109 @@
-//! Where every violation goes, uncapped: PolicyReports and export.
+//! Where every violation goes, uncapped, besides the log: an export, and PolicyReports.
+
+mod export;
+mod reports;
+
+use std::sync::Arc;
+
+use clap::Args;
+use ctrl_common::Context;
+use export::Exporter;
+pub use export::Problem as ExportProblem;
+use parking_lot::Mutex;
+use prometheus::{IntGaugeVec, register_int_gauge_vec_with_registry};
+use reports::Reports;
+
+use crate::controller::Standing;
+
+#[derive(Args)]
+#[command(next_help_heading = "Export and PolicyReports")]
+pub struct OutletArgs {
+    /// Keep every violation in PolicyReports and ClusterPolicyReports
+    #[arg(long)]
+    pub policy_reports: bool,
+    /// Send every violation of each audit to a Connection
+    #[arg(long)]
+    pub enable_violation_export: bool,
+    /// Name of that Connection, in --gatekeeper-namespace
+    #[arg(long, value_name = "NAME", default_value = "audit-connection")]
+    pub audit_connection: String,
+    /// The folder below the Connection's path, or the Dapr topic
+    #[arg(long, value_name = "NAME", default_value = "audit-channel", value_parser = export::parse_channel)]
+    pub audit_channel: String,
+}
+
+pub struct Outlets {
+    exporter: Option<Exporter>,
+    export_problem: Mutex<Option<ExportProblem>>,
+    reports: Option<Reports>,
+    healthy: IntGaugeVec,
+}
+
+impl Outlets {
+    pub fn start(args: &OutletArgs, context: &Context) -> anyhow::Result<Self> {
+        Ok(Self {
+            exporter: args.enable_violation_export.then(|| Exporter::new(args)),
+            export_problem: Mutex::default(),
+            reports: args
+                .policy_reports
+                .then(|| Reports::new(context))
+                .transpose()?,
+            healthy: register_int_gauge_vec_with_registry!(
+                "flotilla_audit_outlet_healthy",
+                "Whether the last export, or the last update of the PolicyReports, worked",
+                &["outlet"],
+                context.registry()
+            )?,
+        })
+    }
+
+    pub fn wants_export(&self) -> bool {
+        self.exporter.is_some()
+    }
+
+    pub fn wants_reports(&self) -> bool {
+        self.reports.is_some()
+    }
+
+    /// For the start of a term, as another leader may have written reports.
+    pub fn forget(&self) {
+        self.reports.iter().for_each(Reports::forget);
+    }
+
+    /// Why the last export failed.
+    pub fn export_problem(&self) -> Option<ExportProblem> {
+        self.export_problem.lock().clone()
+    }
+
+    /// Exports one audit of the whole cluster.
+    pub async fn export(&self, audit_id: &str, standing: Arc<Standing>) {
+        let Some(exporter) = &self.exporter else {
+            return;
+        };
+        let problem = exporter.export(audit_id, standing).await.err();
+        if let Some(ExportProblem { message, .. }) = &problem {
+            tracing::error!(target: "controller", process = "audit", audit_id, event_type = "export_failed", "cannot export the violations: {message}");
+        }
+        self.healthy
+            .with_label_values(&["export"])
+            .set(problem.is_none().into());
+        *self.export_problem.lock() = problem;
+    }
+
+    /// Brings the PolicyReports up to date. The next update of the whole cluster mends what fails.
+    pub async fn update(&self, standing: Arc<Standing>) {
+        let Some(reports) = &self.reports else {
+            return;
+        };
+        let is_whole = standing.namespaces.is_none();
+        let healthy = self.healthy.with_label_values(&["policy_reports"]);
+        match reports.update(standing).await {
+            Ok(()) if is_whole => healthy.set(1),
+            Ok(()) => {}
+            Err(error) => {
+                healthy.set(0);
+                tracing::error!(target: "controller", process = "audit", event_type = "policy_reports_failed", "cannot update the PolicyReports: {error:#}");
+            }
+        }
+    }
+}

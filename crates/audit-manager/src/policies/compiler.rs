@@ -1,4 +1,5 @@
 //! Compiles each generation of a template once, and remembers the last one that worked.
+//! An unchanged constraint stays loaded too, as its memo lives in it.
 
 use std::{
     collections::HashMap,
@@ -7,8 +8,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use policy_engine::{LoadError, Options, Template};
+use policy_engine::{Constraint, EnforcementPoint, LoadError, Options, Template};
 use serde_json::Value;
+
+use super::{ConstraintId, Documents};
+use crate::providers::Registry;
 
 #[derive(Clone)]
 pub struct Compiled {
@@ -24,11 +28,19 @@ struct Entry {
     compiled: Compiled,
 }
 
+struct Bound {
+    /// The parts of the document that a policy can depend on.
+    parts: [Value; 4],
+    constraint: Arc<Constraint>,
+}
+
 type Observer = Box<dyn Fn(&Compiled, Duration) + Send + Sync>;
 
 pub struct Compiler {
     pub options: Options,
+    pub(super) providers: Option<Arc<Registry>>,
     by_name: Mutex<HashMap<String, Entry>>,
+    bound: Mutex<HashMap<ConstraintId, Bound>>,
     observer: Option<Observer>,
 }
 
@@ -36,9 +48,19 @@ impl Compiler {
     pub fn new(options: Options) -> Self {
         Self {
             options,
+            providers: None,
             by_name: Mutex::default(),
+            bound: Mutex::default(),
             observer: None,
         }
+    }
+
+    /// Turns external data on.
+    pub fn with_providers(mut self, registry: Registry) -> Self {
+        let registry = Arc::new(registry);
+        self.options.providers = Some(registry.clone());
+        self.providers = Some(registry);
+        self
     }
 
     /// Calls `observer` after each real compilation, with the time that it took.
@@ -93,8 +115,46 @@ impl Compiler {
         compiled
     }
 
-    /// Forgets deleted templates.
-    pub fn retain(&self, exists: impl Fn(&str) -> bool) {
-        self.by_name.lock().retain(|name, _| exists(name));
+    pub(super) fn bind(
+        &self,
+        id: &ConstraintId,
+        document: &Value,
+        template: &Arc<Template>,
+        point: EnforcementPoint,
+    ) -> Result<Arc<Constraint>, LoadError> {
+        let metadata = &document["metadata"];
+        let parts = [
+            &document["spec"],
+            &metadata["uid"],
+            &metadata["labels"],
+            &metadata["annotations"],
+        ];
+        let mut bound = self.bound.lock();
+        if let Some(known) = bound.get(id)
+            && known.parts.each_ref() == parts
+            && Arc::ptr_eq(known.constraint.template(), template)
+        {
+            return Ok(known.constraint.clone());
+        }
+        bound.remove(id);
+        let constraint = Arc::new(Constraint::load(document, template.clone(), point)?);
+        bound.insert(
+            id.clone(),
+            Bound {
+                parts: parts.map(Value::clone),
+                constraint: constraint.clone(),
+            },
+        );
+        Ok(constraint)
+    }
+
+    /// Forgets deleted templates and constraints.
+    pub(super) fn retain(&self, documents: &Documents) {
+        self.by_name
+            .lock()
+            .retain(|name, _| documents.templates.contains_key(name));
+        self.bound
+            .lock()
+            .retain(|id, _| documents.constraints.contains_key(id));
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use policy_engine::{CONSTRAINT_GROUP, Gvk, ObjectRef};
-use serde_json::Value;
+use policy_engine::ObjectRef;
+use serde_json::{Map, Value};
 
-use super::ConstraintId;
+use super::{ConstraintId, Role};
 use crate::{
     coverage::{Gap, Reason, Warning},
     manifests::Origin,
@@ -19,33 +19,24 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn gap(&self, reason: Reason, message: impl ToString) -> Gap {
+    /// `Kind/name`.
+    pub fn id(&self) -> String {
         let ObjectRef { gvk, name, .. } = ObjectRef::of(&self.value);
+        format!("{}/{name}", gvk.kind)
+    }
+
+    /// Without kubectl's copy of the whole document.
+    pub fn annotations(&self) -> Map<String, Value> {
+        let annotations = self.value["metadata"]["annotations"].as_object();
+        let mut annotations = annotations.cloned().unwrap_or_default();
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        annotations
+    }
+
+    pub fn gap(&self, reason: Reason, message: impl ToString) -> Gap {
         Gap {
             source: self.origin.as_ref().map(ToString::to_string),
-            ..Gap::new(reason, format!("{}/{name}", gvk.kind), message)
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Template,
-    Constraint,
-    Config,
-    SyncSet,
-    Expansion,
-}
-
-impl Role {
-    pub fn of(gvk: &Gvk) -> Option<Self> {
-        match (gvk.group.as_str(), gvk.kind.as_str()) {
-            ("templates.gatekeeper.sh", "ConstraintTemplate") => Some(Self::Template),
-            (CONSTRAINT_GROUP, _) => Some(Self::Constraint),
-            ("config.gatekeeper.sh", "Config") => Some(Self::Config),
-            ("syncset.gatekeeper.sh", "SyncSet") => Some(Self::SyncSet),
-            ("expansion.gatekeeper.sh", "ExpansionTemplate") => Some(Self::Expansion),
-            _ => None,
+            ..Gap::new(reason, self.id(), message)
         }
     }
 }
@@ -58,6 +49,12 @@ pub struct Documents {
     pub config: Option<Document>,
     pub sync_sets: BTreeMap<String, Document>,
     pub expansions: BTreeMap<String, Document>,
+    /// By `Kind/name`.
+    pub mutators: BTreeMap<String, Document>,
+    pub providers: BTreeMap<String, Document>,
+    pub connections: BTreeMap<String, Document>,
+    /// Mutators, Providers or Connections that could not be listed. Only what uses them suffers.
+    pub unreadable: BTreeMap<Role, Gap>,
     /// Templates, Config, SyncSets or ExpansionTemplates that could not be listed. No audit can run.
     pub blockers: Vec<Gap>,
     /// Other policies that are not here. The rest can run.
@@ -66,6 +63,19 @@ pub struct Documents {
 }
 
 impl Documents {
+    /// Notes that a kind could not be listed.
+    pub fn add_unreadable(&mut self, role: Role, gap: Gap) {
+        match role {
+            Role::Constraint => self.missed.push(gap),
+            Role::Mutator | Role::Provider | Role::Connection => {
+                self.unreadable.entry(role).or_insert(gap);
+            }
+            Role::Template | Role::Config | Role::SyncSet | Role::Expansion => {
+                self.blockers.push(gap)
+            }
+        }
+    }
+
     /// Adds a document in place of any of the same name. `namespace` is where the Config must be.
     pub fn add(&mut self, role: Role, document: Document, namespace: &str) {
         let object = ObjectRef::of(&document.value);
@@ -81,6 +91,9 @@ impl Documents {
             ),
             Role::SyncSet => self.sync_sets.insert(object.name.clone(), document),
             Role::Expansion => self.expansions.insert(object.name.clone(), document),
+            Role::Mutator => self.mutators.insert(document.id(), document),
+            Role::Provider => self.providers.insert(object.name.clone(), document),
+            Role::Connection => self.connections.insert(object.name.clone(), document),
             Role::Config
                 if object.name == "config"
                     && ["", namespace].contains(&object.namespace.as_str()) =>
@@ -104,7 +117,7 @@ impl Documents {
                 format!("it is not used, as a different one at {source} has the same name"),
             );
             match role {
-                Role::Template | Role::Constraint => self.missed.push(gap),
+                Role::Template | Role::Constraint | Role::Expansion => self.missed.push(gap),
                 _ => self.warnings.push(Warning::general(gap.to_string())),
             }
         }

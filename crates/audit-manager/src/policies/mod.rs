@@ -2,15 +2,22 @@
 
 mod compiler;
 mod documents;
+mod expansions;
+mod role;
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 pub use compiler::{Compiled, Compiler};
-pub use documents::{Document, Documents, Role};
-use policy_engine::{Constraint, EnforcementPoint, Gvk, Settings};
+pub use documents::{Document, Documents};
+use expansions::Expansions;
+use policy_engine::{Constraint, EnforcementPoint, Settings};
+pub use role::{Role, Source};
 use serde::Serialize;
 
-use crate::coverage::{Coverage, Reason, Warning};
+use crate::{
+    coverage::{Coverage, Reason, Warning},
+    providers::Registry,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ConstraintId {
@@ -27,17 +34,24 @@ impl fmt::Display for ConstraintId {
 /// One loaded snapshot of the policies. Elsewhere a constraint is known by its index here.
 #[derive(Default)]
 pub struct Policies {
-    pub constraints: Vec<Constraint>,
+    pub constraints: Vec<Arc<Constraint>>,
     pub ids: Vec<ConstraintId>,
     pub settings: Settings,
     pub time_limit: Duration,
     /// The constraints that did not load, and why.
     pub refused: BTreeMap<ConstraintId, String>,
+    /// By `Kind/name`, why a Config, ExpansionTemplate, mutator or Provider is not in force.
+    pub problems: BTreeMap<String, String>,
     pub templates_failed: usize,
     /// The exclusions, the inventory or the templates are unknown, so nothing was loaded.
     pub is_blocked: bool,
     /// The gaps and warnings of loading. Every audit's coverage starts from it.
     pub coverage: Coverage,
+    /// It changes when an ExpansionTemplate or a mutator does.
+    pub expansion_id: u64,
+    /// `None` if external data is off.
+    pub providers: Option<Arc<Registry>>,
+    expansions: Expansions,
 }
 
 impl Policies {
@@ -45,6 +59,7 @@ impl Policies {
     pub fn load(documents: &Documents, compiler: &Compiler, point: EnforcementPoint) -> Self {
         let mut policies = Self {
             time_limit: compiler.options.time_limit,
+            providers: compiler.providers.clone(),
             ..Self::default()
         };
         policies.coverage.warnings.clone_from(&documents.warnings);
@@ -53,13 +68,15 @@ impl Policies {
         if policies.is_blocked {
             return policies;
         }
+        policies.load_providers(documents);
         let templates = policies.compile_templates(documents, compiler);
         for (id, document) in &documents.constraints {
             let loaded = match templates.get(&id.kind.to_lowercase()) {
                 Some(Compiled {
                     running: Some(template),
                     ..
-                }) => Constraint::load(&document.value, template.clone(), point)
+                }) => compiler
+                    .bind(id, &document.value, template, point)
                     .map_err(|error| error.to_string()),
                 Some(_) => {
                     policies
@@ -87,7 +104,7 @@ impl Policies {
                 }
             }
         }
-        policies.note_expansions(documents);
+        policies.load_expansions(documents, point);
         policies
     }
 
@@ -114,11 +131,10 @@ impl Policies {
             .values()
             .map(|sync_set| (sync_set, self.settings.add_sync_set(&sync_set.value)));
         for (document, outcome) in config.into_iter().chain(sync_sets) {
-            gaps.extend(
-                outcome
-                    .err()
-                    .map(|error| document.gap(Reason::PoliciesUnreadable, error)),
-            );
+            if let Err(error) = outcome {
+                self.problems.insert(document.id(), error.to_string());
+                gaps.push(document.gap(Reason::PoliciesUnreadable, error));
+            }
         }
         self.is_blocked = !gaps.is_empty();
         self.coverage.gaps.extend(
@@ -132,7 +148,7 @@ impl Policies {
         documents: &Documents,
         compiler: &Compiler,
     ) -> BTreeMap<String, Compiled> {
-        compiler.retain(|name| documents.templates.contains_key(name));
+        compiler.retain(documents);
         let mut templates = BTreeMap::new();
         for (name, document) in &documents.templates {
             let compiled = compiler.compile(&document.value);
@@ -175,23 +191,21 @@ impl Policies {
         templates
     }
 
-    fn note_expansions(&mut self, documents: &Documents) {
-        for document in documents.expansions.values() {
-            let generated: Gvk =
-                serde_json::from_value(document.value["spec"]["generatedGVK"].clone())
-                    .unwrap_or_default();
-            let affected = self.select(|constraint| constraint.may_match_generated(&generated));
-            if !affected.is_empty() {
-                let message = format!(
-                    "expansion is not supported, so the {} objects that it implies were not audited; \
-                     --enable-generator-resource-expansion=false accepts that",
-                    generated.kind
-                );
-                let gap = document
-                    .gap(Reason::ExpansionUnsupported, message)
-                    .affecting(self.ids_of(&affected));
-                self.coverage.gaps.push(gap);
-            }
+    fn load_providers(&mut self, documents: &Documents) {
+        let Some(registry) = &self.providers else {
+            return;
+        };
+        if let Some(gap) = documents.unreadable.get(&Role::Provider) {
+            return registry.mark_unreadable(gap.to_string());
         }
+        let providers = documents.providers.iter();
+        registry.configure(
+            providers
+                .clone()
+                .map(|(name, document)| (name, &document.value)),
+        );
+        self.problems.extend(
+            providers.filter_map(|(name, document)| Some((document.id(), registry.problem(name)?))),
+        );
     }
 }

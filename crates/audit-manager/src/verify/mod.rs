@@ -1,6 +1,9 @@
 //! `audit-manager verify`: runs gator Suites.
 
 mod case;
+mod files;
+mod policy;
+mod providers;
 mod suite;
 
 use std::{
@@ -12,6 +15,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
+use policy::Policy;
 use policy_engine::{Gvk, Options};
 use regex::Regex;
 use suite::{Suite, Test};
@@ -165,25 +169,24 @@ impl Runner {
         } else {
             folder.strip_prefix(".").unwrap_or(folder)
         };
-        let constraint =
-            std::cell::LazyCell::new(|| case::load_constraint(folder, test, &self.options));
+        let policy = std::cell::LazyCell::new(|| Policy::load(folder, test, &self.options));
         let mut outcomes = Vec::new();
         // A test without cases still loads its policy, and counts as one.
         if test.invalid || test.cases.is_empty() {
             let runs = !skip && self.filter.selects(&test.name.0, "");
             outcomes.push((
                 test.name.0.clone(),
-                runs.then(|| constraint.as_ref().map(drop).map_err(Clone::clone)),
+                runs.then(|| policy.as_ref().map(drop).map_err(Clone::clone)),
             ));
         }
         for case in test.cases.iter().filter(|_| !test.invalid) {
             let runs = !skip && !case.skip && self.filter.selects(&test.name.0, &case.name.0);
             let run = || {
-                constraint
+                policy
                     .as_ref()
                     .map_err(Clone::clone)?
                     .iter()
-                    .try_for_each(|constraint| case::run(folder, constraint, case))
+                    .try_for_each(|policy| case::run(folder, policy, case))
             };
             outcomes.push((format!("{}/{}", test.name.0, case.name.0), runs.then(run)));
         }

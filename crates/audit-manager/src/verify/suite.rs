@@ -19,6 +19,9 @@ pub struct Test {
     pub template: PathBuf,
     pub constraint: PathBuf,
     pub expansion: Option<PathBuf>,
+    /// This and `providers` are ours. gator has no way to test either.
+    pub mutators: Vec<PathBuf>,
+    pub providers: Vec<PathBuf>,
     pub invalid: bool,
     pub skip: bool,
     pub cases: Vec<Case>,

@@ -1,6 +1,6 @@
 //! Turns `tracing` events into lines, with one write each.
 
-use std::{fmt, io::Write};
+use std::{fmt, io::Write, sync::Arc};
 
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
@@ -13,11 +13,14 @@ use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
 
 use super::{Args, Format, LevelEncoder};
 
+const INFALLIBLE: &str = "scalars and checked JSON always encode into memory";
+
+#[derive(Clone)]
 pub(super) struct Lines {
-    format: Format,
+    pub(super) format: Format,
     level_key: String,
     level_encoder: LevelEncoder,
-    output: Mutex<Box<dyn Write + Send>>,
+    output: Arc<Mutex<Box<dyn Write + Send>>>,
 }
 
 impl Lines {
@@ -26,11 +29,11 @@ impl Lines {
             format: args.log_format,
             level_key: args.log_level_key.clone(),
             level_encoder: args.log_level_encoder,
-            output: Mutex::new(output),
+            output: Arc::new(Mutex::new(output)),
         }
     }
 
-    fn level(&self, level: Level) -> String {
+    pub(super) fn level(&self, level: Level) -> String {
         let color = match level {
             Level::ERROR => 31,
             Level::WARN => 33,
@@ -48,35 +51,39 @@ impl Lines {
         }
     }
 
-    fn line(&self, event: &Event<'_>, fields: &Fields) -> std::io::Result<Vec<u8>> {
-        let mut line = Vec::with_capacity(fields.encoded.len() + fields.message.len() + 160);
-        let level = self.level(*event.metadata().level());
+    /// Appends one line. Each of `fields` has its leading separator.
+    pub(super) fn append<'a>(
+        &self,
+        mut line: &mut Vec<u8>,
+        (level, target): (&str, &str),
+        message: &str,
+        fields: impl IntoIterator<Item = &'a [u8]>,
+    ) -> std::io::Result<()> {
         let now = jiff::Timestamp::now();
         match self.format {
             Format::Json => {
                 line.push(b'{');
                 serde_json::to_writer(&mut line, &self.level_key)?;
                 line.push(b':');
-                serde_json::to_writer(&mut line, &level)?;
+                serde_json::to_writer(&mut line, level)?;
                 write!(
                     line,
                     r#","ts":{}.{:06},"logger":"#,
                     now.as_second(),
                     now.subsec_microsecond()
                 )?;
-                serde_json::to_writer(&mut line, event.metadata().target())?;
+                serde_json::to_writer(&mut line, target)?;
                 line.extend(br#","msg":"#);
-                serde_json::to_writer(&mut line, &fields.message)?;
-                line.extend(&fields.encoded);
+                serde_json::to_writer(&mut line, message)?;
+                fields
+                    .into_iter()
+                    .for_each(|encoded| line.extend_from_slice(encoded));
                 line.push(b'}');
             }
             Format::Text => {
                 write!(line, "{now:.3} {level:5} ")?;
-                for c in fields
-                    .message
-                    .chars()
-                    .chain(String::from_utf8_lossy(&fields.encoded).chars())
-                {
+                let fields: String = fields.into_iter().map(String::from_utf8_lossy).collect();
+                for c in message.chars().chain(fields.chars()) {
                     if c.is_control() {
                         write!(line, "{}", c.escape_default())?;
                     } else {
@@ -86,7 +93,12 @@ impl Lines {
             }
         }
         line.push(b'\n');
-        Ok(line)
+        Ok(())
+    }
+
+    pub(super) fn write(&self, lines: &[u8]) {
+        // A full disk or a closed pipe has nowhere to be reported, and must not stop the work.
+        let _ = self.output.lock().write_all(lines);
     }
 }
 
@@ -124,10 +136,34 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
             }
         }
         event.record(&mut fields);
-        // A full disk or a closed pipe has nowhere to be reported, and must not stop the work.
-        let _ = self
-            .line(event, &fields)
-            .and_then(|line| self.output.lock().write_all(&line));
+        let mut line = Vec::with_capacity(fields.encoded.len() + fields.message.len() + 160);
+        let (level, target) = (
+            self.level(*event.metadata().level()),
+            event.metadata().target(),
+        );
+        if self
+            .append(
+                &mut line,
+                (&level, target),
+                &fields.message,
+                [&*fields.encoded],
+            )
+            .is_ok()
+        {
+            self.write(&line);
+        }
+    }
+}
+
+/// Appends what stands before a field's value.
+pub(super) fn encode_name(format: Format, encoded: &mut Vec<u8>, name: &str) {
+    match format {
+        Format::Json => {
+            encoded.push(b',');
+            serde_json::to_writer(&mut *encoded, name).expect(INFALLIBLE);
+            encoded.push(b':');
+        }
+        Format::Text => write!(encoded, " {name}=").expect(INFALLIBLE),
     }
 }
 
@@ -148,15 +184,7 @@ impl Fields {
     }
 
     fn add<T: serde::Serialize + ?Sized>(&mut self, field: &Field, value: &T) {
-        const INFALLIBLE: &str = "scalars and checked JSON always encode into memory";
-        match self.format {
-            Format::Json => {
-                self.encoded.push(b',');
-                serde_json::to_writer(&mut self.encoded, field.name()).expect(INFALLIBLE);
-                self.encoded.push(b':');
-            }
-            Format::Text => write!(self.encoded, " {field}=").expect(INFALLIBLE),
-        }
+        encode_name(self.format, &mut self.encoded, field.name());
         serde_json::to_writer(&mut self.encoded, value).expect(INFALLIBLE);
     }
 }

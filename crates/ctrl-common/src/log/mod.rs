@@ -9,11 +9,13 @@
 //! // {"level":"info","ts":1767366245.123456,"logger":"controller","msg":"counted","pods":3,"labels":{"app":"web"}}
 //! ```
 
+mod batch;
 mod layer;
 
 use std::{fs::File, io::Write, path::PathBuf};
 
 use anyhow::Context as _;
+pub use batch::{Batch, Fields};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt};
 
@@ -239,6 +241,25 @@ mod tests {
                 flags.ends_with("json")
             );
         }
+    }
+
+    #[test]
+    fn a_batch_gives_the_lines_that_the_macros_do() {
+        for flags in ["--log-format=json", "--log-format=text"] {
+            let text = logged(flags, || {
+                tracing::info!(target: "t", a = "\x1b", b = &b"[1, 2]"[..], "one\ntwo");
+                let mut batch = Batch::info("t").unwrap();
+                let (mut first, mut second) = (batch.fields(), batch.fields());
+                batch.line(
+                    "one\ntwo",
+                    &[first.add("a", "\x1b"), second.add_json("b", "[1,\n2]")],
+                );
+            });
+            let timeless = |line: &str| line.replace(|c: char| c.is_ascii_digit(), "");
+            let lines: Vec<_> = text.lines().map(timeless).collect();
+            assert_eq!(lines[1..], lines[..1]);
+        }
+        logged("--log-level=warn", || assert!(Batch::info("t").is_none()));
     }
 
     #[test]

@@ -1,0 +1,364 @@
+//! Follows one kind for ever: it lists, watches, resumes, and lists again when it must.
+
+use std::{sync::Arc, time::Duration};
+
+use ctrl_common::Backoff;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
+    task::AbortHandle,
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
+};
+
+use super::{
+    Api, ApiError, CONCURRENT_LISTS, Form, Pager, Resource,
+    events::{Change, Events},
+};
+use crate::coverage::Reason;
+
+/// What may wait for the receiver. It bounds the memory of a first pass.
+const WAITING_BYTES: usize = 6 << 20;
+const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
+const RETRY_FORBIDDEN: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(600));
+/// A watch that the server refuses this often in a row is taken to be past resuming.
+const REFUSALS_BEFORE_LISTING: u32 = 6;
+/// An expired watch is opened all the same, and fails with its first event.
+const PROBATION: Duration = Duration::from_millis(250);
+/// A failure that is mended this soon delays results no more than a status write does.
+const FAILURE_GRACE: Duration = Duration::from_secs(2);
+const CONNECTING_GRACE: Duration = Duration::from_secs(10);
+
+/// How much of each object is asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Objects(Form),
+    /// Only the metadata of changes. A list then stands for "anything may have changed".
+    Signals,
+}
+
+pub enum Update {
+    ListStarted,
+    /// A page. It may repeat objects of earlier pages.
+    Listed(Vec<Change>),
+    /// What the list did not show is gone.
+    ListFinished,
+    Changed(Change),
+    Health(Health),
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub enum Health {
+    #[default]
+    Watching,
+    /// It is listed each interval. The text is why, if that is for the user to mend.
+    Polling(Option<String>),
+    Broken(Trouble),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Trouble {
+    pub reason: Reason,
+    pub message: String,
+    /// The API server did not answer at all.
+    pub is_outage: bool,
+}
+
+impl Health {
+    pub fn trouble(&self) -> Option<&Trouble> {
+        match self {
+            Self::Broken(trouble) => Some(trouble),
+            _ => None,
+        }
+    }
+
+    fn broken(reason: Reason, action: &str, error: &ApiError) -> Self {
+        let is_outage = matches!(error, ApiError::Transport(_) | ApiError::Timeout(_));
+        Self::Broken(Trouble {
+            reason,
+            message: format!("cannot {action} it: {error}"),
+            is_outage,
+        })
+    }
+}
+
+pub struct Delivery {
+    /// The [`Feed::id`] of its sender.
+    pub feed: u64,
+    pub update: Update,
+    _room: OwnedSemaphorePermit,
+}
+
+/// Dropping it ends the feed.
+pub struct Feed {
+    pub id: u64,
+    task: AbortHandle,
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// Starts feeds that deliver to one receiver.
+pub struct Feeds<Message> {
+    line: Arc<Line<Message>>,
+    started: u64,
+}
+
+struct Line<Message> {
+    api: Api,
+    page_size: u32,
+    interval: Duration,
+    receiver: mpsc::UnboundedSender<Message>,
+    room: Arc<Semaphore>,
+    lists: Semaphore,
+}
+
+impl<Message: From<Delivery> + Send + 'static> Feeds<Message> {
+    /// `interval` is how often a kind that cannot be watched is listed.
+    pub fn new(
+        api: &Api,
+        page_size: u32,
+        interval: Duration,
+        receiver: mpsc::UnboundedSender<Message>,
+    ) -> Self {
+        let (room, lists) = (
+            Arc::new(Semaphore::new(WAITING_BYTES)),
+            Semaphore::new(CONCURRENT_LISTS),
+        );
+        Self {
+            line: Arc::new(Line {
+                api: api.clone(),
+                page_size,
+                interval,
+                receiver,
+                room,
+                lists,
+            }),
+            started: 0,
+        }
+    }
+
+    /// `namespace` is `""` for all. Nothing is delivered before the caller next waits.
+    pub fn start(&mut self, resource: &Resource, namespace: &str, depth: Depth) -> Feed {
+        self.started += 1;
+        let follower = Follower {
+            line: self.line.clone(),
+            id: self.started,
+            resource: resource.clone(),
+            namespace: namespace.to_owned(),
+            depth,
+            health: watch::Sender::new(Some(Health::Watching)),
+        };
+        let task = tokio::spawn(async move {
+            tokio::join!(follower.report_health(), follower.follow());
+        });
+        Feed {
+            id: self.started,
+            task: task.abort_handle(),
+        }
+    }
+}
+
+struct Follower<Message> {
+    line: Arc<Line<Message>>,
+    id: u64,
+    resource: Resource,
+    namespace: String,
+    depth: Depth,
+    /// `None` between two watches, while nothing has failed.
+    health: watch::Sender<Option<Health>>,
+}
+
+impl<Message: From<Delivery>> Follower<Message> {
+    async fn follow(&self) {
+        let mut failures = 0;
+        loop {
+            match self.list().await {
+                Ok(version) => self.watch_while_possible(version, &mut failures).await,
+                Err(error) => {
+                    self.set_health(Health::broken(Reason::ListFailed, "list", &error));
+                    self.back_off(&mut failures).await;
+                }
+            }
+        }
+    }
+
+    /// Gives the version to watch from.
+    async fn list(&self) -> Result<String, ApiError> {
+        let Line {
+            api,
+            page_size,
+            lists,
+            ..
+        } = &*self.line;
+        let _turn = lists.acquire().await;
+        let page_size = if self.depth == Depth::Signals {
+            1
+        } else {
+            *page_size
+        };
+        let mut pager =
+            Pager::new(api, &self.resource, &self.namespace, page_size).in_form(self.form());
+        self.deliver(Update::ListStarted, 0).await;
+        while let Some(page) = pager.next_items().await?
+            && self.depth != Depth::Signals
+        {
+            let bytes = page.iter().map(bytes::Bytes::len).sum();
+            let changes = page.into_iter().map(|json| Change {
+                json,
+                is_deletion: false,
+            });
+            self.deliver(Update::Listed(changes.collect()), bytes).await;
+        }
+        self.deliver(Update::ListFinished, 0).await;
+        Ok(pager.into_version())
+    }
+
+    /// Returns when it is time to list again.
+    async fn watch_while_possible(&self, mut version: String, failures: &mut u32) {
+        let next_poll = Instant::now() + self.line.interval;
+        if !self.resource.watchable || version.is_empty() {
+            self.set_health(Health::Polling(None));
+            return sleep_until(next_poll).await;
+        }
+        let (mut is_first, mut refusals) = (true, 0);
+        loop {
+            let Err(error) = self.watch(&mut version, failures).await else {
+                (is_first, refusals) = (false, 0);
+                continue;
+            };
+            if matches!(error.code(), Some(403 | 405)) && (is_first || Instant::now() < next_poll) {
+                let advice = (error.code() == Some(403)).then(|| error.to_string());
+                self.set_health(Health::Polling(advice));
+                *failures += 1;
+                if timeout_at(next_poll, sleep(RETRY_FORBIDDEN.delay(*failures)))
+                    .await
+                    .is_err()
+                {
+                    return;
+                }
+                continue;
+            }
+            self.set_health(Health::broken(Reason::WatchBroken, "watch", &error));
+            self.back_off(failures).await;
+            is_first = false;
+            refusals += u32::from(
+                error
+                    .code()
+                    .is_some_and(|code| !matches!(code, 401 | 429 | 503)),
+            );
+            if matches!(
+                error,
+                ApiError::Garbled(_)
+                    | ApiError::Refused {
+                        code: 403..=405 | 410,
+                        ..
+                    }
+            ) || refusals >= REFUSALS_BEFORE_LISTING
+            {
+                return;
+            }
+        }
+    }
+
+    /// One request. `Ok` if it worked for a while, and can be resumed at once.
+    async fn watch(&self, version: &mut String, failures: &mut u32) -> Result<(), ApiError> {
+        self.health.send_if_modified(|health| {
+            health
+                .take_if(|health| *health == Health::Watching)
+                .is_some()
+        });
+        let collection = self.resource.collection(&self.namespace);
+        let mut events = Events::open(&self.line.api, &collection, version, self.form()).await?;
+        let mut event = match timeout(PROBATION, events.next(version)).await {
+            Ok(first) => {
+                first?.ok_or_else(|| ApiError::Transport("the watch ends at once".to_owned()))?
+            }
+            Err(_) => None,
+        };
+        *failures = 0;
+        self.set_health(Health::Watching);
+        loop {
+            if let Some(change) = event {
+                let bytes = change.json.len();
+                self.deliver(Update::Changed(change), bytes).await;
+            }
+            match events.next(version).await? {
+                Some(next) => event = next,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// Passes on the health, but for interruptions that are soon over.
+    async fn report_health(&self) {
+        let mut health = self.health.subscribe();
+        let (mut reported, mut interrupted) = (Health::Watching, None);
+        loop {
+            let current = health.borrow_and_update().clone();
+            let grace = match &current {
+                None => Some(CONNECTING_GRACE),
+                Some(Health::Broken(_)) => Some(FAILURE_GRACE),
+                Some(_) => None,
+            };
+            interrupted = grace.and(interrupted.or(Some(Instant::now())));
+            if let Some((since, grace)) = interrupted.zip(grace)
+                && since.elapsed() < grace
+                && timeout_at(since + grace, health.changed()).await.is_ok()
+            {
+                continue;
+            }
+            let current = current.unwrap_or_else(|| {
+                Health::broken(
+                    Reason::WatchBroken,
+                    "watch",
+                    &ApiError::Timeout(CONNECTING_GRACE),
+                )
+            });
+            if current != reported {
+                reported = current.clone();
+                self.deliver(Update::Health(current), 0).await;
+            }
+            // The sender is in `self`.
+            health.changed().await.ok();
+        }
+    }
+
+    fn set_health(&self, health: Health) {
+        self.health.send_replace(Some(health));
+    }
+
+    async fn back_off(&self, failures: &mut u32) {
+        *failures = failures.saturating_add(1);
+        sleep(RETRY.delay(*failures).min(self.line.interval)).await;
+    }
+
+    async fn deliver(&self, update: Update, bytes: usize) {
+        let room = self
+            .line
+            .room
+            .clone()
+            .acquire_many_owned(bytes.min(WAITING_BYTES) as u32);
+        if let Ok(_room) = room.await {
+            self.line
+                .receiver
+                .send(
+                    Delivery {
+                        feed: self.id,
+                        update,
+                        _room,
+                    }
+                    .into(),
+                )
+                .ok();
+        }
+    }
+
+    fn form(&self) -> Form {
+        match self.depth {
+            Depth::Objects(form) => form,
+            Depth::Signals => Form::Metadata,
+        }
+    }
+}

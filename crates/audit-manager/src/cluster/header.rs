@@ -1,0 +1,96 @@
+//! The few fields that name an object, read without the rest of it.
+
+use std::{borrow::Cow, fmt};
+
+use policy_engine::{Gvk, ObjectRef};
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Header<'a> {
+    #[serde(borrow)]
+    pub name: Cow<'a, str>,
+    #[serde(borrow)]
+    pub namespace: Cow<'a, str>,
+    #[serde(borrow)]
+    pub uid: Cow<'a, str>,
+    #[serde(borrow)]
+    pub resource_version: Cow<'a, str>,
+    #[serde(borrow)]
+    labels: Option<&'a RawValue>,
+}
+
+impl<'a> Header<'a> {
+    /// Stops after `metadata`, which spares the spec and the status.
+    pub fn of(json: &'a [u8]) -> serde_json::Result<Self> {
+        let mut found = None;
+        let rest = serde_json::Deserializer::from_slice(json).deserialize_map(Finder(&mut found));
+        found.map_or_else(|| rest.map(|()| Self::default()), Ok)
+    }
+
+    /// As JSON.
+    pub fn labels(&self) -> &'a str {
+        self.labels.map_or("null", RawValue::get)
+    }
+
+    pub fn reference(&self, gvk: &Gvk) -> ObjectRef {
+        ObjectRef {
+            gvk: gvk.clone(),
+            namespace: self.namespace.to_string(),
+            name: self.name.to_string(),
+        }
+    }
+}
+
+struct Finder<'f, 'a>(&'f mut Option<Header<'a>>);
+
+#[derive(Deserialize)]
+#[serde(field_identifier, rename_all = "lowercase")]
+enum Field {
+    Metadata,
+    #[serde(other)]
+    Other,
+}
+
+impl<'a> Visitor<'a> for Finder<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<Fields: MapAccess<'a>>(self, mut fields: Fields) -> Result<(), Fields::Error> {
+        while let Some(field) = fields.next_key()? {
+            if let Field::Metadata = field {
+                *self.0 = Some(fields.next_value()?);
+                break;
+            }
+            fields.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_reads_the_metadata_wherever_that_stands() {
+        let read = |json: &'static str| {
+            Header::of(json.as_bytes())
+                .map(|header| (header.name.to_string(), header.labels()))
+                .ok()
+        };
+        let named =
+            r#"{"a":{"metadata":1},"metadata":{"labels":{"k":"v"},"name":"\u0061"},"z":[]}"#;
+        assert_eq!(read(named), Some(("a".to_owned(), r#"{"k":"v"}"#)));
+        assert_eq!(read(r#"{"spec":{}}"#), Some((String::new(), "null")));
+        assert_eq!(read(r#"{"metadata":{"name":1}}"#), None);
+        assert_eq!(read("[]"), None);
+    }
+}

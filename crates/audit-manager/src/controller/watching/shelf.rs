@@ -1,0 +1,179 @@
+//! The documents of one kind, whole, as their feed shows them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+
+use crate::{
+    cluster::{Change, Depth, Feed, Form, Header, Health, Resource, Update},
+    coverage::{Gap, Reason},
+    evaluation::RawObject,
+    policies::{Document, Documents, Role},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holds {
+    Policies(Role),
+    PodStatuses,
+    /// CRDs or APIServices. None is kept: all that counts is that one has changed.
+    Kinds,
+}
+
+impl Holds {
+    pub fn depth(self) -> Depth {
+        if self == Self::Kinds {
+            Depth::Signals
+        } else {
+            Depth::Objects(Form::Whole)
+        }
+    }
+}
+
+struct Item {
+    value: Result<Arc<Value>, String>,
+    /// Whether the latest list has shown it.
+    is_seen: bool,
+}
+
+pub struct Shelf {
+    pub holds: Holds,
+    pub resource: Resource,
+    pub feed: Feed,
+    pub health: Health,
+    pub is_listed: bool,
+    items: BTreeMap<String, Item>,
+}
+
+impl Shelf {
+    pub fn new(holds: Holds, resource: &Resource, feed: Feed) -> Self {
+        Self {
+            holds,
+            resource: resource.clone(),
+            feed,
+            health: Health::default(),
+            is_listed: false,
+            items: BTreeMap::new(),
+        }
+    }
+
+    /// Tells whether it changes anything but a policy's status.
+    pub fn receive(&mut self, update: Update) -> bool {
+        match update {
+            Update::ListStarted => {
+                self.items
+                    .values_mut()
+                    .for_each(|item| item.is_seen = false);
+                false
+            }
+            Update::Listed(page) => {
+                page.into_iter().filter(|change| self.apply(change)).count() > 0
+            }
+            Update::Changed(change) => self.holds == Holds::Kinds || self.apply(&change),
+            Update::ListFinished => {
+                let vanished = self.items.extract_if(.., |_, item| !item.is_seen).count();
+                !std::mem::replace(&mut self.is_listed, true)
+                    || vanished > 0
+                    || self.holds == Holds::Kinds
+            }
+            Update::Health(health) => {
+                self.health = health;
+                !self.is_listed || !matches!(self.holds, Holds::Policies(_))
+            }
+        }
+    }
+
+    fn apply(&mut self, Change { json, is_deletion }: &Change) -> bool {
+        let name = Header::of(json)
+            .unwrap_or_default()
+            .reference(&self.resource.gvk);
+        if *is_deletion {
+            return self.items.remove(&name.name).is_some();
+        }
+        let object = RawObject {
+            name,
+            uid: String::new(),
+            json: json.clone(),
+            origin: None,
+        };
+        let value = object
+            .parse()
+            .map(Arc::new)
+            .map_err(|error| format!("{}: {error}", object.name));
+        let old = self.items.insert(
+            object.name.name,
+            Item {
+                value: value.clone(),
+                is_seen: true,
+            },
+        );
+        let (Some(Item { value: Ok(old), .. }), Ok(new)) = (old, value) else {
+            return true;
+        };
+        let fields: &[_] = match self.holds {
+            Holds::Policies(_) => &["uid", "generation", "labels", "annotations"],
+            _ => &["resourceVersion"],
+        };
+        fields
+            .iter()
+            .any(|field| old["metadata"][field] != new["metadata"][field])
+    }
+
+    pub fn is_pending(&self) -> bool {
+        !self.is_listed && self.health.trouble().is_none()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Value>> {
+        self.items.get(name)?.value.as_ref().ok()
+    }
+
+    /// An error unless they are up to date.
+    pub fn values(&self) -> Result<Vec<Value>, String> {
+        match self.health.trouble() {
+            Some(trouble) => Err(trouble.message.clone()),
+            None if !self.is_listed => Err("they are not listed yet".to_owned()),
+            None => self
+                .items
+                .values()
+                .map(|item| item.value.clone().map(Arc::unwrap_or_clone))
+                .collect(),
+        }
+    }
+
+    pub fn gap(&self) -> Option<Gap> {
+        let trouble = self.health.trouble()?;
+        Some(Gap::new(
+            Reason::PoliciesUnreadable,
+            &self.resource.gvk,
+            &trouble.message,
+        ))
+    }
+
+    pub fn add_to(&self, documents: &mut Documents, namespace: &str) {
+        let Holds::Policies(role) = self.holds else {
+            return;
+        };
+        if !self.is_listed {
+            return self
+                .gap()
+                .into_iter()
+                .for_each(|gap| documents.add_unreadable(role, gap));
+        }
+        for item in self.items.values() {
+            match &item.value {
+                Ok(value) => documents.add(
+                    role,
+                    Document {
+                        value: Value::clone(value),
+                        origin: None,
+                    },
+                    namespace,
+                ),
+                Err(problem) => documents.missed.push(Gap::new(
+                    Reason::ObjectUnreadable,
+                    &self.resource.gvk,
+                    problem,
+                )),
+            }
+        }
+    }
+}

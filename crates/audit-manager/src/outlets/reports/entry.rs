@@ -1,0 +1,147 @@
+//! One violation, as a result of a PolicyReport.
+
+use std::{
+    borrow::Cow,
+    hash::{DefaultHasher, Hash, Hasher},
+    num::Wrapping,
+};
+
+use policy_engine::{Enforcement, ObjectRef};
+use serde::{Deserialize, Serialize};
+
+use crate::{controller::Record, text::cut};
+
+const MESSAGE_BYTES: usize = 16 << 10;
+const DETAILS_BYTES: usize = 4 << 10;
+/// The keys, the constraint's kind and name, and the fields that never change.
+const FIXED_BYTES: usize = 400;
+
+/// Of some entries, in any order. The digests of a report's parts add up to that of the whole.
+pub type Digest = Wrapping<u64>;
+
+/// The same in every run of one build. Another build may have to write the reports once more.
+pub fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// The fields of a result that differ within one report. There is no timestamp, which would make
+/// every audit a change.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry<'a> {
+    pub resources: [Resource<'a>; 1],
+    pub message: Cow<'a, str>,
+    properties: Properties<'a>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Resource<'a> {
+    api_version: String,
+    kind: Cow<'a, str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    namespace: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    uid: Cow<'a, str>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Properties<'a> {
+    enforcement_action: Cow<'a, str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    enforcement_actions: String,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    details: Cow<'a, str>,
+}
+
+/// What tells an object from the others in its namespace.
+pub fn object_key(object: &ObjectRef) -> u64 {
+    hash((object.gvk.api_version(), &object.gvk.kind, &object.name))
+}
+
+impl<'a> Entry<'a> {
+    pub fn of(record: &'a Record, enforcement: &'a Enforcement) -> Self {
+        let object = record.object;
+        let details = match record.details {
+            "null" | "{}" => "",
+            details => details,
+        };
+        Self {
+            resources: [Resource {
+                api_version: object.gvk.api_version(),
+                kind: object.gvk.kind.as_str().into(),
+                namespace: object.namespace.as_str().into(),
+                name: object.name.as_str().into(),
+                uid: record.uid.into(),
+            }],
+            message: cut(record.message, MESSAGE_BYTES),
+            properties: Properties {
+                enforcement_action: enforcement.action.as_str().into(),
+                enforcement_actions: enforcement.scoped_actions.join(","),
+                details: cut(details, DETAILS_BYTES),
+            },
+        }
+    }
+
+    pub fn into_owned(self) -> Entry<'static> {
+        let own = |text: Cow<str>| Cow::Owned(text.into_owned());
+        let ([resource], properties) = (self.resources, self.properties);
+        Entry {
+            resources: [Resource {
+                api_version: resource.api_version,
+                kind: own(resource.kind),
+                namespace: own(resource.namespace),
+                name: own(resource.name),
+                uid: own(resource.uid),
+            }],
+            message: own(self.message),
+            properties: Properties {
+                enforcement_action: own(properties.enforcement_action),
+                enforcement_actions: properties.enforcement_actions,
+                details: own(properties.details),
+            },
+        }
+    }
+
+    /// It equals [`object_key`] of its object.
+    pub fn object_key(&self) -> u64 {
+        let [resource] = &self.resources;
+        hash((&resource.api_version, &resource.kind, &resource.name))
+    }
+
+    /// `owner` is the UID of the constraint, which the report names.
+    pub fn digest(&self, owner: &str) -> Digest {
+        Wrapping(hash((self, owner)))
+    }
+
+    /// At least its size in the API server's JSON, which escapes more than ours.
+    pub fn bytes(&self) -> usize {
+        let ([resource], properties) = (&self.resources, &self.properties);
+        let texts: [&str; 9] = [
+            &resource.api_version,
+            &resource.kind,
+            &resource.namespace,
+            &resource.name,
+            &resource.uid,
+            &self.message,
+            &properties.enforcement_action,
+            &properties.enforcement_actions,
+            &properties.details,
+        ];
+        let escaped = |byte| match byte {
+            ..0x20 | b'<' | b'>' | b'&' => 6,
+            b'"' | b'\\' | 0x80.. => 2,
+            _ => 1,
+        };
+        FIXED_BYTES
+            + texts
+                .into_iter()
+                .flat_map(str::bytes)
+                .map(escaped)
+                .sum::<usize>()
+    }
+}

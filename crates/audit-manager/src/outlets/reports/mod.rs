@@ -1,0 +1,245 @@
+//! Keeps a PolicyReport for each constraint and namespace that has violations.
+
+mod entry;
+mod parts;
+mod store;
+mod survey;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use ctrl_common::Context;
+use entry::{Digest, Entry};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use prometheus::{
+    IntGauge, register_int_counter_vec_with_registry, register_int_gauge_with_registry,
+};
+use store::{Draft, Parts, Store};
+use survey::{Found, ReportId};
+use tokio::task::spawn_blocking;
+
+use crate::{controller::Standing, text::count};
+
+/// Reports are not watched, so this is how long one that somebody edited or deleted stays so.
+const RELIST: Duration = Duration::from_secs(600);
+/// The violations that are held in full at one time.
+const BATCH: usize = 50_000;
+const CONCURRENT_REPORTS: usize = 4;
+
+pub struct Reports {
+    store: Store,
+    /// An update takes it, so one that is cut short leaves nothing to be trusted.
+    known: Mutex<Option<Known>>,
+    parts: IntGauge,
+}
+
+struct Known {
+    reports: BTreeMap<ReportId, Report>,
+    relist_at: Instant,
+}
+
+#[derive(Default)]
+struct Report {
+    parts: Parts,
+    /// What was found when results of missed objects were last carried over.
+    carried_at: Option<Digest>,
+}
+
+impl Report {
+    fn shows(&self, found: &Found) -> bool {
+        let digest: Option<Digest> = self.parts.values().map(|part| part.digest).sum();
+        digest == Some(found.digest)
+            || (digest.is_some() && self.carried_at == Some(found.fingerprint()))
+    }
+}
+
+impl Reports {
+    pub fn new(context: &Context) -> prometheus::Result<Self> {
+        let writes = register_int_counter_vec_with_registry!(
+            "flotilla_audit_policy_report_writes_total",
+            "PolicyReports that were created, updated or deleted",
+            &["verb"],
+            context.registry()
+        )?;
+        Ok(Self {
+            store: Store {
+                client: context.client().clone(),
+                writes,
+            },
+            known: Mutex::default(),
+            parts: register_int_gauge_with_registry!(
+                "flotilla_audit_policy_reports",
+                "PolicyReports and ClusterPolicyReports that this controller keeps",
+                context.registry()
+            )?,
+        })
+    }
+
+    pub fn forget(&self) {
+        *self.known.lock() = None;
+    }
+
+    pub async fn update(&self, standing: Arc<Standing>) -> anyhow::Result<()> {
+        let (known, is_whole) = (self.known.lock().take(), standing.namespaces.is_none());
+        let mut known = match known {
+            Some(known) if !is_whole || Instant::now() < known.relist_at => known,
+            None if !is_whole => return Ok(()),
+            old => self.list(old).await?,
+        };
+        let outcome = self.reconcile(&mut known.reports, &standing).await;
+        if outcome.is_err() {
+            known.relist_at = Instant::now();
+        }
+        let parts: usize = known
+            .reports
+            .values()
+            .map(|report| report.parts.len())
+            .sum();
+        self.parts.set(parts as i64);
+        *self.known.lock() = Some(known);
+        outcome
+    }
+
+    async fn list(&self, old: Option<Known>) -> anyhow::Result<Known> {
+        let mut old = old.map(|old| old.reports).unwrap_or_default();
+        let report = |(id, mut parts): (ReportId, Parts)| {
+            let old = old.remove(&id).unwrap_or_default().parts;
+            for (name, part) in &mut parts {
+                // Whoever edits the results leaves our digest as it was.
+                if let Some(old) = old.get(name)
+                    && (old.digest.is_none()
+                        || (old.digest == part.digest && old.generation != part.generation))
+                {
+                    part.digest = None;
+                }
+            }
+            let carried_at = None;
+            (id, Report { parts, carried_at })
+        };
+        Ok(Known {
+            reports: self.store.list().await?.into_iter().map(report).collect(),
+            relist_at: Instant::now() + RELIST,
+        })
+    }
+
+    async fn reconcile(
+        &self,
+        reports: &mut BTreeMap<ReportId, Report>,
+        standing: &Arc<Standing>,
+    ) -> anyhow::Result<()> {
+        let surveyed = standing.clone();
+        let mut found = spawn_blocking(move || survey::survey(&surveyed)).await?;
+        let ids = found.keys().chain(reports.keys());
+        let ids: BTreeSet<_> = ids
+            .filter(|id| survey::covers(standing, id))
+            .cloned()
+            .collect();
+        let mut changed: Vec<_> = (ids.into_iter())
+            .map(|id| (found.remove(&id).unwrap_or_default(), id))
+            .filter(|(found, id)| {
+                reports
+                    .get(id)
+                    .map_or(found.count > 0, |report| !report.shows(found))
+            })
+            .collect();
+
+        let (mut failures, mut first_error) = (0, None);
+        while !changed.is_empty() {
+            let mut room = BATCH;
+            let fitting = changed.iter().take_while(|(found, _)| {
+                let has_room = room > 0;
+                room = room.saturating_sub(found.count);
+                has_room
+            });
+            let size = fitting.count();
+            let (found, ids): (Vec<_>, Vec<_>) = changed.drain(..size).unzip();
+            let (surveyed, wanted) = (standing.clone(), ids.clone());
+            let entries = spawn_blocking(move || survey::collect(&surveyed, &wanted)).await?;
+
+            let mut writes = Vec::new();
+            for ((id, found), entries) in ids.into_iter().zip(found).zip(entries) {
+                let mut report = reports.remove(&id).unwrap_or_default();
+                writes.push(async move {
+                    let owner = survey::owner_of(standing, &id.constraint);
+                    let outcome = self.rewrite(&id, owner, &mut report, &found, entries).await;
+                    (id, report, outcome)
+                });
+            }
+            let mut writes = stream::iter(writes).buffer_unordered(CONCURRENT_REPORTS);
+            while let Some((id, report, outcome)) = writes.next().await {
+                if let Some(error) = outcome.err().filter(|error| !is_namespace_gone(error)) {
+                    failures += 1;
+                    first_error.get_or_insert(
+                        error.context(format!("in the namespace {:?}", id.namespace)),
+                    );
+                }
+                reports.extend((!report.parts.is_empty()).then_some((id, report)));
+            }
+        }
+        first_error.map_or(Ok(()), |error| {
+            Err(error.context(format!("{} failed", count(failures, "report"))))
+        })
+    }
+
+    /// It deletes last, so a failure on the way loses no result.
+    async fn rewrite(
+        &self,
+        id: &ReportId,
+        owner: &str,
+        report: &mut Report,
+        found: &Found,
+        mut entries: Vec<Entry<'static>>,
+    ) -> anyhow::Result<()> {
+        report.carried_at = None;
+        if !found.missed.is_empty() {
+            let mut carried = BTreeSet::new();
+            for name in report.parts.keys() {
+                let old = self.store.read(&id.namespace, name).await?.into_iter();
+                carried.extend(old.filter(|entry| found.missed.contains(&entry.object_key())));
+            }
+            for entry in &entries {
+                carried.remove(entry);
+            }
+            entries.extend(carried);
+        }
+        let mut unwanted = report.parts.clone();
+        for part in spawn_blocking(|| parts::split(entries)).await? {
+            let name = store::part_name(&id.constraint, &part.prefix);
+            let digest = part.entries.iter().map(|entry| entry.digest(owner)).sum();
+            let old = unwanted.remove(&name);
+            if old.as_ref().is_none_or(|old| old.digest != Some(digest)) {
+                let draft = Draft {
+                    id,
+                    name: &name,
+                    owner,
+                    digest,
+                    entries: &part.entries,
+                };
+                let stored = self.store.write(draft, old.as_ref()).await?;
+                report.parts.insert(name, stored);
+            }
+        }
+        for (name, old) in unwanted {
+            self.store.delete(&id.namespace, &name, &old).await?;
+            report.parts.remove(&name);
+        }
+        report.carried_at = Some(found.fingerprint());
+        Ok(())
+    }
+}
+
+/// A namespace that is being deleted takes no new object, and its violations go with it.
+fn is_namespace_gone(error: &anyhow::Error) -> bool {
+    let details = store::refusal(error).and_then(|status| status.details.as_ref());
+    details.is_some_and(|details| {
+        details.kind == "namespaces"
+            || details
+                .causes
+                .iter()
+                .any(|cause| cause.reason == "NamespaceTerminating")
+    })
+}

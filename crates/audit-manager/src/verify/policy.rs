@@ -1,0 +1,149 @@
+//! Loads what one test runs.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use policy_engine::{
+    Constraint, EnforcementPoint, Gvk, LoadError, LoadErrorKind, Options, Template,
+    expansion::{Expander, ExpansionTemplate, Mutator},
+};
+use serde_json::Value;
+
+use super::{
+    files::{located, read_all, read_one},
+    providers::Recorded,
+    suite::Test,
+};
+use crate::policies::Role;
+
+pub struct Policy {
+    pub constraint: Constraint,
+    pub expander: Expander,
+    pub providers: Arc<Recorded>,
+}
+
+impl Policy {
+    /// `None` if the test says that its constraint is invalid, and it is.
+    pub fn load(folder: &Path, test: &Test, options: &Options) -> Result<Option<Self>, String> {
+        if let Some(field) =
+            (test.unknown.keys().next()).filter(|_| test.cases.is_empty() && !test.invalid)
+        {
+            return Err(format!("it has no `cases`, but an unknown field `{field}`"));
+        }
+        let (providers, mut options) = (Arc::new(load_providers(folder, test)?), options.clone());
+        options.providers = Some(providers.clone());
+        let template = load_template(folder, test, &options)?;
+        let document = read_one(folder, "constraint", &test.constraint)?;
+        match Constraint::load(
+            &document.value,
+            Arc::new(template),
+            EnforcementPoint::Offline,
+        ) {
+            Ok(_) if test.invalid => Err(located(
+                &document,
+                "the test says `invalid: true`, but the constraint fits its schema",
+            )),
+            Ok(constraint) => Ok(Some(Self {
+                constraint,
+                expander: load_expander(folder, test)?,
+                providers,
+            })),
+            Err(error) if test.invalid && error.kind == LoadErrorKind::Schema => Ok(None),
+            Err(error) => Err(located(&document, error)),
+        }
+    }
+}
+
+fn load_template(folder: &Path, test: &Test, options: &Options) -> Result<Template, String> {
+    let document = read_one(folder, "template", &test.template)?;
+    if Role::of(&Gvk::of(&document.value)) != Some(Role::Template) {
+        return Err(format!(
+            "template: {} is not a ConstraintTemplate",
+            document.origin
+        ));
+    }
+    let template =
+        Template::load(&document.value, options).map_err(|error| located(&document, error))?;
+    match template.broken_expressions().first() {
+        Some(problem) => Err(located(&document, problem)),
+        None => Ok(template),
+    }
+}
+
+fn load_providers(folder: &Path, test: &Test) -> Result<Recorded, String> {
+    let mut recorded = Recorded::default();
+    for path in &test.providers {
+        for document in read_all(folder, "providers", path)? {
+            recorded
+                .add(&document.value)
+                .map_err(|problem| located(&document, problem))?;
+        }
+    }
+    Ok(recorded)
+}
+
+fn load_expander(folder: &Path, test: &Test) -> Result<Expander, String> {
+    let expansion = test
+        .expansion
+        .iter()
+        .filter(|path| !path.as_os_str().is_empty());
+    let templates = Files {
+        field: "expansion",
+        role: Role::Expansion,
+        noun: "an ExpansionTemplate",
+    };
+    let mutators = Files {
+        field: "mutators",
+        role: Role::Mutator,
+        noun: "a mutator",
+    };
+    let templates = templates.load(folder, expansion, ExpansionTemplate::load)?;
+    let mutators = mutators.load(folder, test.mutators.iter(), Mutator::load)?;
+    if templates.is_empty() && !mutators.is_empty() {
+        return Err(
+            "mutators: they change only what an `expansion` generates, and there is none"
+                .to_owned(),
+        );
+    }
+    let (expander, disabled) = Expander::new(templates, mutators);
+    match disabled.first() {
+        Some(disabled) => Err(format!("{}: {}", disabled.id, disabled.problem)),
+        None => Ok(expander),
+    }
+}
+
+/// A field of a test that names files with documents of one role.
+struct Files {
+    field: &'static str,
+    role: Role,
+    noun: &'static str,
+}
+
+impl Files {
+    fn load<'a, T>(
+        &self,
+        folder: &Path,
+        paths: impl Iterator<Item = &'a PathBuf>,
+        load: fn(&Value) -> Result<T, LoadError>,
+    ) -> Result<Vec<T>, String> {
+        let (Self { field, role, noun }, mut loaded) = (self, Vec::new());
+        for path in paths {
+            let documents = read_all(folder, field, path)?;
+            if documents.is_empty() {
+                return Err(format!(
+                    "{field}: {} holds no document",
+                    folder.join(path).display()
+                ));
+            }
+            for document in documents {
+                if Role::of(&Gvk::of(&document.value)) != Some(*role) {
+                    return Err(format!("{field}: {} is not {noun}", document.origin));
+                }
+                loaded.push(load(&document.value).map_err(|error| located(&document, error))?);
+            }
+        }
+        Ok(loaded)
+    }
+}
