@@ -125,26 +125,27 @@ impl FileNamespaces {
         )
     }
 
+    pub fn among(objects: &[RawObject]) -> Self {
+        let namespaces = objects
+            .iter()
+            .filter(|object| object.name.gvk.is_namespace());
+        Self::new(namespaces.filter_map(|object| object.parse().ok()))
+    }
+
     pub fn get(&self, name: &str) -> Option<&Arc<Value>> {
         self.0.get(name).filter(|_| !name.is_empty())
     }
 }
 
+/// With `only`, the other objects just supply the Namespaces and the inventory.
 pub async fn audit(
     mut objects: Vec<RawObject>,
+    only: Option<RawObject>,
     policies: Arc<Policies>,
     sink: Arc<dyn Sink>,
 ) -> anyhow::Result<Coverage> {
     let mut coverage = policies.coverage.clone();
-    coverage
-        .warnings
-        .extend(near_miss_warnings(&objects, &policies));
-    let namespaces = FileNamespaces::new(
-        objects
-            .iter()
-            .filter(|object| object.name.gvk.is_namespace())
-            .filter_map(|object| object.parse().ok()),
-    );
+    let namespaces = FileNamespaces::among(&objects);
     let mut inventory = Inventory::default();
     if policies
         .constraints
@@ -159,6 +160,12 @@ pub async fn audit(
         }
     }
 
+    match only {
+        Some(object) => objects = vec![object],
+        None => coverage
+            .warnings
+            .extend(near_miss_warnings(&objects, &policies)),
+    }
     objects.sort_by(|a, b| group_order(&a.name.gvk).cmp(&group_order(&b.name.gvk)));
     let (mut claims, hasher) = (Claims::default(), RandomState::new());
     let mut candidates: HashMap<Gvk, Arc<[usize]>> = HashMap::new();
@@ -181,11 +188,10 @@ pub async fn audit(
             };
         }
         let may_match = || {
-            policies
-                .select(|constraint| {
-                    constraint.may_match(&name.gvk, true) || constraint.may_match(&name.gvk, false)
-                })
-                .into()
+            let in_scope = |index, namespaced| policies.may_match(index, &name.gvk, namespaced);
+            (0..policies.ids.len())
+                .filter(|index| in_scope(*index, true) || in_scope(*index, false))
+                .collect()
         };
         let claim = claims.claim(
             &format!("{name} {content}"),
@@ -245,6 +251,7 @@ fn near_miss_warnings(objects: &[RawObject], policies: &Policies) -> Vec<Warning
                 }
                 Some(named)
                     if !constraint.may_match_group(&gvk.group)
+                        && !constraint.may_match_generated(gvk)
                         && constraint.enforcement().applies() =>
                 {
                     format!(

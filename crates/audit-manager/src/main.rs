@@ -1,7 +1,7 @@
 //! Finds the Kubernetes objects that break Gatekeeper policies.
 //!
 //! ```text
-//! manifests ─ files ───┐                  ┌─ check: a table or JSON
+//! manifests ─ files ───┐                  ┌─ check, explain: a report
 //!                      ├─ evaluation ─────┤
 //! cluster: pages ──────┘  (all cores)     └─ controller: statuses, logs, events, metrics
 //!           policies ─ compiled once ─┘
@@ -13,6 +13,7 @@ mod cluster;
 mod controller;
 mod coverage;
 mod evaluation;
+mod explain;
 mod files;
 mod manifests;
 mod outlets;
@@ -35,6 +36,7 @@ async fn main() -> ExitCode {
     let cli: Cli = ctrl_common::parse();
     let outcome = match cli.command {
         Some(Command::Check(args)) => check::run(args).await,
+        Some(Command::Explain(args)) => explain::run(args).await,
         Some(Command::Verify(args)) => verify::run(args),
         None => controller::run(cli.controller).await,
     };

@@ -133,7 +133,7 @@ async fn the_exit_code_follows_the_action_and_the_coverage() -> Result<()> {
             vec![all.clone(), expansion],
             2,
             1,
-            Some("ExpansionUnsupported ExpansionTemplate/e"),
+            Some("ExpansionInvalid ExpansionTemplate/e"),
         ),
     ];
     for (documents, code, violations, gap) in cases {

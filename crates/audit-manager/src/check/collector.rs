@@ -46,9 +46,9 @@ impl Sink for Collector {
             constraint,
             object,
             violation,
-            ..
+            action,
         } = finding;
-        let enforcement = self.policies.constraints[constraint].enforcement();
+        let enforcement = self.policies.enforcement(constraint, action.as_deref());
         let row = Row {
             constraint: self.policies.ids[constraint].clone(),
             object: object.name.clone(),

@@ -17,12 +17,13 @@ use anyhow::Context;
 use baseline::Baseline;
 pub use collector::Collector;
 use report::Report;
+pub use report::Row;
 pub use sources::Sources;
 
 use crate::{
     cli::CheckArgs,
     cluster::{self, Scope},
-    coverage::Coverage,
+    coverage::{Gap, Warning},
     files,
     text::printable,
 };
@@ -37,6 +38,7 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
         objects,
         api,
         name,
+        ..
     } = Sources::read(&args.sources, args.baseline.as_deref()).await?;
 
     let collector = Arc::new(Collector::new(policies.clone())?);
@@ -48,7 +50,7 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
             };
             cluster::audit(api, policies.clone(), scope, collector.clone()).await
         }
-        None => files::audit(objects, policies.clone(), collector.clone()).await,
+        None => files::audit(objects, None, policies.clone(), collector.clone()).await,
     };
     let mut report = Report {
         subject: name,
@@ -62,7 +64,7 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
     }
 
     print(|out| formats::write(out, args.output, &report))?;
-    print_problems(&report.coverage);
+    print_problems(&report.coverage.gaps, &report.coverage.warnings);
     Ok(report.exit_code().into())
 }
 
@@ -78,12 +80,12 @@ pub fn print(
 }
 
 /// Prints the warnings and the gaps on standard error.
-pub fn print_problems(coverage: &Coverage) {
+pub fn print_problems(gaps: &[Gap], warnings: &[Warning]) {
     let mut lines = Vec::new();
-    for warning in &coverage.warnings {
+    for warning in warnings {
         lines.push(format!("warning: {warning}"));
     }
-    for gap in &coverage.gaps {
+    for gap in gaps {
         lines.push(format!("not covered: {gap}"));
         let named = gap.constraints.iter().take(NAMED_CONSTRAINTS);
         let mut names: Vec<_> = named.map(ToString::to_string).collect();

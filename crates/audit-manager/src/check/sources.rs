@@ -12,7 +12,7 @@ use crate::{
     evaluation::RawObject,
     files::Input,
     manifests,
-    policies::{Compiler, Documents, Policies, Role},
+    policies::{Documents, Policies, Role},
     text::count,
 };
 
@@ -23,6 +23,8 @@ pub struct Sources {
     pub objects: Vec<RawObject>,
     /// With `--cluster`.
     pub api: Option<Api>,
+    /// The kubeconfig's.
+    pub default_namespace: String,
     /// What is audited, for a report's heading.
     pub name: String,
 }
@@ -32,11 +34,12 @@ impl Sources {
         let mut input = Input::read(&args.filename, baseline);
         note_empty_paths(&mut input, args.cluster);
         let (mut documents, mut api) = (Documents::default(), None);
+        let mut default_namespace = String::new();
         let (point, name, subject);
         if args.cluster {
-            let api = api.insert(Api::new(
-                ctrl_common::client(args.kubeconfig.as_deref()).await?,
-            ));
+            let client = ctrl_common::client(args.kubeconfig.as_deref()).await?;
+            default_namespace = client.default_namespace().to_owned();
+            let api = api.insert(Api::new(client));
             documents = cluster::read_documents(
                 api,
                 &args.policy.gatekeeper_namespace,
@@ -77,6 +80,7 @@ impl Sources {
             policies: Arc::new(policies),
             objects: input.objects,
             api,
+            default_namespace,
             name,
         })
     }
@@ -114,7 +118,9 @@ fn load(
         .map(|path| Warning::general(format!("{} holds no document", manifests::name_of(path))));
     documents.warnings.extend(empty);
     for (role, document) in input.policies.drain(..) {
-        if role != Role::Expansion || args.enable_generator_resource_expansion {
+        if !matches!(role, Role::Expansion | Role::Mutator)
+            || args.enable_generator_resource_expansion
+        {
             documents.add(role, document, &args.gatekeeper_namespace);
         }
     }
@@ -123,5 +129,5 @@ fn load(
         .extend(args.engine.warnings().into_iter().map(Warning::general));
     let misfiled = input.misfiled_constraints(&documents);
     documents.missed.extend(misfiled);
-    Policies::load(&documents, &Compiler::new(args.engine.options()), point)
+    Policies::load(&documents, &args.compiler(point), point)
 }

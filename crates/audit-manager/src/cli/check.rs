@@ -44,3 +44,38 @@ pub enum Output {
     Csv,
     Html,
 }
+
+#[derive(Args)]
+pub struct ExplainArgs {
+    /// The object, such as pod/web or deployment.apps/web
+    #[arg(value_name = "KIND/NAME")]
+    object: Option<String>,
+    /// The object's namespace [default: any in files, the kubeconfig's in a cluster]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    /// Format of the explanation
+    #[arg(short, long, value_enum, default_value_t = ExplainOutput::Text)]
+    pub output: ExplainOutput,
+    /// Print a Secret's data
+    #[arg(long)]
+    pub show_secrets: bool,
+    #[command(flatten)]
+    pub sources: SourceArgs,
+}
+
+impl ExplainArgs {
+    /// `-f` takes any number of paths, so an object that follows them arrives as the last.
+    pub fn take_object(&mut self) -> Option<String> {
+        let paths = &mut self.sources.filename;
+        self.object.take().or_else(|| {
+            let is_object = paths.len() > 1 && !paths.last()?.exists();
+            Some(paths.pop_if(|_| is_object)?.display().to_string())
+        })
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ExplainOutput {
+    Text,
+    Json,
+}

@@ -19,6 +19,7 @@ pub use policy::*;
 Examples:
   audit-manager check -f policies/ -f manifests/     audit files
   audit-manager check --cluster                      audit a cluster once, read-only
+  audit-manager explain pod/web -n shop --cluster    learn why one object is flagged
   audit-manager verify policies/                     test policies
   audit-manager --kubeconfig ~/.kube/config          run the controller")]
 pub struct Cli {
@@ -43,6 +44,16 @@ Examples:
   audit-manager check -f policies/ -f manifests/ --baseline main.json
   audit-manager check --cluster -f new-policy.yaml")]
     Check(CheckArgs),
+    /// Show why one object is flagged, or is not, and the input that the policies saw
+    #[command(
+        override_usage = "audit-manager explain [OPTIONS] <KIND/NAME> <--filename <PATH>...|--cluster>",
+        after_help = "\
+Examples:
+  audit-manager explain pod/debug -f policies/ -f manifests/
+  audit-manager explain deploy/web -n shop --cluster
+  audit-manager explain ingress.networking.k8s.io/pay -n shop --cluster -o json"
+    )]
+    Explain(ExplainArgs),
     /// Run gator Suites
     #[command(
         after_help = "Examples:\n  audit-manager verify policies/\n  audit-manager verify suite.yaml --run 'labels//missing' -v"
