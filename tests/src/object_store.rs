@@ -145,6 +145,14 @@ impl S3Key {
         self.port
     }
 
+    /// The same key, for a proxy to the store on another loopback port.
+    pub(crate) fn via(&self, port: u16) -> Self {
+        Self {
+            port,
+            ..self.clone()
+        }
+    }
+
     /// The key in the `AWS_*` entries of a Secret, with its `BUCKET_NAME`.
     pub fn from_secret(secret: &Value) -> Result<(Self, String)> {
         let entry = |name: &str| {
@@ -187,6 +195,22 @@ impl S3Key {
 
     /// Sends one signed request for `/bucket` or `/bucket/object`. Returns the status and the body.
     pub async fn send(&self, method: &str, path: &str, body: &str) -> Result<(u16, String)> {
+        self.send_to("s3", method, path, body).await
+    }
+
+    /// Sends one IAM request, such as `Action=ListUsers`. Returns the status and the body.
+    pub(crate) async fn iam(&self, form: &str) -> Result<(u16, String)> {
+        self.send_to("iam", "POST", "/", &format!("{form}&Version=2010-05-08"))
+            .await
+    }
+
+    async fn send_to(
+        &self,
+        service: &str,
+        method: &str,
+        path: &str,
+        body: &str,
+    ) -> Result<(u16, String)> {
         let host = format!("127.0.0.1:{}", self.port);
         let identity = Credentials::new(&self.id, &self.secret, None, None, "testbed").into();
         let mut settings = SigningSettings::default();
@@ -194,7 +218,7 @@ impl S3Key {
         let params = v4::SigningParams::builder()
             .identity(&identity)
             .region(REGION)
-            .name("s3")
+            .name(service)
             .time(SystemTime::now());
         let signable = SignableRequest::new(
             method,
@@ -209,6 +233,10 @@ impl S3Key {
             .uri(path)
             .header("host", host)
             .body(Full::new(Bytes::from(body.to_owned())))?;
+        if service == "iam" {
+            let form = http::HeaderValue::from_static("application/x-www-form-urlencoded");
+            request.headers_mut().insert("content-type", form);
+        }
         signature.apply_to_request_http1x(&mut request);
 
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).await?;

@@ -324,6 +324,12 @@ impl Process {
         Ok(peak)
     }
 
+    /// The bytes of heap and stack that it has resident now. Mapped code is left out.
+    pub fn anonymous_rss(&self) -> Result<u64> {
+        self.memory("RssAnon:")
+            .with_context(|| format!("{} has ended", self.name))
+    }
+
     /// The last lines of its log, for an error message.
     pub fn tail(&self) -> String {
         let mut tail = format!("--- end of the log of {} ({}) ---\n", self.name, self.id());
@@ -338,13 +344,15 @@ impl Process {
     }
 
     fn sample_peak_rss(&self) {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap_or_default();
-        let field = status
-            .split_once("VmHWM:")
-            .and_then(|(_, rest)| rest.split_whitespace().next());
-        if let Some(kibibytes) = field.and_then(|field| field.parse::<u64>().ok()) {
-            self.peak_rss.fetch_max(kibibytes << 10, Ordering::Relaxed);
+        if let Some(bytes) = self.memory("VmHWM:") {
+            self.peak_rss.fetch_max(bytes, Ordering::Relaxed);
         }
+    }
+
+    fn memory(&self, field: &str) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        let kibibytes = status.split_once(field)?.1.split_whitespace().next()?;
+        Some(kibibytes.parse::<u64>().ok()? << 10)
     }
 
     fn pid(&self) -> Pid {

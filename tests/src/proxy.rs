@@ -168,7 +168,7 @@ impl Drop for Proxy {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -230,6 +230,14 @@ async fn answer(request: http::Request<Incoming>, shared: &Shared) -> Result<Res
 }
 
 fn failure(code: u16) -> Result<Response<Body>> {
+    let response = Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, "application/json");
+    Ok(response.body(serde_json::to_vec(&status_object(code)?)?.into())?)
+}
+
+/// What the API server would send with this code.
+pub(crate) fn status_object(code: u16) -> Result<serde_json::Value> {
     let status = StatusCode::from_u16(code)?;
     let reason = match code {
         410 => "Expired".to_owned(),
@@ -241,12 +249,8 @@ fn failure(code: u16) -> Result<Response<Body>> {
             .unwrap_or_default()
             .replace(' ', ""),
     };
-    let body = json!({
+    Ok(json!({
         "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
         "code": code, "reason": reason, "message": format!("{status} from the test proxy"),
-    });
-    let response = Response::builder()
-        .status(status)
-        .header(header::CONTENT_TYPE, "application/json");
-    Ok(response.body(serde_json::to_vec(&body)?.into())?)
+    }))
 }

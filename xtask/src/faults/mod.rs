@@ -1,10 +1,111 @@
 //! `cargo xtask faults`.
 
-use anyhow::{Result, bail};
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use testbed::faults::{Campaign, Outcome, Scenario, Stage};
+
+use crate::table;
 
 #[derive(clap::Parser)]
-pub struct Options {}
+#[command(after_help = "Examples:
+  cargo xtask faults --scenario token :kill
+  cargo xtask faults --verbose cosi-sidecar:grant:DriverGrantBucketAccess:1:lose-reply")]
+pub struct Options {
+    /// Only the points whose names contain all of these. A whole name replays that point
+    filters: Vec<String>,
+    /// Only the scenarios whose names start with this; repeatable
+    #[arg(long, value_name = "NAME")]
+    scenario: Vec<String>,
+    /// Only this many points of each step
+    #[arg(long, value_name = "N")]
+    sample: Option<usize>,
+    /// Picks the sample, and which points share a run
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// How many runs overlap
+    #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
+    jobs: u16,
+    /// How long a step may take
+    #[arg(long, value_name = "SECONDS", default_value_t = 90)]
+    patience: u64,
+    /// Take the programs from this folder, and build none
+    #[arg(long, value_name = "FOLDER")]
+    binaries: Option<PathBuf>,
+    /// Print the writes of each step, and the state that a clean run leaves
+    #[arg(long, short)]
+    verbose: bool,
+}
 
-pub async fn run(_options: Options) -> Result<()> {
-    bail!("not built yet")
+pub async fn run(options: Options) -> Result<()> {
+    let mut scenarios = Scenario::all()?;
+    let is_named = |filter: &String, name: &str| filter.starts_with(&format!("{name}:"));
+    let names = Vec::from_iter(scenarios.iter().map(|it| it.name.clone()));
+    let mut filters = options.filters.iter();
+    let only = filters.find_map(|filter| names.iter().find(|name| is_named(filter, name)));
+    scenarios.retain(|it| {
+        let wanted = &options.scenario;
+        (wanted.is_empty() || wanted.iter().any(|start| it.name.starts_with(start)))
+            && only.is_none_or(|name| *name == it.name)
+    });
+    ensure!(
+        !scenarios.is_empty(),
+        "the scenarios are {}",
+        names.join(", ")
+    );
+
+    let stage = Stage::start(&scenarios, options.binaries.as_deref()).await?;
+    let campaign = Campaign {
+        filters: options.filters,
+        sample: options.sample,
+        seed: options.seed,
+        jobs: options.jobs.into(),
+        patience: Duration::from_secs(options.patience),
+        verbose: options.verbose,
+    };
+    let (started, decided) = (Instant::now(), Cell::new(0));
+    let outcome = campaign.run(&stage, &scenarios, |point, failure| {
+        decided.set(decided.get() + 1);
+        if let Some(failure) = failure {
+            println!("FAILED {point}\n{failure}");
+        } else if decided.get() % 100 == 0 {
+            eprintln!("{} points in {:.0?}", decided.get(), started.elapsed());
+        }
+    });
+    let outcome = outcome.await?;
+    summarise(&outcome);
+    let (failed, all) = (outcome.failed.len(), decided.get());
+    ensure!(
+        all > 0,
+        "no point has such a name; --verbose lists the writes"
+    );
+    ensure!(failed == 0, "{failed} of {all} points failed");
+    println!(
+        "All {all} points passed in {:.0?}. No log, Event or status holds any of {} secrets.",
+        started.elapsed(),
+        outcome.secrets
+    );
+    Ok(())
+}
+
+fn summarise(outcome: &Outcome) {
+    let mut counts = BTreeMap::<_, (usize, usize)>::new();
+    for point in &outcome.passed {
+        counts.entry(point.program()).or_default().0 += 1;
+    }
+    for (point, _) in &outcome.failed {
+        counts.entry(point.program()).or_default().1 += 1;
+        println!("failed: {point}");
+    }
+    let rows = counts.into_iter().map(|(program, (passed, failed))| {
+        [
+            program.to_string(),
+            (passed + failed).to_string(),
+            failed.to_string(),
+        ]
+    });
+    table::print(["PROGRAM", "POINTS", "FAILED"], &Vec::from_iter(rows));
 }

@@ -1,0 +1,53 @@
+# A schedule whose second run replaces the first, and whose Scans are deleted while they run.
+programs:
+  scan-operator: [--watch-namespace=RUN]
+varying: [scanTypeHash]
+issues: signature
+compare:
+  - /apis/execution.securecodebox.io/v1/namespaces/RUN/scans
+  - /apis/execution.securecodebox.io/v1/namespaces/RUN/scheduledscans
+  - /apis/batch/v1/namespaces/RUN/jobs
+  - /api/v1/namespaces/RUN/serviceaccounts
+  - /apis/rbac.authorization.k8s.io/v1/namespaces/RUN/roles
+  - /apis/rbac.authorization.k8s.io/v1/namespaces/RUN/rolebindings
+setup:
+  - send: POST /apis/execution.securecodebox.io/v1/namespaces/RUN/scantypes
+    body:
+      apiVersion: execution.securecodebox.io/v1
+      kind: ScanType
+      metadata: {name: probe}
+      spec:
+        extractResults: {type: ports, location: /home/securecodebox/ports.xml}
+        jobTemplate:
+          spec:
+            ttlSecondsAfterFinished: 600
+            template:
+              spec:
+                restartPolicy: Never
+                containers: [{name: probe, image: localhost/probe}]
+steps:
+  - name: create
+    do:
+      - send: POST /apis/execution.securecodebox.io/v1/namespaces/RUN/scheduledscans
+        body:
+          apiVersion: execution.securecodebox.io/v1
+          kind: ScheduledScan
+          metadata: {name: LIFE, labels: {testbed/jobs: never}}
+          spec:
+            interval: 24h
+            concurrencyPolicy: Replace
+            retriggerOnScanTypeChange: true
+            scanSpec: {scanType: probe, parameters: []}
+    expect: [scans/LIFE-SLOT status.state=Scanning]
+  - name: change
+    do:
+      - send: PATCH /apis/execution.securecodebox.io/v1/namespaces/RUN/scantypes/probe
+        body: {spec: {jobTemplate: {spec: {backoffLimit: 2}}}}
+    expect:
+      - scans/LIFE-SLOT status.state=Scanning
+      - jobs/scan-LIFE-SLOT-HASH spec.backoffLimit=2
+      - "!deletionTimestamp"
+  - name: delete
+    do:
+      - send: DELETE /apis/execution.securecodebox.io/v1/namespaces/RUN/scheduledscans/LIFE
+    expect: ["!LIFE"]
