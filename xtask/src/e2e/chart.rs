@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use testbed::{Launch, Process, eventually, programs, workspace_root};
+use testbed::{Scratch, eventually, helm};
 
 use super::site::Site;
 use super::{cosi, scan};
 use crate::audit::{items, text};
-use crate::shell::succeed;
 
 pub const NAMESPACE: &str = "flotilla-system";
 pub const DEPLOYMENTS: [&str; 5] = [
@@ -49,7 +48,7 @@ impl<'a> Release<'a> {
     }
 
     pub async fn uninstall(self) -> Result<()> {
-        succeed(self.helm("uninstall")?).await.map(drop)
+        self.helm(&["uninstall", NAME]).await
     }
 
     /// Waits until a Deployment has this many pods, all of them current and ready. Returns them.
@@ -116,17 +115,15 @@ impl<'a> Release<'a> {
     }
 
     async fn apply(&self, verb: &str) -> Result<()> {
-        let helm = self
-            .helm(verb)?
-            .arg(workspace_root().join("deploy/chart"))
-            .arg("--values=-")
-            .stdin(self.values.to_string());
-        succeed(helm).await.map(drop)
+        let folder = Scratch::new()?;
+        let values = folder.write("values.json", self.values.to_string())?;
+        let values = format!("--values={}", values.display());
+        self.helm(&[verb, NAME, "deploy/chart", &values]).await
     }
 
-    fn helm(&self, verb: &str) -> Result<Launch> {
-        Ok(Process::command(programs::find(programs::HELM)?)
-            .env("KUBECONFIG", self.site.cluster().kubeconfig())
-            .args([verb, NAME, "--namespace", NAMESPACE]))
+    async fn helm(&self, arguments: &[&str]) -> Result<()> {
+        let arguments = [arguments, &["--namespace", NAMESPACE]].concat();
+        let kubeconfig = self.site.cluster().kubeconfig();
+        helm::run(Some(kubeconfig), &arguments).await.map(drop)
     }
 }
