@@ -79,6 +79,11 @@ async fn the_demo_shows_its_findings_and_ctrl_c_leaves_no_process() -> Result<()
     ] {
         assert!(shown.contains(expected), "{expected:?} is not shown");
     }
+    let report = demo.wait_for_log("Open the report in a browser: ").await?;
+    let report = fs::read_to_string(report.split_once(": ").context("no path")?.1)?;
+    assert!(
+        report.starts_with("<!doctype html>") && report.contains("Service checkout does not exist")
+    );
     assert_eq!(
         processes_in(temporary.path())?,
         [

@@ -1,8 +1,9 @@
 //! audit-manager finds what breaks the example policies.
 
 use std::path::Path;
+use std::{env, fs, process};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use testbed::{ControlPlane, Process, read_manifests, workspace_root};
 
@@ -48,6 +49,32 @@ pub async fn show(cluster: &ControlPlane, program: &Path) -> Result<Process> {
         rows.len()
     );
     Ok(controller)
+}
+
+/// Writes the HTML report into the build folder, where it outlives the demo.
+pub async fn write_report(cluster: &ControlPlane, program: &Path) -> Result<()> {
+    println!();
+    table::heading("audit-manager check --cluster -o html");
+    let output = Process::command(program)
+        .args(["check", "--cluster", "-o", "html"])
+        .env("KUBECONFIG", cluster.kubeconfig())
+        .output()
+        .await?;
+    // The examples break policies that deny.
+    ensure!(
+        output.status.code() == Some(1),
+        "check ended with {}\n{}",
+        output.status,
+        output.stderr
+    );
+    let path = env::current_exe()?.with_file_name("audit-report.html");
+    // Another demo may be writing it too.
+    let draft = path.with_extension(process::id().to_string());
+    fs::write(&draft, output.stdout)
+        .and_then(|()| fs::rename(&draft, &path))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    println!("\nOpen the report in a browser: {}", path.display());
+    Ok(())
 }
 
 fn violations(constraint: &Value) -> impl Iterator<Item = [String; 4]> {

@@ -36,6 +36,7 @@ pub async fn run(keep: bool) -> Result<()> {
 
     let cosi = cosi::show(&cluster).await?;
     let (scan_operator, _job_runner) = scan::show(&cluster, &cosi.store).await?;
+    audit::write_report(&cluster, &audit_manager).await?;
 
     let Some(kubectl) = kubectl else {
         return Ok(());
