@@ -170,6 +170,13 @@ impl<'a> Reader<'a> {
     fn each(&mut self, spec: &Loop) -> Flow {
         let range = self.flow(&spec.range);
         let (keys, values) = (self.trace.keys(&range), self.trace.values(&range));
+        if values.is_nothing() {
+            // The body never runs, and the result is a constant.
+            return match spec.fold {
+                Fold::All | Fold::Exists | Fold::ExistsOne => Flow::computed(),
+                _ => Flow::list(values),
+            };
+        }
         let outer = self.locals.len();
         if spec.two_variables {
             self.locals.extend([keys, values.clone()]);

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::Violation;
 
 /// For each of two generations. Replicas come together, so a small memo catches nearly all.
-const MAX_BYTES: usize = 192 << 10;
+const MAX_BYTES: usize = 512 << 10;
 const ENTRY_BYTES: usize = 96;
 
 /// The key is the projection itself, not a hash of it, so nothing can collide.

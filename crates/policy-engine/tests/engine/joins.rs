@@ -111,7 +111,7 @@ const POLICIES: &[(bool, &str)] = &[
     ),
     (
         false,
-        "f := count(data.inventory.cluster.v1.Zone)\nviolation[say(n)] { n := f with data.inventory.cluster.v1.Zone.a as 1 }",
+        "f := data.inventory\nviolation[say(n)] { n := f with data.inventory.cluster.v1.Zone.a as 1 }",
     ),
 ];
 

@@ -47,6 +47,8 @@ const REGO: &[&str] = &[
     "violation[say(1)] { every c in o.spec.containers { c.image == \"a\" } }",
     "violation[say(input.review.namespace)] { input.review.namespaceObject.metadata.labels.team == \"a\" }",
     "f { input.x.pointer == \"init\" }\nviolation[say(1)] { s := o.spec; f with input as {\"x\": s} }",
+    "f(_, c) := c.image\nviolation[say(f({}, o.spec.init[_]))] { true }",
+    "f(_, c) := c.image\nviolation[say(1)] { f(input.parameters.empty, o.spec.init[_]) == \"a\" }",
     // The name.
     "violation[say(o.metadata.name)] { o.spec.init }",
     "violation[say(input.review.name)] { true }",
@@ -145,7 +147,11 @@ fn assess(
 }
 
 fn load(code: impl Into<Value>) -> Constraint {
-    constraint_of(code, json!({"fields": ["name"]}), &Options::default())
+    constraint_of(
+        code,
+        json!({"fields": ["name"], "empty": {}}),
+        &Options::default(),
+    )
 }
 
 #[test]
@@ -195,6 +201,13 @@ fn only_what_can_be_read_is_kept() {
             "spec.init.*.name",
         ),
         (rego("violation[say(k)] { o.data[k] }"), "data.*?"),
+        (
+            rego(
+                r#"exempt(c) { startswith(c.image, object.get(input.parameters, "exempt", [])[_]) }
+                violation[say(c.name)] { c := o.spec.init[_]; not exempt(c) }"#,
+            ),
+            "spec.init.*.image? spec.init.*.name",
+        ),
         (
             cel("(object.spec.a + object.spec.b).filter(c, has(c.ports)).map(c, c.name).join(',')"),
             "spec.a.*.name spec.a.*.ports? spec.b.*.name spec.b.*.ports?",

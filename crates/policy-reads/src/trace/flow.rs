@@ -70,7 +70,7 @@ impl Flow {
                 Self::list(items.iter().map(part).collect())
             }
             Value::Object(fields) if depth > 0 && fields.len() <= MAX_CONSTANTS => {
-                (fields.iter().map(|(key, value)| part(value).under(key))).collect()
+                Self::object(fields.iter().map(|(key, value)| part(value).under(key)))
             }
             _ => Self::computed(),
         }
@@ -82,6 +82,17 @@ impl Flow {
             items: Some(Box::new(items)),
             ..Self::default()
         }
+    }
+
+    /// An object with the fields of all of these, which may be none.
+    pub fn object(fields: impl Iterator<Item = Self>) -> Self {
+        let empty = || Self::list(Self::default());
+        fields.reduce(Self::or).unwrap_or_else(empty)
+    }
+
+    /// Whether it can have no value, so that what needs one never runs.
+    pub fn is_nothing(&self) -> bool {
+        *self == Self::default()
     }
 
     /// A set of such members.

@@ -72,6 +72,9 @@ impl Scope<'_> {
 
 impl Reader<'_> {
     fn rule(&mut self, group: usize, arguments: Vec<Flow>) -> Flow {
+        if arguments.iter().any(Flow::is_nothing) {
+            return Flow::default();
+        }
         let call = (group, arguments);
         if let Some(result) = self.results.get(&call) {
             return result.clone();
@@ -136,7 +139,9 @@ impl Reader<'_> {
         match pattern {
             _ if scope.is_ground(pattern) => {
                 let pattern = self.operand(pattern, scope);
-                self.trace.consume(&pattern.or(value));
+                if !pattern.is_nothing() && !value.is_nothing() {
+                    self.trace.consume(&pattern.or(value));
+                }
             }
             Operand::Collection(Shape::Object, pairs) => {
                 self.trace.keys(&value);
@@ -236,6 +241,9 @@ impl Reader<'_> {
 
     fn builtin(&mut self, builtin: &Builtin, operands: &[Operand], scope: &Scope<'_>) -> Flow {
         let flows = self.operands(operands, scope);
+        if flows.iter().any(Flow::is_nothing) {
+            return Flow::default();
+        }
         let trace = &mut self.trace;
         match (builtin.name, &flows[..], operands) {
             ("weigh", [value], _) => value.clone(),
@@ -271,12 +279,10 @@ fn constant(value: &Value) -> Flow {
     match value {
         Value::Set(members) => Flow::set(members.iter().map(constant).collect()),
         Value::Array(items) => Flow::list(items.iter().map(constant).collect()),
-        Value::Object(fields) => (fields.iter())
-            .map(|(key, field)| match key {
-                Value::String(key) => constant(field).under(key),
-                _ => Flow::computed(),
-            })
-            .collect(),
+        Value::Object(fields) => Flow::object(fields.iter().map(|(key, field)| match key {
+            Value::String(key) => constant(field).under(key),
+            _ => Flow::computed(),
+        })),
         scalar => Flow::constant(&to_json(scalar)),
     }
 }

@@ -87,7 +87,17 @@ impl Rewriter<'_> {
             .collect();
         let is_probe = |operand: &Operand| {
             let needed = graph.slice([operand], |_| false);
+            // A later search would have to run in full to give it.
+            let is_later_search = |position: &usize| {
+                let action = &body.steps[*position].action;
+                *position > search.steps[0]
+                    && matches!(
+                        action,
+                        Action::Compute(_, Computation::Load(Root::Inventory))
+                    )
+            };
             !search.steps.iter().any(|step| needed.contains(step))
+                && !needed.iter().any(is_later_search)
         };
 
         // A key that the body supplies is an equality too: the index tries every key there.
