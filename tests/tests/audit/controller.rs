@@ -80,6 +80,9 @@ async fn statuses_logs_events_and_metrics_are_gatekeepers() -> Result<()> {
         "é".repeat(126) + "..."
     );
 
+    // A status that a change wrote bears the id of an audit from before that change.
+    controller.next_audit().await?;
+    let status = cluster.total("flag/maps", 3).await?;
     controller.next_audit().await?;
     let of_audit = |event_type: &str, test: &dyn Fn(&Value) -> bool| {
         let line = controller
@@ -195,6 +198,7 @@ async fn a_failed_status_write_is_retried_whole_but_never_onto_an_edited_constra
 
     // One audit only, so what ends up in the status is that audit's, by a retry.
     let flags = [
+        "--audit-mode=periodic",
         "--audit-interval=3600",
         "--emit-audit-events",
         "--audit-events-involved-namespace",

@@ -86,8 +86,18 @@ async fn expect_frozen(
 
 #[tokio::test]
 async fn a_kind_that_cannot_be_listed_never_reads_as_clean() -> Result<()> {
+    refuse_lists("--audit-mode=watch").await
+}
+
+#[tokio::test]
+async fn nor_does_it_in_a_periodic_audit() -> Result<()> {
+    refuse_lists("--audit-mode=periodic").await
+}
+
+/// A watch that is open outlasts a refusal, so each comes with a cut.
+async fn refuse_lists(mode: &str) -> Result<()> {
     let cluster = Cluster::start().await?;
-    let controller = cluster.controller("audit-0", &[]).await?;
+    let controller = cluster.controller("audit-0", &[mode]).await?;
     let objects = [
         bad("ConfigMap", "default", "map"),
         bad("Secret", "default", "key"),
@@ -107,10 +117,23 @@ async fn a_kind_that_cannot_be_listed_never_reads_as_clean() -> Result<()> {
         "constrainttemplates",
         "configs",
         "syncsets",
+        "expansiontemplate",
+        "assign",
+        "assignmetadata",
+        "assignimage",
+        "modifyset",
+        "providers",
         "constraintpodstatuses",
         "constrainttemplatepodstatuses"
     ]);
     cluster.api.patch(ROLE, &json!({"rules": narrowed})).await?;
+    eventually("the role is in force", async || {
+        let checked = Checked::of(check_cluster(&cluster.account, &[])?.output().await?)?;
+        anyhow::ensure!(checked.code == Some(2));
+        Ok(())
+    })
+    .await?;
+    controller.proxy.cut_connections();
     let status = expect_gap(
         &cluster,
         &controller,
@@ -155,6 +178,7 @@ async fn a_kind_that_cannot_be_listed_never_reads_as_clean() -> Result<()> {
             Verdict::Forward
         }
     });
+    controller.proxy.cut_connections();
     let status = expect_gap(
         &cluster,
         &controller,
@@ -172,12 +196,14 @@ async fn a_kind_that_cannot_be_listed_never_reads_as_clean() -> Result<()> {
             Verdict::Forward
         }
     });
+    controller.proxy.cut_connections();
     controller.metrics(&[r#"flotilla_audit_constraint_complete{constraint_kind="Flag",constraint_name="maps"} 0"#, r#"gatekeeper_violations{enforcement_action="deny"} 2"#]).await?;
 
     // No API server at all, and then its return.
     controller.proxy.clear_rule();
     controller.metrics(&["flotilla_audit_complete 1"]).await?;
     controller.proxy.set_rule(|_| Verdict::Cut);
+    controller.proxy.cut_connections();
     controller.metrics(&["flotilla_audit_complete 0"]).await?;
     let output = check_cluster(controller.proxy.kubeconfig(), &[])?
         .output()

@@ -1,7 +1,7 @@
 //! Several replicas. How soon a standby leads is measured by `cargo xtask bench`.
 
-use anyhow::{Context, Result};
-use testbed::{Signal, Verdict, eventually};
+use anyhow::{Context, Result, ensure};
+use testbed::{Signal, eventually};
 
 use crate::support::*;
 
@@ -51,7 +51,22 @@ async fn only_the_leader_writes_and_a_standby_follows_it() -> Result<()> {
         anyhow::Ok(controller)
     };
     let second = standby("second").await?;
+    let watched =
+        |request: &testbed::Request| request.is_watch() && request.path() == "/api/v1/configmaps";
+    eventually("the standby is warm", async || {
+        ensure!(second.proxy.requests().iter().any(watched));
+        Ok(())
+    })
+    .await?;
+    cluster.api.apply(&bad("ConfigMap", "default", "b")).await?;
+    cluster
+        .api
+        .delete("/api/v1/namespaces/default/configmaps/a")
+        .await?;
     first.next_audit().await?;
+    let (_, metrics) = testbed::http_get(second.port, "/metrics").await?;
+    assert!(!metrics.contains("gatekeeper_") && second.logged("violation_found").is_empty());
+    let listed = second.lists().len();
     assert_eq!(
         (second.writes(), second.logged("audit_started")),
         (vec![], vec![])
@@ -60,31 +75,24 @@ async fn only_the_leader_writes_and_a_standby_follows_it() -> Result<()> {
     first.process.signal(Signal::SIGTERM)?;
     assert!(first.process.wait().await?.success());
     expect_leader(&cluster, "second").await?;
+    second.process.wait_for_log("audit_finished").await?;
+    assert_eq!(
+        second.last_audit().context("no audit")?[0]["resource_name"],
+        "b"
+    );
+    assert_eq!(second.lists().split_off(listed), [""; 0]);
 
     let third = standby("third").await?;
     second.process.signal(Signal::SIGKILL)?;
     expect_leader(&cluster, "third").await?;
 
-    // Frozen in the middle of an audit, with its status writes still ahead.
+    // Frozen, with the status writes of the next audit overdue when it wakes.
     let _fourth = standby("fourth").await?;
-    let (frozen, on_frozen) = tokio::sync::oneshot::channel();
-    let (mut frozen, pid) = (
-        Some(frozen),
-        nix::unistd::Pid::from_raw(third.process.id() as i32),
-    );
-    third.proxy.set_rule(move |request| {
-        if let Some(frozen) = frozen.take_if(|_| request.path() == "/api/v1/configmaps") {
-            frozen
-                .send(nix::sys::signal::kill(pid, Signal::SIGSTOP))
-                .ok();
-        }
-        Verdict::Forward
-    });
-    on_frozen.await??;
+    third.process.signal(Signal::SIGSTOP)?;
     expect_leader(&cluster, "fourth").await?;
     let before = third.writes();
     third.process.signal(Signal::SIGCONT)?;
-    assert!(!third.process.wait().await?.success());
+    third.process.wait_for_log("lost the Lease").await?;
     assert_eq!(third.writes(), before);
     Ok(())
 }

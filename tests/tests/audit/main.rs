@@ -1,10 +1,15 @@
 //! The audit-manager binary: on files, and on a real API server under its shipped RBAC.
 
+mod broken_watches;
 mod check_cluster;
+mod check_explain;
 mod check_files;
+mod check_reports;
 mod controller;
 mod coverage;
 mod election;
+mod equivalence;
 mod support;
 mod templates;
 mod verify;
+mod watching;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use testbed::{ControlPlane, Launch, Output, Process, Proxy, eventually, free_port, http_get};
 
 pub const CONSTRAINTS: &str = "/apis/constraints.gatekeeper.sh/v1beta1";
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 pub const TEMPLATES: &str = "/apis/templates.gatekeeper.sh/v1/constrainttemplates";
 
 /// Flags every object that has the label `bad`, with that label's value in the message.
@@ -212,6 +213,49 @@ impl Controller {
             Ok(())
         })
         .await
+    }
+
+    /// The value of one series.
+    pub async fn metric(&self, series: &str) -> Result<f64> {
+        eventually(&format!("there is {series}"), async || {
+            let (_, page) = http_get(self.port, "/metrics").await?;
+            let value = page
+                .lines()
+                .find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+            Ok(value
+                .with_context(|| format!("it is not in\n{page}"))?
+                .parse()?)
+        })
+        .await
+    }
+
+    /// The `violation_audited` lines between the last `audit_finished` and its `audit_started`.
+    pub fn last_audit(&self) -> Option<Vec<Value>> {
+        let mut lines = self.process.json_logs();
+        lines.truncate(
+            lines
+                .iter()
+                .rposition(|line| line["event_type"] == "audit_finished")?,
+        );
+        lines.drain(
+            ..lines
+                .iter()
+                .rposition(|line| line["event_type"] == "audit_started")?,
+        );
+        lines.retain(|line| line["event_type"] == "violation_audited");
+        Some(lines)
+    }
+
+    /// The path of each list begun so far.
+    pub fn lists(&self) -> Vec<String> {
+        let mut requests = self.proxy.requests();
+        requests.retain(|request| {
+            request.query("limit").is_some() && request.query("continue").is_none()
+        });
+        requests
+            .iter()
+            .map(|request| request.path().to_owned())
+            .collect()
     }
 
     /// Waits for the end of an audit that started after this call.

@@ -8,8 +8,6 @@ use policy_engine::{CONSTRAINT_GROUP, ObjectRef};
 use super::{CONSTRAINT_VERSION, events::Recorder, snapshot::Loaded, standing::Record};
 use crate::text::cut_message;
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
 pub struct Herald {
     event_type: &'static str,
     recorder: Recorder,
@@ -66,10 +64,9 @@ impl Herald {
         } = &self.loaded;
         let id = &policies.ids[record.constraint];
         let enforcement = policies.enforcement(record.constraint, record.action);
-        let mut annotations = documents.constraints[id].value["metadata"]["annotations"].clone();
-        if let Some(annotations) = annotations.as_object_mut() {
-            annotations.remove(LAST_APPLIED);
-        }
+        let document = &documents.constraints[id];
+        let is_annotated = document.value["metadata"]["annotations"].is_object();
+        let annotations = is_annotated.then(|| document.annotations());
         let mut fields = batch.fields();
         fields
             .add("process", "audit")

@@ -1,6 +1,7 @@
 //! The controller: audits the cluster and, where no Gatekeeper does, looks after the templates.
 
 mod auditor;
+mod crds;
 mod events;
 mod herald;
 mod journal;

@@ -1,27 +1,21 @@
 //! Reconciles ConstraintTemplates: the constraint CRD, the template's status, our PodStatus.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use ctrl_common::{Cache, Change, Controller, Failure, Key, Limits, Next, watch};
 use futures::StreamExt;
 use kube::{api::ObjectMeta, core::DynamicResourceScope, runtime::watcher};
 use parking_lot::Mutex;
-use policy_engine::{CONSTRAINT_GROUP, LoadErrorKind, Template};
+use policy_engine::LoadErrorKind;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
     Shared,
+    crds::{ensure_crd, follow_crds},
     pod_status::{Duties, Subject, TEMPLATE_LABEL},
 };
-use crate::cluster::{
-    Api, ApiError, Delivery, Depth, Feeds, Header, Update, crds_resource, templates_resource,
-};
-
-/// On a CRD: which template, and which release of this program, it was made from.
-const SOURCE_ANNOTATION: &str = "flotilla/generated-from";
-/// Where CRDs cannot be watched, this is how long a deleted one stays away.
-const RECHECK: Duration = Duration::from_secs(60);
+use crate::cluster::{Api, ApiError, templates_resource};
 
 /// A watched kind, kept as JSON so that no field is lost and no object fails to parse.
 macro_rules! untyped_resource {
@@ -106,39 +100,6 @@ pub async fn run(shared: Arc<Shared>) {
         context.shutdown().run_until_cancelled(following),
         reconciling
     );
-}
-
-/// Wakes the template of each constraint CRD that changes, or may have. `listed` is dropped once
-/// there is a watch to come, or a failure.
-async fn follow_crds(
-    api: &Api,
-    templates: Cache<WatchedTemplate>,
-    listed: tokio::sync::oneshot::Sender<()>,
-) {
-    let (sender, mut deliveries) = tokio::sync::mpsc::unbounded_channel::<Delivery>();
-    let _feed = Feeds::new(api, 1, RECHECK, sender).start(&crds_resource(), "", Depth::Signals);
-    let (suffix, mut listed) = (format!(".{CONSTRAINT_GROUP}"), Some(listed));
-    while let Some(delivery) = deliveries.recv().await {
-        let mut woken = Vec::new();
-        match delivery.update {
-            Update::Changed(change) => {
-                let crd = Header::of(&change.json).unwrap_or_default();
-                woken.extend(
-                    crd.name
-                        .strip_suffix(&suffix)
-                        .map(|name| Key::new("", name)),
-                );
-            }
-            Update::ListFinished | Update::Health(_) => {
-                drop(listed.take());
-                if let Update::ListFinished = delivery.update {
-                    templates.for_each(|key, _, _| woken.push(key.clone()));
-                }
-            }
-            _ => {}
-        }
-        templates.wake(woken);
-    }
 }
 
 impl Reconciler {
@@ -280,41 +241,6 @@ fn ignore_stale(outcome: Result<(), ApiError>) -> Result<(), ApiError> {
             Err(error)
         }
     })
-}
-
-async fn ensure_crd(api: &Api, document: &Value, template: &Template) -> Result<(), ApiError> {
-    let metadata = &document["metadata"];
-    let name = format!("{}.{CONSTRAINT_GROUP}", template.kind().to_lowercase());
-    let source = format!(
-        "{}/{}/{}",
-        metadata["uid"].as_str().unwrap_or_default(),
-        metadata["generation"],
-        env!("CARGO_PKG_VERSION")
-    );
-    let mut labels = metadata["labels"].as_object().cloned().unwrap_or_default();
-    labels.insert("gatekeeper.sh/constraint".to_owned(), "yes".into());
-    let owner = json!({"apiVersion": document["apiVersion"], "kind": document["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true});
-    let mut crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": name, "labels": labels, "annotations": {SOURCE_ANNOTATION: source}, "ownerReferences": [owner]},
-        "spec": template.crd_spec(),
-    });
-    let crds = crds_resource().collection("");
-    let path = format!("{crds}/{name}");
-    let Some(existing) = api.find::<Value>(&path).await? else {
-        return api.create(&crds, &crd).await;
-    };
-    let existing = &existing["metadata"];
-    if existing["annotations"][SOURCE_ANNOTATION] == source
-        && labels
-            .iter()
-            .all(|(key, value)| existing["labels"][key] == *value)
-    {
-        return Ok(());
-    }
-    crd["metadata"]["resourceVersion"] = existing["resourceVersion"].clone();
-    api.merge(&path, &crd).await
 }
 
 async fn write_status(api: &Api, document: &Value, by_pod: Value) -> Result<(), ApiError> {

@@ -56,7 +56,7 @@ pub struct Case<'a> {
 #[derive(Default)]
 pub struct Ruling {
     pub constraint: usize,
-    own: Arc<[Violation]>,
+    own: Option<Arc<[Violation]>>,
     implied: Vec<(Violation, Option<Arc<str>>)>,
     /// Why there may be more violations than these.
     pub miss: Option<(Reason, String)>,
@@ -74,6 +74,7 @@ impl Ruling {
             .map(|(violation, action)| (violation, action.as_ref()));
         self.own
             .iter()
+            .flat_map(|own| own.iter())
             .map(|violation| (violation, None))
             .chain(implied)
     }
@@ -151,7 +152,7 @@ impl Judge {
                         ..Ruling::default()
                     };
                     if let Some(violations) = self.assess(court, case, subject, &mut ruling) {
-                        ruling.own = violations;
+                        ruling.own = Some(violations);
                         rulings.push(ruling);
                     }
                 }

@@ -4,19 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use ctrl_common::Backoff;
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
-    task::AbortHandle,
+    sync::watch,
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 
-use super::{
-    Api, ApiError, CONCURRENT_LISTS, Form, Pager, Resource,
-    events::{Change, Events},
+use super::{Delivery, Depth, Health, Line, Trouble, Update, WAITING_BYTES};
+use crate::{
+    cluster::{ApiError, Change, Form, Pager, Resource, events::Events},
+    coverage::Reason,
 };
-use crate::coverage::Reason;
 
-/// What may wait for the receiver. It bounds the memory of a first pass.
-const WAITING_BYTES: usize = 6 << 20;
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
 const RETRY_FORBIDDEN: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(600));
 /// A watch that the server refuses this often in a row is taken to be past resuming.
@@ -27,49 +24,7 @@ const PROBATION: Duration = Duration::from_millis(250);
 const FAILURE_GRACE: Duration = Duration::from_secs(2);
 const CONNECTING_GRACE: Duration = Duration::from_secs(10);
 
-/// How much of each object is asked for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
-    Objects(Form),
-    /// Only the metadata of changes. A list then stands for "anything may have changed".
-    Signals,
-}
-
-pub enum Update {
-    ListStarted,
-    /// A page. It may repeat objects of earlier pages.
-    Listed(Vec<Change>),
-    /// What the list did not show is gone.
-    ListFinished,
-    Changed(Change),
-    Health(Health),
-}
-
-#[derive(Clone, Default, PartialEq)]
-pub enum Health {
-    #[default]
-    Watching,
-    /// It is listed each interval. The text is why, if that is for the user to mend.
-    Polling(Option<String>),
-    Broken(Trouble),
-}
-
-#[derive(Clone, PartialEq)]
-pub struct Trouble {
-    pub reason: Reason,
-    pub message: String,
-    /// The API server did not answer at all.
-    pub is_outage: bool,
-}
-
 impl Health {
-    pub fn trouble(&self) -> Option<&Trouble> {
-        match self {
-            Self::Broken(trouble) => Some(trouble),
-            _ => None,
-        }
-    }
-
     fn broken(reason: Reason, action: &str, error: &ApiError) -> Self {
         let is_outage = matches!(error, ApiError::Transport(_) | ApiError::Timeout(_));
         Self::Broken(Trouble {
@@ -80,87 +35,7 @@ impl Health {
     }
 }
 
-pub struct Delivery {
-    /// The [`Feed::id`] of its sender.
-    pub feed: u64,
-    pub update: Update,
-    _room: OwnedSemaphorePermit,
-}
-
-/// Dropping it ends the feed.
-pub struct Feed {
-    pub id: u64,
-    task: AbortHandle,
-}
-
-impl Drop for Feed {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-/// Starts feeds that deliver to one receiver.
-pub struct Feeds<Message> {
-    line: Arc<Line<Message>>,
-    started: u64,
-}
-
-struct Line<Message> {
-    api: Api,
-    page_size: u32,
-    interval: Duration,
-    receiver: mpsc::UnboundedSender<Message>,
-    room: Arc<Semaphore>,
-    lists: Semaphore,
-}
-
-impl<Message: From<Delivery> + Send + 'static> Feeds<Message> {
-    /// `interval` is how often a kind that cannot be watched is listed.
-    pub fn new(
-        api: &Api,
-        page_size: u32,
-        interval: Duration,
-        receiver: mpsc::UnboundedSender<Message>,
-    ) -> Self {
-        let (room, lists) = (
-            Arc::new(Semaphore::new(WAITING_BYTES)),
-            Semaphore::new(CONCURRENT_LISTS),
-        );
-        Self {
-            line: Arc::new(Line {
-                api: api.clone(),
-                page_size,
-                interval,
-                receiver,
-                room,
-                lists,
-            }),
-            started: 0,
-        }
-    }
-
-    /// `namespace` is `""` for all. Nothing is delivered before the caller next waits.
-    pub fn start(&mut self, resource: &Resource, namespace: &str, depth: Depth) -> Feed {
-        self.started += 1;
-        let follower = Follower {
-            line: self.line.clone(),
-            id: self.started,
-            resource: resource.clone(),
-            namespace: namespace.to_owned(),
-            depth,
-            health: watch::Sender::new(Some(Health::Watching)),
-        };
-        let task = tokio::spawn(async move {
-            tokio::join!(follower.report_health(), follower.follow());
-        });
-        Feed {
-            id: self.started,
-            task: task.abort_handle(),
-        }
-    }
-}
-
-struct Follower<Message> {
+pub(super) struct Follower<Message> {
     line: Arc<Line<Message>>,
     id: u64,
     resource: Resource,
@@ -171,6 +46,27 @@ struct Follower<Message> {
 }
 
 impl<Message: From<Delivery>> Follower<Message> {
+    pub(super) fn new(
+        line: Arc<Line<Message>>,
+        id: u64,
+        resource: &Resource,
+        namespace: &str,
+        depth: Depth,
+    ) -> Self {
+        Self {
+            line,
+            id,
+            resource: resource.clone(),
+            namespace: namespace.to_owned(),
+            depth,
+            health: watch::Sender::new(Some(Health::Watching)),
+        }
+    }
+
+    pub(super) async fn run(self) {
+        tokio::join!(self.report_health(), self.follow());
+    }
+
     async fn follow(&self) {
         let mut failures = 0;
         loop {
