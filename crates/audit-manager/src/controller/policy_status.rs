@@ -34,9 +34,8 @@ pub struct PolicyStatuses {
 
 impl PolicyStatuses {
     pub fn new(args: &OutletArgs, registry: &Registry) -> prometheus::Result<Self> {
-        let gauges = |name: &str, what: &str| {
-            let help = format!("{what} that are in force (active) or not (error)");
-            register_int_gauge_vec_with_registry!(name, help, &["status"], registry)
+        let gauges = |name: &str, help: &str, labels: &[&str]| {
+            register_int_gauge_vec_with_registry!(name, help, labels, registry)
         };
         Ok(Self {
             connection: args.audit_connection.clone(),
@@ -47,12 +46,27 @@ impl PolicyStatuses {
             gauges: [
                 (
                     Subject::Expansion,
-                    gauges("gatekeeper_expansion_templates", "ExpansionTemplates")?,
+                    gauges(
+                        "gatekeeper_expansion_templates",
+                        "ExpansionTemplates that are in force (active) or not (error)",
+                        &["status"],
+                    )?,
                 ),
-                (Subject::Mutator, gauges("gatekeeper_mutators", "Mutators")?),
+                (
+                    Subject::Mutator,
+                    gauges(
+                        "gatekeeper_mutators",
+                        "Mutators that are in force (active) or not (error)",
+                        &["status"],
+                    )?,
+                ),
                 (
                     Subject::Provider,
-                    gauges("gatekeeper_providers", "Providers")?,
+                    gauges(
+                        "gatekeeper_providers",
+                        "Providers that are in force (active) or not (error)",
+                        &["status"],
+                    )?,
                 ),
             ],
             provider_errors: register_int_counter_with_registry!(
