@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use super::*;
 
+mod random;
+
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\n";
 const POD_JSON: &str = r#"{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a"}}"#;
 

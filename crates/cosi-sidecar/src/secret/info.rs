@@ -9,6 +9,8 @@ use crate::driver::{Authentication, Grant};
 
 /// On a Bucket: its name in the store, where the ID does not tell.
 pub const BUCKET_NAME: &str = "flotilla/bucket-name";
+/// A Secret holds 1 MiB, and JSON may spell one byte in six.
+const MAX_CREDENTIAL_BYTES: usize = 128 << 10;
 
 // None of these is `Debug`, so none can be logged. The order of the fields is upstream's.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -76,6 +78,9 @@ impl Spec {
                 .first_key_value()
                 .ok_or("the driver returned no credentials")?,
         };
+        if secrets.values().map(String::len).sum::<usize>() > MAX_CREDENTIAL_BYTES {
+            return Err("the driver's credentials are over 128 KiB");
+        }
         let value = |key: &str| {
             let found = secrets
                 .iter()
@@ -133,7 +138,8 @@ fn parse_expiry(text: &str) -> Option<String> {
         let (date, time, offset) = (words.next()?, words.next()?, words.next()?);
         format!("{date}T{time}{offset}").parse().ok()
     })?;
-    Some(format!("{time:.0}"))
+    // RFC 3339 has no years before 0, and Go refuses a whole document for one such time.
+    Some(format!("{time:.0}")).filter(|time| !time.starts_with('-'))
 }
 
 pub fn bucket_name(bucket: &Bucket) -> String {
@@ -148,85 +154,4 @@ pub fn bucket_name(bucket: &Bucket) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::{from_value, json};
-
-    use super::*;
-
-    #[test]
-    fn expiries_are_utc_in_whole_seconds() {
-        for (text, is_time) in [
-            ("2030-01-02 15:04:05.123 +0000 UTC", true),
-            ("2030-01-02 15:04:05 +0000 UTC", true),
-            ("2030-01-02 16:04:05.9 +0100 CET m=+0.1", true),
-            ("2030-01-02T10:04:05.5-05:00", true),
-            ("2030-01-02 15:04:05", false),
-            ("2030-13-02 15:04:05 +0000 UTC", false),
-            ("   ", false),
-        ] {
-            assert_eq!(
-                parse_expiry(text).as_deref(),
-                is_time.then_some("2030-01-02T15:04:05Z"),
-                "{text}"
-            );
-        }
-    }
-
-    #[test]
-    fn the_entry_for_the_protocol_is_picked_or_else_the_only_one() {
-        let (s3, azure) = (
-            json!({"accessKeyId": "a", "accessSecretKey": "b"}),
-            json!({"accessToken": "t"}),
-        );
-        let cases = [
-            (json!({"s3": s3}), "", "Key", Some("s3")),
-            (json!({"s3": s3, "azure": azure}), "S3", "Key", Some("s3")),
-            (
-                json!({"s3": s3, "azure": azure}),
-                "Azure",
-                "Key",
-                Some("azure"),
-            ),
-            (json!({"s3": s3, "azure": azure}), "", "Key", None),
-            (json!({"gcs": s3}), "GCP", "Key", None),
-            (json!({}), "S3", "Key", None),
-            (json!({"s3": {"accessKeyID": "a"}}), "S3", "Key", None),
-            (json!({"s3": {"endpoint": "e"}}), "S3", "iam", Some("s3")),
-        ];
-        for (credentials, protocol, authentication, expected) in cases {
-            let grant = Grant {
-                account: "a".into(),
-                credentials: from_value(credentials.clone()).unwrap(),
-            };
-            let picked = Spec::from_grant(&grant, protocol, authentication).ok();
-            let picked = picked.map(|(spec, _)| {
-                if spec.secret_s3.is_some() {
-                    "s3"
-                } else {
-                    "azure"
-                }
-            });
-            assert_eq!(picked, expected, "{credentials} for {protocol}");
-        }
-    }
-
-    #[test]
-    fn the_bucket_name_is_the_id_only_where_that_is_a_name() {
-        for (id, imported, chosen, expected) in [
-            ("object", false, "", "object"),
-            ("tenant-object", false, "", "tenant-object"),
-            ("1234567", false, "", "object"),
-            ("region/object", false, "", "object"),
-            ("legacy", true, "", "legacy"),
-            ("region/legacy", true, "", "object"),
-            ("region/legacy", true, "legacy", "legacy"),
-        ] {
-            let bucket = from_value(json!({
-                "metadata": {"name": "object", "annotations": {BUCKET_NAME: chosen}},
-                "spec": {"existingBucketID": if imported { id } else { "" }},
-                "status": {"bucketID": id},
-            }));
-            assert_eq!(bucket_name(&bucket.unwrap()), expected, "{id}");
-        }
-    }
-}
+mod tests;

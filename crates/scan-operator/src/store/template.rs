@@ -99,37 +99,4 @@ impl Part {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::fixtures::scan;
-
-    #[test]
-    fn supported_actions_render_and_others_are_refused() {
-        let scan = scan(serde_json::json!({"metadata": {"labels": {"team": "red"}}}));
-        for (template, expected) in [
-            (Template::DEFAULT, Some("scan-uid-1/f.xml")),
-            (
-                "{{.Scan.ObjectMeta.Namespace}}/{{ .Scan.Name }}/{{.Filename}}",
-                Some("lab/web/f.xml"),
-            ),
-            (
-                "a {{- .Scan.Spec.ScanType -}} /{{ .Filename }}",
-                Some("anmap/f.xml"),
-            ),
-            (
-                r#"{{ index .Scan.Labels "team" }}{{ index .Scan.Labels "no" }}/{{ .Filename }}"#,
-                Some("red/f.xml"),
-            ),
-            ("{{ .Scan.UID }}", None),
-            ("{{ .Filename", None),
-            ("{{ if .Scan.Name }}{{ .Filename }}{{ end }}", None),
-            ("{{ index .Scan.Labels \" }}{{ .Filename }}", None),
-            ("{{ .Scan.Status.State }}{{ .Filename }}", None),
-        ] {
-            let rendered = Template::parse(template)
-                .ok()
-                .map(|parsed| parsed.render(&scan, "f.xml"));
-            assert_eq!(rendered.as_deref(), expected, "{template}");
-        }
-    }
-}
+mod tests;
