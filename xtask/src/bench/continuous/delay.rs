@@ -1,12 +1,14 @@
 //! The time from a change until its violation is in the constraint's status.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use futures::{AsyncBufReadExt, Stream, TryStreamExt, stream};
+use anyhow::{Result, ensure};
+use futures::{AsyncBufReadExt, Stream, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use testbed::Process;
+use tokio::sync::Notify;
 
 use super::churn::{self, Change, Churn, Violation};
 use super::reference::await_agreement;
@@ -53,12 +55,18 @@ pub async fn measure(
     );
 
     let (started, cpu_before) = (Instant::now(), controller.cpu_time()?);
+    let played = Notify::new();
     let play = async {
         let sent = churn::play(&stage.cluster.control_plane, &changes, CHANGES_PER_SECOND).await?;
+        played.notify_one();
         anyhow::Ok((sent, started.elapsed(), controller.cpu_time()? - cpu_before))
     };
-    let patience = Duration::from_secs(seconds as u64) + GRACE;
-    let sightings = first_sightings(stream::select_all(watches), &awaited, patience);
+    let give_up = async {
+        played.notified().await;
+        tokio::time::sleep(GRACE).await;
+    };
+    let versions = pin!(stream::select_all(watches).take_until(give_up));
+    let sightings = first_sightings(versions, &awaited);
     let ((sent, wall, cpu), seen) = tokio::try_join!(play, sightings)?;
 
     let p99 = print_delays(&changes, &sent, &seen);
@@ -100,18 +108,13 @@ async fn watch(
 async fn first_sightings<'a>(
     mut constraints: impl Stream<Item = Result<Value>> + Unpin,
     awaited: &BTreeSet<&'a Violation>,
-    patience: Duration,
 ) -> Result<BTreeMap<&'a Violation, Instant>> {
-    let deadline = tokio::time::Instant::now() + patience;
     let mut seen = BTreeMap::new();
     while seen.len() < awaited.len() {
-        let Ok(next) = tokio::time::timeout_at(deadline, constraints.try_next()).await else {
+        let Some(constraint) = constraints.try_next().await? else {
             break;
         };
-        let (constraint, now) = (
-            next?.context("the watches on the constraints ended")?,
-            Instant::now(),
-        );
+        let now = Instant::now();
         for listed in items(&constraint["status"]["violations"]) {
             let violation = Violation {
                 constraint: text(&constraint["kind"]).to_owned(),

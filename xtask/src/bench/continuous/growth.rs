@@ -81,9 +81,14 @@ pub async fn against_large(
     }
     table::print(["", "SMALL", "LARGE", "RATIO"], &rows);
 
-    let ratio = large.cost.wall.div_duration_f64(small.cost.wall);
+    // The cluster's own objects do not grow, so there are not quite ten times as many in all.
+    let shortfall = (GROWTH as u64 * small.objects) as f64 / large.objects as f64;
+    let ratio = large.cost.wall.div_duration_f64(small.cost.wall) * shortfall.max(1.0);
     scorecard.add(
-        format!("Time for {GROWTH} times {}", stage.cluster.shape),
+        format!(
+            "Time for {GROWTH} times the objects of {}",
+            stage.cluster.shape
+        ),
         format!("{ratio:.1}x"),
         &format!("at most {MOST_GROWTH}x"),
         ratio <= MOST_GROWTH,
