@@ -23,6 +23,9 @@ pub struct Controllers {
     driver_address: String,
     _driver: Process,
     cluster: ControlPlane,
+    audit_kubeconfig: PathBuf,
+    token_kubeconfig: PathBuf,
+    scan_kubeconfig: PathBuf,
     store: ObjectStore,
     _folder: Scratch,
 }
@@ -40,7 +43,13 @@ impl Controllers {
             .quiet()
             .spawn()?;
         driver.wait_for_log("listening").await?;
+        let audit_manager = files.join("audit-manager");
         Ok(Self {
+            audit_kubeconfig: Installation::new(&cluster, &audit_manager, None)
+                .await?
+                .kubeconfig,
+            token_kubeconfig: token::install(&cluster).await?,
+            scan_kubeconfig: scan::install(&cluster, store.admin()).await?,
             files: files.to_owned(),
             driver_address,
             _driver: driver,
@@ -50,22 +59,19 @@ impl Controllers {
         })
     }
 
-    /// Installs what the controller needs, and returns how to start it.
     pub async fn command(&self, name: &str) -> Result<Launch> {
         let (cluster, program) = (&self.cluster, self.files.join(name));
         let command = match name {
-            "audit-manager" => Installation::new(cluster, &program, None).await?.command(),
-            "token-requestor" => token::command(&program, &token::install(cluster).await?),
+            "audit-manager" => Process::command(program).env("KUBECONFIG", &self.audit_kubeconfig),
+            "token-requestor" => token::command(&program, &self.token_kubeconfig),
             "scan-operator" => {
                 let key = self.store.admin();
-                let kubeconfig = scan::install(cluster, key).await?;
                 scan::operator(
                     &program,
-                    &kubeconfig,
+                    &self.scan_kubeconfig,
                     key,
                     (Ipv4Addr::LOCALHOST, key.port()).into(),
                 )
-                .quiet()
             }
             "cosi-sidecar" | "cosi-controller" => cosi::command_as(cluster, name, &program)
                 .await?
@@ -74,6 +80,7 @@ impl Controllers {
         };
         Ok(command
             .env("SSL_CERT_FILE", self.files.join(images::ROOTS))
-            .env("SSL_CERT_DIR", ""))
+            .env("SSL_CERT_DIR", "")
+            .quiet())
     }
 }

@@ -17,9 +17,10 @@ pub async fn starts(
     name: &str,
     count: u32,
 ) -> Result<(Process, Vec<Duration>)> {
-    let (mut process, time) = start(controllers, name).await?;
-    let mut times = vec![time];
-    for _ in 1..count {
+    // Untimed, because the first request for a new CRD's objects waits for the API server's cache.
+    let (mut process, _) = start(controllers, name).await?;
+    let mut times = Vec::new();
+    for _ in 0..count {
         process.signal(Signal::SIGTERM)?;
         process.wait().await?;
         let (next, time) = start(controllers, name).await?;
