@@ -61,6 +61,10 @@ impl Store {
             .send()
             .await;
         created.map_err(failed("CreateBucket"))?;
+        self.tag(name).await
+    }
+
+    async fn tag(&self, name: &str) -> Result<(), Status> {
         let tag = Tag::builder().key(OWNER_TAG).value(&self.owner).build();
         let tagging = tag
             .and_then(|tag| Tagging::builder().tag_set(tag).build())
@@ -175,17 +179,33 @@ impl Store {
         let tags = self.s3.get_bucket_tagging().bucket(name).send().await;
         let tags = tolerating(&["NoSuchTagSet", "NotImplemented"], tags)
             .map_err(failed("GetBucketTagging"))?;
-        match tags
-            .iter()
-            .flat_map(|tags| tags.tag_set())
-            .any(|tag| tag.key() == OWNER_TAG && tag.value() == self.owner)
-        {
-            true => Ok(()),
-            false => Err(Status::already_exists(format!(
-                "bucket {name} exists and lacks this driver's tag"
-            ))),
+        let tags = tags.as_ref().map_or(&[][..], |tags| tags.tag_set());
+        let is_ours = |tag: &Tag| tag.key() == OWNER_TAG && tag.value() == self.owner;
+        if tags.iter().any(is_ours) {
+            return Ok(());
         }
+        // What a create leaves that stops before the tag. Nobody else would pick a claim's UID.
+        if tags.is_empty() && ends_in_uid(name) && self.is_empty(name).await? {
+            return self.tag(name).await;
+        }
+        Err(Status::already_exists(format!(
+            "bucket {name} exists and lacks this driver's tag"
+        )))
     }
+
+    async fn is_empty(&self, name: &str) -> Result<bool, Status> {
+        let listed = self.s3.list_objects_v2().bucket(name).max_keys(1).send();
+        let listed = listed.await.map_err(failed("ListObjectsV2"))?;
+        Ok(listed.contents().is_empty())
+    }
+}
+
+fn ends_in_uid(name: &str) -> bool {
+    const SHAPE: &[u8] = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+    let shape = |c: u8| if c.is_ascii_hexdigit() { b'x' } else { c };
+    let start = name.len().saturating_sub(SHAPE.len());
+    let end = &name.as_bytes()[start..];
+    !end.contains(&b'x') && end.iter().copied().map(shape).eq(SHAPE.iter().copied())
 }
 
 fn tolerating<T, E: ProvideErrorMetadata>(

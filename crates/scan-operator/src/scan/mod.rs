@@ -353,8 +353,13 @@ impl Run {
 }
 
 /// Whether the object has changed or gone since we read it. Its watch will say which.
-pub fn is_outdated(error: &kube::Error) -> bool {
+fn is_outdated(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409))
+}
+
+/// Whether a write has nothing left to do. After a conflict it has: it must be tried again.
+pub fn is_gone(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == 404)
 }
 
 /// For `map_err` on any call to the store.

@@ -6,7 +6,7 @@ use k8s_openapi::api::batch::v1::Job;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
 
-use super::{Flow, Run, Stop, is_outdated, plan};
+use super::{Flow, Run, Stop, is_gone, plan};
 use crate::{
     api::{Scan, annotation},
     job::{PIN, Step, view::JobView},
@@ -105,7 +105,7 @@ impl Run {
             .delete(&job.name, &params)
             .await
         {
-            Err(error) if !is_outdated(&error) => Err(Failure::retry("stop the Job")(error).into()),
+            Err(error) if !is_gone(&error) => Err(Failure::retry("stop the Job")(error).into()),
             _ => Ok(()),
         }
     }
@@ -168,7 +168,7 @@ impl Run {
             resource_version: scan.metadata.resource_version.clone(),
         });
         match self.scans().delete(self.key.name(), &params).await {
-            Err(error) if !is_outdated(&error) => {
+            Err(error) if !is_gone(&error) => {
                 Err(Failure::retry("delete the expired Scan")(error).into())
             }
             _ => Ok(()),

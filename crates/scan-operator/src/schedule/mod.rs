@@ -22,7 +22,7 @@ use crate::{
     definitions::Scope,
     index::Owned,
     operator::Operator,
-    scan::is_outdated,
+    scan::is_gone,
 };
 
 /// Timers do not follow a step of the wall clock, so none is trusted for longer.
@@ -238,7 +238,7 @@ impl Pass {
             .delete(&child.name, &params)
             .await
         {
-            Err(error) if !is_outdated(&error) => Err(error),
+            Err(error) if !is_gone(&error) => Err(error),
             _ => Ok(()),
         }
     }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{Child, Pass};
 use crate::{
     api::{ConcurrencyPolicy, Scan, ScheduledScan, annotation, controlled_by, label},
-    scan::is_outdated,
+    scan::is_gone,
     text,
 };
 
@@ -63,7 +63,7 @@ impl Pass {
             .patch(&name, &PatchParams::default(), &patch)
             .await
         {
-            Err(error) if !is_outdated(&error) => Err(Failure::retry("update the new Scan")(error)),
+            Err(error) if !is_gone(&error) => Err(Failure::retry("update the new Scan")(error)),
             _ => Ok(RECHECK),
         }
     }
