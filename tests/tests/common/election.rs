@@ -102,9 +102,9 @@ async fn a_leader_that_was_frozen_past_its_lease_starts_no_write() -> Result<()>
     namespace.put("first", json!({"name": "first"})).await?;
     namespace.greeted("first").await?;
     leader.signal(Signal::SIGSTOP)?;
-    eventually("it is frozen, or has ended", async || {
+    eventually("it is frozen", async || {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", leader.id()))?;
-        ensure!(stat.contains(") T ") || stat.contains(") Z "), "{stat}");
+        ensure!(stat.contains(") T "), "{stat}");
         Ok(())
     })
     .await?;
@@ -116,10 +116,30 @@ async fn a_leader_that_was_frozen_past_its_lease_starts_no_write() -> Result<()>
     }
     namespace.greeted("late-9").await?;
     leader.signal(Signal::SIGCONT)?;
-    assert_eq!(leader.wait().await?.code(), Some(1));
-    assert!(leader.stderr().contains("lost the Lease"));
+    leader.wait_for_log("lost the Lease").await?;
+    leader.wait_for_log("standing by").await?;
     assert_eq!(leader.writes_to("/configmaps/late"), 0);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_leader_outlives_an_outage_and_catches_up() -> Result<()> {
+    let namespace = Namespace::new("outage").await?;
+    let leader = namespace.start("one", SHORT).await?;
+    namespace.put("first", json!({"name": "first"})).await?;
+    namespace.greeted("first").await?;
+    leader.proxy.set_rule(|_| Verdict::Cut);
+    leader.proxy.cut_connections();
+    namespace.put("missed", json!({"name": "missed"})).await?;
+    leader.wait_for_log("lost the Lease").await?;
+    leader
+        .probe_says("/readyz", 503, "cannot take the Lease")
+        .await?;
+    leader.probe_says("/healthz", 200, "ok").await?;
+    leader.shows_metric("flotilla_shards_held 0").await?;
+    leader.proxy.clear_rule();
+    namespace.greeted("missed").await?;
+    leader.probe_says("/readyz", 200, "ok").await
 }
 
 #[tokio::test]

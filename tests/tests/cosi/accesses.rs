@@ -56,18 +56,56 @@ async fn a_failed_clean_up_warns_of_a_stray_key_and_still_grants() -> Result<()>
 
 #[tokio::test]
 async fn a_delete_during_the_grant_leaks_no_key() -> Result<()> {
-    let mut scene = Scene::start("quick-revoke").await?;
+    for (name, numbers_accounts) in [("quick-named", false), ("quick-numbered", true)] {
+        let mut scene = with_a_lost_grant(name, numbers_accounts).await?;
+        scene.delete("BucketAccess", "a").await?;
+        scene.start_sidecar()?;
+        scene.gone("BucketAccess", "a").await?;
+        assert_eq!(
+            scene.driver.history(),
+            [Create, Grant, Revoke, Grant, Revoke]
+        );
+        assert!(scene.driver.live_keys().is_empty());
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lost_key_ends_though_the_driver_invents_its_account_ids() -> Result<()> {
+    let mut scene = with_a_lost_grant("invented", true).await?;
+    scene.start_sidecar()?;
+    scene.granted("a").await?;
+    scene.only_key("a").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_learnt_account_that_cannot_be_revoked_is_kept_and_not_asked_for_again() -> Result<()> {
+    let mut scene = with_a_lost_grant("learnt", true).await?;
+    scene.driver.set_rule(|call| match call.method {
+        Revoke if call.account == "1" => Reply::Refuse(INTERNAL),
+        _ => Reply::Normal,
+    });
+    scene.delete("BucketAccess", "a").await?;
+    scene.start_sidecar()?;
+    scene.wait_for_calls(Revoke, 4).await?;
+    assert_eq!(scene.driver.calls(Grant).len(), 2);
+    scene.driver.behave();
+    scene.gone("BucketAccess", "a").await?;
+    assert!(scene.driver.live_keys().is_empty());
+    Ok(())
+}
+
+/// The sidecar was killed while the driver made a key for access `a`.
+async fn with_a_lost_grant(name: &str, numbers_accounts: bool) -> Result<Scene> {
+    let mut scene = Scene::start(name).await?;
+    scene.driver.state().numbers_accounts = numbers_accounts;
+    scene.driver.state().remembers_requests = true;
     scene.driver.answer(Grant, 1, Reply::Hang);
     scene.ready_claim("c").await?;
     scene.access("a", "c").await?;
     scene.wait_for_calls(Grant, 1).await?;
     scene.sidecar = None;
-    scene.delete("BucketAccess", "a").await?;
-    scene.start_sidecar()?;
-    scene.gone("BucketAccess", "a").await?;
-    assert_eq!(scene.driver.history(), [Create, Grant, Revoke]);
-    assert!(scene.driver.live_keys().is_empty());
-    Ok(())
+    Ok(scene)
 }
 
 #[tokio::test]

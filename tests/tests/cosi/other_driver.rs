@@ -4,11 +4,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Frame, Incoming};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -58,12 +59,17 @@ pub enum Reply {
 }
 
 type Rule = Box<dyn FnMut(&Call) -> Reply + Send>;
+type Pause = Box<dyn Fn(&Path, &Call) -> BoxFuture<'static, ()> + Send>;
 
 #[derive(Default)]
 pub struct State {
     pub name: String,
     /// Gives accounts numbers in place of their request names.
     pub numbers_accounts: bool,
+    /// With numbers, gives a repeated request name the same one, as COSI requires.
+    pub remembers_requests: bool,
+    /// Gets the socket and each call but `Info`, which waits for what it returns.
+    pub pause: Option<Pause>,
     /// Answers ALREADY_EXISTS to repeats. Otherwise a repeated grant adds a key.
     pub refuses_repeats: bool,
     pub buckets: BTreeSet<String>,
@@ -72,6 +78,7 @@ pub struct State {
     /// All but `Info`.
     pub calls: Vec<Call>,
     issued: u32,
+    numbers: BTreeMap<String, u32>,
     rule: Option<Rule>,
 }
 
@@ -94,12 +101,14 @@ impl OtherDriver {
     pub fn listen(&mut self, socket: &Path) -> Result<()> {
         let _ = std::fs::remove_file(socket);
         let (listener, state) = (UnixListener::bind(socket)?, self.state.clone());
+        let socket = socket.to_owned();
         self.server = Some(tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
-                let state = state.clone();
-                let service =
-                    hyper::service::service_fn(move |request| serve(state.clone(), request));
+                let (state, socket) = (state.clone(), socket.clone());
+                let service = hyper::service::service_fn(move |request| {
+                    serve(state.clone(), socket.clone(), request)
+                });
                 let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
                 connections.spawn(server.serve_connection(TokioIo::new(stream), service));
             }
@@ -159,11 +168,20 @@ impl OtherDriver {
 
 async fn serve(
     state: Arc<Mutex<State>>,
+    socket: PathBuf,
     request: http::Request<Incoming>,
 ) -> Result<http::Response<impl hyper::body::Body<Data = Bytes, Error = Infallible>>> {
     let path = request.uri().path().to_owned();
     let body = request.into_body().collect().await?.to_bytes();
-    let answer = state.lock().unwrap().answer(read_call(&path, &body[5..]));
+    let call = read_call(&path, &body[5..]);
+    let pause = match &state.lock().unwrap().pause {
+        Some(pause) if call.method != Method::Info => Some(pause(&socket, &call)),
+        _ => None,
+    };
+    if let Some(pause) = pause {
+        pause.await;
+    }
+    let answer = state.lock().unwrap().answer(call);
     let (status, message) = match answer {
         Some(answer) => answer,
         None => std::future::pending().await,
@@ -231,7 +249,10 @@ impl State {
             }
             Method::Grant => {
                 self.issued += 1;
-                let account = if self.numbers_accounts {
+                let account = if self.numbers_accounts && self.remembers_requests {
+                    let number = self.numbers.entry(call.account).or_insert(self.issued);
+                    number.to_string()
+                } else if self.numbers_accounts {
                     self.issued.to_string()
                 } else {
                     call.account

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::other_driver::{Method::*, *};
-use crate::support::*;
+use crate::support::{entry, *};
 
 #[tokio::test]
 async fn the_secret_is_upstreams_and_gains_flat_keys_without_a_grant() -> Result<()> {

@@ -89,6 +89,40 @@ async fn a_crash_between_a_job_and_its_status_makes_no_second_job() -> Result<()
 }
 
 #[tokio::test]
+async fn a_job_that_is_deleted_before_its_status_is_stored_is_not_made_again() -> Result<()> {
+    let lab = Lab::new("unrecorded").await?;
+    lab.hook("notify", "ReadOnly", 0).await?;
+    for (name, earlier, stem, next_state) in [
+        ("a", &[][..], "scan-a", "\"Scanning\""),
+        ("b", &["scan-b"], "parse-b", "\"Parsing\""),
+        ("c", &["scan-c", "parse-c"], "notify-c", "\"InProgress\""),
+    ] {
+        lab.proxy.set_rule(move |request| {
+            match String::from_utf8_lossy(&request.body).contains(next_state) {
+                true => Verdict::Hang,
+                false => Verdict::Forward,
+            }
+        });
+        let operator = lab.start()?;
+        lab.scan(name, json!({})).await?;
+        lab.pass(earlier).await?;
+        let job = scan::job_path(&lab.job(stem).await?);
+        drop(operator);
+        lab.cluster
+            .delete(&format!("{job}?propagationPolicy=Background"))
+            .await?;
+        lab.proxy.clear_rule();
+        let _operator = lab.start()?;
+        lab.errored(name, "was deleted before it finished").await?;
+        lab.gone(&job).await?;
+    }
+    let requests = lab.proxy.requests().into_iter();
+    let created = requests.filter(|it| it.method == "POST" && it.path().ends_with("/jobs"));
+    assert_eq!(created.count(), 6);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_job_cache_that_hears_nothing_causes_no_second_job_and_no_failure() -> Result<()> {
     let lab = Lab::new("stale").await?;
     let mut conflicts = HashSet::new();

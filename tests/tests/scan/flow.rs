@@ -136,6 +136,16 @@ async fn a_cluster_wide_scan_gets_a_mirror_that_no_local_scan_can_use() -> Resul
         "a user's is left alone"
     );
 
+    let changed = json!({"image": "localhost/cluster", "contentType": "Text"});
+    cluster_wide("ClusterParseDefinition", "shared", changed).await?;
+    let again = json!({"scanType": "shared", "resourceMode": "clusterWide"});
+    lab.scan("again", again).await?;
+    lab.pass(&["scan-again", "parse-again", "audit-again"])
+        .await?;
+    lab.done("again").await?;
+    let mirror = lab.get("parsedefinitions/shared").await?;
+    assert_eq!(mirror["spec"]["contentType"], "Text");
+
     lab.scan("local", json!({"scanType": "local"})).await?;
     lab.pass(&["scan-local"]).await?;
     lab.errored(

@@ -1,21 +1,19 @@
 //! Grants many accesses with an instant driver, beside a bare client that makes the same API calls.
 
+pub mod stage;
+
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
-use testbed::{ControlPlane, Launch, Process, Scratch, eventually, free_port, http_get};
+use testbed::{ControlPlane, Launch, eventually, free_port, http_get};
 
+use self::stage::{Stage, create_accesses, ensure_all};
 use super::Cost;
-use super::cost::{PATIENCE, median};
-use crate::cosi::{self, API};
-use crate::table;
+use super::cost::median;
+use crate::{cosi, table};
 
-const PEER: &str = "cosi-bench-peer";
 /// How long the sidecar is watched for writes once it is done.
 const AFTERWARDS: Duration = Duration::from_secs(10);
 
@@ -40,10 +38,7 @@ pub struct Options {
 
 struct Bench<'a> {
     options: &'a Options,
-    controller: PathBuf,
-    sidecar: PathBuf,
-    peer: PathBuf,
-    driver_address: String,
+    stage: Stage,
 }
 
 struct SidecarRun {
@@ -59,32 +54,9 @@ pub async fn run(options: &Options) -> Result<()> {
         options.buckets <= options.accesses,
         "--buckets must not exceed --accesses"
     );
-    let build = if options.debug {
-        testbed::binary
-    } else {
-        testbed::release_binary
-    };
-    let (controller, sidecar) = (build("cosi-controller")?, build("cosi-sidecar")?);
-    let profile = (!options.debug).then_some("--release");
-    let built = testbed::cargo()
-        .args(["build", "--example", PEER])
-        .args(profile)
-        .status()?;
-    ensure!(built.success(), "could not build {PEER}");
-    let peer = sidecar.with_file_name("examples").join(PEER);
-    let folder = Scratch::new()?;
-    let socket = folder.path().join("cosi.sock");
-    let _driver = Process::command(&peer)
-        .arg("driver")
-        .arg(&socket)
-        .quiet()
-        .spawn()?;
     let bench = Bench {
         options,
-        controller,
-        sidecar,
-        peer,
-        driver_address: format!("unix://{}", socket.display()),
+        stage: Stage::new(options.debug)?,
     };
 
     let Options {
@@ -128,68 +100,17 @@ pub async fn run(options: &Options) -> Result<()> {
 impl Bench<'_> {
     /// Without a Lease, whose renewals would count as writes.
     async fn sidecar(&self, cluster: &ControlPlane) -> Result<Launch> {
-        let command = cosi::controller(cluster, "cosi-sidecar", &self.sidecar).await?;
+        let command = self.stage.sidecar(cluster, &self.stage.instant).await?;
         Ok(command
-            .args([
-                "--leader-elect=false",
-                "--driver-addr",
-                &self.driver_address,
-            ])
-            .flag("--workers", self.options.workers.to_string())
-            .patience(PATIENCE))
+            .arg("--leader-elect=false")
+            .flag("--workers", self.options.workers.to_string()))
     }
 
     /// A cluster whose buckets are ready and whose accesses wait, with no controller running.
     async fn prepare(&self) -> Result<ControlPlane> {
         let (buckets, accesses) = (self.options.buckets.get(), self.options.accesses.get());
-        let cluster = ControlPlane::start().await?;
-        cosi::install(&cluster).await?;
-        let class = json!({"driverName": "instant", "deletionPolicy": "Delete"});
-        create(&cluster, "BucketClass", "bucketclasses", 1, |_| {
-            class.clone()
-        })
-        .await?;
-        let class = json!({"driverName": "instant", "authenticationType": "Key"});
-        create(
-            &cluster,
-            "BucketAccessClass",
-            "bucketaccessclasses",
-            1,
-            |_| class.clone(),
-        )
-        .await?;
-        let claim = |_| json!({"spec": {"bucketClassName": "n0", "protocols": ["S3"]}});
-        create(
-            &cluster,
-            "BucketClaim",
-            "namespaces/default/bucketclaims",
-            buckets,
-            claim,
-        )
-        .await?;
-        {
-            let _controller = cosi::controller(&cluster, "cosi-controller", &self.controller)
-                .await?
-                .spawn()?;
-            let sidecar = self.sidecar(&cluster).await?.spawn()?;
-            sidecar.wait_for_nth_log("BucketReady", buckets).await?;
-            eventually("the claims are ready", async || {
-                ensure_all(&cluster, "bucketclaims", "bucketReady", buckets).await
-            })
-            .await?;
-        }
-        let access = |number: usize| {
-            let claim = format!("n{}", number % buckets);
-            json!({"spec": {"bucketClaimName": claim, "bucketAccessClassName": "n0", "credentialsSecretName": format!("n{number}"), "protocol": "S3"}})
-        };
-        create(
-            &cluster,
-            "BucketAccess",
-            "namespaces/default/bucketaccesses",
-            accesses,
-            access,
-        )
-        .await?;
+        let cluster = self.stage.with_buckets(buckets).await?;
+        create_accesses(&cluster, accesses, buckets).await?;
         Ok(cluster)
     }
 
@@ -242,7 +163,7 @@ impl Bench<'_> {
 
     async fn measure_bare_client(&self, events: usize) -> Result<Cost> {
         let cluster = self.prepare().await?;
-        let command = cosi::command_as(&cluster, "cosi-sidecar", &self.peer).await?;
+        let command = cosi::command_as(&cluster, "cosi-sidecar", &self.stage.peer).await?;
         let command = command.args([
             "bare-client",
             &self.options.workers.to_string(),
@@ -260,47 +181,8 @@ impl Bench<'_> {
     }
 }
 
-/// Creates objects named `n0`, `n1` and so on.
-async fn create(
-    cluster: &ControlPlane,
-    kind: &str,
-    collection: &str,
-    count: usize,
-    body: impl Fn(usize) -> Value,
-) -> Result<()> {
-    let client = cluster.client();
-    let post = async |number| {
-        let mut object = body(number);
-        object["apiVersion"] = json!("objectstorage.k8s.io/v1alpha1");
-        (object["kind"], object["metadata"]) = (json!(kind), json!({"name": format!("n{number}")}));
-        let request = http::Request::post(format!("{API}/{collection}"))
-            .header("content-type", "application/json");
-        client
-            .request_text(request.body(object.to_string().into_bytes())?)
-            .await?;
-        anyhow::Ok(())
-    };
-    stream::iter(0..count)
-        .map(post)
-        .buffer_unordered(8)
-        .try_collect()
-        .await
-}
-
-async fn ensure_all(cluster: &ControlPlane, plural: &str, flag: &str, count: usize) -> Result<()> {
-    let list = cluster.get(&format!("{API}/{plural}")).await?;
-    let done = list["items"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|item| item["status"][flag] == true)
-        .count();
-    ensure!(done == count, "{done} of {count} {plural} have {flag}");
-    Ok(())
-}
-
-/// The sum of a counter's series whose labels are wanted.
-async fn total(port: u16, metric: &str, wanted: impl Fn(&str) -> bool) -> Result<usize> {
+/// The sum of a metric's series whose labels are wanted.
+pub async fn total(port: u16, metric: &str, wanted: impl Fn(&str) -> bool) -> Result<usize> {
     let (_, page) = http_get(port, "/metrics").await?;
     let series = page
         .lines()
