@@ -21,7 +21,8 @@ async fn the_shipped_role_gets_an_audit_through_three_lost_races() -> Result<()>
     let mut was_read_again = false;
     proxy.set_rule(move |request| {
         was_read_again |= request.path().ends_with("/requiredlabels/owned");
-        let writes_results = String::from_utf8_lossy(&request.body).contains("totalViolations");
+        let writes_results = request.path().ends_with("/owned/status")
+            && String::from_utf8_lossy(&request.body).contains("totalViolations");
         match request.path() {
             // It knows no Namespace, as with one that is newer than the list.
             "/api/v1/namespaces" => Verdict::Status(403),

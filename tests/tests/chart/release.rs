@@ -11,7 +11,7 @@ use testbed::{
 use crate::{items, monitoring, name, pod, pods, text};
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
+const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/flotilla-system/deployments";
 const USERS_OBJECTS: [&str; 5] = [
     "/apis/constraints.gatekeeper.sh/v1beta1",
     "/api/v1/namespaces/ci/secrets/deployer-token",
