@@ -104,12 +104,14 @@ impl<'a> Reader<'a> {
                 self.locals.pop();
                 mapped
             }
-            Node::List(items) => Flow::list(items.iter().map(|i| self.flow(&i.node)).collect()),
+            Node::List(items) => {
+                Flow::list(items.iter().map(|i| held(self.flow(&i.node))).collect())
+            }
             Node::Map(entries) => {
                 let value = |(key, value): &(Node, crate::tree::Element)| {
                     let key = self.flow(key);
                     self.trace.consume(&key);
-                    self.flow(&value.node)
+                    held(self.flow(&value.node))
                 };
                 Flow::list(entries.iter().map(value).collect())
             }
@@ -189,9 +191,18 @@ impl<'a> Reader<'a> {
         self.locals.truncate(outer);
         match spec.fold {
             Fold::All | Fold::Exists | Fold::ExistsOne => Flow::computed(),
-            Fold::List => Flow::list(body),
+            Fold::List => Flow::list(held(body)),
             Fold::SortBy => Flow::list(values).or(self.trace.consume(&body)),
             Fold::Map | Fold::MapEntries => self.trace.consume(&body),
         }
+    }
+}
+
+/// An item of a collection. One that flows as nothing may still be there, as an empty optional.
+fn held(item: Flow) -> Flow {
+    if item.is_nothing() {
+        Flow::computed()
+    } else {
+        item
     }
 }

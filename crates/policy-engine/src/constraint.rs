@@ -73,7 +73,7 @@ impl Constraint {
         schema::apply_defaults(&template.schema, &mut document);
 
         let parameters = document["spec"]["parameters"].clone();
-        let (read_set, binding) = match &template.code.program {
+        let (read_set, binding) = match &template.program {
             Program::Cel(program) => {
                 let params = policy_cel::Params::new(&document);
                 (
@@ -185,6 +185,11 @@ impl Constraint {
 
     /// Whether its match or its code reads the Namespace that an object is in.
     pub fn reads_namespace(&self) -> bool {
-        self.criteria.selects_namespaces() || self.template.code.reads_namespace
+        self.criteria.selects_namespaces() || self.sight.namespace.is_some()
+    }
+
+    /// What its match and its code can read of that Namespace.
+    pub fn namespace_reads(&self) -> Reads {
+        (self.sight.namespace.as_ref()).map_or_else(Reads::default, Reads::with)
     }
 }

@@ -62,14 +62,9 @@ pub(crate) enum Program {
     Cel(Arc<policy_cel::Program>),
 }
 
-pub(crate) struct Compiled {
-    pub program: Program,
-    pub reads_namespace: bool,
-}
-
 impl Target {
     /// Compiles the one engine that Gatekeeper would choose.
-    pub fn compile(&self, options: &Options) -> Result<Compiled, LoadError> {
+    pub fn compile(&self, options: &Options) -> Result<Program, LoadError> {
         let failed = |problem: &dyn ToString| {
             LoadError::new(
                 LoadErrorKind::Compile,
@@ -89,7 +84,7 @@ impl Target {
         })
     }
 
-    fn compile_chosen(&self, options: &Options) -> Result<Compiled, LoadError> {
+    fn compile_chosen(&self, options: &Options) -> Result<Program, LoadError> {
         let find = |engine: &str| {
             let index = self.code.iter().position(|code| code.engine == engine)?;
             Some((
@@ -128,9 +123,7 @@ impl Target {
     }
 }
 
-const NAMESPACE_OBJECT: &str = "namespaceObject";
-
-fn compile_cel(field: &str, source: &Value, options: &Options) -> Result<Compiled, LoadError> {
+fn compile_cel(field: &str, source: &Value, options: &Options) -> Result<Program, LoadError> {
     let program = policy_cel::Program::compile(
         source,
         &policy_cel::Options {
@@ -138,10 +131,7 @@ fn compile_cel(field: &str, source: &Value, options: &Options) -> Result<Compile
         },
     )
     .map_err(|error| LoadError::new(LoadErrorKind::Compile, field, error))?;
-    Ok(Compiled {
-        program: Program::Cel(Arc::new(program)),
-        reads_namespace: source.to_string().contains(NAMESPACE_OBJECT),
-    })
+    Ok(Program::Cel(Arc::new(program)))
 }
 
 fn compile_rego(
@@ -150,7 +140,7 @@ fn compile_rego(
     libs: &[String],
     version: &str,
     options: &Options,
-) -> Result<Compiled, LoadError> {
+) -> Result<Program, LoadError> {
     let syntax = if version == "v1" {
         policy_rego::Syntax::V1
     } else {
@@ -171,10 +161,5 @@ fn compile_rego(
         options.providers.clone(),
     )
     .map_err(|error| LoadError::new(LoadErrorKind::Compile, field, error))?;
-    let reads_namespace =
-        module.contains(NAMESPACE_OBJECT) || libs.iter().any(|lib| lib.contains(NAMESPACE_OBJECT));
-    Ok(Compiled {
-        program: Program::Rego(program),
-        reads_namespace,
-    })
+    Ok(Program::Rego(program))
 }

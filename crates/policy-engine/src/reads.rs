@@ -59,7 +59,7 @@ impl Reads {
         self.0.paths()
     }
 
-    fn with(selection: &Selection) -> Self {
+    pub(crate) fn with(selection: &Selection) -> Self {
         let mut reads = Self::default();
         reads.0.merge(selection);
         reads

@@ -7,7 +7,7 @@ use crate::{
     Gvk, LoadError, Options, crd,
     error::read,
     identity::{is_dns_subdomain, text},
-    program::{Compiled, Program, Target},
+    program::{Program, Target},
     schema,
 };
 
@@ -20,7 +20,7 @@ pub struct Template {
     short_names: Vec<String>,
     /// The schema of a whole constraint.
     pub(crate) schema: Value,
-    pub(crate) code: Compiled,
+    pub(crate) program: Program,
     required_sync: Vec<Vec<SyncChoice>>,
 }
 
@@ -63,7 +63,7 @@ impl Template {
             kind,
             short_names: read(document, "spec.crd.spec.names.shortNames")?,
             schema: crd::constraint_schema(parameters),
-            code: target.compile(options)?,
+            program: target.compile(options)?,
             // The annotation is advice, so one that cannot be read refuses nothing.
             required_sync: serde_json::from_str(annotation.trim().trim_matches('"'))
                 .unwrap_or_default(),
@@ -82,12 +82,12 @@ impl Template {
 
     /// Whether its code reads `data.inventory`.
     pub fn reads_inventory(&self) -> bool {
-        matches!(&self.code.program, Program::Rego(program) if program.reads_inventory())
+        matches!(&self.program, Program::Rego(program) if program.reads_inventory())
     }
 
     /// `Rego` or `CEL`: the one of its sources that runs.
     pub fn language(&self) -> &'static str {
-        match self.code.program {
+        match self.program {
             Program::Rego(_) => "Rego",
             Program::Cel(_) => "CEL",
         }
@@ -113,7 +113,7 @@ impl Template {
 
     /// CEL expressions that do not compile. Gatekeeper loads such a template, and so do we.
     pub fn broken_expressions(&self) -> Vec<String> {
-        match &self.code.program {
+        match &self.program {
             Program::Cel(program) => program
                 .compile_errors()
                 .iter()
@@ -125,7 +125,7 @@ impl Template {
 
     /// Oddities that its author should hear of.
     pub fn warnings(&self) -> &[String] {
-        match &self.code.program {
+        match &self.program {
             Program::Cel(program) => program.warnings(),
             Program::Rego(_) => &[],
         }

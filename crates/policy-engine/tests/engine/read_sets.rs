@@ -82,6 +82,8 @@ const CEL: &[&str] = &[
     "object.spec.containers[0][variables.params.fields[0]]",
     "{'a': object.spec.init[0], 'b': object.spec.containers[0]}[object.spec.containers[0].image].name",
     "object.spec.pointer == null ? 'null' : string(object.spec.containers[0].image.size())",
+    "[variables.params.?none].map(o, o.orValue('') + object.spec.pointer)[0]",
+    "[1].map(i, variables.params.?none).map(o, o.orValue('') + object.spec.pointer)[0]",
     "namespaceObject.metadata.labels.team + request.namespace",
     "'pod ' + object.metadata.name + ', ' + request.name",
     "[object.metadata.name, 'x'].join(object.spec.pointer)",
@@ -309,4 +311,13 @@ fn what_only_a_webhook_has_is_pointed_out() {
     let both = load(cel("request.userInfo.username + oldObject.kind"));
     assert_eq!(both.admission_only_reads(), ["userInfo", "oldObject"]);
     assert!(load(cel("object.kind")).admission_only_reads().is_empty());
+}
+
+#[test]
+fn the_namespace_counts_as_read_however_a_policy_comes_to_it() {
+    let reads = |value: &str| {
+        load(format!("{PRELUDE}violation[say({value})] {{ true }}")).reads_namespace()
+    };
+    assert!(reads("input.review") && reads("input.review[o.spec.pointer]"));
+    assert!(!reads("input.review.namespace"));
 }
