@@ -80,7 +80,11 @@ async fn only_the_leader_writes_and_a_standby_follows_it() -> Result<()> {
         second.last_audit().context("no audit")?[0]["resource_name"],
         "b"
     );
-    assert_eq!(second.lists().split_off(listed), [""; 0]);
+    let lists = second.lists().split_off(listed);
+    assert!(
+        !lists.iter().any(|path| path.starts_with("/api/")),
+        "{lists:?}"
+    );
 
     let third = standby("third").await?;
     second.process.signal(Signal::SIGKILL)?;

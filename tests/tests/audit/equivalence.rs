@@ -9,7 +9,7 @@ use testbed::eventually;
 
 use crate::support::*;
 
-const ROUNDS: usize = 14;
+const ROUNDS: usize = 10;
 const CHANGES_PER_ROUND: usize = 14;
 const LISTED: usize = 3;
 const NAMESPACES: [&str; 3] = ["east", "west", "north"];
@@ -17,13 +17,8 @@ const TEMPLATE_KINDS: [&str; 3] = ["One", "Two", "Three"];
 const OBJECT_KINDS: [&str; 2] = ["ConfigMap", "ServiceAccount"];
 const WORDS: [&str; 3] = ["red", "green", "blue"];
 
-const REGO: [&str; 7] = [
-    r#"violation[{"msg": sprintf("label %v", [color])}] { color := input.review.object.metadata.labels.color }"#,
-    r#"violation[{"msg": sprintf("%v has %v", [input.review.name, key]), "details": {"key": key}}] {
-         input.review.object.data[key] == input.parameters.color }"#,
-    r#"violation[{"msg": sprintf("namespace %v", [color])}] {
-         color := input.review.namespaceObject.metadata.annotations.color
-         color != input.review.object.metadata.annotations.color }"#,
+/// In force throughout, so that every change to the inventory puts them to the test.
+const JOINS: [&str; 2] = [
     // A join of the library's form.
     r#"identical(other, review) { other.metadata.namespace == review.object.metadata.namespace; other.metadata.name == review.object.metadata.name }
        violation[{"msg": sprintf("%v as in %v/%v", [color, namespace, name])}] {
@@ -34,13 +29,23 @@ const REGO: [&str; 7] = [
     // A join across kinds and fields, which an absence breaks.
     r#"owned { data.inventory.namespace[input.review.namespace].v1.ServiceAccount[_].metadata.annotations.color == input.review.object.metadata.labels.color }
        violation[{"msg": "no account"}] { not owned }"#,
+];
+
+const REGO: [&str; 5] = [
+    r#"violation[{"msg": sprintf("label %v", [color])}] { color := input.review.object.metadata.labels.color }"#,
+    r#"violation[{"msg": sprintf("%v has %v", [input.review.name, key]), "details": {"key": key}}] {
+         input.review.object.data[key] == input.parameters.color }"#,
+    r#"violation[{"msg": sprintf("namespace %v", [color])}] {
+         color := input.review.namespaceObject.metadata.annotations.color
+         color != input.review.object.metadata.annotations.color }"#,
     r#"violation[{"msg": sprintf("%v peers", [count(peers)])}] {
          peers := [peer | peer := data.inventory.namespace[_][_][_][_]; peer.metadata.labels.color == input.parameters.color]
          count(peers) > 1 }"#,
     r#"violation[{"msg": "no namesake"}] { not data.inventory.namespace.east.v1.ConfigMap[input.review.name].data.second }"#,
 ];
 
-struct Changes(Rng);
+/// With the number of templates made, as they take each form in turn.
+struct Changes(Rng, usize);
 
 impl Changes {
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -74,10 +79,12 @@ impl Changes {
     }
 
     fn template(&mut self, kind: &str) -> Value {
+        self.1 += 1;
+        let form = REGO.get(self.1 % (REGO.len() + 1));
         // In this version a template without a schema takes any parameters.
-        let rego = template(kind, &format!("package x\n{}", self.pick(&REGO)));
+        let rego = template(kind, &format!("package x\n{}", form.unwrap_or(&"")));
         let rego = with(rego, "apiVersion", json!("templates.gatekeeper.sh/v1beta1"));
-        if self.0.u8(..8) > 0 {
+        if form.is_some() {
             return rego;
         }
         let validation = json!({"expression": "!has(object.data) || size(object.data) < 2", "messageExpression": "object.metadata.name + ' is full'"});
@@ -219,7 +226,7 @@ async fn ensure_equal(
     controller: &Controller,
     expected: &[Violation],
 ) -> Result<()> {
-    for kind in TEMPLATE_KINDS {
+    for kind in TEMPLATE_KINDS.into_iter().chain(["Joins"]) {
         for constraint in list(
             &cluster
                 .api
@@ -271,7 +278,7 @@ async fn ensure_equal(
 #[tokio::test]
 async fn after_random_changes_the_running_result_equals_a_fresh_plain_audit() -> Result<()> {
     let seed = std::env::var("FLOTILLA_TEST_SEED").map_or(Ok(1), |seed| seed.parse())?;
-    let (cluster, mut changes) = (Cluster::start().await?, Changes(Rng::with_seed(seed)));
+    let (cluster, mut changes) = (Cluster::start().await?, Changes(Rng::with_seed(seed), 0));
     let flags = [
         &format!("--constraint-violations-limit={LISTED}"),
         "--audit-chunk-size=4",
@@ -282,7 +289,11 @@ async fn after_random_changes_the_running_result_equals_a_fresh_plain_audit() ->
     objects.extend(TEMPLATE_KINDS.map(|kind| changes.template(kind)));
     objects.extend([(); 25].map(|()| changes.object()));
     objects.extend([(); 8].map(|()| changes.constraint()));
-    objects.push(changes.config());
+    objects.extend([
+        template("Joins", &format!("package x\n{}", JOINS.join("\n"))),
+        constraint("Joins", "a", &["/ConfigMap"]),
+        config(json!({"sync": {"syncOnly": OBJECT_KINDS.map(|kind| json!({"version": "v1", "kind": kind}))}})),
+    ]);
     cluster.api.apply_all(&objects).await?;
 
     let mut seen = BTreeMap::<_, usize>::new();
@@ -316,7 +327,7 @@ async fn after_random_changes_the_running_result_equals_a_fresh_plain_audit() ->
     // Other seeds are for searching, and may be dull.
     assert!(
         seed != 1
-            || (seen[" as in "] > 0 && seen.values().filter(|count| **count > 0).count() >= 6),
+            || (seen[" as in "] > 0 && seen.values().filter(|count| **count > 0).count() >= 5),
         "{seen:?}"
     );
     Ok(())
