@@ -150,6 +150,55 @@ async fn a_moved_object_is_not_new_but_a_further_copy_is() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_replica_that_has_a_violation_once_more_has_a_new_one() -> Result<()> {
+    const EACH_VOLUME: &str = r#"package flag
+violation[{"msg": "a volume", "details": volume}] { volume := input.review.object.spec.volumes[_] }"#;
+    let pod = |suffix, volumes| {
+        with(
+            replica("DaemonSet", "web", suffix),
+            "spec",
+            json!({"volumes": volumes}),
+        )
+    };
+    let project = Project::new(&[pod("bcdfg", json!([1]))])?;
+    let policies = [
+        template("Flag", EACH_VOLUME),
+        constraint("Flag", "pods", &["/Pod"]),
+    ];
+    project.set("policies.json", &policies)?;
+    project.save_baseline().await?;
+    project.set(
+        "pods.json",
+        &[pod("hjklm", json!([1])), pod("npqrs", json!([1, 2]))],
+    )?;
+    let changes = [
+        "unchanged web-hjklm",
+        "unchanged web-npqrs",
+        "new web-npqrs",
+    ];
+    assert_eq!(project.changes().await?, expect(1, &changes));
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_an_expansion_implied_is_not_fixed_by_leaving_that_out() -> Result<()> {
+    let template = json!({"template": {"metadata": {"labels": {"bad": "yes"}}}});
+    let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": template});
+    let expansion = json!({
+        "apiVersion": "expansion.gatekeeper.sh/v1beta1", "kind": "ExpansionTemplate", "metadata": {"name": "pods"},
+        "spec": {
+            "applyTo": [{"groups": ["apps"], "versions": ["v1"], "kinds": ["Deployment"]}],
+            "templateSource": "spec.template", "generatedGVK": {"version": "v1", "kind": "Pod"},
+        },
+    });
+    let project = Project::new(&[deployment.clone(), expansion])?;
+    project.save_baseline().await?;
+    project.set("pods.json", &[deployment])?;
+    assert_eq!(project.changes().await?, expect(0, &["unchecked web"]));
+    Ok(())
+}
+
+#[tokio::test]
 async fn what_was_not_checked_is_not_fixed() -> Result<()> {
     let project = Project::new(&[pod("a")])?;
     project.save_baseline().await?;

@@ -10,7 +10,7 @@ mod scan;
 mod shards;
 mod token;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 
 pub use cost::Cost;
@@ -39,6 +39,11 @@ pub async fn run(only: Option<Benchmark>) -> Result<()> {
     let all = || {
         vec![
             Benchmark::Audit(Parser::parse_from(["audit"])),
+            Benchmark::Audit(Parser::parse_from([
+                "audit",
+                "--distinct",
+                "--skip=opa,gator",
+            ])),
             Benchmark::Continuous(Parser::parse_from(["continuous"])),
             Benchmark::Footprint(Parser::parse_from(["footprint"])),
             Benchmark::Shards(Parser::parse_from(["shards"])),
@@ -48,17 +53,20 @@ pub async fn run(only: Option<Benchmark>) -> Result<()> {
             Benchmark::Scan(Parser::parse_from(["scan"])),
         ]
     };
+    let mut failures = Vec::new();
     for benchmark in only.map_or_else(all, |only| vec![only]) {
-        match benchmark {
-            Benchmark::Audit(options) => audit::run(&options).await?,
-            Benchmark::Continuous(options) => continuous::run(options).await?,
-            Benchmark::Footprint(options) => footprint::run(options).await?,
-            Benchmark::Shards(options) => shards::run(options).await?,
-            Benchmark::Failover => failover::run().await?,
-            Benchmark::Token(options) => token::run(&options).await?,
-            Benchmark::Cosi(options) => cosi::run(&options).await?,
-            Benchmark::Scan(options) => scan::run(&options).await?,
-        }
+        let outcome = match benchmark {
+            Benchmark::Audit(options) => audit::run(&options).await,
+            Benchmark::Continuous(options) => continuous::run(options).await,
+            Benchmark::Footprint(options) => footprint::run(options).await,
+            Benchmark::Shards(options) => shards::run(options).await,
+            Benchmark::Failover => failover::run().await,
+            Benchmark::Token(options) => token::run(&options).await,
+            Benchmark::Cosi(options) => cosi::run(&options).await,
+            Benchmark::Scan(options) => scan::run(&options).await,
+        };
+        failures.extend(outcome.err().map(|error| format!("{error:#}")));
     }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
 }

@@ -23,7 +23,7 @@ impl Hidden {
                     Value::String(text) => text,
                     other => other.to_string(),
                 };
-                let decoded = BASE64_STANDARD.decode(&text).ok();
+                let decoded = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok();
                 self.0
                     .extend(decoded.and_then(|bytes| String::from_utf8(bytes).ok()));
                 self.0.push(text);
@@ -40,6 +40,8 @@ impl Hidden {
             .iter_mut()
             .for_each(|text| *text = text.trim().to_owned());
         self.0.retain(|text| !text.is_empty());
+        let escaped: Vec<_> = self.0.iter().flat_map(|text| escapes(text)).collect();
+        self.0.extend(escaped);
         self.0.sort_by_key(|text| Reverse(text.len()));
         for value in values_at(object, "/metadata/annotations") {
             if let Value::String(text) = value {
@@ -64,11 +66,45 @@ impl Hidden {
     }
 }
 
+/// How `%v` of a collection, `%q` and `json.marshal` write a text.
+fn escapes(text: &str) -> [String; 2] {
+    let quoted = Value::from(text).to_string();
+    let json = &quoted[1..quoted.len() - 1];
+    let for_html = json
+        .replace('<', r"\u003c")
+        .replace('>', r"\u003e")
+        .replace('&', r"\u0026");
+    [json.to_owned(), for_html]
+}
+
 /// The values of a mapping, or whatever stands in its place.
 fn values_at<'a>(object: &'a mut Value, pointer: &str) -> Vec<&'a mut Value> {
     match object.pointer_mut(pointer) {
         Some(Value::Object(entries)) => entries.values_mut().collect(),
         Some(Value::Null) | None => Vec::new(),
         Some(other) => vec![other],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_value_is_found_however_a_policy_prints_it() {
+        let mut secret = json!({
+            "apiVersion": "v1", "kind": "Secret",
+            "data": {"wrapped": "VE9QU0VD\nUkVU"},
+            "stringData": {"key": "a\n\"b\"<c>"},
+        });
+        let mut hidden = Hidden::default();
+        hidden.take_from(&mut secret);
+        for printed in ["TOPSECRET", r#"a\n\"b\"<c>"#, r#"a\n\"b\"\u003cc\u003e"#] {
+            let mut message = format!("it is {printed}.");
+            hidden.mask(&mut message);
+            assert_eq!(message, "it is <hidden>.");
+        }
     }
 }

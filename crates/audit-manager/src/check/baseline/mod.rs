@@ -58,8 +58,14 @@ impl Baseline {
             .zip(remaining)
             .filter(|(_, remains)| !remains);
         let gone = gone.map(|(row, _)| {
+            let is_expanded = policies.implied(&row.object.gvk).is_some_and(|implied| {
+                policies
+                    .ids_of(&implied.constraints)
+                    .any(|id| *id == row.constraint)
+            });
             let was_checked = checked.contains(&row.constraint)
-                && !policies.settings.excludes_from_audit(&row.object);
+                && !policies.settings.excludes_from_audit(&row.object)
+                && (is_expanded || !row.message.starts_with("[Implied by "));
             Row {
                 state: Some(if was_checked {
                     State::Fixed
@@ -79,31 +85,52 @@ impl Baseline {
 /// For each of `rows`, whether `others` has it too. One replica stands for any number of its
 /// twins. Other violations pair off, those of the same file first, so that a further copy is new.
 fn found_in(rows: &[Row], others: &[Row]) -> Vec<bool> {
-    fn file(row: &Row) -> Option<&str> {
-        row.origin.as_ref().map(|origin| &*origin.file)
-    }
     let mut unpaired: HashMap<Identity<'_>, Vec<Option<&str>>> = HashMap::new();
-    for other in others {
+    let mut most_repeats: HashMap<Identity<'_>, usize> = HashMap::new();
+    for (other, repeat) in others.iter().zip(repeats(others)) {
         unpaired
             .entry(other.identity())
             .or_default()
             .push(file(other));
+        let most = most_repeats.entry(other.identity()).or_default();
+        *most = repeat.max(*most);
     }
-    let mut found = vec![false; rows.len()];
+    let is_replicas = |(row, repeat): (&Row, usize)| {
+        row.owner.is_some() && most_repeats.get(&row.identity()) >= Some(&repeat)
+    };
+    let mut found: Vec<_> = rows.iter().zip(repeats(rows)).map(is_replicas).collect();
     for any_file in [false, true] {
-        for (row, found) in rows.iter().zip(&mut found).filter(|(_, found)| !**found) {
-            let Some(files) = unpaired.get_mut(&row.identity()) else {
-                continue;
-            };
-            *found = row.owner.is_some() || {
+        for (row, found) in rows.iter().zip(&mut found) {
+            if !*found
+                && row.owner.is_none()
+                && let Some(files) = unpaired.get_mut(&row.identity())
+            {
                 let pair = files
                     .iter()
                     .position(|other| any_file || *other == file(row));
-                pair.map(|index| files.swap_remove(index)).is_some()
-            };
+                *found = pair.map(|index| files.swap_remove(index)).is_some();
+            }
         }
     }
     found
+}
+
+/// For each row, how often its object has had the same violation so far.
+fn repeats(rows: &[Row]) -> Vec<usize> {
+    let mut seen = HashMap::new();
+    let mut counts = Vec::with_capacity(rows.len());
+    for row in rows {
+        let count = seen
+            .entry((row.identity(), &row.object, file(row)))
+            .or_insert(0);
+        *count += 1;
+        counts.push(*count);
+    }
+    counts
+}
+
+fn file(row: &Row) -> Option<&str> {
+    row.origin.as_ref().map(|origin| &*origin.file)
 }
 
 /// Gives each replica of a report without owners the workload of today that its name fits.
