@@ -1,5 +1,6 @@
 //! Records clean runs, then injects every fault at every write.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use anyhow::{Result, anyhow};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::run::{Played, Run, Settings};
-use super::{Fault, Point, Scenario, Stage};
+use super::{Fault, Point, Program, Scenario, Stage};
 
 /// A write that a race adds to some of these runs cannot be aimed at.
 const CLEAN_RUNS: usize = 2;
@@ -34,6 +35,8 @@ pub struct Campaign {
 /// What came of a [`Campaign`].
 #[derive(Debug, Default)]
 pub struct Outcome {
+    /// How many points the scenarios have, tried or not.
+    pub points: BTreeMap<Program, usize>,
     /// The fault fired, and all was well.
     pub passed: Vec<Point>,
     /// With the reason. A fault that never fired is among them.
@@ -75,6 +78,10 @@ impl Campaign {
             .flat_map(|it| self.points(it, &mut random));
         let mut pending: Vec<(Point, u32)> = points.map(|point| (point, 1)).collect();
         let mut outcome = Outcome::default();
+        let steps = recordings.iter().flat_map(|recording| &recording.steps);
+        for write in steps.flat_map(|played| &played.writes) {
+            *outcome.points.entry(write.program).or_default() += Fault::ALL.len();
+        }
         while !pending.is_empty() {
             random.shuffle(&mut pending);
             let plans = pack(std::mem::take(&mut pending), &recordings);

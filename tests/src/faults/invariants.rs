@@ -34,12 +34,16 @@ impl Invariants {
         history: &History,
         stage: &Stage,
     ) -> Result<()> {
+        self.check_history(write, history)?;
+        done_scans_have_results(history, stage).await?;
+        live_keys_are_known(history, stage).await
+    }
+
+    fn check_history(&mut self, write: &Exchange, history: &History) -> Result<()> {
         self.one_job_for_a_step(write)?;
         self.retained_buckets_stay(write, history)?;
         self.tokens_only_get_newer(write, history)?;
-        self.clean_means_covered(write, history)?;
-        done_scans_have_results(history, stage).await?;
-        live_keys_are_known(history, stage).await
+        self.clean_means_covered(write, history)
     }
 
     fn one_job_for_a_step(&mut self, Exchange { call, object, .. }: &Exchange) -> Result<()> {
@@ -166,3 +170,6 @@ async fn live_keys_are_known(history: &History, stage: &Stage) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

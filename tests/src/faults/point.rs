@@ -11,6 +11,8 @@ pub enum Fault {
     Kill,
     /// The write is applied, and the connection closed in place of the reply.
     LoseReply,
+    /// Both that and [`Self::DelayWatch`]: nothing tells the writer that the write was applied.
+    LoseBoth,
     /// The write is refused with this HTTP status, or with gRPC's like of it.
     Refuse(u16),
     /// The watch of what is written falls behind, while the other watches carry on.
@@ -23,9 +25,10 @@ pub enum Fault {
 
 impl Fault {
     /// Each of these is injected at each write.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Kill,
         Self::LoseReply,
+        Self::LoseBoth,
         Self::Refuse(409),
         Self::Refuse(429),
         Self::Refuse(500),
@@ -33,6 +36,11 @@ impl Fault {
         Self::CutWatch,
         Self::ExpireWatch,
     ];
+
+    /// Such a fault fires only once the write has been applied.
+    pub(super) fn takes_the_reply(self) -> bool {
+        matches!(self, Self::Kill | Self::LoseReply | Self::LoseBoth)
+    }
 }
 
 impl fmt::Display for Fault {
@@ -40,6 +48,7 @@ impl fmt::Display for Fault {
         match self {
             Self::Kill => f.write_str("kill"),
             Self::LoseReply => f.write_str("lose-reply"),
+            Self::LoseBoth => f.write_str("lose-both"),
             Self::Refuse(code) => write!(f, "refuse-{code}"),
             Self::DelayWatch => f.write_str("delay-watch"),
             Self::CutWatch => f.write_str("cut-watch"),

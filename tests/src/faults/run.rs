@@ -188,6 +188,8 @@ impl<'a> Run<'a> {
         let flags = self.scenario.programs[&program].iter();
         let elect = format!("--leader-elect={}", self.settings.elect);
         let process = self.launchers[&program]()
+            .env("SSL_CERT_FILE", &self.stage.roots)
+            .env("SSL_CERT_DIR", self.stage.roots.with_file_name(""))
             .arg("--log-level=debug")
             .args(program.namespace().map(|_| elect))
             .args(flags.map(|flag| self.filled(flag)))

@@ -38,6 +38,10 @@ static MASKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
 
 /// Replaces what differs between any two runs.
 pub(super) fn masked(text: &str) -> String {
+    // Most texts have no digit, and patterns are slow in a build without optimisation.
+    if !text.bytes().any(|byte| byte.is_ascii_digit()) {
+        return text.to_owned();
+    }
     MASKS.iter().fold(text.to_owned(), |text, (pattern, mask)| {
         pattern.replace_all(&text, *mask).into_owned()
     })

@@ -31,6 +31,8 @@ pub struct Stage {
     anonymous: Upstream,
     accounts: BTreeMap<Program, Access>,
     runs: AtomicUsize,
+    /// Stands for the system's certificates, which are slow to load.
+    pub(super) roots: PathBuf,
     /// Holds copies of the binaries, which a build meanwhile cannot swap.
     folder: Scratch,
 }
@@ -64,11 +66,13 @@ impl Stage {
             let kubeconfig = cluster.service_account_kubeconfig(namespace, program.name());
             accounts.insert(program, Access::read(&kubeconfig.await?)?);
         }
-        let mut anonymous = Access::read(cluster.kubeconfig())?.client_config()?;
+        let access = Access::read(cluster.kubeconfig())?;
+        let mut anonymous = access.client_config()?;
         anonymous.auth_info.token = None;
         Ok(Self {
             administrator: Upstream::Api(cluster.client()),
             anonymous: Upstream::Api(anonymous.try_into()?),
+            roots: folder.write("roots/ca.pem", access.certificate_pem)?,
             cluster,
             store,
             accounts,

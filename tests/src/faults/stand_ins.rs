@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::history::{History, is_deleted, owner, uid};
 use crate::scan;
 
-/// A label of a Scan: `never` ends its Jobs, and `empty` ends them well but uploads nothing.
+/// A label of a Scan. A type of Job keeps those running, and `empty` ends Jobs without an upload.
 const JOBS: &str = "testbed/jobs";
 
 pub(super) struct Chore {
@@ -53,7 +53,7 @@ pub(super) fn next_chore(history: &History) -> Option<Chore> {
         let scan = history.all("scans").find(|scan| uid(scan) == owner(job))?;
         let upload = match super::text(&scan["metadata"]["labels"][JOBS]) {
             _ if job["status"]["conditions"].is_array() => return None,
-            "never" => return None,
+            held if job["metadata"]["labels"]["securecodebox.io/job-type"] == held => return None,
             "empty" => None,
             _ => Some(job.clone()),
         };

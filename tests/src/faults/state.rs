@@ -40,12 +40,16 @@ impl State {
                 for (key, value) in data(object).filter(|_| resource == "secrets") {
                     shown["data"][key] = tried(value, history, stage).await?.into();
                 }
-                let prefix = format!("{resource}/{} ", name(object));
+                let prefix = masked(&format!("{resource}/{} ", name(object)));
                 flatten(&prefix, &shown, &scenario.varying, &mut lines);
             }
         }
-        lines.extend(stored(history, stage).await?);
-        let mut lines = Vec::from_iter(masked(&lines.join("\n")).lines().map(str::to_owned));
+        lines.extend(
+            stored(history, stage)
+                .await?
+                .iter()
+                .map(|line| masked(line)),
+        );
         lines.sort();
         Ok(Self(lines))
     }
@@ -107,7 +111,7 @@ fn flatten(path: &str, value: &Value, varying: &[String], lines: &mut Vec<String
                 flatten(&format!("{path}.{index}"), value, varying, lines);
             }
         }
-        Value::String(text) => lines.push(format!("{path}={}", text.replace('\n', "\\n"))),
+        Value::String(text) => lines.push(format!("{path}={}", masked(text).replace('\n', "\\n"))),
         other => lines.push(format!("{path}={other}")),
     }
 }

@@ -180,7 +180,9 @@ impl Tap {
             }
             let spared = &self.scenario.bystanders;
             if let Some(rest) = lock(&self.watches).disturb(fault, call.resource(), spared) {
-                fire(fault);
+                if !fault.takes_the_reply() {
+                    fire(fault);
+                }
                 let busy = self.activity.begin();
                 tokio::spawn(async move {
                     rest.await;
@@ -206,8 +208,8 @@ impl Tap {
             if !self.scenario.bystanders.contains(&program) {
                 lock(&self.progress).writes.push(write.clone());
             }
-            let fault = fault.filter(|fault| matches!(fault, Fault::Kill | Fault::LoseReply));
-            fault.map(fire);
+            let fault = fault.filter(|fault| fault.takes_the_reply());
+            fault.into_iter().for_each(fire);
             let (_waiting, inspected) = oneshot::channel();
             let kill = fault == Some(Fault::Kill);
             // Nobody listens once the run is over.

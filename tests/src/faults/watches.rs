@@ -95,14 +95,14 @@ impl Watches {
         spared: &[Program],
     ) -> Option<impl Future<Output = ()> + use<>> {
         let (pause, then) = match fault {
-            Fault::DelayWatch => (DELAY, Order::Flow),
+            Fault::DelayWatch | Fault::LoseBoth => (DELAY, Order::Flow),
             Fault::CutWatch => (SILENCE, Order::Cut),
             Fault::ExpireWatch => (SILENCE, Order::Expire),
             _ => return None,
         };
         let open = self.open();
         let mut chosen = Vec::from_iter(open.filter(|watch| !spared.contains(&watch.program)));
-        if fault == Fault::DelayWatch && chosen.iter().any(|watch| watch.resource == resource) {
+        if then == Order::Flow && chosen.iter().any(|watch| watch.resource == resource) {
             chosen.retain(|watch| watch.resource == resource);
         }
         let chosen = Vec::from_iter(chosen.into_iter().map(|watch| watch.orders.clone()));

@@ -1,12 +1,11 @@
 //! `cargo xtask faults`.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use testbed::faults::{Campaign, Outcome, Scenario, Stage};
+use testbed::faults::{Campaign, Outcome, Point, Scenario, Stage};
 
 use crate::table;
 
@@ -92,20 +91,16 @@ pub async fn run(options: Options) -> Result<()> {
 }
 
 fn summarise(outcome: &Outcome) {
-    let mut counts = BTreeMap::<_, (usize, usize)>::new();
-    for point in &outcome.passed {
-        counts.entry(point.program()).or_default().0 += 1;
-    }
     for (point, _) in &outcome.failed {
-        counts.entry(point.program()).or_default().1 += 1;
         println!("failed: {point}");
     }
-    let rows = counts.into_iter().map(|(program, (passed, failed))| {
-        [
-            program.to_string(),
-            (passed + failed).to_string(),
-            failed.to_string(),
-        ]
+    let rows = outcome.points.iter().map(|(program, points)| {
+        let is_its = |point: &Point| point.program() == *program;
+        let passed = outcome.passed.iter().filter(|it| is_its(it)).count();
+        let failed = outcome.failed.iter().filter(|it| is_its(&it.0)).count();
+        let [points, passed, failed] = [*points, passed, failed].map(|count| count.to_string());
+        [program.to_string(), points, passed, failed]
     });
-    table::print(["PROGRAM", "POINTS", "FAILED"], &Vec::from_iter(rows));
+    let header = ["PROGRAM", "POINTS", "PASSED", "FAILED"];
+    table::print(header, &Vec::from_iter(rows));
 }

@@ -17,6 +17,8 @@ compare:
   - /apis/constraints.gatekeeper.sh/v1beta1/flagRUN
   - /apis/status.gatekeeper.sh/v1beta1/constraintpodstatuses?labelSelector=internal.gatekeeper.sh/pod%3DRUN
   - /apis/status.gatekeeper.sh/v1beta1/constrainttemplatepodstatuses?labelSelector=internal.gatekeeper.sh/pod%3DRUN
+# An object that comes or goes causes no write by itself.
+varying: [evaluatedObjects]
 steps:
   - name: template
     do:

@@ -32,7 +32,7 @@ steps:
         body:
           apiVersion: execution.securecodebox.io/v1
           kind: ScheduledScan
-          metadata: {name: LIFE, labels: {testbed/jobs: never}}
+          metadata: {name: LIFE, labels: {testbed/jobs: scanner}}
           spec:
             interval: 24h
             concurrencyPolicy: Replace

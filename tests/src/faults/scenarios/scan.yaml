@@ -43,8 +43,13 @@ steps:
         body:
           apiVersion: execution.securecodebox.io/v1
           kind: Scan
-          metadata: {name: LIFE}
+          metadata: {name: LIFE, labels: {testbed/jobs: parser}}
           spec: {scanType: probe, parameters: []}
+    expect: [scans/LIFE status.state=Parsing, store/scan-UID/ports.xml]
+  - name: finish
+    do:
+      - send: PATCH /apis/execution.securecodebox.io/v1/namespaces/RUN/scans/LIFE
+        body: {metadata: {labels: null}}
     expect:
       - scans/LIFE status.state=Done
       - jobs/triage-LIFE-HASH status.succeeded=1

@@ -1,0 +1,62 @@
+//! A seeded sample of `cargo xtask faults`, and a short `cargo xtask soak`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+use testbed::PATIENCE;
+use testbed::faults::{Campaign, Scenario, Soak, Stage};
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn each_step_ends_as_a_clean_run_does_after_a_fault() -> Result<()> {
+    let scenarios = Scenario::all()?;
+    let stage = Stage::start(&scenarios, None).await?;
+    let campaign = Campaign {
+        filters: Vec::new(),
+        sample: Some(1),
+        seed: 1,
+        jobs: 8,
+        patience: PATIENCE,
+        verbose: false,
+    };
+    let outcome = campaign.run(&stage, &scenarios, |_, _| {}).await?;
+    for (point, failure) in &outcome.failed {
+        eprintln!("cargo xtask faults {point}\n{failure}");
+    }
+    eprintln!("out of {:?}", outcome.points);
+    assert!(outcome.failed.is_empty());
+    assert!(outcome.passed.len() >= 30, "a step made no write");
+
+    // The invariants that ask the store can fail: here the user breaks them.
+    let access = "/apis/objectstorage.k8s.io/v1alpha1/namespaces/RUN/bucketaccesses/LIFE";
+    let unguarded = json!({"metadata": {"finalizers": null}});
+    let scan = "/apis/execution.securecodebox.io/v1/namespaces/RUN/scans/LIFE/status";
+    let done = json!({"status": {"state": "Done"}});
+    for (name, step, path, patch, expected) in [
+        ("cosi-sidecar", 2, access, unguarded, "has a live key"),
+        ("scan", 1, scan, done, "is Done without \"findings.json\""),
+    ] {
+        let file = format!("tests/src/faults/scenarios/{name}.yaml");
+        let mut scenario = testbed::read_manifests(testbed::workspace_root().join(file))?.remove(0);
+        scenario["steps"][step]["do"] = json!([{"send": format!("PATCH {path}"), "body": patch}]);
+        let broken: [Arc<Scenario>; 1] = [Arc::new(serde_json::from_value(scenario)?)];
+        let outcome = campaign.run(&stage, &broken, |_, _| {}).await;
+        let error = format!("{:#}", outcome.expect_err(name));
+        assert!(error.contains(expected), "{error}");
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn all_controllers_work_again_after_a_restart_and_an_outage() -> Result<()> {
+    let soak = Soak {
+        outage: Duration::from_secs(2),
+        duration: Duration::ZERO,
+        pause: Duration::from_millis(100),
+    };
+    let seen = soak.run(None, |phase| eprintln!("{phase}")).await?;
+    let recoveries = Vec::from_iter(seen.recoveries.values().map(Vec::len));
+    assert_eq!(recoveries, [2; 4]);
+    Ok(())
+}
