@@ -58,7 +58,7 @@ pub async fn run(options: Options) -> Result<()> {
         alone.push(measure(&options, &stage, &driver, 1).await?);
         shared.push(measure(&options, &stage, &driver, REPLICAS).await?);
     }
-    let (alone, shared) = (median(alone.into_iter()), median(shared.into_iter()));
+    let (alone, shared) = (median(alone), median(shared));
     let row = |run: &Run| {
         [
             run.grants.len().to_string(),
