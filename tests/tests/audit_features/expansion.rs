@@ -49,6 +49,7 @@ async fn check_reports_children_against_their_parent_or_says_why_not() -> Result
     let hollow =
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "hollow"}});
     let sourceless = read_manifests(example("audit-expansion/policies/expansion.yaml"))?.remove(0);
+    let namesake = read_manifests(example("audit-mutation/policies/mutators.yaml"))?.remove(0);
     let cases = [
         (hollow, Some("ExpansionFailed HouseRules/pods")),
         (
@@ -56,12 +57,47 @@ async fn check_reports_children_against_their_parent_or_says_why_not() -> Result
             Some("ExpansionInvalid ExpansionTemplate/workload-pods"),
         ),
         (broken_mutator("Pod"), Some("MutatorInvalid Assign/broken")),
+        (
+            broken_mutator("Deployment"),
+            Some("MutatorInvalid Assign/broken"),
+        ),
         (broken_mutator("Service"), None),
+        (
+            with(namesake, "spec.parameters.assign", json!({"value": "x"})),
+            Some("DuplicatePolicy AssignMetadata/owner"),
+        ),
     ];
     for (document, gap) in cases {
         let checked = check(&[document], &[]).await?;
         assert_eq!(checked.gaps(), gap.as_slice());
         assert_eq!(checked.violations().len(), 2);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_would_let_everything_pass_is_pointed_out() -> Result<()> {
+    let idle = constraint("HouseRules", "idle", &["/Service"]);
+    let misspelt = read_manifests(example("audit-expansion/policies/expansion.yaml"))?.remove(1);
+    let cases = [
+        (
+            with(idle, "spec.match.source", json!("Generated")),
+            "no ExpansionTemplate generates",
+        ),
+        (
+            with(misspelt, "spec.enforcementAction", json!("Deny")),
+            r#""Deny" is not deny"#,
+        ),
+    ];
+    for (document, expected) in cases {
+        let report = check(&[document], &[]).await?.report;
+        let warnings = list(&report["coverage"]["warnings"]);
+        assert!(
+            warnings
+                .iter()
+                .any(|warning| text(&warning["message"]).contains(expected)),
+            "{warnings:?}"
+        );
     }
     Ok(())
 }

@@ -46,8 +46,8 @@ pub async fn every_violation_is_exported(cluster: &Cluster) -> Result<()> {
             "--enable-violation-export",
             "--constraint-violations-limit=1",
         ])
-        .flag("health-addr", &address)
-        .flag("metrics-bind-address", &address)
+        .flag("--health-addr", &address)
+        .flag("--metrics-bind-address", &address)
         .env("POD_NAME", "exporter")
         .env("DAPR_HTTP_PORT", sidecar.port.to_string())
         .env("KUBECONFIG", &cluster.account)

@@ -155,11 +155,14 @@ async fn a_provider_that_cannot_be_used_makes_the_audit_incomplete() -> Result<(
     .await?;
     let silent = pki.serve(|_| None).await?;
     let huge = pki.serve(|_| Some((200, " ".repeat(9 << 20)))).await?;
+    // What comes with a systemError must not be cached, or later objects would seem covered.
     let sealed = pki
         .serve(|_| {
+            let items =
+                Vec::from_iter((0..40).map(|index| json!({"key": format!("good:{index}")})));
             Some((
                 200,
-                json!({"response": {"systemError": "sealed"}}).to_string(),
+                json!({"response": {"systemError": "sealed", "items": items}}).to_string(),
             ))
         })
         .await?;

@@ -104,6 +104,7 @@ fn pick(random: &mut Rng, choices: Value) -> Value {
     random.choice(list(&choices)).cloned().unwrap_or_default()
 }
 
+/// No key is a number: gator reads those as floats, which its locations never match.
 fn random_mutator(random: &mut Rng, case: usize, name: usize) -> Value {
     let kind = random
         .choice([
@@ -122,7 +123,7 @@ fn random_mutator(random: &mut Rng, case: usize, name: usize) -> Value {
             &["spec", ".c", "[name: *]"],
             &["spec", ".c", "[name: a]"],
             &["spec", ".c", "[name: new]", ".m"],
-            &["spec", ".c", "[name: *]", ".ports", "[port: 80]"],
+            &["spec", ".c", "[name: *]", ".ports", "[port: web]"],
         ])
         .unwrap_or_default();
     let (leaf, mut parameters) = match kind {
@@ -143,11 +144,10 @@ fn random_mutator(random: &mut Rng, case: usize, name: usize) -> Value {
         ),
     };
     // Now and then it goes where another kind of mutator belongs.
-    let leaf = random
-        .choice([".m", ".c", ".image"])
-        .filter(|_| random.u8(..12) == 0)
-        .unwrap_or(leaf);
-    let mut steps = [steps, &[leaf]].concat();
+    let mut steps = match random.choice([".m", ".c", ".image"]) {
+        Some(taken) if random.u8(..6) == 0 => vec!["spec", taken],
+        _ => [steps, &[leaf]].concat(),
+    };
     let (parent, child) = (format!("P{case}"), format!("C{case}"));
     let mut spec = json!({"match": pick(random, json!([
         {}, {}, {"source": "Generated"}, {"source": "Original"}, {"name": "*-c1*"}, {"excludedNamespaces": ["def*"]},
@@ -184,7 +184,7 @@ fn random_case(random: &mut Rng, case: usize) -> Vec<Value> {
         random,
         json!([
             {}, {"c": []}, {"m": {"v": "0", "args": ["z", "y"], "image": "localhost/a"}},
-            {"image": "a.io/b:1", "c": [{"name": "a", "args": ["x"], "ports": [{"port": 80}]}, {"name": "b", "image": "b@sha256:0", "v": "0"}]},
+            {"image": "a.io/b:1", "c": [{"name": "a", "args": ["x"], "ports": [{"port": "web"}]}, {"name": "b", "image": "b@sha256:0", "v": "0"}]},
         ]),
     );
     let metadata = pick(
@@ -228,7 +228,7 @@ async fn random_mutators_give_a_child_or_a_gap_as_in_gator() -> Result<()> {
     }
     let found = ours(&check(&sound).await?);
     assert!(
-        found.len() == cases.len() - refused.len() && (3..40).contains(&refused.len()),
+        found.len() == cases.len() - refused.len() && (3..75).contains(&refused.len()),
         "{} refused",
         refused.len()
     );

@@ -117,8 +117,10 @@ impl Documents {
                 format!("it is not used, as a different one at {source} has the same name"),
             );
             match role {
-                Role::Template | Role::Constraint | Role::Expansion => self.missed.push(gap),
-                _ => self.warnings.push(Warning::general(gap.to_string())),
+                Role::Config | Role::SyncSet | Role::Connection => {
+                    self.warnings.push(Warning::general(gap.to_string()))
+                }
+                _ => self.missed.push(gap),
             }
         }
     }

@@ -106,6 +106,34 @@ impl Policies {
         }
         self.expansion_id = hasher.finish();
         self.note_expansion_problems(documents);
+        self.warn_of_idle_expansion(documents);
+    }
+
+    /// Mistakes that would otherwise just let everything pass.
+    fn warn_of_idle_expansion(&mut self, documents: &Documents) {
+        let mut warnings = Vec::new();
+        for document in documents.expansions.values() {
+            let action = document.value["spec"]["enforcementAction"].as_str();
+            if let Some(action) =
+                action.filter(|action| !["", "deny", "dryrun", "warn"].contains(action))
+            {
+                warnings.push(Warning::general(format!(
+                    "{}: spec.enforcementAction: {action:?} is not deny, dryrun or warn, and does not deny",
+                    document.id()
+                )));
+            }
+        }
+        for (index, id) in self.ids.iter().enumerate() {
+            let mut implied = self.expansions.by_parent.values();
+            if documents.constraints[id].value["spec"]["match"]["source"] == "Generated"
+                && self.constraints[index].enforcement().applies()
+                && !implied.any(|implied| implied.constraints.contains(&index))
+            {
+                let message = "its source is Generated, and no ExpansionTemplate generates a kind that it matches";
+                warnings.push(Warning::about(id, message.to_owned()));
+            }
+        }
+        self.coverage.warnings.extend(warnings);
     }
 
     fn load_each<'a, T>(
@@ -180,8 +208,9 @@ impl Policies {
             let Some(problem) = self.problems.get(&document.id()) else {
                 continue;
             };
-            let targets = generated
-                .iter()
+            let parents = self.expansions.by_parent.keys();
+            let targets = (generated.iter())
+                .chain(parents.filter(|_| self.expansions.mutates_parents))
                 .filter(|kind| may_name(&document.value, kind));
             let affected = with_descendants(targets.cloned().collect());
             found.push((document.gap(Reason::MutatorInvalid, problem), affected));

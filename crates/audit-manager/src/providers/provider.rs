@@ -104,9 +104,6 @@ impl Provider {
         };
         state.outage = sent.as_ref().err().map(outage);
         let mut reply = sent?;
-        for item in &reply.response.items {
-            state.cache.put(item, reply.response.idempotent, now);
-        }
         if let Some(problem) = reply.problem() {
             // Cached items will join it, and would hide that it was empty.
             if reply.response.system_error.is_empty() {
@@ -114,6 +111,10 @@ impl Provider {
             }
             // A quick refusal may concern just these keys. A slow one is a timeout further on.
             state.outage = (cost >= LEAST_PAUSE).then(|| outage(&problem));
+        } else {
+            for item in &reply.response.items {
+                state.cache.put(item, reply.response.idempotent, now);
+            }
         }
         Ok(reply)
     }

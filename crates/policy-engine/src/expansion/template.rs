@@ -39,8 +39,11 @@ impl ExpansionTemplate {
         if template.source.is_empty() {
             return Err(LoadError::invalid("spec.templateSource", "required"));
         }
-        if template.generated == Gvk::default() {
-            return Err(LoadError::invalid("spec.generatedGVK", "required"));
+        if template.generated.version.is_empty() || template.generated.kind.is_empty() {
+            return Err(LoadError::invalid(
+                "spec.generatedGVK",
+                "version and kind are required",
+            ));
         }
         if template.parents.contains(&template.generated) {
             return Err(LoadError::invalid(

@@ -105,7 +105,8 @@ fn an_invalid_template_names_its_field() {
         ("metadata.name", json!("n".repeat(64))),
         ("spec.applyTo", json!([{"kinds": ["Parent"]}])),
         ("spec.templateSource", json!("")),
-        ("spec.generatedGVK", json!({})),
+        ("spec.generatedGVK", json!({"kind": "Pod"})),
+        ("spec.generatedGVK", json!({"version": "v1"})),
         (
             "spec.generatedGVK",
             json!({"version": "v1", "kind": "Parent"}),
