@@ -31,7 +31,7 @@ Takes root, binary, layers, and a name where it differs from the binary's.
 {{/* `needs` says what a controller lacks before it can run. */}}
 {{- define "flotilla.scanOperator" -}}
 {{- $settings := include "flotilla.settings" (dict "root" . "binary" "scan-operator" "layers" (list .Values.scanOperator)) | fromYaml -}}
-{{- $hasStore := or $settings.s3.endpoint $settings.envFrom -}}
+{{- $hasStore := or $settings.s3.endpoint .Values.scanOperator.envFrom -}}
 {{- range $settings.env -}}
   {{- $hasStore = or $hasStore (eq .name "S3_ENDPOINT") -}}
 {{- end -}}

@@ -101,6 +101,48 @@ async fn a_second_driver_gets_objects_of_its_own() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_drivers_security_context_adds_to_the_restricted_one() -> Result<()> {
+    let own = r#"--set-json=cosiSidecar.drivers.default.container.securityContext={"runAsUser":1000,"readOnlyRootFilesystem":false}"#;
+    let objects = render(&[IN_POD, own]).await?;
+    let containers = &pod(find(&objects, "Deployment", "cosi-sidecar")?)["containers"];
+    let mut expected = containers[0]["securityContext"].clone();
+    assert_eq!(expected["readOnlyRootFilesystem"], true);
+    expected["readOnlyRootFilesystem"] = json!(false);
+    expected["runAsUser"] = json!(1000);
+    assert_eq!(containers[1]["securityContext"], expected);
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_scan_operators_own_env_from_can_name_its_store() -> Result<()> {
+    let shared = render(&["--set=common.envFrom[0].configMapRef.name=proxy"]).await?;
+    assert_eq!(
+        find(&shared, "Deployment", "scan-operator")?["spec"]["replicas"],
+        0
+    );
+
+    let own = render(&[
+        "--set=scanOperator.envFrom[0].secretRef.name=store",
+        "--set=scanOperator.s3.bucket=b,scanOperator.s3.port=9000,scanOperator.s3.tls=false",
+    ])
+    .await?;
+    let deployment = find(&own, "Deployment", "scan-operator")?;
+    assert_eq!(deployment["spec"]["replicas"], 1);
+    let variables = items(&pod(deployment)["containers"][0]["env"]);
+    for (name, value) in [
+        ("S3_BUCKET", "b"),
+        ("S3_PORT", "9000"),
+        ("S3_USE_SSL", "false"),
+    ] {
+        assert!(
+            variables.contains(&json!({"name": name, "value": value})),
+            "{name}"
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn tokens_stay_within_their_namespace_and_their_cluster() -> Result<()> {
     let may_make_tokens = |objects: &[Value]| {
         let grants = rbac::grants(objects)?;
@@ -168,6 +210,10 @@ async fn a_bad_value_is_refused_by_name() {
             "endpoint",
         ),
         (r#"{"scanOperator": {"s3": {"endpoint": "s3"}}}"#, "bucket"),
+        (
+            r#"{"scanOperator": {"s3": {"endpoint": "s3", "bucket": "b"}}}"#,
+            "keySecret",
+        ),
         (r#"{"tokenRequestor": {"allow": []}}"#, "allow"),
         (
             r#"{"cosiSidecar": {"drivers": {"a": {"replicas": 1}}}}"#,

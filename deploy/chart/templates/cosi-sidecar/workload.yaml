@@ -20,13 +20,14 @@
     "image" (include "flotilla.image" (list $ "cosi-driver"))
     "imagePullPolicy" $.Values.image.pullPolicy
     "resources" $settings.resources
-    "securityContext" $settings.securityContext
     "terminationMessagePolicy" "FallbackToLogsOnError"
   }}
   {{- range $key, $value := $settings.container }}
     {{- $_ := set $driver $key $value }}
   {{- end }}
-  {{- $_ := set $driver "env" (prepend ($driver.env | default list) (dict "name" "COSI_ENDPOINT" "value" $endpoint)) }}
+  {{- $security := mergeOverwrite (deepCopy ($settings.securityContext | default dict)) ($driver.securityContext | default dict) }}
+  {{- $_ := set $driver "securityContext" $security }}
+  {{- $_ = set $driver "env" (prepend ($driver.env | default list) (dict "name" "COSI_ENDPOINT" "value" $endpoint)) }}
   {{- $_ = set $driver "volumeMounts" (prepend ($driver.volumeMounts | default list) $socket) }}
   {{- $_ = set $workload "containers" (list $driver) }}
   {{- $_ = set $workload "volumeMounts" (list $socket) }}
