@@ -105,6 +105,10 @@ async fn a_change_costs_only_what_it_touches() -> Result<()> {
         .await?;
     controller.metrics(&[&format!("{UNSEEN} 1")]).await?;
 
+    let annotation = json!({"metadata": {"annotations": {"note": "unread"}}});
+    api.patch("/api/v1/namespaces/shop", &annotation).await?;
+    controller.metrics(&[&format!("{UNSEEN} 2")]).await?;
+
     // A replica is answered from the memo, and one that comes and goes is logged.
     let evaluated = controller.metric(&evaluations("Flag", "maps")).await?;
     api.post(MAPS, &bad("ConfigMap", "default", "brief"))
@@ -177,6 +181,24 @@ async fn a_change_costs_only_what_it_touches() -> Result<()> {
         .await?;
     cluster.total("data/secrets", 1).await?;
     assert!(holds(&controller, &secret)?);
+
+    // With the last policy that reads it, the data stops arriving.
+    let listed = controller.lists().len();
+    api.delete(&format!("{CONSTRAINTS}/data/secrets")).await?;
+    eventually("the Secrets are listed again", async || {
+        ensure!(controller.lists()[listed..] == ["/api/v1/secrets"]);
+        Ok(())
+    })
+    .await?;
+    let later = BASE64_STANDARD.encode("nor is what no policy reads any more");
+    api.apply(&with(
+        bad("Secret", "default", "later"),
+        "data.key",
+        json!(later),
+    ))
+    .await?;
+    cluster.total("flag/secrets", 2).await?;
+    assert!(!holds(&controller, &later)?);
 
     // A kind that comes, and goes.
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});

@@ -56,7 +56,16 @@ pub fn reads_namespace(policies: &Policies, gvk: &Gvk, constraint: usize) -> boo
         })
 }
 
-/// Whether that result can change while nothing in the cluster does.
+/// What these constraints can read of an object's Namespace. Mutators read only its labels.
+pub fn namespace_reads(policies: &Policies, constraints: &[usize]) -> Reads {
+    let mut reads = least_reads();
+    for constraint in constraints {
+        reads.merge(&policies.constraints[*constraint].namespace_reads());
+    }
+    reads
+}
+
+/// Whether the constraint's result for an object of this kind can change while nothing in the cluster does.
 pub fn is_volatile(policies: &Policies, gvk: &Gvk, constraint: usize) -> bool {
     policies.constraints[constraint].is_volatile()
         || policies

@@ -34,6 +34,14 @@ impl Crew {
         batches.into_iter().flatten().collect()
     }
 
+    /// A deleted constraint's interpreter keeps its join indexes alive. The others are loaded anew.
+    pub fn drop_interpreters(&self) {
+        if let Some(Some(pool)) = self.0.get() {
+            pool.broadcast(|_| drop(JUDGE.take()));
+        }
+        drop(JUDGE.take());
+    }
+
     /// The allocator would keep what a burst of work has freed.
     pub fn release_memory(&self) {
         if let Some(Some(pool)) = self.0.get() {

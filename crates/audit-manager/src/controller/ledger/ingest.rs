@@ -257,11 +257,9 @@ impl Ledger {
                     .filter(|index| readers.contains(index)),
             );
             if !slots.is_empty() && table.walk(Some(object.name()), None).next().is_some() {
-                self.sweeps.push_back(Sweep::new(
-                    gvk,
-                    slots,
-                    Purpose::Namespace(object.name().to_owned()),
-                ));
+                let sweep = Sweep::new(gvk, slots, Purpose::Namespace(object.name().to_owned()));
+                self.sweeps.retain(|queued| !sweep.replaces(queued));
+                self.sweeps.push_back(sweep);
             }
         }
     }

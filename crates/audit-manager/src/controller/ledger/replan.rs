@@ -131,6 +131,10 @@ impl Ledger {
                 }
             });
         }
+        if !known.is_empty() {
+            self.crew.drop_interpreters();
+            self.has_garbage = true;
+        }
         self.indexes = self
             .accounts
             .iter()

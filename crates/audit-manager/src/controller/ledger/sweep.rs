@@ -40,6 +40,10 @@ impl Sweep {
         }
     }
 
+    pub fn replaces(&self, other: &Self) -> bool {
+        self.purpose == other.purpose && self.gvk == other.gvk && self.slots == other.slots
+    }
+
     pub fn holds_up_audits(&self) -> bool {
         matches!(self.purpose, Purpose::Policy | Purpose::Refresh)
     }

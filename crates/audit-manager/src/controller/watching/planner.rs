@@ -209,7 +209,9 @@ impl<'a> Planner<'a> {
         }
         if !namespace_readers.is_empty() {
             let kind = want(&mut wanted, &namespaces_resource());
-            (kind.reads, kind.namespace_readers) = (Reads::whole(), namespace_readers);
+            kind.reads
+                .merge(&needs::namespace_reads(policies, &namespace_readers));
+            kind.namespace_readers = namespace_readers;
         }
         wanted
     }
@@ -229,13 +231,17 @@ impl<'a> Planner<'a> {
         kind.gvk = before
             .as_ref()
             .map_or(kind.gvk, |before| before.gvk.clone());
-        let feed = match before {
-            Some(before) if before.treatment == treatment && before.reads.covers(&kind.reads) => {
-                before.feed
-            }
-            _ => self
-                .feeds
-                .start(&resource, "", Depth::Objects(Form::covering(&kind.reads))),
+        let form = Form::covering(&kind.reads);
+        let serves = |before: &Followed| {
+            before.treatment == treatment
+                && before.reads.covers(&kind.reads)
+                // Or a Secret's data would go on arriving after the last policy that read it.
+                && Form::covering(&before.reads) == form
+                && before.resource.plural == resource.plural
+        };
+        let feed = match before.filter(serves) {
+            Some(before) => before.feed,
+            None => self.feeds.start(&resource, "", Depth::Objects(form)),
         };
         kind.feed = feed.id;
         let (gvk, reads) = (kind.gvk.clone(), kind.reads.clone());
