@@ -29,7 +29,7 @@ pub struct Soak {
 /// What a [`Soak`] saw. That the controllers did their jobs and leaked no secret is implied.
 #[derive(Debug, Default)]
 pub struct SoakReport {
-    /// By scenario, how long it took from the server's return to the end of a step: after the
+    /// By scenario, how long it took from the server's return to the end of a new step: after the
     /// restart, and after the outage.
     pub recoveries: BTreeMap<String, Vec<Duration>>,
     /// By scenario, how often it was played while memory was watched.
@@ -68,7 +68,7 @@ impl Churn<'_> {
     /// Waits until it has played each step once more, and returns how long the first took.
     async fn goes_round(&self) -> Result<Duration> {
         let (started, from) = (Instant::now(), self.steps.get());
-        let mut first = None;
+        let mut first = Duration::ZERO;
         // The step that was under way does not count towards the round.
         for count in 1..=self.run.scenario.steps.len() + 1 {
             let what = format!("{} gets on", self.run.scenario.name);
@@ -78,9 +78,11 @@ impl Churn<'_> {
                     .context("it does not")
             })
             .await?;
-            first.get_or_insert(started.elapsed());
+            if count == 2 {
+                first = started.elapsed();
+            }
         }
-        Ok(first.unwrap_or_default())
+        Ok(first)
     }
 }
 
@@ -92,7 +94,8 @@ impl Soak {
         let stage = Stage::start(&scenarios, binaries).await?;
         let settings = Settings {
             elect: true,
-            patience: PATIENCE + self.outage,
+            // A step may have to wait for the server to start, and only then gets its own time.
+            patience: self.outage + PATIENCE * 2,
             calm: self.pause,
             head_start: Duration::ZERO,
         };

@@ -34,7 +34,7 @@ pub async fn run(options: Options) -> Result<()> {
     let report = |phase: &str| eprintln!("{:>5} s  {phase}", started.elapsed().as_secs());
     let seen = soak.run(options.binaries.as_deref(), report).await?;
 
-    table::heading("From the API server's return to the end of a step");
+    table::heading("From the API server's return to the end of a new step");
     let rows = seen.recoveries.iter().map(|(scenario, took)| {
         let [restart, outage] = [0, 1].map(|phase| format!("{:.1?}", took[phase]));
         let lives = seen
