@@ -63,3 +63,16 @@ async fn each_completes_its_flags() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn bash_completes_the_flags_of_a_subcommand() -> Result<()> {
+    const PRESS_TAB: &str = r#"source "$1"; COMP_WORDS=(audit-manager check --basel); COMP_CWORD=2
+        "$(complete -p audit-manager | sed 's/.* -F \([^ ]*\).*/\1/')" audit-manager --basel check
+        echo "${COMPREPLY[@]}""#;
+    let folder = Scratch::new()?;
+    let script = output("audit-manager", &["--completions", "bash"]).await?;
+    let bash = Process::command("bash").args(["-c", PRESS_TAB, "bash"]);
+    let offered = bash.arg(folder.write("script", script)?).output().await?;
+    assert_eq!(offered.stdout.trim(), "--baseline");
+    Ok(())
+}

@@ -113,6 +113,9 @@ impl Policies {
     fn warn_of_idle_expansion(&mut self, documents: &Documents) {
         let mut warnings = Vec::new();
         for document in documents.expansions.values() {
+            let slips = slips(&document.value["spec"]).into_iter();
+            warnings
+                .extend(slips.map(|slip| Warning::general(format!("{}: {slip}", document.id()))));
             let action = document.value["spec"]["enforcementAction"].as_str();
             if let Some(action) =
                 action.filter(|action| !["", "deny", "dryrun", "warn"].contains(action))
@@ -241,4 +244,71 @@ fn may_name(mutator: &Value, gvk: &Gvk) -> bool {
         .flatten()
         .collect();
     named.is_empty() || named.iter().any(|kind| **kind == *gvk.kind)
+}
+
+/// What is valid in an ExpansionTemplate, and yet leaves policies nothing to find.
+fn slips(spec: &Value) -> Vec<String> {
+    let mut slips = Vec::new();
+    for entry in spec["applyTo"].as_array().into_iter().flatten() {
+        for field in ["groups", "versions", "kinds"] {
+            let names = entry[field].as_array().into_iter().flatten();
+            for name in names.filter_map(Value::as_str) {
+                if name.contains('*') || (field == "kinds" && name.starts_with(char::is_lowercase))
+                {
+                    slips.push(format!(
+                        "spec.applyTo.{field}: {name:?} applies to nothing, as names must be exact"
+                    ));
+                }
+            }
+        }
+    }
+    if let Some(source) = spec["templateSource"].as_str()
+        && source.ends_with("template.spec")
+        && spec["generatedGVK"]["kind"] == "Pod"
+    {
+        slips.push(format!(
+            "spec.templateSource: {source:?} is a Pod's spec; name the template that holds it"
+        ));
+    }
+    slips
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_template_that_can_find_nothing_is_pointed_out() {
+        let cases = [
+            ("apps", "Deployment", "spec.template", None),
+            (
+                "*",
+                "Deployment",
+                "spec.template",
+                Some("spec.applyTo.groups"),
+            ),
+            (
+                "apps",
+                "deployment",
+                "spec.template",
+                Some("spec.applyTo.kinds"),
+            ),
+            (
+                "apps",
+                "Deployment",
+                "spec.template.spec",
+                Some("spec.templateSource"),
+            ),
+        ];
+        for (group, kind, source, field) in cases {
+            let found = slips(&json!({
+                "applyTo": [{"groups": [group], "versions": ["v1"], "kinds": [kind]}],
+                "templateSource": source, "generatedGVK": {"version": "v1", "kind": "Pod"},
+            }));
+            let fields = found.iter().filter_map(|slip| slip.split(':').next());
+            assert_eq!(Vec::from_iter(fields), Vec::from_iter(field));
+        }
+    }
 }

@@ -28,8 +28,16 @@ pub(crate) fn exit_with_completions(matches: &ArgMatches, command: impl FnOnce()
     let name = command.get_name().to_owned();
     // Through a buffer, because the generator panics on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut command, name, &mut script);
-    std::process::exit(std::io::stdout().write_all(&script).is_err().into());
+    clap_complete::generate(shell, &mut command, &name, &mut script);
+    // For bash it spells a name with a dash in two ways, and then completes no subcommand's flags.
+    let script = String::from_utf8_lossy(&script)
+        .replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__"));
+    std::process::exit(
+        std::io::stdout()
+            .write_all(script.as_bytes())
+            .is_err()
+            .into(),
+    );
 }
 
 /// Makes `--help` list each flag's other spellings.
