@@ -95,13 +95,18 @@ async fn watch(
     constraint: &Value,
 ) -> Result<impl Stream<Item = Result<Value>> + use<>> {
     let cluster = &stage.cluster.control_plane;
-    let uri = format!("{}?watch=true", cluster.collection_path(constraint).await?);
+    // Without a version the server waits for its cache to catch up, and may give up on that.
+    let path = cluster.collection_path(constraint).await?;
+    let uri = format!("{path}?watch=true&resourceVersion=0");
     let events = cluster
         .client()
         .request_stream(http::Request::get(uri).body(Vec::new())?)
         .await?;
-    let object =
-        |line: String| async move { Ok(serde_json::from_str::<Value>(&line)?["object"].take()) };
+    let object = |line: String| async move {
+        let mut event: Value = serde_json::from_str(&line)?;
+        ensure!(event["type"] != "ERROR", "a watch failed: {line}");
+        Ok(event["object"].take())
+    };
     Ok(events.lines().err_into().and_then(object))
 }
 
