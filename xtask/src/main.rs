@@ -74,7 +74,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { keep } => until_interrupted(demo::run(keep)),
-        Task::Test { args } => test::run(&args),
+        Task::Test { .. } => test::run(&test::arguments(std::env::args())),
         Task::Lint(options) => until_interrupted(lint::run(options)),
         Task::Images(options) => until_interrupted(images::run(options)),
         Task::Release(options) => until_interrupted(release::run(options)),

@@ -24,6 +24,11 @@ const SELECTS_NOTHING: [&str; 10] = [
 ];
 const TAKES_A_VALUE: [&str; 4] = ["--test-threads", "--color", "--jobs", "-j"];
 
+/// All that follows `xtask test`. clap would drop a leading `--`, which `cargo test` needs.
+pub fn arguments(command_line: impl Iterator<Item = String>) -> Vec<String> {
+    command_line.skip(2).collect()
+}
+
 pub fn run(args: &[String]) -> Result<ExitCode> {
     if let [flag, records] = args
         && flag == "--check-permissions"
@@ -68,6 +73,12 @@ fn runs_every_test(args: &[String]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_leading_separator_is_passed_on() {
+        let line = ["xtask", "test", "--", "--test-threads", "4"].map(str::to_owned);
+        assert_eq!(arguments(line.into_iter()), ["--", "--test-threads", "4"]);
+    }
 
     #[test]
     fn only_a_run_without_a_filter_is_complete() {
