@@ -34,7 +34,8 @@ struct Cli {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let cli: Cli = ctrl_common::parse();
+    let mut cli: Cli = ctrl_common::parse();
+    cli.shared.set_outliving_lease();
     ctrl_common::run(&cli.shared, async |context| {
         claim::run(&context, cli.workers.into()).await
     })

@@ -20,12 +20,17 @@ struct Cli {
     shared: Args<Greeter>,
     #[command(flatten)]
     sharding: Sharding,
+    /// Lead only once, and take no shards
+    #[arg(long)]
+    exit_on_loss: bool,
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let mut cli: Cli = ctrl_common::parse();
-    cli.shared.set_sharding(cli.sharding);
+    if !cli.exit_on_loss {
+        cli.shared.set_sharding(cli.sharding);
+    }
     ctrl_common::run(&cli.shared, async |context| {
         let namespace = Some(context.namespace());
         let maps = Need::of::<ConfigMap>(&["list", "watch", "patch"]).within(namespace);

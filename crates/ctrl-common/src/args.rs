@@ -66,6 +66,9 @@ pub struct Args<D: Defaults> {
     #[arg(skip)]
     pub(crate) dry_run: bool,
 
+    #[arg(skip)]
+    pub(crate) outlives_lease: bool,
+
     #[arg(skip = 1_usize)]
     pub(crate) shards: usize,
 
@@ -82,8 +85,18 @@ impl<D: Defaults> Args<D> {
         self.dry_run = true;
     }
 
-    /// For a body whose work is all done by [`Controller`](crate::Controller)s.
+    /// A replica that loses the Lease then stands by, where it would exit. Its body runs on, with
+    /// its writes refused and its [`Controller`](crate::Controller)s at rest, so it must change
+    /// nothing outside Kubernetes but from a reconcile.
+    pub fn set_outliving_lease(&mut self) {
+        self.outlives_lease = true;
+    }
+
+    /// For a body whose work is all done by [`Controller`](crate::Controller)s. It implies
+    /// [`Self::set_outliving_lease`].
     pub fn set_sharding(&mut self, sharding: Sharding) {
+        self.set_outliving_lease();
+
         self.shards = sharding.shards.into();
     }
 }

@@ -135,7 +135,8 @@ impl Context {
         &self.0.events
     }
 
-    /// Cancelled on SIGTERM or SIGINT. The body then has one second to return before it is dropped.
+    /// Cancelled on SIGTERM or SIGINT. The body then has one second to return before it is dropped,
+    /// which with several shards counts from the end of their running work.
     pub fn shutdown(&self) -> &CancellationToken {
         &self.0.shutdown
     }

@@ -32,8 +32,7 @@ enum Start {
 /// Runs a controller: starts logs, probes and metrics, waits for the Lease, then runs `body`.
 ///
 /// It ends when `body` returns or on SIGTERM or SIGINT, and logs any error itself. Return its
-/// result from `main`. If the Lease is lost, `body` runs on until it is won again: meanwhile its
-/// writes are refused and its [`Controller`](crate::Controller)s rest.
+/// result from `main`. A lost Lease ends it with a failure, short of [`Args::set_outliving_lease`].
 ///
 /// The Lease, probes and signals have their own thread, so a body that keeps every core busy
 /// does not starve them.
@@ -48,7 +47,7 @@ where
 
 /// Like [`run`], but `body` starts at once on every replica, so that a standby is warm.
 ///
-/// It waits for [`Context::elected`] before it writes.
+/// It waits for [`Context::elected`] before it writes, and outlives a lost Lease.
 pub async fn run_warm<D, Body>(args: &Args<D>, body: impl FnOnce(Context) -> Body) -> ExitCode
 where
     D: Defaults,
@@ -198,7 +197,8 @@ where
             let api = Api::namespaced(client, namespace.unwrap_or(&shared.namespace));
             let chosen = Some(&args.leader_election_id).filter(|id| *id != D::LEASE_NAME);
             let name = chosen.cloned().unwrap_or(lease);
-            Some(Campaign::new(&context, &api, &name, timing))
+            let outlives_lease = args.outlives_lease || start == Start::AtOnce;
+            Some(Campaign::new(&context, &api, &name, timing, outlives_lease))
         } else {
             None
         }
@@ -221,11 +221,8 @@ where
     };
     tokio::select! {
         biased;
-        result = work => {
-            supervisor.await?;
-            result
-        }
-        ended = &mut supervisor => Ok(ended?),
+        result = work => supervisor.await?.and(result),
+        ended = &mut supervisor => ended?,
     }
 }
 
@@ -296,13 +293,14 @@ async fn serve(context: Context, probes: Address, metrics: Address) -> anyhow::R
 }
 
 /// Decides when the body may work and when it must stop. The fence is closed when this returns.
-async fn supervise(context: Context, campaign: Option<Campaign>, cues: Cues) {
+async fn supervise(context: Context, campaign: Option<Campaign>, cues: Cues) -> anyhow::Result<()> {
     let elections = async {
         match campaign {
             Some(campaign) => campaign.run(cues).await,
             None => {
                 campaign::lead(&context, &cues).await;
                 context.0.fence.close();
+                Ok(())
             }
         }
     };
@@ -310,5 +308,6 @@ async fn supervise(context: Context, campaign: Option<Campaign>, cues: Cues) {
         context.shutdown().cancelled().await;
         context.readiness().hold("shutting down")
     };
-    let ((), _not_ready) = tokio::join!(elections, not_ready);
+    let (ended, _not_ready) = tokio::join!(elections, not_ready);
+    ended
 }

@@ -22,6 +22,10 @@ pub struct Constraint {
     pub(crate) memo: Arc<Memo>,
 }
 
+// Its memo takes in only finished results.
+impl std::panic::UnwindSafe for Constraint {}
+impl std::panic::RefUnwindSafe for Constraint {}
+
 /// The template's code, and the parameters in the form that it reads.
 pub(crate) enum Binding {
     Rego(policy_rego::Program, policy_rego::Document),

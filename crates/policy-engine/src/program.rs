@@ -26,6 +26,10 @@ pub struct Options {
     pub providers: Option<Arc<dyn Providers>>,
 }
 
+// Providers are only asked: a panic in one leaves nothing of ours half changed.
+impl std::panic::UnwindSafe for Options {}
+impl std::panic::RefUnwindSafe for Options {}
+
 impl Default for Options {
     fn default() -> Self {
         Self {

@@ -50,6 +50,8 @@ pub struct Evaluator {
     program: Program,
     inventory: Inventory,
     runner: Runner,
+    /// For the same policy without its indexes, once that was needed.
+    plain: Option<Box<Evaluator>>,
     keys: [Value; 7],
 }
 
@@ -69,6 +71,7 @@ impl Evaluator {
                 Inventory::default()
             },
             runner: Runner::new(&program.lens),
+            plain: None,
             program: program.clone(),
             keys: [
                 INVENTORY,
@@ -103,8 +106,9 @@ impl Evaluator {
             return evaluation;
         }
         // A join computes its keys early, and so may meet a conflict that the policy never would.
-        let plain = self.program.plain();
-        Self::new(&plain, &Inventory::default()).evaluate_in(inventory, review, parameters)
+        let load = || Box::new(Self::new(&self.program.plain(), &Inventory::default()));
+        let plain = self.plain.get_or_insert_with(load);
+        plain.evaluate_in(inventory, review, parameters)
     }
 
     fn attempt(

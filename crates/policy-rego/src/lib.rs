@@ -114,6 +114,10 @@ pub struct Program {
     plain: Arc<Lens>,
 }
 
+// Providers are only asked: a panic in one leaves nothing of ours half changed.
+impl std::panic::UnwindSafe for Program {}
+impl std::panic::RefUnwindSafe for Program {}
+
 /// A core, and what it may reach.
 #[derive(Debug)]
 struct Lens {

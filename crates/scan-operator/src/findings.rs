@@ -36,9 +36,9 @@ pub struct Options {
     #[arg(short, long, default_value = "table")]
     output: Format,
 
-    /// The largest file of findings to read
-    #[arg(long, value_name = "MIB", default_value_t = 1024)]
-    max_size: u32,
+    /// The largest file of findings to read [default: any]
+    #[arg(long, value_name = "MIB")]
+    max_size: Option<u32>,
 
     /// Kubeconfig file [default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config]
     #[arg(long, value_name = "FILE")]
@@ -137,7 +137,8 @@ async fn previous_run(api: &Api<Scan>, scan: &Scan) -> Result<Scan> {
     })
 }
 
-async fn download(scan: &Scan, max_size: u32) -> Result<Vec<Value>> {
+async fn download(scan: &Scan, max_size: Option<u32>) -> Result<Vec<Value>> {
+    let max_size = max_size.unwrap_or(u32::MAX);
     let name = scan.name_any();
     let link = scan.stored().finding_download_link.clone();
     let link = link.with_context(|| format!("Scan {name} has no status.findingDownloadLink"))?;

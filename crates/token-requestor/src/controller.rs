@@ -112,6 +112,8 @@ pub async fn run(
         }
     }
 
+    let forgetful = requestor.clone();
+    let sources = sources.when_elsewhere(move |key, _| drop(forgetful.memories.lock().remove(key)));
     let (for_sources, for_strays) = (requestor.clone(), requestor.clone());
     let controllers = futures::future::join(
         sources.run(move |source| for_sources.clone().reconcile(source)),

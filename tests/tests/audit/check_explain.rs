@@ -84,6 +84,7 @@ async fn every_constraint_is_accounted_for() -> Result<()> {
         ),
         ("pod/web -n other", "it is not in that namespace"),
         ("pod/absent", "the files have no pod named absent"),
+        ("shop/web", "KIND/NAMESPACE/NAME"),
         ("web -n shop", "is not KIND/NAME"),
     ] {
         let output = explain(&documents, words).await?;

@@ -73,6 +73,12 @@ async fn the_exit_code_follows_the_action_and_the_coverage() -> Result<()> {
         "apiVersion": "expansion.gatekeeper.sh/v1beta1", "kind": "ExpansionTemplate", "metadata": {"name": "e"},
         "spec": {"generatedGVK": {"group": "", "version": "v1", "kind": "Pod"}},
     });
+    let mutator = |owner: &str| {
+        json!({
+            "apiVersion": "mutations.gatekeeper.sh/v1", "kind": "AssignMetadata", "metadata": {"name": "owner"},
+            "spec": {"location": "metadata.labels.owner", "parameters": {"assign": {"value": owner}}},
+        })
+    };
     let cases = [
         (
             vec![with(all.clone(), "spec.enforcementAction", json!("warn"))],
@@ -97,6 +103,7 @@ async fn the_exit_code_follows_the_action_and_the_coverage() -> Result<()> {
             0,
             Some("DuplicatePolicy Flag/all"),
         ),
+        (vec![all.clone(), mutator("a"), mutator("b")], 1, 1, None),
         (
             vec![
                 all.clone(),

@@ -95,6 +95,19 @@ async fn a_learnt_account_that_cannot_be_revoked_is_kept_and_not_asked_for_again
     Ok(())
 }
 
+#[tokio::test]
+async fn a_lost_key_ends_though_the_first_revoke_of_its_account_fails() -> Result<()> {
+    let mut scene = with_a_lost_grant("second-try", true).await?;
+    let mut is_first = true;
+    scene.driver.set_rule(move |call| match call.method {
+        Revoke if call.account == "1" && std::mem::take(&mut is_first) => Reply::Refuse(INTERNAL),
+        _ => Reply::Normal,
+    });
+    scene.start_sidecar()?;
+    scene.granted("a").await?;
+    scene.only_key("a").await.map(drop)
+}
+
 /// The sidecar was killed while the driver made a key for access `a`.
 async fn with_a_lost_grant(name: &str, numbers_accounts: bool) -> Result<Scene> {
     let mut scene = Scene::start(name).await?;

@@ -16,7 +16,7 @@ use testbed::{ControlPlane, Process, Scratch, Signal, eventually};
 use crate::{
     evidence::{self, Sighting},
     list,
-    other_driver::OtherDriver,
+    other_driver::{OtherDriver, SECRET_PREFIX},
     replica::{MORTAL, Replica, each_holds},
     text,
 };
@@ -203,6 +203,7 @@ async fn no_bucket_is_worked_on_by_two_while_replicas_are_added_killed_and_stopp
     .await?;
 
     let replicas = replicas.each_ref();
+    evidence::ensure_untold(&replicas, &[SECRET_PREFIX])?;
     let writes = evidence::writes(&replicas, |resource, name| match resource {
         "buckets" => Some(group(&claims[name])),
         "bucketclaims" | "bucketaccesses" | "secrets" => name.split('-').next().map(group),

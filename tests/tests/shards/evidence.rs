@@ -90,3 +90,19 @@ pub fn ensure_one_at_a_time(
     }
     Ok(handovers)
 }
+
+/// Fails if one of `secrets` stands in a log, or in a write of anything but a Secret.
+pub fn ensure_untold(replicas: &[&Replica], secrets: &[&str]) -> Result<()> {
+    ensure!(!secrets.is_empty(), "there is no secret to search for");
+    for replica in replicas {
+        let mut told = replica.process.logs();
+        for request in replica.proxy.requests() {
+            if request.is_write() && !["secrets", "tokenreviews"].contains(&&*subject(&request).0) {
+                told += &String::from_utf8_lossy(&request.body);
+            }
+        }
+        let is_told = secrets.iter().any(|secret| told.contains(secret));
+        ensure!(!is_told, "{} has told a secret", replica.name);
+    }
+    Ok(())
+}

@@ -1,9 +1,10 @@
 //! token-requestor's replicas, and replicas that disagree on the number of shards.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ctrl_common::{Group, Key};
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Process, eventually};
+use testbed::{ControlPlane, Process, Request, Verdict, eventually};
 
 use crate::{
     evidence, list,
@@ -25,6 +26,15 @@ impl Site {
     }
 
     async fn start(&self, name: &'static str, shards: usize) -> Result<Replica> {
+        self.start_behind(name, shards, |_| Verdict::Forward).await
+    }
+
+    async fn start_behind(
+        &self,
+        name: &'static str,
+        shards: usize,
+        rule: fn(&Request) -> Verdict,
+    ) -> Result<Replica> {
         let kubeconfig = (self.cluster)
             .service_account_kubeconfig("flotilla-system", "token-requestor")
             .await?;
@@ -33,7 +43,11 @@ impl Site {
             .flag("--namespace", self.name)
             .flag("--leader-election-id", self.name)
             .flag("--shards", shards.to_string());
-        Replica::start(name, &kubeconfig, &[], |_| Ok(command)).await
+        Replica::start(name, &kubeconfig, &[], |proxy| {
+            proxy.set_rule(rule);
+            Ok(command)
+        })
+        .await
     }
 
     fn path(&self, rest: &str) -> String {
@@ -53,23 +67,35 @@ impl Site {
         self.cluster.post(&self.path("secrets"), &secret).await
     }
 
-    /// Adds six requests, and waits until every Secret has a token.
-    async fn fill(&self, stem: &str) -> Result<()> {
+    async fn request_six(&self, stem: &str) -> Result<()> {
         for number in 0..6 {
             let name = format!("{stem}-{number}");
             self.request(&name, &name, json!({})).await?;
         }
+        Ok(())
+    }
+
+    /// Waits until every Secret has a token.
+    async fn tokens(&self) -> Result<Vec<String>> {
+        let token = |secret: &Value| {
+            let encoded = secret["data"]["token"].as_str();
+            let encoded =
+                encoded.with_context(|| format!("{} has none", secret["metadata"]["name"]))?;
+            anyhow::Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
+        };
         eventually("every Secret has a token", async || {
-            for secret in list(self.cluster, &self.path("secrets")).await? {
-                ensure!(
-                    secret["data"]["token"].is_string(),
-                    "{} has none",
-                    secret["metadata"]["name"]
-                );
-            }
-            Ok(())
+            list(self.cluster, &self.path("secrets"))
+                .await?
+                .iter()
+                .map(token)
+                .collect()
         })
         .await
+    }
+
+    async fn fill(&self, stem: &str) -> Result<Vec<String>> {
+        self.request_six(stem).await?;
+        self.tokens().await
     }
 
     fn writes(&self, replicas: &[&Replica]) -> Vec<evidence::Sighting> {
@@ -100,9 +126,11 @@ async fn each_secret_is_served_once_by_the_holder_of_its_shard() -> Result<()> {
     })
     .await?;
     first.stop().await?;
-    site.fill("late").await?;
+    let tokens = site.fill("late").await?;
 
     let replicas = [&first, &second];
+    let signatures = tokens.iter().filter_map(|token| token.rsplit('.').next());
+    evidence::ensure_untold(&replicas, &Vec::from_iter(signatures))?;
     assert_eq!(
         evidence::ensure_one_at_a_time(&replicas, 2, site.writes(&replicas))?,
         2
@@ -112,6 +140,48 @@ async fn each_secret_is_served_once_by_the_holder_of_its_shard() -> Result<()> {
         requests.filter(|it| it.path().ends_with("/token")).count(),
         18
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_successor_whose_cache_lags_keeps_the_tokens_that_it_has_not_seen() -> Result<()> {
+    let site = Site::new("lagging").await?;
+    let no_tokens = |request: &Request| match request.path().ends_with("/token") {
+        true => Verdict::Cut,
+        false => Verdict::Forward,
+    };
+    let no_news =
+        |request: &Request| match request.is_watch() && request.path().ends_with("/secrets") {
+            true => Verdict::Hang,
+            false => Verdict::Forward,
+        };
+    let first = site.start_behind("first", 2, no_tokens).await?;
+    site.request_six("early").await?;
+    let second = site.start_behind("second", 2, no_news).await?;
+    each_holds(&[&first, &second], 1).await?;
+    eventually(
+        "the second has listed the Secrets, still empty",
+        async || {
+            ensure!(second.is_ready().await?, "it is not ready");
+            Ok(())
+        },
+    )
+    .await?;
+    first.proxy.clear_rule();
+    let tokens = site.tokens().await?;
+    first.stop().await?;
+
+    eventually("it has asked the server about each", async || {
+        let requests = second.proxy.requests();
+        for number in 0..6 {
+            let path = site.path(&format!("secrets/early-{number}"));
+            ensure!(requests.iter().any(|it| it.path() == path), "not {path}");
+        }
+        Ok(())
+    })
+    .await?;
+    second.stop().await?;
+    assert_eq!(site.tokens().await?, tokens);
     Ok(())
 }
 

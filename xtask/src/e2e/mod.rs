@@ -125,6 +125,11 @@ async fn checks(site: &Site) -> Result<()> {
     )
     .await?;
     site.check(
+        "no controller was refused anything since",
+        operations::healthy(&release),
+    )
+    .await?;
+    site.check(
         "the sidecar's image refuses a certificate from an unknown authority",
         cosi::refuses_unknown_authority(site),
     )

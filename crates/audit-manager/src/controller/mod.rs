@@ -39,6 +39,7 @@ use crate::{
 
 /// The version that logs and Events name.
 pub const CONSTRAINT_VERSION: &str = "v1beta1";
+const AFTER_CUT_OFF: Duration = Duration::from_secs(1);
 const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(15));
 
 /// What the audit loop and the template reconciler share.
@@ -93,11 +94,14 @@ impl Shared {
             .await;
     }
 
-    /// Waits to be elected, and returns when that term is over.
+    /// Waits to be elected, and returns when `work` is cut off or that term is over.
     async fn during_term(&self, work: impl Future<Output = ()>) {
         let term = self.context.elected().await;
-        term.run(work).await;
-        term.ended().await;
+        match term.run(work).await {
+            Some(()) => term.ended().await,
+            // A fence can close for a moment in a term that goes on.
+            None => drop(tokio::time::timeout(AFTER_CUT_OFF, term.ended()).await),
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use crate::{
     evaluation::{RawObject, group_order},
 };
 
+const FORM: &str = "name an object as KIND/NAME or KIND/NAMESPACE/NAME";
 const SHORT_NAMES: [(&str, &str); 14] = [
     ("cj", "cronjob"),
     ("cm", "configmap"),
@@ -100,7 +101,11 @@ impl Target {
         match found[..] {
             [object] => Ok(object.clone()),
             [] if elsewhere.is_empty() => {
-                bail!("the files have no {} named {}", self.kind, self.name)
+                bail!(
+                    "the files have no {} named {}; {FORM}",
+                    self.kind,
+                    self.name
+                )
             }
             [] => bail!(
                 "it is not in that namespace; the files have {}",
@@ -130,7 +135,7 @@ impl Target {
             let failures = failures
                 .map(|(api_version, error)| format!("; {api_version} did not answer: {error}"));
             bail!(
-                "the cluster serves no kind {}{}",
+                "the cluster serves no kind {}{}; {FORM}",
                 self.kind,
                 String::from_iter(failures)
             );

@@ -28,7 +28,7 @@ pub struct OutletArgs {
     #[arg(long, value_name = "NAME", default_value = "audit-connection")]
     pub audit_connection: String,
     /// The folder below the Connection's path, or the Dapr topic
-    #[arg(long, value_name = "NAME", default_value = "audit-channel", value_parser = export::parse_channel)]
+    #[arg(long, value_name = "NAME", default_value = "audit-channel")]
     pub audit_channel: String,
 }
 
@@ -41,6 +41,9 @@ pub struct Outlets {
 
 impl Outlets {
     pub fn start(args: &OutletArgs, context: &Context) -> anyhow::Result<Self> {
+        if args.enable_violation_export {
+            export::check_channel(&args.audit_channel)?;
+        }
         Ok(Self {
             exporter: args.enable_violation_export.then(|| Exporter::new(args)),
             export_problem: Mutex::default(),

@@ -59,6 +59,8 @@ pub struct Documents {
     pub blockers: Vec<Gap>,
     /// Other policies that are not here. The rest can run.
     pub missed: Vec<Gap>,
+    /// Mutators and Providers that another file has replaced, which matters only if any is used.
+    pub namesakes: Vec<Gap>,
     pub warnings: Vec<Warning>,
 }
 
@@ -120,6 +122,7 @@ impl Documents {
                 Role::Config | Role::SyncSet | Role::Connection => {
                     self.warnings.push(Warning::general(gap.to_string()))
                 }
+                Role::Mutator | Role::Provider => self.namesakes.push(gap),
                 _ => self.missed.push(gap),
             }
         }

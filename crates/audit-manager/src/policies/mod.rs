@@ -105,7 +105,21 @@ impl Policies {
             }
         }
         policies.load_expansions(documents, point);
+        policies.report_namesakes(documents);
         policies
+    }
+
+    fn report_namesakes(&mut self, documents: &Documents) {
+        let is_any_used = !documents.expansions.is_empty()
+            || (self.providers.is_some() && self.constraints.iter().any(Constraint::is_volatile));
+        for gap in &documents.namesakes {
+            if is_any_used {
+                self.coverage.gaps.push(gap.clone());
+            } else {
+                let warning = Warning::general(gap.to_string());
+                self.coverage.warnings.push(warning);
+            }
+        }
     }
 
     /// The indexes of the constraints that pass a test.

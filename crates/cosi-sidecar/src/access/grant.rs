@@ -171,10 +171,22 @@ impl Sidecar {
             && !self.is_in_use(access, account)
         {
             // The revoke above missed this account, which may hold the lost key beside the new one.
-            let discarded =
-                self.discard(access, &seen.record, &mut seen.bucket, account, parameters);
-            if let Err(problem) = discarded.await {
-                tracing::warn!("{}", problem.message());
+            match self.driver.revoke(&bucket_id, account, parameters).await {
+                Ok(()) => {}
+                // Waiting would not help, and the access needs its key.
+                Err(fault) if fault.cause == Cause::Rejected => {
+                    self.warn_of_stray_key(access, account, &fault)
+                }
+                Err(fault) => {
+                    let noted = self.leave_to_ledger(
+                        access,
+                        &seen.record,
+                        &mut seen.bucket,
+                        account,
+                        &fault,
+                    );
+                    return Err(noted.await);
+                }
             }
             answer = ask().await;
         }

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use super::Record;
 use crate::{
-    driver::{Authentication, Cause},
+    driver::{Authentication, Cause, Fault, Grant},
     ledger::PendingRevoke,
     sidecar::Sidecar,
 };
@@ -21,19 +21,15 @@ impl Sidecar {
         uses_it(access) || self.accesses.mirror.find(uses_it).is_some()
     }
 
-    /// Revokes an account that only this process knows of, or else leaves it to the ledger.
-    pub(super) async fn discard(
+    /// Notes an account that only this process knows of, and whose revoke has failed.
+    pub(super) async fn leave_to_ledger(
         &self,
         access: &BucketAccess,
         record: &Record,
         bucket: &mut Bucket,
         account: &str,
-        parameters: &Parameters,
-    ) -> Result<(), Problem> {
-        let revoked = self.driver.revoke(&record.bucket_id, account, parameters);
-        let Err(fault) = revoked.await else {
-            return Ok(());
-        };
+        fault: &Fault,
+    ) -> Problem {
         let entry = PendingRevoke {
             access: access.name_any(),
             uid: access.id().into(),
@@ -44,9 +40,9 @@ impl Sidecar {
         };
         let noted = self.edit_ledger(bucket, |_, ledger| ledger.add(entry.clone()));
         if noted.await.is_err() {
-            self.warn_of_stray_key(access, account, &fault);
+            self.warn_of_stray_key(access, account, fault);
         }
-        Err(fault.problem("revoke access"))
+        fault.problem("revoke access")
     }
 
     /// For a deleted access, once its request name has been revoked.
@@ -64,9 +60,17 @@ impl Sidecar {
             .grant(&record.bucket_id, &name, authentication, parameters);
         match repeat.await {
             Ok(grant) if self.is_in_use(access, &grant.account) => Ok(()),
-            Ok(grant) => {
-                self.discard(access, record, bucket, &grant.account, parameters)
+            Ok(Grant { account, .. }) => {
+                match self
+                    .driver
+                    .revoke(&record.bucket_id, &account, parameters)
                     .await
+                {
+                    Ok(()) => Ok(()),
+                    Err(fault) => Err(self
+                        .leave_to_ledger(access, record, bucket, &account, &fault)
+                        .await),
+                }
             }
             Err(fault) if fault.cause == Cause::NotFound => Ok(()),
             // A driver that fails every grant must not hold up the deletion.

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
 use prometheus::IntGauge;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -18,7 +18,7 @@ use crate::{Context, describe, fence::Fence, shards::Hold};
 
 /// Short, because a standby waits for it. Controllers are built to be killed after any write.
 pub(crate) const DRAIN: Duration = Duration::from_secs(1);
-/// Shards move at every change of scale, so a call gets time to end. A pod has 30 s to stop.
+/// How long a shard's running work gets after a signal. A pod has 30 s to stop.
 const HAND_OVER: Duration = Duration::from_secs(20);
 const RELEASE: Duration = Duration::from_secs(3);
 
@@ -36,6 +36,7 @@ pub(crate) struct Campaign {
     /// For the controller's usual Lease, behind which all of the replica's writes are fenced.
     main: Elector,
     work: Work,
+    outlives_lease: bool,
 }
 
 enum Work {
@@ -44,7 +45,13 @@ enum Work {
 }
 
 impl Campaign {
-    pub(crate) fn new(context: &Context, api: &Api<Lease>, name: &str, timing: Timing) -> Self {
+    pub(crate) fn new(
+        context: &Context,
+        api: &Api<Lease>,
+        name: &str,
+        timing: Timing,
+        outlives_lease: bool,
+    ) -> Self {
         let (shared, shards) = (&context.0, context.shards().count());
         let leading = |name: &str| shared.metrics.leading.with_label_values(&[name]);
         let elector = |name: &str, identity: &str, fence, role| {
@@ -84,11 +91,12 @@ impl Campaign {
             context: context.clone(),
             main,
             work,
+            outlives_lease,
         }
     }
 
     /// Campaigns until shutdown. The fence is closed when this returns.
-    pub(crate) async fn run(mut self, cues: Cues) {
+    pub(crate) async fn run(mut self, cues: Cues) -> anyhow::Result<()> {
         let context = &self.context;
         while let Some(acquired) = context
             .shutdown()
@@ -99,11 +107,21 @@ impl Campaign {
             let lost = tokio::select! {
                 biased;
                 reason = self.main.keep(acquired) => reason,
-                has_stopped = work => if has_stopped { break } else { return self.main.fence.close() },
+                has_stopped = work => if has_stopped {
+                    break;
+                } else {
+                    self.main.fence.close();
+                    return Ok(());
+                },
             };
+            if !self.outlives_lease {
+                context.shutdown().cancel();
+                anyhow::bail!("lost the Lease: {lost}");
+            }
             report_loss(context, &self.main, &lost);
         }
         release(&mut self.main).await;
+        Ok(())
     }
 }
 
@@ -163,8 +181,16 @@ impl Seat {
                 shutdown
                     .run_until_cancelled(self.balance.surplus(&lease))
                     .await;
-                let _ = timeout(HAND_OVER, hold.drain()).await;
-                stop(hold).await
+                let out_of_time = async {
+                    shutdown.cancelled().await;
+                    sleep(HAND_OVER).await;
+                };
+                // A server may go on with a call that is cancelled, so its Lease is not released.
+                let has_drained = tokio::select! {
+                    () = hold.drain() => true,
+                    () = out_of_time => false,
+                };
+                stop(hold).await && has_drained
             };
             let ended = tokio::select! {
                 biased;

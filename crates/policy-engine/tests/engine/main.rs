@@ -76,3 +76,9 @@ fn on_large_stack(test: impl FnOnce() + Send + 'static) {
     let ended = thread.spawn(test).unwrap().join();
     ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }
+
+/// Callers guard evaluations with `catch_unwind`, so losing these traits would break their builds.
+const _: () = {
+    const fn unwinds<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    unwinds::<(Options, Template, Constraint, Inventory, Review)>();
+};

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use policy_reads::{Projection, Selection};
 use serde_json::Value as Json;
 use tree::Tree;
+pub(crate) use tree::object_depth;
 pub(crate) use view::View;
 
 use crate::Lens;
@@ -38,6 +39,10 @@ impl Topic {
 /// The objects that policies see as `data.inventory`. A clone is cheap until either is changed.
 #[derive(Clone, Default)]
 pub struct Inventory(Arc<Store>);
+
+// Its locks guard caches, which take in only finished results.
+impl std::panic::UnwindSafe for Inventory {}
+impl std::panic::RefUnwindSafe for Inventory {}
 
 #[derive(Default)]
 struct Store {

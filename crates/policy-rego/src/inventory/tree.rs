@@ -30,8 +30,12 @@ pub struct Change {
 }
 
 /// How many keys lead to an object, in the scope that a path starts with.
-pub fn object_depth(scope: &str) -> usize {
-    if scope == "cluster" { 4 } else { 5 }
+pub fn object_depth(scope: &str) -> Option<usize> {
+    match scope {
+        "cluster" => Some(4),
+        "namespace" => Some(5),
+        _ => None,
+    }
 }
 
 impl Tree {

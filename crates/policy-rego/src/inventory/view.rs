@@ -83,7 +83,7 @@ impl View {
         let lens = self.lens.upgrade()?;
         let depth = keys
             .first()
-            .map_or(Some(0), |scope| Some(object_depth(scope.as_string().ok()?)))?;
+            .map_or(Some(0), |scope| object_depth(scope.as_string().ok()?))?;
         let (outer, inner) = keys.split_at(depth.min(keys.len()));
         let outer = outer.iter().map(|key| Some(&**key.as_string().ok()?));
         let outer = outer.collect::<Option<Vec<_>>>()?;

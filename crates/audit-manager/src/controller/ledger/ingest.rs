@@ -249,13 +249,7 @@ impl Ledger {
         }
         let readers: BTreeSet<_> = namespaces.kind.namespace_readers.iter().collect();
         for (gvk, table) in &self.tables {
-            let slots = self.slots_of(
-                table
-                    .kind
-                    .constraints
-                    .iter()
-                    .filter(|index| readers.contains(index)),
-            );
+            let slots = self.slots_where(&table.kind, |index| readers.contains(&index));
             if !slots.is_empty() && table.walk(Some(object.name()), None).next().is_some() {
                 let sweep = Sweep::new(gvk, slots, Purpose::Namespace(object.name().to_owned()));
                 self.sweeps.retain(|queued| !sweep.replaces(queued));

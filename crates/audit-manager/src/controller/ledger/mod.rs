@@ -208,10 +208,9 @@ impl Ledger {
             && !self.tables.values().any(Table::is_pending)
     }
 
-    fn slots_of<'a>(&self, constraints: impl IntoIterator<Item = &'a usize>) -> Vec<Slot> {
-        constraints
-            .into_iter()
-            .map(|index| self.accounts[*index].slot)
-            .collect()
+    /// The slots of those of a kind's constraints that pass a test.
+    fn slots_where(&self, kind: &Kind, test: impl Fn(usize) -> bool) -> Vec<Slot> {
+        let passing = kind.constraints.iter().filter(|index| test(**index));
+        passing.map(|index| self.accounts[*index].slot).collect()
     }
 }

@@ -61,7 +61,7 @@ impl Ledger {
         for kind in kinds {
             let (gvk, slots) = (
                 kind.gvk.clone(),
-                BTreeSet::from_iter(self.slots_of(&*kind.constraints)),
+                BTreeSet::from_iter(self.slots_where(&kind, |_| true)),
             );
             let Some(table) = self.tables.get_mut(&gvk) else {
                 self.tables.insert(gvk, Table::new(kind));

@@ -93,13 +93,7 @@ impl Ledger {
         test: impl Fn(&Gvk, usize) -> bool,
     ) {
         for (gvk, table) in &self.tables {
-            let slots = self.slots_of(
-                table
-                    .kind
-                    .constraints
-                    .iter()
-                    .filter(|index| test(gvk, **index)),
-            );
+            let slots = self.slots_where(&table.kind, |index| test(gvk, index));
             if !slots.is_empty() {
                 self.sweeps.push_back(Sweep::new(gvk, slots, purpose()));
             }
@@ -149,13 +143,13 @@ impl Ledger {
             };
             let (objects, started) = (table.take_stale(self.stale_pace.0), Instant::now());
             let kind = &self.tables[&gvk].kind;
-            let is_concerned = |index: &&usize| {
+            let is_concerned = |index: usize| {
                 !kind.earlier.is_empty()
-                    || self.loaded.policies.constraints[**index]
+                    || self.loaded.policies.constraints[index]
                         .template()
                         .reads_inventory()
             };
-            let slots = self.slots_of(kind.constraints.iter().filter(is_concerned));
+            let slots = self.slots_where(kind, is_concerned);
             self.evaluate(&gvk, &objects, &slots, false);
             self.stale_pace.adjust(started);
         }

@@ -22,11 +22,12 @@ pub struct Problem {
     pub message: String,
 }
 
-pub fn parse_channel(name: &str) -> Result<String, &'static str> {
-    match name.split('/').any(|part| ["", ".", ".."].contains(&part)) {
-        true => Err("it must be a name, or a relative path without `..`"),
-        false => Ok(name.to_owned()),
-    }
+pub fn check_channel(name: &str) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        !name.split('/').any(|part| ["", ".", ".."].contains(&part)),
+        "--audit-channel {name:?} must be a name, or a relative path without `..`"
+    );
+    Ok(())
 }
 
 enum Driver {

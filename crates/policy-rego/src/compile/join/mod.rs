@@ -18,7 +18,7 @@ use graph::Graph;
 use regorus::Value;
 
 use super::steps::{Action, Body, Computation, Operand, Root, Step, Variable};
-use crate::{Location, builtins::internal, syntax::Shape};
+use crate::{Location, builtins::internal, inventory::object_depth, syntax::Shape};
 
 /// Each rewriting makes a body longer, and goes through all of it.
 const MAX_JOINS: usize = 16;
@@ -254,7 +254,7 @@ impl Search {
             return None;
         };
         let (mut steps, mut current, mut path) = (vec![start], root, Vec::new());
-        while Some(path.len()) != object_depth(&path) {
+        while Some(path.len()) != depth_of(&path) {
             let position = graph.only_reader(current)?;
             let is_current = |operand: &Operand| matches!(operand, Operand::Variable(id) | Operand::Temporary(id) if *id == current);
             current = match &body.steps[position].action {
@@ -285,10 +285,6 @@ impl Search {
     }
 }
 
-fn object_depth(path: &[Option<String>]) -> Option<usize> {
-    match path.first()?.as_deref()? {
-        "cluster" => Some(4),
-        "namespace" => Some(5),
-        _ => None,
-    }
+fn depth_of(path: &[Option<String>]) -> Option<usize> {
+    object_depth(path.first()?.as_deref()?)
 }
