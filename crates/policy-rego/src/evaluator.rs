@@ -7,7 +7,7 @@ use regorus::Value;
 use crate::{
     Document, Error, ErrorKind, Inventory, Lens, Program, Topic,
     builtins::text,
-    compile::input_key,
+    compile::{Goal, input_key},
     document::{object, to_json},
     interpreter::stopped,
     meter,
@@ -127,7 +127,7 @@ impl Evaluator {
         };
         let (outcome, mut reached) = outside::with(source, lens.providers.clone(), || {
             let input = self.input(&review.0, &parameters.0);
-            let results = self.runner.run(&lens.core.entry, &input, weight)?;
+            let results = self.runner.run(Goal::Violations, &input, weight)?;
             self.outcome(&results)
         });
         meter::finish();

@@ -32,6 +32,7 @@
 
 mod builtins;
 mod compile;
+mod direct;
 mod document;
 mod error;
 mod evaluator;

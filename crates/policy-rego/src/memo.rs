@@ -27,7 +27,8 @@ impl Memo {
     }
 
     pub fn remember(&mut self, group: usize, arguments: &[Value], result: &Value) {
-        if !arguments.iter().chain([result]).all(is_small) {
+        let is_undefined = matches!(result, Value::Undefined);
+        if !arguments.iter().all(is_small) || !(is_small(result) || is_undefined) {
             return;
         }
         if self.entries == MAX_ENTRIES {

@@ -162,7 +162,8 @@ impl Builtin {
             Implementation::Selects(select) => return select(arguments),
             Implementation::Builds(build) => build(arguments)?,
             Implementation::Regorus => delegate(self.name, arguments)?,
-            _ => return Err(Stop::Undefined),
+            Implementation::Comparison(symbol) => return Ok(compare(symbol, arguments).into()),
+            Implementation::Impure | Implementation::Missing => return Err(Stop::Undefined),
         };
         let length = match &value {
             Value::String(text) => return meter::charge(text.len() as u64).map(|()| value),
@@ -174,6 +175,19 @@ impl Builtin {
         meter::charge(length as u64 * NODE)?;
         meter::weigh(&value)?;
         Ok(value)
+    }
+}
+
+/// What regorus's operator gives.
+fn compare(symbol: &str, operands: Arguments<'_>) -> bool {
+    let (a, b) = (operands[0], operands[1]);
+    match symbol {
+        "==" => a == b,
+        "!=" => a != b,
+        "<" => a < b,
+        "<=" => a <= b,
+        ">" => a > b,
+        _ => a >= b,
     }
 }
 
@@ -244,7 +258,7 @@ pub fn elements(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// The keys and values of a collection, as iteration gives them.
-fn entries(value: &Value) -> Box<dyn Iterator<Item = (Value, &Value)> + '_> {
+pub fn entries(value: &Value) -> Box<dyn Iterator<Item = (Value, &Value)> + '_> {
     match value {
         Value::Array(items) => Box::new(
             items

@@ -16,8 +16,7 @@ use super::{
     join::{Join, Rewriter},
     narrowing::Narrowing,
     origin,
-    reads::Rule,
-    steps::Operand,
+    steps::{Operand, Rule},
 };
 use crate::{
     Error, Location,
@@ -63,6 +62,7 @@ impl Definition {
         let mut uses = Uses::default();
         let (mut chains, mut default) = (Vec::new(), None);
         let (mut constants, mut bodies) = (Vec::new(), Vec::new());
+        let (mut definitions, mut default_body) = (Vec::new(), None);
         for (module, rule) in &group.rules {
             let mut branches = Vec::new();
             for branch in &rule.branches {
@@ -100,8 +100,9 @@ impl Definition {
                 bodies.push(body);
             }
             if rule.default {
-                default = branches.pop()
+                (default, default_body) = (branches.pop(), bodies.len().checked_sub(1));
             } else {
+                definitions.push(bodies.len() - branches.len()..bodies.len());
                 chains.push(Chain {
                     at: rule.at,
                     branches,
@@ -109,10 +110,16 @@ impl Definition {
             }
         }
 
+        let is_costly = chains.len() > 2 || !uses.groups.is_empty();
         let rule = Rule {
             kind: group.kind,
             bodies,
-            competes: chains.len() > 1,
+            definitions,
+            default: default_body,
+            agree: (constants.iter()).all(|value| value.is_some() && *value == constants[0]),
+            is_memoised: matches!(group.kind, GroupKind::Function(1..=MAX_MEMO_ARITY))
+                && tuning.is_some_and(|tuning| tuning.pure.contains(&index))
+                && is_costly,
         };
         let name = Catalog::core_name(index);
         let start = origin(group.at);
@@ -142,12 +149,7 @@ impl Definition {
                     }
                     _ => String::new(),
                 };
-                // Definitions that agree on a constant cannot conflict, so the first to hold decides.
-                let agree = constants
-                    .iter()
-                    .all(|value| value.is_some() && *value == constants[0]);
-                let is_costly = chains.len() > 2 || !uses.groups.is_empty();
-                let (helpers, mut branches) = if agree || chains.len() == 1 {
+                let (helpers, mut branches) = if rule.agree || chains.len() == 1 {
                     (
                         String::new(),
                         chains
@@ -159,9 +161,8 @@ impl Definition {
                     competing(index, &parameters, chains, writer)
                 };
                 branches.extend(default);
-                if let GroupKind::Function(arity @ 1..=MAX_MEMO_ARITY) = kind
-                    && tuning.is_some_and(|tuning| tuning.pure.contains(&index))
-                    && is_costly
+                if let GroupKind::Function(arity) = kind
+                    && rule.is_memoised
                 {
                     branches = memoised(index, arity, branches, writer);
                 }

@@ -14,7 +14,7 @@ mod join;
 mod names;
 mod narrowing;
 mod reads;
-mod steps;
+pub mod steps;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -24,9 +24,10 @@ use std::{
 use policy_reads::ReadSet;
 use regorus::Value;
 
-use crate::{Error, Location, Options, Source, builtins::Builtin, error::Result, syntax};
+use crate::{Error, Location, Options, Source, builtins::Builtin, direct, error::Result, syntax};
 use body::BodyWriter;
 use catalog::Catalog;
+pub use catalog::GroupKind;
 use definition::{Definition, Tuning};
 use expression::Writer;
 use narrowing::{Narrowing, Read};
@@ -48,7 +49,7 @@ const ORIGIN: &str = "#@";
 pub struct Core {
     text: String,
     pub sites: Vec<Site>,
-    pub entry: String,
+    entry: String,
     pub entry_at: Location,
     pub reads_inventory: bool,
     pub is_volatile: bool,
@@ -56,15 +57,23 @@ pub struct Core {
     pub overrides: bool,
     pub joins: Vec<IndexedSearch>,
     /// The entry's group, and the rules by group. Only a plain core has them.
-    rules: Option<(usize, BTreeMap<usize, reads::Rule>)>,
+    rules: Option<(usize, BTreeMap<usize, steps::Rule>)>,
+    /// Only a tuned core without `with` has one.
+    pub plan: Option<direct::Plan>,
+}
+
+/// What an evaluation is to give.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    Violations,
+    /// The set of keys that the objects in the inventory have for this join.
+    JoinKeys(usize),
 }
 
 /// A search of the inventory that an index narrows.
 pub struct IndexedSearch {
     /// The path to the objects that it searches. `None` stands for any key.
     pub path: Vec<Option<String>>,
-    /// Gives the set of keys of the objects in the inventory.
-    pub rule: String,
 }
 
 impl fmt::Debug for Core {
@@ -82,6 +91,13 @@ impl Core {
         match &self.rules {
             Some((entry, rules)) if !self.overrides => reads::analyse(rules, *entry, parameters),
             _ => ReadSet::everything(),
+        }
+    }
+
+    pub fn rule(&self, goal: Goal) -> String {
+        match goal {
+            Goal::Violations => self.entry.clone(),
+            Goal::JoinKeys(join) => format!("data.p.j{join}"),
         }
     }
 
@@ -238,15 +254,13 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
             text += &definition.text;
             rules.insert(*group, definition.rule);
         }
-        let mut searches = Vec::new();
+        let (mut searches, mut join_keys) = (Vec::new(), Vec::new());
         for (index, mut join) in joins.into_iter().enumerate() {
             let keys = BodyWriter::new(&mut writer, &join.names).write(&mut join.keys)?;
             let (start, key) = (origin(join.keys.at), &keys.outputs[0]);
             text += &format!("{start}j{index} contains {key} if {{{}}}", keys.statements);
-            searches.push(IndexedSearch {
-                path: join.path,
-                rule: format!("data.p.j{index}"),
-            });
+            searches.push(IndexedSearch { path: join.path });
+            join_keys.push(join.keys);
         }
         Ok(Core {
             text,
@@ -257,6 +271,9 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
             is_volatile: uses().any(|uses| uses.volatile),
             overrides,
             joins: searches,
+            plan: (is_tuned && !overrides)
+                .then(|| direct::lower(&rules, entry, &join_keys))
+                .flatten(),
             rules: (!is_tuned).then_some((entry, rules)),
         })
     };

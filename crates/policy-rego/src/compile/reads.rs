@@ -11,17 +11,9 @@ use regorus::Value;
 
 use super::{
     catalog::GroupKind,
-    steps::{Action, Body, Computation, Operand, Root, Step, Variable},
+    steps::{Action, Body, Computation, Operand, Root, Rule, Step, Variable},
 };
 use crate::{builtins::Builtin, document::to_json, syntax::Shape};
-
-/// The bodies of one group, with their steps in the order in which they run.
-pub struct Rule {
-    pub kind: GroupKind,
-    pub bodies: Vec<Body>,
-    /// More than one definition may give it a value.
-    pub competes: bool,
-}
 
 pub fn analyse(
     rules: &BTreeMap<usize, Rule>,
@@ -80,7 +72,7 @@ impl Reader<'_> {
             return result.clone();
         }
         let rule = &self.rules[&group];
-        let (mut outputs, mut may_conflict) = (Flow::default(), rule.competes);
+        let (mut outputs, mut may_conflict) = (Flow::default(), rule.definitions.len() > 1);
         for body in &rule.bodies {
             let mut scope = Scope {
                 arguments: &call.1,

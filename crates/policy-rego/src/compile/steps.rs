@@ -3,10 +3,11 @@
 //! OPA breaks statements up in the same way before it orders them. That decides what `not`
 //! covers, and lets one part of a statement bind a variable for another.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range};
 
 use regorus::Value;
 
+use super::GroupKind;
 use crate::{Location, builtins::Builtin, syntax::Shape};
 
 /// Indexes the names of a rule's variables. Temporaries have empty names.
@@ -74,6 +75,19 @@ pub struct Body {
     pub at: Location,
     pub steps: Vec<Step>,
     pub outputs: Vec<Operand>,
+}
+
+/// The bodies of one group, with their steps in the order in which they run.
+pub struct Rule {
+    pub kind: GroupKind,
+    pub bodies: Vec<Body>,
+    /// Of `bodies`: each definition's own, and the `else` bodies after it.
+    pub definitions: Vec<Range<usize>>,
+    pub default: Option<usize>,
+    /// All definitions give the same constant. They cannot conflict, so the first to hold decides.
+    pub agree: bool,
+    /// A pure function that is worth remembering.
+    pub is_memoised: bool,
 }
 
 impl Operand {

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     Lens,
     builtins::elements,
+    compile::Goal,
     document::{child, object},
     meter::{self, Stop},
     outside::{self, Source},
@@ -201,7 +202,7 @@ impl View {
         let mut runner = self.runner.lock();
         let runner = runner.get_or_insert_with(|| Runner::new(lens));
         let (found, _) = outside::with(Source::Fixed(alone), None, || {
-            runner.run(&lens.core.joins[join].rule, &Value::new_object(), 0)
+            runner.run(Goal::JoinKeys(join), &Value::new_object(), 0)
         });
         meter::finish();
         match found {

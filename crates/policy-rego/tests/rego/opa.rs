@@ -115,18 +115,22 @@ pub fn compare(policy: &Policy, cases: &[Case]) -> Result<Vec<Verdict>> {
             Document::from_json(&case.review),
             Document::from_json(&case.parameters),
         );
-        let outcome = program
-            .evaluator(&case.inventories().0)
-            .evaluate(&review, &parameters);
-        let mut ours: Findings = outcome
-            .violations
-            .iter()
-            .map(|v| finding(&v.message, &v.details))
-            .collect();
-        ours.extend(outcome.error.map(|error| match error.kind {
-            ErrorKind::Conflict => "conflict".into(),
-            _ => error.to_string(),
-        }));
+        let inventory = case.inventories().0;
+        // The plain program runs on regorus alone, and the other directly where it can.
+        let [direct, plain] = [&program, &program.plain()].map(|program| {
+            let outcome = program.evaluator(&inventory).evaluate(&review, &parameters);
+            let violations = outcome.violations.iter();
+            let mut ours: Findings = violations.map(|v| finding(&v.message, &v.details)).collect();
+            ours.extend(outcome.error.map(|error| match error.kind {
+                ErrorKind::Conflict => "conflict".into(),
+                _ => error.to_string(),
+            }));
+            ours
+        });
+        let (side, ours) = match direct == expected {
+            true => ("regorus", plain),
+            false => ("ours", direct),
+        };
         let only = |side, a: &Findings, b| {
             a.difference(b)
                 .map(|one| format!("\n  only {side}: {one}"))
@@ -134,7 +138,7 @@ pub fn compare(policy: &Policy, cases: &[Case]) -> Result<Vec<Verdict>> {
         };
         let differences = [
             only("OPA", &expected, &ours),
-            only("ours", &ours, &expected),
+            only(side, &ours, &expected),
         ]
         .map(|text: String| text);
         let disagreement =
