@@ -10,11 +10,13 @@ use std::{
 };
 
 pub(crate) use memo::Memo;
+use policy_reads::Selection;
 use policy_rego::Evaluator;
+use subject::Form;
 pub use subject::Subject;
 
 use crate::{
-    Constraint, Failure, FailureKind, Inventory, Topic, Violation,
+    Constraint, Failure, FailureKind, Inventory, Reads, Topic, Violation,
     constraint::Binding,
     reads::NameUse,
     reviewer::{from_cel, from_rego, unknown_namespace},
@@ -125,10 +127,18 @@ impl Assessor {
         inventory: &Inventory,
         masked: bool,
     ) -> Assessment {
-        let form = subject.form(
-            masked,
-            self.is_plain || constraint.sight.namespace.is_some(),
-        );
+        static WHOLE: Reads = Reads(Selection::whole());
+        let sight = &constraint.sight;
+        let (reads, with_namespace) = match self.is_plain {
+            true => (&WHOLE, true),
+            false => (&sight.reads, sight.namespace.is_some()),
+        };
+        subject.with_form(reads, masked, with_namespace, |form| {
+            self.run(constraint, form, inventory)
+        })
+    }
+
+    fn run(&mut self, constraint: &Constraint, form: &Form, inventory: &Inventory) -> Assessment {
         let review = form.review.as_json();
         let (program, parameters) = match &constraint.binding {
             Binding::Rego(program, parameters) => (program, parameters),

@@ -1,7 +1,7 @@
 //! One object, in the forms that evaluating it needs.
 
 use std::{
-    cell::OnceCell,
+    cell::{Cell, OnceCell},
     hash::{BuildHasher, RandomState},
     sync::{Arc, LazyLock},
 };
@@ -17,6 +17,7 @@ use crate::{
 
 /// A shorter stand-in could turn up in a message by chance.
 const MIN_STAND_IN: usize = 12;
+const PARTIAL_FORMS: usize = 2;
 
 /// Stands in for the names that are only printed, so that replicas share one result. It is random
 /// and never shown, so no object or policy can hold it.
@@ -37,8 +38,9 @@ pub struct Subject {
     pub(super) is_generated: bool,
     /// Of the name's length, which limits on messages can tell.
     stand_in: Option<&'static str>,
-    /// By whether the stand-in takes the name's place, and whether the Namespace is included.
-    forms: [[OnceCell<Form>; 2]; 2],
+    /// By whether the stand-in takes the name's place, and whether the Namespace is included: how
+    /// often it was asked for, and the whole form.
+    forms: [[(Cell<usize>, OnceCell<Form>); 2]; 2],
 }
 
 pub(super) struct Form {
@@ -70,12 +72,21 @@ impl Subject {
         self
     }
 
-    pub(super) fn form(&self, masked: bool, with_namespace: bool) -> &Form {
+    /// Has `evaluate` look at a form of it with at least these `reads`.
+    ///
+    /// A replica misses only a few memos, and a form for each of those is quicker to make than
+    /// one of the whole object. After that many, the whole is made and kept.
+    pub(super) fn with_form<T>(
+        &self,
+        reads: &Reads,
+        masked: bool,
+        with_namespace: bool,
+        evaluate: impl FnOnce(&Form) -> T,
+    ) -> T {
         let stand_in = self.stand_in.filter(|_| masked);
         let namespace = self.namespace.as_deref().filter(|_| with_namespace);
-        let form = &self.forms[usize::from(stand_in.is_some())][usize::from(namespace.is_some())];
-        form.get_or_init(|| {
-            let mut object = self.object.to_json(&Selection::whole());
+        let make = |selection: &Selection| {
+            let mut object = self.object.to_json(selection);
             if let Some(stand_in) = stand_in {
                 object["metadata"]["name"] = stand_in.into();
             }
@@ -87,7 +98,15 @@ impl Subject {
                 },
                 rego: OnceCell::new(),
             }
-        })
+        };
+        let (uses, whole) =
+            &self.forms[usize::from(stand_in.is_some())][usize::from(namespace.is_some())];
+        uses.set(uses.get() + 1);
+        if uses.get() <= PARTIAL_FORMS {
+            evaluate(&make(&reads.0))
+        } else {
+            evaluate(whole.get_or_init(|| make(&Selection::whole())))
+        }
     }
 
     /// Writes all that a constraint can see of it.

@@ -111,7 +111,7 @@ impl<'a> Reader<'a> {
 
     /// The selected parts of the next value.
     pub fn json(&mut self, selection: &Selection) -> Value {
-        let string = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let string = |bytes| str::from_utf8(bytes).unwrap_or_default().to_owned();
         let (tag, contents) = self.value();
         let mut contents = Reader(contents);
         match tag {

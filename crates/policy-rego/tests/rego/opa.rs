@@ -120,7 +120,9 @@ pub fn compare(policy: &Policy, cases: &[Case]) -> Result<Vec<Verdict>> {
         let [direct, plain] = [&program, &program.plain()].map(|program| {
             let outcome = program.evaluator(&inventory).evaluate(&review, &parameters);
             let violations = outcome.violations.iter();
-            let mut ours: Findings = violations.map(|v| finding(&v.message, &v.details)).collect();
+            let mut ours: Findings = violations
+                .map(|v| finding(&v.message, &v.details))
+                .collect();
             ours.extend(outcome.error.map(|error| match error.kind {
                 ErrorKind::Conflict => "conflict".into(),
                 _ => error.to_string(),
@@ -136,11 +138,8 @@ pub fn compare(policy: &Policy, cases: &[Case]) -> Result<Vec<Verdict>> {
                 .map(|one| format!("\n  only {side}: {one}"))
                 .collect()
         };
-        let differences = [
-            only("OPA", &expected, &ours),
-            only(side, &ours, &expected),
-        ]
-        .map(|text: String| text);
+        let differences =
+            [only("OPA", &expected, &ours), only(side, &ours, &expected)].map(|text: String| text);
         let disagreement =
             (ours != expected).then(|| format!("{}:{}", case.name, differences.concat()));
         Verdict {
