@@ -111,7 +111,7 @@ impl Policies {
 
     fn report_namesakes(&mut self, documents: &Documents) {
         let is_any_used = !documents.expansions.is_empty()
-            || (self.providers.is_some() && self.constraints.iter().any(Constraint::is_volatile));
+            || (self.providers.is_some() && self.constraints.iter().any(|it| it.is_volatile()));
         for gap in &documents.namesakes {
             if is_any_used {
                 self.coverage.gaps.push(gap.clone());

@@ -94,13 +94,13 @@ pub async fn reconcile(
         children,
     };
     pass.summarize().await?;
-    let pruned = pass.prune().await;
+    let tidied = pass.unmark_recorded().await.and(pass.prune().await);
     let next = if pass.schedule.spec.suspend {
         Next::OnChange
     } else {
         pass.run_if_due().await?
     };
-    pruned.map(|()| next)
+    tidied.map(|()| next)
 }
 
 impl Pass {

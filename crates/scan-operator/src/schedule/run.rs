@@ -28,15 +28,7 @@ impl Pass {
         hash: Option<String>,
         is_retrigger: bool,
     ) -> Result<Next, Failure> {
-        // Read untyped, so that the child gets the spec as it was written.
-        let live = self
-            .untyped::<ScheduledScan>()
-            .get_opt(self.key.name())
-            .await;
-        let live = live.map_err(Failure::retry("read the ScheduledScan"))?;
-        let Some(live) =
-            live.filter(|live| live.resource_version() == self.schedule.resource_version())
-        else {
+        let Some(live) = self.confirmed().await? else {
             return Ok(RECHECK);
         };
         let (children, position) = (self.live_children().await?, Some(self.position()));
@@ -56,16 +48,37 @@ impl Pass {
                 &format!("the scan type has changed: created Scan {name}"),
             );
         }
-        // A user may set the status back to the same time, and means another run by that.
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation::FOLLOWS: null}}}));
-        match self
-            .untyped::<Scan>()
-            .patch(&name, &PatchParams::default(), &patch)
-            .await
-        {
-            Err(error) if !is_gone(&error) => Err(Failure::retry("update the new Scan")(error)),
-            _ => Ok(RECHECK),
+        Ok(RECHECK)
+    }
+
+    /// Takes the mark off the Scans whose runs the status has. A user may set the status back to
+    /// the same time, and means another run by that.
+    pub(super) async fn unmark_recorded(&self) -> Result<(), Failure> {
+        let position = self.position();
+        let is_recorded =
+            |child: &&Arc<Child>| child.follows.as_ref().is_some_and(|it| *it != position);
+        let recorded = Vec::from_iter(self.children.iter().filter(is_recorded));
+        if recorded.is_empty() || self.confirmed().await?.is_none() {
+            return Ok(());
         }
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation::FOLLOWS: null}}}));
+        let (api, params) = (self.untyped::<Scan>(), PatchParams::default());
+        for child in recorded {
+            if let Err(error) = api.patch(&child.name, &params, &patch).await
+                && !is_gone(&error)
+            {
+                return Err(Failure::retry("update the new Scan")(error));
+            }
+        }
+        Ok(())
+    }
+
+    /// The schedule, unless the cache lags. Untyped, so that a child gets the spec as it was written.
+    async fn confirmed(&self) -> Result<Option<DynamicObject>, Failure> {
+        let api = self.untyped::<ScheduledScan>();
+        let live = api.get_opt(self.key.name()).await;
+        let live = live.map_err(Failure::retry("read the ScheduledScan"))?;
+        Ok(live.filter(|live| live.resource_version() == self.schedule.resource_version()))
     }
 
     /// Ours as the server has them, and those without our label as the cache has them.
