@@ -59,12 +59,7 @@ pub(crate) fn build(
     fence: Fence,
     requests: Option<IntCounterVec>,
 ) -> anyhow::Result<Client> {
-    // This fails only if a provider is installed already.
-    #[allow(
-        deprecated,
-        reason = "ring has no post-quantum key exchange; it is the one provider that we link"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    install_crypto();
     if let Some(program) = program {
         let agent = format!("{program}/{}", env!("CARGO_PKG_VERSION"));
         config
@@ -92,6 +87,18 @@ pub(crate) fn build(
         .with_layer(&BufferLayer::<Request<Body>>::new(1024))
         .with_layer(&RetryLayer::new(retries))
         .build())
+}
+
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange; it is the one provider that we link"
+)]
+fn install_crypto() {
+    let mut provider = rustls::crypto::ring::default_provider();
+    // Each watch has a connection of its own, and a handshake on P-384 costs both ends far more.
+    (provider.kx_groups).sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    // This fails only if a provider is installed already.
+    let _ = provider.install_default();
 }
 
 /// One line for a log or an Event: the server's own message, or the cause of a failed connection.

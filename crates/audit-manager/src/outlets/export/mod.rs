@@ -149,7 +149,7 @@ mod tests {
     #[test]
     fn a_channel_stays_below_the_path() {
         let accepted =
-            ["a", "a/b", "", "/a", "..", "a/../.."].map(|name| parse_channel(name).is_ok());
+            ["a", "a/b", "", "/a", "..", "a/../.."].map(|name| check_channel(name).is_ok());
         assert_eq!(accepted, [true, true, false, false, false, false]);
     }
 }

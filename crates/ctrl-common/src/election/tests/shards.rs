@@ -13,7 +13,7 @@ use crate::{
 struct Replica {
     context: Context,
     link: Arc<Mutex<Link>>,
-    campaign: JoinHandle<()>,
+    campaign: JoinHandle<anyhow::Result<()>>,
 }
 
 impl Replica {
@@ -21,7 +21,7 @@ impl Replica {
         let (context, (api, link)) = (sharded(shards), connect(store));
         let cues = Cues::default();
         cues.finished.cancel();
-        let campaign = Campaign::new(&context, &api, "lease", default_timing());
+        let campaign = Campaign::new(&context, &api, "lease", default_timing(), true);
         Self {
             campaign: tokio::spawn(campaign.run(cues)),
             context,
@@ -99,20 +99,33 @@ async fn shards_even_out_as_replicas_come_and_go_and_only_the_surplus_moves() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_shard_moves_only_once_its_work_has_ended_or_been_cut_off() {
-    for (lasts, is_finished, moves_after) in [(12, true, 12), (3600, false, 22)] {
+async fn a_shard_moves_only_once_its_work_has_ended() {
+    for lasts in [12, 50] {
         let store = Store::default();
         let mut replicas = vec![Replica::start(&store, 2)];
         run_for(&replicas, seconds(1)).await;
         let work = |term: Term| tokio::spawn(async move { term.run(sleep(seconds(lasts))).await });
         let running = Vec::from_iter(replicas[0].terms().into_iter().flatten().map(work));
         replicas.push(Replica::start(&store, 2));
-        assert_eq!(run_for(&replicas, seconds(moves_after - 2)).await, [1, 0]);
+        assert_eq!(run_for(&replicas, seconds(lasts - 2)).await, [1, 0]);
         assert_eq!(run_for(&replicas, seconds(4)).await, [1, 1]);
         let moved = running.into_iter().nth(replicas[1].working().await[0]);
         let moved = moved.filter(JoinHandle::is_finished).unwrap();
-        assert_eq!(moved.await.unwrap().is_some(), is_finished);
+        assert!(moved.await.unwrap().is_some());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_that_a_signal_cuts_off_leaves_its_lease_to_expire() {
+    let store = Store::default();
+    let replicas = [(); 2].map(|()| Replica::start(&store, 2));
+    assert_eq!(run_for(&replicas, seconds(5)).await, [1, 1]);
+    let term = replicas[0].terms().into_iter().flatten().next().unwrap();
+    let running = tokio::spawn(async move { term.run(sleep(seconds(3600))).await });
+    replicas[0].context.shutdown().cancel();
+    assert_eq!(run_for(&replicas, seconds(28)).await, [0, 1]);
+    assert_eq!(running.await.unwrap(), None);
+    assert_eq!(run_for(&replicas, seconds(12)).await, [0, 2]);
 }
 
 #[tokio::test(start_paused = true)]
