@@ -51,7 +51,8 @@ impl Runner {
         input: &Value,
         inventory_weight: u64,
     ) -> Result<Value, Error> {
-        if !self.slow
+        // A direct evaluation may be quick where a metered one is slow.
+        if (!self.slow || self.core.plan.is_some())
             && let Some(ended) = self.run_unmetered(goal, input, inventory_weight)?
         {
             return Ok(ended);

@@ -108,6 +108,18 @@ async fn a_lost_key_ends_though_the_first_revoke_of_its_account_fails() -> Resul
     scene.only_key("a").await.map(drop)
 }
 
+#[tokio::test]
+async fn a_learnt_account_that_is_never_revoked_is_warned_of_and_still_granted() -> Result<()> {
+    let mut scene = with_a_lost_grant("never", true).await?;
+    scene.driver.set_rule(|call| match call.method {
+        Revoke if call.account == "1" => Reply::Refuse(INTERNAL),
+        _ => Reply::Normal,
+    });
+    scene.start_sidecar()?;
+    let access = scene.granted("a").await?;
+    scene.event(&access, "PossibleStrayKey").await.map(drop)
+}
+
 /// The sidecar was killed while the driver made a key for access `a`.
 async fn with_a_lost_grant(name: &str, numbers_accounts: bool) -> Result<Scene> {
     let mut scene = Scene::start(name).await?;

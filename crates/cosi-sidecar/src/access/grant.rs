@@ -171,10 +171,13 @@ impl Sidecar {
             && !self.is_in_use(access, account)
         {
             // The revoke above missed this account, which may hold the lost key beside the new one.
+            let has_failed_before = Ledger::of(&seen.bucket)
+                .of_access(access.id())
+                .any(|revoke| revoke.account == *account);
             match self.driver.revoke(&bucket_id, account, parameters).await {
                 Ok(()) => {}
-                // Waiting would not help, and the access needs its key.
-                Err(fault) if fault.cause == Cause::Rejected => {
+                // Waiting would not help or has not, and the access needs its key.
+                Err(fault) if fault.cause == Cause::Rejected || has_failed_before => {
                     self.warn_of_stray_key(access, account, &fault)
                 }
                 Err(fault) => {

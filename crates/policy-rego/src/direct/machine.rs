@@ -5,17 +5,16 @@ use std::{
     time::Instant,
 };
 
-use regorus::{
-    Value,
-    value::{Object, Set},
-};
+use regorus::Value;
 
-use super::{Block, Branch, Operation, Plan, Rule, Source, Term};
+use super::{
+    Attempt, Block, Branch, GiveUp, Operation, Plan, Rule, Source, Term, collector::Collector,
+};
 use crate::{
     builtins::{self, Builtin, internal},
     compile::{Goal, GroupKind},
     memo::Memo,
-    meter::{self, NODE, Stop},
+    meter::Stop,
     outside,
     syntax::Shape,
 };
@@ -24,13 +23,9 @@ use crate::{
 const MAX_CALLS: u32 = 12;
 /// Bounds the stack.
 const MAX_LOOPS: u32 = 64;
-/// How many calls and passes of loops come between two looks at the clock.
+/// How many operations and passes of loops come between two looks at the clock.
 const CLOCK_INTERVAL: u32 = 32;
 
-/// The evaluation is left to regorus.
-struct GiveUp;
-
-type Attempt<T = Value> = Result<T, GiveUp>;
 /// Gets the frame of each solution, and may end the search.
 type Found<'a> = dyn FnMut(&[Value]) -> Attempt<ControlFlow<()>> + 'a;
 
@@ -93,15 +88,14 @@ impl<'a> Machine<'a> {
     }
 
     fn members(&mut self, branches: impl IntoIterator<Item = &'a Branch>) -> Attempt {
-        let (mut members, input) = (Set::default(), self.input);
+        let (mut members, input) = (Collector::new(Shape::Set), self.input);
         for branch in branches {
             self.enter(branch, &[], &mut |frame| {
-                charge(1)?;
-                members.insert(read(&branch.block.outputs[0], input, frame).clone());
+                members.add(read(&branch.block.outputs[0], input, frame))?;
                 Ok(Continue(()))
             })?;
         }
-        Ok(members.into())
+        Ok(members.finish())
     }
 
     /// The one value that all of a rule's definitions and their solutions give.
@@ -109,7 +103,7 @@ impl<'a> Machine<'a> {
         let mut value = Value::Undefined;
         for branches in &rule.definitions {
             for branch in branches {
-                if self.offer(branch, arguments, &mut value)? {
+                if self.offer(branch, rule.agree, arguments, &mut value)? {
                     break;
                 }
             }
@@ -118,13 +112,19 @@ impl<'a> Machine<'a> {
             }
         }
         if let Some(default) = rule.default.as_ref().filter(|_| !is_defined(&value)) {
-            self.offer(default, arguments, &mut value)?;
+            self.offer(default, false, arguments, &mut value)?;
         }
         Ok(value)
     }
 
     /// Tells whether the branch holds. It gives up if an output differs from a defined `value`.
-    fn offer(&mut self, branch: &Branch, arguments: &[Value], value: &mut Value) -> Attempt<bool> {
+    fn offer(
+        &mut self,
+        branch: &Branch,
+        first_decides: bool,
+        arguments: &[Value],
+        value: &mut Value,
+    ) -> Attempt<bool> {
         let (output, input, mut holds) = (&branch.block.outputs[0], self.input, false);
         self.enter(branch, arguments, &mut |frame| {
             let offered = read(output, input, frame);
@@ -134,9 +134,10 @@ impl<'a> Machine<'a> {
                 return Err(GiveUp);
             }
             holds = true;
-            Ok(match output {
-                Term::Constant(_) => Break(()),
-                _ => Continue(()),
+            Ok(if first_decides {
+                Break(())
+            } else {
+                Continue(())
             })
         })?;
         Ok(holds)
@@ -160,6 +161,7 @@ impl<'a> Machine<'a> {
         let input = self.input;
         while let [operation, rest @ ..] = operations {
             operations = rest;
+            self.tick()?;
             let holds = match operation {
                 Operation::Store(slot, source) => {
                     frame[*slot] = self.produce(source, frame)?;
@@ -219,10 +221,7 @@ impl<'a> Machine<'a> {
             Source::Function(position, terms) => {
                 defined(terms).map(|arguments| self.rule(*position, &arguments))
             }
-            Source::Collection(shape, terms) => defined(terms).map(|items| {
-                charge(items.len())?;
-                collect(*shape, items)
-            }),
+            Source::Collection(shape, terms) => return self.collection(*shape, terms, frame),
             Source::Inventory(terms) => {
                 defined(terms).map(|keys| settle(outside::inventory(&Vec::from_iter(&keys))))
             }
@@ -238,8 +237,7 @@ impl<'a> Machine<'a> {
         Ok(self.values[position].insert(value).clone())
     }
 
-    fn builtin(&mut self, builtin: &Builtin, terms: &[Term], frame: &[Value]) -> Attempt {
-        self.tick()?;
+    fn builtin(&self, builtin: &Builtin, terms: &[Term], frame: &[Value]) -> Attempt {
         let mut arguments = [&Value::Undefined; 4];
         for (argument, term) in arguments.iter_mut().zip(terms) {
             *argument = read(term, self.input, frame);
@@ -250,15 +248,28 @@ impl<'a> Machine<'a> {
         settle(builtin.call(&arguments[..terms.len()]))
     }
 
+    fn collection(&mut self, shape: Shape, terms: &[Term], frame: &[Value]) -> Attempt {
+        let mut items = Collector::new(shape);
+        for term in terms {
+            self.tick()?;
+            match read(term, self.input, frame) {
+                Value::Undefined => return Ok(Value::Undefined),
+                item => items.add(item)?,
+            }
+        }
+        items.weighed()
+    }
+
     fn comprehension(&mut self, shape: Shape, block: &Block, frame: &mut [Value]) -> Attempt {
-        let (mut items, input) = (Vec::new(), self.input);
+        let (mut items, input) = (Collector::new(shape), self.input);
         let mut keep = |frame: &[Value]| {
-            charge(block.outputs.len())?;
-            items.extend((block.outputs.iter()).map(|term| read(term, input, frame).clone()));
+            for output in &block.outputs {
+                items.add(read(output, input, frame))?;
+            }
             Ok(Continue(()))
         };
         _ = self.solve(&block.operations, frame, &mut keep)?;
-        collect(shape, items)
+        items.weighed()
     }
 
     fn tick(&mut self) -> Attempt<()> {
@@ -296,29 +307,6 @@ fn part<'v>(parent: &'v Value, key: &Value) -> &'v Value {
             .map_or(&Value::Undefined, |(_, field)| field),
         _ => &parent[key],
     }
-}
-
-/// An object's `items` are its keys and values in turn.
-fn collect(shape: Shape, items: Vec<Value>) -> Attempt {
-    let value = match shape {
-        Shape::Array => items.into(),
-        Shape::Set => builtins::set(items),
-        Shape::Object => {
-            let (mut fields, mut items) = (Object::new(), items.into_iter());
-            while let (Some(key), Some(value)) = (items.next(), items.next()) {
-                if (fields.insert(key, value.clone())).is_some_and(|earlier| earlier != value) {
-                    return Err(GiveUp);
-                }
-            }
-            fields.into_value()
-        }
-    };
-    meter::weigh(&value).map_err(|_| GiveUp)?;
-    Ok(value)
-}
-
-fn charge(values: usize) -> Attempt<()> {
-    meter::charge(2 * NODE * values as u64).map_err(|_| GiveUp)
 }
 
 fn settle(outcome: Result<Value, Stop>) -> Attempt {

@@ -3,6 +3,7 @@
 //! It only ever gives results. At a conflict, a limit or anything else unusual it gives up, and
 //! regorus decides, so each error has one source.
 
+mod collector;
 mod lower;
 mod machine;
 
@@ -10,6 +11,11 @@ use regorus::Value;
 
 pub use self::{lower::lower, machine::Machine};
 use crate::{builtins::Builtin, compile::GroupKind, syntax::Shape};
+
+/// The evaluation is left to regorus.
+struct GiveUp;
+
+type Attempt<T = Value> = Result<T, GiveUp>;
 
 /// A place in the frame of one body. A function's arguments come first.
 type Slot = usize;

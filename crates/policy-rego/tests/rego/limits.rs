@@ -68,6 +68,18 @@ fn endless_work_runs_out_of_time() {
 }
 
 #[test]
+fn comparisons_of_large_values_run_out_of_time() {
+    let large = "a := numbers.range(1, 100000); b := numbers.range(1, 100000); two := [a, b]";
+    for work in [
+        "{x | numbers.range(1, 50000)[_]; x := two[_]}".to_owned(),
+        format!("numbers.range(1, 100)[n]; {}n < 0", "a = b; ".repeat(900)),
+    ] {
+        let body = format!("{large}; {work}");
+        assert_eq!(stopped(&body, "", Duration::from_millis(200), "time"), 4);
+    }
+}
+
+#[test]
 fn large_values_run_out_of_memory() {
     let bodies = [
         format!(

@@ -180,3 +180,14 @@ fn a_policy_whose_results_could_never_be_reported_is_not_clean() {
     let outcome = evaluate(r#"violation[m] { m := "text" }"#, &json!({}));
     assert_eq!(outcome.error.unwrap().kind, ErrorKind::BadResult);
 }
+
+#[test]
+fn a_conflict_after_the_first_solution_counts_unless_all_definitions_agree() {
+    let rules = r#"f(x) = 1 { x > 0 }
+        f(x) = 2 { x > 1 }
+        level = "a" { f(input.review.object.numbers[_]) }
+        level = "b" { input.review.object.other }
+        violation[{"msg": level}] { true }"#;
+    let outcome = evaluate(rules, &json!({"numbers": [1, 2]}));
+    assert_eq!(outcome.error.map(|it| it.kind), Some(ErrorKind::Conflict));
+}
