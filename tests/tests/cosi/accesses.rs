@@ -79,6 +79,22 @@ async fn a_lost_key_ends_though_the_driver_invents_its_account_ids() -> Result<(
 }
 
 #[tokio::test]
+async fn a_lost_key_ends_though_another_driver_has_an_account_of_the_same_id() -> Result<()> {
+    let mut neighbour = with_a_lost_grant("neighbour", true).await?;
+    neighbour.start_sidecar()?;
+    let theirs = neighbour.granted("a").await?;
+
+    let mut scene = with_a_lost_grant("same-id", true).await?;
+    scene.start_sidecar()?;
+    let ours = scene.granted("a").await?;
+    assert_eq!(
+        [&ours, &theirs].map(|it| &it["status"]["accountID"]),
+        ["1"; 2]
+    );
+    scene.only_key("a").await.map(drop)
+}
+
+#[tokio::test]
 async fn a_learnt_account_that_cannot_be_revoked_is_kept_and_not_asked_for_again() -> Result<()> {
     let mut scene = with_a_lost_grant("learnt", true).await?;
     scene.driver.set_rule(|call| match call.method {

@@ -58,6 +58,7 @@ pub async fn write_report(cluster: &ControlPlane, program: &Path) -> Result<()> 
     let output = Process::command(program)
         .args(["check", "--cluster", "-o", "html"])
         .env("KUBECONFIG", cluster.kubeconfig())
+        .quiet()
         .output()
         .await?;
     // The examples break policies that deny.

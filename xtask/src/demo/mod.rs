@@ -45,14 +45,16 @@ pub async fn run(keep: bool) -> Result<()> {
     heading("Everything runs until Ctrl-C. In another terminal:");
     println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
     println!("  {} get constraints", kubectl.display());
+    println!("Stop a controller to run it with flags of your own.");
+    let mut running = Vec::from_iter(controllers.iter().chain(&cosi.processes));
+    running.push(&scan_operator);
     loop {
-        for process in controllers.iter().chain(&cosi.processes).chain([
-            &scan_operator,
-            cosi.store.process(),
-            cluster.api_server(),
-        ]) {
-            process.ensure_running()?;
-        }
+        cluster.api_server().ensure_running()?;
+        cosi.store.process().ensure_running()?;
+        running.retain(|process| {
+            let alive = process.ensure_running();
+            alive.inspect_err(|end| eprintln!("{end}")).is_ok()
+        });
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
 }

@@ -22,7 +22,7 @@ pub struct ControllerArgs {
     #[arg(long, value_name = "MODE", value_enum, default_value_t = AuditMode::Watch)]
     pub audit_mode: AuditMode,
     /// Seconds from the start of one audit to the next; 0 turns auditing off
-    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = whole_seconds)]
     pub audit_interval: u32,
     /// While watching, the least time between two writes of a status that changes call for
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = ctrl_common::duration::parse)]
@@ -95,6 +95,11 @@ pub struct UpstreamArgs {
         "mutating-webhook-configuration-name", "shutdown-delay", "validating-webhook-configuration-name",
     ])]
     values_without_effect: Vec<String>,
+}
+
+fn whole_seconds(text: &str) -> Result<u32, &'static str> {
+    text.parse()
+        .map_err(|_| "expected whole seconds without a unit, such as 60")
 }
 
 #[cfg(test)]

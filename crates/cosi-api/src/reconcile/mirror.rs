@@ -48,6 +48,13 @@ impl<K: Kind> Mirror<K> {
             .cloned()
     }
 
+    /// Every object that is wanted.
+    pub fn filter(&self, wanted: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
+        let objects = self.objects.read();
+        let matching = objects.values().filter(|object| wanted(object));
+        matching.cloned().collect()
+    }
+
     /// Waits for the first list.
     pub async fn listed(&self) {
         self.listed.wait().await;

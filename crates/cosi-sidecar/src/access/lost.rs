@@ -18,7 +18,9 @@ impl Sidecar {
     /// A driver may hand out one account for every name. Revoking it would end the keys in use.
     pub(super) fn is_in_use(&self, access: &BucketAccess, account: &str) -> bool {
         let uses_it = |access: &BucketAccess| access.status.account_id == account;
-        uses_it(access) || self.accesses.mirror.find(uses_it).is_some()
+        // Another driver's account may have the same ID.
+        let others = self.accesses.mirror.filter(uses_it);
+        uses_it(access) || others.iter().any(|other| self.target(other).is_some())
     }
 
     /// Notes an account that only this process knows of, and whose revoke has failed.
