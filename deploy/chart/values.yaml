@@ -69,7 +69,7 @@ auditManager:
 tokenRequestor:
   enabled: true
   replicas: 1
-  # With more than one, the replicas share the work. With one, all but the leader stand by.
+  # With more than one shard, the replicas share the work. With one, all but the leader stand by.
   shards: 1
   resources:
     requests: {cpu: 10m, memory: 32Mi}

@@ -70,8 +70,7 @@ impl Campaign {
         scenarios: &[Arc<Scenario>],
         report: impl Fn(&Point, Option<&str>),
     ) -> Result<Outcome> {
-        let recordings = stream::iter(scenarios).map(|it| self.record(stage, it));
-        let recordings: Vec<_> = recordings.buffered(self.jobs).try_collect().await?;
+        let recordings = self.record_all(stage, scenarios).await?;
         let mut random = fastrand::Rng::with_seed(self.seed);
         let points = recordings
             .iter()
@@ -119,6 +118,25 @@ impl Campaign {
             }
         }
         Ok(outcome)
+    }
+
+    /// The points that [`Self::run`] would try.
+    pub async fn list(&self, stage: &Stage, scenarios: &[Arc<Scenario>]) -> Result<Vec<Point>> {
+        let recordings = self.record_all(stage, scenarios).await?;
+        let mut random = fastrand::Rng::with_seed(self.seed);
+        let points = recordings.iter().map(|it| self.points(it, &mut random));
+        let mut points = Vec::from_iter(points.flatten());
+        points.sort_by_cached_key(Point::to_string);
+        Ok(points)
+    }
+
+    async fn record_all(
+        &self,
+        stage: &Stage,
+        scenarios: &[Arc<Scenario>],
+    ) -> Result<Vec<Recording>> {
+        let recordings = stream::iter(scenarios).map(|it| self.record(stage, it));
+        recordings.buffered(self.jobs).try_collect().await
     }
 
     async fn record(&self, stage: &Stage, scenario: &Arc<Scenario>) -> Result<Recording> {
@@ -224,9 +242,15 @@ impl Campaign {
             let clean = clean.get(index).map(|played| &played.state);
             let played = run.play(step, point, clean).await?;
             if self.verbose {
-                print!("{}:{}\n{}", run.scenario.name, step.name, run.trace());
+                let (scenario, step) = (&run.scenario.name, &step.name);
+                let kind = if points.is_empty() {
+                    "clean"
+                } else {
+                    "faulted"
+                };
+                print!("== {scenario}:{step}, in a {kind} run\n{}", run.trace());
                 if clean.is_none() {
-                    print!("leaves\n{}", played.state);
+                    print!("It leaves this state:\n{}", played.state);
                 }
             }
             match run.has_fired() {

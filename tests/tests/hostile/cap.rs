@@ -22,8 +22,8 @@ pub fn capped(binary: &str, mebibytes: usize) -> Result<Launch> {
     Ok(Process::command("sh")
         .args(["-c", &script])
         .arg(testbed::binary(binary)?)
-        // Otherwise the allocator sets 1 GiB aside at once.
-        .env("MIMALLOC_ARENA_RESERVE", "32MiB")
+        // The cap counts what is mapped, and an arena is mapped ahead of use and never unmapped.
+        .env("MIMALLOC_DISALLOW_ARENA_ALLOC", "1")
         .quiet())
 }
 

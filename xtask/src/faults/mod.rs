@@ -34,6 +34,9 @@ pub struct Options {
     /// Take the programs from this folder, and build none
     #[arg(long, value_name = "FOLDER")]
     binaries: Option<PathBuf>,
+    /// Print the names of the points, and inject nothing
+    #[arg(long)]
+    list: bool,
     /// Print the writes of each step, and the state that a clean run leaves
     #[arg(long, short)]
     verbose: bool,
@@ -65,6 +68,12 @@ pub async fn run(options: Options) -> Result<()> {
         patience: Duration::from_secs(options.patience),
         verbose: options.verbose,
     };
+    if options.list {
+        for point in campaign.list(&stage, &scenarios).await? {
+            println!("{point}");
+        }
+        return Ok(());
+    }
     let (started, decided) = (Instant::now(), Cell::new(0));
     let outcome = campaign.run(&stage, &scenarios, |point, failure| {
         decided.set(decided.get() + 1);
@@ -77,10 +86,7 @@ pub async fn run(options: Options) -> Result<()> {
     let outcome = outcome.await?;
     summarise(&outcome);
     let (failed, all) = (outcome.failed.len(), decided.get());
-    ensure!(
-        all > 0,
-        "no point has such a name; --verbose lists the writes"
-    );
+    ensure!(all > 0, "no point has such a name; --list prints the names");
     ensure!(failed == 0, "{failed} of {all} points failed");
     println!(
         "All {all} points passed in {:.0?}. No log, Event or status holds any of {} secrets.",
@@ -98,9 +104,10 @@ fn summarise(outcome: &Outcome) {
         let is_its = |point: &Point| point.program() == *program;
         let passed = outcome.passed.iter().filter(|it| is_its(it)).count();
         let failed = outcome.failed.iter().filter(|it| is_its(&it.0)).count();
-        let [points, passed, failed] = [*points, passed, failed].map(|count| count.to_string());
-        [program.to_string(), points, passed, failed]
+        let counts = [*points, passed, failed, points - passed - failed];
+        let [points, passed, failed, untried] = counts.map(|count| count.to_string());
+        [program.to_string(), points, passed, failed, untried]
     });
-    let header = ["PROGRAM", "POINTS", "PASSED", "FAILED"];
+    let header = ["PROGRAM", "POINTS", "PASSED", "FAILED", "NOT TRIED"];
     table::print(header, &Vec::from_iter(rows));
 }

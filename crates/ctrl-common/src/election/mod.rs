@@ -135,7 +135,9 @@ impl Elector {
         let [theirs, ours] = [holder, &self.identity].map(roster::shards_of);
         let (lease, disagree) = (&self.name, &context.0.metrics.shards_disagree);
         disagree.set((theirs != ours).into());
-        if theirs == ours {
+        if matches!(self.role, Role::Shard(_)) && theirs == ours {
+            tracing::info!(lease, holder, "another replica has this shard");
+        } else if theirs == ours {
             tracing::info!(lease, holder, "standing by");
         } else {
             tracing::warn!(
