@@ -80,7 +80,7 @@ async fn a_lost_key_ends_though_the_driver_invents_its_account_ids() -> Result<(
 
 #[tokio::test]
 async fn a_lost_key_ends_though_another_driver_has_an_account_of_the_same_id() -> Result<()> {
-    let mut neighbour = with_a_lost_grant("neighbour", true).await?;
+    let mut neighbour = with_a_lost_grant("same-id-other", true).await?;
     neighbour.start_sidecar()?;
     let theirs = neighbour.granted("a").await?;
 
