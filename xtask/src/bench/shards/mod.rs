@@ -26,7 +26,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "2")]
     workers: NonZeroUsize,
     /// How often each side is measured, each time on a new control plane
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", default_value = "3")]
     runs: NonZeroUsize,
     /// Use the debug build, to try out the benchmark itself
     #[arg(long)]
