@@ -1,0 +1,194 @@
+//! The shape and the name of each Job.
+
+use serde_json::{Value, json};
+
+use super::{built, scan_type};
+use crate::{fixtures::changed, job::*};
+
+fn names(list: &Value) -> String {
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item["name"].as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+#[test]
+fn the_scan_job_merges_type_and_scan_in_upstreams_order() {
+    let kind = scan_type(json!({
+        "volumes": [{"name": "own"}],
+        "initContainers": [{"name": "first"}],
+        "nodeSelector": {"a": "type", "b": "type"},
+        "tolerations": [{"key": "type"}],
+        "affinity": {"nodeAffinity": {}},
+    }));
+    let changes = json!({"spec": {
+        "env": [{"name": "B"}],
+        "volumes": [{"name": "extra"}],
+        "volumeMounts": [{"name": "extra", "mountPath": "/x"}],
+        "initContainers": [{"name": "second"}],
+        "resources": {"limits": {"cpu": "1"}},
+        "nodeSelector": {"b": "scan"},
+        "tolerations": [],
+        "affinity": {},
+    }});
+    let job = built(changes, "lurker: {runAsUser: 7}", |builder| {
+        builder.scan_job(&kind, "URL")
+    })
+    .unwrap();
+    let pod = &job["spec"]["template"]["spec"];
+    let (scanner, lurker) = (&pod["containers"][0], &pod["containers"][1]);
+    assert_eq!(
+        names(&pod["volumes"]),
+        "own scan-results ca-certificate extra",
+        "volumes stay without mounts"
+    );
+    assert_eq!(names(&pod["initContainers"]), "first second");
+    assert_eq!(names(&scanner["env"]), "A B");
+    assert_eq!(names(&scanner["volumeMounts"]), "scan-results extra");
+    assert_eq!(
+        names(&lurker["volumeMounts"]),
+        "scan-results ca-certificate"
+    );
+    assert_eq!(
+        (&scanner["command"], &scanner["args"]),
+        (&json!(["nmap", "-p", "80"]), &Value::Null)
+    );
+    assert_eq!(scanner["resources"], json!({"limits": {"cpu": "1"}}));
+    assert_eq!(
+        lurker["args"],
+        json!([
+            "--container",
+            "nmap",
+            "--file",
+            "/home/securecodebox/out.xml",
+            "--url",
+            "URL"
+        ])
+    );
+    assert_eq!(lurker["securityContext"]["runAsUser"], 7);
+    assert_eq!(pod["nodeSelector"], json!({"a": "type", "b": "scan"}));
+    assert_eq!(
+        (&pod["tolerations"], &pod["affinity"]),
+        (&json!([{"key": "type"}]), &json!({}))
+    );
+    assert_eq!(pod["serviceAccountName"], "lurker");
+    assert_eq!(
+        job["metadata"]["ownerReferences"][0]["blockOwnerDeletion"],
+        true
+    );
+    assert_eq!(
+        (
+            &job["spec"]["ttlSecondsAfterFinished"],
+            &job["spec"]["podFailurePolicy"]
+        ),
+        (&Value::Null, &Value::Null)
+    );
+}
+
+#[test]
+fn parser_and_hook_pods_carry_the_scans_labels_under_ours() {
+    let long = "h".repeat(70);
+    let changes =
+        || json!({"metadata": {"labels": {"team": "red", "app.kubernetes.io/managed-by": "Helm"}}});
+    let definition = json!({"metadata": {"name": long}, "spec": {
+        "type": "ReadOnly",
+        "env": [{"name": "OWN"}],
+        "volumes": [{"name": "own"}],
+        "resources": {},
+    }});
+    let planned = changed(
+        json!({"hookName": long, "state": "Pending", "priority": 0}),
+        json!({"type": "ReadAndWrite"}),
+    );
+    let parse = built(changes(), "{}", |it| {
+        it.parse_job(&changed(definition.clone(), json!({})), vec![])
+    })
+    .unwrap();
+    let hook = built(changes(), "{}", |it| {
+        it.hook_job(&changed(definition.clone(), json!({})), &planned, vec![])
+    })
+    .unwrap();
+    for (job, kind, volumes, account) in [
+        (&parse, "parser", "own ca-certificate", "parser"),
+        (
+            &hook,
+            "read-and-write-hook",
+            "ca-certificate own",
+            "scan-completion-hook",
+        ),
+    ] {
+        let (labels, pod) = (
+            &job["spec"]["template"]["metadata"]["labels"],
+            &job["spec"]["template"]["spec"],
+        );
+        assert_eq!(labels["team"], "red");
+        assert_eq!(labels["app.kubernetes.io/managed-by"], "securecodebox");
+        assert_eq!(labels["securecodebox.io/job-type"], kind);
+        assert_eq!(names(&pod["volumes"]), volumes);
+        assert_eq!(
+            names(&pod["containers"][0]["env"]),
+            "NAMESPACE SCAN_NAME OWN NODE_EXTRA_CA_CERTS"
+        );
+        assert_eq!(
+            pod["containers"][0]["resources"]["limits"]["memory"],
+            "200Mi"
+        );
+        assert_eq!(pod["serviceAccountName"], account);
+    }
+    assert_eq!(
+        hook["metadata"]["labels"]["securecodebox.io/hook-name"]
+            .as_str()
+            .unwrap()
+            .len(),
+        63
+    );
+    assert_ne!(label_value(&long), label_value(&format!("{long}x")));
+}
+
+#[test]
+fn pod_annotations_come_from_defaults_type_and_scan() {
+    let config = "podAnnotations: {defaults: {a: default, b: default, c: default}, allowedFromScans: [c, auto-discovery.securecodebox.io/ignore]}";
+    let mut kind = scan_type(json!({}));
+    kind.metadata.annotations = Some(
+        [(
+            "flotilla/pod-annotations".into(),
+            r#"{"b": "type", "c": "type"}"#.into(),
+        )]
+        .into(),
+    );
+    let asking = |text: &str| {
+        let changes = json!({"metadata": {"annotations": {"flotilla/pod-annotations": text}}});
+        built(changes, config, |builder| builder.scan_job(&kind, ""))
+    };
+    let job =
+        asking(r#"{"c": "scan", "auto-discovery.securecodebox.io/ignore": "false"}"#).unwrap();
+    let expected = json!({"a": "default", "b": "type", "c": "scan", "auto-discovery.securecodebox.io/ignore": "true", "sidecar.istio.io/inject": "false"});
+    assert_eq!(job["spec"]["template"]["metadata"]["annotations"], expected);
+    assert!(
+        asking(r#"{"a": "scan"}"#)
+            .unwrap_err()
+            .contains("allowedFromScans")
+    );
+    assert!(asking("[1]").unwrap_err().contains("JSON object"));
+}
+
+#[test]
+fn a_jobs_name_depends_on_uid_step_and_attempt_only() {
+    let name = |step: Step, uid, attempt| step.job_name("web", uid, attempt, 0);
+    let first = name(Step::Scan, "1", 1);
+    assert_eq!(
+        (first.len(), &first),
+        ("scan-web-".len() + 5, &name(Step::Scan, "1", 1))
+    );
+    for other in [
+        name(Step::Scan, "2", 1),
+        name(Step::Scan, "1", 2),
+        name(Step::Hook("scan".into()), "1", 1),
+    ] {
+        assert!(other.starts_with("scan-web-") && other != first);
+    }
+    let cut = Step::Scan.job_name(&format!("{}.example", "a".repeat(51)), "1", 1, 0);
+    assert!(cut.len() == 62 && !cut.contains('.'), "{cut}");
+}
