@@ -212,11 +212,12 @@ impl Bucket {
         [&claim.namespace, &claim.name, &claim.uid].map(|part| part.as_deref().unwrap_or_default())
     }
 
-    /// Whether `spec.bucketClaim` names this claim, and no earlier one of the same name.
+    /// Whether `spec.bucketClaim` lets this claim have it: it names the claim's namespace, and no
+    /// other name or UID.
     pub fn is_reserved_for(&self, claim: &BucketClaim) -> bool {
         let ([namespace, name, uid], claim) = (self.claim(), &claim.metadata);
         claim.namespace.as_deref() == Some(namespace)
-            && claim.name.as_deref() == Some(name)
+            && (name.is_empty() || claim.name.as_deref() == Some(name))
             && (uid.is_empty() || claim.uid.as_deref() == Some(uid))
     }
 

@@ -19,6 +19,7 @@ struct Claims {
     claims_by_class: Dependents,
     claims_by_bucket: Dependents,
     buckets_by_claim_uid: Dependents,
+    buckets_by_claim: Dependents,
 }
 
 pub async fn run(context: &Context, workers: usize) -> anyhow::Result<()> {
@@ -46,6 +47,7 @@ pub async fn run(context: &Context, workers: usize) -> anyhow::Result<()> {
         claims_by_class: Dependents::default(),
         claims_by_bucket: Dependents::default(),
         buckets_by_claim_uid: Dependents::default(),
+        buckets_by_claim: Dependents::default(),
     });
     tokio::select! {
         () = this.queue.run(&this) => {}
@@ -121,6 +123,8 @@ impl Claims {
         self.buckets_by_claim_uid
             .update(key, before.map(uid), after.map(uid));
         let claim = |bucket: &Bucket| Key::new(bucket.claim()[0], bucket.claim()[1]);
+        self.buckets_by_claim
+            .update(key, before.map(claim), after.map(claim));
         self.queue.wake(
             self.claims_by_bucket
                 .of(key)
@@ -149,6 +153,17 @@ impl Claims {
         names.extend(planned.map(|bucket| bucket.name_any()));
         // Up to v0.2.1, upstream's controller put the class's name first.
         names.extend([plan::DEFAULT_PREFIX, class].map(|prefix| format!("{prefix}{uid}")));
+        // A claim that was restored from a backup has a new UID, which no Bucket knows.
+        let naming = self.buckets_by_claim.of(&Key::of(claim));
+        let naming = naming
+            .iter()
+            .filter_map(|key| self.buckets.get("", key.name()));
+        let mut naming: Vec<_> = naming
+            .filter(|bucket| !bucket.is_deleted())
+            .map(|bucket| bucket.name_any())
+            .collect();
+        naming.sort_by_key(|name| claim.annotation(plan::BUCKET) != Some(name));
+        names.extend(naming);
         names.dedup();
         names
     }
@@ -175,18 +190,22 @@ impl Claims {
             .get("", name)
             .ok_or_else(|| Problem::wait(format_args!("BucketClass {name}")))?;
         let bucket = plan::new_bucket(claim, &class)?;
-        self.cluster
-            .update(claim, |claim| claim.hold(finalizer::CLAIM))
-            .await?;
+        self.hold(claim, &bucket).await?;
         self.cluster.create(&bucket).await
+    }
+
+    async fn hold(&self, claim: &mut BucketClaim, bucket: &Bucket) -> Result<(), Problem> {
+        let edit = |claim: &mut BucketClaim| {
+            claim.hold(finalizer::CLAIM);
+            claim.annotate(plan::BUCKET, &bucket.name_any());
+        };
+        self.cluster.update(claim, edit).await
     }
 
     async fn bind(&self, claim: &mut BucketClaim, mut bucket: Bucket) -> Result<(), Problem> {
         // The sidecar releases the claim of a deleted Bucket.
         if !bucket.is_deleted() {
-            self.cluster
-                .update(claim, |claim| claim.hold(finalizer::CLAIM))
-                .await?;
+            self.hold(claim, &bucket).await?;
             self.cluster
                 .update(&mut bucket, |bucket| plan::refer_to(claim, bucket))
                 .await?;

@@ -4,6 +4,8 @@ use cosi_api::{Bucket, BucketClaim, BucketClass, Meta, is_object_name, reconcile
 use kube::ResourceExt;
 
 const PREFIX: &str = "flotilla/bucket-name-prefix";
+/// On a claim: the name of its Bucket. A backup keeps this, and loses the claim's UID and status.
+pub const BUCKET: &str = "flotilla/bucket";
 pub const DEFAULT_PREFIX: &str = "bucket-";
 /// With a UID after it, this makes the 63 characters that S3 allows.
 const LONGEST_PREFIX: usize = 27;
@@ -28,12 +30,15 @@ pub fn plan(claim: &BucketClaim, bucket: Option<&Bucket>) -> Plan {
         (true, Some(_), _) => Plan::DeleteBucket,
         (true, None, _) => Plan::Release,
         (false, Some(_), _) => Plan::Bind,
+        (false, None, Some(bucket)) if is_restored(claim, bucket) => {
+            may_bind(claim, bucket).map_or_else(Plan::Refuse, |()| Plan::Bind)
+        }
         (false, None, _) if !claim.status.bucket_name.is_empty() => Plan::Lost,
         (false, None, Some(bucket)) => {
             may_bind(claim, bucket).map_or_else(Plan::Refuse, |()| Plan::Bind)
         }
         (false, None, None) => match claim.spec.existing_bucket_name.as_str() {
-            "" => Plan::Create,
+            "" => had_bucket(claim).map_or(Plan::Create, |name| Plan::Refuse(not_restored(name))),
             name => Plan::Refuse(
                 Problem::wait(format_args!("Bucket {name}")).because("WaitingForBucket"),
             ),
@@ -46,9 +51,36 @@ pub fn needs_fresh_read(claim: &BucketClaim, bucket: Option<&Bucket>) -> bool {
     match plan(claim, bucket) {
         Plan::Create | Plan::Lost | Plan::Release => true,
         // The sidecar marks the claim ready too, and may be ahead of our watch.
-        Plan::Bind => claim.status.bucket_ready && !bucket.is_some_and(Bucket::is_usable),
+        Plan::Bind if claim.status.bucket_ready && !bucket.is_some_and(Bucket::is_usable) => true,
+        // The cached claim may be the earlier one, and the Bucket its successor's.
+        Plan::Bind => !bucket.is_some_and(|bucket| bucket.is_reserved_for(claim)),
         Plan::Refuse(_) | Plan::DeleteBucket | Plan::AwaitDeletion => false,
     }
+}
+
+/// The Bucket that an earlier claim had, of which this one is a copy.
+fn had_bucket(claim: &BucketClaim) -> Option<&str> {
+    claim
+        .annotation(BUCKET)
+        .filter(|name| !name.ends_with(claim.id()))
+}
+
+fn names(bucket: &Bucket, claim: &BucketClaim) -> bool {
+    let [namespace, name, _] = bucket.claim();
+    claim.namespace().as_deref() == Some(namespace) && claim.name_any() == name
+}
+
+/// Whether the Bucket and the claim name each other. The Bucket's word is the admin's. The claim's
+/// tells a copy of the earlier claim from a stranger that has got the same namespace and name.
+fn is_restored(claim: &BucketClaim, bucket: &Bucket) -> bool {
+    names(bucket, claim) && claim.annotation(BUCKET) == bucket.metadata.name.as_deref()
+}
+
+fn not_restored(name: &str) -> Problem {
+    let problem = format!(
+        "this is a copy of a claim that had Bucket {name}, and no Bucket names it now: an admin has to restore or import that Bucket, or remove this annotation to get a new, empty bucket"
+    );
+    Problem::invalid(BUCKET, problem).because("BucketLost")
 }
 
 fn may_bind(claim: &BucketClaim, bucket: &Bucket) -> Result<(), Problem> {
@@ -58,9 +90,28 @@ fn may_bind(claim: &BucketClaim, bucket: &Bucket) -> Result<(), Problem> {
             format_args!("Bucket {} {why}", bucket.name_any()),
         ))
     };
-    let is_free = bucket.claim() == [""; 3] && !claim.spec.existing_bucket_name.is_empty();
-    if !is_free && !bucket.is_reserved_for(claim) {
-        return refuse("spec.existingBucketName", "belongs to another claim");
+    match bucket.claim() {
+        _ if bucket.is_reserved_for(claim) => {}
+        // Its name tells the sidecar that the bucket is this claim's only while it has the old UID.
+        _ if is_restored(claim, bucket) && !bucket.is_usable() && !bucket.is_deleted() => {
+            let ready = format!("Bucket {} to be ready", bucket.name_any());
+            return Err(Problem::wait(ready).because("WaitingForBucket"));
+        }
+        _ if is_restored(claim, bucket) => {}
+        // The Bucket's name is left out, because knowing it is what tells a copy of that claim.
+        _ if names(bucket, claim) => {
+            return Err(Problem::invalid(
+                "metadata.name",
+                "an earlier claim of this name still has a Bucket: an admin can hand that over by removing its spec.bucketClaim.uid, or choose another name",
+            ));
+        }
+        ["", ..] => {
+            return refuse(
+                "spec.existingBucketName",
+                "names no namespace: an admin has to set its spec.bucketClaim.namespace",
+            );
+        }
+        _ => return refuse("spec.existingBucketName", "belongs to another claim"),
     }
     if bucket.is_deleted() {
         return refuse("spec.existingBucketName", "is being deleted");
@@ -140,16 +191,29 @@ mod tests {
     fn a_claim_takes_and_deletes_only_its_own_bucket() {
         let of = |namespace, uid| json!({"namespace": namespace, "name": "c", "uid": uid});
         let (free, own, reserved, earlier, foreign) = (&json!({}), &of("n", "u"), &of("n", ""), &of("n", "old"), &of("other", ""));
+        let open = &json!({"namespace": "n"});
+        let copy = |had| { let mut claim = claim("", "", false); claim.annotate(BUCKET, had); claim };
+        let ready = |reference| bucket(reference, "S3", false).map(|mut bucket| { (bucket.status.bucket_id, bucket.status.bucket_ready) = ("id".into(), true); bucket });
         let cases = [
             ("new", claim("", "", false), None, "Create"),
             ("made, not yet recorded", claim("", "", false), bucket(own, "S3", false), "Bind"),
             ("import is absent", claim("b", "", false), None, "Refuse"),
-            ("import is free", claim("b", "", false), bucket(free, "S3", false), "Bind"),
+            ("import names no namespace", claim("b", "", false), bucket(free, "S3", false), "Refuse"),
+            ("import names only its name", claim("b", "", false), bucket(&json!({"name": "c"}), "S3", false), "Refuse"),
+            ("import is for its namespace", claim("b", "", false), bucket(open, "S3", false), "Bind"),
+            ("restored", copy("b"), ready(earlier), "Bind"),
+            ("restored before its Bucket is ready", copy("b"), bucket(earlier, "S3", false), "Refuse"),
+            ("restored, Bucket imported again", copy("old"), ready(reserved), "Bind"),
+            ("restored without a Bucket", copy("b"), None, "Refuse"),
+            ("restored into another namespace", copy("b"), ready(foreign), "Refuse"),
+            ("interrupted before its Bucket was made", copy("bucket-u"), None, "Create"),
+            ("a stranger of the same name", claim("", "", false), ready(earlier), "Refuse"),
+            ("a stranger that guesses", copy("other"), ready(earlier), "Refuse"),
             ("import is reserved for it", claim("b", "", false), bucket(reserved, "S3", false), "Bind"),
             ("import of an earlier namesake", claim("b", "", false), bucket(earlier, "S3", false), "Refuse"),
             ("import of another namespace", claim("b", "", false), bucket(foreign, "S3", false), "Refuse"),
-            ("import lacks the protocol", claim("b", "", false), bucket(free, "Azure", false), "Refuse"),
-            ("import is being deleted", claim("b", "", false), bucket(free, "S3", true), "Refuse"),
+            ("import lacks the protocol", claim("b", "", false), bucket(open, "Azure", false), "Refuse"),
+            ("import is being deleted", claim("b", "", false), bucket(open, "S3", true), "Refuse"),
             ("vanished", claim("", "b", false), None, "Lost"),
             ("given away", claim("", "b", false), bucket(foreign, "S3", false), "Lost"),
             ("deleted", claim("", "b", true), bucket(own, "S3", false), "DeleteBucket"),

@@ -1,6 +1,6 @@
 //! The watches, and what each change wakes.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use cosi_api::{
     Bucket, BucketAccess, BucketAccessClass, BucketClaim, Meta, finalizer,
@@ -8,13 +8,9 @@ use cosi_api::{
 };
 use ctrl_common::{Backoff, Context, Key, Limits, Need};
 use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 
-use crate::{
-    access::{Progress, Record},
-    driver::Driver,
-    ledger::Ledger,
-    secret,
-};
+use crate::{access::NOTED_BUCKET, driver::Driver, ledger::Record, secret};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -34,9 +30,13 @@ pub struct Sidecar {
     pub secrets: Mirror<Secret>,
     /// Taken by name to write to a Bucket, so that its accesses do not race each other.
     pub bucket_writes: Locks,
+    /// Taken by UID to work on the accounts of an access, which its Bucket does too once it has gone.
+    pub access_turns: Locks,
     pub accesses_by_claim: Dependents,
-    /// By the Bucket that they record or, until they record one, by their claim.
-    pub accesses_by_use: Dependents,
+    /// By their namespace and the Bucket that their annotation names.
+    pub accesses_by_bucket: Dependents,
+    /// By the UIDs of the accesses that they have records of.
+    pub buckets_by_access: Dependents,
     pub buckets_by_claim: Dependents,
     accesses_by_class: Dependents,
     accesses_by_secret: Dependents,
@@ -75,7 +75,9 @@ pub async fn run(context: &Context, driver: Arc<Driver>, settings: Settings) -> 
         secrets: Mirror::default(),
         bucket_writes: Locks::default(),
         accesses_by_claim: Dependents::default(),
-        accesses_by_use: Dependents::default(),
+        access_turns: Locks::default(),
+        accesses_by_bucket: Dependents::default(),
+        buckets_by_access: Dependents::default(),
         buckets_by_claim: Dependents::default(),
         accesses_by_class: Dependents::default(),
         accesses_by_secret: Dependents::default(),
@@ -85,9 +87,8 @@ pub async fn run(context: &Context, driver: Arc<Driver>, settings: Settings) -> 
         tokio::join!(
             this.claims.follow(&this.cluster, |key, before, after| this
                 .claim_changed(key, before, after)),
-            this.classes.follow(&this.cluster, |key, _, _| this
-                .accesses
-                .wake(this.accesses_by_class.of(key))),
+            this.classes
+                .follow(&this.cluster, |key, _, _| this.class_changed(key)),
             this.follow_secrets(),
             this.follow_driver(),
         )
@@ -115,7 +116,14 @@ impl Sidecar {
             secret::LABEL,
             secret::label_value(self.driver.name())
         );
-        let changed = |key: &Key, _: Option<&Secret>, _: Option<&Secret>| {
+        let changed = |key: &Key, before: Option<&Secret>, after: Option<&Secret>| {
+            // The spec of its access may have been edited to name another.
+            let owners = before
+                .into_iter()
+                .chain(after)
+                .flat_map(Secret::owner_references);
+            self.accesses
+                .wake(owners.map(|owner| Key::new(key.namespace(), &owner.name)));
             self.accesses.wake(self.accesses_by_secret.of(key))
         };
         self.secrets
@@ -144,14 +152,55 @@ impl Sidecar {
         };
         if before.map(matters) != after.map(matters) {
             self.accesses.wake(self.accesses_by_claim.of(key));
-            self.buckets.wake(self.buckets_by_claim.of(key));
+            let keys = self.buckets_by_claim.of(key);
+            for bucket in keys
+                .iter()
+                .filter_map(|key| self.buckets.mirror.get("", key.name()))
+            {
+                self.wake_recorded(&bucket, |_| true);
+            }
+            self.buckets.wake(keys);
         }
+    }
+
+    fn class_changed(&self, key: &Key) {
+        self.accesses.wake(self.accesses_by_class.of(key));
+        let is_ours = |bucket: &Bucket| self.driver.is_named(&bucket.spec.driver_name);
+        for bucket in self.buckets.mirror.filter(is_ours) {
+            self.wake_recorded(&bucket, |record| record.spec.class == key.name());
+        }
+    }
+
+    /// The indexes of accesses go by their specs, which tenants can edit. This goes by the records.
+    fn wake_recorded(&self, bucket: &Bucket, wanted: impl Fn(&Record) -> bool) {
+        self.accesses.wake(
+            Record::all(bucket)
+                .filter(wanted)
+                .map(|record| record.key()),
+        );
     }
 
     pub fn bucket_changed(&self, key: &Key, before: Option<&Bucket>, after: Option<&Bucket>) {
         self.buckets_by_claim
             .update(key, before.map(claim_key), after.map(claim_key));
-        // Every rotation writes to the Bucket, and must not wake all of its other accesses.
+        let uids = |bucket: Option<&Bucket>| -> BTreeSet<Key> {
+            let uids = bucket.into_iter().flat_map(Record::uids);
+            uids.map(|uid| Key::new("", uid)).collect()
+        };
+        let (had, has) = (uids(before), uids(after));
+        let (dropped, added) = (&had - &has, &has - &had);
+        // Of two Buckets with a record of one access, one has to give way.
+        self.buckets
+            .wake(added.iter().flat_map(|uid| self.buckets_by_access.of(uid)));
+        self.buckets_by_access
+            .update(key, dropped.iter().cloned(), added);
+        if let Some(before) = before.filter(|_| !dropped.is_empty()) {
+            // An admin may have replaced the Bucket. The access then gets its record back.
+            self.wake_recorded(before, |record| {
+                !record.account.is_empty() && dropped.contains(&Key::new("", &record.uid))
+            });
+        }
+        // Every grant writes to the Bucket, and must not wake all of its other accesses.
         let matters = |bucket: &Bucket| {
             let annotations = [crate::bucket::ABANDON, secret::BUCKET_NAME]
                 .map(|key| bucket.annotation(key).map(str::to_owned));
@@ -159,38 +208,15 @@ impl Sidecar {
                 bucket.spec.clone(),
                 bucket.status.clone(),
                 bucket.is_deleted(),
-                bucket.is_held(finalizer::BUCKET_IN_USE),
                 annotations,
             )
         };
         if before.map(matters) != after.map(matters) {
-            self.accesses.wake(self.accesses_by_use.of(key));
-            self.accesses.wake(
-                after
-                    .into_iter()
-                    .flat_map(|bucket| self.accesses_by_claim.of(&claim_key(bucket))),
-            );
-        }
-        if let Some(after) = after {
-            let (before, namespace) =
-                (before.map(Ledger::of).unwrap_or_default(), after.claim()[0]);
-            let added = Ledger::of(after)
-                .revokes
-                .into_iter()
-                .filter(|revoke| !before.revokes.contains(revoke));
-            // A granted access may have missed an entry in a stale Bucket. One that is still trying reads
-            // the server, and being woken by its own entry would have it make key after key.
-            let is_granted = |name: &str| {
-                let record = self
-                    .accesses
-                    .mirror
-                    .get(namespace, name)
-                    .and_then(|access| Record::of(&access));
-                record.is_some_and(|record| record.progress == Progress::Granted)
-            };
-            let granted = added.filter(|revoke| is_granted(&revoke.access));
-            self.accesses
-                .wake(granted.map(|revoke| Key::new(namespace, &revoke.access)));
+            for bucket in before.into_iter().chain(after) {
+                self.accesses
+                    .wake(self.accesses_by_claim.of(&claim_key(bucket)));
+                self.wake_recorded(bucket, |_| true);
+            }
         }
     }
 
@@ -201,22 +227,18 @@ impl Sidecar {
         after: Option<&BucketAccess>,
     ) {
         let targets = |access: &BucketAccess| {
-            let record = Record::of(access);
-            let spec = record.as_ref().map_or(&access.spec, |record| &record.spec);
-            let claim = Key::new(key.namespace(), &spec.bucket_claim_name);
+            let bucket = access.annotation(NOTED_BUCKET).unwrap_or_default();
             [
-                record
-                    .as_ref()
-                    .map_or(claim.clone(), |record| Key::new("", &record.bucket)),
-                claim,
-                Key::new("", &spec.bucket_access_class_name),
-                Key::new(key.namespace(), &spec.credentials_secret_name),
+                Key::new(key.namespace(), &access.spec.bucket_claim_name),
+                Key::new(key.namespace(), bucket),
+                Key::new("", &access.spec.bucket_access_class_name),
+                Key::new(key.namespace(), &access.spec.credentials_secret_name),
             ]
         };
         let (was, is) = (before.map(targets), after.map(targets));
         let indexes = [
-            &self.accesses_by_use,
             &self.accesses_by_claim,
+            &self.accesses_by_bucket,
             &self.accesses_by_class,
             &self.accesses_by_secret,
         ];
@@ -225,20 +247,18 @@ impl Sidecar {
                 |targets: &Option<[Key; 4]>| targets.as_ref().map(|targets| targets[place].clone());
             index.update(key, target(&was), target(&is));
         }
-        let is_released =
-            after.is_none_or(|access| access.is_deleted() && !access.is_held(finalizer::ACCESS));
-        if let Some([used, claim, ..]) = &was
-            && (is_released
-                || is
-                    .as_ref()
-                    .is_some_and(|[_, new_claim, ..]| new_claim != claim))
-        {
-            self.buckets.wake(
-                self.buckets_by_claim
-                    .of(claim)
-                    .into_iter()
-                    .chain([used.clone()]),
-            );
+        let (Some(before), Some([claim, ..])) = (before, &was) else {
+            return;
+        };
+        let is_done_with_bucket = after.is_none_or(|after| {
+            after.id() != before.id()
+                || after.spec.bucket_claim_name != before.spec.bucket_claim_name
+                || (after.is_deleted() && !after.is_held(finalizer::ACCESS))
+        });
+        if is_done_with_bucket {
+            self.buckets.wake(self.buckets_by_claim.of(claim));
+            self.buckets
+                .wake(self.buckets_by_access.of(&Key::new("", before.id())));
         }
     }
 }

@@ -11,7 +11,7 @@ use super::history::{History, annotation, data, is_constraint, is_deleted, name,
 use super::stage::Stage;
 use super::{items, text};
 
-const ACCESS_FINALIZER: &str = "cosi.objectstorage.k8s.io/bucketaccess-protection";
+const IN_USE_FINALIZER: &str = "cosi.objectstorage.k8s.io/bucketaccess-bucket-protection";
 const ACCOUNT: &str = "serviceaccount.resources.gardener.cloud/name";
 const TARGET: &str = "token-requestor.resources.gardener.cloud/target-secret-name";
 
@@ -147,24 +147,33 @@ async fn done_scans_have_results(history: &History, stage: &Stage) -> Result<()>
     Ok(())
 }
 
-/// An access without the finalizer can vanish at any time, so what it records does not count.
+/// A tenant can edit or remove an access at any time, so only what a Bucket records counts.
 async fn live_keys_are_known(history: &History, stage: &Stage) -> Result<()> {
-    let knows = |access: &Value, user: &str| {
-        let bucket = history.named("buckets", annotation(access, "flotilla/bucket"));
-        let ledger = bucket.map_or("", |bucket| annotation(bucket, "flotilla/pending-revokes"));
-        let ledger: Value = serde_json::from_str(ledger).unwrap_or_default();
-        let is_entry = |entry: &Value| entry["uid"] == uid(access) && entry["account"] == user;
-        items(&access["metadata"]["finalizers"]).contains(&ACCESS_FINALIZER.into())
-            && (access["status"]["accountID"] == user
-                || annotation(access, "flotilla/grant-attempted") == user
-                || items(&ledger).iter().any(is_entry))
+    let knows = |bucket: &Value, user: &str| {
+        let read = |key: &str| annotation(bucket, key).parse::<Value>().unwrap_or_default();
+        let keys = bucket["metadata"]["annotations"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        let mut uids = keys.filter_map(|(key, _)| key.strip_prefix("flotilla/access-"));
+        let is_recorded = uids.any(|uid| {
+            let record = read(&format!("flotilla/access-{uid}"));
+            let request = match record["request"].as_u64() {
+                Some(0) | None => format!("ba-{uid}"),
+                Some(number) => format!("ba-{uid}-{number}"),
+            };
+            record["account"] == user || (record["open"].is_string() && request == user)
+        });
+        let old = read("flotilla/pending-revokes");
+        items(&bucket["metadata"]["finalizers"]).contains(&IN_USE_FINALIZER.into())
+            && (is_recorded || items(&old).iter().any(|entry| entry["account"] == user))
     };
     for user in &history.users {
-        if !history.all("bucketaccesses").any(|it| knows(it, user)) {
+        if !history.all("buckets").any(|it| knows(it, user)) {
             let keys = stage.keys_of(user).await?.unwrap_or_default();
             ensure!(
                 keys == 0,
-                "{user} has a live key that no BucketAccess with a finalizer knows of"
+                "{user} has a live key that no Bucket with a finalizer knows of"
             );
         }
     }

@@ -95,7 +95,7 @@ fn flatten(path: &str, value: &Value, varying: &[String], lines: &mut Vec<String
     match value {
         Value::Object(fields) => {
             for (field, value) in fields {
-                let path = format!("{path}{dot}{field}");
+                let path = format!("{path}{dot}{}", masked(field));
                 match varying.contains(field) {
                     true => lines.push(format!("{path}=VARIES")),
                     false => flatten(&path, value, varying, lines),

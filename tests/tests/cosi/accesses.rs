@@ -404,10 +404,11 @@ async fn what_upstreams_sidecar_granted_is_taken_over_without_a_grant() -> Resul
         })
         .await?;
     assert_eq!(secret["data"], documents[0]);
-    assert_eq!(
-        annotation(&scene.get("BucketAccess", "kept").await?, "bucket-id"),
-        bucket
-    );
+    scene
+        .until("BucketAccess", "kept", |access| {
+            annotation(access, "bucket-id") == bucket
+        })
+        .await?;
     scene.only_key("kept").await?;
     scene.remove("BucketAccess", "kept").await?;
     assert_eq!(scene.driver.history(), [Create, Revoke, Revoke]);

@@ -66,24 +66,22 @@ async fn a_secret_that_cannot_be_deleted_is_tried_again_after_one_revoke() -> Re
 #[tokio::test]
 async fn an_edit_during_a_call_does_not_lose_its_outcome() -> Result<()> {
     let (scene, proxy) = behind_proxy("edited-meanwhile").await?;
-    let mut unseen = vec![
-        r#""flotilla/attempt-outcome":"refused""#,
-        "flotilla/revoked",
-    ];
+    scene.ready_claim("c").await?;
+    // Each write of a Bucket fails at first, as if an admin had edited it just before.
+    let mut has_failed = false;
     proxy.set_rule(move |request| {
-        let body = String::from_utf8_lossy(&request.body);
-        match unseen
-            .extract_if(.., |outcome| body.contains(*outcome))
-            .count()
-        {
-            0 => Verdict::Forward,
-            _ => Verdict::Status(409),
+        let is_record = request.method == "PUT" && request.path().contains("/buckets/");
+        has_failed ^= is_record;
+        match is_record && has_failed {
+            true => Verdict::Status(409),
+            false => Verdict::Forward,
         }
     });
     scene
         .driver
         .answer(Grant, 1, Reply::Refuse(FAILED_PRECONDITION));
-    scene.provision().await?;
+    scene.access("a", "c").await?;
+    scene.granted("a").await?;
     scene.remove("BucketAccess", "a").await?;
     // Some drivers fail for good when asked to revoke an account that they do not have.
     assert_eq!(scene.driver.history(), [Create, Grant, Grant, Revoke]);

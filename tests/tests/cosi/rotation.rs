@@ -51,7 +51,7 @@ async fn an_old_key_outlives_its_rotation_and_a_restart_but_not_its_access() -> 
 
 #[tokio::test]
 async fn a_key_rotates_on_schedule_and_the_old_one_ends_after_its_grace() -> Result<()> {
-    let scene = Scene::start("schedule").await?;
+    let mut scene = Scene::start("schedule").await?;
     scene.driver.state().numbers_accounts = true;
     scene
         .annotate(
@@ -60,11 +60,24 @@ async fn a_key_rotates_on_schedule_and_the_old_one_ends_after_its_grace() -> Res
             json!({"flotilla/rotate-every": "1h", "flotilla/rotate-grace": "1s"}),
         )
         .await?;
-    scene.provision().await?;
+    let (bucket, access) = scene.provision().await?;
+    scene.sidecar = None;
     let almost_due = jiff::Timestamp::now() - std::time::Duration::from_secs(3598);
     scene
         .annotate("Secret", "a", json!({"flotilla/granted-at": almost_due}))
         .await?;
+    let key = format!("access-{}", uid(&access));
+    let mut record: serde_json::Value =
+        annotation(&scene.get("Bucket", &bucket).await?, &key).parse()?;
+    record["grantedAt"] = json!(almost_due);
+    scene
+        .annotate(
+            "Bucket",
+            &bucket,
+            json!({format!("flotilla/{key}"): record.to_string()}),
+        )
+        .await?;
+    scene.start_sidecar()?;
     scene.wait_for_calls(Revoke, 1).await?;
     assert_eq!(scene.only_key("a").await?, "sesame-2");
     assert_eq!(scene.driver.history(), [Create, Grant, Grant, Revoke]);
@@ -72,7 +85,7 @@ async fn a_key_rotates_on_schedule_and_the_old_one_ends_after_its_grace() -> Res
 }
 
 #[tokio::test]
-async fn an_old_key_is_revoked_even_if_its_access_is_torn_away() -> Result<()> {
+async fn every_key_is_revoked_even_if_its_access_is_torn_away() -> Result<()> {
     let mut scene = Scene::start("torn-away").await?;
     scene.provision().await?;
     scene
@@ -86,7 +99,6 @@ async fn an_old_key_is_revoked_even_if_its_access_is_torn_away() -> Result<()> {
     scene.sidecar = None;
     scene.destroy("BucketAccess", "a").await?;
     scene.start_sidecar()?;
-    scene.wait_for_calls(Revoke, 1).await?;
-    assert!(!scene.driver.state().keys.contains_key("sesame-1"));
-    Ok(())
+    scene.keys_are(&[]).await?;
+    scene.gone("Secret", "a").await
 }

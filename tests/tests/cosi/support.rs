@@ -173,7 +173,7 @@ impl Scene {
     }
 
     /// On one connection: the control plane's own methods open a new one for each call.
-    async fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
+    pub async fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
         let content_type = if method == "PATCH" {
             "application/merge-patch+json"
         } else {
@@ -340,7 +340,7 @@ impl Scene {
     }
 
     pub async fn import(&self, name: &str, id: &str, changes: Value) -> Result<Value> {
-        let mut spec = json!({"driverName": self.name, "bucketClassName": "", "bucketClaim": {}, "protocols": ["S3"], "existingBucketID": id});
+        let mut spec = json!({"driverName": self.name, "bucketClassName": "", "bucketClaim": {"namespace": self.name}, "protocols": ["S3"], "existingBucketID": id});
         spec.as_object_mut()
             .unwrap()
             .extend(changes.as_object().unwrap().clone());
@@ -374,6 +374,38 @@ impl Scene {
             Ok(key)
         })
         .await
+    }
+
+    /// Waits until exactly these keys work.
+    pub async fn keys_are(&self, expected: &[&str]) -> Result<()> {
+        eventually(
+            &format!("the keys that work are {expected:?}"),
+            async || {
+                let live = self.driver.live_keys();
+                ensure!(live == expected, "they are {live:?}");
+                Ok(())
+            },
+        )
+        .await
+    }
+
+    /// Waits until an access has the account of this rotation.
+    pub async fn rotated(&self, name: &str, rotation: u32) -> Result<Value> {
+        self.until("BucketAccess", name, |access| {
+            access["status"]["accountID"] == format!("ba-{}-{rotation}", uid(access))
+        })
+        .await
+    }
+
+    /// Gives the scene's own access class read-only keys, and adds a class of read-write keys. Returns its name.
+    pub async fn with_two_classes(&self) -> Result<String> {
+        let read_only = json!({"parameters": {"accessPolicy": "readonly"}});
+        self.patch("BucketAccessClass", &self.name, read_only)
+            .await?;
+        let name = format!("{}-write", self.name);
+        let class = json!({"driverName": self.name, "authenticationType": "Key", "parameters": {"accessPolicy": "readwrite"}});
+        self.create("BucketAccessClass", &name, class).await?;
+        Ok(name)
     }
 
     pub async fn wait_for_calls(

@@ -114,22 +114,6 @@ impl Cluster {
         self.replace(object, edit, false).await
     }
 
-    /// Like [`update`](Self::update), for a fact that holds whatever else has changed: after a
-    /// failure it reads the object again and makes the same edit.
-    pub async fn record<K: Kind>(
-        &self,
-        object: &mut K,
-        edit: impl Fn(&mut K),
-    ) -> Result<(), Problem> {
-        for _ in 0..2 {
-            if self.update(object, &edit).await.is_ok() {
-                return Ok(());
-            }
-            self.refresh(object).await?;
-        }
-        self.update(object, edit).await
-    }
-
     /// Like [`update`](Self::update), for the status.
     pub async fn update_status<K: Kind>(
         &self,

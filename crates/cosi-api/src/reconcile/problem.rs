@@ -18,6 +18,7 @@ pub struct Problem {
     /// A lost race, which concerns no user.
     pub(super) is_conflict: bool,
     pub(super) is_forbidden: bool,
+    is_for_admin: bool,
     failure: Failure,
     again: Option<Duration>,
 }
@@ -28,6 +29,7 @@ impl Problem {
             reason: None,
             is_conflict: false,
             is_forbidden: false,
+            is_for_admin: false,
             failure,
             again: None,
         }
@@ -68,6 +70,19 @@ impl Problem {
     /// Whether the API server answered 403.
     pub fn is_forbidden(&self) -> bool {
         self.is_forbidden
+    }
+
+    /// Says that the cause lies with the driver or a class, where no tenant can clear it.
+    pub fn for_admin(self) -> Self {
+        Self {
+            is_for_admin: true,
+            ..self
+        }
+    }
+
+    /// See [`for_admin`](Self::for_admin).
+    pub fn is_for_admin(&self) -> bool {
+        self.is_for_admin
     }
 
     /// Gives its Event another reason.

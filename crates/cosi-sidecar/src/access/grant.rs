@@ -1,21 +1,18 @@
 //! From a decision to grant, to credentials in the Secret.
 
-use cosi_api::{
-    BucketAccess, BucketAccessClass, Meta, finalizer, is_object_name, reconcile::Problem,
-};
-use jiff::Timestamp;
+use std::time::Duration;
+
+use cosi_api::{BucketAccess, Meta, Parameters, is_object_name, reconcile::Problem};
+use jiff::{Timestamp, Unit};
 use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
 
 use super::{
-    options::Options,
-    plan::{Observed, Why, is_of_last_attempt, later},
-    record::{Progress, Record},
+    plan::{Observed, Why, later, unconfirmed},
     waiting_for_bucket,
 };
 use crate::{
-    driver::{Authentication, Cause, Fault, Grant, RETRY_REJECTED},
-    ledger::{Ledger, PendingRevoke, class_version},
+    driver::{Authentication, Cause, Grant, RETRY_REJECTED},
+    ledger::{self, Ledger, Record, class_version},
     secret::{self, Spec, Stamp},
     sidecar::Sidecar,
 };
@@ -23,93 +20,102 @@ use crate::{
 /// Bounds the ledger: beyond this many, the oldest of an access's old keys loses its grace.
 const OLD_KEYS: usize = 4;
 
-/// A request that has passed every check that needs no driver.
+/// What is asked of the driver.
 pub(super) struct Request {
-    class: BucketAccessClass,
+    /// The ledger's key for `parameters`.
+    version: String,
+    parameters: Parameters,
     authentication: Authentication,
-    options: Options,
+    /// As the class spells it.
+    authentication_type: String,
 }
 
 impl Sidecar {
+    /// What the class says or, once that is deleted, what it said at the last grant.
+    fn request(&self, seen: &Observed) -> Result<Request, Problem> {
+        let (record, of_bucket) = (&seen.record, &seen.bucket.spec.driver_name);
+        let class_name = &record.spec.class;
+        let (version, parameters, authentication_type) = match &seen.class {
+            Some(class)
+                if !self.driver.is_named(&class.driver_name)
+                    || !self.driver.is_named(of_bucket) =>
+            {
+                let mismatch = format!(
+                    "the class is for driver {}, but the bucket belongs to driver {of_bucket}",
+                    class.driver_name
+                );
+                return Err(Problem::invalid("spec.bucketAccessClassName", mismatch));
+            }
+            Some(class) => (
+                class_version(class),
+                class.parameters.clone(),
+                &class.authentication_type,
+            ),
+            None => {
+                let kept = seen.ledger().parameters.remove(&record.parameters);
+                let kept = kept
+                    .filter(|_| record.granted_at.is_some() && !record.authentication.is_empty());
+                let missing = || Problem::wait(format_args!("BucketAccessClass {class_name}"));
+                (
+                    record.parameters.clone(),
+                    kept.ok_or_else(missing)?,
+                    &record.authentication,
+                )
+            }
+        };
+        let authentication = Authentication::parse(authentication_type).ok_or_else(|| {
+            Problem::invalid(
+                "authenticationType",
+                format_args!("is neither Key nor IAM in BucketAccessClass {class_name}"),
+            )
+        })?;
+        Ok(Request {
+            version,
+            parameters,
+            authentication,
+            authentication_type: authentication_type.clone(),
+        })
+    }
+
+    /// Makes every check that needs neither the driver nor the API server.
     pub(super) fn ensure_grantable(
         &self,
         access: &BucketAccess,
         seen: &Observed,
     ) -> Result<Request, Problem> {
-        let (spec, bucket) = (&seen.record.spec, &seen.bucket);
-        let class_name = &spec.bucket_access_class_name;
-        let class = seen
-            .class
-            .clone()
-            .ok_or_else(|| Problem::wait(format_args!("BucketAccessClass {class_name}")))?;
-        if !self.driver.is_named(&class.driver_name)
-            || !self.driver.is_named(&bucket.spec.driver_name)
-        {
-            let (of_class, of_bucket) = (&class.driver_name, &bucket.spec.driver_name);
-            let mismatch = format!(
-                "the class is for driver {of_class}, but the bucket belongs to driver {of_bucket}"
-            );
-            return Err(Problem::invalid("spec.bucketAccessClassName", mismatch));
+        let record = &seen.record;
+        if record.is_unconfirmed {
+            return Err(unconfirmed(record));
         }
-        let authentication =
-            Authentication::parse(&class.authentication_type).ok_or_else(|| {
-                Problem::invalid(
-                    "authenticationType",
-                    format_args!("is neither Key nor IAM in BucketAccessClass {class_name}"),
-                )
-            })?;
-        if authentication == Authentication::Iam && spec.service_account_name.is_empty() {
+        let request = self.request(seen).map_err(Problem::for_admin)?;
+        if !seen.is_claimed || !seen.bucket.is_usable() {
+            return Err(waiting_for_bucket(&record.spec.claim).for_admin());
+        }
+        if record.granted_at.is_some() {
+            return Ok(request);
+        }
+        if request.authentication == Authentication::Iam
+            && access.spec.service_account_name.is_empty()
+        {
             return Err(Problem::invalid(
                 "spec.serviceAccountName",
                 "is needed for IAM authentication",
             ));
         }
-        if !is_object_name(&spec.credentials_secret_name) {
+        if !is_object_name(&record.spec.secret) {
             return Err(Problem::invalid(
                 "spec.credentialsSecretName",
                 "is not a valid name for a Secret",
             ));
         }
-        let claim = self.claims.get(
-            &access.namespace().unwrap_or_default(),
-            &spec.bucket_claim_name,
-        );
-        let is_ready = claim.is_some_and(|claim| {
-            bucket.is_bound_to(&claim) && claim.status.bucket_ready && !claim.is_deleted()
-        });
-        if !is_ready || !bucket.is_usable() {
-            return Err(waiting_for_bucket(&seen.record));
+        let claim = self.claims.get(&record.namespace, &record.spec.claim);
+        if !claim.is_some_and(|claim| claim.status.bucket_ready && !claim.is_deleted()) {
+            return Err(waiting_for_bucket(&record.spec.claim));
         }
-        Ok(Request {
-            options: Options::read(access, &class)?,
-            class,
-            authentication,
-        })
-    }
-
-    /// Marks the Bucket as in use, and keeps there the parameters that a revoke will need.
-    pub(super) async fn hold_bucket(&self, seen: &mut Observed) -> Result<(), Problem> {
-        let class = seen
-            .class
-            .as_ref()
-            .filter(|class| !class.parameters.is_empty());
-        let is_kept = |class| {
-            Ledger::of(&seen.bucket)
-                .parameters
-                .contains_key(&class_version(class))
-        };
-        if seen.bucket.is_deleted()
-            || (seen.bucket.is_held(finalizer::BUCKET_IN_USE) && class.is_none_or(is_kept))
-        {
-            return Ok(());
+        if record.open.is_none() {
+            ledger::ensure_room_for_access(&seen.bucket)?;
         }
-        self.edit_ledger(&mut seen.bucket, |bucket, ledger| {
-            bucket.hold(finalizer::BUCKET_IN_USE);
-            ledger
-                .parameters
-                .extend(class.map(|class| (class_version(class), class.parameters.clone())));
-        })
-        .await
+        seen.options(access).problem.map_or(Ok(request), Err)
     }
 
     pub(super) async fn grant(
@@ -118,11 +124,9 @@ impl Sidecar {
         seen: &mut Observed,
         why: Why,
     ) -> Result<(), Problem> {
-        self.ensure_grantable(access, seen)?;
-        self.driver.ensure_present()?;
-        self.hold_bucket(seen).await?;
-        // That may have read a newer Bucket.
         let request = self.ensure_grantable(access, seen)?;
+        self.driver.ensure_present()?;
+        let is_first = seen.record.granted_at.is_none();
         match &seen.secret {
             Some(secret) if secret.immutable == Some(true) => {
                 return Err(Problem::invalid(
@@ -130,125 +134,88 @@ impl Sidecar {
                     "the Secret is immutable: delete it to get a new one",
                 ));
             }
-            None if why != Why::First => {
-                self.cluster
-                    .rehearse_create(&secret::empty(
-                        access,
-                        &seen.record.spec.credentials_secret_name,
-                    ))
-                    .await?;
+            None if !is_first || why != Why::First => {
+                let secret = secret::empty(access, &seen.record.spec.secret);
+                self.cluster.rehearse_create(&secret).await?;
             }
             _ => {}
         }
+        if is_first {
+            self.mark(access, seen).await?;
+        }
         // A Secret without a status is what an interrupted grant of upstream's leaves.
-        let may_exist = why == Why::Unfinished || (why == Why::First && seen.secret.is_some());
-        let mut record = Record {
-            attempt: access.resource_version().unwrap_or_default(),
-            progress: Progress::Open,
-            ..seen.record.clone()
-        };
-        if seen.record.progress == Progress::Granted {
-            record.rotation += 1;
-        }
-        self.write_record(access, seen, record).await?;
-
-        let (bucket_id, name) = (
-            seen.record.bucket_id.clone(),
-            seen.record.request_name(access),
-        );
-        let parameters = &request.class.parameters;
-        if may_exist && let Err(fault) = self.driver.revoke(&bucket_id, &name, parameters).await {
-            self.warn_of_stray_key(access, &name, &fault);
-        }
-        let ask = || {
-            self.driver
-                .grant(&bucket_id, &name, request.authentication, parameters)
-        };
-        let mut answer = ask().await;
-        if let Ok(Grant { account, .. }) = &answer
-            && may_exist
-            && *account != name
-            && !self.is_in_use(access, account)
-        {
-            // The revoke above missed this account, which may hold the lost key beside the new one.
-            let has_failed_before = Ledger::of(&seen.bucket)
-                .of_access(access.id())
-                .any(|revoke| revoke.account == *account);
-            match self.driver.revoke(&bucket_id, account, parameters).await {
-                Ok(()) => {}
-                // Waiting would not help or has not, and the access needs its key.
-                Err(fault) if fault.cause == Cause::Rejected || has_failed_before => {
-                    self.warn_of_stray_key(access, account, &fault)
-                }
-                Err(fault) => {
-                    let noted = self.leave_to_ledger(
-                        access,
-                        &seen.record,
-                        &mut seen.bucket,
-                        account,
-                        &fault,
-                    );
-                    return Err(noted.await);
-                }
+        let may_exist = why == Why::Unfinished || (is_first && seen.secret.is_some());
+        self.open_request(seen, &request, why).await?;
+        // The Bucket's deletion waits only for the records that it had before.
+        let answer = match seen.bucket.is_deleted() {
+            true => {
+                return self
+                    .close_request(seen, may_exist, waiting_for_bucket(&seen.record.spec.claim))
+                    .await;
             }
-            answer = ask().await;
-        }
+            false => {
+                self.ask(
+                    access,
+                    seen,
+                    request.authentication,
+                    &request.parameters,
+                    may_exist,
+                )
+                .await?
+            }
+        };
         match answer {
             Ok(grant) => self.deliver(access, seen, &request, &grant).await,
             Err(fault) => {
-                if !may_exist && !matches!(fault.cause, Cause::Unknown | Cause::AlreadyExists) {
-                    self.record_refusal(access, seen).await?;
-                }
-                Err(fault.problem("grant access"))
+                let may_exist =
+                    may_exist || matches!(fault.cause, Cause::Unknown | Cause::AlreadyExists);
+                self.close_request(seen, may_exist, fault.problem("grant access"))
+                    .await
             }
         }
     }
 
-    async fn write_record(
+    /// Records that the driver may be about to make an account.
+    async fn open_request(
         &self,
-        access: &mut BucketAccess,
         seen: &mut Observed,
-        record: Record,
+        request: &Request,
+        why: Why,
     ) -> Result<(), Problem> {
-        let edit = |access: &mut BucketAccess| {
-            access.hold(finalizer::ACCESS);
-            record.write(access);
-        };
-        self.cluster.update(access, edit).await?;
+        let mut record = seen.record.clone();
+        // An account whose key never reached the Secret is ended, and its request is made again.
+        let undelivered = (why == Why::Unfinished && record.open.is_none()).then(|| {
+            record.request = record.request.saturating_sub(1);
+            std::mem::take(&mut record.account)
+        });
+        record.open = Some(request.version.clone());
+        self.write_record(&mut seen.bucket, &record, |ledger| {
+            ledger
+                .parameters
+                .insert(request.version.clone(), request.parameters.clone());
+            if let Some(account) = &undelivered {
+                ledger.end_by(&record, account, &record.parameters, Timestamp::now());
+            }
+        })
+        .await?;
         seen.record = record;
         Ok(())
     }
 
-    /// Were this lost, an account that does not exist would have to be revoked, which some drivers never do.
-    async fn record_refusal(
+    /// Fails with `problem`. Left open, a request that made no account would have to be revoked,
+    /// which some drivers never do.
+    async fn close_request(
         &self,
-        access: &mut BucketAccess,
         seen: &mut Observed,
+        may_exist: bool,
+        problem: Problem,
     ) -> Result<(), Problem> {
-        let (open, refused) = (
-            &seen.record,
-            Record {
-                progress: Progress::Refused,
-                ..seen.record.clone()
-            },
-        );
-        let edit = |access: &mut BucketAccess| {
-            if Record::of(access).is_some_and(|last| last.attempt == open.attempt) {
-                refused.write(access);
-            }
-        };
-        self.cluster.record(access, edit).await?;
-        seen.record = refused;
-        Ok(())
-    }
-
-    pub(super) fn warn_of_stray_key(&self, access: &BucketAccess, account: &str, fault: &Fault) {
-        let cause = fault.problem("revoke it").message();
-        self.cluster.warn(
-            access,
-            "PossibleStrayKey",
-            &format!("account {account} may still work: {cause}"),
-        );
+        if !may_exist {
+            seen.record.open = None;
+            self.write_record(&mut seen.bucket, &seen.record, |_| {})
+                .await?;
+        }
+        Err(problem)
     }
 
     async fn deliver(
@@ -258,167 +225,119 @@ impl Sidecar {
         request: &Request,
         grant: &Grant,
     ) -> Result<(), Problem> {
-        let (bucket_id, parameters) = (seen.record.bucket_id.clone(), &request.class.parameters);
         // A driver may hand out one account for every name. Revoking it would end the key in use.
-        let is_new = grant.account != access.status.account_id;
-        if let Err(problem) = self
-            .enter_in_ledger(access, seen, request, &grant.account)
-            .await
-        {
-            // Only this process knows the account's ID.
-            if is_new
-                && let Err(fault) = self
-                    .driver
-                    .revoke(&bucket_id, &grant.account, parameters)
-                    .await
-            {
-                self.warn_of_stray_key(access, &grant.account, &fault);
-            }
-            return Err(problem);
-        }
+        let is_new = grant.account != seen.record.account;
         let (mut spec, warning) = match Spec::from_grant(
             grant,
             &seen.record.spec.protocol,
-            &request.class.authentication_type,
+            &request.authentication_type,
         ) {
             Ok(usable) => usable,
             Err(cause) => {
-                if is_new {
-                    let revoked = self
-                        .driver
-                        .revoke(&bucket_id, &grant.account, parameters)
-                        .await;
-                    revoked.map_err(|fault| {
-                        Problem::retry("revoke a useless account", format_args!("{cause}; {fault}"))
-                    })?;
-                }
-                self.record_refusal(access, seen).await?;
-                self.edit_ledger(&mut seen.bucket, |_, ledger| {
-                    ledger.forget(access.id(), &grant.account)
-                })
+                let problem = Problem::retry("grant access", cause)
+                    .again_after(RETRY_REJECTED)
+                    .for_admin();
+                seen.record.open = None;
+                let useless = is_new.then_some(grant.account.as_str());
+                let record = &seen.record;
+                self.record_or_revoke(
+                    &mut seen.bucket,
+                    record,
+                    useless,
+                    &request.parameters,
+                    |ledger| {
+                        if let Some(account) = useless {
+                            ledger.end_by(record, account, &request.version, Timestamp::now());
+                        }
+                    },
+                )
                 .await?;
-                return Err(Problem::retry("grant access", cause).again_after(RETRY_REJECTED));
+                return Err(problem);
             }
         };
+        let (old, options, now) = (&seen.record, seen.options(access), Timestamp::now());
+        let grace = match ledger::has_room_for_old_key(&seen.bucket) {
+            true => options.grace,
+            false => Duration::ZERO,
+        };
+        let came_with_zero =
+            options.own_grace == Some(Duration::ZERO) && old.grace != options.own_grace_text;
+        let record = Record {
+            request: old.request + 1,
+            open: None,
+            account: grant.account.clone(),
+            parameters: request.version.clone(),
+            authentication: request.authentication_type.clone(),
+            granted_at: Some(now.round(Unit::Millisecond).unwrap_or(now)),
+            rotated_for: [0, 1].map(|side| {
+                options.rotate[side]
+                    .as_ref()
+                    .unwrap_or(&old.rotated_for[side])
+                    .clone()
+            }),
+            grace: match old.granted_at {
+                None => options.own_grace_text.clone(),
+                Some(_) => old.grace.clone(),
+            },
+            restores_grace: old.restores_grace
+                || (old.granted_at.is_some()
+                    && came_with_zero
+                    && options.asked(&old.rotated_for)[0]),
+            ..old.clone()
+        };
+        let account = is_new.then_some(grant.account.as_str());
+        self.record_or_revoke(
+            &mut seen.bucket,
+            &record,
+            account,
+            &request.parameters,
+            |ledger| replace_account(ledger, old, &record, later(now, grace), now),
+        )
+        .await?;
+        seen.record = record;
+
         if let Some(warning) = warning {
             self.cluster.warn(access, "BadExpiry", warning);
         }
         spec.bucket_name = secret::bucket_name(&seen.bucket);
-        let stamp = Stamp {
-            account: grant.account.clone(),
-            attempt: seen.record.attempt.clone(),
-            granted_at: Timestamp::now(),
-            rotated_for: request.options.rotate.clone(),
-        };
         let fill = |secret: &mut Secret| {
             secret::render(
                 secret,
                 access,
                 self.driver.name(),
                 spec,
-                Some(&request.options.extras),
+                options.extras.as_ref(),
             );
-            stamp.write(secret);
+            Stamp::of_record(&seen.record).write(secret);
         };
         match &mut seen.secret {
-            Some(secret) => self.cluster.update(secret, fill).await?,
+            Some(secret) => self.cluster.update(secret, fill).await,
             None => {
-                let mut secret = secret::empty(access, &seen.record.spec.credentials_secret_name);
+                let mut secret = secret::empty(access, &seen.record.spec.secret);
                 fill(&mut secret);
                 seen.secret = Some(self.cluster.create(&secret).await?);
+                Ok(())
             }
         }
-        self.finish(access, seen, &grant.account).await
     }
+}
 
-    /// Notes the new account unless the request name tells it, and the one that it replaces.
-    async fn enter_in_ledger(
-        &self,
-        access: &BucketAccess,
-        seen: &mut Observed,
-        request: &Request,
-        account: &str,
-    ) -> Result<(), Problem> {
-        let (old, record, now) = (&access.status.account_id, &seen.record, Timestamp::now());
-        let version = class_version(&request.class);
-        if old.is_empty() && account == record.request_name(access) && version == record.class {
-            return Ok(());
-        }
-        let entry = |account: &str, class: &str, due, attempt: &str| PendingRevoke {
-            access: access.name_any(),
-            uid: access.id().into(),
-            account: account.into(),
-            class: class.into(),
-            due,
-            attempt: attempt.into(),
-        };
-        self.edit_ledger(&mut seen.bucket, |_, ledger| {
-            if !old.is_empty() {
-                ledger.add(entry(
-                    old,
-                    &record.class,
-                    later(now, request.options.grace),
-                    "",
-                ));
-            }
-            let own = ledger
-                .revokes
-                .iter_mut()
-                .filter(|revoke| revoke.uid == access.id());
-            own.rev()
-                .skip(OLD_KEYS)
-                .for_each(|revoke| revoke.due = revoke.due.min(now));
-            ledger.add(entry(account, &version, now, &record.attempt));
-        })
-        .await
+fn replace_account(
+    ledger: &mut Ledger,
+    old: &Record,
+    new: &Record,
+    due: Timestamp,
+    now: Timestamp,
+) {
+    if !old.account.is_empty() {
+        ledger.end_by(old, &old.account, &old.parameters, due);
     }
-
-    pub(super) async fn finish(
-        &self,
-        access: &mut BucketAccess,
-        seen: &mut Observed,
-        account: &str,
-    ) -> Result<(), Problem> {
-        let previous = access.status.account_id.clone();
-        self.cluster
-            .update_status(access, |access| {
-                (access.status.account_id, access.status.access_granted) = (account.into(), true)
-            })
-            .await?;
-        if previous != account {
-            let reason = if previous.is_empty() {
-                "AccessGranted"
-            } else {
-                "AccessRotated"
-            };
-            let secret = &seen.record.spec.credentials_secret_name;
-            self.cluster.announce(
-                access,
-                reason,
-                &format!("Secret {secret} holds the credentials of account {account}"),
-            );
-        }
-        seen.record.progress = Progress::Granted;
-        let incoming = Ledger::of(&seen.bucket).revokes.into_iter().find(|revoke| {
-            revoke.uid == access.id()
-                && revoke.account == account
-                && is_of_last_attempt(revoke, &seen.record)
-        });
-        if let Some(incoming) = incoming {
-            self.write_record(
-                access,
-                seen,
-                Record {
-                    class: incoming.class,
-                    ..seen.record.clone()
-                },
-            )
-            .await?;
-            self.edit_ledger(&mut seen.bucket, |_, ledger| {
-                ledger.forget(access.id(), account)
-            })
-            .await?;
-        }
-        Ok(())
+    ledger.forget(&new.uid, &new.account);
+    let own = ledger
+        .revokes
+        .iter_mut()
+        .filter(|revoke| revoke.uid == new.uid);
+    for revoke in own.rev().skip(OLD_KEYS) {
+        revoke.due = revoke.due.min(now);
     }
 }

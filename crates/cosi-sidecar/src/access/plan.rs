@@ -1,4 +1,6 @@
 //! What a live BucketAccess needs next.
+//!
+//! The record and the class decide when a key ends. What a tenant can edit can only bring that forward.
 
 use std::time::Duration;
 
@@ -7,12 +9,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
-use super::{
-    options::Options,
-    record::{Progress, Record},
-};
+use super::options::Options;
 use crate::{
-    ledger::{Ledger, PendingRevoke},
+    ledger::{GrantedSpec, Ledger, Record},
     secret::{self, Stamp},
 };
 
@@ -21,14 +20,29 @@ use crate::{
 pub struct Observed {
     pub record: Record,
     pub bucket: Bucket,
+    /// Whether the claim that the access was granted on exists and still has this Bucket.
+    pub is_claimed: bool,
+    /// The recorded class, unless that is gone.
     pub class: Option<BucketAccessClass>,
     pub secret: Option<Secret>,
 }
 
+impl Observed {
+    pub fn options(&self, access: &BucketAccess) -> Options {
+        Options::read(access, self.class.as_ref())
+    }
+
+    /// A damaged ledger is reported when the access is observed, and by every write.
+    pub fn ledger(&self) -> Ledger {
+        Ledger::read(&self.bucket).unwrap_or_default()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Why {
+    /// The access has no key.
     First,
-    /// The last attempt did not reach the Secret.
+    /// The last request did not reach the Secret.
     Unfinished,
     Lost,
     Asked,
@@ -37,160 +51,171 @@ pub enum Why {
 
 #[derive(Debug, PartialEq)]
 pub enum Plan {
-    /// Nothing is to do before the next scheduled rotation.
-    Keep(Option<Timestamp>),
+    Keep,
     Refuse(Problem),
     Grant(Why),
-    /// The Secret holds this account: the status and the records have to follow.
-    Finish(String),
+    /// The claim is gone: end every key.
+    Suspend,
+    /// The status has to name this account, or none.
+    SetStatus(String),
     /// The Secret is being deleted: make it again with the same data.
     Restore,
     /// Bring the Secret's other keys and its metadata up to date.
     Rewrite(Box<Secret>),
+    /// Take back the grace of zero that came with the last rotation.
+    RestoreGrace,
+    /// Store this record, which differs in no account.
+    Note(Box<Record>),
 }
 
-pub fn plan(access: &BucketAccess, seen: &Observed, now: Timestamp) -> Plan {
-    let Observed {
-        record,
-        bucket,
-        class,
-        secret,
-    } = seen;
-    if secret
+pub fn plan(access: &BucketAccess, seen: &Observed, driver: &str, now: Timestamp) -> Plan {
+    let (record, status, ledger) = (&seen.record, &access.status, seen.ledger());
+    let has_keys = !record.account.is_empty()
+        || record.open.is_some()
+        || !ledger.of_access(&record.uid).is_empty();
+    if !seen.is_claimed && has_keys {
+        return Plan::Suspend;
+    }
+    let contents = seen.secret.as_ref().and_then(|secret| {
+        let contents = secret::contents(secret).filter(|_| holds_account(access, record, secret));
+        Some((
+            secret,
+            contents.filter(|_| secret::belongs_to(secret, &record.uid))?,
+        ))
+    });
+    if contents.is_some() && (status.account_id != record.account || !status.access_granted) {
+        return Plan::SetStatus(record.account.clone());
+    }
+    let is_revoked =
+        status.account_id != record.account && !ledger.has(&record.uid, &status.account_id);
+    if is_revoked && !status.account_id.is_empty() {
+        return Plan::SetStatus(String::new());
+    }
+    if !seen.is_claimed {
+        return Plan::Refuse(super::waiting_for_bucket(&record.spec.claim));
+    }
+    if record.is_unconfirmed && GrantedSpec::of(&access.spec) == record.spec {
+        return Plan::Note(Box::new(Record {
+            is_unconfirmed: false,
+            ..record.clone()
+        }));
+    }
+    if let Some(plan) = seen
+        .secret
         .as_ref()
-        .is_some_and(|secret| !secret::belongs_to(secret, access))
+        .and_then(|secret| unusable(secret, record))
     {
-        let taken = format!(
-            "Secret {} exists and does not belong to this BucketAccess",
-            record.spec.credentials_secret_name
-        );
-        // Other people's Secrets are not watched.
-        return Plan::Refuse(Problem::retry("write the credentials", taken));
+        return plan;
     }
-    let contents = secret
-        .as_ref()
-        .and_then(|secret| Some((secret, secret::contents(secret)?, Stamp::of(secret))));
-    if let Some(account) =
-        unfinished_account(access, seen, contents.as_ref().map(|(_, _, stamp)| stamp))
-    {
-        return Plan::Finish(account);
-    }
-    if let Some(secret) = secret.as_ref().filter(|secret| secret.is_deleted()) {
-        return match secret
-            .finalizers()
-            .iter()
-            .find(|held| *held != finalizer::SECRET)
-        {
-            Some(other) => Plan::Refuse(Problem::wait(format_args!(
-                "finalizer {other} to leave the deleted Secret"
-            ))),
-            None => Plan::Restore,
-        };
-    }
-    let is_granted = !access.status.account_id.is_empty();
-    let (secret, mut spec, stamp) = match (record.progress, contents) {
-        (Progress::Open, _) => return Plan::Grant(Why::Unfinished),
-        _ if !is_granted => return Plan::Grant(Why::First),
-        (_, None) => return Plan::Grant(Why::Lost),
-        // An old copy of the Secret was put back, and its key is revoked or soon will be.
-        (_, Some((_, _, stamp)))
-            if !["", &access.status.account_id].contains(&stamp.account.as_str()) =>
-        {
-            return Plan::Grant(Why::Lost);
-        }
-        (_, Some(contents)) => contents,
+    let (secret, mut spec) = match contents {
+        _ if record.open.is_some() => return Plan::Grant(Why::Unfinished),
+        _ if record.account.is_empty() => return Plan::Grant(Why::First),
+        None if status.account_id != record.account => return Plan::Grant(Why::Unfinished),
+        None => return Plan::Grant(Why::Lost),
+        Some(contents) => contents,
     };
-    let options = match class
-        .as_ref()
-        .map(|class| Options::read(access, class))
-        .transpose()
-    {
-        Ok(options) => options,
-        Err(problem) => return Plan::Refuse(problem),
-    };
-    let mut rotate_at = None;
-    if let Some(options) = &options {
-        if options
-            .rotate
-            .iter()
-            .zip(&stamp.rotated_for)
-            .any(|(asked, done)| !asked.is_empty() && asked != done)
-        {
-            return Plan::Grant(Why::Asked);
-        }
-        // A time in the future would put the rotation off.
-        let is_credible = stamp.granted_at <= later(now, Duration::from_secs(3600));
-        rotate_at = options.every.map(|every| {
-            if is_credible {
-                later(stamp.granted_at, every)
-            } else {
-                now
-            }
-        });
-        if rotate_at.is_some_and(|at| at <= now) {
-            return Plan::Grant(Why::Aged);
-        }
+    if let Some(why) = due_rotation(access, seen, now) {
+        return Plan::Grant(why);
     }
-    if let Some(name) = bucket.annotation(secret::BUCKET_NAME) {
+    let options = seen.options(access);
+    if record.restores_grace && options.own_grace == Some(Duration::ZERO) {
+        return Plan::RestoreGrace;
+    }
+    if record.restores_grace || record.grace != options.own_grace_text {
+        return Plan::Note(Box::new(Record {
+            grace: options.own_grace_text,
+            restores_grace: false,
+            ..record.clone()
+        }));
+    }
+    if let Some(name) = seen.bucket.annotation(secret::BUCKET_NAME) {
         spec.bucket_name = name.into();
     }
     let mut wanted = secret.clone();
-    secret::render(
-        &mut wanted,
-        access,
-        &record.driver,
-        spec,
-        options.as_ref().map(|options| &options.extras),
-    );
-    if wanted == *secret {
-        Plan::Keep(rotate_at)
-    } else {
-        Plan::Rewrite(Box::new(wanted))
+    secret::render(&mut wanted, access, driver, spec, options.extras.as_ref());
+    if wanted != *secret {
+        return Plan::Rewrite(Box::new(wanted));
     }
+    let unconfirmed = record.is_unconfirmed.then(|| unconfirmed(record));
+    unconfirmed
+        .or(options.problem)
+        .map_or(Plan::Keep, Plan::Refuse)
 }
 
-/// The account of a grant that reached the Secret and was then interrupted.
-fn unfinished_account(
+/// What to do about a Secret that cannot take a key as it is.
+fn unusable(secret: &Secret, record: &Record) -> Option<Plan> {
+    if !secret::belongs_to(secret, &record.uid) {
+        let taken = format!(
+            "Secret {} exists and does not belong to this BucketAccess",
+            record.spec.secret
+        );
+        // Other people's Secrets are not watched.
+        return Some(Plan::Refuse(Problem::retry("write the credentials", taken)));
+    }
+    let mut finalizers = secret.finalizers().iter();
+    let other = finalizers.find(|held| *held != finalizer::SECRET);
+    secret.is_deleted().then(|| match other {
+        Some(other) => Plan::Refuse(Problem::wait(format_args!(
+            "finalizer {other} to leave the deleted Secret"
+        ))),
+        None => Plan::Restore,
+    })
+}
+
+/// Whether a Secret is from the record's last grant, and not an older one that was put back.
+fn holds_account(access: &BucketAccess, record: &Record, secret: &Secret) -> bool {
+    let stamp = Stamp::of(secret);
+    let is_from_it = match stamp.granted_at {
+        // Upstream's Secrets have no stamp.
+        None => access.status.account_id == record.account,
+        Some(_) => stamp.granted_at == record.granted_at && stamp.account == record.account,
+    };
+    is_from_it && !record.account.is_empty()
+}
+
+pub fn unconfirmed(record: &Record) -> Problem {
+    let GrantedSpec { claim, class, .. } = &record.spec;
+    Problem::invalid(
+        "spec",
+        format_args!(
+            "differs from what was granted (BucketClaim {claim}, BucketAccessClass {class}), so the key cannot be renewed: undo the edit, or make a new BucketAccess"
+        ),
+    )
+}
+
+/// When the account in use is rotated for its age.
+pub fn rotate_at(access: &BucketAccess, seen: &Observed) -> Option<Timestamp> {
+    let granted_at = seen.record.granted_at?;
+    let every = seen.options(access).every?;
+    (!seen.record.account.is_empty()).then(|| later(granted_at, every))
+}
+
+/// Why the account in use has to be replaced now, whatever state its Secret is in.
+pub fn due_rotation(access: &BucketAccess, seen: &Observed, now: Timestamp) -> Option<Why> {
+    let record = &seen.record;
+    if record.account.is_empty() {
+        return None;
+    }
+    if seen.options(access).asked(&record.rotated_for) != [false; 2] {
+        return Some(Why::Asked);
+    }
+    let has_end = seen.ledger().has(&record.uid, &record.account);
+    (has_end || rotate_at(access, seen).is_some_and(|at| at <= now)).then_some(Why::Aged)
+}
+
+/// When the account in use ends although `problem` keeps it from being replaced.
+///
+/// A tenant must not keep a key by blocking its rotation. Where the driver or the class is at fault,
+/// the application keeps its key, unless someone asked to end that at once.
+pub fn deadline(
     access: &BucketAccess,
     seen: &Observed,
-    stamp: Option<&Stamp>,
-) -> Option<String> {
-    let (record, status, ledger) = (&seen.record, &access.status, Ledger::of(&seen.bucket));
-    let is_incoming = |account: &str| {
-        ledger
-            .of_access(access.id())
-            .any(|revoke| revoke.account == account && is_of_last_attempt(revoke, record))
-    };
-    if !status.account_id.is_empty()
-        && (!status.access_granted || is_incoming(&status.account_id))
-        && record.progress == Progress::Granted
-    {
-        return Some(status.account_id.clone());
-    }
-    let stamp = stamp.filter(|stamp| {
-        record.progress == Progress::Open
-            && !stamp.attempt.is_empty()
-            && stamp.attempt == record.attempt
-    })?;
-    (stamp.account == record.request_name(access) || is_incoming(&stamp.account))
-        .then(|| stamp.account.clone())
-}
-
-pub fn is_of_last_attempt(revoke: &PendingRevoke, record: &Record) -> bool {
-    !revoke.attempt.is_empty() && revoke.attempt == record.attempt
-}
-
-/// The ledger's accounts that this access no longer needs, soonest first. The one in use and the
-/// one that may be in the Secret are never among them.
-pub fn retiring(access: &BucketAccess, seen: &Observed) -> Vec<PendingRevoke> {
-    let mut revokes = Ledger::of(&seen.bucket).revokes;
-    revokes.retain(|revoke| {
-        let may_be_in_secret =
-            seen.record.progress == Progress::Open && is_of_last_attempt(revoke, &seen.record);
-        revoke.uid == access.id() && revoke.account != access.status.account_id && !may_be_in_secret
-    });
-    revokes.sort_by_key(|revoke| revoke.due);
-    revokes
+    problem: &Problem,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    let (why, grace) = (due_rotation(access, seen, now)?, seen.options(access).grace);
+    let is_urgent = why == Why::Asked && grace.is_zero();
+    (is_urgent || !problem.is_for_admin()).then(|| later(now, grace))
 }
 
 pub fn later(time: Timestamp, by: Duration) -> Timestamp {
@@ -198,114 +223,4 @@ pub fn later(time: Timestamp, by: Duration) -> Timestamp {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::{from_value, json};
-
-    use super::*;
-
-    fn at(second: i64) -> Timestamp {
-        Timestamp::from_second(second).unwrap()
-    }
-
-    /// Granted at second 0, and due for rotation at second 100.
-    fn healthy() -> (BucketAccess, Observed) {
-        let access: BucketAccess = from_value(json!({
-            "metadata": {"name": "a", "uid": "u", "annotations": {"flotilla/rotate-every": "100s"}},
-            "status": {"accountID": "ba-u", "accessGranted": true},
-        }))
-        .unwrap();
-        let mut secret = secret::empty(&access, "s");
-        let spec = from_value(json!({"secretS3": {"accessKeyID": "id", "accessSecretKey": "key"}}))
-            .unwrap();
-        secret::render(&mut secret, &access, "d", spec, None);
-        Stamp {
-            account: "ba-u".into(),
-            attempt: "1".into(),
-            ..Stamp::default()
-        }
-        .write(&mut secret);
-        let record = Record {
-            attempt: "1".into(),
-            ..Record::assumed(&access, "d", None, Progress::Granted)
-        };
-        (
-            access,
-            Observed {
-                record,
-                bucket: Bucket::default(),
-                class: Some(Default::default()),
-                secret: Some(secret),
-            },
-        )
-    }
-
-    fn secret(seen: &mut Observed) -> &mut Secret {
-        seen.secret.as_mut().unwrap()
-    }
-
-    fn interrupt(access: &mut BucketAccess, seen: &mut Observed, account: &str) {
-        (access.status, seen.record.progress) = (Default::default(), Progress::Open);
-        secret(seen).annotate("flotilla/account-id", account);
-    }
-
-    fn note(seen: &mut Observed, uid: &str, account: &str, attempt: &str) {
-        let mut ledger = Ledger::of(&seen.bucket);
-        ledger.add(from_value(json!({"access": "a", "uid": uid, "account": account, "class": "", "due": at(0), "attempt": attempt})).unwrap());
-        ledger.write(&mut seen.bucket);
-    }
-
-    #[test]
-    #[rustfmt::skip]
-    fn a_grant_is_made_only_when_needed() {
-        type Change = fn(&mut BucketAccess, &mut Observed);
-        let cases: &[(&str, i64, Change, &str)] = &[
-            ("just before rotation", 99, |_, _| {}, "Keep(Some(1970-01-01T00:01:40Z))"),
-            ("at rotation", 100, |_, _| {}, "Grant(Aged)"),
-            ("stamped in the future", -4000, |_, _| {}, "Grant(Aged)"),
-            ("class gone", 100, |_, seen| seen.class = None, "Keep(None)"),
-            ("asked", 0, |access, _| access.annotate("flotilla/rotate", "1"), "Grant(Asked)"),
-            ("request withdrawn", 0, |_, seen| secret(seen).annotate("flotilla/rotated-for", "1"), "Keep"),
-            ("new format", 0, |access, _| access.annotate("flotilla/secret-format", "env"), "Rewrite"),
-            ("bad option", 0, |access, _| access.annotate("flotilla/rotate-grace", "x"), "Refuse"),
-            ("Secret gone", 0, |_, seen| seen.secret = None, "Grant(Lost)"),
-            ("Secret emptied", 0, |_, seen| secret(seen).data = None, "Grant(Lost)"),
-            ("Secret edited", 0, |_, seen| secret(seen).annotate("flotilla/checksum", "0"), "Grant(Lost)"),
-            ("old Secret put back", 0, |access, _| access.status.account_id = "ba-u-1".into(), "Grant(Lost)"),
-            ("Secret of another", 0, |_, seen| seen.secret = Some(Secret::default()), "Refuse"),
-            ("Secret deleted", 0, |_, seen| secret(seen).metadata.deletion_timestamp = from_value(json!(at(0))).unwrap(), "Restore"),
-            ("flag reset", 0, |access, _| access.status.access_granted = false, "Finish(\"ba-u\")"),
-            ("status unwritten", 0, |access, seen| interrupt(access, seen, "ba-u"), "Finish(\"ba-u\")"),
-            ("Secret of an earlier attempt", 0, |access, seen| { interrupt(access, seen, "ba-u"); seen.record.attempt = "2".into() }, "Grant(Unfinished)"),
-            ("account only the Secret names", 0, |access, seen| interrupt(access, seen, "7"), "Grant(Unfinished)"),
-            ("account of another access", 0, |access, seen| { interrupt(access, seen, "7"); note(seen, "other", "7", "1") }, "Grant(Unfinished)"),
-            ("account the Bucket confirms", 0, |access, seen| { interrupt(access, seen, "7"); note(seen, "u", "7", "1") }, "Finish(\"7\")"),
-            ("ledger not tidied", 0, |_, seen| note(seen, "u", "ba-u", "1"), "Finish(\"ba-u\")"),
-        ];
-        for (name, now, change, expected) in cases {
-            let (mut access, mut seen) = healthy();
-            change(&mut access, &mut seen);
-            let found = format!("{:?}", plan(&access, &seen, at(*now)));
-            assert!(found.starts_with(expected), "{name}: {found}");
-        }
-    }
-
-    #[test]
-    fn an_account_that_may_be_in_the_secret_is_never_retired() {
-        let (access, mut seen) = healthy();
-        seen.record.progress = Progress::Open;
-        for (uid, account, attempt) in [
-            ("u", "ba-u", ""),
-            ("u", "incoming", "1"),
-            ("u", "superseded", "0"),
-            ("u", "old", ""),
-            ("v", "foreign", ""),
-        ] {
-            note(&mut seen, uid, account, attempt);
-        }
-        let accounts: Vec<_> = retiring(&access, &seen)
-            .into_iter()
-            .map(|revoke| revoke.account)
-            .collect();
-        assert_eq!(accounts, ["superseded", "old"]);
-    }
-}
+mod tests;

@@ -1,11 +1,12 @@
 //! Creates and imports buckets, and keeps their claims and ledgers in order.
 
+mod orphans;
 mod remove;
 
 use std::time::Duration;
 
 use cosi_api::{
-    Bucket, BucketAccess, BucketClaim, BucketClass, Meta, finalizer,
+    Bucket, BucketClaim, BucketClass, Meta, finalizer,
     reconcile::{Outcome, Problem, Reconciler},
 };
 use ctrl_common::{Group, Key, Next};
@@ -13,7 +14,7 @@ use kube::ResourceExt;
 
 use crate::{
     driver::{Cause, Fault, RETRY_REJECTED},
-    ledger::Ledger,
+    ledger::{self, Record},
     sidecar::{Sidecar, claim_key},
 };
 
@@ -40,6 +41,11 @@ fn known_id(bucket: &Bucket) -> Option<&str> {
         .find(|id| !id.is_empty())
 }
 
+/// What calls to the driver name it by. A Bucket that was restored without its status has only its name.
+pub fn id_in_store(bucket: &Bucket) -> String {
+    known_id(bucket).map_or_else(|| bucket.name_any(), str::to_owned)
+}
+
 impl Reconciler<Bucket> for Sidecar {
     async fn reconcile(&self, bucket: &mut Bucket) -> Outcome {
         if !self.driver.is_named(&bucket.spec.driver_name) {
@@ -56,12 +62,14 @@ impl Reconciler<Bucket> for Sidecar {
             self.remove_bucket(bucket).await?;
         } else {
             self.provision(bucket).await?;
-            self.tell_claim(bucket).await?;
-            self.revoke_orphans(bucket).await?;
-            let is_used = [Key::of(bucket), claim_key(bucket)]
-                .iter()
-                .any(|key| self.accesses_by_use.any(key));
-            if !is_used {
+            // Neither waits for the other, since a tenant can make each fail.
+            let removed = self.remove_orphans(bucket).await;
+            self.tell_claim(bucket).await.and(removed)?;
+            // An access that has no record yet needs the parameters that are kept for it.
+            let is_named = Key::new(bucket.claim()[0], &bucket.name_any());
+            if !self.accesses_by_claim.any(&claim_key(bucket))
+                && !self.accesses_by_bucket.any(&is_named)
+            {
                 self.release_unused(bucket).await?;
             }
         }
@@ -213,46 +221,17 @@ impl Sidecar {
         }
     }
 
-    /// Revokes the ledger's accounts whose access has gone without doing so.
-    async fn revoke_orphans(&self, bucket: &mut Bucket) -> Result<(), Problem> {
-        let (ledger, namespace) = (Ledger::read(bucket)?, bucket.claim()[0].to_owned());
-        for revoke in &ledger.revokes {
-            let is_owner = |access: &BucketAccess| {
-                access.id() == revoke.uid && access.is_held(finalizer::ACCESS)
-            };
-            let is_cached = self
-                .accesses
-                .mirror
-                .get(&namespace, &revoke.access)
-                .is_some_and(|access| is_owner(&access));
-            if (is_cached && !bucket.is_deleted())
-                || self
-                    .cluster
-                    .get(&namespace, &revoke.access)
-                    .await?
-                    .as_ref()
-                    .is_some_and(is_owner)
-            {
-                continue;
-            }
-            // The access may have revoked it on its way out.
-            self.cluster.refresh(bucket).await?;
-            if Ledger::read(bucket)?.revokes.contains(revoke) {
-                self.revoke_pending(bucket, revoke).await?;
-            }
-        }
-        Ok(())
-    }
-
     async fn release_unused(&self, bucket: &mut Bucket) -> Result<(), Problem> {
-        let edit = |bucket: &mut Bucket| {
+        if Record::uids(bucket).next().is_some() {
+            return Ok(());
+        }
+        let mut released = bucket.clone();
+        ledger::edit(&mut released, |bucket, ledger| {
             bucket.release(finalizer::BUCKET_IN_USE);
-            Ledger {
-                parameters: Default::default(),
-                ..Ledger::of(bucket)
-            }
-            .write(bucket);
-        };
-        self.cluster.update(bucket, edit).await
+            ledger.parameters.clear();
+        })?;
+        self.cluster
+            .update(bucket, |bucket| *bucket = released)
+            .await
     }
 }

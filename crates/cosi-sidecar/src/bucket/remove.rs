@@ -4,10 +4,10 @@ use cosi_api::{Bucket, BucketAccess, BucketClaim, Meta, finalizer, reconcile::Pr
 use ctrl_common::Key;
 use kube::ResourceExt;
 
-use super::{is_abandoned, known_id, may_exist};
+use super::{id_in_store, is_abandoned, known_id, may_exist};
 use crate::{
-    access::Record,
     driver::Cause,
+    ledger::Record,
     sidecar::{Sidecar, claim_key},
 };
 
@@ -51,7 +51,7 @@ impl Sidecar {
             .get::<BucketClaim>(key.namespace(), key.name())
             .await?;
         self.remove_accesses(bucket, claim.as_ref()).await?;
-        self.revoke_orphans(bucket).await?;
+        self.remove_orphans(bucket).await?;
         self.release_unused(bucket).await?;
         match self.dispose(bucket).await {
             Err(problem) if is_abandoned(bucket) => {
@@ -85,19 +85,26 @@ impl Sidecar {
     /// Succeeds once no access can have a key to the bucket.
     async fn remove_accesses(
         &self,
-        bucket: &Bucket,
+        bucket: &mut Bucket,
         claim: Option<&BucketClaim>,
     ) -> Result<(), Problem> {
         let [namespace, claim_name, claim_uid] = bucket.claim();
         // A newer claim of the same name has accesses of its own.
         let speaks_for_claim =
             claim.map_or(!claim_uid.is_empty(), |claim| bucket.is_bound_to(claim));
-        let uses_it = |access: &BucketAccess| match Record::of(access) {
-            Some(record) => bucket.metadata.name.as_ref() == Some(&record.bucket),
-            None => speaks_for_claim && access.spec.bucket_claim_name == claim_name,
+        let uses_it = |access: &BucketAccess| match self.bucket_of(access) {
+            _ if Record::uids(bucket).any(|uid| uid == access.id()) => true,
+            Some(used) if !access.status.account_id.is_empty() => used.id() == bucket.id(),
+            _ => speaks_for_claim && access.spec.bucket_claim_name == claim_name,
         };
         let accesses = self.cluster.list(namespace, uses_it).await?;
         for access in accesses.iter().filter(|access| !access.is_deleted()) {
+            // Without our finalizer, the access would take the only word of its account with it.
+            if !access.is_held(finalizer::ACCESS) {
+                let _turn = self.access_turns.lock(access.id()).await;
+                self.cluster.refresh(bucket).await?;
+                self.record_or_adopt(access, bucket).await?;
+            }
             self.cluster.delete(access).await?;
         }
         match accesses
@@ -132,7 +139,7 @@ impl Sidecar {
                 Err(fault) => return Err(fault.problem("learn the ID of the bucket")),
             }
         }
-        let id = known_id(bucket).map_or_else(|| bucket.name_any(), str::to_owned);
+        let id = id_in_store(bucket);
         match (disposal(bucket), self.other_user(bucket)) {
             (Disposal::Nothing | Disposal::LearnId, _) => {}
             (Disposal::Retain, _) => self.cluster.announce(

@@ -35,7 +35,7 @@ impl Fault {
     }
 
     pub fn problem(&self, step: &'static str) -> Problem {
-        let problem = Problem::retry(step, self);
+        let problem = Problem::retry(step, self).for_admin();
         if self.cause == Cause::Rejected {
             problem.again_after(RETRY_REJECTED)
         } else {

@@ -169,7 +169,7 @@ impl Driver {
     pub fn ensure_present(&self) -> Result<(), Problem> {
         match self.is_present.load(Ordering::Relaxed) {
             true => Ok(()),
-            false => Err(Problem::wait(format_args!("driver {}", self.name))),
+            false => Err(Problem::wait(format_args!("driver {}", self.name)).for_admin()),
         }
     }
 

@@ -9,6 +9,7 @@ use kube::{Resource, ResourceExt};
 use sha2::{Digest, Sha256};
 
 pub use self::info::{BUCKET_NAME, BucketInfo, Spec, bucket_name};
+use crate::ledger::Record;
 
 /// Selects the Secrets that one sidecar watches.
 pub const LABEL: &str = "flotilla/cosi-driver";
@@ -16,9 +17,7 @@ const INFO: &str = "BucketInfo";
 /// Of `BucketInfo`, to tell when it has been edited.
 const CHECKSUM: &str = "flotilla/checksum";
 const ACCOUNT: &str = "flotilla/account-id";
-const ATTEMPT: &str = "flotilla/attempt";
 const GRANTED_AT: &str = "flotilla/granted-at";
-const ROTATED_FOR: [&str; 2] = ["flotilla/rotated-for", "flotilla/rotated-for-class"];
 
 pub fn label_value(driver: &str) -> String {
     driver.to_ascii_lowercase()
@@ -32,55 +31,58 @@ pub struct Extras {
     pub ca_bundle: String,
 }
 
-/// Which grant a Secret holds. Its owner can edit this, so it proves nothing by itself.
+impl Extras {
+    fn of(secret: &Secret) -> Self {
+        let value = |key| Some(&secret.data.as_ref()?.get(key)?.0);
+        let ca_bundle = value("ca.crt").map(|bytes| String::from_utf8_lossy(bytes).into());
+        Self {
+            env: value("BUCKET_NAME").is_some(),
+            v1alpha2: value("COSI_PROTOCOL").is_some(),
+            ca_bundle: ca_bundle.unwrap_or_default(),
+        }
+    }
+}
+
+/// Which grant a Secret holds. Its owner can edit this, and so get a new key, but never keep an old one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stamp {
     pub account: String,
-    pub attempt: String,
-    pub granted_at: Timestamp,
-    /// The values of `flotilla/rotate` on the access and its class at the time.
-    pub rotated_for: [String; 2],
+    pub granted_at: Option<Timestamp>,
 }
 
 impl Stamp {
     pub fn of(secret: &Secret) -> Self {
-        let text = |key| secret.annotation(key).unwrap_or_default().to_owned();
-        let created = secret
-            .metadata
-            .creation_timestamp
-            .as_ref()
-            .map(|time| time.0);
         Self {
-            account: text(ACCOUNT),
-            attempt: text(ATTEMPT),
-            granted_at: text(GRANTED_AT)
-                .parse()
-                .ok()
-                .or(created)
-                .unwrap_or_default(),
-            rotated_for: ROTATED_FOR.map(text),
+            account: secret.annotation(ACCOUNT).unwrap_or_default().into(),
+            granted_at: secret
+                .annotation(GRANTED_AT)
+                .and_then(|time| time.parse().ok()),
+        }
+    }
+
+    pub fn of_record(record: &Record) -> Self {
+        Self {
+            account: record.account.clone(),
+            granted_at: record.granted_at,
         }
     }
 
     pub fn write(&self, secret: &mut Secret) {
         secret.annotate(ACCOUNT, &self.account);
-        secret.annotate(ATTEMPT, &self.attempt);
-        secret.annotate(GRANTED_AT, &format!("{:.0}", self.granted_at));
-        for (key, value) in ROTATED_FOR.iter().zip(&self.rotated_for) {
-            secret.annotate(key, value);
-        }
+        let granted_at = self.granted_at.map(|time| time.to_string());
+        secret.annotate(GRANTED_AT, &granted_at.unwrap_or_default());
     }
 }
 
-fn info_name(access: &BucketAccess) -> String {
-    format!("bc-{}", access.id())
+fn info_name(uid: &str) -> String {
+    format!("bc-{uid}")
 }
 
 fn document(secret: &Secret) -> Option<&[u8]> {
     Some(&secret.data.as_ref()?.get(INFO)?.0)
 }
 
-fn checksum(document: &[u8]) -> String {
+pub fn checksum(document: &[u8]) -> String {
     Sha256::digest(document)[..16]
         .iter()
         .map(|byte| format!("{byte:02x}"))
@@ -91,17 +93,17 @@ fn parse(secret: &Secret) -> Option<BucketInfo> {
     serde_json::from_slice(document(secret)?).ok()
 }
 
-fn is_owned_by(secret: &Secret, access: &BucketAccess) -> bool {
+fn is_owned_by(secret: &Secret, uid: &str) -> bool {
     secret
         .owner_references()
         .iter()
-        .any(|owner| owner.uid == access.id())
+        .any(|owner| owner.uid == uid)
 }
 
-/// Upstream's Secrets have no owner, but name the access inside.
-pub fn belongs_to(secret: &Secret, access: &BucketAccess) -> bool {
-    is_owned_by(secret, access)
-        || parse(secret).is_some_and(|info| info.metadata.name == info_name(access))
+/// Whether it is the Secret of the access with this UID. Upstream's have no owner, but name the access inside.
+pub fn belongs_to(secret: &Secret, uid: &str) -> bool {
+    is_owned_by(secret, uid)
+        || parse(secret).is_some_and(|info| info.metadata.name == info_name(uid))
 }
 
 /// Its credentials, unless they are missing or damaged.
@@ -124,7 +126,7 @@ pub fn empty(access: &BucketAccess, name: &str) -> Secret {
 }
 
 /// Puts credentials into a Secret and marks it as ours. Keys that are not ours stay, and without
-/// `extras` so do the optional ones.
+/// `extras` it keeps the formats that it has.
 pub fn render(
     secret: &mut Secret,
     access: &BucketAccess,
@@ -136,14 +138,12 @@ pub fn render(
     secret
         .labels_mut()
         .insert(LABEL.into(), label_value(driver));
-    if !is_owned_by(secret, access) {
+    if !is_owned_by(secret, access.id()) {
         secret.owner_references_mut().extend(access.owner_ref(&()));
     }
+    let present = Extras::of(secret);
     let data = secret.data.get_or_insert_default();
-    for (key, value) in extras
-        .into_iter()
-        .flat_map(|extras| optional_keys(&spec, extras))
-    {
+    for (key, value) in optional_keys(&spec, extras.unwrap_or(&present)) {
         match value {
             Some(value) => data.insert(key.into(), ByteString(value.into())),
             None => data.remove(key),
@@ -153,7 +153,7 @@ pub fn render(
         spec,
         ..BucketInfo::default()
     };
-    info.metadata.name = info_name(access);
+    info.metadata.name = info_name(access.id());
     // Go escapes some characters that we do not: the same content keeps its bytes.
     if parse(secret).as_ref() != Some(&info) {
         let document = serde_json::to_vec(&info).unwrap_or_default();

@@ -7,7 +7,7 @@ compare:
   - /apis/objectstorage.k8s.io/v1alpha1/namespaces/RUN/bucketclaims
   - /apis/objectstorage.k8s.io/v1alpha1/namespaces/RUN/bucketaccesses
   - /api/v1/namespaces/RUN/secrets
-varying: [flotilla/attempt, flotilla/checksum]
+varying: [flotilla/checksum]
 setup:
   - send: POST /apis/objectstorage.k8s.io/v1alpha1/bucketclasses
     body:
@@ -44,7 +44,7 @@ steps:
           apiVersion: objectstorage.k8s.io/v1alpha1
           kind: Bucket
           metadata: {name: RUN-old}
-          spec: {driverName: RUN, existingBucketID: RUN-old, bucketClassName: "", bucketClaim: {}, protocols: [S3], deletionPolicy: Retain}
+          spec: {driverName: RUN, existingBucketID: RUN-old, bucketClassName: "", bucketClaim: {namespace: RUN}, protocols: [S3], deletionPolicy: Retain}
       - send: POST /apis/objectstorage.k8s.io/v1alpha1/namespaces/RUN/bucketclaims
         body:
           apiVersion: objectstorage.k8s.io/v1alpha1

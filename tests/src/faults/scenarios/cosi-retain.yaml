@@ -7,7 +7,7 @@ compare:
   - /apis/objectstorage.k8s.io/v1alpha1/namespaces/RUN/bucketclaims
   - /apis/objectstorage.k8s.io/v1alpha1/namespaces/RUN/bucketaccesses
   - /api/v1/namespaces/RUN/secrets
-varying: [flotilla/attempt, flotilla/checksum]
+varying: [flotilla/checksum]
 setup:
   - send: POST /apis/objectstorage.k8s.io/v1alpha1/bucketclasses
     body:

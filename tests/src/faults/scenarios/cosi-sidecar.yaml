@@ -8,7 +8,7 @@ compare:
   - /apis/objectstorage.k8s.io/v1alpha1/namespaces/RUN/bucketclaims
   - /apis/objectstorage.k8s.io/v1alpha1/namespaces/RUN/bucketaccesses
   - /api/v1/namespaces/RUN/secrets
-varying: [flotilla/attempt, flotilla/checksum]
+varying: [flotilla/checksum]
 setup:
   - send: POST /apis/objectstorage.k8s.io/v1alpha1/bucketclasses
     body:
@@ -57,6 +57,8 @@ steps:
       - store/ba-UID-1 keys=1
       - "!store/ba-UID keys"
       - "!pending-revokes"
+      - "!rotate-grace"
+      - "!restoresGrace"
   - name: revoke
     do:
       - send: DELETE /apis/objectstorage.k8s.io/v1alpha1/namespaces/RUN/bucketaccesses/LIFE

@@ -1,0 +1,151 @@
+//! Finds an access's Bucket and record, and reads what its plan needs.
+
+use std::sync::Arc;
+
+use cosi_api::{
+    Bucket, BucketAccess, BucketAccessClass, BucketClaim, Meta, finalizer, reconcile::Problem,
+};
+use ctrl_common::Key;
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::{
+    adopt,
+    plan::{Observed, Plan, plan},
+    waiting_for_bucket,
+};
+use crate::{
+    ledger::{Ledger, Record},
+    sidecar::Sidecar,
+};
+
+impl Sidecar {
+    /// The Bucket that has the record of the access with this UID. Should a race leave two, the
+    /// other Bucket ends the keys of its own.
+    pub fn recorded_bucket(&self, uid: &str) -> Option<Arc<Bucket>> {
+        let keys = self.buckets_by_access.of(&Key::new("", uid));
+        keys.iter()
+            .find_map(|key| self.buckets.mirror.get("", key.name()))
+    }
+
+    /// The Bucket that an access was or will be granted on.
+    pub fn bucket_of(&self, access: &BucketAccess) -> Option<Arc<Bucket>> {
+        let (namespace, claim) = (
+            access.namespace().unwrap_or_default(),
+            &access.spec.bucket_claim_name,
+        );
+        let noted = || {
+            let bucket = self
+                .buckets
+                .mirror
+                .get("", access.annotation(adopt::BUCKET)?)?;
+            let is_possible = bucket.claim()[0] == namespace
+                && (bucket.claim()[1] == claim || adopt::may_be_edited(access));
+            (is_possible && !access.status.account_id.is_empty()).then_some(bucket)
+        };
+        self.recorded_bucket(access.id())
+            .or_else(noted)
+            .or_else(|| self.bucket_of_claim(&namespace, claim))
+    }
+
+    /// Goes by the Bucket's reference, which tenants cannot edit, and so works once the claim is gone.
+    fn bucket_of_claim(&self, namespace: &str, name: &str) -> Option<Arc<Bucket>> {
+        let claim = self.claims.get(namespace, name);
+        let keys = self.buckets_by_claim.of(&Key::new(namespace, name));
+        keys.iter()
+            .filter_map(|key| self.buckets.mirror.get("", key.name()))
+            .filter(|bucket| claim.as_ref().is_none_or(|claim| bucket.is_bound_to(claim)))
+            .max_by_key(|bucket| bucket.is_held(finalizer::BUCKET_IN_USE))
+    }
+
+    pub(super) fn class(&self, name: &str) -> Option<BucketAccessClass> {
+        self.classes.get("", name).map(Arc::unwrap_or_clone)
+    }
+
+    /// False if the access is another driver's, or there is no telling.
+    pub(super) fn is_ours(&self, access: &BucketAccess) -> bool {
+        let (bucket, class) = (
+            self.bucket_of(access),
+            self.classes.get("", &access.spec.bucket_access_class_name),
+        );
+        let of_bucket = bucket
+            .as_ref()
+            .map(|bucket| bucket.spec.driver_name.as_str());
+        let of_class = class.as_ref().map(|class| class.driver_name.as_str());
+        let noted = access.annotation(adopt::DRIVER);
+        let driver = match () {
+            () if self.recorded_bucket(access.id()).is_some() => of_bucket,
+            () if adopt::may_have_account(access) => of_bucket.or(noted).or(of_class),
+            () if access.is_deleted() => noted.or(of_class).or(of_bucket),
+            () => of_class.or(of_bucket),
+        };
+        driver.is_some_and(|driver| self.driver.is_named(driver))
+    }
+
+    /// Reads the caches, and the server too unless they say that nothing is to do.
+    pub(super) async fn observe(&self, access: &mut BucketAccess) -> Result<Observed, Problem> {
+        let bucket = self
+            .bucket_of(access)
+            .filter(|bucket| !bucket.status.bucket_id.is_empty());
+        let bucket = bucket.ok_or_else(|| waiting_for_bucket(&access.spec.bucket_claim_name))?;
+        let mut bucket = Arc::unwrap_or_clone(bucket);
+        let cached = Record::read(&bucket, access.id())?;
+        if cached.is_some() || !adopt::may_have_account(access) {
+            let seen = self.observe_cached(
+                cached.clone().unwrap_or_else(|| Record::new(access)),
+                bucket,
+            )?;
+            let now = Timestamp::now();
+            let is_due = seen
+                .ledger()
+                .of_access(access.id())
+                .iter()
+                .any(|revoke| revoke.due <= now);
+            if cached.is_none() {
+                self.ensure_grantable(access, &seen)?;
+            } else if plan(access, &seen, self.driver.name(), now) == Plan::Keep && !is_due {
+                return Ok(seen);
+            }
+            bucket = seen.bucket;
+        }
+
+        self.cluster.refresh(&mut bucket).await?;
+        let record = self.record_or_adopt(access, &mut bucket).await?;
+        // A first grant starts with a write, which fails if the cached access is stale.
+        if record.is_some() {
+            self.cluster.refresh(access).await?;
+        }
+        let mut seen =
+            self.observe_cached(record.unwrap_or_else(|| Record::new(access)), bucket)?;
+        let Record {
+            namespace, spec, ..
+        } = &seen.record;
+        seen.secret = self.cluster.get(namespace, &spec.secret).await?;
+        if !seen.is_claimed {
+            let claim = self
+                .cluster
+                .get::<BucketClaim>(namespace, &spec.claim)
+                .await?;
+            seen.is_claimed = claim.is_some_and(|claim| seen.bucket.is_bound_to(&claim));
+        }
+        Ok(seen)
+    }
+
+    fn observe_cached(&self, record: Record, bucket: Bucket) -> Result<Observed, Problem> {
+        Ledger::read(&bucket)?;
+        let Record {
+            namespace, spec, ..
+        } = &record;
+        let claim = self.claims.get(namespace, &spec.claim);
+        Ok(Observed {
+            is_claimed: claim.is_some_and(|claim| bucket.is_bound_to(&claim)),
+            class: self.class(&spec.class),
+            secret: self
+                .secrets
+                .get(namespace, &spec.secret)
+                .map(Arc::unwrap_or_clone),
+            record,
+            bucket,
+        })
+    }
+}
