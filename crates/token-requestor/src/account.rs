@@ -21,6 +21,8 @@ pub struct Account {
     owned: Vec<(String, String)>,
 }
 
+const AUTOMOUNT: &str = "f:automountServiceAccountToken";
+
 /// One for each source, so that sources that share an account keep each other's labels.
 fn field_manager(source: &Key) -> String {
     format!("{}-{}", keys::PROGRAM, Digest::of(source.to_string()))
@@ -58,60 +60,67 @@ pub fn api(client: &Client, account: &Key) -> Api<ServiceAccount> {
     Api::namespaced(client.clone(), account.namespace())
 }
 
-fn object(account: &Key, metadata: ObjectMeta) -> ServiceAccount {
-    ServiceAccount {
+pub async fn get(client: &Client, account: &Key) -> kube::Result<Option<ObjectMeta>> {
+    let found = api(client, account).get_metadata_opt(account.name()).await;
+    Ok(found?.map(|account| account.metadata))
+}
+
+/// Creates it without automounting, marked as ours for clean-up. If it is there already, only reads it.
+pub async fn create(client: &Client, account: &Key) -> kube::Result<ObjectMeta> {
+    let object = ServiceAccount {
         metadata: ObjectMeta {
             name: Some(account.name().to_owned()),
-            ..metadata
+            annotations: Some(BTreeMap::from([(
+                keys::CREATED.to_owned(),
+                "true".to_owned(),
+            )])),
+            ..ObjectMeta::default()
         },
         automount_service_account_token: Some(false),
         ..ServiceAccount::default()
+    };
+    let api = api(client, account);
+    match api.create(&PostParams::default(), &object).await {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {
+            Ok(api.get_metadata(account.name()).await?.metadata)
+        }
+        result => Ok(result?.metadata),
     }
 }
 
-/// Creates it, marked as ours for clean-up. Returns false if it was there already.
-pub async fn create(client: &Client, account: &Key) -> kube::Result<bool> {
-    let annotations = Some(BTreeMap::from([(
-        keys::CREATED.to_owned(),
-        "true".to_owned(),
-    )]));
-    let object = object(
-        account,
-        ObjectMeta {
-            annotations,
-            ..ObjectMeta::default()
-        },
-    );
-    match api(client, account)
-        .create(&PostParams::default(), &object)
-        .await
-    {
-        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
-        result => result.map(|_| true),
-    }
-}
-
-/// Turns automounting off and sets this source's labels, leaving all else.
-pub async fn apply(
+/// Sets this source's labels on the account that was `read`, and changes nothing else.
+pub async fn label(
     client: &Client,
     account: &Key,
+    read: ObjectMeta,
     source: &Key,
     labels: &Labels,
 ) -> kube::Result<()> {
-    let labels = (!labels.is_empty()).then(|| labels.iter().cloned().collect());
-    let patch = Patch::Apply(object(
-        account,
-        ObjectMeta {
-            labels,
+    let manager = field_manager(source);
+    // Stored accounts can have automounting turned off under this manager. An apply that left the
+    // field out would turn it on.
+    let owns_automount = read.managed_fields.iter().flatten().any(|entry| {
+        entry.manager.as_ref() == Some(&manager)
+            && (entry.fields_v1.as_ref()).is_some_and(|fields| fields.0.get(AUTOMOUNT).is_some())
+    });
+    let object = ServiceAccount {
+        metadata: ObjectMeta {
+            name: read.name.clone(),
+            // With a UID, an apply cannot create the account.
+            uid: read.uid.clone(),
+            resource_version: read.resource_version.clone().filter(|_| owns_automount),
+            labels: (!labels.is_empty()).then(|| labels.iter().cloned().collect()),
             ..ObjectMeta::default()
         },
-    ));
+        automount_service_account_token: owns_automount.then_some(false),
+        ..ServiceAccount::default()
+    };
+    if labels.is_empty() && Account::read(read).is_labelled(source, labels) {
+        return Ok(());
+    }
+    let params = PatchParams::apply(&manager).force();
     api(client, account)
-        .patch(
-            account.name(),
-            &PatchParams::apply(&field_manager(source)).force(),
-            &patch,
-        )
+        .patch(account.name(), &params, &Patch::Apply(object))
         .await
         .map(drop)
 }

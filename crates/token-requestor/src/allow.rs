@@ -1,8 +1,12 @@
 //! Which sources may name which accounts and target Secrets.
 
-use std::str::FromStr;
+use std::{str::FromStr, sync::LazyLock};
 
 use ctrl_common::Key;
+
+/// The default of both kinds of rule within one cluster.
+static OWN_NAMESPACE: LazyLock<Rule> =
+    LazyLock::new(|| "*=@/*".parse().expect("the rule is well formed"));
 
 /// A literal, or a prefix followed by `*`.
 #[derive(Clone, Debug)]
@@ -13,6 +17,10 @@ impl Pattern {
         self.0
             .strip_suffix('*')
             .map_or(self.0 == text, |prefix| text.starts_with(prefix))
+    }
+
+    fn is_literal(&self) -> bool {
+        !self.0.ends_with('*')
     }
 
     /// Refuses a pattern that no valid name can match.
@@ -68,16 +76,45 @@ impl FromStr for Rule {
     }
 }
 
+impl Rule {
+    pub fn matches(&self, source_namespace: &str, object: &Key) -> bool {
+        let namespace = object.namespace();
+        self.source.matches(source_namespace)
+            && (self.namespace.as_ref()).map_or(namespace == source_namespace, |pattern| {
+                pattern.matches(namespace)
+            })
+            && self.name.matches(object.name())
+    }
+
+    /// Whether the right-hand side has no `*`, and so leaves a source no choice of object.
+    pub fn is_literal(&self) -> bool {
+        self.name.is_literal() && self.namespace.as_ref().is_none_or(Pattern::is_literal)
+    }
+}
+
+/// A value of `--allow-target`. `none` replaces the default and permits nothing.
+#[derive(Clone, Debug)]
+struct TargetRule(Option<Rule>);
+
+impl FromStr for TargetRule {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        (text != "none").then(|| text.parse()).transpose().map(Self)
+    }
+}
+
 #[derive(Clone, Debug, clap::Args)]
 pub struct Rules {
     /// Let Secrets in SOURCE_NS ask for the accounts NS/NAME. A part may end in *, and @ as NS is the
-    /// Secret's own namespace. With no --allow and no --allow-target, everything is allowed
+    /// Secret's own namespace; repeatable [default: *=@/*; required with --target-kubeconfig]
     #[arg(long = "allow", value_name = "SOURCE_NS=NS/NAME", global = true)]
     accounts: Vec<Rule>,
 
-    /// Let Secrets in SOURCE_NS deliver to the target Secrets NS/NAME
+    /// Let Secrets in SOURCE_NS deliver to the target Secrets NS/NAME, or to `none`; repeatable
+    /// [default: *=@/*; none with --target-kubeconfig]
     #[arg(long = "allow-target", value_name = "SOURCE_NS=NS/NAME", global = true)]
-    targets: Vec<Rule>,
+    targets: Vec<TargetRule>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -87,27 +124,16 @@ pub enum Kind {
 }
 
 impl Rules {
-    pub fn allow_everything(&self) -> bool {
-        self.accounts.is_empty() && self.targets.is_empty()
-    }
-
-    pub fn allow(&self, source_namespace: &str, kind: Kind, object: &Key) -> bool {
-        let rules = match kind {
-            Kind::Account => &self.accounts,
-            Kind::TargetSecret => &self.targets,
-        };
-        self.allow_everything()
-            || rules.iter().any(|rule| {
-                let namespace = object.namespace();
-                rule.source.matches(source_namespace)
-                    && rule
-                        .namespace
-                        .as_ref()
-                        .map_or(namespace == source_namespace, |pattern| {
-                            pattern.matches(namespace)
-                        })
-                    && rule.name.matches(object.name())
-            })
+    /// The rules that were given, or else the default. Two clusters have no default, because a
+    /// namespace of the same name in the other one may be somebody else's.
+    pub fn in_force(&self, kind: Kind, is_one_cluster: bool) -> Vec<&Rule> {
+        match kind {
+            Kind::Account if !self.accounts.is_empty() => self.accounts.iter().collect(),
+            Kind::TargetSecret if !self.targets.is_empty() => {
+                self.targets.iter().flat_map(|rule| &rule.0).collect()
+            }
+            _ => Vec::from_iter(is_one_cluster.then_some(&*OWN_NAMESPACE)),
+        }
     }
 }
 
@@ -116,43 +142,57 @@ mod tests {
     use super::{Kind::*, *};
     use crate::settings::tests::settings;
 
+    fn key(text: &str) -> Key {
+        let (namespace, name) = text.split_once('/').unwrap();
+        Key::new(namespace, name)
+    }
+
     #[test]
-    fn with_any_rule_the_unlisted_is_refused() {
+    fn the_unlisted_is_refused_and_only_one_cluster_has_a_default() {
+        let remote = "--target-kubeconfig=other --allow a=b/c";
+        let shoots = "--allow shoot--*=kube-system/*";
         let cases = [
-            ("", "a", Account, "kube-system/admin", true),
-            ("", "a", TargetSecret, "kube-system/admin", true),
-            ("--allow *=@/*", "a", Account, "a/x", true),
-            ("--allow *=@/*", "a", Account, "ab/x", false),
-            ("--allow *=@/*", "a", TargetSecret, "a/x", false),
-            ("--allow-target *=@/*", "a", TargetSecret, "a/x", true),
-            ("--allow-target *=@/*", "a", Account, "a/x", false),
-            (
-                "--allow shoot--*=kube-system/*",
-                "shoot--a",
-                Account,
-                "kube-system/x",
-                true,
-            ),
-            (
-                "--allow shoot--*=kube-system/*",
-                "my-shoot--a",
-                Account,
-                "kube-system/x",
-                false,
-            ),
+            ("", "a", Account, "kube-system/admin", false),
+            ("", "a", TargetSecret, "kube-system/admin", false),
+            ("", "a", Account, "a/x", true),
+            ("", "a", Account, "ab/x", false),
+            ("", "a", TargetSecret, "a/x", true),
+            ("--allow a=b/c", "a", Account, "a/x", false),
+            ("--allow a=b/c", "a", TargetSecret, "a/x", true),
+            ("--allow-target a=b/c", "a", Account, "a/x", true),
+            ("--allow-target a=b/c", "a", TargetSecret, "a/x", false),
+            ("--allow-target none", "a", TargetSecret, "a/x", false),
+            ("--target-kubeconfig=other", "a", Account, "a/x", false),
+            (remote, "a", Account, "b/c", true),
+            (remote, "a", TargetSecret, "a/x", false),
+            (shoots, "shoot--a", Account, "kube-system/x", true),
+            (shoots, "my-shoot--a", Account, "kube-system/x", false),
             ("--allow a=b/c", "a", Account, "b/cd", false),
             ("--allow a=b/c --allow d=e/f*", "d", Account, "e/f", true),
             ("--allow a=b/c --allow d=e/f*", "a", Account, "e/f", false),
         ];
         for (flags, source, kind, object, expected) in cases {
-            let (namespace, name) = object.split_once('/').unwrap();
             assert_eq!(
-                settings(flags)
-                    .rules
-                    .allow(source, kind, &Key::new(namespace, name)),
+                settings(flags).allows(source, kind, &key(object)),
                 expected,
                 "{flags}: {source} {object}"
             );
+        }
+    }
+
+    #[test]
+    fn a_rule_names_a_secret_only_without_a_star_and_for_its_own_sources() {
+        for (rule, expected) in [
+            ("a=a/x", true),
+            ("*=a/x", true),
+            ("*=@/x", true),
+            ("a=a/x*", false),
+            ("a=a*/x", false),
+            ("b=a/x", false),
+            ("a=a/y", false),
+        ] {
+            let settings = settings(&format!("--allow-target=*=@/* --allow-target={rule}"));
+            assert_eq!(settings.names_target("a", &key("a/x")), expected, "{rule}");
         }
     }
 

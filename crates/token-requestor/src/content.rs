@@ -7,7 +7,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 
 use crate::{
     keys,
-    kubeconfig::Kubeconfig,
+    kubeconfig::{Flaws, Kubeconfig},
     request::Request,
     token::{Digest, Token},
 };
@@ -28,7 +28,7 @@ pub enum Form {
     EmptyKubeconfig,
     BrokenKubeconfig(String),
     Kubeconfig {
-        has_cluster: bool,
+        flaws: Flaws,
         generated: bool,
     },
 }
@@ -57,7 +57,7 @@ impl Content {
             Some(text) => match Kubeconfig::parse(text) {
                 Ok(kubeconfig) => {
                     let form = Form::Kubeconfig {
-                        has_cluster: kubeconfig.has_cluster(),
+                        flaws: kubeconfig.flaws(),
                         generated: kubeconfig.is_generated(),
                     };
                     (
@@ -100,11 +100,10 @@ impl Content {
         let problem = match &self.form {
             Form::BrokenKubeconfig(problem) => problem,
             Form::EmptyKubeconfig if !request.generate_kubeconfig => "is empty",
-            Form::Kubeconfig {
-                has_cluster: false, ..
-            } if self.wants_ca(request) => {
-                "has no entry in clusters for the cluster of its current context"
-            }
+            Form::Kubeconfig { flaws, .. } => match flaws.first(self.wants_ca(request)) {
+                Some(flaw) => flaw,
+                None => return Ok(()),
+            },
             _ => return Ok(()),
         };
         stall(
@@ -167,12 +166,21 @@ impl Content {
     }
 }
 
-/// What clears a source whose token went to a target Secret.
-pub fn removal(source: &Secret) -> Changes {
-    let removable = |key: &&str| data(source, key).is_some() && source.immutable != Some(true);
-    [keys::TOKEN, keys::KUBECONFIG, keys::CA_BUNDLE]
+/// What clears a source whose token went to a target Secret. A kubeconfig only loses its token.
+pub fn removal(source: &Secret) -> anyhow::Result<Changes> {
+    if source.immutable == Some(true) {
+        return Ok(Changes::new());
+    }
+    let mut changes: Changes = [keys::TOKEN, keys::CA_BUNDLE]
         .into_iter()
-        .filter(removable)
+        .filter(|key| data(source, key).is_some())
         .map(|key| (key, None))
-        .collect()
+        .collect();
+    // No token was delivered into a kubeconfig that cannot be read.
+    let kubeconfig = data(source, keys::KUBECONFIG).and_then(|text| Kubeconfig::parse(text).ok());
+    if let Some(kubeconfig) = kubeconfig.filter(|kubeconfig| kubeconfig.token().is_some()) {
+        let text = kubeconfig.render_without_token()?;
+        changes.insert(keys::KUBECONFIG, Some(ByteString(text.into_bytes())));
+    }
+    Ok(changes)
 }

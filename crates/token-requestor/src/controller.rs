@@ -61,11 +61,6 @@ pub async fn run(
     options: Options,
     credentials: Credentials,
 ) -> anyhow::Result<()> {
-    if settings.rules.allow_everything() {
-        tracing::warn!(
-            "no --allow rule is set: whoever can write a labelled Secret can get a token for any ServiceAccount"
-        );
-    }
     let verbs: &[_] = if options.dry_run {
         &["get", "list", "watch"]
     } else {

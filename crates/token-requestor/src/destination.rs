@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     content::{Changes, Content},
     keys,
-    reconcile::Requestor,
+    reconcile::{Live, Requestor},
     request::{Names, Request, invalid},
     source::Source,
 };
@@ -60,7 +60,7 @@ pub async fn patch(
 }
 
 impl Destination {
-    fn new(target: Option<Key>, secret: Secret, source: &Key) -> Self {
+    pub fn new(target: Option<Key>, secret: Secret, source: &Key) -> Self {
         let (content, token) = Content::read(&secret);
         let metadata = &secret.metadata;
         let claimed = target.is_none()
@@ -73,6 +73,12 @@ impl Destination {
             token,
             claimed,
         }
+    }
+
+    /// Whether the Secret exists, and we did not create it.
+    pub fn is_foreign(&self) -> bool {
+        let metadata = &self.secret.metadata;
+        metadata.uid.is_some() && !keys::is_on(metadata, keys::CREATED)
     }
 
     /// Writes `data` to the target Secret, and marks it as this source's.
@@ -112,15 +118,21 @@ impl Destination {
 
 impl Requestor {
     /// Reads the destination, and makes sure that this source can and may write to it.
-    pub async fn destination(
+    pub async fn destination<'a>(
         &self,
-        source: &Source,
-        request: &Request,
-        secret: &Secret,
-    ) -> Result<Destination, Failure> {
+        source: &'a Source,
+        request: &'a Request,
+        secret: &'a Secret,
+    ) -> Result<Live<'a>, Failure> {
+        let live = |destination| Live {
+            secret,
+            source,
+            request,
+            destination,
+        };
         let itself = || {
             source.content.check(request, false)?;
-            Ok(Destination::new(None, secret.clone(), &source.key))
+            Ok(live(Destination::new(None, secret.clone(), &source.key)))
         };
         let Some(target) = &request.names.target else {
             return itself();
@@ -139,25 +151,51 @@ impl Requestor {
         if let Some(other) = owner(&found.metadata).filter(|owner| *owner != source.key) {
             self.yield_to(&other, source, target).await?;
         }
-        let destination = Destination::new(Some(target.clone()), found, &source.key);
-        let checked = if keys::is_request(&destination.secret.metadata) {
-            Err(invalid(
+        let live = live(Destination::new(Some(target.clone()), found, &source.key));
+        let checked = self.check_target(&live, target).await;
+        if let Err(Failure::Stall { .. }) = checked {
+            let version = &live.destination.secret.metadata.resource_version;
+            self.wake_on_change(&source.key, target, version.clone());
+        }
+        checked.map(|()| live)
+    }
+
+    async fn check_target(&self, live: &Live<'_>, target: &Key) -> Result<(), Failure> {
+        if keys::is_request(&live.destination.secret.metadata) {
+            return Err(invalid(
                 keys::TARGET_NAME,
                 format!(
                     "the Secret {target} asks for a token itself, and the two would overwrite each other"
                 ),
-            ))
-        } else {
-            destination.content.check(request, true)
-        };
-        if checked.is_err() {
-            self.wake_on_change(
-                &source.key,
-                target,
-                destination.secret.metadata.resource_version.clone(),
-            );
+            ));
         }
-        checked.map(|()| destination)
+        // First, so that a request learns nothing about the content of somebody else's Secret.
+        self.check_ownership(live, target).await?;
+        live.destination.content.check(live.request, true)
+    }
+
+    /// Notes on the source why its target Secret gets no token, for `status`.
+    pub async fn note_target_problem(
+        &self,
+        secret: &Secret,
+        failure: &Failure,
+    ) -> Result<(), Failure> {
+        let problem = failure.to_string();
+        if self.options.dry_run
+            || matches!(failure, Failure::Retry { .. })
+            || keys::annotation(&secret.metadata, keys::TARGET_PROBLEM) == Some(&problem)
+        {
+            return Ok(());
+        }
+        let metadata = json!({"annotations": {keys::TARGET_PROBLEM: problem}});
+        patch(
+            self.context.client(),
+            &secret.metadata,
+            metadata,
+            &Changes::new(),
+        )
+        .await
+        .map_err(Failure::retry("annotate the Secret"))
     }
 
     /// Waits for as long as `other` still names the target Secret.

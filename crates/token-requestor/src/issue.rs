@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::{
     account, content, destination, keys,
+    overlong::Overlong,
     plan::{Cause, granted_lifetime, renewal},
     reconcile::{Live, Requestor},
     source::format_time,
@@ -57,16 +58,27 @@ impl Requestor {
         );
         let mut changes = changes.map_err(Failure::retry("edit the kubeconfig"))?;
         if let Some(target) = &destination.target {
+            // In a Secret that is not ours, a bundle that is not the cluster's CA is its owner's.
+            if destination.is_foreign()
+                && destination.content.ca != ca.map(|ca| ca.digest)
+                && changes.get(keys::CA_BUNDLE) == Some(&None)
+            {
+                changes.remove(keys::CA_BUNDLE);
+            }
             destination
                 .write_target(&self.target.client, target, &source.key, &changes)
                 .await?;
-            changes = content::removal(secret);
+            changes = content::removal(secret).map_err(Failure::retry("edit the kubeconfig"))?;
         }
+        let replaced = destination.content.token.as_ref();
+        let overlong = Overlong::after(&source.record, replaced, &token, request.max_lifetime);
         // Gardener takes the timestamp as proof of delivery, so it goes with or after the token.
         let metadata = json!({"annotations": {
             keys::RENEW_AT: format_time(renew_at),
             keys::EXPIRES_AT: format_time(token.expires().unwrap_or(expires)),
             keys::REQUEST_HASH: request.hash.to_string(),
+            keys::TARGET_PROBLEM: null,
+            keys::OVERLONG_TOKEN: overlong.as_ref().map(Overlong::to_string),
         }});
         let written =
             destination::patch(self.context.client(), &secret.metadata, metadata, &changes).await;
@@ -86,20 +98,14 @@ impl Requestor {
         self.issued.with_label_values(&[cause.as_str()]).inc();
         tracing::info!(account = %request.names.account, cause = cause.as_str(), renew_at = format_time(renew_at), "issued a token");
         self.warn_if_shortened(live, token.claims.as_ref().map(|_| lifetime));
-        Ok(renew_at)
-    }
-
-    async fn ensure_account(&self, live: &Live<'_>) -> Result<(), Failure> {
-        let key = &live.request.names.account;
-        let is_new = self.related.account(key).is_none()
-            && account::create(&self.target.client, key)
-                .await
-                .map_err(Failure::retry("create the ServiceAccount"))?;
-        // Labels are applied even to a new account: only applied ones go when they are no longer listed.
-        if !is_new || !live.request.labels.is_empty() {
-            self.apply_account(live, &self.labels(live)).await?;
+        if let Some(overlong) = overlong {
+            self.warn_once(
+                source,
+                "OverlongToken",
+                &overlong.note(&request.names.account),
+            );
         }
-        Ok(())
+        Ok(renew_at)
     }
 
     async fn request_token(&self, live: &Live<'_>) -> Result<TokenRequestStatus, Failure> {

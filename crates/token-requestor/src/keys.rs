@@ -27,7 +27,12 @@ pub const CLEANUP: &str = "flotilla/cleanup";
 pub const RENEW_AT: &str = "serviceaccount.resources.gardener.cloud/token-renew-timestamp";
 pub const EXPIRES_AT: &str = "flotilla/token-expiration-timestamp";
 pub const REQUEST_HASH: &str = "flotilla/request-hash";
+pub const TARGET_PROBLEM: &str = "flotilla/target-problem";
+pub const OVERLONG_TOKEN: &str = "flotilla/overlong-token";
 pub const FINALIZER: &str = "flotilla/token-cleanup";
+
+/// On a target Secret, by its owner: the account, as `NS/NAME`, whose token it accepts.
+pub const ACCEPT_TOKEN_OF: &str = "flotilla/accept-token-of";
 
 // What we write in the target cluster.
 pub const MANAGED: &str = "flotilla/managed";

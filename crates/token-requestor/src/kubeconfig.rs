@@ -1,7 +1,11 @@
 //! Edits a kubeconfig as plain data: nothing that it names is opened or run, and no error quotes it.
 
+mod flaws;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
+
+pub use flaws::{Flaws, is_server};
 
 /// The name of the context, cluster and user in a kubeconfig that we built.
 const GENERATED: &str = "flotilla-generated";
@@ -14,6 +18,7 @@ const MAX_TEXT_BYTES: usize = 2 << 20;
 /// A kubeconfig whose current context leads to a user.
 pub struct Kubeconfig {
     document: Value,
+    context: usize,
     user: usize,
     cluster: Option<usize>,
 }
@@ -44,12 +49,13 @@ impl Kubeconfig {
         }
         let context = position(&document, "context", current)
             .ok_or("has no entry in contexts for its current-context")?;
-        let context = &document["contexts"][context]["context"];
-        let user = position(&document, "user", &context["user"])
+        let names = &document["contexts"][context]["context"];
+        let user = position(&document, "user", &names["user"])
             .ok_or("has no entry in users for the user of its current context")?;
-        let cluster = position(&document, "cluster", &context["cluster"]);
+        let cluster = position(&document, "cluster", &names["cluster"]);
         Ok(Self {
             document,
+            context,
             user,
             cluster,
         })
@@ -66,6 +72,7 @@ impl Kubeconfig {
         });
         Self {
             document,
+            context: 0,
             user: 0,
             cluster: Some(0),
         }
@@ -73,10 +80,6 @@ impl Kubeconfig {
 
     pub fn is_generated(&self) -> bool {
         self.document["current-context"] == GENERATED
-    }
-
-    pub fn has_cluster(&self) -> bool {
-        self.cluster.is_some()
     }
 
     pub fn token(&self) -> Option<&str> {
@@ -100,6 +103,17 @@ impl Kubeconfig {
                 .as_object_mut()
                 .and_then(|fields: &mut Map<_, _>| fields.remove("certificate-authority"));
         }
+        self.to_yaml()
+    }
+
+    pub fn render_without_token(mut self) -> anyhow::Result<String> {
+        if let Some(user) = self.document["users"][self.user]["user"].as_object_mut() {
+            user.remove("token");
+        }
+        self.to_yaml()
+    }
+
+    fn to_yaml(&self) -> anyhow::Result<String> {
         let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
         serde_saphyr::to_string_with_options(&self.document, options)
             .map_err(|_| anyhow::anyhow!("it cannot be written as YAML"))

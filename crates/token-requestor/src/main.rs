@@ -19,6 +19,8 @@ mod listing;
 mod memory;
 mod metrics;
 mod oddity;
+mod overlong;
+mod ownership;
 mod plan;
 mod reconcile;
 mod related;
@@ -41,7 +43,7 @@ impl ctrl_common::Defaults for TokenRequestor {
 }
 
 const EXAMPLES: &str = "Examples:
-  token-requestor --namespace garden --target-kubeconfig shoot.yaml
+  token-requestor --namespace garden --target-kubeconfig shoot.yaml --allow 'garden=apps/*'
   token-requestor --dry-run --log-format text
   token-requestor --shards 6
   token-requestor status";
@@ -78,6 +80,11 @@ async fn main() -> ExitCode {
         mut shared,
         sharding,
     } = ctrl_common::parse();
+    if let Err(problem) = settings.check() {
+        eprintln!("error: {problem}");
+        // The status of every other mistake in the flags.
+        return ExitCode::from(2);
+    }
     if let Some(Command::Status(status)) = command {
         let Err(error) = status::print(status, shared.kubeconfig, &settings).await else {
             return ExitCode::SUCCESS;

@@ -6,13 +6,16 @@ use crate::{keys, request::is_set};
 
 const SWITCHES: [&str; 2] = [keys::GENERATE_KUBECONFIG, keys::CLEANUP];
 const OFF: [&str; 7] = ["", "false", "False", "FALSE", "f", "F", "0"];
-const OTHERS: [&str; 6] = [
+const OTHERS: [&str; 9] = [
+    keys::ACCEPT_TOKEN_OF,
     keys::AUDIENCES,
     keys::CREATED,
     keys::EXPIRES_AT,
     keys::FINALIZED_BY,
+    keys::OVERLONG_TOKEN,
     keys::REQUEST_HASH,
     keys::SOURCE,
+    keys::TARGET_PROBLEM,
 ];
 
 #[derive(Clone, Debug, PartialEq)]

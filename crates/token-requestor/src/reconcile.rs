@@ -157,15 +157,15 @@ impl Requestor {
             return Ok(Next::OnChange);
         }
         let request = source.workable()?;
-        let destination = self.destination(&source, request, &secret).await?;
-        self.warn_of_oddities(&source, request, &destination.content);
-        self.plan_and_act(&Live {
-            secret: &secret,
-            source: &source,
-            request,
-            destination,
-        })
-        .await
+        let live = match self.destination(&source, request, &secret).await {
+            Ok(live) => live,
+            Err(failure) => {
+                self.note_target_problem(&secret, &failure).await?;
+                return Err(failure);
+            }
+        };
+        self.warn_of_oddities(&source, request, &live.destination.content);
+        self.plan_and_act(&live).await
     }
 
     async fn plan_and_act(&self, live: &Live<'_>) -> Result<Next, Failure> {

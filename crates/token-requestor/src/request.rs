@@ -22,6 +22,8 @@ pub struct Request {
     pub wanted_lifetime: Duration,
     /// What we ask the server for.
     pub lifetime: Duration,
+    /// No token may last longer than this, whoever issued it.
+    pub max_lifetime: Duration,
     pub audiences: Vec<String>,
     pub labels: Vec<(String, String)>,
     pub inject_ca: bool,
@@ -97,14 +99,14 @@ impl Names {
         let is_itself = |target: &Key| target == source && settings.target_kubeconfig().is_none();
         let target = Self::target_of(metadata)?.filter(|target| !is_itself(target));
         let from = source.namespace();
-        if !settings.rules.allow(from, Kind::Account, &account) {
+        if !settings.allows(from, Kind::Account, &account) {
             return Err(not_allowed(
                 keys::NAME,
                 format!("no --allow rule lets namespace {from} name the ServiceAccount {account}"),
             ));
         }
         if let Some(target) = &target
-            && !settings.rules.allow(from, Kind::TargetSecret, target)
+            && !settings.allows(from, Kind::TargetSecret, target)
         {
             return Err(not_allowed(
                 keys::TARGET_NAME,
@@ -125,7 +127,7 @@ impl Request {
         let wanted_lifetime = annotation(metadata, keys::DURATION)
             .map_or(Ok(DEFAULT_LIFETIME), lifetime)
             .map_err(|problem| invalid(keys::DURATION, problem))?;
-        let lifetime = wanted_lifetime.min(settings.max_token_duration.unwrap_or(Duration::MAX));
+        let lifetime = wanted_lifetime.min(settings.max_token_duration);
         let audiences = audiences(metadata, settings)?;
         let generate_kubeconfig = keys::is_on(metadata, keys::GENERATE_KUBECONFIG);
         if generate_kubeconfig && settings.target_server_url.is_none() {
@@ -149,6 +151,7 @@ impl Request {
             names,
             wanted_lifetime,
             lifetime,
+            max_lifetime: settings.max_token_duration,
             audiences,
             generate_kubeconfig,
         })
@@ -250,7 +253,12 @@ pub mod tests {
     use crate::{keys::*, settings::tests::settings};
 
     /// The request of the Secret `team/source` for `apps/robot`, with further annotations.
+    /// Everything is allowed, unless `flags` have a rule.
     pub fn parse(flags: &str, annotations: &[(&str, &str)]) -> Result<Request, Failure> {
+        let flags = match flags.contains("--allow=") {
+            true => flags.to_owned(),
+            false => format!("{flags} --allow=*=*/* --allow-target=*=*/*"),
+        };
         let all = [(NAME, "robot"), (NAMESPACE, "apps")]
             .into_iter()
             .chain(annotations.iter().copied());
@@ -261,7 +269,7 @@ pub mod tests {
             ),
             ..ObjectMeta::default()
         };
-        Request::parse(&Key::new("team", "source"), &metadata, &settings(flags))
+        Request::parse(&Key::new("team", "source"), &metadata, &settings(&flags))
     }
 
     #[test]
@@ -298,7 +306,9 @@ pub mod tests {
         assert_eq!(parse("", &[]).unwrap().lifetime.as_secs(), 43_200);
         for (flags, text, seconds) in [
             ("", "10m0.9s", 600),
-            ("", "4294967296s", 1 << 32),
+            ("", "2160h", 90 * 86_400),
+            ("", "1000000h", 90 * 86_400),
+            ("--max-token-duration=4294967296s", "4294967296s", 1 << 32),
             ("--max-token-duration=1h", "720h", 3600),
         ] {
             assert_eq!(

@@ -3,12 +3,12 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::builder::NonEmptyStringValueParser;
-use ctrl_common::names;
+use ctrl_common::{Key, names};
 use kube::api::ObjectMeta;
 
 use crate::{
-    allow::{Pattern, Rules},
-    keys,
+    allow::{Kind, Pattern, Rules},
+    keys, kubeconfig,
 };
 
 #[derive(Clone, Debug, clap::Args)]
@@ -34,15 +34,15 @@ pub struct Settings {
     pub target_namespace: Option<String>,
 
     #[command(flatten)]
-    pub rules: Rules,
+    rules: Rules,
 
     /// Let Secrets choose this audience with flotilla/audiences; it may end in *; repeatable
     #[arg(long = "allow-audience", value_name = "AUDIENCE", global = true)]
     pub allowed_audiences: Vec<Pattern>,
 
-    /// Ask for no longer a lifetime than this
-    #[arg(long, value_name = "DURATION", value_parser = crate::request::lifetime, global = true)]
-    pub max_token_duration: Option<Duration>,
+    /// Ask for no longer a lifetime than this; the default is 90 days
+    #[arg(long, value_name = "DURATION", default_value = "2160h", value_parser = crate::request::lifetime, global = true)]
+    pub max_token_duration: Duration,
 
     /// The server's address in generated kubeconfigs
     #[arg(long, value_name = "URL", value_parser = server_url, global = true)]
@@ -55,6 +55,42 @@ impl Settings {
             .as_ref()
             .filter(|path| !path.is_empty())
             .map(PathBuf::from)
+    }
+
+    /// Fails if no Secret could get a token.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let is_one_cluster = self.target_kubeconfig().is_none();
+        if self
+            .rules
+            .in_force(Kind::Account, is_one_cluster)
+            .is_empty()
+        {
+            return Err(
+                "--allow has no default with a target cluster (--target-kubeconfig or TARGET_KUBECONFIG).\n\
+                 Say which namespace's Secrets may ask for which accounts there, such as\n  \
+                 --allow 'team-a=apps/*'\n\
+                 Requests that name a target Secret also need a rule such as\n  \
+                 --allow-target 'team-a=apps/*'",
+            );
+        }
+        Ok(())
+    }
+
+    pub fn allows(&self, source_namespace: &str, kind: Kind, object: &Key) -> bool {
+        let is_one_cluster = self.target_kubeconfig().is_none();
+        let rules = self.rules.in_force(kind, is_one_cluster);
+        rules
+            .iter()
+            .any(|rule| rule.matches(source_namespace, object))
+    }
+
+    /// Whether a rule for `source_namespace` names this very Secret.
+    pub fn names_target(&self, source_namespace: &str, target: &Key) -> bool {
+        let is_one_cluster = self.target_kubeconfig().is_none();
+        let rules = self.rules.in_force(Kind::TargetSecret, is_one_cluster);
+        rules
+            .iter()
+            .any(|rule| rule.is_literal() && rule.matches(source_namespace, target))
     }
 
     /// Each namespace once, or a single `None` for all of them.
@@ -109,10 +145,7 @@ fn class(text: &str) -> Result<String, &'static str> {
 }
 
 fn server_url(text: &str) -> Result<String, &'static str> {
-    let is_https = text
-        .parse::<http::Uri>()
-        .is_ok_and(|url| url.scheme_str() == Some("https"));
-    is_https
+    kubeconfig::is_server(text)
         .then(|| text.to_owned())
         .ok_or("expected https://HOST[:PORT]")
 }

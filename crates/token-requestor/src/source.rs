@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{ObjectReference, Secret};
 use crate::{
     content::Content,
     keys::{self, annotation},
+    overlong::Overlong,
     request::Request,
     settings::Settings,
     token::Token,
@@ -37,6 +38,9 @@ pub struct Record {
     pub renew_at: Option<Timestamp>,
     pub expires_at: Option<Timestamp>,
     pub request_hash: Option<String>,
+    /// Why the target Secret gets no token. `status` cannot see that Secret.
+    pub target_problem: Option<String>,
+    pub overlong: Option<Overlong>,
 }
 
 impl Source {
@@ -57,6 +61,8 @@ impl Source {
                 renew_at: time(keys::RENEW_AT),
                 expires_at: time(keys::EXPIRES_AT),
                 request_hash: annotation(metadata, keys::REQUEST_HASH).map(str::to_owned),
+                target_problem: annotation(metadata, keys::TARGET_PROBLEM).map(str::to_owned),
+                overlong: annotation(metadata, keys::OVERLONG_TOKEN).and_then(Overlong::parse),
             },
             content: Content::read(secret).0,
             deleting: metadata.deletion_timestamp.is_some(),

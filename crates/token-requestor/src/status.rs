@@ -105,6 +105,7 @@ async fn rows_of(
 
 /// `warning` tells what only the controller can know, but it may be old, so alone it is no problem.
 fn problem(source: &Source, warning: Option<&String>, now: Timestamp) -> Option<String> {
+    let record = &source.record;
     let symptom = match (source.workable(), source.expires()) {
         _ if source.deleting => "being deleted",
         (Err(stall), _) => return Some(stall.to_string()),
@@ -112,10 +113,18 @@ fn problem(source: &Source, warning: Option<&String>, now: Timestamp) -> Option<
         (Ok(request), _) if request.names.target.is_none() && source.content.token.is_none() => {
             "no token yet"
         }
-        (_, None) if source.record.renew_at.is_none() => "no token yet",
+        (_, None) if record.renew_at.is_none() => "no token yet",
         _ if source.is_overdue(now) => "the renewal is overdue",
-        (Ok(request), _) => return Some(request.oddities.first()?.note.clone()),
+        (Ok(request), _) => {
+            let overlong = record.overlong.as_ref().filter(|token| token.expires > now);
+            return (record.target_problem.clone())
+                .or_else(|| Some(overlong?.note(&request.names.account)))
+                .or_else(|| Some(request.oddities.first()?.note.clone()));
+        }
     };
+    let warning = (record.target_problem.as_ref())
+        .filter(|_| !source.deleting)
+        .or(warning);
     Some(warning.map_or(symptom.to_owned(), |warning| {
         format!("{symptom}: {warning}")
     }))

@@ -2,13 +2,16 @@
 
 use std::{sync::Arc, time::Instant};
 
-use ctrl_common::{Failure, describe};
+use ctrl_common::{Failure, Key, describe};
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
-use kube::{Api, api::PostParams};
+use kube::{
+    Api,
+    api::{ObjectMeta, PostParams},
+};
 use serde_json::json;
 
 use crate::{
-    account::{self, Account, Labels},
+    account::{self, Account},
     content::Changes,
     destination, keys,
     plan::{Chores, Review},
@@ -33,12 +36,11 @@ impl Requestor {
         if let Some(account) = self.related.account(key).filter(agrees) {
             return Ok(Some(account));
         }
-        let read = account::api(&self.target.client, key)
-            .get_metadata_opt(key.name())
-            .await;
-        Ok(read
-            .map_err(Failure::retry("read the ServiceAccount"))?
-            .map(|account| Arc::new(Account::read(account.metadata))))
+        Ok(self
+            .read_account(key)
+            .await?
+            .map(Account::read)
+            .map(Arc::new))
     }
 
     pub async fn review(&self, live: &Live<'_>) -> Review {
@@ -111,7 +113,7 @@ impl Requestor {
                 .await?;
         }
         if chores.label_account {
-            self.apply_account(live, &self.labels(live)).await?;
+            self.ensure_account(live).await?;
         }
         if chores.record {
             let expires = destination
@@ -120,7 +122,11 @@ impl Requestor {
                 .as_ref()
                 .and_then(Token::expires)
                 .map(format_time);
-            let metadata = json!({"annotations": {keys::REQUEST_HASH: request.hash.to_string(), keys::EXPIRES_AT: expires}});
+            let metadata = json!({"annotations": {
+                keys::REQUEST_HASH: request.hash.to_string(),
+                keys::EXPIRES_AT: expires,
+                keys::TARGET_PROBLEM: null,
+            }});
             let written = destination::patch(
                 self.context.client(),
                 &secret.metadata,
@@ -134,15 +140,28 @@ impl Requestor {
         Ok(())
     }
 
-    pub async fn apply_account(&self, live: &Live<'_>, labels: &Labels) -> Result<(), Failure> {
-        let applied = account::apply(
-            &self.target.client,
-            &live.request.names.account,
-            &live.source.key,
-            labels,
-        )
-        .await;
-        applied.map_err(Failure::retry("update the ServiceAccount"))
+    /// Creates the account if it is missing, and gives it this source's labels.
+    pub async fn ensure_account(&self, live: &Live<'_>) -> Result<(), Failure> {
+        let (client, key) = (&self.target.client, &live.request.names.account);
+        let found = match self.related.account(key) {
+            Some(_) => self.read_account(key).await?,
+            None => None,
+        };
+        let read = match found {
+            Some(read) => read,
+            None => account::create(client, key)
+                .await
+                .map_err(Failure::retry("create the ServiceAccount"))?,
+        };
+        account::label(client, key, read, &live.source.key, &self.labels(live))
+            .await
+            .map_err(Failure::retry("update the ServiceAccount"))
+    }
+
+    pub async fn read_account(&self, key: &Key) -> Result<Option<ObjectMeta>, Failure> {
+        account::get(&self.target.client, key)
+            .await
+            .map_err(Failure::retry("read the ServiceAccount"))
     }
 
     /// The requested labels, less those that an earlier source of the same account sets otherwise.

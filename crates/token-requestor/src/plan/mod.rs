@@ -122,7 +122,8 @@ pub fn plan(seen: &Observed, now: Timestamp) -> Plan {
         // Gardener's token, to be adopted.
         None => as_requested == Some(true),
     };
-    if !same_request {
+    let is_overlong = claims.is_some_and(|claims| claims.lifetime() > request.max_lifetime);
+    if !same_request || is_overlong {
         return Plan::Issue(Cause::RequestChanged);
     }
 
@@ -165,6 +166,7 @@ pub fn plan(seen: &Observed, now: Timestamp) -> Plan {
         label_account: !labelled,
         claim_target: !seen.claimed,
         record: record.request_hash.is_none()
+            || record.target_problem.is_some()
             || claims.is_some_and(|claims| record.expires_at != Some(claims.expires)),
     };
     Plan::Keep { until, chores }

@@ -35,6 +35,7 @@ impl Case {
                 renew_at: Some(at(800)),
                 expires_at: Some(at(1000)),
                 request_hash: Some(request.hash.to_string()),
+                ..Record::default()
             },
             content: Content {
                 token: Some(Token {
@@ -127,6 +128,21 @@ fn a_token_is_issued_only_when_needed() {
             chore(false, false, true),
         ),
         (
+            "as long as the cap",
+            |c| c.request.max_lifetime = Duration::from_secs(1000),
+            keep(800),
+        ),
+        (
+            "no adoption beyond the cap",
+            |c| (c.record.request_hash, c.request.max_lifetime) = (None, Duration::from_secs(999)),
+            Issue(RequestChanged),
+        ),
+        (
+            "the target's problem is over",
+            |c| c.record.target_problem = Some("x".into()),
+            chore(false, false, true),
+        ),
+        (
             "adoption needs a review",
             |c| (c.record.request_hash, c.review) = (None, Unreviewed),
             Plan::Review,
@@ -205,7 +221,7 @@ fn a_token_is_issued_only_when_needed() {
                 (c.request.generate_kubeconfig, c.content.form) = (
                     true,
                     Form::Kubeconfig {
-                        has_cluster: true,
+                        flaws: Default::default(),
                         generated: true,
                     },
                 )
@@ -218,7 +234,7 @@ fn a_token_is_issued_only_when_needed() {
                 (c.request.generate_kubeconfig, c.content.form) = (
                     true,
                     Form::Kubeconfig {
-                        has_cluster: true,
+                        flaws: Default::default(),
                         generated: false,
                     },
                 )
