@@ -75,8 +75,10 @@ tokenRequestor:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}
   # SOURCE_NS=NS/NAME: the accounts and the target Secrets that a Secret may name. @ is its own namespace.
-  allow: ["*=@/*"]
-  allowTarget: ["*=@/*"]
+  # Each defaults to ["*=@/*"] within one cluster. With targetKubeconfigSecret, `allow` is required and
+  # `allowTarget` defaults to [], which permits no target Secret.
+  # allow: ["team-a=apps/*"]
+  # allowTarget: ["team-a=apps/*"]
   # The permissions for target Secrets, and for flotilla/cleanup.
   targetSecrets: true
   cleanup: true

@@ -82,8 +82,6 @@ spec:
           args:
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
-            - "--allow=*=@/*"
-            - "--allow-target=*=@/*"
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}

@@ -152,11 +152,29 @@ async fn tokens_stay_within_their_namespace_and_their_cluster() -> Result<()> {
                 .any(|it| it.to_string().ends_with("create serviceaccounts/token")),
         )
     };
+    let rules = |objects: &[Value]| {
+        let args = &pod(find(objects, "Deployment", "token-requestor")?)["containers"][0]["args"];
+        let rules = items(args)
+            .iter()
+            .map(text)
+            .filter(|it| it.starts_with("--allow"));
+        anyhow::Ok(Vec::from_iter(rules).join(" "))
+    };
+    // The defaults are the binary's, which knows of a target cluster however it is given.
     let objects = render(&[]).await?;
-    let args = &pod(find(&objects, "Deployment", "token-requestor")?)["containers"][0]["args"];
-    assert!(items(args).ends_with(&[json!("--allow=*=@/*"), json!("--allow-target=*=@/*")]));
+    assert_eq!(rules(&objects)?, "");
     assert!(may_make_tokens(&objects)?);
-    let elsewhere = render(&["--set=tokenRequestor.targetKubeconfigSecret=shoot"]).await?;
+    let no_targets = render(&["--set-json=tokenRequestor.allowTarget=[]"]).await?;
+    assert_eq!(rules(&no_targets)?, "--allow-target=none");
+
+    let target = "--set=tokenRequestor.targetKubeconfigSecret=shoot";
+    let refusal = render(&[target]).await.expect_err("there is no rule");
+    assert!(
+        refusal.to_string().contains(r#"allow: ["team-a=apps/*"]"#),
+        "{refusal}"
+    );
+    let elsewhere = render(&[target, r#"--set-json=tokenRequestor.allow=["a=b/*"]"#]).await?;
+    assert_eq!(rules(&elsewhere)?, "--allow=a=b/*");
     assert!(!may_make_tokens(&elsewhere)?);
     Ok(())
 }
