@@ -29,7 +29,7 @@ metadata:
     serviceaccount.resources.gardener.cloud/namespace: ci
     flotilla/generate-kubeconfig: "true"
 ---
-# Refused under --allow '*=@/*': the account is in another namespace.
+# Refused by default: the account is in another namespace.
 apiVersion: v1
 kind: Secret
 metadata:

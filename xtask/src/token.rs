@@ -15,12 +15,11 @@ pub async fn install(cluster: &ControlPlane) -> Result<PathBuf> {
         .await
 }
 
-/// The controller within one cluster, with no port open.
+/// The controller within one cluster, on its default rules and with no port open.
 pub fn command(program: &Path, kubeconfig: &Path) -> Launch {
     Process::command(program)
         .env("TARGET_KUBECONFIG", "")
         .flag("--kubeconfig", kubeconfig)
-        .args(["--allow=*=@/*", "--allow-target=*=@/*"])
         .args(["--health-probe-bind-address=0", "--metrics-bind-address=0"])
         .quiet()
 }

@@ -14,7 +14,8 @@ async fn only_what_we_created_and_nobody_else_names_is_deleted() -> Result<()> {
     rig.target
         .create("serviceaccounts", "foreign", json!({}))
         .await?;
-    rig.target.create("secrets", "foreign", json!({})).await?;
+    let foreign = rig.accepting("foreign", json!({}));
+    rig.target.create("secrets", "foreign", foreign).await?;
     let controller = rig.start(&["--class=ours"])?;
     let class = |class| json!({"metadata": {"labels": {CLASS: class}}});
     let names = ["own", "foreign", "shared"];

@@ -140,17 +140,23 @@ async fn a_generated_kubeconfig_works_as_it_is() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_target_secret_gets_the_token_in_its_own_form_and_the_source_is_cleared() -> Result<()> {
+async fn a_target_secret_gets_the_token_in_its_own_form_and_the_source_loses_only_its_token()
+-> Result<()> {
     let rig = Rig::new("targets").await?;
     let config = template(rig.target.cluster)?.to_string();
     rig.target
         .create(
             "secrets",
             "existing",
-            json!({"stringData": {"kubeconfig": config, "other": "kept"}}),
+            rig.accepting(
+                "existing",
+                json!({"stringData": {"kubeconfig": config, "other": "kept"}}),
+            ),
         )
         .await?;
-    let leftovers = json!({"stringData": {"token": "a", "kubeconfig": "b", "bundle.crt": "c", "other": "kept"}});
+    let mut tokenless = template(rig.target.cluster)?;
+    tokenless["users"][0]["user"] = json!({});
+    let leftovers = json!({"stringData": {"token": "a", "kubeconfig": config, "bundle.crt": "c", "other": "kept"}});
     // In another cluster, the same name is another Secret.
     for name in ["new", "existing"] {
         rig.request_with(
@@ -168,7 +174,9 @@ async fn a_target_secret_gets_the_token_in_its_own_form_and_the_source_is_cleare
         let token = rig.target.token(name).await?;
         assert_eq!(rig.target.whoami(&token).await?, name);
         rig.renews_after(name, &token).await?;
-        assert_eq!(data_keys(&rig.source.secret(name).await?), ["other"]);
+        let source = rig.source.secret(name).await?;
+        assert_eq!(data_keys(&source), ["kubeconfig", "other"]);
+        assert_eq!(kubeconfig(&source)?, tokenless);
         let target = rig.target.secret(name).await?;
         assert_eq!(data_keys(&target), keys);
         assert_eq!(
@@ -273,6 +281,17 @@ async fn class_audience_and_fixed_namespace_work_as_in_gardener() -> Result<()> 
                 .iter()
                 .all(|list| list.query("labelSelector").is_some())
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_token_lasts_longer_than_90_days_by_default() -> Result<()> {
+    let rig = Rig::new("capped").await?;
+    let _controller = rig.start(&[])?;
+    rig.request("robot", json!({DURATION: "1000000h"})).await?;
+    assert_eq!(lifetime(&rig.source.token("robot").await?)?, 90 * 86_400);
+    let warnings = rig.warnings("robot").await?;
+    assert!(warnings[0].ends_with("--max-token-duration shortens 1000000h0m0s to 2160h0m0s"));
     Ok(())
 }
 

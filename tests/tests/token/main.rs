@@ -3,10 +3,13 @@
 
 mod cleanup;
 mod delivery;
+mod kubeconfigs;
 mod operation;
+mod ownership;
 mod refusal;
 mod repair;
 mod rig;
+mod upgrade;
 mod values;
 
 const NAME: &str = "serviceaccount.resources.gardener.cloud/name";
@@ -17,5 +20,6 @@ const LABELS: &str = "serviceaccount.resources.gardener.cloud/labels";
 const INJECT_CA: &str = "serviceaccount.resources.gardener.cloud/inject-ca-bundle";
 const TARGET_NAME: &str = "token-requestor.resources.gardener.cloud/target-secret-name";
 const TARGET_NAMESPACE: &str = "token-requestor.resources.gardener.cloud/target-secret-namespace";
+const ACCEPT: &str = "flotilla/accept-token-of";
 const PURPOSE: &str = "resources.gardener.cloud/purpose";
 const CLASS: &str = "resources.gardener.cloud/class";

@@ -16,13 +16,8 @@ async fn gardeners_tokens_are_adopted_after_a_dry_run_and_a_restart_writes_nothi
             json!({"automountServiceAccountToken": false}),
         )
         .await?;
-    let request = json!({"spec": {"expirationSeconds": 43_200}});
-    let granted = rig
-        .target
-        .cluster
-        .post(&rig.target.path("serviceaccounts", "robot/token"), &request)
-        .await?;
-    let (token, renew_at) = (text(&granted["status"]["token"]), in_seconds(34_000));
+    let spec = json!({"expirationSeconds": 43_200});
+    let (token, renew_at) = (rig.target.mint("robot", spec).await?, in_seconds(34_000));
     rig.request_with(
         "robot",
         json!({RENEW_AT: renew_at}),

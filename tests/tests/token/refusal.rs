@@ -128,6 +128,7 @@ async fn a_target_secret_that_cannot_be_filled_stalls_until_it_changes() -> Resu
         ),
     ];
     for (name, secret, expected) in cases {
+        let secret = rig.accepting(name, secret);
         rig.target.create("secrets", name, secret).await?;
         rig.request(
             name,
@@ -199,13 +200,69 @@ async fn rules_keep_a_namespace_to_its_own_accounts_and_secrets() -> Result<()> 
 }
 
 #[tokio::test]
+async fn with_no_rules_a_secret_reaches_only_its_own_namespace() -> Result<()> {
+    let rig = Rig::new("no-rules").await?;
+    let elsewhere = json!({TARGET_NAME: "x", TARGET_NAMESPACE: "kube-system"});
+    rig.request("account", json!({NAMESPACE: "kube-system"}))
+        .await?;
+    rig.request("target", elsewhere).await?;
+    rig.request("own", rig.to("out")).await?;
+    let controller = rig.start_with("", &[])?;
+    assert_eq!(
+        rig.source.whoami(&rig.source.token("out").await?).await?,
+        "own"
+    );
+    controller.settles(3).await?;
+    assert_eq!(rig.source.token_requests(), ["own"]);
+    for (name, field) in [("account", NAME), ("target", TARGET_NAME)] {
+        let problem = rig.problem(name).await?;
+        assert!(
+            problem.starts_with(&format!("{field}: no --allow")),
+            "{problem}"
+        );
+        assert_eq!(
+            rig.warnings(name).await?,
+            [format!("NotAllowed: {problem}")]
+        );
+        assert_eq!(data_keys(&rig.source.secret(name).await?), [""; 0]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_target_cluster_has_no_default_rules() -> Result<()> {
+    let rig = Rig::new("no-default").await?;
+    let target = rig.target.proxy.kubeconfig();
+    for command in [
+        rig.command()?.flag("--target-kubeconfig", target),
+        rig.command()?
+            .env("TARGET_KUBECONFIG", target)
+            .arg("--allow-target=*=@/*"),
+    ] {
+        let ports = ["--metrics-bind-address=0", "--health-probe-bind-address=0"];
+        let process = command.args(ports).arg("--leader-elect=false").spawn()?;
+        eventually("it ends or starts to work", async || {
+            ensure!(process.exit_status()?.is_some() || !rig.target.proxy.requests().is_empty());
+            Ok(())
+        })
+        .await?;
+        assert_eq!(
+            process.exit_status()?.and_then(|status| status.code()),
+            Some(2)
+        );
+        process.wait_for_log("--allow 'team-a=apps/*'").await?;
+    }
+
+    let _controller = rig.start(&["--allow=*=@/*"])?;
+    rig.request("robot", rig.to("out")).await?;
+    assert!(rig.warnings("robot").await?[0].contains("no --allow-target rule"));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_missing_namespace_is_reported_and_not_created() -> Result<()> {
     let rig = Rig::new("early").await?;
-    let controller = rig.start(&[])?;
-    controller
-        .process
-        .wait_for_log("no --allow rule is set")
-        .await?;
+    let _controller = rig.start(&[])?;
     rig.request("robot", json!({NAMESPACE: "later"})).await?;
     assert_eq!(
         rig.warnings("robot").await?,

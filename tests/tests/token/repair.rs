@@ -93,7 +93,7 @@ async fn a_deleted_or_recreated_account_gets_a_new_token() -> Result<()> {
     );
     assert_eq!(
         rig.target.account("robot").await?["automountServiceAccountToken"],
-        false
+        true
     );
     Ok(())
 }

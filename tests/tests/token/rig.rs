@@ -10,7 +10,7 @@ use testbed::{
 };
 use tokio::sync::OnceCell;
 
-use crate::{NAME, NAMESPACE, PURPOSE, RENEW_AT, values::*};
+use crate::{values::*, *};
 
 async fn clusters() -> Result<(ControlPlane, ControlPlane)> {
     // The source cluster doubles as the one that shortens tokens, and as a single-cluster install.
@@ -126,6 +126,13 @@ impl Side {
         self.cluster.delete(&self.path(resource, name)).await
     }
 
+    /// A token of an existing account that the controller did not issue.
+    pub async fn mint(&self, account: &str, spec: Value) -> Result<String> {
+        let path = self.path("serviceaccounts", &format!("{account}/token"));
+        let granted = self.cluster.post(&path, &json!({"spec": spec})).await?;
+        Ok(text(&granted["status"]["token"]))
+    }
+
     pub async fn token(&self, secret: &str) -> Result<String> {
         self.token_after(secret, "").await
     }
@@ -230,13 +237,17 @@ impl Rig {
         self.start_with(self.target.proxy.kubeconfig(), flags)
     }
 
-    /// An empty path makes the source cluster the target.
+    /// An empty path makes the source cluster the target. Any other cluster needs rules, so
+    /// everything is allowed there unless `flags` have an `--allow`.
     pub fn start_with(
         &self,
         target_kubeconfig: impl AsRef<Path>,
         flags: &[&str],
     ) -> Result<Controller> {
         let port = free_port()?;
+        let has_rules = target_kubeconfig.as_ref().as_os_str().is_empty()
+            || flags.iter().any(|flag| flag.starts_with("--allow="));
+        let everything = ["--allow=*=*/*", "--allow-target=*=*/*"];
         let process = self
             .command()?
             .flag("--target-kubeconfig", target_kubeconfig.as_ref())
@@ -246,6 +257,7 @@ impl Rig {
                 "--leader-elect=false",
                 "--log-level=debug",
             ])
+            .args(everything.iter().filter(|_| !has_rules))
             .args(flags)
             .spawn()?;
         Ok(Controller { process, port })
@@ -270,6 +282,26 @@ impl Rig {
         secret["metadata"]["annotations"] = annotations;
         secret["metadata"]["labels"][PURPOSE] = json!("token-requestor");
         self.source.create("secrets", name, secret).await
+    }
+
+    /// The annotations that name a target Secret in the test's namespace.
+    pub fn to(&self, target: &str) -> Value {
+        json!({TARGET_NAME: target, TARGET_NAMESPACE: self.namespace})
+    }
+
+    /// `secret`, with the annotation by which it accepts the token of `account`.
+    pub fn accepting(&self, account: &str, mut secret: Value) -> Value {
+        secret["metadata"]["annotations"][ACCEPT] = json!(format!("{}/{account}", self.namespace));
+        secret
+    }
+
+    /// What `status` gives as the problem of a request, or an empty text.
+    pub async fn problem(&self, secret: &str) -> Result<String> {
+        let status = self.command()?.args(["status", "-o", "json"]).quiet();
+        let rows: Vec<Value> = serde_json::from_str(&status.output().await?.stdout)?;
+        let key = format!("{}/{secret}", self.namespace);
+        let row = rows.iter().find(|row| row["secret"] == key);
+        Ok(text(&row.context("status does not list it")?["problem"]))
     }
 
     /// Waits for the renew timestamp, and returns it as seconds after `token` was issued.

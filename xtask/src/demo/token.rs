@@ -28,6 +28,11 @@ pub async fn show(cluster: &ControlPlane, program: &Path) -> Result<Process> {
 
     let status = command().arg("status").output().await?;
     ensure!(status.status.success(), "{}", status.stderr);
+    ensure!(
+        status.stdout.contains("no --allow rule lets namespace ci"),
+        "the default rules do not refuse ci/overreach:\n{}",
+        status.stdout
+    );
     println!();
     status.stdout.lines().for_each(|line| println!("  {line}"));
     println!();

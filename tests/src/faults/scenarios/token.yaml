@@ -53,7 +53,8 @@ steps:
       - serviceaccounts/kept metadata.labels.team=b
       - <new, for 3600s as system:serviceaccount:RUN:config-LIFE>
       - secrets/target-LIFE data.
-      - "!secrets/config-LIFE data."
+      - secrets/config-LIFE data.kubeconfig=
+      - "!for 43200s as system:serviceaccount:RUN:config-LIFE>"
   - name: repair
     do:
       - send: DELETE /api/v1/namespaces/RUN/serviceaccounts/kept
