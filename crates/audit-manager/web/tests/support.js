@@ -68,12 +68,20 @@ export function replica(namespace, deployment, index, annotations) {
   return object;
 }
 
+/**
+ * Google Chrome comes first. Ubuntu's AppArmor rules allow its sandbox, but not that of the Chromium on GitHub's runners.
+ * @param {Record<string, string | undefined>} variables
+ */
+export function findBrowser({ PATH = "", CHROMIUM }) {
+  const names = ["google-chrome", "chromium", "chromium-browser"];
+  const onPath = names.flatMap((name) => PATH.split(delimiter).map((place) => join(place, name)));
+  return CHROMIUM ?? onPath.find(existsSync);
+}
+
 /** Playwright itself turns off the browser's background networking and updates. */
 export function launch() {
-  const names = ["chromium", "chromium-browser", "google-chrome"];
-  const onPath = names.flatMap((name) => process.env.PATH.split(delimiter).map((place) => join(place, name)));
-  const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
-  assert(executablePath, "there is no Chromium on PATH; install it, or set CHROMIUM");
+  const executablePath = findBrowser(process.env);
+  assert(executablePath, "there is no Google Chrome or Chromium on PATH; install one, or set CHROMIUM");
   return chromium.launch({
     executablePath,
     // Chromium does not start with its sandbox as root.
