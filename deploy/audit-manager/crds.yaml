@@ -5,6 +5,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: expansiontemplate.expansion.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: expansion.gatekeeper.sh
   scope: Cluster
@@ -40,6 +42,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: assign.mutations.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: mutations.gatekeeper.sh
   scope: Cluster
@@ -74,6 +78,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: assignmetadata.mutations.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: mutations.gatekeeper.sh
   scope: Cluster
@@ -103,6 +109,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: assignimage.mutations.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: mutations.gatekeeper.sh
   scope: Cluster
@@ -135,6 +143,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: modifyset.mutations.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: mutations.gatekeeper.sh
   scope: Cluster
@@ -169,6 +179,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: expansiontemplatepodstatuses.status.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: status.gatekeeper.sh
   scope: Namespaced
@@ -188,6 +200,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: mutatorpodstatuses.status.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: status.gatekeeper.sh
   scope: Namespaced
@@ -207,6 +221,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: configpodstatuses.status.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: status.gatekeeper.sh
   scope: Namespaced
@@ -226,6 +242,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: providerpodstatuses.status.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: status.gatekeeper.sh
   scope: Namespaced
@@ -245,6 +263,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: connectionpodstatuses.status.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: status.gatekeeper.sh
   scope: Namespaced
@@ -264,6 +284,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: constrainttemplates.templates.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: templates.gatekeeper.sh
   scope: Cluster
@@ -344,6 +366,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: configs.config.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: config.gatekeeper.sh
   scope: Namespaced
@@ -383,6 +407,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: syncsets.syncset.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: syncset.gatekeeper.sh
   scope: Cluster
@@ -410,6 +436,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: constraintpodstatuses.status.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: status.gatekeeper.sh
   scope: Namespaced
@@ -429,6 +457,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: constrainttemplatepodstatuses.status.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: status.gatekeeper.sh
   scope: Namespaced
@@ -448,6 +478,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: providers.externaldata.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: externaldata.gatekeeper.sh
   scope: Cluster
@@ -476,6 +508,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: connections.connection.gatekeeper.sh
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: connection.gatekeeper.sh
   scope: Namespaced

@@ -5,6 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   name: bucketclasses.objectstorage.k8s.io
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     api-approved.kubernetes.io: https://github.com/kubernetes/enhancements/tree/master/keps/sig-storage/1979-object-storage-support
 spec:
   group: objectstorage.k8s.io
@@ -48,6 +49,7 @@ kind: CustomResourceDefinition
 metadata:
   name: bucketaccessclasses.objectstorage.k8s.io
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     api-approved.kubernetes.io: https://github.com/kubernetes/enhancements/tree/master/keps/sig-storage/1979-object-storage-support
 spec:
   group: objectstorage.k8s.io
@@ -90,6 +92,7 @@ kind: CustomResourceDefinition
 metadata:
   name: bucketclaims.objectstorage.k8s.io
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     api-approved.kubernetes.io: https://github.com/kubernetes/enhancements/tree/master/keps/sig-storage/1979-object-storage-support
 spec:
   group: objectstorage.k8s.io
@@ -147,6 +150,7 @@ kind: CustomResourceDefinition
 metadata:
   name: buckets.objectstorage.k8s.io
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     api-approved.kubernetes.io: https://github.com/kubernetes/enhancements/tree/master/keps/sig-storage/1979-object-storage-support
 spec:
   group: objectstorage.k8s.io
@@ -228,6 +232,7 @@ kind: CustomResourceDefinition
 metadata:
   name: bucketaccesses.objectstorage.k8s.io
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     api-approved.kubernetes.io: https://github.com/kubernetes/enhancements/tree/master/keps/sig-storage/1979-object-storage-support
 spec:
   group: objectstorage.k8s.io

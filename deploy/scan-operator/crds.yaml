@@ -3,6 +3,8 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
   name: scans.execution.securecodebox.io
 spec:
   group: execution.securecodebox.io
@@ -2175,6 +2177,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
   name: scheduledscans.execution.securecodebox.io
 spec:
   group: execution.securecodebox.io
@@ -4302,6 +4306,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
   name: cascadingrules.cascading.securecodebox.io
 spec:
   group: cascading.securecodebox.io
@@ -6384,6 +6390,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
   name: scantypes.execution.securecodebox.io
 spec:
   group: execution.securecodebox.io
@@ -9802,6 +9810,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
   name: parsedefinitions.execution.securecodebox.io
 spec:
   group: execution.securecodebox.io
@@ -11129,6 +11139,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
   name: scancompletionhooks.execution.securecodebox.io
 spec:
   group: execution.securecodebox.io
@@ -12465,6 +12477,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
   name: clusterscantypes.execution.securecodebox.io
 spec:
   group: execution.securecodebox.io
@@ -15883,6 +15897,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
   name: clusterparsedefinitions.execution.securecodebox.io
 spec:
   group: execution.securecodebox.io
@@ -17210,6 +17226,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
   name: clusterscancompletionhooks.execution.securecodebox.io
 spec:
   group: execution.securecodebox.io

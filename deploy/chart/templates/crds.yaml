@@ -17,8 +17,8 @@
 {{- $isOurs := and (eq (get $annotations "meta.helm.sh/release-name") $.Release.Name) (eq (get $annotations "meta.helm.sh/release-namespace") $.Release.Namespace) }}
 {{- if or (not $present) $isOurs }}
 ---
-{{- /* Deleting a CRD would delete every object of its kind. */}}
-{{ merge . (dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep"))) | toYaml }}
+{{- /* Deleting a CRD would delete every object of its kind. Argo CD prunes despite Helm's annotation. */}}
+{{ merge . (dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false"))) | toYaml }}
 {{- end }}
 {{- end }}
 {{- end }}

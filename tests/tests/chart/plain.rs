@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use testbed::{
-    ControlPlane, Process, Scratch, eventually, parse_yaml, programs, rbac, workspace_root,
+    ControlPlane, Process, Scratch, eventually, helm, parse_yaml, programs, rbac, read_manifests,
+    workspace_root,
 };
 
 use crate::{find, items, name, pod, pods};
@@ -95,6 +96,40 @@ async fn each_folder_installs_its_controller() -> Result<()> {
         assert!(
             cluster.get(kept).await?["metadata"]["deletionTimestamp"].is_null(),
             "{kept}"
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn argo_cd_may_delete_no_crd_and_no_namespace() -> Result<()> {
+    let every_crd = [
+        "template",
+        "deploy/chart",
+        "--values=deploy/plain-values.yaml",
+        "--set=auditManager.policyReports.enabled=true,auditManager.policyReports.crds=true",
+    ];
+    let chart = parse_yaml(&helm::run(None, &every_crd).await?)?;
+    let mut plain = Vec::new();
+    for folder in [&FOLDERS[..], &["cosi-crds", "audit-manager/policy-reports"]].concat() {
+        plain.extend(read_manifests(
+            workspace_root().join("deploy").join(folder),
+        )?);
+    }
+    let is_crd = |object: &&Value| object["kind"] == "CustomResourceDefinition";
+    let [in_chart, in_plain] = [&chart, &plain].map(|all| all.iter().filter(is_crd).count());
+    assert!(
+        in_chart > 0 && in_chart == in_plain,
+        "{in_chart}, {in_plain}"
+    );
+    for object in chart.iter().chain(&plain) {
+        let options = &object["metadata"]["annotations"]["argocd.argoproj.io/sync-options"];
+        let holds_objects = is_crd(&object) || object["kind"] == "Namespace";
+        assert_eq!(
+            options == "Prune=false,Delete=false",
+            holds_objects,
+            "{}",
+            name(object)
         );
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Files, files_below, read, reference::output_of, yaml_header};
+use super::{Files, NEVER_PRUNED, files_below, read, reference::output_of, yaml_header};
 
 /// A folder of the chart's files, the folder of `deploy/` that it goes to, and a note.
 const WRITTEN: [(&str, &str, &str); 3] = [
@@ -29,7 +29,9 @@ pub async fn files() -> Result<Files> {
                 .rsplit_once('/')
                 .is_some_and(|(parent, _)| parent == source)
             {
-                text = text + "---\n" + &read(&path)?;
+                for crd in read(&path)?.split("\n---\n") {
+                    text = text + "---\n" + never_pruned(crd).trim_end() + "\n";
+                }
             }
         }
         files.insert(format!("deploy/{folder}/crds.yaml"), text);
@@ -41,4 +43,15 @@ pub async fn files() -> Result<Files> {
     );
     files.insert("deploy/scan-operator/crds.yaml".into(), scans);
     Ok(files)
+}
+
+/// Edits the text, to keep its comments and anchors.
+fn never_pruned(crd: &str) -> String {
+    const ANNOTATIONS: &str = "\n  annotations:\n";
+    let annotated = format!("{ANNOTATIONS}    {NEVER_PRUNED}\n");
+    if crd.contains(ANNOTATIONS) {
+        crd.replacen(ANNOTATIONS, &annotated, 1)
+    } else {
+        crd.replacen("\nspec:\n", &format!("{annotated}spec:\n"), 1)
+    }
 }

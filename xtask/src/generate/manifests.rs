@@ -7,7 +7,7 @@
 use anyhow::{Context, Result};
 use testbed::{helm, parse_yaml};
 
-use super::{Files, yaml_header};
+use super::{Files, NEVER_PRUNED, yaml_header};
 
 pub const CONTROLLERS: [&str; 5] = [
     "audit-manager",
@@ -80,6 +80,7 @@ pub fn files(rendered: &Files) -> Result<Files> {
             let name = account["metadata"]["namespace"].as_str();
             let name = name.with_context(|| format!("{template}: the account has no namespace"))?;
             text += &format!("---\napiVersion: v1\nkind: Namespace\nmetadata:\n  name: {name}\n");
+            text += &format!("  annotations:\n    {NEVER_PRUNED}\n");
         }
         files.insert(format!("deploy/{}", path_of(template)), text + documents);
     }
