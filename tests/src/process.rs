@@ -27,6 +27,7 @@ const TAIL_WIDTH: usize = 600;
 pub struct Launch {
     command: Command,
     stdin: Option<Vec<u8>>,
+    stderr: Option<Stdio>,
     patience: Duration,
     quiet: bool,
 }
@@ -69,6 +70,12 @@ impl Launch {
         self
     }
 
+    /// Sends standard error to `output`, such as a pipe, and does not capture it.
+    pub fn stderr(mut self, output: impl Into<Stdio>) -> Self {
+        self.stderr = Some(output.into());
+        self
+    }
+
     /// Replaces [`PATIENCE`] in this process's waits.
     pub fn patience(mut self, limit: Duration) -> Self {
         self.patience = limit;
@@ -86,6 +93,7 @@ impl Launch {
         let Self {
             mut command,
             stdin,
+            stderr: elsewhere,
             patience,
             quiet,
         } = self;
@@ -95,7 +103,7 @@ impl Launch {
         command
             .stdin(Stdio::null())
             .stdout(stdout.try_clone()?)
-            .stderr(stderr.try_clone()?);
+            .stderr(elsewhere.unwrap_or(stderr.try_clone()?.into()));
         if let Some(input) = stdin {
             let mut file = tempfile::tempfile()?;
             file.write_all(&input)?;
@@ -174,6 +182,7 @@ impl Process {
         Launch {
             command,
             stdin: None,
+            stderr: None,
             patience: PATIENCE,
             quiet: false,
         }

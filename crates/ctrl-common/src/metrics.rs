@@ -2,7 +2,9 @@
 
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    core::Collector, exponential_buckets,
+    core::{Collector, Desc},
+    exponential_buckets,
+    proto::MetricFamily,
 };
 
 #[derive(Clone)]
@@ -34,6 +36,10 @@ impl Metrics {
         registry.register(Box::new(
             prometheus::process_collector::ProcessCollector::for_self(),
         ))?;
+        registry.register(Box::new(DroppedLines(IntCounter::new(
+            "flotilla_log_lines_dropped_total",
+            "Log lines that were dropped because the log could not be written.",
+        )?)))?;
 
         let counter = |name, help, labels: &[&str]| {
             add(registry, IntCounterVec::new(Opts::new(name, help), labels)?)
@@ -141,6 +147,20 @@ impl Metrics {
                 exponential_buckets(1e-8, 10.0, 12)?,
             )?,
         })
+    }
+}
+
+/// Asks the log, which is older than any registry, at each scrape.
+struct DroppedLines(IntCounter);
+
+impl Collector for DroppedLines {
+    fn desc(&self) -> Vec<&Desc> {
+        self.0.desc()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        (self.0).inc_by(crate::log::dropped_lines().saturating_sub(self.0.get()));
+        self.0.collect()
     }
 }
 

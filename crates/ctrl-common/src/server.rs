@@ -1,7 +1,7 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     convert::Infallible,
     fmt, io,
     net::{Ipv4Addr, Ipv6Addr},
@@ -17,7 +17,12 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use prometheus::{Registry, TextEncoder};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, task::JoinHandle};
+
+/// For each listener. More would take the file descriptors that the work needs.
+const MAX_CONNECTIONS: usize = 64;
+/// The most that one connection buffers of a request.
+const MAX_REQUEST_BYTES: usize = 32 << 10;
 
 /// What `/readyz` answers: ready, unless something holds it back.
 #[derive(Clone, Debug, Default)]
@@ -119,6 +124,7 @@ impl Pages {
                     .0
                     .lock()
                     .values()
+                    .chain(&crate::log::trouble())
                     .map(|reason| format!("{reason}\n"))
                     .collect();
                 if reasons.is_empty() {
@@ -138,12 +144,21 @@ impl Pages {
     }
 
     pub(crate) async fn serve(self, listener: TcpListener) {
+        let mut connections = VecDeque::<JoinHandle<_>>::new();
         loop {
             let Ok((stream, _)) = listener.accept().await else {
                 // Out of file descriptors, most likely: do not spin.
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
+            // The oldest makes room: refusing the newest would let idle connections lock probes out.
+            connections.retain(|connection| !connection.is_finished());
+            if connections.len() >= MAX_CONNECTIONS
+                && let Some(oldest) = connections.pop_front()
+            {
+                oldest.abort();
+                let _ = oldest.await;
+            }
             let pages = self.clone();
             let service = service_fn(move |request: http::Request<_>| {
                 let (status, text) = pages.get(request.uri().path());
@@ -155,11 +170,14 @@ impl Pages {
                 std::future::ready(Ok::<_, Infallible>(response))
             });
             // With a timer, hyper closes a connection that sends no request for 30 seconds.
-            tokio::spawn(
+            connections.push_back(tokio::spawn(
                 http1::Builder::new()
                     .timer(TokioTimer::new())
+                    .max_buf_size(MAX_REQUEST_BYTES)
                     .serve_connection(TokioIo::new(stream), service),
-            );
+            ));
+            // A request that has arrived is answered before newer connections can displace it.
+            tokio::task::yield_now().await;
         }
     }
 }

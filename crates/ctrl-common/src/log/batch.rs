@@ -3,12 +3,16 @@
 use serde::Serialize;
 use tracing::{Level, dispatcher};
 
-use super::layer::{Lines, encode_name};
-
-const WRITE_BYTES: usize = 64 << 10;
+use super::{
+    layer::{Lines, encode_name},
+    output::WRITE_BYTES,
+};
 
 /// Lines of the level info, in the shape that the macros give them, but without the fields of spans.
-/// Dropping it writes those that are left.
+/// Dropping it queues those that are left.
+///
+/// These lines are data, so a batch blocks its thread while a slow reader catches up. Only an output
+/// that has stalled makes it drop them.
 pub struct Batch {
     lines: Lines,
     level: String,
@@ -20,7 +24,7 @@ impl Batch {
     /// `None` if such lines are not logged.
     pub fn info(target: &'static str) -> Option<Self> {
         let lines = dispatcher::get_default(|current| current.downcast_ref::<Lines>().cloned())?;
-        let level = lines.level(Level::INFO);
+        let level = lines.encoder.level(Level::INFO);
         tracing::enabled!(Level::INFO).then_some(Self {
             lines,
             level,
@@ -32,7 +36,7 @@ impl Batch {
     /// No fields yet, in this log's format.
     pub fn fields(&self) -> Fields {
         Fields {
-            format: self.lines.format,
+            format: self.lines.encoder.format,
             encoded: Vec::new(),
         }
     }
@@ -41,14 +45,14 @@ impl Batch {
     pub fn line(&mut self, message: &str, fields: &[&Fields]) {
         let fields = fields.iter().map(|fields| &*fields.encoded);
         // Writing to memory cannot fail.
-        let _ = self.lines.append(
+        let _ = self.lines.encoder.append(
             &mut self.unwritten,
             (&self.level, self.target),
             message,
             fields,
         );
         if self.unwritten.len() >= WRITE_BYTES {
-            self.lines.write(&self.unwritten);
+            self.lines.output.batch(&self.unwritten);
             self.unwritten.clear();
         }
     }
@@ -56,7 +60,7 @@ impl Batch {
 
 impl Drop for Batch {
     fn drop(&mut self) {
-        self.lines.write(&self.unwritten);
+        self.lines.output.batch(&self.unwritten);
     }
 }
 

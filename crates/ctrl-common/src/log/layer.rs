@@ -1,8 +1,7 @@
-//! Turns `tracing` events into lines, with one write each.
+//! Turns `tracing` events into lines.
 
 use std::{fmt, io::Write, sync::Arc};
 
-use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tracing::{
     Event, Level, Subscriber,
@@ -11,28 +10,37 @@ use tracing::{
 };
 use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
 
-use super::{Args, Format, LevelEncoder};
+use super::{Args, Format, LevelEncoder, output::Output};
 
 const INFALLIBLE: &str = "scalars and checked JSON always encode into memory";
 
 #[derive(Clone)]
 pub(super) struct Lines {
-    pub(super) format: Format,
-    level_key: String,
-    level_encoder: LevelEncoder,
-    output: Arc<Mutex<Box<dyn Write + Send>>>,
+    pub(super) encoder: Encoder,
+    pub(super) output: Arc<Output>,
 }
 
 impl Lines {
-    pub(super) fn new(args: &Args, output: Box<dyn Write + Send>) -> Self {
-        Self {
+    pub(super) fn new(args: &Args, sink: Box<dyn Write + Send>) -> std::io::Result<Self> {
+        let encoder = Encoder {
             format: args.log_format,
             level_key: args.log_level_key.clone(),
             level_encoder: args.log_level_encoder,
-            output: Arc::new(Mutex::new(output)),
-        }
+        };
+        let of_notices = encoder.clone();
+        let output = Output::start(sink, move |count| of_notices.notice(count))?;
+        Ok(Self { encoder, output })
     }
+}
 
+#[derive(Clone)]
+pub(super) struct Encoder {
+    pub(super) format: Format,
+    level_key: String,
+    level_encoder: LevelEncoder,
+}
+
+impl Encoder {
     pub(super) fn level(&self, level: Level) -> String {
         let color = match level {
             Level::ERROR => 31,
@@ -96,9 +104,16 @@ impl Lines {
         Ok(())
     }
 
-    pub(super) fn write(&self, lines: &[u8]) {
-        // A full disk or a closed pipe has nowhere to be reported, and must not stop the work.
-        let _ = self.output.lock().write_all(lines);
+    /// The line that stands where `count` others are missing.
+    fn notice(&self, count: u64) -> Vec<u8> {
+        let (mut line, mut fields) = (Vec::new(), Vec::new());
+        encode_name(self.format, &mut fields, "dropped_lines");
+        fields.extend(count.to_string().bytes());
+        let head = (&*self.level(Level::ERROR), "ctrl_common::log");
+        let message = "lines are missing here, because the log could not be written";
+        self.append(&mut line, head, message, [&*fields])
+            .expect(INFALLIBLE);
+        line
     }
 }
 
@@ -109,7 +124,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
         id: &span::Id,
         context: Context<'_, S>,
     ) {
-        let mut fields = Fields::new(self.format, 0);
+        let mut fields = Fields::new(self.encoder.format, 0);
         attributes.record(&mut fields);
         if let Some(span) = context.span(id) {
             span.extensions_mut().insert(fields);
@@ -125,7 +140,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        let mut fields = Fields::new(self.format, 1000);
+        let mut fields = Fields::new(self.encoder.format, 1000);
         for span in context
             .event_scope(event)
             .into_iter()
@@ -138,10 +153,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
         event.record(&mut fields);
         let mut line = Vec::with_capacity(fields.encoded.len() + fields.message.len() + 160);
         let (level, target) = (
-            self.level(*event.metadata().level()),
+            self.encoder.level(*event.metadata().level()),
             event.metadata().target(),
         );
         if self
+            .encoder
             .append(
                 &mut line,
                 (&level, target),
@@ -150,7 +166,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
             )
             .is_ok()
         {
-            self.write(&line);
+            self.output.line(&line);
         }
     }
 }

@@ -3,6 +3,9 @@
 //! A line has `level`, `ts`, `logger` and `msg`, then the fields of the enclosing spans and its
 //! own, flat. `logger` is the macro's `target`, by default the module's path. Nothing is sampled.
 //!
+//! A thread of its own writes the lines, so an output that nobody reads stops no work. What does not
+//! fit in its queue is dropped and counted, and a line in the log says how many are missing there.
+//!
 //! ```
 //! let labels = std::collections::BTreeMap::from([("app", "web")]);
 //! tracing::info!(target: "controller", pods = 3, labels = ctrl_common::log::json(&labels), "counted");
@@ -11,13 +14,27 @@
 
 mod batch;
 mod layer;
+mod output;
 
-use std::{fs::File, io::Write, path::PathBuf};
+use std::{
+    fs::File,
+    io::Write,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use anyhow::Context as _;
 pub use batch::{Batch, Fields};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt};
+
+use self::{layer::Lines, output::Output};
+
+/// How long an exiting process waits for its last lines to be read.
+const FLUSH: Duration = Duration::from_secs(2);
+
+static OUTPUT: OnceLock<Arc<Output>> = OnceLock::new();
 
 /// The logging flags, which are part of [`Args`](crate::Args).
 #[derive(Clone, Debug, clap::Args)]
@@ -101,9 +118,12 @@ pub fn json<T: serde::Serialize + ?Sized>(value: &T) -> Box<[u8]> {
 }
 
 /// Sends this process's logs and panics where the flags say. [`run`](crate::run) calls it; a later
-/// call changes nothing.
+/// call changes nothing. A program without `run` calls [`flush`] before it exits.
 pub fn init(args: &Args) -> anyhow::Result<()> {
-    let output: Box<dyn Write + Send> = match &args.log_file {
+    if OUTPUT.get().is_some() {
+        return Ok(());
+    }
+    let sink: Box<dyn Write + Send> = match &args.log_file {
         Some(path) => Box::new(
             File::options()
                 .append(true)
@@ -113,7 +133,10 @@ pub fn init(args: &Args) -> anyhow::Result<()> {
         ),
         None => Box::new(std::io::stderr()),
     };
-    if tracing::subscriber::set_global_default(subscriber(args, output)).is_ok() {
+    let lines = Lines::new(args, sink).context("cannot start the log's thread")?;
+    let output = lines.output.clone();
+    if tracing::subscriber::set_global_default(subscriber(args, lines)).is_ok() {
+        OUTPUT.get_or_init(|| output);
         std::panic::set_hook(Box::new(|panic| {
             let location = panic.location().map(ToString::to_string);
             tracing::error!(
@@ -126,7 +149,33 @@ pub fn init(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn subscriber(args: &Args, output: Box<dyn Write + Send>) -> impl tracing::Subscriber + use<> {
+/// Gives the lines that are still queued two seconds to be written. No batch waits afterwards.
+pub fn flush() {
+    stop_waiting_after(Duration::ZERO);
+    if let Some(output) = OUTPUT.get() {
+        output.flush(FLUSH);
+    }
+}
+
+/// How many lines this process has dropped because its log could not be written.
+pub fn dropped_lines() -> u64 {
+    OUTPUT.get().map_or(0, |output| output.dropped())
+}
+
+/// Says so if lines were dropped and the log has not caught up since.
+pub(crate) fn trouble() -> Option<String> {
+    let count = OUTPUT.get()?.unreported();
+    (count > 0).then(|| format!("the log cannot be written: {count} lines were dropped"))
+}
+
+/// No [`Batch`] waits for the log beyond `limit` from now, so that a slow reader cannot delay the exit.
+pub(crate) fn stop_waiting_after(limit: Duration) {
+    if let Some(output) = OUTPUT.get() {
+        output.stop_waiting_after(limit);
+    }
+}
+
+fn subscriber(args: &Args, lines: Lines) -> impl tracing::Subscriber + use<> {
     let level = match args.log_level {
         Level::Debug => LevelFilter::DEBUG,
         Level::Info => LevelFilter::INFO,
@@ -146,9 +195,7 @@ fn subscriber(args: &Args, output: Box<dyn Write + Send>) -> impl tracing::Subsc
     let filter = Targets::new()
         .with_default(level)
         .with_targets(libraries.map(|name| (name, LevelFilter::OFF)));
-    tracing_subscriber::registry()
-        .with(layer::Lines::new(args, output))
-        .with(filter)
+    tracing_subscriber::registry().with(lines).with(filter)
 }
 
 #[cfg(test)]
@@ -167,10 +214,10 @@ mod tests {
         let cli: Cli =
             crate::try_parse_from(["test"].into_iter().chain(flags.split_whitespace())).unwrap();
         let file = tempfile::NamedTempFile::new().unwrap();
-        tracing::subscriber::with_default(
-            subscriber(&cli.log, Box::new(file.reopen().unwrap())),
-            body,
-        );
+        let lines = Lines::new(&cli.log, Box::new(file.reopen().unwrap())).unwrap();
+        let output = lines.output.clone();
+        tracing::subscriber::with_default(subscriber(&cli.log, lines), body);
+        output.flush(Duration::from_secs(180));
         std::fs::read_to_string(file.path()).unwrap()
     }
 
