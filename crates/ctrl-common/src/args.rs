@@ -2,7 +2,15 @@
 
 use std::{marker::PhantomData, path::PathBuf, time::Duration};
 
-use crate::{Sharding, duration, log, server::Address};
+use crate::{
+    Sharding,
+    client::{
+        ClusterArgs,
+        kubeconfig::{CONTEXT_HELP, KUBECONFIG_HELP},
+    },
+    duration, log,
+    server::Address,
+};
 
 /// What differs between controllers in the shared flags. Implement it on an empty struct.
 pub trait Defaults: 'static {
@@ -23,9 +31,12 @@ pub trait Defaults: 'static {
 #[group(skip)]
 #[command(about = None, long_about = None)]
 pub struct Args<D: Defaults> {
-    /// Kubeconfig file [default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
+    /// `--kubeconfig`.
+    #[arg(long, value_name = "FILE", help = KUBECONFIG_HELP)]
     pub kubeconfig: Option<PathBuf>,
+
+    #[arg(long, value_name = "NAME", help = CONTEXT_HELP)]
+    context: Option<String>,
 
     /// Address of /healthz and /readyz: HOST:PORT, :PORT or PORT; 0 turns them off
     #[arg(long, alias = "health-addr", value_name = "ADDRESS", default_value = D::HEALTH_ADDRESS, help_heading = "Probes and metrics")]
@@ -79,6 +90,14 @@ pub struct Args<D: Defaults> {
 pub(crate) const ELECTION: &str = "Leader election";
 
 impl<D: Defaults> Args<D> {
+    /// The cluster that the flags choose.
+    pub fn cluster(&self) -> ClusterArgs {
+        ClusterArgs {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+        }
+    }
+
     /// For a run that only looks: it takes no Lease, so it displaces no leader, and records no Events.
     pub fn set_dry_run(&mut self) {
         self.leader_elect = false;

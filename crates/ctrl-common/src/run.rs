@@ -12,7 +12,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Args, Context, Defaults, client, client_config,
+    Args, Context, Defaults, client,
     election::{
         Timing,
         campaign::{self, Campaign, Cues, DRAIN},
@@ -104,7 +104,7 @@ where
     };
     // A plain drop would block, which an async caller may not.
     let housekeeping = Background(Some(housekeeping));
-    match live(args, start, housekeeping.handle(), prepare, body).await {
+    let code = match live(args, start, housekeeping.handle(), prepare, body).await {
         Ok(()) => {
             tracing::info!("stopped");
             ExitCode::SUCCESS
@@ -113,7 +113,9 @@ where
             tracing::error!("{}", client::chain(error.as_ref()));
             ExitCode::FAILURE
         }
-    }
+    };
+    log::flush();
+    code
 }
 
 struct Background(Option<tokio::runtime::Runtime>);
@@ -152,12 +154,13 @@ where
         args.leader_elect_renew_deadline,
         args.leader_elect_retry_period,
     )?;
-    let config = client_config(args.kubeconfig.as_deref()).await?;
+    let config = args.cluster().config()?;
     let context = Context::new(args, config.clone())?;
     let shared = &context.0;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         identity = shared.identity,
+        server = client::host_of(&config),
         "starting {}",
         D::NAME
     );
@@ -236,6 +239,7 @@ fn watch_signals(shutdown: CancellationToken) -> std::io::Result<()> {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+        log::stop_waiting_after(DRAIN);
         tracing::info!("shutting down");
         shutdown.cancel();
     });

@@ -1,7 +1,9 @@
-//! ctrl-common on a real API server, through its example controller. The tests share one control
-//! plane, and each has its own namespace.
+//! ctrl-common on a real API server, through its example controller and the shipped ones. The tests
+//! share one control plane, and each has its own namespace.
 
 mod election;
+mod kubeconfig;
+mod pressure;
 mod reconcile;
 mod start;
 
@@ -10,7 +12,7 @@ use std::{ops::Deref, path::Path};
 use anyhow::{Context, Result, ensure};
 use ctrl_common::Need;
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Launch, Process, Proxy, eventually, free_port, http_get};
+use testbed::{ControlPlane, Launch, Process, Proxy, Scratch, eventually, free_port, http_get};
 use tokio::sync::OnceCell;
 
 /// A Lease that outlasts any test, so that a slow machine cannot end it.
@@ -18,6 +20,21 @@ const ENDLESS: &[&str] = &[
     "--leader-elect-lease-duration=2h",
     "--leader-elect-renew-deadline=1h",
 ];
+
+async fn cluster() -> Result<&'static ControlPlane> {
+    static CLUSTER: OnceCell<(ControlPlane, Scratch)> = OnceCell::const_new();
+    let start = async || {
+        let folder = Scratch::new()?;
+        let clients = folder.write("clients.crt", kubeconfig::authority::AUTHORITY.pem())?;
+        let flag = format!("--client-ca-file={}", clients.display());
+        let cluster = ControlPlane::builder()
+            .api_server_flag(flag)
+            .start()
+            .await?;
+        anyhow::Ok((cluster, folder))
+    };
+    Ok(&CLUSTER.get_or_try_init(start).await?.0)
+}
 
 struct Namespace {
     cluster: &'static ControlPlane,
@@ -39,9 +56,8 @@ impl Namespace {
     }
 
     async fn without_permissions(name: &'static str) -> Result<Self> {
-        static CLUSTER: OnceCell<ControlPlane> = OnceCell::const_new();
         testbed::example("greeter")?;
-        let cluster = CLUSTER.get_or_try_init(ControlPlane::start).await?;
+        let cluster = cluster().await?;
         cluster
             .apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
             .await?;

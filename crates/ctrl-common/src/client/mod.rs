@@ -1,56 +1,42 @@
 //! Kubernetes clients, and their errors in words.
 
-use std::{env, path::Path, time::Duration};
+mod crypto;
+pub(crate) mod kubeconfig;
+mod proxy;
+mod settings;
+mod token_file;
+
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context as _, anyhow};
 use http::{HeaderValue, Request, header::USER_AGENT};
 use kube::{
     Client, Config,
-    client::{Body, ClientBuilder, retry::RetryPolicy},
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+    client::{AuthError, Body, ClientBuilder, retry::RetryPolicy},
 };
 use prometheus::IntCounterVec;
-use tower::{buffer::BufferLayer, layer::layer_fn, retry::RetryLayer};
+use tower::{buffer::BufferLayer, layer::layer_fn, retry::RetryLayer, util::MapRequestLayer};
 
+pub use self::kubeconfig::ClusterArgs;
+use self::token_file::TokenFile;
 use crate::fence::{Fence, Fenced};
 
-/// A client for a one-shot command. It finds the cluster as [`client_config`] does, and is not fenced.
+/// A client for the current context of `kubeconfig`, or of the one that kubectl would find.
+/// It is not fenced.
 pub async fn client(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
-    build(client_config(kubeconfig).await?, None, Fence::open(), None)
+    ClusterArgs::from(kubeconfig.map(Path::to_owned)).client()
 }
 
-/// Finds the cluster in `kubeconfig`, else `$KUBECONFIG`, else the pod's ServiceAccount, else
-/// `~/.kube/config`. A source that is there but broken is an error: the next might be another cluster.
+/// The settings that [`client`] uses.
 pub async fn client_config(kubeconfig: Option<&Path>) -> anyhow::Result<Config> {
-    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
-    let (source, read) = match kubeconfig {
-        Some(path) => (
-            format!("the kubeconfig {}", path.display()),
-            Kubeconfig::read_from(path),
-        ),
-        None if is_set("KUBECONFIG") => (
-            "the kubeconfig in $KUBECONFIG".to_owned(),
-            Kubeconfig::read(),
-        ),
-        None if is_set("KUBERNETES_SERVICE_HOST") => {
-            return Config::incluster()
-                .map_err(|error| anyhow!("cannot use the pod's ServiceAccount: {error}"));
-        }
-        None => (
-            "~/.kube/config (name another with --kubeconfig)".to_owned(),
-            Kubeconfig::read(),
-        ),
-    };
-    let config =
-        async { Config::from_custom_kubeconfig(read?, &KubeConfigOptions::default()).await };
-    config.await.map_err(|error| match error {
-        // The parser's own message quotes the file, credentials included.
-        KubeconfigError::Parse(error) => match error.location() {
-            Some(at) => anyhow!("cannot use {source}: it is malformed at line {}", at.line()),
-            None => anyhow!("cannot use {source}: it is malformed"),
-        },
-        error => anyhow!("cannot use {source}: {error}"),
-    })
+    ClusterArgs::from(kubeconfig.map(Path::to_owned)).config()
+}
+
+/// The server's host and port, without a password that its URL may hold.
+pub(crate) fn host_of(config: &Config) -> &str {
+    let authority = config.cluster_url.authority();
+    let authority = authority.map_or("", |authority| authority.as_str());
+    authority.rsplit('@').next().unwrap_or(authority)
 }
 
 pub(crate) fn build(
@@ -59,24 +45,28 @@ pub(crate) fn build(
     fence: Fence,
     requests: Option<IntCounterVec>,
 ) -> anyhow::Result<Client> {
-    install_crypto();
+    crypto::install();
     if let Some(program) = program {
         let agent = format!("{program}/{}", env!("CARGO_PKG_VERSION"));
         config
             .headers
             .push((USER_AGENT, HeaderValue::try_from(agent)?));
     }
-    let host = config
-        .cluster_url
-        .authority()
-        .map_or("", |authority| authority.as_str());
-    let host = host.rsplit('@').next().unwrap_or(host).to_owned();
+    let host = host_of(&config).to_owned();
+    let mut token_file = TokenFile::take_from(&mut config.auth_info)?;
+    let sign = move |mut request: Request<Body>| {
+        if let Some(file) = &mut token_file {
+            file.sign(&mut request);
+        }
+        request
+    };
     // kube's own retries would run below the fence, and can hold one call for minutes.
     config.default_retry = false;
     let retries = RetryPolicy::new(Duration::from_millis(50), Duration::from_secs(1), 5, true)?;
     Ok(ClientBuilder::try_from(config)
         .map_err(|error| anyhow!(describe(&error)))
         .with_context(|| format!("cannot make a client for {host}"))?
+        .with_layer(&MapRequestLayer::new(sign))
         .with_layer(&layer_fn(|inner| Fenced {
             inner,
             fence: fence.clone(),
@@ -87,18 +77,6 @@ pub(crate) fn build(
         .with_layer(&BufferLayer::<Request<Body>>::new(1024))
         .with_layer(&RetryLayer::new(retries))
         .build())
-}
-
-#[allow(
-    deprecated,
-    reason = "ring has no post-quantum key exchange; it is the one provider that we link"
-)]
-fn install_crypto() {
-    let mut provider = rustls::crypto::ring::default_provider();
-    // Each watch has a connection of its own, and a handshake on P-384 costs both ends far more.
-    (provider.kx_groups).sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
-    // This fails only if a provider is installed already.
-    let _ = provider.install_default();
 }
 
 /// One line for a log or an Event: the server's own message, or the cause of a failed connection.
@@ -126,8 +104,12 @@ pub fn describe(error: &kube::Error) -> String {
 
 /// Joins an error with its sources, leaving out those that it has already quoted.
 pub(crate) fn chain(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = || std::iter::successors(Some(error), |error| error.source());
+    if let Some(text) = causes().find_map(plugin_failure) {
+        return text;
+    }
     let mut text = String::new();
-    for cause in std::iter::successors(Some(error), |error| error.source()) {
+    for cause in causes() {
         let cause = cause.to_string();
         if !text.contains(&cause) {
             text += if text.is_empty() { "" } else { ": " };
@@ -135,6 +117,25 @@ pub(crate) fn chain(error: &(dyn std::error::Error + 'static)) -> String {
         }
     }
     text
+}
+
+/// kube's message about a credential plugin quotes its standard output, which may hold a token.
+fn plugin_failure(error: &(dyn std::error::Error + 'static)) -> Option<String> {
+    let error = match error.downcast_ref() {
+        Some(kube::Error::Auth(error)) => error,
+        _ => error.downcast_ref()?,
+    };
+    match error {
+        AuthError::AuthExecRun { cmd, out } => {
+            let said = String::from_utf8_lossy(&out.stderr);
+            let text = format!("the credential plugin {cmd} failed ({}) {said}", out.status);
+            Some(text.trim_end().to_owned())
+        }
+        AuthError::AuthExecParse(_) => {
+            Some("the credential plugin's output is no ExecCredential".to_owned())
+        }
+        _ => None,
+    }
 }
 
 #[cfg(test)]
@@ -148,20 +149,6 @@ mod tests {
     use hyper_util::rt::TokioIo;
 
     use super::*;
-
-    #[tokio::test]
-    async fn a_broken_kubeconfig_is_named_but_not_quoted() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "kind: Config\nusers: [{name: a, user: hunter2}]\n").unwrap();
-        let message = format!("{:#}", client_config(Some(file.path())).await.unwrap_err());
-        assert_eq!(
-            message,
-            format!(
-                "cannot use the kubeconfig {}: it is malformed at line 2",
-                file.path().display()
-            )
-        );
-    }
 
     #[tokio::test]
     async fn a_reply_that_is_no_status_is_not_quoted() {
