@@ -261,12 +261,17 @@ mod tests {
     fn a_notice_stands_where_lines_are_missing() {
         let (reader, writer) = io::pipe().unwrap();
         let (output, total) = (start(writer), 2 * QUEUE_BYTES / 1000);
+        // No pipe holds this line, so the thread is blocked from here on.
+        output.line(("x".repeat(QUEUE_BYTES) + "\n").as_bytes());
+        while output.state.lock().writing_since.is_none() {
+            std::thread::yield_now();
+        }
         (0..total).for_each(|n| output.line(numbered(n).as_bytes()));
         let dropped = output.dropped();
         assert!(dropped > 0);
         assert_eq!(output.unreported(), dropped);
 
-        let mut lines = BufReader::new(reader).lines().map(Result::unwrap);
+        let mut lines = BufReader::new(reader).lines().skip(1).map(Result::unwrap);
         for n in 0..total - dropped as usize {
             assert_eq!(lines.next().unwrap().parse(), Ok(n));
         }
