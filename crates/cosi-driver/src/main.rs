@@ -55,6 +55,7 @@ async fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error:#}");
+            ctrl_common::log::flush();
             ExitCode::FAILURE
         }
     }

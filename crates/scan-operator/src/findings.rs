@@ -4,7 +4,6 @@ use std::{
     cmp::Reverse,
     collections::HashSet,
     io::{BufReader, Read},
-    path::PathBuf,
     time::Duration,
 };
 
@@ -40,9 +39,8 @@ pub struct Options {
     #[arg(long, value_name = "MIB")]
     max_size: Option<u32>,
 
-    /// Kubeconfig file [default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ctrl_common::ClusterArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -52,7 +50,7 @@ enum Format {
 }
 
 pub async fn report(options: &Options) -> Result<String> {
-    let client = ctrl_common::client(options.kubeconfig.as_deref()).await?;
+    let client = options.cluster.client()?;
     let namespace = options
         .namespace
         .as_deref()

@@ -86,7 +86,7 @@ async fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     if let Some(Command::Status(status)) = command {
-        let Err(error) = status::print(status, shared.kubeconfig, &settings).await else {
+        let Err(error) = status::print(status, shared.cluster(), &settings).await else {
             return ExitCode::SUCCESS;
         };
         eprintln!("error: {error:#}");
@@ -97,8 +97,8 @@ async fn main() -> ExitCode {
         shared.set_dry_run();
     }
     // Read before the election, so that a standby with a broken file fails now and not when it is needed.
-    let kubeconfig = settings.target_kubeconfig().or(shared.kubeconfig.clone());
-    let credentials = match target::Credentials::load(kubeconfig).await {
+    let cluster = (settings.target_kubeconfig()).map_or(shared.cluster(), |path| Some(path).into());
+    let credentials = match target::Credentials::load(cluster).await {
         Ok(credentials) => credentials,
         Err(error) => {
             eprintln!("error: {error:#}");

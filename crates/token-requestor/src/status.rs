@@ -1,9 +1,9 @@
 //! `token-requestor status`: every request and how it is doing. It reads the source cluster only.
 
-use std::{collections::HashMap, io::Write, path::PathBuf};
+use std::{collections::HashMap, io::Write};
 
 use anyhow::anyhow;
-use ctrl_common::{Key, describe};
+use ctrl_common::{ClusterArgs, Key, describe};
 use jiff::Timestamp;
 use k8s_openapi::api::{core::v1::Secret, events::v1::Event};
 use kube::{Client, api::ListParams};
@@ -18,9 +18,8 @@ use crate::{
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// Kubeconfig of the cluster that has the Secrets
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
 
     /// How to print it
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
@@ -46,10 +45,14 @@ struct Row {
 
 pub async fn print(
     options: Options,
-    kubeconfig: Option<PathBuf>,
+    cluster: ClusterArgs,
     settings: &Settings,
 ) -> anyhow::Result<()> {
-    let client = ctrl_common::client(options.kubeconfig.or(kubeconfig).as_deref()).await?;
+    let cluster = ClusterArgs {
+        kubeconfig: options.cluster.kubeconfig.or(cluster.kubeconfig),
+        context: options.cluster.context.or(cluster.context),
+    };
+    let client = cluster.client()?;
     let mut rows = Vec::new();
     for scope in settings.scopes() {
         let listed = tokio::time::timeout(

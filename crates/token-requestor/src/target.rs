@@ -1,10 +1,10 @@
 //! The connection to the target cluster: credentials that rotate, and outages.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use ctrl_common::Context;
+use ctrl_common::{ClusterArgs, Context};
 use http::{Request, Response};
 use kube::{Client, client::Body, config::Kubeconfig};
 use parking_lot::Mutex;
@@ -22,7 +22,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// One reading of the target's kubeconfig and of the files that it names.
 pub struct Credentials {
-    path: Option<PathBuf>,
+    cluster: ClusterArgs,
     config: kube::Config,
     ca: Option<Ca>,
     fingerprint: Digest,
@@ -35,13 +35,10 @@ pub struct Ca {
 }
 
 impl Credentials {
-    pub async fn load(path: Option<PathBuf>) -> anyhow::Result<Self> {
+    pub async fn load(cluster: ClusterArgs) -> anyhow::Result<Self> {
         // Read before the client's own reading, so that a change between the two shows next time.
-        let file = path
-            .as_ref()
-            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
-            .unwrap_or_default();
-        let config = ctrl_common::client_config(path.as_deref()).await?;
+        let file = cluster.read()?;
+        let config = cluster.config()?;
         // Users compare the injected CA byte for byte, and `config` has it only as parsed.
         let pem = match &config.root_cert_file {
             Some(in_cluster) => std::fs::read(in_cluster).map(Some).map_err(Into::into),
@@ -73,7 +70,7 @@ impl Credentials {
             pem: pem.into(),
         });
         Ok(Self {
-            path,
+            cluster,
             config,
             ca,
             fingerprint: Digest::of(everything),
@@ -188,9 +185,14 @@ impl Target {
     }
 
     async fn reload(&self, context: &Context) -> anyhow::Result<bool> {
-        let path = self.link.current.lock().1.path.clone();
-        let fresh = Credentials::load(path).await?;
+        let cluster = self.link.current.lock().1.cluster.clone();
+        let fresh = Credentials::load(cluster).await?;
         let mut current = self.link.current.lock();
+        // Only the pod's ServiceAccount has this file, and its cluster may be another.
+        ensure!(
+            fresh.config.root_cert_file == current.1.config.root_cert_file,
+            "the kubeconfig has appeared or vanished"
+        );
         if fresh.fingerprint == current.1.fingerprint {
             return Ok(false);
         }
@@ -277,7 +279,7 @@ mod tests {
                 "users": [{"name": "a", "user": {"exec": exec}}],
             });
             std::fs::write(&file, config.to_string()).unwrap();
-            Credentials::load(Some(file.path().into()))
+            Credentials::load(Some(file.path().to_owned()).into())
                 .await
                 .unwrap()
                 .fingerprint

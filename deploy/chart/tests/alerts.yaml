@@ -59,6 +59,16 @@ tests:
       - expr: count without (alertname, alertstate) (ALERTS{alertname="FlotillaApiRequestsFailing", alertstate="firing"})
         eval_time: 40m
         exp_samples: [{labels: '{job="flotilla-a",severity="warning"}', value: 1}]
+  - name: The log stops being read
+    interval: 1m
+    input_series:
+      - {series: 'flotilla_log_lines_dropped_total{job="flotilla-a"}', values: 0x9 50x5}
+    alert_rule_test:
+      - {alertname: FlotillaLogLinesDropped, eval_time: 9m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count without (alertname, alertstate) (ALERTS{alertname="FlotillaLogLinesDropped", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{job="flotilla-a",severity="warning"}', value: 1}]
   - name: The auditor goes away
     interval: 1m
     input_series:

@@ -37,7 +37,7 @@ impl Sources {
         let mut default_namespace = String::new();
         let (point, name, subject);
         if args.cluster {
-            let client = ctrl_common::client(args.kubeconfig.as_deref()).await?;
+            let client = args.connection.client()?;
             default_namespace = client.default_namespace().to_owned();
             let api = api.insert(Api::new(client));
             documents = cluster::read_documents(

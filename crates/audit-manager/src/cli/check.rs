@@ -9,6 +9,7 @@ use super::PolicyArgs;
 /// Where the policies and the objects come from.
 #[derive(Args)]
 #[command(group = ArgGroup::new("input").args(["filename", "cluster"]).required(true).multiple(true))]
+#[command(group = ArgGroup::new("connection").args(["kubeconfig", "context"]).requires("cluster").multiple(true))]
 pub struct SourceArgs {
     /// Files or folders with policies and objects, or - for standard input
     #[arg(short, long, value_name = "PATH", num_args = 1..)]
@@ -16,9 +17,8 @@ pub struct SourceArgs {
     /// Audit the cluster. Policies in the files are added to its own, or replace those of the same name
     #[arg(long)]
     pub cluster: bool,
-    /// Kubeconfig file [default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config]
-    #[arg(long, value_name = "FILE", requires = "cluster")]
-    pub kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    pub connection: ctrl_common::ClusterArgs,
     #[command(flatten)]
     pub policy: PolicyArgs,
 }

@@ -75,6 +75,7 @@ mod tests {
     #[test]
     fn check_needs_something_to_audit() {
         assert!(parse("check").is_err());
+        assert!(parse("check -f a --context b").is_err());
         assert!(parse("--operation=webhook").is_err());
         let Some(Command::Check(args)) = parse("check -f a b -f - -o json").unwrap().command else {
             panic!("not check")

@@ -41,6 +41,7 @@ pub struct Journal {
     /// If not, it has none of Gatekeeper's lines, as they would read as an audit without violations.
     pub lists_violations: bool,
     log_stats: bool,
+    dropped_before: u64,
 }
 
 impl Journal {
@@ -50,6 +51,7 @@ impl Journal {
             audit_id: audit_id.to_owned(),
             lists_violations: false,
             log_stats: args.log_stats_audit,
+            dropped_before: ctrl_common::log::dropped_lines(),
         }
     }
 
@@ -132,6 +134,7 @@ impl Journal {
                 duration,
                 complete,
                 objects,
+                dropped_log_lines = ctrl_common::log::dropped_lines() - self.dropped_before,
                 "auditing is complete"
             );
         } else {

@@ -65,6 +65,9 @@ fn all() -> Vec<Value> {
 
 fn crd<K: CustomResourceExt>(columns: &[(&str, &str)]) -> Value {
     let mut crd = json!(K::crd());
+    // Deleting a CRD would delete every object of its kind.
+    crd["metadata"]["annotations"]["argocd.argoproj.io/sync-options"] =
+        json!("Prune=false,Delete=false");
     let version = &mut crd["spec"]["versions"][0];
     let column = |(name, path): &(&str, &str)| {
         let only_when_wide = matches!(*name, "UID" | "Parameters");

@@ -41,3 +41,9 @@ groups:
           severity: warning
         annotations:
           summary: "Over a fifth of the requests of {{ $labels.job }} fail or are refused."
+      - alert: FlotillaLogLinesDropped
+        expr: increase(flotilla_log_lines_dropped_total{job=~"flotilla-.+"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} of {{ $labels.job }} drops log lines, because its log cannot be written."
