@@ -7,7 +7,10 @@ use kube::{
 };
 use serde::Deserialize;
 
-use crate::api::{Definition, ResourceMode, Twinned, label};
+use crate::{
+    api::{Definition, ResourceMode, Twinned, label},
+    text,
+};
 
 /// Where a Scan's definitions come from.
 #[derive(Clone, Copy)]
@@ -30,12 +33,7 @@ impl Scope<'_> {
 
     /// Our own mirrors of cluster-wide definitions do not count.
     pub async fn get<Spec: Twinned>(self, name: &str) -> kube::Result<Option<Definition<Spec>>> {
-        // The name is a user's text, and becomes part of a path.
-        let is_name = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'));
-        if !is_name {
+        if !text::is_name(name) {
             return Ok(None);
         }
         let request = self.request::<Spec>().get(name, &GetParams::default());

@@ -5,6 +5,7 @@
 
 mod admission;
 mod api;
+mod cascade;
 mod config;
 mod definitions;
 mod findings;

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use crate::{
     admission,
     api::{Scan, ScheduledScan},
+    cascade::Cascaded,
     config::Config,
     index::Index,
     job::view::{JobView, PodView},
@@ -39,6 +40,7 @@ pub struct Operator {
     pub pods: Index<PodView>,
     pub sees_pods: AtomicBool,
     pub children: Index<Child>,
+    pub cascaded: Index<Cascaded>,
     pub memos: Mutex<HashMap<Key, Memo>>,
     /// When each ServiceAccount was last found in order.
     pub ensured_accounts: Mutex<HashMap<Key, Instant>>,
@@ -108,6 +110,7 @@ pub async fn run(context: Context, settings: Settings) -> anyhow::Result<()> {
         pods: Index::default(),
         sees_pods: AtomicBool::new(false),
         children: Index::default(),
+        cascaded: Index::default(),
         memos: Mutex::default(),
         ensured_accounts: Mutex::default(),
         queue: Mutex::default(),

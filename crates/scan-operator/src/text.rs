@@ -30,6 +30,14 @@ pub fn quotable(text: &str) -> String {
     printable(&words.collect::<Vec<_>>().join(" "), 900)
 }
 
+/// Whether a user's text can name an object, and so may become part of a request's path.
+pub fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'))
+}
+
 /// The same number for the same parts, in every release.
 pub fn hash(parts: &[&str]) -> u64 {
     let digest = Sha256::digest(parts.join("\0"));

@@ -17,6 +17,7 @@ use tokio::sync::watch::Sender;
 
 use crate::{
     api::{ClusterScanType, Scan, ScanType, ScheduledScan, label},
+    cascade::Cascaded,
     config::Config,
     job::view::{JobView, PodView},
     operator::Operator,
@@ -112,10 +113,12 @@ pub fn scans(
             let (key, child) = match &mut change {
                 Change::Applied(key, scan) => {
                     slim(&mut scan.metadata);
+                    operator.set_cascaded(key, Cascaded::of(scan));
                     (&*key, Child::of(scan))
                 }
                 Change::Gone(key) => {
                     operator.forget(key);
+                    operator.set_cascaded(key, None);
                     (&*key, None)
                 }
                 _ => return change,

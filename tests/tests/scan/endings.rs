@@ -187,26 +187,3 @@ async fn a_job_that_never_gets_a_pod_ends_the_scan_unless_it_is_suspended() -> R
     );
     Ok(())
 }
-
-#[tokio::test]
-async fn a_scan_that_asks_for_the_host_or_another_account_is_refused() -> Result<()> {
-    let lab = Lab::new("guard").await?;
-    lab.scan_type(
-        "powerful",
-        json!({"template": {"spec": {"serviceAccountName": "powerful"}}}),
-    )
-    .await?;
-    let host = json!({"volumes": [{"name": "host", "hostPath": {"path": "/srv"}}]});
-    let safe = lab.start()?;
-    lab.scan("host", host.clone()).await?;
-    lab.errored("host", "spec.volumes[0] is a host path")
-        .await?;
-    lab.scan("account", json!({"scanType": "powerful", "initContainers": [{"name": "own", "image": "localhost/own"}]})).await?;
-    lab.errored("account", "its own code as the scan type's ServiceAccount")
-        .await?;
-    assert!(lab.jobs().await?.is_empty());
-    drop(safe);
-    let _operator = lab.operator()?.arg("--scan-overrides=all").spawn()?;
-    lab.scan("allowed", host).await?;
-    lab.state("allowed", "Scanning").await.map(drop)
-}

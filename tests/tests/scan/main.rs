@@ -1,13 +1,18 @@
 //! scan-operator and the lurker, on a real API server and a real store, under the shipped RBAC.
 
+mod cascades;
 mod cli;
 mod deletion;
 mod endings;
 mod faults;
+mod findings;
 mod flow;
 mod hooks;
 mod lurker;
+mod overrides;
 mod queue;
 mod schedules;
+mod store;
 mod support;
+mod takeover;
 mod urls;

@@ -268,6 +268,16 @@ impl Lab {
             .await
     }
 
+    /// Runs `scan-operator findings` with these arguments.
+    pub async fn findings(&self, line: &str) -> Result<testbed::Output> {
+        Process::command(testbed::binary("scan-operator")?)
+            .args(["findings", "-n", self.name])
+            .args(line.split(' '))
+            .env("KUBECONFIG", self.cluster.kubeconfig())
+            .output()
+            .await
+    }
+
     /// Waits for a line on the metrics page.
     pub async fn metric(&self, expected: &str) -> Result<()> {
         eventually(expected, async || {
@@ -287,6 +297,13 @@ impl Lab {
         ensure!(matches!(status, 200 | 404), "{status}: {body}");
         Ok((status == 200).then_some(body))
     }
+}
+
+/// What a link in a Scan's status leads to.
+pub async fn linked(scan: &Value, link: &str) -> Result<String> {
+    let (status, body) = scan::fetch("GET", text(&scan["status"][link]), "").await?;
+    ensure!(status == 200, "{link} of {} answers {status}", name(scan));
+    Ok(body)
 }
 
 pub fn probe() -> Value {

@@ -1,4 +1,4 @@
-//! The scan scene: two runs of a schedule, between which a port opens.
+//! The scan scene: two runs of a schedule, between which a port opens, and a Scan that is refused.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
@@ -68,7 +68,22 @@ pub async fn show(cluster: &ControlPlane, store: &ObjectStore) -> Result<(Proces
         .patch(&scan::path(LAB, "scheduledscans/ports/status"), &overdue)
         .await?;
     print_findings(cluster, &program, 2, &["--diff"]).await?;
+    print_refusal(cluster).await?;
     Ok(running)
+}
+
+async fn print_refusal(cluster: &ControlPlane) -> Result<()> {
+    let volumes = json!([{"name": "host", "hostPath": {"path": "/"}}]);
+    let spec = json!({"scanType": "probe", "parameters": [], "volumes": volumes});
+    cluster
+        .apply(&scan::object("Scan", LAB, "host", spec))
+        .await?;
+    let ended = scan::ended(cluster, LAB, "host").await?;
+    let reason = ended["status"]["errorDescription"].as_str();
+    let reason = reason.filter(|reason| reason.contains("--scan-overrides"));
+    println!("\nA Scan that asks for the node's file system gets no Job:");
+    println!("  {}", reason.context("the Scan was not refused")?);
+    Ok(())
 }
 
 async fn print_findings(

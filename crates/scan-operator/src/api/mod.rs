@@ -36,6 +36,7 @@ pub mod annotation {
     pub const FOLLOWS: &str = "flotilla/follows";
     pub const MISSING_RESULT: &str = "flotilla/missing-result";
     pub const POD_ANNOTATIONS: &str = "flotilla/pod-annotations";
+    pub const SCAN_OVERRIDES: &str = "flotilla/scan-overrides";
     pub const SPREAD: &str = "flotilla/spread";
 }
 

@@ -10,7 +10,7 @@ use k8s_openapi::api::{
 use kube::{ResourceExt, api::ObjectMeta};
 
 use super::{
-    LURKER, NO_RESULT, Step, accounts, guard, label_value,
+    LURKER, NO_RESULT, Step, accounts, label_value,
     security::{harden, locked_down, runtime_default},
 };
 use crate::{
@@ -63,12 +63,14 @@ impl<'a> ResultFile<'a> {
 }
 
 impl Builder<'_> {
+    /// `scan` is the Scan's spec as the guard has passed it.
     pub fn scan_job(
         &self,
+        scan: &ScanSpec,
         kind: &Definition<ScanTypeSpec>,
         upload_url: &str,
     ) -> Result<Job, String> {
-        let (scan, result) = (&self.scan.spec, ResultFile::of(kind)?);
+        let result = ResultFile::of(kind)?;
         let mut spec = kind
             .spec
             .job_template
@@ -76,9 +78,6 @@ impl Builder<'_> {
             .and_then(|it| it.spec)
             .unwrap_or_default();
         let pod = spec.template.spec.get_or_insert_default();
-        if let Some(refusal) = guard::refusal(self.settings.flags.scan_overrides, scan, pod) {
-            return Err(refusal);
-        }
         let Some(scanner) = pod.containers.first_mut() else {
             return Err(format!(
                 "scan type {} has no container in spec.jobTemplate",

@@ -69,6 +69,13 @@ impl Run {
         if has_placeholders || self.scan.stored().raw_result_file.is_some() || !jobs.is_empty() {
             let store = &self.operator.store;
             let keys = store.keys(&self.scan);
+            if keys.raw == keys.findings {
+                // A move of the result may have got as far as the copy.
+                store
+                    .delete(&store.new_raw_key(&self.scan))
+                    .await
+                    .map_err(outage)?;
+            }
             for keys in has_placeholders
                 .then(|| keys.placeholders())
                 .into_iter()

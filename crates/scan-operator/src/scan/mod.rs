@@ -7,6 +7,7 @@ mod deletion;
 mod follow;
 mod hooks;
 mod launch;
+mod overrides;
 mod plan;
 mod stages;
 mod upkeep;

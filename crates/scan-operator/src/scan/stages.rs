@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Flow, Run, Stop, outage, plan::Occasion};
 use crate::{
-    api::{Definition, HookState, ScanTypeSpec, State, label},
+    api::{Definition, HookState, ScanSpec, ScanTypeSpec, State, label},
     job::{Step, accounts, shape::ResultFile},
     queue::Ticket,
     store::{Method, Presence},
@@ -27,9 +27,10 @@ impl Run {
                 self.await_slot().await?;
             }
             let kind = self.definition(&name).await?;
-            self.build(|builder| builder.scan_job(&kind, ""))?;
+            let spec = self.allowed_spec(&kind).await?;
+            self.build(|builder| builder.scan_job(&spec, &kind, ""))?;
             self.await_slot().await?;
-            self.create_scan_job(&kind).await?;
+            self.create_scan_job(&spec, &kind).await?;
         } else if status.raw_result_type.is_none() {
             // Upstream's operator can create the Job and lose the status.
             let kind = self.definition(&name).await?;
@@ -81,7 +82,7 @@ impl Run {
         Err(Stop::Pause)
     }
 
-    async fn create_scan_job(&mut self, kind: &Definition<ScanTypeSpec>) -> Flow {
+    async fn create_scan_job(&mut self, spec: &ScanSpec, kind: &Definition<ScanTypeSpec>) -> Flow {
         let (store, settings) = (&self.operator.store, self.operator.settings);
         self.check_store().await?;
         self.ensure_account(&accounts::LURKER).await?;
@@ -94,7 +95,7 @@ impl Run {
             )
             .await;
         let url = url.map_err(outage)?;
-        let job = self.build(|builder| builder.scan_job(kind, &url))?;
+        let job = self.build(|builder| builder.scan_job(spec, kind, &url))?;
         self.create(&Step::Scan, job).await?;
 
         let pod = kind
@@ -154,9 +155,30 @@ impl Run {
 
     pub(super) async fn start_parser(&mut self) -> Flow {
         if self.job(&Step::Parse).is_none() {
+            self.move_raw_result().await?;
             self.launch(&Step::Parse).await?;
         }
         self.store(json!({"state": State::Parsing})).await
+    }
+
+    /// Moves a result that lies where the parser will write. Upstream's operator and our first
+    /// release have a result named `findings.json` uploaded there.
+    async fn move_raw_result(&mut self) -> Flow {
+        let store = &self.operator.store;
+        let (old, new) = (store.keys(&self.scan), store.new_raw_key(&self.scan));
+        if old.raw != old.findings {
+            return Ok(());
+        }
+        self.confirm().await?;
+        store.copy(&old.raw, &new).await.map_err(outage)?;
+        let mut moved = (*self.scan).clone();
+        moved
+            .status
+            .get_or_insert_default()
+            .raw_result_download_link = None;
+        let links = self.links(&moved).await?;
+        self.store(links).await?;
+        store.delete(&old.raw).await.map_err(outage)
     }
 
     pub(super) async fn await_parser(&mut self) -> Flow {

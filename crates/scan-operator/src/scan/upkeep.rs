@@ -1,5 +1,7 @@
 //! What goes on in every state: Jobs that have served, URLs that age, and the Scan's own TTL.
 
+use std::time::Duration;
+
 use ctrl_common::Failure;
 use jiff::SignedDuration;
 use k8s_openapi::api::batch::v1::Job;
@@ -9,6 +11,7 @@ use serde_json::{Value, json};
 use super::{Flow, Run, Stop, is_gone, plan};
 use crate::{
     api::{Scan, annotation},
+    cascade,
     job::{PIN, Step, view::JobView},
     store::{LONGEST_LIFE, Method, Validity},
 };
@@ -162,6 +165,22 @@ impl Run {
             });
         if !expiry.is_some_and(|expiry| self.has_come(expiry)) {
             return Ok(());
+        }
+        // Only once the watch has shown our last write has it shown the Scans that the hooks made.
+        if self.memo.written.is_some() {
+            return Err(self.pause_for(Duration::from_secs(1)));
+        }
+        let (namespace, cascades) = (self.key.namespace(), scan.spec.cascades.is_some());
+        if self
+            .operator
+            .has_running_cascade(namespace, scan.uid(), cascades)
+            .await?
+        {
+            self.inform(
+                "ExpiryDelayed",
+                "the TTL has passed, but cascaded Scans still run",
+            );
+            return Err(self.pause_for(cascade::RECHECK));
         }
         let params = DeleteParams::background().preconditions(Preconditions {
             uid: scan.metadata.uid.clone(),

@@ -40,6 +40,7 @@ pub struct Child {
     outcome: Option<State>,
     is_at_rest: bool,
     is_deleted: bool,
+    cascades: bool,
     findings: Option<FindingStats>,
     follows: Option<String>,
 }
@@ -56,6 +57,7 @@ impl Child {
             outcome: Some(scan.state()).filter(|state| state.is_finished()),
             is_at_rest: scan.is_at_rest(),
             is_deleted: scan.metadata.deletion_timestamp.is_some(),
+            cascades: scan.spec.cascades.is_some(),
             findings: scan.stored().findings.clone(),
             follows: scan.annotations().get(annotation::FOLLOWS).cloned(),
         })
@@ -143,7 +145,15 @@ impl Pass {
                 .filter(|child| child.outcome == Some(outcome) && !child.is_deleted);
             for child in ended.skip(limit.try_into().unwrap_or(0)) {
                 // A child whose run is not in the status yet is the only proof of that run.
-                if child.is_at_rest && child.follows != position {
+                if !child.is_at_rest || child.follows == position {
+                    continue;
+                }
+                let is_held = self.operator.has_running_cascade(
+                    self.key.namespace(),
+                    &child.uid,
+                    child.cascades,
+                );
+                if !is_held.await? {
                     self.delete(child)
                         .await
                         .map_err(Failure::retry("delete an old Scan"))?;

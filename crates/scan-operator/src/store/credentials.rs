@@ -52,7 +52,7 @@ enum Source {
 impl Session {
     pub async fn new(auth: &Auth, region: Option<&str>, http: &SharedHttpClient) -> Self {
         let region = env::var("AWS_REGION").ok().or(region.map(str::to_owned));
-        let region = Region::new(region.unwrap_or(super::DEFAULT_REGION.into()));
+        let region = Region::new(region.unwrap_or(super::region::DEFAULT.into()));
         let web_identity = env::var("AWS_ROLE_ARN")
             .ok()
             .zip(env::var("AWS_WEB_IDENTITY_TOKEN_FILE").ok());

@@ -58,7 +58,7 @@ impl Endpoint {
             .find(is_region)
     }
 
-    fn is_aws(&self) -> bool {
+    pub fn is_aws(&self) -> bool {
         self.host.ends_with(".amazonaws.com") || self.host.ends_with(".amazonaws.com.cn")
     }
 }

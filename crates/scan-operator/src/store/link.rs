@@ -34,6 +34,11 @@ impl Validity {
 ///
 /// Parsers and hooks can edit the status, and must not make us sign or delete another Scan's object.
 pub fn own_key(link: &str, bucket: &str, path_style: bool, uid: &str) -> Option<String> {
+    key(link, bucket, path_style).filter(|key| key.contains(uid))
+}
+
+/// The key that a link leads to, whoever it belongs to.
+pub fn key(link: &str, bucket: &str, path_style: bool) -> Option<String> {
     let uri: http::Uri = link.parse().ok()?;
     let path = percent_decode_str(uri.path().strip_prefix('/')?)
         .decode_utf8()
@@ -51,7 +56,7 @@ pub fn own_key(link: &str, bucket: &str, path_style: bool, uid: &str) -> Option<
         _ => return None,
     };
     let climbs = key.split(['/', '\\']).any(|segment| segment == "..");
-    (key.contains(uid) && !climbs).then(|| key.to_owned())
+    (!climbs).then(|| key.to_owned())
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod credentials;
 mod endpoint;
 mod link;
+mod region;
 mod template;
 
 use std::time::Duration;
@@ -23,6 +24,7 @@ use aws_smithy_http_client::{
     proxy::ProxyConfig,
     tls::{Provider, rustls_provider::CryptoMode},
 };
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::sync::OnceCell;
 
 use self::credentials::Session;
@@ -31,7 +33,8 @@ use crate::{api::Scan, text};
 
 /// The most that a signature allows.
 pub const LONGEST_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
-const DEFAULT_REGION: &str = "us-east-1";
+const FINDINGS: &str = "findings.json";
+const PLACEHOLDER: &str = ".placeholder";
 
 pub struct Settings {
     pub endpoint: Endpoint,
@@ -50,8 +53,8 @@ impl Keys {
     /// Where a hook that follows a failure finds a stand-in for a missing object.
     pub fn placeholders(&self) -> Self {
         Self {
-            raw: format!("{}.placeholder", self.raw),
-            findings: format!("{}.placeholder", self.findings),
+            raw: format!("{}{PLACEHOLDER}", self.raw),
+            findings: format!("{}{PLACEHOLDER}", self.findings),
         }
     }
 }
@@ -106,23 +109,31 @@ impl Store {
             template,
             ..
         } = self.settings;
-        let key = |stored: &Option<String>, file: &str| {
-            stored
-                .as_deref()
-                .and_then(|link| {
-                    link::own_key(link, bucket, endpoint.uses_path_style(bucket), scan.uid())
-                })
-                .unwrap_or_else(|| template.render(scan, file))
-        };
-        let status = scan.stored();
-        let raw_file = status.raw_result_file.as_deref().and_then(file_name);
+        let (status, path_style) = (scan.stored(), endpoint.uses_path_style(bucket));
+        let own = |link: Option<&str>| link::own_key(link?, bucket, path_style, scan.uid());
+        let findings = own(status.finding_download_link.as_deref())
+            .unwrap_or_else(|| template.render(scan, FINDINGS));
+        let raw_link = status.raw_result_download_link.as_deref();
+        // A result that was uploaded to the findings' key stays there until it is moved.
+        let shared = || link::key(raw_link?, bucket, path_style).filter(|key| *key == findings);
+        let raw = own(raw_link).or_else(shared);
         Keys {
-            raw: key(
-                &status.raw_result_download_link,
-                raw_file.unwrap_or("result"),
-            ),
-            findings: key(&status.finding_download_link, "findings.json"),
+            raw: raw.unwrap_or_else(|| self.new_raw_key(scan)),
+            findings,
         }
+    }
+
+    /// The template's key for the scanner's result, which is never one of the findings' keys.
+    pub fn new_raw_key(&self, scan: &Scan) -> String {
+        let file = scan.stored().raw_result_file.as_deref().and_then(file_name);
+        let file = file.unwrap_or("result");
+        let prefix = match file.strip_prefix(FINDINGS) {
+            Some("" | PLACEHOLDER) => "raw-",
+            _ => "",
+        };
+        self.settings
+            .template
+            .render(scan, &format!("{prefix}{file}"))
     }
 
     /// A URL that lasts for `life` or until the credentials expire, and says which.
@@ -196,6 +207,17 @@ impl Store {
         Box::pin(request.send()).await.map(drop).map_err(failed)
     }
 
+    pub async fn copy(&self, from: &str, to: &str) -> Result<()> {
+        let bucket = &self.settings.bucket;
+        let segments = from
+            .split('/')
+            .map(|it| utf8_percent_encode(it, NON_ALPHANUMERIC));
+        let source = segments.fold(bucket.clone(), |path, it| format!("{path}/{it}"));
+        let request = self.client().await?.copy_object().bucket(bucket);
+        let request = request.copy_source(source).key(to);
+        Box::pin(request.send()).await.map(drop).map_err(failed)
+    }
+
     pub async fn delete(&self, key: &str) -> Result<()> {
         let request = self
             .client()
@@ -219,35 +241,10 @@ impl Store {
         if let Some(region) = self.settings.endpoint.region() {
             return Ok(region.to_owned());
         }
-        let request = self.client_for(DEFAULT_REGION).get_bucket_location();
-        let told = match request.bucket(&self.settings.bucket).send().await {
-            Ok(reply) => reply
-                .location_constraint
-                .map(|location| location.as_str().to_owned()),
-            Err(error) => match error.raw_response() {
-                // A store that will not answer this often names the region in its refusal.
-                Some(reply)
-                    if matches!(status(&error), Some(200 | 301 | 400 | 403 | 405 | 501)) =>
-                {
-                    let body = String::from_utf8_lossy(reply.body().bytes().unwrap_or_default());
-                    let in_body = body
-                        .split_once("<Region>")
-                        .and_then(|(_, rest)| rest.split('<').next());
-                    reply
-                        .headers()
-                        .get("x-amz-bucket-region")
-                        .or(in_body)
-                        .map(str::to_owned)
-                }
-                _ => return Err(failed(error)),
-            },
-        };
-        Ok(match told.as_deref() {
-            None | Some("") => DEFAULT_REGION,
-            Some("EU") => "eu-west-1",
-            Some(region) => region,
-        }
-        .to_owned())
+        let Settings {
+            endpoint, bucket, ..
+        } = self.settings;
+        region::of(&self.client_for(region::DEFAULT), endpoint, bucket).await
     }
 
     fn client_for(&self, region: &str) -> Client {

@@ -44,6 +44,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]
+  # Checks that a Secret that a scan pod would read holds no ServiceAccount's token.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
   # The accounts of the Jobs. RBAC cannot narrow create to a name.
   - apiGroups: [""]
     resources: [serviceaccounts]

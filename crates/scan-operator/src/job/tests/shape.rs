@@ -34,7 +34,7 @@ fn the_scan_job_merges_type_and_scan_in_upstreams_order() {
         "affinity": {},
     }});
     let job = built(changes, "lurker: {runAsUser: 7}", |builder| {
-        builder.scan_job(&kind, "URL")
+        builder.scan_job(&builder.scan.spec, &kind, "URL")
     })
     .unwrap();
     let pod = &job["spec"]["template"]["spec"];
@@ -160,7 +160,9 @@ fn pod_annotations_come_from_defaults_type_and_scan() {
     );
     let asking = |text: &str| {
         let changes = json!({"metadata": {"annotations": {"flotilla/pod-annotations": text}}});
-        built(changes, config, |builder| builder.scan_job(&kind, ""))
+        built(changes, config, |builder| {
+            builder.scan_job(&builder.scan.spec, &kind, "")
+        })
     };
     let job =
         asking(r#"{"c": "scan", "auto-discovery.securecodebox.io/ignore": "false"}"#).unwrap();

@@ -15,7 +15,7 @@ use crate::{
 
 fn job_view(status: Value) -> JobView {
     let job = built(json!({}), "{}", |builder| {
-        builder.scan_job(&scan_type(json!({})), "")
+        builder.scan_job(&builder.scan.spec, &scan_type(json!({})), "")
     })
     .unwrap();
     JobView::of(&changed(

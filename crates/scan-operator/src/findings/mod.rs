@@ -1,8 +1,12 @@
 //! `scan-operator findings`: a Scan's findings, or how they differ from the previous run's.
 
+mod diff;
+mod fingerprint;
+#[cfg(test)]
+mod tests;
+
 use std::{
     cmp::Reverse,
-    collections::HashSet,
     io::{BufReader, Read},
     path::PathBuf,
     time::Duration,
@@ -14,6 +18,7 @@ use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 use ureq::tls::{RootCerts, TlsConfig};
 
+use self::diff::{Diff, fingerprinted};
 use crate::{
     api::{Scan, State, controller},
     text,
@@ -28,7 +33,7 @@ pub struct Options {
     #[arg(short, long)]
     namespace: Option<String>,
 
-    /// Print only what is new and what is fixed since the previous run of its ScheduledScan
+    /// Print only what is new, fixed or of another severity since the previous run of its ScheduledScan
     #[arg(long)]
     diff: bool,
 
@@ -74,12 +79,13 @@ pub async fn report(options: &Options) -> Result<String> {
         ),
         state => bail!("Scan {name} is not Done: its state is {state:?}"),
     }
-    let findings = download(&scan, options.max_size).await?;
+    let findings = fingerprinted(download(&scan, options.max_size).await?);
     if !options.diff {
+        let findings = Vec::from_iter(findings.into_iter().map(|finding| finding.value));
         return Ok(match options.output {
             Format::Json => format!("{:#}\n", json!(findings)),
             Format::Table => {
-                let rows = table(&[("", findings.iter().collect())]);
+                let rows = table(&[("", &findings)]);
                 format!(
                     "{rows}{} finding{}\n",
                     findings.len(),
@@ -90,24 +96,28 @@ pub async fn report(options: &Options) -> Result<String> {
     }
 
     let previous = previous_run(&api, &scan).await?;
-    let before = download(&previous, options.max_size).await?;
-    let (new, fixed, since) = (
-        only_in(&findings, &before),
-        only_in(&before, &findings),
-        previous.name_any(),
-    );
+    let before = fingerprinted(download(&previous, options.max_size).await?);
+    let Diff {
+        new,
+        fixed,
+        changed,
+    } = Diff::between(before, findings);
+    let since = previous.name_any();
     Ok(match options.output {
         Format::Json => format!(
             "{:#}\n",
-            json!({"previous": since, "new": new, "fixed": fixed})
+            json!({"previous": since, "new": new, "fixed": fixed, "changed": changed})
         ),
         Format::Table => {
-            let summary = format!(
+            let mut text = table(&[("new", &new), ("changed", &changed), ("fixed", &fixed)]);
+            if !changed.is_empty() {
+                text += &format!("{} changed in severity\n", changed.len());
+            }
+            text + &format!(
                 "{} new and {} fixed since {since}\n",
                 new.len(),
                 fixed.len()
-            );
-            table(&[("new", new), ("fixed", fixed)]) + &summary
+            )
         }
     })
 }
@@ -185,22 +195,26 @@ fn field<'a>(finding: &'a Value, name: &str) -> &'a str {
     finding[name].as_str().unwrap_or_default()
 }
 
-/// A finding's `id` is random on each parse, so it is known by what and where it is.
-fn only_in<'a>(these: &'a [Value], others: &'a [Value]) -> Vec<&'a Value> {
-    let identity = |finding| ["name", "category", "location"].map(|name| field(finding, name));
-    let others: HashSet<_> = others.iter().map(identity).collect();
-    these
-        .iter()
-        .filter(|finding| !others.contains(&identity(finding)))
-        .collect()
+/// A finding's severity, category, location and name.
+fn cells(finding: &Value) -> [String; 4] {
+    let [mut severity, category, mut location, name] =
+        ["severity", "category", "location", "name"].map(|name| field(finding, name).to_owned());
+    if let Some(previous) = finding["previous_severity"].as_str() {
+        severity = format!("{previous}->{severity}");
+    }
+    if location.is_empty() {
+        // gitleaks gives no location.
+        location = field(&finding["attributes"], "file").to_owned();
+    }
+    [severity, category, location, name].map(|cell| text::printable(&cell, 100))
 }
 
 /// Each group's findings, the gravest first, after the group's name.
-fn table(groups: &[(&str, Vec<&Value>)]) -> String {
+fn table(groups: &[(&str, &[Value])]) -> String {
     let heading = if groups.len() > 1 { "CHANGE" } else { "" };
     let mut rows = vec![[heading, "SEVERITY", "CATEGORY", "LOCATION", "NAME"].map(str::to_owned)];
     for (change, findings) in groups {
-        let mut findings = findings.clone();
+        let mut findings = Vec::from_iter(*findings);
         findings.sort_by_key(|finding| {
             let levels = ["informational", "low", "medium", "high"];
             Reverse(
@@ -210,9 +224,8 @@ fn table(groups: &[(&str, Vec<&Value>)]) -> String {
             )
         });
         rows.extend(findings.iter().map(|finding| {
-            let [severity, category, location, name] =
-                ["severity", "category", "location", "name"].map(|name| field(finding, name));
-            [*change, severity, category, location, name].map(|cell| text::printable(cell, 100))
+            let [severity, category, location, name] = cells(finding);
+            [(*change).to_owned(), severity, category, location, name]
         }));
     }
     if rows.len() == 1 {
