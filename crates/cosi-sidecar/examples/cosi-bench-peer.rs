@@ -1,6 +1,7 @@
 //! The two companions of `cargo xtask bench cosi` and `shards`, built with the sidecar's own profile.
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -14,6 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{Event, Secret};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{from_value, json};
+use tokio::sync::Mutex;
 use tonic::{Request, Response, Status};
 use tower::ServiceExt;
 
@@ -39,27 +41,37 @@ async fn main() -> Result<()> {
 }
 
 async fn grant_all(workers: usize, events: usize) -> Result<()> {
-    let client = kube::Client::try_from(ctrl_common::client_config(None).await?)?;
+    let client = ctrl_common::ClusterArgs::default().client()?;
     let buckets = Api::<Bucket>::all(client.clone());
     let accesses = Api::<BucketAccess>::namespaced(client.clone(), "default");
     let secrets = Api::<Secret>::namespaced(client.clone(), "default");
     let recorder = Api::<Event>::namespaced(client, "default");
     let post = Default::default();
 
-    let hold = async |bucket: Bucket| {
-        let mut bucket = buckets.get(&bucket.name_any()).await?;
-        bucket.hold(finalizer::BUCKET_IN_USE);
-        buckets
-            .replace(&bucket.name_any(), &post, &bucket)
-            .await
-            .map(drop)
+    // The accesses of one Bucket take turns at writing it.
+    let listed = buckets.list(&Default::default()).await?.into_iter();
+    let by_claim: HashMap<_, _> = listed
+        .map(|bucket| (bucket.claim()[1].to_owned(), Mutex::new(bucket.name_any())))
+        .collect();
+    let record = async |access: &BucketAccess| {
+        let name = by_claim
+            .get(&access.spec.bucket_claim_name)
+            .context("an access has no Bucket")?
+            .lock()
+            .await;
+        let mut bucket = buckets.get(&name).await?;
+        // The request, and then its account.
+        for length in [5, 8] {
+            bucket.hold(finalizer::BUCKET_IN_USE);
+            bucket.annotate(
+                &format!("flotilla/note-{}", access.id()),
+                &access.id().repeat(length),
+            );
+            bucket.metadata.managed_fields = None;
+            bucket = buckets.replace(&name, &post, &bucket).await?;
+        }
+        anyhow::Ok(())
     };
-    let listed = buckets.list(&Default::default()).await?;
-    stream::iter(listed)
-        .map(hold)
-        .buffer_unordered(workers)
-        .try_collect::<()>()
-        .await?;
 
     let grant = async |(number, mut access): (usize, BucketAccess)| {
         let (name, account) = (access.name_any(), format!("ba-{}", access.id()));
@@ -67,15 +79,16 @@ async fn grant_all(workers: usize, events: usize) -> Result<()> {
         // About as much as the sidecar writes.
         let notes =
             |count| (0..count).map(|note| (format!("flotilla/note-{note}"), account.clone()));
-        access.annotations_mut().extend(notes(7));
+        access.annotations_mut().extend(notes(3));
         access.hold(finalizer::ACCESS);
         access.metadata.managed_fields = None;
         let mut access = accesses.replace(&name, &post, &access).await?;
+        record(&access).await?;
         let mut secret: Secret = from_value(json!({
             "metadata": {"name": name, "labels": {"flotilla/cosi-driver": "instant"}, "ownerReferences": [access.owner_ref(&())]},
             "stringData": {"BucketInfo": account.repeat(9)},
         }))?;
-        secret.annotations_mut().extend(notes(4));
+        secret.annotations_mut().extend(notes(3));
         secret.hold(finalizer::SECRET);
         secrets.create(&post, &secret).await?;
         (access.status.account_id, access.status.access_granted) = (account.clone(), true);

@@ -87,3 +87,44 @@ async fn a_restored_claim_without_its_bucket_stops_until_that_is_restored() -> R
     assert_eq!(Vec::from_iter(&scene.driver.state().buckets), [&bucket]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_restored_access_replaces_the_restored_secret_of_its_predecessor() -> Result<()> {
+    let scene = Scene::start("restored-secret").await?;
+    scene.provision().await?;
+    let secret = scene.get("Secret", "a").await?;
+    scene.remove("BucketAccess", "a").await?;
+    let metadata = &secret["metadata"];
+    let metadata = json!({"labels": metadata["labels"], "annotations": metadata["annotations"], "finalizers": metadata["finalizers"]});
+    scene
+        .create(
+            "Secret",
+            "a",
+            json!({"metadata": metadata, "data": secret["data"]}),
+        )
+        .await?;
+    scene.access("a", "c").await?;
+    scene.granted("a").await?;
+    assert_eq!(scene.only_key("a").await?, "sesame-2");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_copy_of_a_bucket_ends_no_key_of_the_original() -> Result<()> {
+    let scene = Scene::start("copied").await?;
+    let (bucket, access) = scene.provision().await?;
+    let mut copy = backup(&scene.get("Bucket", &bucket).await?);
+    (
+        copy["spec"]["bucketClaim"],
+        copy["spec"]["existingBucketID"],
+    ) = (json!({"namespace": "other"}), json!(bucket));
+    scene.create("Bucket", "copied", copy).await?;
+    let record = format!("access-{}", uid(&access));
+    scene
+        .until("Bucket", "copied", |copy| {
+            annotation(copy, &record).is_empty()
+        })
+        .await?;
+    assert_eq!(scene.only_key("a").await?, "sesame-1");
+    Ok(())
+}

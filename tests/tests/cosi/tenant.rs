@@ -291,3 +291,42 @@ async fn a_full_bucket_takes_no_more_accesses_and_still_rotates() -> Result<()> 
         .await?;
     scene.keys_are(&["sesame-2"]).await
 }
+
+#[tokio::test]
+async fn an_access_that_no_sidecar_releases_keeps_no_other_key_alive() -> Result<()> {
+    let mut scene = Scene::start("decoy").await?;
+    let (bucket, _) = scene.provision().await?;
+    scene.sidecar = None;
+    let mut decoy = scene.access_spec("decoy", "c");
+    decoy["spec"]["bucketAccessClassName"] = json!("absent");
+    decoy["metadata"] = json!({"finalizers": [finalizer("bucketaccess")], "annotations": {"flotilla/driver": "nobody"}});
+    scene.create("BucketAccess", "decoy", decoy).await?;
+    scene.destroy("BucketAccess", "a").await?;
+    scene.delete("Bucket", &bucket).await?;
+    scene.start_sidecar()?;
+    scene.gone("Bucket", &bucket).await?;
+    assert_eq!(scene.driver.history(), [Create, Grant, Revoke, Delete]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_key_with_a_long_grace_ends_with_the_one_that_replaced_it() -> Result<()> {
+    let scene = Scene::start("long-grace").await?;
+    scene.provision().await?;
+    let long = |value| json!({"flotilla/rotate": value, "flotilla/rotate-grace": "99999h"});
+    scene.annotate("BucketAccess", "a", long("1")).await?;
+    scene.rotated("a", 1).await?;
+    scene.annotate("BucketAccess", "a", leaked("2")).await?;
+    scene.keys_are(&["sesame-3"]).await?;
+
+    scene.annotate("BucketAccess", "a", long("3")).await?;
+    scene.rotated("a", 3).await?;
+    scene
+        .annotate(
+            "BucketAccessClass",
+            "long-grace",
+            json!({"flotilla/rotate-grace": "1s"}),
+        )
+        .await?;
+    scene.keys_are(&["sesame-4"]).await
+}

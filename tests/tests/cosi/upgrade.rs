@@ -87,17 +87,18 @@ async fn what_the_first_release_stored_is_taken_over_whole() -> Result<()> {
     scene
         .stuck("BucketAccess", "edited", "differs from what was granted")
         .await?;
-    // Gone are 4, whose grace is over, 8 of the deleted access, and 11, which never reached a Secret.
-    let kept = [1, 10, 2, 3, 5, 6, 7, 9].map(|number| format!("sesame-old-{number}"));
+    // Gone are 4, whose grace is over, 6 of the forged access, 8 of the deleted one, and 11, which
+    // never reached a Secret.
+    let kept = [1, 10, 2, 3, 5, 7, 9].map(|number| format!("sesame-old-{number}"));
     let kept = kept.iter().map(String::as_str);
     scene
         .keys_are(&Vec::from_iter(
-            ["sesame-1", "sesame-2"].into_iter().chain(kept),
+            ["sesame-1", "sesame-2", "sesame-3"].into_iter().chain(kept),
         ))
         .await?;
     for before in secrets["items"].as_array().unwrap() {
         let name = text(&before["metadata"]["name"]);
-        if !["deleted", "interrupted"].contains(&&*name) {
+        if !["deleted", "forged", "interrupted"].contains(&&*name) {
             assert_eq!(
                 scene.get("Secret", &name).await?["data"],
                 before["data"],
@@ -115,7 +116,7 @@ async fn what_the_first_release_stored_is_taken_over_whole() -> Result<()> {
         .await?;
     for (name, rotation, policy) in [
         ("plain", 1, "readonly"),
-        ("forged", 1, "readonly"),
+        ("forged", 2, "readonly"),
         ("edited", 1, "readonly"),
         ("writer", 1, "readwrite"),
         ("in-grace", 2, "readwrite"),
@@ -131,7 +132,7 @@ async fn what_the_first_release_stored_is_taken_over_whole() -> Result<()> {
             "{name}"
         );
     }
-    assert_eq!(scene.driver.calls(Grant).len(), 7);
+    assert_eq!(scene.driver.calls(Grant).len(), 8);
 
     scene.destroy("BucketAccess", "in-grace").await.ok();
     scene.remove("BucketClaim", "c").await?;

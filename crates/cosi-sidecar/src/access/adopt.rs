@@ -4,7 +4,9 @@
 //! The tenant could edit those annotations. So the account comes from the status, and the class
 //! from the spec, which admission has seen.
 
-use cosi_api::{Bucket, BucketAccess, BucketAccessClass, Meta, finalizer, reconcile::Problem};
+use cosi_api::{
+    Bucket, BucketAccess, BucketAccessClass, BucketAccessSpec, Meta, finalizer, reconcile::Problem,
+};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
@@ -80,9 +82,12 @@ pub fn may_be_edited(access: &BucketAccess) -> bool {
     !access.status.account_id.is_empty() && access.metadata.generation > Some(unedited)
 }
 
+fn noted_spec(access: &BucketAccess) -> Option<BucketAccessSpec> {
+    serde_json::from_str(access.annotation(SPEC)?).ok()
+}
+
 fn granted_spec(access: &BucketAccess, bucket: &Bucket) -> GrantedSpec {
-    let noted = access.annotation(SPEC).filter(|_| may_be_edited(access));
-    let noted = noted.and_then(|spec| serde_json::from_str(spec).ok());
+    let noted = noted_spec(access).filter(|_| may_be_edited(access));
     GrantedSpec {
         claim: bucket.claim()[1].into(),
         ..GrantedSpec::of(noted.as_ref().unwrap_or(&access.spec))
@@ -112,9 +117,8 @@ fn adopted(
         Stamp::of(secret).granted_at.or(created)
     });
     let rotated_for = |key| request_checksum(secret.and_then(|secret| secret.annotation(key)));
-    let asked = GrantedSpec::of(&access.spec);
     Record {
-        is_unconfirmed: (&asked.claim, &asked.class) != (&spec.claim, &spec.class),
+        is_unconfirmed: !spec.gives_same_rights(&access.spec),
         spec,
         request,
         open: is_open.then(|| class.map_or_else(|| parameters.clone(), class_version)),
@@ -158,6 +162,10 @@ impl Sidecar {
             secret.as_ref(),
             &Ledger::read(bucket)?,
         );
+        // Only the tenant can have made the note differ from a spec that was never edited, and a
+        // rotation may then have widened the key.
+        let is_forged = noted_spec(access)
+            .is_some_and(|noted| !record.spec.gives_same_rights(&noted) && !may_be_edited(access));
         self.write_record(bucket, &record, |ledger| {
             // Such an entry says that the account arrived, not that it is to end.
             ledger.revokes.retain(|revoke| {
@@ -169,6 +177,9 @@ impl Sidecar {
                 .iter()
                 .map(|class| (class_version(class), class.parameters.clone()));
             ledger.parameters.extend(parameters);
+            if is_forged {
+                ledger.end_all_by(&record, Timestamp::now());
+            }
         })
         .await?;
         Ok(Some(record))

@@ -329,9 +329,7 @@ fn replace_account(
     due: Timestamp,
     now: Timestamp,
 ) {
-    if !old.account.is_empty() {
-        ledger.end_by(old, &old.account, &old.parameters, due);
-    }
+    ledger.end_all_by(old, due);
     ledger.forget(&new.uid, &new.account);
     let own = ledger
         .revokes

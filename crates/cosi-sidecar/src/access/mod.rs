@@ -23,9 +23,13 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
-pub use self::adopt::BUCKET as NOTED_BUCKET;
+pub use self::adopt::{BUCKET as NOTED_BUCKET, may_have_account};
 use self::plan::{Observed, Plan, plan};
-use crate::{ledger::GrantedSpec, secret, sidecar::Sidecar};
+use crate::{
+    ledger::{GrantedSpec, Record},
+    secret,
+    sidecar::Sidecar,
+};
 
 impl Reconciler<BucketAccess> for Sidecar {
     async fn reconcile(&self, access: &mut BucketAccess) -> Outcome {
@@ -35,6 +39,9 @@ impl Reconciler<BucketAccess> for Sidecar {
         }
         let _turn = self.access_turns.lock(access.id()).await;
         if !access.is_deleted() {
+            if self.has_key_without_claim(access).await? {
+                self.revoke_without_bucket(access).await?;
+            }
             let seen = self.observe(access).await?;
             // That may have read a newer access.
             if !access.is_deleted() {
@@ -122,6 +129,14 @@ impl Sidecar {
                     self.cluster.warn(access, "AccessRevoked", ended);
                 }
                 Plan::SetStatus(account) => self.set_status(access, seen, &account).await?,
+                Plan::Discard(uid) => {
+                    let Record {
+                        namespace, spec, ..
+                    } = &seen.record;
+                    self.remove_secret(namespace, &spec.secret, &uid).await?;
+                    seen.secret = self.cluster.get(namespace, &spec.secret).await?;
+                    seen.secret_left_by = None;
+                }
                 Plan::Restore => self.restore_secret(access, seen).await?,
                 Plan::Rewrite(wanted) => {
                     if let Some(secret) = &mut seen.secret {

@@ -11,21 +11,23 @@ use kube::ResourceExt;
 
 use super::{
     adopt,
-    plan::{Observed, Plan, plan},
+    plan::{Observed, Plan, latest_end, plan},
     waiting_for_bucket,
 };
 use crate::{
     ledger::{Ledger, Record},
+    secret,
     sidecar::Sidecar,
 };
 
 impl Sidecar {
-    /// The Bucket that has the record of the access with this UID. Should a race leave two, the
-    /// other Bucket ends the keys of its own.
+    /// The Bucket that has the record of the access with this UID. Where a copy or a race has left
+    /// two, it is the older Bucket, and the other gives up its record.
     pub fn recorded_bucket(&self, uid: &str) -> Option<Arc<Bucket>> {
         let keys = self.buckets_by_access.of(&Key::new("", uid));
         keys.iter()
-            .find_map(|key| self.buckets.mirror.get("", key.name()))
+            .filter_map(|key| self.buckets.mirror.get("", key.name()))
+            .min_by_key(|bucket| bucket.creation_timestamp())
     }
 
     /// The Bucket that an access was or will be granted on.
@@ -82,6 +84,40 @@ impl Sidecar {
         driver.is_some_and(|driver| self.driver.is_named(driver))
     }
 
+    /// Whether an access names an account although it has neither a Bucket nor a claim.
+    pub(super) async fn has_key_without_claim(
+        &self,
+        access: &BucketAccess,
+    ) -> Result<bool, Problem> {
+        if access.status.account_id.is_empty() || self.bucket_of(access).is_some() {
+            return Ok(false);
+        }
+        let namespace = access.namespace().unwrap_or_default();
+        let claim = self
+            .cluster
+            .get::<BucketClaim>(&namespace, &access.spec.bucket_claim_name);
+        Ok(claim
+            .await?
+            .is_none_or(|claim| claim.status.bucket_name.is_empty()))
+    }
+
+    /// The UID of the access that a Secret of ours was made for, if that access no longer exists.
+    async fn left_by(&self, seen: &Observed) -> Result<Option<String>, Problem> {
+        let made_for = seen
+            .secret
+            .as_ref()
+            .and_then(|secret| secret::made_for(secret, self.driver.name()));
+        let Some(uid) = made_for.filter(|uid| *uid != seen.record.uid) else {
+            return Ok(None);
+        };
+        let owners = self
+            .cluster
+            .list(&seen.record.namespace, |access: &BucketAccess| {
+                access.id() == uid
+            });
+        Ok(owners.await?.is_empty().then_some(uid))
+    }
+
     /// Reads the caches, and the server too unless they say that nothing is to do.
     pub(super) async fn observe(&self, access: &mut BucketAccess) -> Result<Observed, Problem> {
         let bucket = self
@@ -92,15 +128,16 @@ impl Sidecar {
         let cached = Record::read(&bucket, access.id())?;
         if cached.is_some() || !adopt::may_have_account(access) {
             let seen = self.observe_cached(
+                access,
                 cached.clone().unwrap_or_else(|| Record::new(access)),
                 bucket,
             )?;
             let now = Timestamp::now();
-            let is_due = seen
-                .ledger()
-                .of_access(access.id())
+            let latest = latest_end(access, &seen, now);
+            let old = seen.ledger().of_access(access.id());
+            let is_due = old
                 .iter()
-                .any(|revoke| revoke.due <= now);
+                .any(|revoke| revoke.due <= now || revoke.due > latest);
             if cached.is_none() {
                 self.ensure_grantable(access, &seen)?;
             } else if plan(access, &seen, self.driver.name(), now) == Plan::Keep && !is_due {
@@ -115,8 +152,11 @@ impl Sidecar {
         if record.is_some() {
             self.cluster.refresh(access).await?;
         }
-        let mut seen =
-            self.observe_cached(record.unwrap_or_else(|| Record::new(access)), bucket)?;
+        let mut seen = self.observe_cached(
+            access,
+            record.unwrap_or_else(|| Record::new(access)),
+            bucket,
+        )?;
         let Record {
             namespace, spec, ..
         } = &seen.record;
@@ -128,10 +168,16 @@ impl Sidecar {
                 .await?;
             seen.is_claimed = claim.is_some_and(|claim| seen.bucket.is_bound_to(&claim));
         }
+        seen.secret_left_by = self.left_by(&seen).await?;
         Ok(seen)
     }
 
-    fn observe_cached(&self, record: Record, bucket: Bucket) -> Result<Observed, Problem> {
+    fn observe_cached(
+        &self,
+        access: &BucketAccess,
+        record: Record,
+        bucket: Bucket,
+    ) -> Result<Observed, Problem> {
         Ledger::read(&bucket)?;
         let Record {
             namespace, spec, ..
@@ -139,7 +185,13 @@ impl Sidecar {
         let claim = self.claims.get(namespace, &spec.claim);
         Ok(Observed {
             is_claimed: claim.is_some_and(|claim| bucket.is_bound_to(&claim)),
-            class: self.class(&spec.class),
+            // While the recorded class is in doubt, the rotations of the spec's class apply.
+            class: (record
+                .is_unconfirmed
+                .then(|| self.class(&access.spec.bucket_access_class_name))
+                .flatten())
+            .or_else(|| self.class(&spec.class)),
+            secret_left_by: None,
             secret: self
                 .secrets
                 .get(namespace, &spec.secret)

@@ -27,6 +27,8 @@ pub struct Options {
     pub rotate: [Option<String>; 2],
     pub every: Option<Duration>,
     pub grace: Duration,
+    /// The longest grace that the class allows.
+    pub class_grace: Option<Duration>,
     /// The grace that the access itself asks for.
     pub own_grace: Option<Duration>,
     /// That grace as it is spelt, or nothing.
@@ -82,6 +84,7 @@ impl Options {
             rotate,
             every: shorter(every.map(Result::unwrap_or_default)),
             grace: shorter([own_grace, class_grace]).unwrap_or(DEFAULT_GRACE),
+            class_grace,
             own_grace,
             own_grace_text: match (own_grace, access.annotation(GRACE)) {
                 (Some(_), Some(text)) if text.len() <= LONGEST_DURATION => text.into(),

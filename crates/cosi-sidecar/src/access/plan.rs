@@ -25,6 +25,8 @@ pub struct Observed {
     /// The recorded class, unless that is gone.
     pub class: Option<BucketAccessClass>,
     pub secret: Option<Secret>,
+    /// The UID of an access that has gone and left that Secret, as after a restore from a backup.
+    pub secret_left_by: Option<String>,
 }
 
 impl Observed {
@@ -58,6 +60,8 @@ pub enum Plan {
     Suspend,
     /// The status has to name this account, or none.
     SetStatus(String),
+    /// Delete the Secret, which the access with this UID left behind.
+    Discard(String),
     /// The Secret is being deleted: make it again with the same data.
     Restore,
     /// Bring the Secret's other keys and its metadata up to date.
@@ -94,11 +98,14 @@ pub fn plan(access: &BucketAccess, seen: &Observed, driver: &str, now: Timestamp
     if !seen.is_claimed {
         return Plan::Refuse(super::waiting_for_bucket(&record.spec.claim));
     }
-    if record.is_unconfirmed && GrantedSpec::of(&access.spec) == record.spec {
+    if record.is_unconfirmed && record.spec.gives_same_rights(&access.spec) {
         return Plan::Note(Box::new(Record {
             is_unconfirmed: false,
             ..record.clone()
         }));
+    }
+    if let Some(uid) = &seen.secret_left_by {
+        return Plan::Discard(uid.clone());
     }
     if let Some(plan) = seen
         .secret
@@ -216,6 +223,12 @@ pub fn deadline(
     let (why, grace) = (due_rotation(access, seen, now)?, seen.options(access).grace);
     let is_urgent = why == Why::Asked && grace.is_zero();
     (is_urgent || !problem.is_for_admin()).then(|| later(now, grace))
+}
+
+/// No old key may end later than this, whatever its grace was when it was replaced.
+pub fn latest_end(access: &BucketAccess, seen: &Observed, now: Timestamp) -> Timestamp {
+    let grace = seen.options(access).class_grace;
+    grace.map_or(Timestamp::MAX, |grace| later(now, grace))
 }
 
 pub fn later(time: Timestamp, by: Duration) -> Timestamp {

@@ -22,7 +22,8 @@ impl Sidecar {
             Some(bucket) => self.revoke_recorded(access, bucket).await?,
             None => self.revoke_without_bucket(access).await?,
         };
-        self.remove_secret(&record).await?;
+        self.remove_secret(&record.namespace, &record.spec.secret, &record.uid)
+            .await?;
         // An access that lingers would have the account in its status revoked again once its record is gone.
         if access
             .finalizers()
@@ -63,14 +64,15 @@ impl Sidecar {
     }
 
     /// An admin has removed the Bucket by force, and the records with it. The status still names an account.
-    async fn revoke_without_bucket(&self, access: &mut BucketAccess) -> Result<Record, Problem> {
+    pub(super) async fn revoke_without_bucket(
+        &self,
+        access: &mut BucketAccess,
+    ) -> Result<Record, Problem> {
         self.cluster.refresh(access).await?;
         let (record, account) = (Record::new(access), &access.status.account_id);
         // The driver's name is only the tenant's word here, and two drivers may use the same ID.
-        if account.is_empty()
-            || !access.is_held(finalizer::ACCESS)
-            || self.is_in_use(&record, account)
-        {
+        let is_released = access.is_deleted() && !access.is_held(finalizer::ACCESS);
+        if account.is_empty() || is_released || self.is_in_use(&record, account) {
             return Ok(record);
         }
         let bucket_id = access.annotation(adopt::BUCKET_ID).unwrap_or_default();
@@ -97,13 +99,15 @@ impl Sidecar {
         Ok(record)
     }
 
-    pub async fn remove_secret(&self, record: &Record) -> Result<(), Problem> {
-        let secret = self
-            .cluster
-            .get::<Secret>(&record.namespace, &record.spec.secret)
-            .await?;
-        let Some(mut secret) = secret.filter(|secret| secret::belongs_to(secret, &record.uid))
-        else {
+    /// Deletes a Secret if it is that of the access with this UID.
+    pub async fn remove_secret(
+        &self,
+        namespace: &str,
+        name: &str,
+        uid: &str,
+    ) -> Result<(), Problem> {
+        let secret = self.cluster.get::<Secret>(namespace, name).await?;
+        let Some(mut secret) = secret.filter(|secret| secret::belongs_to(secret, uid)) else {
             return Ok(());
         };
         self.cluster

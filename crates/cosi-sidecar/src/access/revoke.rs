@@ -3,11 +3,11 @@
 use cosi_api::{Bucket, BucketAccess, Meta, reconcile::Problem};
 use jiff::Timestamp;
 
-use super::plan::{Observed, deadline};
+use super::plan::{Observed, deadline, latest_end};
 use crate::{
     bucket::{id_in_store, is_abandoned},
     driver::Fault,
-    ledger::{Ledger, Record},
+    ledger::{Ledger, Record, has_room_for_old_key},
     sidecar::Sidecar,
 };
 
@@ -33,10 +33,20 @@ impl Sidecar {
                 self.end_unreplaced(access, seen, due).await?;
             }
         }
-        for revoke in seen.ledger().of_access(access.id()) {
-            if revoke.due > Timestamp::now() {
-                return Ok(Some(revoke.due));
-            }
+        let latest = latest_end(access, seen, Timestamp::now());
+        if seen
+            .ledger()
+            .of_access(access.id())
+            .iter()
+            .any(|revoke| revoke.due > latest)
+        {
+            let shorten = |ledger: &mut Ledger| ledger.end_old_by(access.id(), latest);
+            self.write_record(&mut seen.bucket, &seen.record, shorten)
+                .await?;
+        }
+        let (due, later): (Vec<_>, _) = (seen.ledger().of_access(access.id()).into_iter())
+            .partition(|revoke| revoke.due <= Timestamp::now());
+        for revoke in &due {
             let (bucket, record) = (&mut seen.bucket, &mut seen.record);
             self.revoke(bucket, record, &revoke.account, &revoke.class)
                 .await?;
@@ -45,11 +55,15 @@ impl Sidecar {
                 "AccessRevoked",
                 &format!("revoked the old account {}", revoke.account),
             );
-            if access.status.account_id == revoke.account {
-                self.set_status(access, seen, "").await?;
-            }
         }
-        Ok(None)
+        // This comes last, because a tenant can make it fail.
+        if due
+            .iter()
+            .any(|revoke| revoke.account == access.status.account_id)
+        {
+            self.set_status(access, seen, "").await?;
+        }
+        Ok(later.first().map(|revoke| revoke.due))
     }
 
     async fn end_unreplaced(
@@ -58,9 +72,12 @@ impl Sidecar {
         seen: &mut Observed,
         due: Timestamp,
     ) -> Result<(), Problem> {
+        // A Bucket that a tenant has filled may take no further entry.
+        if !has_room_for_old_key(&seen.bucket) {
+            return self.revoke_all(&mut seen.bucket, &mut seen.record).await;
+        }
         let (before, record) = (seen.ledger(), &seen.record);
-        let end =
-            |ledger: &mut Ledger| ledger.end_by(record, &record.account, &record.parameters, due);
+        let end = |ledger: &mut Ledger| ledger.end_all_by(record, due);
         self.write_record(&mut seen.bucket, record, end).await?;
         if seen.ledger().of_access(access.id()) != before.of_access(access.id()) {
             let warning = format!(
@@ -81,9 +98,7 @@ impl Sidecar {
         // One account that cannot be revoked must not keep the others alive.
         let mut outcome = self.revoke_open_request(bucket, record).await;
         let mut ledger = Ledger::read(bucket)?;
-        if !record.account.is_empty() {
-            ledger.end_by(record, &record.account, &record.parameters, Timestamp::MIN);
-        }
+        ledger.end_all_by(record, Timestamp::MIN);
         for revoke in ledger.of_access(&record.uid) {
             outcome = outcome.and(
                 self.revoke(bucket, record, &revoke.account, &revoke.class)

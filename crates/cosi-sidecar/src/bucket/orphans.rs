@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cosi_api::{Bucket, BucketAccess, Meta, reconcile::Problem};
+use cosi_api::{Bucket, BucketAccess, Meta, finalizer, reconcile::Problem};
 use kube::ResourceExt;
 
 use crate::{
@@ -25,9 +25,9 @@ impl Sidecar {
 
     async fn remove_if_orphan(&self, bucket: &mut Bucket, record: Record) -> Result<(), Problem> {
         let is_owner = |access: &BucketAccess| access.id() == record.uid;
-        let chosen = self.recorded_bucket(&record.uid);
-        let is_second = chosen.is_some_and(|chosen| chosen.name_any() != bucket.name_any());
-        let ends_anyway = is_second || bucket.is_deleted();
+        let first = self.recorded_bucket(&record.uid);
+        let first = first.filter(|first| first.name_any() != bucket.name_any());
+        let ends_anyway = first.is_some() || bucket.is_deleted();
         let cached = self.accesses.mirror.get(&record.namespace, &record.name);
         if !ends_anyway && cached.is_some_and(|access| is_owner(&access)) {
             return Ok(());
@@ -35,7 +35,8 @@ impl Sidecar {
         // A grant may still be under way for an access that has just gone.
         let _turn = self.access_turns.lock(&record.uid).await;
         let live = self.cluster.get(&record.namespace, &record.name).await?;
-        if !ends_anyway && live.as_ref().is_some_and(is_owner) {
+        let live = live.filter(is_owner);
+        if !ends_anyway && live.is_some() {
             return Ok(());
         }
         self.cluster.refresh(bucket).await?;
@@ -44,17 +45,53 @@ impl Sidecar {
             open: None,
             ..record
         });
+        if let Some(first) = &first {
+            self.leave_shared_accounts(bucket, &mut record, first)
+                .await?;
+        }
         let account = record.account.clone();
         self.revoke_all(bucket, &mut record).await?;
         if !account.is_empty() {
             let note = format!("revoked account {account} of BucketAccess {}", record.key());
             self.cluster.announce(bucket, "AccessRevoked", &note);
         }
-        if !is_second {
-            self.remove_secret(&record).await?;
+        match first {
+            Some(_) => {}
+            // Without its record, the access would have the account in its status revoked again.
+            None if live.is_some_and(|access| access.is_held(finalizer::ACCESS)) => return Ok(()),
+            None => {
+                self.remove_secret(&record.namespace, &record.spec.secret, &record.uid)
+                    .await?
+            }
         }
-        self.edit_ledger(bucket, |bucket, _| Record::remove(bucket, &record.uid))
-            .await
+        let ended = Record {
+            granted_at: None,
+            ..record
+        };
+        self.write_record(bucket, &ended, |_| {}).await
+    }
+
+    /// A copy of a Bucket has the same records, and must not end the keys that are in use.
+    async fn leave_shared_accounts(
+        &self,
+        bucket: &mut Bucket,
+        record: &mut Record,
+        first: &Bucket,
+    ) -> Result<(), Problem> {
+        let (theirs, ledger) = (
+            Record::read(first, &record.uid)?.unwrap_or_default(),
+            Ledger::read(first)?,
+        );
+        let is_shared =
+            |account: &str| account == theirs.account || ledger.has(&theirs.uid, account);
+        if is_shared(&record.account) {
+            (record.account, record.open) = (String::new(), None);
+        }
+        self.write_record(bucket, record, |own| {
+            own.revokes
+                .retain(|revoke| revoke.uid != record.uid || !is_shared(&revoke.account))
+        })
+        .await
     }
 }
 

@@ -6,6 +6,7 @@ use kube::ResourceExt;
 
 use super::{id_in_store, is_abandoned, known_id, may_exist};
 use crate::{
+    access::may_have_account,
     driver::Cause,
     ledger::Record,
     sidecar::{Sidecar, claim_key},
@@ -50,8 +51,9 @@ impl Sidecar {
             .cluster
             .get::<BucketClaim>(key.namespace(), key.name())
             .await?;
-        self.remove_accesses(bucket, claim.as_ref()).await?;
-        self.remove_orphans(bucket).await?;
+        // The keys end even if a tenant keeps one of its accesses from going.
+        let removed = self.remove_accesses(bucket, claim.as_ref()).await;
+        removed.and(self.remove_orphans(bucket).await)?;
         self.release_unused(bucket).await?;
         match self.dispose(bucket).await {
             Err(problem) if is_abandoned(bucket) => {
@@ -107,9 +109,12 @@ impl Sidecar {
             }
             self.cluster.delete(access).await?;
         }
+        let had_key = |access: &BucketAccess| {
+            may_have_account(access) || Record::uids(bucket).any(|uid| uid == access.id())
+        };
         match accesses
             .iter()
-            .find(|access| access.is_held(finalizer::ACCESS))
+            .find(|access| access.is_held(finalizer::ACCESS) && had_key(access))
         {
             Some(access) => Err(Problem::wait(format_args!(
                 "BucketAccess {} to be revoked",

@@ -128,6 +128,21 @@ impl Ledger {
             .retain(|revoke| revoke.uid != uid || revoke.account != account);
     }
 
+    /// Has the old accounts of an access end at `due` at the latest.
+    pub fn end_old_by(&mut self, uid: &str, due: Timestamp) {
+        for revoke in self.revokes.iter_mut().filter(|revoke| revoke.uid == uid) {
+            revoke.due = revoke.due.min(due);
+        }
+    }
+
+    /// Likewise, and the record's own account too. No old key outlives the one that replaced it.
+    pub fn end_all_by(&mut self, record: &Record, due: Timestamp) {
+        if !record.account.is_empty() {
+            self.end_by(record, &record.account, &record.parameters, due);
+        }
+        self.end_old_by(&record.uid, due);
+    }
+
     /// Has an account of an access end at `due`, unless it ends sooner already.
     pub fn end_by(&mut self, record: &Record, account: &str, parameters: &str, due: Timestamp) {
         let mut revokes = self.revokes.iter_mut();
@@ -183,24 +198,37 @@ impl Sidecar {
         }
     }
 
-    /// Stores a record together with a change to the ledger. The caller holds the access's lock.
+    /// Stores a record together with a change to the ledger. The caller holds the access's lock, but
+    /// that excludes no other replica: the write fails if the record has changed since `bucket` was read.
     pub async fn write_record(
         &self,
         bucket: &mut Bucket,
         record: &Record,
         change: impl Fn(&mut Ledger),
     ) -> Result<(), Problem> {
+        let before = Record::read(bucket, &record.uid)?;
+        let is_foreign = |bucket: &Bucket| {
+            let stored = Record::read(bucket, &record.uid).ok().flatten();
+            stored.is_some_and(|stored| stored != *record && Some(stored) != before)
+        };
         self.edit_ledger(bucket, |bucket, ledger| {
+            if is_foreign(bucket) {
+                return;
+            }
             change(ledger);
             let is_needed = record.granted_at.is_some()
                 || record.open.is_some()
                 || !ledger.of_access(&record.uid).is_empty();
             match is_needed {
                 true => record.write(bucket),
-                // Nothing came of the first attempt, so the tenant may still correct the spec.
+                // After a first request that came to nothing, the tenant may still correct the spec.
                 false => Record::remove(bucket, &record.uid),
             }
         })
-        .await
+        .await?;
+        match is_foreign(bucket) {
+            true => Err(Problem::conflict("record the access")),
+            false => Ok(()),
+        }
     }
 }

@@ -35,6 +35,11 @@ impl GrantedSpec {
             protocol: cut(&spec.protocol),
         }
     }
+
+    /// Whether `spec` asks for the same bucket and the same class.
+    pub fn gives_same_rights(&self, spec: &BucketAccessSpec) -> bool {
+        self.claim == spec.bucket_claim_name && self.class == spec.bucket_access_class_name
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

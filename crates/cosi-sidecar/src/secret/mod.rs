@@ -106,6 +106,13 @@ pub fn belongs_to(secret: &Secret, uid: &str) -> bool {
         || parse(secret).is_some_and(|info| info.metadata.name == info_name(uid))
 }
 
+/// The UID of the access for which this driver's sidecar wrote it.
+pub fn made_for(secret: &Secret, driver: &str) -> Option<String> {
+    let is_ours = secret.labels().get(LABEL) == Some(&label_value(driver));
+    let info = parse(secret).filter(|_| is_ours)?;
+    Some(info.metadata.name.strip_prefix("bc-")?.into())
+}
+
 /// Its credentials, unless they are missing or damaged.
 pub fn contents(secret: &Secret) -> Option<Spec> {
     let is_intact = secret

@@ -32,6 +32,7 @@ fn healthy() -> (BucketAccess, Observed) {
         is_claimed: true,
         class: Some(class),
         secret: Some(secret),
+        secret_left_by: None,
     };
     (access, seen)
 }
@@ -75,6 +76,7 @@ fn a_grant_is_made_only_when_needed() {
         ("Secret made to look new", 100, |_, seen| secret(seen).annotate("flotilla/granted-at", &at(90).to_string()), "Grant(Lost)"),
         ("Secret without a stamp", 100, |_, seen| secret(seen).annotate("flotilla/granted-at", ""), "Grant(Aged)"),
         ("Secret of another", 0, |_, seen| seen.secret = Some(Secret::default()), "Refuse"),
+        ("Secret of an access that has gone", 0, |_, seen| seen.secret_left_by = Some("v".into()), "Discard"),
         ("Secret deleted", 0, |_, seen| secret(seen).metadata.deletion_timestamp = from_value(json!(at(0))).unwrap(), "Restore"),
         ("flag reset", 0, |access, _| access.status.access_granted = false, "SetStatus(\"ba-u\")"),
         ("status unwritten", 0, |access, _| access.status = Default::default(), "SetStatus(\"ba-u\")"),
