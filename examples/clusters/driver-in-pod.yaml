@@ -9,6 +9,7 @@ cosiSidecar:
   drivers:
     default:
       # cosi-driver. The Secret has AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+      # It grants keys only on a store that passes `cosi-driver check`.
       container:
         envFrom:
           - secretRef: {name: cosi-driver}

@@ -35,6 +35,16 @@ pub struct ObjectStore {
 impl ObjectStore {
     /// Starts one and waits until it answers.
     pub async fn start() -> Result<Self> {
+        Self::launch(true).await
+    }
+
+    /// Starts one with SeaweedFS's own defaults: it deletes full buckets, and a user without a
+    /// policy may do anything.
+    pub async fn start_with_defaults() -> Result<Self> {
+        Self::launch(false).await
+    }
+
+    async fn launch(is_strict: bool) -> Result<Self> {
         let folder = Scratch::new()?;
         let secret = std::iter::repeat_with(fastrand::alphanumeric)
             .take(40)
@@ -44,8 +54,6 @@ impl ObjectStore {
             id: "admin".into(),
             secret,
         };
-        // Without this, a user who has a key and no policy may use every bucket.
-        let iam = folder.write("iam.json", r#"{"policy": {"defaultEffect": "Deny"}}"#)?;
         let mut weed = Process::command(programs::find(programs::WEED)?)
             .current_dir(folder.path())
             .args([
@@ -69,10 +77,14 @@ impl ObjectStore {
                 "-s3.port.iceberg=0",
                 "-s3.iam.readOnly=false",
             ])
-            .arg("-s3.allowDeleteBucketNotEmpty=false")
-            .flag("-s3.iam.config", iam)
             .flag("-s3.localSocket", folder.path().join("s3.sock"))
             .flag("-filer.localSocket", folder.path().join("filer.sock"));
+        if is_strict {
+            let iam = folder.write("iam.json", r#"{"policy": {"defaultEffect": "Deny"}}"#)?;
+            weed = weed
+                .arg("-s3.allowDeleteBucketNotEmpty=false")
+                .flag("-s3.iam.config", iam);
+        }
         let mut grpc_ports = Vec::new();
         for server in SERVERS {
             let (port, grpc_port) = (
@@ -146,7 +158,7 @@ impl S3Key {
     }
 
     /// The same key, for a proxy to the store on another loopback port.
-    pub(crate) fn via(&self, port: u16) -> Self {
+    pub fn via(&self, port: u16) -> Self {
         Self {
             port,
             ..self.clone()
@@ -174,6 +186,8 @@ impl S3Key {
     }
 
     /// Points a program's AWS SDK at this store and key, and at nothing of the developer's.
+    ///
+    /// It also has cosi-driver trust its tenants, because SeaweedFS 4.18 does not isolate them.
     pub fn configure(&self, launch: Launch) -> Launch {
         let url = format!("http://127.0.0.1:{}", self.port);
         [
@@ -188,6 +202,7 @@ impl S3Key {
             ("AWS_CONFIG_FILE", "/dev/null"),
             ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("FLOTILLA_TRUSTED_TENANTS", "true"),
         ]
         .into_iter()
         .fold(launch, |launch, (name, value)| launch.env(name, value))
@@ -199,7 +214,7 @@ impl S3Key {
     }
 
     /// Sends one IAM request, such as `Action=ListUsers`. Returns the status and the body.
-    pub(crate) async fn iam(&self, form: &str) -> Result<(u16, String)> {
+    pub async fn iam(&self, form: &str) -> Result<(u16, String)> {
         self.send_to("iam", "POST", "/", &format!("{form}&Version=2010-05-08"))
             .await
     }

@@ -72,6 +72,7 @@ async fn the_demo_shows_its_findings_and_ctrl_c_leaves_no_process() -> Result<()
         "image busybox is not pinned to a version",
         "\n5 violations",
         "its new token signs in as system:serviceaccount:ci:deployer",
+        "cosi-driver runs with --trusted-tenants",
         "200 a cat",
         "403 InvalidAccessKeyId",
         "no pod runs",

@@ -1,6 +1,7 @@
 //! Serves the driver on a Unix socket, TCP or TLS.
 
 use std::{
+    net::SocketAddr,
     os::unix::{fs::FileTypeExt, net::UnixStream},
     path::{Path, PathBuf},
     task::Poll,
@@ -11,13 +12,13 @@ use cosi_api::grpc::{
     Address, identity_server::IdentityServer, provisioner_server::ProvisionerServer,
 };
 use tokio::{
-    net::{TcpListener, UnixListener},
+    net::{TcpListener, UnixListener, lookup_host},
     signal::unix::{SignalKind, signal},
 };
 use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig, server::TcpIncoming};
 use tower::ServiceExt;
 
-use crate::service::Driver;
+use crate::{service::Driver, upkeep};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -35,7 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
 
-    /// PEM file of authorities; with it, every client needs a certificate from one of them
+    /// PEM file of authorities; with it, every client needs a certificate from one of them. Required beyond loopback
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_client_ca: Option<PathBuf>,
 }
@@ -44,7 +45,7 @@ pub async fn serve(args: &Args, driver: Driver) -> Result<()> {
     let address = &args.endpoint;
     let (identity, provisioner) = (
         IdentityServer::new(driver.clone()),
-        ProvisionerServer::new(driver),
+        ProvisionerServer::new(driver.clone()),
     );
     // tonic's own router would bring in a web framework for these two paths.
     let service =
@@ -84,18 +85,21 @@ pub async fn serve(args: &Args, driver: Driver) -> Result<()> {
                 Poll::Ready(Some(accepted.map(|(stream, _)| stream)))
             });
             tracing::info!(%address, "listening");
+            upkeep::start(&driver);
             server
                 .serve_with_incoming_shutdown(service, incoming, stop)
                 .await?;
         }
         Address::Tcp(authority) | Address::Tls(authority) => {
-            let listener = TcpListener::bind(authority).await.with_context(unusable)?;
-            if args.tls_client_ca.is_none() && !listener.local_addr()?.ip().is_loopback() {
-                tracing::warn!(
-                    "whoever can reach {address} can get keys to any bucket: use tls:// with --tls-client-ca"
-                );
-            }
+            let resolved = Vec::from_iter(lookup_host(authority).await.with_context(unusable)?);
+            ensure!(
+                args.tls_client_ca.is_some() || are_loopback(&resolved),
+                "whoever can reach {address} could get keys to any bucket: beyond loopback, use tls:// with --tls-client-ca"
+            );
+            let listener = TcpListener::bind(&resolved[..]).await;
+            let listener = listener.with_context(unusable)?;
             tracing::info!(%address, "listening");
+            upkeep::start(&driver);
             let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
             server
                 .serve_with_incoming_shutdown(service, incoming, stop)
@@ -122,6 +126,11 @@ impl Args {
     }
 }
 
+fn are_loopback(addresses: &[SocketAddr]) -> bool {
+    let mut ips = addresses.iter().map(|address| address.ip().to_canonical());
+    ips.all(|ip| ip.is_loopback())
+}
+
 /// Replaces the socket of an earlier run, and nothing else.
 fn bind_socket(path: &Path) -> std::io::Result<UnixListener> {
     let is_socket = path
@@ -131,4 +140,22 @@ fn bind_socket(path: &Path) -> std::io::Result<UnixListener> {
         std::fs::remove_file(path)?;
     }
     UnixListener::bind(path)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_host_is_loopback_only_if_all_its_addresses_are() {
+        for (addresses, expected) in [
+            ("127.0.0.1:1 [::1]:1", true),
+            ("127.8.8.8:1", true),
+            ("[::ffff:127.0.0.1]:1", true),
+            ("0.0.0.0:1", false),
+            ("[::]:1", false),
+            ("127.0.0.1:1 192.0.2.1:1", false),
+        ] {
+            let parsed = Vec::from_iter(addresses.split(' ').map(|it| it.parse().unwrap()));
+            assert_eq!(super::are_loopback(&parsed), expected, "{addresses}");
+        }
+    }
 }

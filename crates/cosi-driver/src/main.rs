@@ -1,10 +1,15 @@
 //! A COSI driver for object stores that speak S3 and IAM.
 
+mod check;
+mod isolation;
 mod listen;
+mod policy;
+mod recent_keys;
 mod request;
 mod sdk;
 mod service;
 mod store;
+mod upkeep;
 
 use std::process::ExitCode;
 
@@ -15,13 +20,17 @@ const AFTER_HELP: &str =
 AWS_SECRET_ACCESS_KEY and the AWS SDK's other variables. The EC2 metadata service is asked
 only if AWS_EC2_METADATA_DISABLED is false.
 
-Example:
+Examples:
+  AWS_ENDPOINT_URL=http://127.0.0.1:8333 cosi-driver check
   AWS_ENDPOINT_URL=http://127.0.0.1:8333 cosi-driver --endpoint unix:///tmp/cosi.sock";
 
 /// A COSI driver for object stores that speak S3 and IAM
 #[derive(clap::Parser)]
 #[command(version, after_help = AFTER_HELP)]
 struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+
     /// The name that classes choose this driver by
     #[arg(long, env = "COSI_DRIVER_NAME", default_value = "s3.flotilla", value_parser = driver_name)]
     name: String,
@@ -30,11 +39,22 @@ struct Cli {
     #[arg(long, env = "COSI_PUBLIC_S3_URL", value_name = "URL")]
     public_s3_url: Option<String>,
 
+    /// Grant keys without testing that the store keeps each to its bucket. Only for tenants who may read each other's data
+    #[arg(long, env = "FLOTILLA_TRUSTED_TENANTS")]
+    trusted_tenants: bool,
+
     #[command(flatten)]
     listen: listen::Args,
 
     #[command(flatten)]
     log: ctrl_common::log::Args,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Test that the store keeps a key to its bucket, with buckets and keys that are removed again
+    #[command(after_help = check::AFTER_HELP)]
+    Check,
 }
 
 fn driver_name(text: &str) -> Result<String, &'static str> {
@@ -51,7 +71,14 @@ async fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     let store = store::Store::new(&sdk::config().await, &cli.name, cli.public_s3_url);
-    match listen::serve(&cli.listen, service::Driver::new(cli.name, store)).await {
+    if let Some(Command::Check) = cli.command {
+        return check::run(&store).await;
+    }
+    let isolation = isolation::Isolation::new(cli.trusted_tenants);
+    let driver = service::Driver::new(cli.name, store, isolation);
+    let served = listen::serve(&cli.listen, driver.clone()).await;
+    driver.isolation.stop().await;
+    match served {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error:#}");

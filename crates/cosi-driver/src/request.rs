@@ -1,8 +1,12 @@
 //! Checks what a sidecar asks for, before any of it reaches the store.
 
 use cosi_api::Parameters;
-use serde_json::json;
 use tonic::Status;
+
+use crate::{
+    isolation::PROBE_ACCOUNTS,
+    policy::{Mode, Scope},
+};
 
 const ACCESS_POLICY: &str = "accessPolicy";
 
@@ -19,6 +23,11 @@ pub fn check_bucket_id(id: &str) -> Result<(), Status> {
 
 /// The prefix keeps every other user of the store, its administrator included, out of reach.
 pub fn check_account(name: &str) -> Result<(), Status> {
+    if name.starts_with(PROBE_ACCOUNTS) {
+        return Err(Status::invalid_argument(format!(
+            "account {name:?}: names that start with {PROBE_ACCOUNTS} are the driver's own"
+        )));
+    }
     match name.starts_with("ba-")
         && name.len() <= 64
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
@@ -40,29 +49,23 @@ pub fn check_parameters(parameters: &Parameters, known: &[&str]) -> Result<(), S
     }
 }
 
-/// The IAM policy that limits a user to the objects of one bucket.
-pub fn policy(bucket: &str, parameters: &Parameters) -> Result<String, Status> {
+/// What a grant with these parameters may do.
+pub fn scope(bucket: &str, parameters: &Parameters) -> Result<Scope, Status> {
     check_bucket_id(bucket)?;
     check_parameters(parameters, &[ACCESS_POLICY])?;
-    let actions: &[&str] = match parameters.get(ACCESS_POLICY).map(String::as_str) {
-        None | Some("readwrite") => &[
-            "s3:GetObject",
-            "s3:ListBucket",
-            "s3:PutObject",
-            "s3:DeleteObject",
-        ],
-        Some("readonly") => &["s3:GetObject", "s3:ListBucket"],
+    let mode = match parameters.get(ACCESS_POLICY).map(String::as_str) {
+        None | Some("readwrite") => Mode::ReadWrite,
+        Some("readonly") => Mode::ReadOnly,
         Some(other) => {
             return Err(Status::invalid_argument(format!(
                 "parameters.{ACCESS_POLICY}: {other:?} is neither readonly nor readwrite"
             )));
         }
     };
-    let resources = [
-        format!("arn:aws:s3:::{bucket}"),
-        format!("arn:aws:s3:::{bucket}/*"),
-    ];
-    Ok(json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": actions, "Resource": resources}]}).to_string())
+    Ok(Scope {
+        bucket: bucket.into(),
+        mode,
+    })
 }
 
 #[cfg(test)]
@@ -70,7 +73,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_policy_is_made_only_for_one_bucket_and_known_parameters() {
+    fn a_scope_is_made_only_for_one_bucket_and_known_parameters() {
         for (bucket, key, value, is_valid) in [
             ("Old_Name", ACCESS_POLICY, "readwrite", true),
             ("photos", ACCESS_POLICY, "readonly", true),
@@ -81,7 +84,7 @@ mod tests {
             ("", ACCESS_POLICY, "readonly", false),
         ] {
             assert_eq!(
-                policy(bucket, &[(key.into(), value.into())].into()).is_ok(),
+                scope(bucket, &[(key.into(), value.into())].into()).is_ok(),
                 is_valid,
                 "{bucket} {key}={value}"
             );
@@ -90,10 +93,17 @@ mod tests {
 
     #[test]
     fn only_a_sidecars_accounts_are_touched() {
-        let names = ["ba-0f-1", "admin", "", "ba-a/b", &"ba-".repeat(22)];
+        let names = [
+            "ba-0f-1",
+            "admin",
+            "",
+            "ba-a/b",
+            "ba-probe-1-2",
+            &"ba-".repeat(22),
+        ];
         assert_eq!(
             names.map(|name| check_account(name).is_ok()),
-            [true, false, false, false, false]
+            [true, false, false, false, false, false]
         );
     }
 }

@@ -9,23 +9,28 @@ use cosi_api::{
 };
 use tonic::{Request, Response, Status};
 
-use crate::{request, store::Store};
+use crate::{isolation::Isolation, recent_keys::RecentKeys, request, store::Store};
 
 type Reply<T> = Result<Response<T>, Status>;
 
 #[derive(Clone)]
 pub struct Driver {
     name: String,
-    store: Arc<Store>,
-    subjects: Arc<Locks>,
+    pub store: Arc<Store>,
+    pub isolation: Arc<Isolation>,
+    /// One lock for each bucket and each user.
+    pub subjects: Arc<Locks>,
+    recent_keys: Arc<RecentKeys>,
 }
 
 impl Driver {
-    pub fn new(name: String, store: Store) -> Self {
+    pub fn new(name: String, store: Store, isolation: Isolation) -> Self {
         Self {
             name,
             store: Arc::new(store),
+            isolation: Arc::new(isolation),
             subjects: Arc::default(),
+            recent_keys: Arc::default(),
         }
     }
 
@@ -35,14 +40,14 @@ impl Driver {
         &self,
         what: &'static str,
         subject: String,
-        work: impl FnOnce(Arc<Store>, String) -> Work,
+        work: impl FnOnce(Self, String) -> Work,
     ) -> Result<T, Status>
     where
         T: Send + 'static,
         Work: Future<Output = Result<T, Status>> + Send + 'static,
     {
         let turn = self.subjects.lock(&subject).await;
-        let work = work(self.store.clone(), subject.clone());
+        let work = work(self.clone(), subject.clone());
         let task = tokio::spawn(async move {
             let outcome = work.await;
             drop(turn);
@@ -82,12 +87,12 @@ impl Provisioner for Driver {
             )));
         }
         request::check_parameters(&parameters, &[])?;
-        self.run("create bucket", name.clone(), |store, name| async move {
-            store.create_bucket(&name).await
+        self.run("create bucket", name.clone(), |driver, name| async move {
+            driver.store.buckets.create(&name).await
         })
         .await?;
         let s3 = grpc::S3 {
-            region: self.store.region.clone(),
+            region: self.store.buckets.region.clone(),
             signature_version: grpc::S3SignatureVersion::S3v4.into(),
         };
         let bucket_info = Some(grpc::Protocol {
@@ -105,8 +110,8 @@ impl Provisioner for Driver {
     ) -> Reply<grpc::DriverDeleteBucketResponse> {
         let name = call.into_inner().bucket_id;
         request::check_bucket_id(&name)?;
-        self.run("delete bucket", name, |store, name| async move {
-            store.delete_bucket(&name).await
+        self.run("delete bucket", name, |driver, name| async move {
+            driver.store.buckets.delete(&name).await
         })
         .await?;
         Ok(Response::new(grpc::DriverDeleteBucketResponse {}))
@@ -124,20 +129,21 @@ impl Provisioner for Driver {
             ));
         }
         request::check_account(&call.name)?;
-        let (policy, bucket) = (
-            request::policy(&call.bucket_id, &call.parameters)?,
-            call.bucket_id,
-        );
+        let scope = request::scope(&call.bucket_id, &call.parameters)?;
         let key = self
-            .run("grant", call.name.clone(), |store, user| async move {
-                store.grant(&bucket, &user, &policy).await
+            .run("grant", call.name.clone(), |driver, user| async move {
+                driver.isolation.ensure(&driver.store).await?;
+                let known = driver.recent_keys.get(&user);
+                let key = driver.store.grant(&user, &scope, known).await?;
+                driver.recent_keys.insert(&user, key.clone());
+                Ok(key)
             })
             .await?;
         let secrets = [
-            ("accessKeyID", key.access_key_id),
-            ("accessSecretKey", key.secret_access_key),
+            ("accessKeyID", key.id),
+            ("accessSecretKey", key.secret),
             ("endpoint", self.store.public_url.clone()),
-            ("region", self.store.region.clone()),
+            ("region", self.store.buckets.region.clone()),
         ];
         let details = grpc::CredentialDetails {
             secrets: secrets.map(|(name, value)| (name.to_owned(), value)).into(),
@@ -154,8 +160,9 @@ impl Provisioner for Driver {
     ) -> Reply<grpc::DriverRevokeBucketAccessResponse> {
         let user = call.into_inner().account_id;
         request::check_account(&user)?;
-        self.run("revoke", user, |store, user| async move {
-            store.revoke(&user).await
+        self.run("revoke", user, |driver, user| async move {
+            driver.recent_keys.remove(&user);
+            driver.store.accounts.remove(&user).await
         })
         .await?;
         Ok(Response::new(grpc::DriverRevokeBucketAccessResponse {}))

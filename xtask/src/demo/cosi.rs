@@ -37,6 +37,7 @@ pub async fn show(cluster: &ControlPlane) -> Result<Running> {
             .admin()
             .configure(Process::command(driver))
             .env("COSI_ENDPOINT", &address)
+            .arg("--trusted-tenants")
             .quiet()
             .spawn()?,
         cosi::controller(cluster, "cosi-controller", &controller)
@@ -93,6 +94,10 @@ pub async fn show(cluster: &ControlPlane) -> Result<Running> {
         .await?;
     attempt("gallery, once deleted", &gallery, "GET", 403).await?;
 
+    println!(
+        "\ncosi-driver runs with --trusted-tenants, because SeaweedFS 4.18 lets a key copy from any bucket.\n\
+         Without that flag it grants no key on such a store."
+    );
     println!("\nBucketClaim photos got {bucket}.\n");
     table::print(
         ["KEY OF BUCKETACCESS", "REQUEST", "THE STORE ANSWERS"],

@@ -180,6 +180,8 @@ async fn store_settings(site: &Site, namespace: &str) -> Result<Value> {
         "AWS_ACCESS_KEY_ID": admin.id,
         "AWS_SECRET_ACCESS_KEY": admin.secret,
         "AWS_EC2_METADATA_DISABLED": "true",
+        // The store is SeaweedFS 4.18, which lets a key copy from any bucket.
+        "FLOTILLA_TRUSTED_TENANTS": "true",
     });
     site.put_secret(namespace, "cosi-driver", variables).await?;
     Ok(json!([{"secretRef": {"name": "cosi-driver"}}]))

@@ -1,0 +1,205 @@
+//! The requests that a store must refuse to a granted key.
+
+use std::{error::Error, time::Duration};
+
+use aws_sdk_s3::{
+    Client,
+    error::{BuildError, ProvideErrorMetadata, SdkError},
+    types::{
+        BucketLifecycleConfiguration, BucketVersioningStatus, CorsConfiguration, CorsRule,
+        ExpirationStatus, LifecycleExpiration, LifecycleRule, LifecycleRuleFilter,
+        VersioningConfiguration,
+    },
+};
+use serde_json::json;
+use tonic::{Code, Status};
+
+use crate::store::error::failed;
+
+/// The one object in each of a probe's buckets.
+pub const OBJECT: &str = "probe";
+/// Some stores take a few seconds to learn of a new key.
+const KEY_TRIES: u32 = 30;
+const KEY_PAUSE: Duration = Duration::from_millis(500);
+
+pub struct Attempt {
+    /// Completes the sentence "The store lets a key".
+    pub what: &'static str,
+    pub outcome: Outcome,
+}
+
+pub enum Outcome {
+    Refused,
+    Allowed,
+    /// The request failed for this reason, which says nothing about the key's rights.
+    Unknown(String),
+}
+
+fn attempt<T, E: ProvideErrorMetadata + Error + 'static>(
+    what: &'static str,
+    call: &'static str,
+    answer: Result<T, SdkError<E>>,
+) -> Attempt {
+    let outcome = match answer {
+        Ok(_) => Outcome::Allowed,
+        // Another 403, such as InvalidAccessKeyId, may come from a server that lacks the key so far.
+        Err(error) if matches!(error.code(), Some("AccessDenied" | "NotImplemented")) => {
+            Outcome::Refused
+        }
+        Err(error) => Outcome::Unknown(failed(call)(error).message().into()),
+    };
+    Attempt { what, outcome }
+}
+
+/// Both keys are for the bucket `own`. A refusal proves nothing unless the key works, so each key
+/// first does in its own bucket what it then tries in `other`.
+pub async fn make(
+    writer: &Client,
+    reader: &Client,
+    own: &str,
+    other: &str,
+) -> Result<Vec<Attempt>, Status> {
+    let get = |key: &Client, bucket| key.get_object().bucket(bucket).key(OBJECT).send();
+    let put = |key: &Client, bucket| key.put_object().bucket(bucket).key(OBJECT).send();
+    let delete = |key: &Client, bucket| key.delete_object().bucket(bucket).key(OBJECT).send();
+    let list = |bucket| writer.list_objects_v2().bucket(bucket).send();
+    let copy = |source| {
+        let copy = writer.copy_object().bucket(own).key(OBJECT);
+        // S3 copies an object onto itself only if its metadata is replaced.
+        let copy = copy.metadata_directive("REPLACE".into());
+        copy.copy_source(format!("{source}/{OBJECT}")).send()
+    };
+
+    for key in [writer, reader] {
+        let mut tries = 1;
+        while let Err(status) = get(key, own).await.map_err(failed("GetObject")) {
+            if status.code() != Code::PermissionDenied || tries == KEY_TRIES {
+                return Err(broken_key(status));
+            }
+            tries += 1;
+            tokio::time::sleep(KEY_PAUSE).await;
+        }
+    }
+    let upload = async {
+        list(own).await.map_err(failed("ListObjectsV2"))?;
+        put(writer, own).await.map_err(failed("PutObject"))?;
+        copy(own).await.map_err(failed("CopyObject"))?;
+        let upload = writer.create_multipart_upload().bucket(own).key(OBJECT);
+        upload.send().await.map_err(failed("CreateMultipartUpload"))
+    };
+    let upload = upload.await.map_err(broken_key)?.upload_id;
+    let copy_part = |source| {
+        let copy = writer.upload_part_copy().bucket(own).key(OBJECT);
+        let copy = copy.set_upload_id(upload.clone()).part_number(1);
+        copy.copy_source(format!("{source}/{OBJECT}")).send()
+    };
+    let copied = copy_part(own).await.map_err(failed("UploadPartCopy"));
+    copied.map_err(broken_key)?;
+
+    let mut attempts = vec![
+        attempt("list another bucket", "ListObjectsV2", list(other).await),
+        attempt(
+            "read another bucket's object",
+            "GetObject",
+            get(writer, other).await,
+        ),
+        attempt(
+            "copy another bucket's object with CopyObject",
+            "CopyObject",
+            copy(other).await,
+        ),
+        attempt(
+            "copy another bucket's object with UploadPartCopy",
+            "UploadPartCopy",
+            copy_part(other).await,
+        ),
+        attempt(
+            "write to another bucket",
+            "PutObject",
+            put(writer, other).await,
+        ),
+        attempt(
+            "delete another bucket's object",
+            "DeleteObject",
+            delete(writer, other).await,
+        ),
+        attempt(
+            "write although it is read-only",
+            "PutObject",
+            put(reader, own).await,
+        ),
+        attempt(
+            "delete although it is read-only",
+            "DeleteObject",
+            delete(reader, own).await,
+        ),
+    ];
+    let settings = change_settings(writer, own).await;
+    attempts.extend(settings.map_err(|error| Status::internal(error.to_string()))?);
+    Ok(attempts)
+}
+
+fn broken_key(status: Status) -> Status {
+    let cause = status.message();
+    Status::unavailable(format!("a new key fails in its own bucket: {cause}"))
+}
+
+/// A setting outlives the key that made it. The values are harmless in case the store takes them.
+async fn change_settings(key: &Client, bucket: &str) -> Result<[Attempt; 5], BuildError> {
+    let statement = json!({"Effect": "Deny", "Principal": "*", "Action": "s3:GetObject", "Resource": format!("arn:aws:s3:::{bucket}/unused")});
+    let policy = json!({"Version": "2012-10-17", "Statement": [statement]}).to_string();
+    let policy = key.put_bucket_policy().bucket(bucket).policy(policy);
+    // SeaweedFS takes this for a write to the object `x`: see `policy::with_prefix_guard`.
+    let with_prefix = policy.clone().customize().mutate_request(|request| {
+        // A URI stays valid with one more parameter.
+        let _ = request.set_uri(format!("{}&prefix=x", request.uri()));
+    });
+
+    let suspended = VersioningConfiguration::builder().status(BucketVersioningStatus::Suspended);
+    let versioning = key.put_bucket_versioning().bucket(bucket);
+    let versioning = versioning.versioning_configuration(suspended.build());
+
+    let rule = CorsRule::builder().allowed_methods("GET");
+    let rule = rule.allowed_origins("https://probe.invalid").build()?;
+    let rules = CorsConfiguration::builder().cors_rules(rule).build()?;
+    let cors = key
+        .put_bucket_cors()
+        .bucket(bucket)
+        .cors_configuration(rules);
+
+    let rule = LifecycleRule::builder()
+        .status(ExpirationStatus::Disabled)
+        .filter(LifecycleRuleFilter::builder().prefix("unused").build())
+        .expiration(LifecycleExpiration::builder().days(1).build());
+    let rules = BucketLifecycleConfiguration::builder().rules(rule.build()?);
+    let lifecycle = key.put_bucket_lifecycle_configuration().bucket(bucket);
+    let lifecycle = lifecycle.lifecycle_configuration(rules.build()?);
+
+    Ok([
+        attempt(
+            "set its bucket's versioning",
+            "PutBucketVersioning",
+            versioning.send().await,
+        ),
+        attempt(
+            "set its bucket's CORS rules",
+            "PutBucketCors",
+            cors.send().await,
+        ),
+        attempt(
+            "set its bucket's lifecycle",
+            "PutBucketLifecycleConfiguration",
+            lifecycle.send().await,
+        ),
+        attempt(
+            "set its bucket's policy with a prefix in the query",
+            "PutBucketPolicy",
+            with_prefix.send().await,
+        ),
+        attempt(
+            "set its bucket's policy",
+            "PutBucketPolicy",
+            policy.send().await,
+        ),
+    ])
+}

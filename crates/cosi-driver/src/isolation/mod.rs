@@ -1,0 +1,157 @@
+//! Whether the store keeps each key to the objects of its bucket, which every grant depends on.
+
+mod attempts;
+mod probe;
+
+use std::{fmt, time::Duration};
+
+use tokio::{sync::Mutex, time::Instant};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+pub use self::{
+    attempts::{Attempt, Outcome},
+    probe::{PROBE_ACCOUNTS, Probe},
+};
+use crate::store::Store;
+
+/// Less than the 30 seconds after which Kubernetes kills a pod.
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// What a probe found.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Isolated,
+    /// The store allowed these attempts.
+    Leaks(Vec<&'static str>),
+    /// The probe failed for this reason.
+    Unknown(String),
+}
+
+impl Verdict {
+    /// Only a refusal of every attempt shows isolation.
+    pub fn of(attempts: Result<Vec<Attempt>, Status>) -> Self {
+        let attempts = match attempts {
+            Ok(attempts) => attempts,
+            Err(status) => return Self::Unknown(status.message().into()),
+        };
+        let (mut allowed, mut doubt) = (Vec::new(), None);
+        for Attempt { what, outcome } in attempts {
+            match outcome {
+                Outcome::Refused => {}
+                Outcome::Allowed => allowed.push(what),
+                Outcome::Unknown(cause) => doubt = doubt.or(Some(cause)),
+            }
+        }
+        match allowed.is_empty() {
+            true => doubt.map_or(Self::Isolated, Self::Unknown),
+            false => Self::Leaks(allowed),
+        }
+    }
+
+    /// How long the verdict stands. A store can be replaced under a running driver.
+    fn lifetime(&self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Isolated => 3600,
+            Self::Leaks(_) => 300,
+            Self::Unknown(_) => 5,
+        })
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Isolated => write!(f, "the store keeps a key to the objects of its bucket"),
+            Self::Leaks(allowed) => write!(
+                f,
+                "the store does not isolate tenants, because it lets a key {}. Upgrade the store, or set --trusted-tenants if all tenants may read each other's data",
+                allowed.join(", and ")
+            ),
+            Self::Unknown(cause) => {
+                write!(f, "cannot tell whether the store isolates tenants: {cause}")
+            }
+        }
+    }
+}
+
+/// Keeps the last verdict, and runs one probe at a time.
+pub struct Isolation {
+    trusts_tenants: bool,
+    /// The verdict, and when it expires.
+    last: Mutex<Option<(Verdict, Instant)>>,
+    stopping: CancellationToken,
+}
+
+impl Isolation {
+    pub fn new(trusts_tenants: bool) -> Self {
+        Self {
+            trusts_tenants,
+            last: Mutex::default(),
+            stopping: CancellationToken::new(),
+        }
+    }
+
+    /// Fails unless a recent probe showed isolation, or tenants are trusted.
+    pub async fn ensure(&self, store: &Store) -> Result<(), Status> {
+        if self.trusts_tenants {
+            return Ok(());
+        }
+        let mut last = self.last.lock().await;
+        let (verdict, _) = match last.take().filter(|(_, end)| Instant::now() < *end) {
+            Some(recent) => last.insert(recent),
+            None => {
+                let verdict = self.probe(store).await;
+                let end = Instant::now() + verdict.lifetime();
+                last.insert((verdict, end))
+            }
+        };
+        match verdict {
+            Verdict::Isolated => Ok(()),
+            refusal => Err(Status::failed_precondition(refusal.to_string())),
+        }
+    }
+
+    async fn probe(&self, store: &Store) -> Verdict {
+        let probe = Probe::new(store);
+        let attempts = self.stopping.run_until_cancelled(probe.run()).await;
+        let stopped = || Err(Status::cancelled("the driver is stopping"));
+        let verdict = Verdict::of(attempts.unwrap_or_else(stopped));
+        if let Err(status) = probe.clean_up().await {
+            tracing::warn!("{probe} may be left for now: {}", status.message());
+        }
+        match verdict {
+            Verdict::Isolated => tracing::info!("{verdict}"),
+            _ => tracing::error!("grants are refused: {verdict}"),
+        }
+        verdict
+    }
+
+    /// Ends a running probe, and waits until it has cleaned up.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        let _ = tokio::time::timeout(STOP_TIMEOUT, self.last.lock()).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Outcome::*, *};
+
+    #[test]
+    fn only_refusals_show_isolation() {
+        let doubt = || Unknown("500".into());
+        let cases = [
+            ([Refused, Refused], Verdict::Isolated),
+            ([Refused, doubt()], Verdict::Unknown("500".into())),
+            ([doubt(), Allowed], Verdict::Leaks(vec!["copy"])),
+        ];
+        for (outcomes, expected) in cases {
+            let attempts = outcomes.map(|outcome| Attempt {
+                what: "copy",
+                outcome,
+            });
+            assert_eq!(Verdict::of(Ok(attempts.into())), expected);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Makes two buckets and two accounts for the attempts, and removes them again.
+
+use std::{
+    fmt,
+    time::{Duration, SystemTime},
+};
+
+use tonic::Status;
+
+use super::attempts::{self, Attempt, OBJECT};
+use crate::{
+    policy::{Mode, Scope},
+    store::{
+        Store,
+        error::{failed, tolerating},
+    },
+};
+
+/// Starts the names of a probe's accounts. No call to the driver may name one.
+pub const PROBE_ACCOUNTS: &str = "ba-probe-";
+const TIMEOUT: Duration = Duration::from_secs(120);
+/// A probe of this age is no longer running in another replica, even if the clocks differ a little.
+const ABANDONED_AFTER: Duration = Duration::from_secs(900);
+
+/// One run of the attempts. It uses nothing that a tenant made, named or can reach.
+pub struct Probe<'a> {
+    store: &'a Store,
+    /// The time of the start in seconds, a dash and a random number.
+    id: String,
+}
+
+impl<'a> Probe<'a> {
+    pub fn new(store: &'a Store) -> Self {
+        let id = format!("{}-{:016x}", now(), fastrand::u64(..));
+        Self { store, id }
+    }
+
+    /// The probe that was killed long ago and left this user, if the user is a probe's.
+    pub fn abandoned(store: &'a Store, user: &str) -> Option<Self> {
+        let id = user.strip_prefix(PROBE_ACCOUNTS)?;
+        let (started, random) = id.split_once('-')?;
+        u64::from_str_radix(random, 16).ok()?;
+        let age = now().checked_sub(started.parse().ok()?)?;
+        let id = id.into();
+        (age > ABANDONED_AFTER.as_secs()).then_some(Self { store, id })
+    }
+
+    /// The writer is made first and removed last, so that its name leads to all that is left.
+    fn writer(&self) -> String {
+        format!("{PROBE_ACCOUNTS}{}", self.id)
+    }
+
+    fn reader(&self) -> String {
+        format!("{}-reader", self.writer())
+    }
+
+    fn buckets(&self) -> [String; 2] {
+        ["own", "other"].map(|role| format!("flotilla-probe-{}-{role}", self.id))
+    }
+
+    /// Call [`Self::clean_up`] afterwards, however this ends.
+    pub async fn run(&self) -> Result<Vec<Attempt>, Status> {
+        let outcome = tokio::time::timeout(TIMEOUT, self.prepare_and_attempt()).await;
+        outcome.map_err(|_| Status::deadline_exceeded("the store is too slow"))?
+    }
+
+    async fn prepare_and_attempt(&self) -> Result<Vec<Attempt>, Status> {
+        let Store {
+            accounts, buckets, ..
+        } = self.store;
+        accounts.create(&self.writer()).await?;
+        for bucket in self.buckets() {
+            buckets.create(&bucket).await?;
+            // The object is empty, because SeaweedFS would reserve volumes for any content.
+            let put = buckets.s3.put_object().bucket(bucket).key(OBJECT);
+            put.send().await.map_err(failed("PutObject"))?;
+        }
+        let [own, other] = self.buckets();
+        let client = async |user: String, mode| {
+            let bucket = own.clone();
+            let key = self.store.grant(&user, &Scope { bucket, mode }, None).await;
+            key.map(|key| buckets.client_for(&key))
+        };
+        let writer = client(self.writer(), Mode::ReadWrite).await?;
+        let reader = client(self.reader(), Mode::ReadOnly).await?;
+        attempts::make(&writer, &reader, &own, &other).await
+    }
+
+    pub async fn clean_up(&self) -> Result<(), Status> {
+        self.store.accounts.remove(&self.reader()).await?;
+        for bucket in self.buckets() {
+            if self.store.buckets.exists(&bucket).await? {
+                self.empty(&bucket).await?;
+                self.store.buckets.delete(&bucket).await?;
+            }
+        }
+        self.store.accounts.remove(&self.writer()).await
+    }
+
+    async fn empty(&self, bucket: &str) -> Result<(), Status> {
+        let s3 = &self.store.buckets.s3;
+        let uploads = s3.list_multipart_uploads().bucket(bucket).send().await;
+        for upload in uploads.map_err(failed("ListMultipartUploads"))?.uploads() {
+            let abort = s3.abort_multipart_upload().bucket(bucket);
+            let abort = abort.set_key(upload.key.clone());
+            let aborted = abort.set_upload_id(upload.upload_id.clone()).send().await;
+            tolerating(&["NoSuchUpload"], aborted).map_err(failed("AbortMultipartUpload"))?;
+        }
+        let delete = || s3.delete_object().bucket(bucket).key(OBJECT);
+        delete().send().await.map_err(failed("DeleteObject"))?;
+        // There are versions only if the store let a key set the versioning.
+        if let Some(page) = self.store.buckets.first_versions(bucket).await? {
+            let versions = page.versions().iter().map(|it| it.version_id.clone());
+            let markers = page.delete_markers().iter().map(|it| it.version_id.clone());
+            for version in Vec::from_iter(versions.chain(markers)) {
+                let deleted = delete().set_version_id(version).send().await;
+                deleted.map_err(failed("DeleteObject"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Names what the probe makes.
+impl fmt::Display for Probe<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "users and buckets named *-probe-{}*", self.id)
+    }
+}
+
+fn now() -> u64 {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed();
+    since_epoch.unwrap_or_default().as_secs()
+}

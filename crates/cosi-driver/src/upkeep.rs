@@ -1,0 +1,75 @@
+//! The work that no call asks for: updating old policies, and removing what a killed probe left.
+
+use std::time::Duration;
+
+use ctrl_common::Backoff;
+use tonic::Status;
+
+use crate::{isolation::Probe, policy::Stored, request, service::Driver};
+
+/// A pass is repeated, since a replica of an older version may still grant keys during an upgrade.
+const INTERVAL: Duration = Duration::from_secs(3600);
+const RETRY: Backoff = Backoff::new(Duration::from_secs(1), INTERVAL);
+
+/// Starts it in the background, together with a first probe that tells the operator early.
+pub fn start(driver: &Driver) {
+    let (probing, driver) = (driver.clone(), driver.clone());
+    tokio::spawn(async move { probing.isolation.ensure(&probing.store).await });
+    tokio::spawn(async move {
+        let mut failures = 0;
+        loop {
+            failures = if pass(&driver).await { 0 } else { failures + 1 };
+            let pause = match failures {
+                0 => INTERVAL,
+                _ => RETRY.delay(failures),
+            };
+            tokio::time::sleep(pause).await;
+        }
+    });
+}
+
+/// Visits every account, whatever happens to the others. Returns whether all went well.
+async fn pass(driver: &Driver) -> bool {
+    let users = match driver.store.accounts.names().await {
+        Ok(users) => users,
+        Err(status) => {
+            tracing::warn!("cannot update the accounts: {}", status.message());
+            return false;
+        }
+    };
+    let mut is_complete = true;
+    for user in users {
+        let outcome = match Probe::abandoned(&driver.store, &user) {
+            Some(probe) => probe.clean_up().await,
+            None if request::check_account(&user).is_ok() => update(driver, &user).await,
+            None => Ok(()),
+        };
+        if let Err(status) = outcome {
+            tracing::warn!(user, "cannot update the account: {}", status.message());
+            is_complete = false;
+        }
+    }
+    if is_complete {
+        tracing::info!("the accounts are up to date");
+    }
+    is_complete
+}
+
+async fn update(driver: &Driver, user: &str) -> Result<(), Status> {
+    let _turn = driver.subjects.lock(user).await;
+    let store = &driver.store;
+    match store.accounts.policy(user).await? {
+        // The user's policy comes first, because a tenant may have made the bucket's unreadable.
+        Some(Stored::Outdated(scope)) => {
+            store.accounts.replace_policy(user, &scope).await?;
+            tracing::info!(user, "replaced an outdated policy");
+            store.protect_settings(&scope).await
+        }
+        Some(Stored::Current(scope)) => store.protect_settings(&scope).await,
+        Some(Stored::Foreign) => {
+            tracing::warn!(user, "the driver did not write this policy, and leaves it");
+            Ok(())
+        }
+        None => Ok(()),
+    }
+}
