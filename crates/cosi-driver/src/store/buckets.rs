@@ -2,6 +2,7 @@
 
 use aws_sdk_s3::{
     config::{Credentials, IdentityCache},
+    error::ProvideErrorMetadata,
     operation::list_object_versions::ListObjectVersionsOutput,
     types::{BucketLocationConstraint, CreateBucketConfiguration, Tag, Tagging},
 };
@@ -90,9 +91,14 @@ impl Buckets {
     /// Adds [`policy::with_prefix_guard`]'s statement to the bucket's policy, unless it is there.
     pub async fn add_prefix_guard(&self, name: &str) -> Result<(), Status> {
         let found = self.s3.get_bucket_policy().bucket(name).send().await;
-        let found = tolerating(&["NoSuchBucketPolicy", "NoSuchBucket"], found)
-            .map_err(failed("GetBucketPolicy"))?
-            .and_then(|found| found.policy);
+        let found = match found {
+            Ok(found) => found.policy,
+            Err(error) => match error.code() {
+                Some("NoSuchBucketPolicy") => None,
+                Some("NoSuchBucket") => return Ok(()),
+                _ => return Err(failed("GetBucketPolicy")(error)),
+            },
+        };
         let guarded = policy::with_prefix_guard(name, found.as_deref()).map_err(|error| {
             Status::failed_precondition(format!("cannot read the policy of bucket {name}: {error}"))
         })?;
@@ -100,7 +106,7 @@ impl Buckets {
             return Ok(());
         };
         let put = self.s3.put_bucket_policy().bucket(name).policy(guarded);
-        tolerating(&["NoSuchBucket"], put.send().await).map_err(failed("PutBucketPolicy"))?;
+        put.send().await.map_err(failed("PutBucketPolicy"))?;
         if found.is_some() {
             tracing::warn!(
                 bucket = name,

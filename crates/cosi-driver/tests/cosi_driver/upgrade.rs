@@ -41,6 +41,8 @@ async fn granted_keys_are_narrowed_and_work_until_they_are_revoked() -> Result<(
     let writer = grant_as_released(admin, WRITER, READ_WRITE).await?;
     let rotated = grant_as_released(admin, ROTATED, READ_WRITE).await?;
     let reader = grant_as_released(admin, READER, READ_ONLY).await?;
+    let bucketless =
+        grant_as_released(admin, "ba-lost", &READ_WRITE.replace("photos", "lost")).await?;
     let edited = READ_WRITE.replace("photos/*", "photos2/*");
     let others = [
         grant_as_released(admin, "backup", READ_WRITE).await?,
@@ -83,6 +85,7 @@ async fn granted_keys_are_narrowed_and_work_until_they_are_revoked() -> Result<(
         (ROTATED, rotated),
         (READER, reader),
         ("ba-late", late),
+        ("ba-lost", bucketless),
     ] {
         driver.revoke(user).await?;
         ended(&key, "photos").await?;
