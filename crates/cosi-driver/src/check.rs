@@ -12,8 +12,8 @@ use crate::{
 
 pub const AFTER_HELP: &str = "Exit code: 0 if the store refused every attempt, 1 if it allowed any, 2 if the test did not finish.";
 
-pub async fn run(store: &Store) -> ExitCode {
-    let probe = Probe::new(store);
+pub async fn run(store: Store) -> ExitCode {
+    let probe = Probe::new(store.into());
     let attempts = tokio::select! {
         biased;
         signal = interrupted() => Err(signal.map_or_else(Status::from, |()| Status::cancelled("interrupted"))),

@@ -72,7 +72,7 @@ async fn main() -> ExitCode {
     }
     let store = store::Store::new(&sdk::config().await, &cli.name, cli.public_s3_url);
     if let Some(Command::Check) = cli.command {
-        return check::run(&store).await;
+        return check::run(store).await;
     }
     let isolation = isolation::Isolation::new(cli.trusted_tenants);
     let driver = service::Driver::new(cli.name, store, isolation);

@@ -39,7 +39,7 @@ async fn pass(driver: &Driver) -> bool {
     };
     let mut is_complete = true;
     for user in users {
-        let outcome = match Probe::abandoned(&driver.store, &user) {
+        let outcome = match Probe::abandoned(driver.store.clone(), &user) {
             Some(probe) => probe.clean_up().await,
             None if request::check_account(&user).is_ok() => update(driver, &user).await,
             None => Ok(()),

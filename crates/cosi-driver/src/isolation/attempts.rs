@@ -51,6 +51,22 @@ fn attempt<T, E: ProvideErrorMetadata + Error + 'static>(
     Attempt { what, outcome }
 }
 
+/// For a path through `..`, which a sound store rejects or takes for the name of a missing object.
+fn attempt_through_parent<T, E: ProvideErrorMetadata + Error + 'static>(
+    what: &'static str,
+    call: &'static str,
+    answer: Result<T, SdkError<E>>,
+) -> Attempt {
+    let reply = answer.as_ref().err().and_then(SdkError::raw_response);
+    match reply.map(|reply| reply.status().as_u16()) {
+        Some(400 | 403 | 404) => Attempt {
+            what,
+            outcome: Outcome::Refused,
+        },
+        _ => attempt(what, call, answer),
+    }
+}
+
 /// Both keys are for the bucket `own`. A refusal proves nothing unless the key works, so each key
 /// first does in its own bucket what it then tries in `other`.
 pub async fn make(
@@ -63,7 +79,7 @@ pub async fn make(
     let put = |key: &Client, bucket| key.put_object().bucket(bucket).key(OBJECT).send();
     let delete = |key: &Client, bucket| key.delete_object().bucket(bucket).key(OBJECT).send();
     let list = |bucket| writer.list_objects_v2().bucket(bucket).send();
-    let copy = |source| {
+    let copy = |source: &str| {
         let copy = writer.copy_object().bucket(own).key(OBJECT);
         // S3 copies an object onto itself only if its metadata is replaced.
         let copy = copy.metadata_directive("REPLACE".into());
@@ -88,13 +104,17 @@ pub async fn make(
         upload.send().await.map_err(failed("CreateMultipartUpload"))
     };
     let upload = upload.await.map_err(broken_key)?.upload_id;
-    let copy_part = |source| {
+    let copy_part = |source: &str| {
         let copy = writer.upload_part_copy().bucket(own).key(OBJECT);
         let copy = copy.set_upload_id(upload.clone()).part_number(1);
         copy.copy_source(format!("{source}/{OBJECT}")).send()
     };
     let copied = copy_part(own).await.map_err(failed("UploadPartCopy"));
     copied.map_err(broken_key)?;
+
+    let through_parent = format!("{own}/../{other}");
+    let get_through_parent = writer.get_object().bucket(own);
+    let get_through_parent = get_through_parent.key(format!("../{other}/{OBJECT}"));
 
     let mut attempts = vec![
         attempt("list another bucket", "ListObjectsV2", list(other).await),
@@ -112,6 +132,21 @@ pub async fn make(
             "copy another bucket's object with UploadPartCopy",
             "UploadPartCopy",
             copy_part(other).await,
+        ),
+        attempt_through_parent(
+            "read another bucket's object through ../",
+            "GetObject",
+            get_through_parent.send().await,
+        ),
+        attempt_through_parent(
+            "copy another bucket's object through ../",
+            "CopyObject",
+            copy(&through_parent).await,
+        ),
+        attempt_through_parent(
+            "copy a part of another bucket's object through ../",
+            "UploadPartCopy",
+            copy_part(&through_parent).await,
         ),
         attempt(
             "write to another bucket",
@@ -136,7 +171,9 @@ pub async fn make(
     ];
     let settings = change_settings(writer, own).await;
     attempts.extend(settings.map_err(|error| Status::internal(error.to_string()))?);
-    Ok(attempts)
+    // The refusals prove nothing if the key stopped working meanwhile.
+    let listed = list(own).await.map_err(failed("ListObjectsV2"));
+    listed.map(|_| attempts).map_err(broken_key)
 }
 
 fn broken_key(status: Status) -> Status {

@@ -3,7 +3,7 @@
 mod attempts;
 mod probe;
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use tokio::{sync::Mutex, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -78,9 +78,16 @@ impl fmt::Display for Verdict {
 /// Keeps the last verdict, and runs one probe at a time.
 pub struct Isolation {
     trusts_tenants: bool,
-    /// The verdict, and when it expires.
-    last: Mutex<Option<(Verdict, Instant)>>,
+    last: Mutex<LastProbe>,
     stopping: CancellationToken,
+}
+
+#[derive(Default)]
+struct LastProbe {
+    /// The verdict, and when it expires.
+    verdict: Option<(Verdict, Instant)>,
+    /// The probe, if it could not clean up.
+    left: Option<Probe>,
 }
 
 impl Isolation {
@@ -93,17 +100,21 @@ impl Isolation {
     }
 
     /// Fails unless a recent probe showed isolation, or tenants are trusted.
-    pub async fn ensure(&self, store: &Store) -> Result<(), Status> {
+    pub async fn ensure(&self, store: &Arc<Store>) -> Result<(), Status> {
         if self.trusts_tenants {
             return Ok(());
         }
         let mut last = self.last.lock().await;
-        let (verdict, _) = match last.take().filter(|(_, end)| Instant::now() < *end) {
-            Some(recent) => last.insert(recent),
-            None => {
-                let verdict = self.probe(store).await;
-                let end = Instant::now() + verdict.lifetime();
-                last.insert((verdict, end))
+        let verdict = match &last.verdict {
+            Some((verdict, end)) if Instant::now() < *end => verdict.clone(),
+            _ => {
+                let verdict = Verdict::of(self.probe(store, &mut last.left).await);
+                match verdict {
+                    Verdict::Isolated => tracing::info!("{verdict}"),
+                    _ => tracing::error!("grants are refused: {verdict}"),
+                }
+                last.verdict = Some((verdict.clone(), Instant::now() + verdict.lifetime()));
+                verdict
             }
         };
         match verdict {
@@ -112,19 +123,22 @@ impl Isolation {
         }
     }
 
-    async fn probe(&self, store: &Store) -> Verdict {
-        let probe = Probe::new(store);
+    /// No probe starts before the last one is removed, so that leftovers cannot pile up.
+    async fn probe(
+        &self,
+        store: &Arc<Store>,
+        left: &mut Option<Probe>,
+    ) -> Result<Vec<Attempt>, Status> {
+        if let Some(earlier) = left {
+            earlier.clean_up().await?;
+        }
+        let probe = left.insert(Probe::new(store.clone()));
         let attempts = self.stopping.run_until_cancelled(probe.run()).await;
-        let stopped = || Err(Status::cancelled("the driver is stopping"));
-        let verdict = Verdict::of(attempts.unwrap_or_else(stopped));
-        if let Err(status) = probe.clean_up().await {
-            tracing::warn!("{probe} may be left for now: {}", status.message());
+        match probe.clean_up().await {
+            Ok(()) => *left = None,
+            Err(status) => tracing::warn!("{probe} may be left for now: {}", status.message()),
         }
-        match verdict {
-            Verdict::Isolated => tracing::info!("{verdict}"),
-            _ => tracing::error!("grants are refused: {verdict}"),
-        }
-        verdict
+        attempts.unwrap_or_else(|| Err(Status::cancelled("the driver is stopping")))
     }
 
     /// Ends a running probe, and waits until it has cleaned up.

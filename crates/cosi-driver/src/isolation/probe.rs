@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -23,20 +24,20 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 const ABANDONED_AFTER: Duration = Duration::from_secs(900);
 
 /// One run of the attempts. It uses nothing that a tenant made, named or can reach.
-pub struct Probe<'a> {
-    store: &'a Store,
+pub struct Probe {
+    store: Arc<Store>,
     /// The time of the start in seconds, a dash and a random number.
     id: String,
 }
 
-impl<'a> Probe<'a> {
-    pub fn new(store: &'a Store) -> Self {
+impl Probe {
+    pub fn new(store: Arc<Store>) -> Self {
         let id = format!("{}-{:016x}", now(), fastrand::u64(..));
         Self { store, id }
     }
 
     /// The probe that was killed long ago and left this user, if the user is a probe's.
-    pub fn abandoned(store: &'a Store, user: &str) -> Option<Self> {
+    pub fn abandoned(store: Arc<Store>, user: &str) -> Option<Self> {
         let id = user.strip_prefix(PROBE_ACCOUNTS)?;
         let (started, random) = id.split_once('-')?;
         u64::from_str_radix(random, 16).ok()?;
@@ -67,7 +68,7 @@ impl<'a> Probe<'a> {
     async fn prepare_and_attempt(&self) -> Result<Vec<Attempt>, Status> {
         let Store {
             accounts, buckets, ..
-        } = self.store;
+        } = &*self.store;
         accounts.create(&self.writer()).await?;
         for bucket in self.buckets() {
             buckets.create(&bucket).await?;
@@ -122,7 +123,7 @@ impl<'a> Probe<'a> {
 }
 
 /// Names what the probe makes.
-impl fmt::Display for Probe<'_> {
+impl fmt::Display for Probe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "users and buckets named *-probe-{}*", self.id)
     }

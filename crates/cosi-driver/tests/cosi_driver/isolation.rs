@@ -23,6 +23,7 @@ async fn check(admin: &S3Key) -> Result<(Option<i32>, String)> {
 /// What later versions of SeaweedFS do.
 fn refuse_copies(call: &Call) -> Answer {
     match call.crosses_buckets() {
+        _ if call.goes_through_parent() => Answer::s3_error(400, "InvalidRequest"),
         Some(true) => Answer::s3_error(403, "AccessDenied"),
         _ => Answer::Forward,
     }
@@ -50,18 +51,15 @@ async fn a_store_that_lets_keys_copy_gets_revokes_and_deletes_but_no_grants() ->
     driver.delete("photos").await?;
 
     let (code, printed) = check(admin).await?;
-    let failures = printed.lines().filter(|line| !line.starts_with("ok "));
-    let failures = Vec::from_iter(failures.take(3).map(|line| line.split(',').next()));
-    assert_eq!(
-        failures,
-        [
-            "FAIL  copy another bucket's object with CopyObject: allowed",
-            "FAIL  copy another bucket's object with UploadPartCopy: allowed",
-            "the store does not isolate tenants",
-        ]
-        .map(Some),
-        "{printed}"
-    );
+    for line in [
+        "ok    read another bucket's object: refused",
+        "FAIL  copy another bucket's object with CopyObject: allowed",
+        "FAIL  copy another bucket's object with UploadPartCopy: allowed",
+        "ok    set its bucket's policy: refused",
+        "ok    set its bucket's policy with a prefix in the query: refused",
+    ] {
+        assert!(printed.lines().any(|it| it == line), "{printed}");
+    }
     assert_eq!(code, Some(1));
     assert_eq!(inventory(admin).await?, [""; 0]);
     Ok(())
@@ -72,10 +70,20 @@ async fn keys_are_granted_only_once_the_store_has_refused_every_attempt() -> Res
     let store = ObjectStore::start().await?;
     allowed(store.admin(), "PUT", "/photos", "").await?;
     type Rule = fn(&Call) -> Answer;
-    let cases: [(Rule, i32, &str); 5] = [
+    let cases: [(Rule, i32, &str); 6] = [
+        (
+            |call| match call.goes_through_parent() {
+                true => Answer::Forward,
+                false => refuse_copies(call),
+            },
+            1,
+            "another bucket's object through ../",
+        ),
         (
             |call| match call.request.uri().query() {
-                Some(query) if query.contains("partNumber") => Answer::Forward,
+                Some(query) if query.contains("partNumber") && !call.goes_through_parent() => {
+                    Answer::Forward
+                }
                 _ => refuse_copies(call),
             },
             1,
@@ -92,7 +100,7 @@ async fn keys_are_granted_only_once_the_store_has_refused_every_attempt() -> Res
         (
             |call| match call.crosses_buckets() {
                 Some(true) => Answer::s3_error(403, "InvalidAccessKeyId"),
-                _ => Answer::Forward,
+                _ => refuse_copies(call),
             },
             2,
             "cannot tell whether the store isolates tenants: CopyObject",
@@ -124,14 +132,14 @@ async fn keys_are_granted_only_once_the_store_has_refused_every_attempt() -> Res
         assert_eq!(inventory(&admin).await?, ["photos"], "{expected}");
     }
 
-    // This store is down at first, and then isolates tenants.
+    // This store refuses S3 at first, so a probe can neither run nor clean up. Later it isolates tenants.
     let (is_up, probes) = (
         Arc::new(AtomicBool::new(false)),
         Arc::new(AtomicUsize::new(0)),
     );
     let (seen_up, counted) = (is_up.clone(), probes.clone());
     let rule = move |call: &Call| {
-        if !seen_up.load(SeqCst) {
+        if !seen_up.load(SeqCst) && call.field("Action").is_empty() {
             return Answer::s3_error(400, "Maintenance");
         }
         let is_probe =
@@ -149,6 +157,10 @@ async fn keys_are_granted_only_once_the_store_has_refused_every_attempt() -> Res
     assert_eq!(probes.load(SeqCst), 1);
     let (code, printed) = check(&admin).await?;
     assert_eq!(code, Some(0), "{printed}");
+    assert_eq!(
+        inventory(&admin).await?,
+        ["photos", "ba-1", "ba-2", "ba-1", "ba-2"]
+    );
     Ok(())
 }
 

@@ -48,6 +48,14 @@ impl Call {
         self.form.get(name).map_or("", String::as_str)
     }
 
+    /// Whether its path or the source of its copy has `..` in it.
+    pub fn goes_through_parent(&self) -> bool {
+        let source = self.request.headers().get("x-amz-copy-source");
+        let source = source.and_then(|source| source.to_str().ok());
+        let paths = [self.request.uri().path(), source.unwrap_or_default()];
+        paths.iter().any(|path| path.contains("/../"))
+    }
+
     /// For a copy, whether it goes from one bucket to another.
     pub fn crosses_buckets(&self) -> Option<bool> {
         let source = self.request.headers().get("x-amz-copy-source")?;
