@@ -169,6 +169,13 @@ async fn stored(history: &History, stage: &Stage) -> Result<Vec<String>> {
     for user in &history.users {
         let keys = stage.keys_of(user).await?;
         lines.extend(keys.map(|keys| format!("store/{user} keys={keys}")));
+        let form = format!("Action=GetPolicy&PolicyArn=arn:aws:iam:::policy/{user}");
+        let (status, body) = stage.store().iam(&form).await?;
+        ensure!(
+            matches!(status, 200 | 404),
+            "{form} answers {status}: {body}"
+        );
+        lines.extend((status == 200).then(|| format!("store/{user} policy")));
     }
     for scan in &history.scans {
         let files = stage.scan_files(scan).await?;
