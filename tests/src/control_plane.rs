@@ -1,17 +1,20 @@
 //! Starting etcd and kube-apiserver.
 
+mod etcd;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::json;
 
+use self::etcd::Etcd;
 use crate::api::Resource;
 use crate::kubeconfig::{Access, loopback_certificate};
-use crate::{Process, Scratch, Signal, eventually, free_port, http_get, programs, rbac};
+use crate::{Process, Scratch, Signal, eventually, free_port, programs, rbac};
 
 const API_SERVER_FLAGS: &[&str] = &[
     "--bind-address=127.0.0.1",
@@ -65,11 +68,10 @@ impl ControlPlaneBuilder {
 
     /// Starts it and waits until it is ready.
     pub async fn start(self) -> Result<ControlPlane> {
-        let etcd_program = programs::find(programs::ETCD)?;
         let api_server_program = programs::find(programs::KUBE_APISERVER)?;
         let folder = Scratch::new()?;
         let etcd_data = self.etcd_data.unwrap_or(folder.path().join("etcd"));
-        let (etcd, etcd_url) = start_etcd(&etcd_program, &etcd_data).await?;
+        let etcd = Etcd::start(etcd_data).await?;
 
         let port = free_port()?;
         let serving = loopback_certificate()?;
@@ -82,7 +84,7 @@ impl ControlPlaneBuilder {
         };
         let tokens = format!("{},admin,admin,system:masters\n", admin.token);
         let mut flags = vec![
-            format!("--etcd-servers={etcd_url}"),
+            format!("--etcd-servers={}", etcd.url()),
             format!("--secure-port={port}"),
             format!("--cert-dir={}", folder.path().display()),
         ];
@@ -151,7 +153,7 @@ pub struct ControlPlane {
     // Dropped in this order.
     api_server: Process,
     restarted: Mutex<Option<Process>>,
-    etcd: Process,
+    etcd: Etcd,
     folder: Scratch,
 }
 
@@ -195,6 +197,26 @@ impl ControlPlane {
         let (program, flags) = &self.api_server_command;
         *self.restarted() = Some(spawn_api_server(program, flags)?);
         self.wait_until_ready().await
+    }
+
+    /// Saves a snapshot of etcd, and returns its path.
+    pub async fn snapshot(&self) -> Result<PathBuf> {
+        let name = format!("snapshot-{:016x}", fastrand::u64(..));
+        let snapshot = self.folder.path().join(name);
+        self.etcd.save(&snapshot).await?;
+        Ok(snapshot)
+    }
+
+    /// Kills kube-apiserver and etcd, restores a [snapshot](Self::snapshot), and starts both again.
+    ///
+    /// The revision goes back to the snapshot's. `bump` adds to it, and compacts the history.
+    pub async fn restore(&self, snapshot: &Path, bump: Option<u32>) -> Result<()> {
+        self.stop_api_server()?;
+        self.etcd.restore(snapshot).await?;
+        if let Some(revisions) = bump {
+            self.etcd.bump(revisions).await?;
+        }
+        self.start_api_server().await
     }
 
     fn restarted(&self) -> MutexGuard<'_, Option<Process>> {
@@ -264,38 +286,6 @@ fn spawn_api_server(program: &Path, flags: &[String]) -> Result<Process> {
         .env("GOGC", "300")
         .quiet()
         .spawn()
-}
-
-async fn start_etcd(program: &Path, data: &Path) -> Result<(Process, String)> {
-    let port = free_port()?;
-    let url = format!("http://127.0.0.1:{port}");
-    let peer_url = format!("http://127.0.0.1:{}", free_port()?);
-    let etcd = Process::command(program)
-        .flag("--data-dir", data)
-        .flag("--listen-client-urls", &url)
-        .flag("--advertise-client-urls", &url)
-        .flag("--listen-peer-urls", &peer_url)
-        .flag("--initial-advertise-peer-urls", &peer_url)
-        .flag("--initial-cluster", format!("default={peer_url}"))
-        .flag("--quota-backend-bytes", (8_u64 << 30).to_string())
-        .args([
-            "--unsafe-no-fsync",
-            "--experimental-watch-progress-notify-interval=5s",
-        ])
-        // The only member elects itself after this long.
-        .args(["--heartbeat-interval=20", "--election-timeout=100"])
-        .quiet()
-        .spawn()?;
-    eventually("etcd is ready", async || {
-        if let Err(exit) = etcd.ensure_running() {
-            return Ok(Err(exit));
-        }
-        let (status, body) = http_get(port, "/health").await?;
-        ensure!(status == 200, "/health answers {status}: {body}");
-        Ok(Ok(()))
-    })
-    .await??;
-    Ok((etcd, url))
 }
 
 fn random_token() -> Result<String> {

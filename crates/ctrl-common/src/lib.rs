@@ -17,6 +17,7 @@ mod backoff;
 mod cli;
 mod client;
 mod context;
+mod continuity;
 pub mod duration;
 mod election;
 mod events;
@@ -37,6 +38,7 @@ pub use crate::{
     backoff::Backoff,
     client::{client, client_config, describe},
     context::Context,
+    continuity::{Continuity, Witness},
     events::Events,
     go_flags::{parse, try_parse_from},
     reconcile::{Cache, Controller, Failure, Limits, Next, Object},

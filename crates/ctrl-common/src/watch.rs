@@ -11,7 +11,7 @@ use kube::{
 };
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::{Backoff, Need, describe};
+use crate::{Backoff, Continuity, Need, Witness, describe};
 
 /// An object's namespace and name. Clones share one allocation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -90,6 +90,9 @@ impl<T> Change<T> {
 /// To kube's watcher it adds backoff, a [`Change::Gone`] for what vanished while the watch was
 /// down, and tolerance of an object that does not deserialize. `PartialObjectMeta<K>` watches
 /// metadata only.
+///
+/// It lists again after a restore of etcd. An object's resourceVersion and generation can then
+/// fall, or come again with other content, so forget what rests on them at each [`Change::Synced`].
 pub fn watch<K>(
     client: &Client,
     namespace: Option<&str>,
@@ -98,11 +101,14 @@ pub fn watch<K>(
 where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
 {
+    let tracker = Tracker::default();
+    let client = tracker.continuity.client(client);
     let api: Api<Guarded<K>> = match namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &()),
-        None => Api::all(client.clone()),
+        Some(namespace) => Api::namespaced_with(client, namespace, &()),
+        None => Api::all(client),
     };
-    let start = (watcher::watcher(api, config).boxed(), Tracker::default());
+    let config = config.timeout(Continuity::WATCH_SECONDS);
+    let start = (watcher::watcher(api, config).boxed(), tracker);
     stream::unfold(start, |(mut events, mut tracker)| async move {
         if tracker.failures > 0 {
             tokio::time::sleep(RETRY.delay(tracker.failures)).await;
@@ -119,6 +125,7 @@ const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_s
 struct Tracker {
     /// Every object that we have reported, and whether the current list has shown it.
     known: HashMap<Key, bool>,
+    continuity: Continuity,
     failures: u32,
     failed_before: u32,
     reported: Option<String>,
@@ -141,6 +148,9 @@ impl Tracker {
         // `Init` comes before every attempt to list, so it is no sign of recovery.
         if !matches!(event, Event::Init) {
             (self.failed_before, self.reported) = (0, None);
+        }
+        if let Event::InitApply(object) | Event::Apply(object) | Event::Delete(object) = &event {
+            self.continuity.saw(Witness::of(object.meta()));
         }
         match event {
             Event::Init => {

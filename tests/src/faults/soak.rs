@@ -1,4 +1,5 @@
-//! Plays the scenarios over and over, through a restart of the API server and an outage.
+//! Plays the scenarios over and over, through a restart of the API server, an outage and a restore
+//! of etcd.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use futures::future::{join_all, try_join_all};
+use tokio::sync::RwLock;
 use tokio::time::sleep;
 
 use super::run::{Run, Settings};
@@ -30,7 +32,7 @@ pub struct Soak {
 #[derive(Debug, Default)]
 pub struct SoakReport {
     /// By scenario, how long it took from the server's return to the end of a new step: after the
-    /// restart, and after the outage.
+    /// restart, after the outage, and after the restore.
     pub recoveries: BTreeMap<String, Vec<Duration>>,
     /// By scenario, how often it was played while memory was watched.
     pub lives: BTreeMap<String, usize>,
@@ -43,20 +45,24 @@ pub struct SoakReport {
 struct Churn<'a> {
     run: Run<'a>,
     steps: Cell<usize>,
+    /// Shared by all churns, each of which reads it for the length of a life.
+    lives: &'a RwLock<()>,
 }
 
 impl Churn<'_> {
     async fn for_ever(&self) -> Result<()> {
-        let Self { run, steps } = self;
+        let Self { run, steps, lives } = self;
         let play = async {
+            run.begin_life().await?;
             loop {
-                run.begin_life().await?;
+                let _life = lives.read().await;
                 for step in &run.scenario.steps {
                     run.play(step, None, None)
                         .await
                         .context(step.name.clone())?;
                     steps.set(steps.get() + 1);
                 }
+                run.begin_life().await?;
             }
         };
         run.supervise(play).await.map_err(|error| {
@@ -99,16 +105,20 @@ impl Soak {
             calm: self.pause,
             head_start: Duration::ZERO,
         };
-        let mut churns = Vec::new();
+        let (lives, mut churns) = (RwLock::new(()), Vec::new());
         for scenario in &scenarios {
             let run = Run::new(&stage, scenario, settings).await?;
             let steps = Cell::new(0);
-            churns.push(Churn { run, steps });
+            churns.push(Churn {
+                run,
+                steps,
+                lives: &lives,
+            });
         }
         let mut seen = SoakReport::default();
         tokio::select! {
             failure = try_join_all(churns.iter().map(Churn::for_ever)) => drop(failure?),
-            outcome = self.phases(&stage, &churns, &mut seen, report) => outcome?,
+            outcome = self.phases(&stage, &churns, &lives, &mut seen, report) => outcome?,
         }
         for Churn { run, .. } in &churns {
             seen.secrets += run.search().context(run.scenario.name.clone())?;
@@ -120,27 +130,46 @@ impl Soak {
         &self,
         stage: &Stage,
         churns: &[Churn<'_>],
+        lives: &RwLock<()>,
         seen: &mut SoakReport,
         report: impl Fn(&str),
     ) -> Result<()> {
         let all_go_round = || try_join_all(churns.iter().map(Churn::goes_round));
-        report("starting the churn");
-        all_go_round().await?;
-        for downtime in [Duration::ZERO, self.outage] {
-            report(&format!(
-                "killing the API server, to start it again after {downtime:?}"
-            ));
+        let stop_api_server = async || {
             // A write that nobody gets the reply to would be missing from a run's history.
-            let turns = join_all(churns.iter().map(|churn| churn.run.between_writes())).await;
-            stage.cluster.stop_api_server()?;
-            drop(turns);
-            sleep(downtime).await;
-            stage.cluster.start_api_server().await?;
+            let _turns = join_all(churns.iter().map(|churn| churn.run.between_writes())).await;
+            stage.cluster.stop_api_server()
+        };
+        let mut recover = async || {
             for (churn, took) in churns.iter().zip(all_go_round().await?) {
                 let name = churn.run.scenario.name.clone();
                 seen.recoveries.entry(name).or_default().push(took);
             }
+            anyhow::Ok(())
+        };
+        report("starting the churn");
+        all_go_round().await?;
+        // A run's history covers one life, so it holds only if etcd is saved and restored between two.
+        let snapshot = {
+            let _between_lives = lives.write().await;
+            stage.cluster.snapshot().await?
+        };
+        for downtime in [Duration::ZERO, self.outage] {
+            report(&format!(
+                "killing the API server, to start it again after {downtime:?}"
+            ));
+            stop_api_server().await?;
+            sleep(downtime).await;
+            stage.cluster.start_api_server().await?;
+            recover().await?;
         }
+        report("restoring etcd as it was before the restart");
+        {
+            let _between_lives = lives.write().await;
+            stop_api_server().await?;
+            stage.cluster.restore(&snapshot, None).await?;
+        }
+        recover().await?;
         if self.duration.is_zero() {
             return Ok(());
         }
@@ -159,7 +188,7 @@ impl Soak {
                 }
             }
         }
-        for (Churn { run, steps }, before) in churns.iter().zip(before) {
+        for (Churn { run, steps, .. }, before) in churns.iter().zip(before) {
             let lives = (steps.get() - before) / run.scenario.steps.len();
             seen.lives.insert(run.scenario.name.clone(), lives);
         }

@@ -30,6 +30,12 @@ pub const ETCD: Program = Program {
     sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
 };
 
+/// etcdctl, from etcd's package.
+pub const ETCDCTL: Program = Program {
+    name: "etcdctl",
+    ..ETCD
+};
+
 /// kube-apiserver 1.34.3.
 pub const KUBE_APISERVER: Program = Program {
     name: "kube-apiserver",
@@ -102,7 +108,7 @@ pub const KUBELET: Program = Program {
 pub const NODE: &[Program] = &[KUBE_CONTROLLER_MANAGER, KUBE_SCHEDULER, KUBELET];
 
 /// Every pinned program that the tests run.
-pub const ALL: &[Program] = &[ETCD, HELM, KUBE_APISERVER, KUBECTL, OPA, WEED];
+pub const ALL: &[Program] = &[ETCD, ETCDCTL, HELM, KUBE_APISERVER, KUBECTL, OPA, WEED];
 
 /// The path of a program. Blocks while it is being installed, by this process or another.
 pub fn find(program: Program) -> Result<PathBuf> {

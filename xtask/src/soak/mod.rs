@@ -36,14 +36,14 @@ pub async fn run(options: Options) -> Result<()> {
 
     table::heading("From the API server's return to the end of a new step");
     let rows = seen.recoveries.iter().map(|(scenario, took)| {
-        let [restart, outage] = [0, 1].map(|phase| format!("{:.1?}", took[phase]));
+        let [restart, outage, restore] = [0, 1, 2].map(|phase| format!("{:.1?}", took[phase]));
         let lives = seen
             .lives
             .get(scenario)
             .map_or("-".into(), usize::to_string);
-        [scenario.clone(), restart, outage, lives]
+        [scenario.clone(), restart, outage, restore, lives]
     });
-    let header = ["SCENARIO", "RESTART", "OUTAGE", "LIVES SINCE"];
+    let header = ["SCENARIO", "RESTART", "OUTAGE", "RESTORE", "LIVES SINCE"];
     table::print(header, &Vec::from_iter(rows));
     println!(
         "No log, Event or status holds any of {} secrets.",

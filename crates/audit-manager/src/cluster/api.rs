@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use ctrl_common::Continuity;
 use http::{
     Method, Request, StatusCode,
     header::{ACCEPT, CONTENT_TYPE},
@@ -21,7 +22,7 @@ const READ_RETRY_PAUSES: [Duration; 3] = [
     Duration::from_millis(400),
     Duration::from_millis(1500),
 ];
-const FIELD_MANAGER: &str = "flotilla-audit-manager";
+pub const FIELD_MANAGER: &str = "flotilla-audit-manager";
 
 /// A server that cannot leave out all but the metadata sends whole objects.
 const METADATA_LIST: &str =
@@ -136,6 +137,11 @@ pub struct Api(kube::Client);
 impl Api {
     pub fn new(client: kube::Client) -> Self {
         Self(client)
+    }
+
+    /// The same server, for the lists and watches that `continuity` guards.
+    pub(super) fn guarded_by(&self, continuity: &Continuity) -> Self {
+        Self(continuity.client(&self.0))
     }
 
     /// Reads a path, and tries again briefly after a failure that may pass.

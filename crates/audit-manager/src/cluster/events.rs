@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use ctrl_common::Continuity;
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
@@ -11,10 +12,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{Api, ApiError, Form, Header};
 
-/// How long the server is asked to keep a watch open. A connection that died in silence is noticed
-/// only when it fails to end, so this is short.
-const WATCH_SECONDS: std::ops::Range<u64> = 90..150;
-const OVERTIME: Duration = Duration::from_secs(15);
+/// A watch that has not ended this long after its time is on a connection that died in silence.
+const OVERTIME: Duration = Duration::from_secs(10);
 
 pub struct Change {
     pub json: Bytes,
@@ -42,7 +41,7 @@ impl Events {
         version: &str,
         form: Form,
     ) -> Result<Self, ApiError> {
-        let seconds = fastrand::u64(WATCH_SECONDS);
+        let seconds = u64::from(Continuity::WATCH_SECONDS);
         let query = form_urlencoded::Serializer::new(String::new())
             .append_pair("watch", "true")
             .append_pair("resourceVersion", version)

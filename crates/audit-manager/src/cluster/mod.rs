@@ -14,7 +14,7 @@ mod sync;
 
 use std::{collections::HashMap, sync::Arc};
 
-pub use api::{Api, ApiError, Form};
+pub use api::{Api, ApiError, FIELD_MANAGER, Form};
 pub use discovery::{Discovery, Resource};
 pub use documents::{crds_resource, read_documents, read_sources, templates_resource};
 pub use events::Change;

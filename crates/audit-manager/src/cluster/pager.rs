@@ -41,6 +41,7 @@ pub struct Pager<'a> {
     page_size: u32,
     /// Empty at the start, `None` at the end.
     token: Option<String>,
+    pages: u32,
     restarts: u32,
     form: Form,
     version: Option<String>,
@@ -56,6 +57,7 @@ impl<'a> Pager<'a> {
             largest_page: page_size,
             page_size: page_size.min(FIRST_PAGE),
             token: Some(String::new()),
+            pages: 0,
             restarts: 0,
             form: Form::Whole,
             version: None,
@@ -69,6 +71,11 @@ impl<'a> Pager<'a> {
     /// Where a watch misses nothing: the version of the very first page, as later ones may be newer.
     pub fn into_version(self) -> String {
         self.version.unwrap_or_default()
+    }
+
+    /// Whether the first page was the only one.
+    pub fn is_one_page(&self) -> bool {
+        self.pages == 1 && self.token.is_none()
     }
 
     /// The next page. After an expired token it may repeat objects of earlier pages.
@@ -144,7 +151,7 @@ impl<'a> Pager<'a> {
         if token == self.token {
             return Err(ApiError::EndlessList);
         }
-        self.token = token;
+        (self.token, self.pages) = (token, self.pages + 1);
         self.version = self.version.take().or(page.metadata.version);
         let fitting = (page.items.as_ref().map_or(0, Vec::len) * PAGE_BYTES / bytes.len()).max(1);
         self.page_size = self

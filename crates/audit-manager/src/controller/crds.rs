@@ -5,10 +5,11 @@ use std::time::Duration;
 use ctrl_common::{Cache, Key, Object};
 use policy_engine::{CONSTRAINT_GROUP, Template};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::cluster::{Api, ApiError, Delivery, Depth, Feeds, Header, Update, crds_resource};
 
-/// On a CRD: which template, and which release of this program, it was made from.
+/// On a CRD: which template, release of this program and schema it was made from.
 const SOURCE_ANNOTATION: &str = "flotilla/generated-from";
 /// Where CRDs cannot be watched, this is how long a deleted one stays away.
 const RECHECK: Duration = Duration::from_secs(60);
@@ -16,11 +17,15 @@ const RECHECK: Duration = Duration::from_secs(60);
 pub async fn ensure_crd(api: &Api, document: &Value, template: &Template) -> Result<(), ApiError> {
     let metadata = &document["metadata"];
     let name = format!("{}.{CONSTRAINT_GROUP}", template.kind().to_lowercase());
+    let spec = template.crd_spec();
+    // After a restore of etcd a generation can come again with another schema.
+    let hash = Sha256::digest(json!([spec["names"]["shortNames"], spec["versions"]]).to_string());
     let source = format!(
-        "{}/{}/{}",
+        "{}/{}/{}/{:08x}",
         metadata["uid"].as_str().unwrap_or_default(),
         metadata["generation"],
-        env!("CARGO_PKG_VERSION")
+        env!("CARGO_PKG_VERSION"),
+        u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]])
     );
     let mut labels = metadata["labels"].as_object().cloned().unwrap_or_default();
     labels.insert("gatekeeper.sh/constraint".to_owned(), "yes".into());
@@ -29,7 +34,7 @@ pub async fn ensure_crd(api: &Api, document: &Value, template: &Template) -> Res
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": name, "labels": labels, "annotations": {SOURCE_ANNOTATION: source}, "ownerReferences": [owner]},
-        "spec": template.crd_spec(),
+        "spec": spec,
     });
     let crds = crds_resource().collection("");
     let path = format!("{crds}/{name}");

@@ -1,6 +1,9 @@
 //! Reports whether the Config, ExpansionTemplates, mutators, Providers and the Connection are in force.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Instant,
+};
 
 use policy_engine::ObjectRef;
 use prometheus::{
@@ -25,6 +28,8 @@ pub struct PolicyStatuses {
     published: BTreeMap<Subject, Vec<Value>>,
     /// By UID. The documents are not read again when only their status changes.
     by_pod: HashMap<String, Value>,
+    /// The [`Documents::relisted`] since which those two were noted.
+    relisted: Option<Instant>,
     /// Gatekeeper's pods report too, and `byPod` is ours to fill. They report when they like.
     follows_others: bool,
     last_failure: Option<String>,
@@ -41,6 +46,7 @@ impl PolicyStatuses {
             connection: args.audit_connection.clone(),
             published: BTreeMap::new(),
             by_pod: HashMap::new(),
+            relisted: None,
             follows_others: false,
             last_failure: None,
             gauges: [
@@ -83,7 +89,7 @@ impl PolicyStatuses {
         self.by_pod.clear();
     }
 
-    /// It makes no request unless something has changed. The next call mends what fails.
+    /// It makes no request unless something has changed or was listed anew. The next call mends what fails.
     pub async fn update(
         &mut self,
         (api, reporter): (&Api, &Reporter),
@@ -91,6 +97,14 @@ impl PolicyStatuses {
         policies: &Policies,
         export_problem: Option<ExportProblem>,
     ) {
+        if documents.relisted > self.relisted {
+            self.relisted = documents.relisted;
+            // Null equals no document, and a kind whose last document is gone is still tidied.
+            for state in self.published.values_mut() {
+                state.fill(Value::Null);
+            }
+            self.by_pod.clear();
+        }
         let rows = self.rows(documents, policies, export_problem);
         self.measure(&rows, policies);
         let mut failure = None;

@@ -5,7 +5,7 @@ use std::{collections::HashMap, fmt};
 use serde_json::Value;
 
 use super::{events::Recorder, journal::Journal, metrics::Metrics};
-use crate::{policies::ConstraintId, text::count};
+use crate::{cluster::FIELD_MANAGER, policies::ConstraintId, text::count};
 
 /// A timestamp that changed between two audits, and not to one of ours, was someone else's write.
 #[derive(Default)]
@@ -66,7 +66,12 @@ impl Rivals {
                 document["metadata"]["uid"].to_string(),
                 &document["status"]["auditTimestamp"],
             );
-            let changed = previous.get(&uid).is_some_and(|seen| seen != timestamp);
+            let changed = previous.get(&uid).is_some_and(|seen| {
+                // A restore of etcd brings back one of our own earlier writes.
+                let is_restored = timestamp.as_str() < seen.as_str()
+                    && manager_of_timestamp(document) == FIELD_MANAGER;
+                seen != timestamp && !is_restored
+            });
             if changed
                 && timestamp.is_string()
                 && !self.own_timestamps.iter().any(|own| timestamp == own)

@@ -1,6 +1,6 @@
 //! The policies as read at one moment, and this pod's report on whether each constraint loaded.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use anyhow::Context as _;
 use policy_engine::EnforcementPoint;
@@ -62,7 +62,9 @@ impl<'a> Snapshot<'a> {
             cluster::read_sources(api, &args.policy.gatekeeper_namespace, shared.sources()),
             reporter.list(api, Subject::Constraint),
         );
-        let loaded = Loaded::new(shared, documents.context("cannot read the policies")?).await?;
+        let mut documents = documents.context("cannot read the policies")?;
+        documents.relisted = Some(Instant::now());
+        let loaded = Loaded::new(shared, documents).await?;
         let listed = listed
             .inspect_err(|error| tracing::warn!("cannot list the ConstraintPodStatuses: {error}"));
         Ok(Self::new(shared, loaded, listed))

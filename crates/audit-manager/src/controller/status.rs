@@ -7,7 +7,7 @@ use super::tally::{Count, Listed};
 use crate::{
     cluster::{Api, ApiError},
     coverage::{Coverage, Gap},
-    policies::{ConstraintId, Policies},
+    policies::{ConstraintId, Policies, is_same_version},
     text::cut,
 };
 
@@ -132,8 +132,8 @@ fn list_or_null(items: impl Iterator<Item = Value>) -> Value {
 pub struct StatusWrite {
     pub id: ConstraintId,
     path: String,
-    uid: Value,
-    generation: Value,
+    /// As much of the audited constraint as tells it from an edit.
+    audited: Value,
     patch: Value,
 }
 
@@ -155,8 +155,7 @@ impl StatusWrite {
                 Gvk::of(document).version,
                 kind.to_lowercase()
             ),
-            uid: metadata["uid"].clone(),
-            generation: metadata["generation"].clone(),
+            audited: json!({"metadata": {"uid": metadata["uid"], "generation": metadata["generation"]}, "spec": document["spec"]}),
             patch: json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}),
         }
     }
@@ -173,11 +172,10 @@ impl StatusWrite {
         let Some(current) = api.find::<Value>(&self.path).await? else {
             return Ok(());
         };
-        let metadata = &current["metadata"];
-        if metadata["uid"] != self.uid || metadata["generation"] != self.generation {
+        if !is_same_version(&current, &self.audited) {
             return Ok(());
         }
-        self.patch["metadata"]["resourceVersion"] = metadata["resourceVersion"].clone();
+        self.patch["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
         api.merge(&format!("{}/status", self.path), &self.patch)
             .await
     }

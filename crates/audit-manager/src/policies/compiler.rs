@@ -1,4 +1,4 @@
-//! Compiles each generation of a template once, and remembers the last one that worked.
+//! Compiles each version of a template once, and remembers the last one that worked.
 //! An unchanged constraint stays loaded too, as its memo lives in it.
 
 use std::{
@@ -16,15 +16,20 @@ use crate::providers::Registry;
 
 #[derive(Clone)]
 pub struct Compiled {
-    /// The newest code that compiled. As in Gatekeeper, it outlives a bad update.
+    /// Its code, or else that of the last version that compiled. As in Gatekeeper, it outlives a bad update.
     pub running: Option<Arc<Template>>,
-    /// Why the newest generation did not compile.
+    /// Why this version did not compile.
     pub error: Option<LoadError>,
 }
 
+/// The audit and the template watch each read templates, and one may be a version behind.
+const VERSIONS_KEPT: usize = 2;
+
+/// One version of a template. After a restore of etcd a generation can come again with another spec.
 struct Entry {
     uid: Value,
     generation: Option<i64>,
+    spec: Value,
     compiled: Compiled,
 }
 
@@ -39,7 +44,8 @@ type Observer = Box<dyn Fn(&Compiled, Duration) + Send + Sync>;
 pub struct Compiler {
     pub options: Options,
     pub(super) providers: Option<Arc<Registry>>,
-    by_name: Mutex<HashMap<String, Entry>>,
+    /// The version that was last asked for comes first.
+    by_name: Mutex<HashMap<String, Vec<Entry>>>,
     bound: Mutex<HashMap<ConstraintId, Bound>>,
     observer: Option<Observer>,
 }
@@ -82,14 +88,19 @@ impl Compiler {
         );
         // Held throughout, so that the audit and the template watch never both compile.
         let mut by_name = self.by_name.lock();
-        let known = by_name
-            .get(name)
-            .filter(|entry| entry.uid == metadata["uid"]);
-        if let Some(entry) =
-            known.filter(|entry| generation.is_some() && entry.generation >= generation)
-        {
-            return entry.compiled.clone();
+        let versions = by_name.entry(name.to_owned()).or_default();
+        versions.retain(|entry| entry.uid == metadata["uid"]);
+        let is_same = |entry: &Entry| {
+            generation.is_some() && entry.generation == generation && entry.spec == document["spec"]
+        };
+        if let Some(index) = versions.iter().position(is_same) {
+            versions[..=index].rotate_right(1);
+            return versions[0].compiled.clone();
         }
+        // Code that a restore has undone must not stand in for a version that does not compile.
+        let earlier = versions
+            .iter()
+            .find(|entry| generation.is_none() || entry.generation < generation);
         let started = Instant::now();
         let compiled = match Template::load(document, &self.options) {
             Ok(template) => Compiled {
@@ -97,21 +108,23 @@ impl Compiler {
                 error: None,
             },
             Err(error) => Compiled {
-                running: known.and_then(|entry| entry.compiled.running.clone()),
+                running: earlier.and_then(|entry| entry.compiled.running.clone()),
                 error: Some(error),
             },
         };
         if let Some(observer) = &self.observer {
             observer(&compiled, started.elapsed());
         }
-        by_name.insert(
-            name.to_owned(),
+        versions.insert(
+            0,
             Entry {
                 uid: metadata["uid"].clone(),
                 generation,
+                spec: document["spec"].clone(),
                 compiled: compiled.clone(),
             },
         );
+        versions.truncate(VERSIONS_KEPT);
         compiled
     }
 
@@ -156,5 +169,65 @@ impl Compiler {
         self.bound
             .lock()
             .retain(|id, _| documents.constraints.contains_key(id));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The short name tells which version runs. One that starts with `bad` does not compile.
+    fn template(generation: i64, name: &str) -> Value {
+        let body = if name.starts_with("bad") {
+            "nope(1)"
+        } else {
+            "true"
+        };
+        let rego = format!("package x\nviolation[{{\"msg\": \"m\"}}] {{ {body} }}");
+        json!({
+            "apiVersion": "templates.gatekeeper.sh/v1",
+            "kind": "ConstraintTemplate",
+            "metadata": {"name": "flag", "uid": "u", "generation": generation},
+            "spec": {
+                "crd": {"spec": {"names": {"kind": "Flag", "shortNames": [name]}}},
+                "targets": [{"target": "admission.k8s.gatekeeper.sh", "rego": rego}],
+            },
+        })
+    }
+
+    #[test]
+    fn code_that_a_restore_has_undone_never_runs() {
+        let cases: [(&[(i64, &str)], Option<&str>); 7] = [
+            (&[(1, "a"), (2, "bad"), (3, "bad2")], Some("a")),
+            (&[(1, "a"), (2, "lost"), (1, "a")], Some("a")),
+            (&[(1, "a"), (2, "b"), (3, "lost"), (1, "a")], Some("a")),
+            (&[(1, "a"), (2, "lost"), (2, "b")], Some("b")),
+            (&[(1, "a"), (2, "lost"), (2, "bad")], Some("a")),
+            (&[(1, "a"), (2, "lost"), (1, "a"), (3, "bad")], Some("a")),
+            (&[(3, "lost"), (2, "bad")], None),
+        ];
+        for (versions, expected) in cases {
+            let (compiler, mut running) = (Compiler::new(Options::default()), None);
+            for (generation, name) in versions {
+                running = compiler.compile(&template(*generation, name)).running;
+            }
+            let name = running.map(|template| template.crd_spec()["names"]["shortNames"][0].take());
+            assert_eq!(name, expected.map(Value::from), "{versions:?}");
+        }
+    }
+
+    #[test]
+    fn a_reader_that_is_a_version_behind_causes_no_compilation() {
+        let compiler = Compiler::new(Options::default());
+        let [old, new, old_again, new_again] =
+            [(1, "a"), (2, "b"), (1, "a"), (2, "b")].map(|(generation, name)| {
+                compiler
+                    .compile(&template(generation, name))
+                    .running
+                    .unwrap()
+            });
+        assert!(Arc::ptr_eq(&old, &old_again) && Arc::ptr_eq(&new, &new_again));
     }
 }

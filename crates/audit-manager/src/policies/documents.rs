@@ -1,6 +1,6 @@
 //! Policy documents, sorted by what they are and not yet checked.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
 use policy_engine::ObjectRef;
 use serde_json::{Map, Value};
@@ -41,8 +41,18 @@ impl Document {
     }
 }
 
+/// Whether neither document is an edit or a replacement of the other. The generation alone cannot
+/// tell: after a restore of etcd it can come again with another spec.
+pub fn is_same_version(one: &Value, other: &Value) -> bool {
+    let is_same = |field| one["metadata"][field] == other["metadata"][field];
+    is_same("uid") && is_same("generation") && one["spec"] == other["spec"]
+}
+
 #[derive(Debug, Default)]
 pub struct Documents {
+    /// When the controller last had to list any of them anew. etcd may have been restored before
+    /// that, so what was written earlier may be gone.
+    pub relisted: Option<Instant>,
     /// By name, in lower case.
     pub templates: BTreeMap<String, Document>,
     pub constraints: BTreeMap<ConstraintId, Document>,

@@ -8,7 +8,7 @@ mod role;
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 pub use compiler::{Compiled, Compiler};
-pub use documents::{Document, Documents};
+pub use documents::{Document, Documents, is_same_version};
 use expansions::Expansions;
 use policy_engine::{Constraint, EnforcementPoint, Settings};
 pub use role::{Role, Source};

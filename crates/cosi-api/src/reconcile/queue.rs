@@ -108,6 +108,13 @@ impl<K: Kind> Queue<K> {
                     reconciler.changed(key, before, after);
                 },
             )
+            .inspect(|change| {
+                // After a restore of etcd, the version that an echo waits for may never come.
+                if matches!(change, Change::Synced) {
+                    let echoes = std::mem::take(&mut *self.echoes.lock());
+                    self.cache.wake(echoes.into_keys());
+                }
+            })
             .map(|change: Change<Arc<K>>| Ok(change.map(|_, object| Seen(object))))
             .forward(sender);
         let (this, reconciler) = (self.clone(), reconciler.clone());

@@ -43,6 +43,8 @@ struct Elector {
     role: Role,
     /// The Lease as last read or written, and when we first saw that record.
     seen: Option<(Lease, Instant)>,
+    /// The holder that a restore of etcd has struck from the Lease, and when it will have stopped.
+    displaced: Option<(String, Instant)>,
     /// Set before the first write, whose reply may be lost.
     may_hold: bool,
 }
@@ -74,6 +76,7 @@ impl Elector {
             fence,
             role,
             seen: None,
+            displaced: None,
             may_hold: false,
         }
     }
@@ -251,6 +254,12 @@ impl Elector {
         }
         let current = self.api.get_opt(&self.name).await?;
         if let Some(lease) = &current {
+            if let Some((seen, _)) = &self.seen
+                && went_back(seen, lease)
+                && !["", &self.identity].contains(&holder(seen))
+            {
+                self.displaced = Some((holder(seen).to_owned(), Instant::now() + duration(seen)));
+            }
             let since = match &self.seen {
                 Some((seen, since)) if seen.spec == lease.spec => *since,
                 _ => Instant::now(),
@@ -261,18 +270,18 @@ impl Elector {
         if let Some((lease, since)) = &self.seen
             && !["", &self.identity].contains(&holder(lease))
         {
-            let seconds = lease
-                .spec
-                .as_ref()
-                .and_then(|spec| spec.lease_duration_seconds)
-                .unwrap_or(0);
-            let expires = *since + Duration::from_secs(seconds.try_into().unwrap_or(0));
+            let expires = *since + duration(lease);
             if Instant::now() < expires {
                 return Ok(Attempt::Taken {
                     holder: holder(lease).to_owned(),
                     expires,
                 });
             }
+        }
+        if let Some((holder, expires)) = self.displaced.clone()
+            && Instant::now() < expires
+        {
+            return Ok(Attempt::Taken { holder, expires });
         }
         match &self.role {
             Role::Shard(balance) if !renews && !balance.take(&self.name) => Ok(Attempt::Unwanted),
@@ -322,6 +331,18 @@ impl Elector {
         self.seen = Some((written, Instant::now()));
         Ok(Attempt::Held)
     }
+}
+
+/// Whether `now` is the same Lease as `before`, as it was ahead of an earlier takeover.
+fn went_back(before: &Lease, now: &Lease) -> bool {
+    let transitions = |lease: &Lease| lease.spec.as_ref()?.lease_transitions;
+    before.metadata.uid == now.metadata.uid && transitions(now) < transitions(before)
+}
+
+fn duration(lease: &Lease) -> Duration {
+    let spec = lease.spec.as_ref();
+    let seconds = spec.and_then(|spec| spec.lease_duration_seconds);
+    Duration::from_secs(seconds.unwrap_or(0).try_into().unwrap_or(0))
 }
 
 fn holder(lease: &Lease) -> &str {

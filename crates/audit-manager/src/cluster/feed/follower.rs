@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ctrl_common::Backoff;
+use ctrl_common::{Backoff, Continuity, Witness};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
@@ -10,7 +10,7 @@ use tokio::{
 
 use super::{Delivery, Depth, Health, Line, Trouble, Update, WAITING_BYTES};
 use crate::{
-    cluster::{ApiError, Change, Form, Pager, Resource, events::Events},
+    cluster::{Api, ApiError, Change, Form, Pager, Resource, events::Events},
     coverage::Reason,
 };
 
@@ -37,6 +37,8 @@ impl Health {
 
 pub(super) struct Follower<Message> {
     line: Arc<Line<Message>>,
+    api: Api,
+    continuity: Continuity,
     id: u64,
     resource: Resource,
     namespace: String,
@@ -53,7 +55,10 @@ impl<Message: From<Delivery>> Follower<Message> {
         namespace: &str,
         depth: Depth,
     ) -> Self {
+        let continuity = Continuity::default();
         Self {
+            api: line.api.guarded_by(&continuity),
+            continuity,
             line,
             id,
             resource: resource.clone(),
@@ -83,10 +88,7 @@ impl<Message: From<Delivery>> Follower<Message> {
     /// Gives the version to watch from.
     async fn list(&self) -> Result<String, ApiError> {
         let Line {
-            api,
-            page_size,
-            lists,
-            ..
+            page_size, lists, ..
         } = &*self.line;
         let _turn = lists.acquire().await;
         let page_size = if self.depth == Depth::Signals {
@@ -95,11 +97,17 @@ impl<Message: From<Delivery>> Follower<Message> {
             *page_size
         };
         let mut pager =
-            Pager::new(api, &self.resource, &self.namespace, page_size).in_form(self.form());
+            Pager::new(&self.api, &self.resource, &self.namespace, page_size).in_form(self.form());
         self.deliver(Update::ListStarted, 0).await;
         while let Some(page) = pager.next_items().await?
             && self.depth != Depth::Signals
         {
+            // Reading a long list once more would slow the first audit. Its first change is the witness.
+            if pager.is_one_page() {
+                for json in &page {
+                    self.continuity.saw(Witness::of_json(json));
+                }
+            }
             let bytes = page.iter().map(bytes::Bytes::len).sum();
             let changes = page.into_iter().map(|json| Change {
                 json,
@@ -166,7 +174,7 @@ impl<Message: From<Delivery>> Follower<Message> {
                 .is_some()
         });
         let collection = self.resource.collection(&self.namespace);
-        let mut events = Events::open(&self.line.api, &collection, version, self.form()).await?;
+        let mut events = Events::open(&self.api, &collection, version, self.form()).await?;
         let mut event = match timeout(PROBATION, events.next(version)).await {
             Ok(first) => {
                 first?.ok_or_else(|| ApiError::Transport("the watch ends at once".to_owned()))?
@@ -177,6 +185,7 @@ impl<Message: From<Delivery>> Follower<Message> {
         self.set_health(Health::Watching);
         loop {
             if let Some(change) = event {
+                self.continuity.saw(Witness::of_json(&change.json));
                 let bytes = change.json.len();
                 self.deliver(Update::Changed(change), bytes).await;
             }

@@ -50,6 +50,9 @@ impl Ledger {
         }
 
         let old_slots: Vec<_> = self.accounts.iter().map(|account| account.slot).collect();
+        if self.loaded.documents.relisted != loaded.documents.relisted {
+            self.changed_namespaces = None;
+        }
         let old = replace(&mut self.loaded, loaded).policies;
         let changed = self.carry_accounts(&old);
         (self.coverage, self.starved) = (coverage, starved);

@@ -11,7 +11,7 @@ use crate::{
     cluster::{Api, Delivery, Discovery, Feeds, Resource, Update, crds_resource},
     controller::pod_status::Subject,
     coverage::{Gap, Reason},
-    policies::{ConstraintId, Documents, Role, Source},
+    policies::{ConstraintId, Documents, Role, Source, is_same_version},
 };
 
 const PAGE_SIZE: u32 = 500;
@@ -36,6 +36,8 @@ pub struct Library {
     undiscovered: Vec<Gap>,
     /// When the documents first differed from those last taken.
     outdated: Option<Instant>,
+    /// See [`Documents::relisted`].
+    relisted: Option<Instant>,
     /// When to look for new kinds.
     discoveries: Vec<Instant>,
     /// It changes when a PodStatus does.
@@ -80,6 +82,7 @@ impl Library {
             shelves: BTreeMap::new(),
             undiscovered: Vec::new(),
             outdated: Some(Instant::now()),
+            relisted: None,
             discoveries: Vec::new(),
             pod_status_version: 0,
         };
@@ -172,7 +175,14 @@ impl Library {
         };
         let (now, is_about_health) = (Instant::now(), matches!(update, Update::Health(_)));
         let is_change = matches!(update, Update::Changed(_));
-        let is_news = shelf.receive(update);
+        let is_relist = matches!(update, Update::ListFinished)
+            && shelf.is_listed
+            && shelf.holds != Holds::Kinds;
+        if is_relist {
+            self.relisted = Some(now);
+            self.outdated.get_or_insert(now);
+        }
+        let is_news = shelf.receive(update) || is_relist;
         match shelf.holds {
             _ if !is_news => {}
             Holds::Policies(_) => drop(self.outdated.get_or_insert(now)),
@@ -224,6 +234,7 @@ impl Library {
     pub fn take_documents(&mut self) -> Option<Documents> {
         self.outdated.take()?;
         let mut documents = Documents::default();
+        documents.relisted = self.relisted.map(Instant::into_std);
         documents.missed.clone_from(&self.undiscovered);
         self.shelves
             .values()
@@ -266,8 +277,7 @@ impl Library {
     pub fn latest_constraints(&self, loaded: &Documents) -> BTreeMap<ConstraintId, Arc<Value>> {
         let latest = loaded.constraints.iter().filter_map(|(id, document)| {
             let latest = self.shelves.get(&Gvk::of(&document.value))?.get(&id.name)?;
-            let is_same = |field| latest["metadata"][field] == document.value["metadata"][field];
-            (is_same("uid") && is_same("generation")).then(|| (id.clone(), latest.clone()))
+            is_same_version(latest, &document.value).then(|| (id.clone(), latest.clone()))
         });
         latest.collect()
     }

@@ -90,6 +90,9 @@ impl<'a> Publisher<'a> {
             self.audit_id = Some(journal.audit_id.clone());
             self.written.clear();
         }
+        if self.reported.0.documents.relisted != documents.relisted {
+            self.written.clear();
+        }
         let audit_id = self.audit_id.clone().unwrap_or_default();
         coverage.gaps.extend(self.watcher.gaps(&loaded));
         let latest = self.watcher.library.lock().latest_constraints(documents);

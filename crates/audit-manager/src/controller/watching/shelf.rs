@@ -8,7 +8,7 @@ use crate::{
     cluster::{Change, Depth, Feed, Form, Header, Health, Resource, Update},
     coverage::{Gap, Reason},
     evaluation::RawObject,
-    policies::{Document, Documents, Role},
+    policies::{Document, Documents, Role, is_same_version},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -109,13 +109,13 @@ impl Shelf {
         let (Some(Item { value: Ok(old), .. }), Ok(new)) = (old, value) else {
             return true;
         };
-        let fields: &[_] = match self.holds {
-            Holds::Policies(_) => &["uid", "generation", "labels", "annotations"],
-            _ => &["resourceVersion"],
-        };
-        fields
-            .iter()
-            .any(|field| old["metadata"][field] != new["metadata"][field])
+        match self.holds {
+            Holds::Policies(_) => {
+                let differs = |field| old["metadata"][field] != new["metadata"][field];
+                !is_same_version(&old, &new) || differs("labels") || differs("annotations")
+            }
+            _ => old != new,
+        }
     }
 
     pub fn is_pending(&self) -> bool {

@@ -40,6 +40,7 @@ pub struct Reports {
 struct Known {
     reports: BTreeMap<ReportId, Report>,
     relist_at: Instant,
+    listed: Instant,
 }
 
 #[derive(Default)]
@@ -85,8 +86,11 @@ impl Reports {
 
     pub async fn update(&self, standing: Arc<Standing>) -> anyhow::Result<()> {
         let (known, is_whole) = (self.known.lock().take(), standing.namespaces.is_none());
+        let is_fresh = |known: &Known| {
+            Instant::now() < known.relist_at && standing.documents.relisted < Some(known.listed)
+        };
         let mut known = match known {
-            Some(known) if !is_whole || Instant::now() < known.relist_at => known,
+            Some(known) if !is_whole || is_fresh(&known) => known,
             None if !is_whole => return Ok(()),
             old => self.list(old).await?,
         };
@@ -121,6 +125,7 @@ impl Reports {
             (id, Report { parts, carried_at })
         };
         Ok(Known {
+            listed: Instant::now(),
             reports: self.store.list().await?.into_iter().map(report).collect(),
             relist_at: Instant::now() + RELIST,
         })

@@ -200,6 +200,28 @@ async fn a_deleted_lease_stays_with_its_holder() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_restored_lease_does_not_let_its_old_holder_write_beside_the_new_one() {
+    let store = Store::default();
+    let (mut old, old_fence, _) = candidate(&store, "old");
+    old.acquire(&standby()).await;
+    let snapshot = store.lock().clone();
+    old.release().await.unwrap();
+    let (mut new, new_fence, new_link) = candidate(&store, "new");
+    let acquired = new.acquire(&standby()).await;
+    tokio::spawn(async move { new.keep(acquired).await });
+    tokio::spawn(async move { lead(&mut old).await });
+    sleep(seconds(5)).await;
+
+    *new_link.lock() = Link::Dead;
+    *store.lock() = snapshot;
+    for _ in 0..200 {
+        sleep(Duration::from_millis(100)).await;
+        assert!(!(old_fence.is_open() && new_fence.is_open()));
+    }
+    assert!(old_fence.is_open());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_leader_yields_to_another_holder_and_does_not_release_its_lease() {
     let store = Store::default();
     let (mut leader, fence, _) = candidate(&store, "leader");
