@@ -101,7 +101,10 @@ pub fn watch<K>(
 where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
 {
-    let tracker = Tracker::default();
+    let tracker = Tracker {
+        continuity: Continuity::for_reconcilers(),
+        ..Tracker::default()
+    };
     let client = tracker.continuity.client(client);
     let api: Api<Guarded<K>> = match namespace {
         Some(namespace) => Api::namespaced_with(client, namespace, &()),

@@ -1,8 +1,8 @@
 //! A watch that breaks is resumed or replaced, and until then no status reads as complete.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
-use testbed::Verdict;
+use testbed::{Verdict, eventually};
 
 use crate::support::*;
 
@@ -106,4 +106,24 @@ async fn a_broken_watch_is_a_gap_until_it_has_caught_up() -> Result<()> {
     api.apply(&bad("ConfigMap", "default", "d")).await?;
     cluster.total("flag/maps", 3).await?;
     controller.metrics(&["flotilla_audit_complete 1"]).await
+}
+
+#[tokio::test]
+async fn a_watch_that_has_run_its_time_is_followed_by_no_list() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let controller = cluster.controller("audit-0", &[]).await?;
+    // The kind has no object, so no change could be replayed.
+    eventually("one watch follows another", async || {
+        let mut requests = controller.proxy.requests();
+        requests.retain(|request| request.path().ends_with("/modifyset"));
+        let watches = Vec::from_iter(requests.iter().map(|request| request.is_watch()));
+        ensure!(watches.ends_with(&[true; 2]), "{watches:?}");
+        Ok(())
+    })
+    .await?;
+    controller.next_audit().await?;
+    let mut lists = controller.lists();
+    lists.retain(|path| path.ends_with("/modifyset"));
+    assert_eq!(lists.len(), 1);
+    Ok(())
 }

@@ -8,19 +8,15 @@ mod cosi;
 mod scan;
 mod token;
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use testbed::{ControlPlane, Process, Signal, eventually, workspace_root};
-use tokio::time::timeout;
 
 use self::{audit::Audit, cosi::Cosi, scan::Scans, token::Tokens};
 
 /// More revisions than the cluster makes by itself while a test lasts.
-const GAP: u32 = 600;
-/// Less than the wait for a condition, which would hide which controllers fail.
-const RECOVERY: Duration = Duration::from_secs(120);
+const GAP: u32 = 400;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Revision {
@@ -97,24 +93,26 @@ async fn all_carry_on(revision: Revision) -> Result<()> {
 
 /// What went wrong, if anything.
 async fn recovers(program: &str, check: impl Future<Output = Result<()>>) -> Option<String> {
-    let outcome = timeout(RECOVERY, check).await;
-    let error = outcome
-        .unwrap_or_else(|elapsed| Err(elapsed.into()))
-        .err()?;
+    let error = check.await.err()?;
     Some(format!("{program} has not recovered: {error:#}"))
 }
 
 /// Makes writes that concern no controller, and returns the last one's revision.
 async fn advance(cluster: &ControlPlane, revisions: u32) -> Result<u64> {
-    let (client, mut version) = (cluster.client(), Value::Null);
-    for _ in 0..revisions {
-        let template = json!({"metadata": {"generateName": "filler-"}});
+    let client = cluster.client();
+    let write = async |_| {
+        let filler = json!({"metadata": {"generateName": "filler-"}});
         let request = http::Request::post("/api/v1/namespaces/default/limitranges")
             .header("content-type", "application/json")
-            .body(template.to_string().into())?;
-        version = client.request::<Value>(request).await?["metadata"]["resourceVersion"].take();
-    }
-    Ok(version.as_str().unwrap_or_default().parse()?)
+            .body(filler.to_string().into())?;
+        let written: Value = client.request(request).await?;
+        let version = written["metadata"]["resourceVersion"].as_str();
+        anyhow::Ok(version.unwrap_or_default().parse()?)
+    };
+    let writes = stream::iter(0..revisions).map(write).buffer_unordered(16);
+    writes
+        .try_fold(0, async |latest: u64, version| Ok(latest.max(version)))
+        .await
 }
 
 /// Applies a program's shipped manifests, and returns the kubeconfig of its ServiceAccount.

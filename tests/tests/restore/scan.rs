@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Process, S3Key, scan};
+use testbed::{ControlPlane, Process, Proxy, S3Key, Verdict, scan};
 
 use crate::until;
 
@@ -14,18 +14,25 @@ const SCANNERS: &str =
 pub struct Scans<'a> {
     cluster: &'a ControlPlane,
     pub process: Process,
-    /// The scanner's Job, which runs in the snapshot.
+    proxy: Proxy,
+    /// The scanner's Job. In the snapshot it runs, and still has the finalizer of a new Job.
     job: Value,
 }
 
 impl<'a> Scans<'a> {
     pub async fn start(cluster: &'a ControlPlane, key: &S3Key) -> Result<Self> {
-        let account = scan::install(cluster, key).await?;
+        let proxy = Proxy::start(scan::install(cluster, key).await?).await?;
+        proxy.set_rule(|request| {
+            match request.method == "PATCH" && request.path().contains("/jobs/") {
+                true => Verdict::Status(500),
+                false => Verdict::Forward,
+            }
+        });
         let (program, store) = (
             testbed::binary("scan-operator")?,
             (Ipv4Addr::LOCALHOST, key.port()),
         );
-        let process = scan::operator(&program, &account, key, store.into()).spawn()?;
+        let process = scan::operator(&program, proxy.kubeconfig(), key, store.into()).spawn()?;
         let pod = json!({"restartPolicy": "Never", "containers": [{"name": "probe", "image": "localhost/probe"}]});
         let scan_type = json!({
             "extractResults": {"type": "ports", "location": "/home/securecodebox/ports.xml"},
@@ -48,11 +55,13 @@ impl<'a> Scans<'a> {
         Ok(Self {
             cluster,
             process,
+            proxy,
             job,
         })
     }
 
     pub async fn lost(&self) -> Result<()> {
+        self.proxy.clear_rule();
         self.edit().await?;
         self.recovered().await
     }

@@ -8,6 +8,7 @@
 //! the server must replay the *witness*, the newest change that the watch has seen. If it cannot,
 //! the watch ends as an expired one does, and its owner lists again.
 
+mod recovery;
 #[cfg(test)]
 mod tests;
 mod witness;
@@ -24,6 +25,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tower::BoxError;
 
+use self::recovery::Interruption;
+pub(crate) use self::recovery::RECOVERY;
 pub use self::witness::Witness;
 
 const LENGTH: Duration = Duration::from_secs(Continuity::WATCH_SECONDS as u64);
@@ -44,6 +47,28 @@ struct State {
     /// The version asked for when the witness was last replayed. It may be a bookmark of a lost
     /// history, so the witness's own version stands in for it.
     unproven: Option<String>,
+    /// Whether reconcilers read what this watch delivers.
+    feeds_reconcilers: bool,
+    /// Whether a watch has opened since the last list.
+    has_watched: bool,
+    interruption: Option<Interruption>,
+}
+
+impl State {
+    /// Notes that a watch is asked for, and returns its [grace](Last::grace).
+    fn begin_watch(&mut self) -> Option<Duration> {
+        if !self.has_watched {
+            self.interruption = None;
+        } else if self.feeds_reconcilers {
+            self.interruption
+                .get_or_insert_with(|| RECOVERY.interrupt());
+        }
+        std::mem::take(&mut self.last).grace()
+    }
+
+    fn opened(&mut self, sent: Instant) {
+        (self.last, self.has_watched, self.interruption) = (Last::watch(sent), true, None);
+    }
 }
 
 /// The last request.
@@ -91,6 +116,13 @@ impl Continuity {
     /// noticed only when its watch fails to end, so this is under a minute.
     pub const WATCH_SECONDS: u32 = 40;
 
+    /// One whose new lists hold reconciles back, until the other watches are up to date too.
+    pub(crate) fn for_reconcilers() -> Self {
+        let this = Self::default();
+        this.0.lock().feeds_reconcilers = true;
+        this
+    }
+
     /// A client that sends through `inner`, and ends a watch with 410 where resuming is unsafe.
     pub fn client(&self, inner: &Client) -> Client {
         let (this, sender) = (self.clone(), inner.clone());
@@ -116,10 +148,9 @@ impl Continuity {
             return self.watch(&client, &head).await;
         }
         if parameter(&head, "continue").is_none() {
-            *self.0.lock() = State {
-                last: Last::List,
-                ..State::default()
-            };
+            let mut state = self.0.lock();
+            (state.last, state.has_watched) = (Last::List, false);
+            (state.witness, state.unproven) = (None, None);
         }
         Ok(client.send(Request::from_parts(head, body)).await?)
     }
@@ -128,7 +159,7 @@ impl Continuity {
         let asked = parameter(head, VERSION).map(str::to_owned);
         let (grace, witness, is_proven) = {
             let mut state = self.0.lock();
-            let grace = std::mem::take(&mut state.last).grace();
+            let grace = state.begin_watch();
             (grace, state.witness.clone(), state.unproven != asked)
         };
         let witnessed = witness.as_ref().map(Witness::version);
@@ -139,7 +170,7 @@ impl Continuity {
                 return Ok(reply);
             }
             if sent.elapsed() <= grace {
-                self.0.lock().last = Last::watch(sent);
+                self.0.lock().opened(sent);
                 return Ok(reply);
             }
         }
@@ -159,9 +190,13 @@ impl Continuity {
                 && Witness::of_event(&event?) == Some(witness)
             {
                 let mut state = self.0.lock();
-                (state.last, state.unproven) = (Last::watch(sent), asked);
+                state.opened(sent);
+                state.unproven = asked;
                 return Ok(reply);
             }
+        }
+        if let Some(interruption) = &self.0.lock().interruption {
+            interruption.hold_reconciles();
         }
         tracing::info!(
             path = head.uri.path(),

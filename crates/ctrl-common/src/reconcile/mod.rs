@@ -20,7 +20,7 @@ use tracing::Instrument;
 
 pub use self::failure::{Failure, Next};
 use self::{queue::Queue, runner::Runner};
-use crate::{Backoff, Change, Context, Group, Key, Term};
+use crate::{Backoff, Change, Context, Group, Key, Term, continuity::RECOVERY};
 
 /// What a [`Controller`] caches and reconciles: any Kubernetes resource, or a summary of one.
 pub trait Object: Send + Sync + 'static {
@@ -162,6 +162,7 @@ impl<T: Object> Controller<T> {
     /// Reconciles until shutdown, then lets running reconciles end. Dropping it aborts them.
     ///
     /// Nothing is reconciled, and `/readyz` fails, until every watch has listed its objects.
+    /// Reconciles also wait while the process's watches list again after a restore of etcd.
     pub async fn run<F, Outcome>(mut self, reconcile: F)
     where
         F: Fn(Arc<T>) -> Outcome + Send + Sync + 'static,
@@ -215,13 +216,16 @@ impl<T: Object> Controller<T> {
         let mut workers = JoinSet::new();
         let mut holdings = context.shards().subscribe();
         let mut terms = holdings.borrow_and_update().clone();
+        let mut recovery = RECOVERY.subscribe();
         while !context.shutdown().is_cancelled() {
             if *holdings.borrow_and_update() != terms {
                 let before = std::mem::replace(&mut terms, holdings.borrow().clone());
                 self.wake_moved(&before, &terms);
             }
             let next_timer = queue.lock().wake_due(Instant::now());
-            while workers.len() < limits.workers.max(1) {
+            let held_until = recovery.borrow_and_update().held_until();
+            let next_timer = held_until.or(next_timer);
+            while held_until.is_none() && workers.len() < limits.workers.max(1) {
                 let Some((key, object)) = queue.lock().start() else {
                     break;
                 };
@@ -245,6 +249,7 @@ impl<T: Object> Controller<T> {
             tokio::select! {
                 () = changed.notified() => {}
                 _ = holdings.changed() => {}
+                _ = recovery.changed() => {}
                 Some(_) = workers.join_next() => {}
                 // Without its watch the controller would look healthy and do nothing.
                 Some(Err(error)) = feeds.join_next() => if error.is_panic() { std::panic::resume_unwind(error.into_panic()) },

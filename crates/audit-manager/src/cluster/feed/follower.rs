@@ -35,6 +35,16 @@ impl Health {
     }
 }
 
+/// How the requests since the last working watch have fared.
+#[derive(Default)]
+struct Attempts {
+    failures: u32,
+    /// Apart from the failures, or a refusal just after an outage would be followed by minutes of rest.
+    forbidden: u32,
+    /// Whether a watch has worked since the last list.
+    has_watched: bool,
+}
+
 pub(super) struct Follower<Message> {
     line: Arc<Line<Message>>,
     api: Api,
@@ -73,13 +83,13 @@ impl<Message: From<Delivery>> Follower<Message> {
     }
 
     async fn follow(&self) {
-        let mut failures = 0;
+        let mut attempts = Attempts::default();
         loop {
             match self.list().await {
-                Ok(version) => self.watch_while_possible(version, &mut failures).await,
+                Ok(version) => self.watch_while_possible(version, &mut attempts).await,
                 Err(error) => {
                     self.set_health(Health::broken(Reason::ListFailed, "list", &error));
-                    self.back_off(&mut failures).await;
+                    self.back_off(&mut attempts.failures).await;
                 }
             }
         }
@@ -120,7 +130,8 @@ impl<Message: From<Delivery>> Follower<Message> {
     }
 
     /// Returns when it is time to list again.
-    async fn watch_while_possible(&self, mut version: String, failures: &mut u32) {
+    async fn watch_while_possible(&self, mut version: String, attempts: &mut Attempts) {
+        attempts.has_watched = false;
         let next_poll = Instant::now() + self.line.interval;
         if !self.resource.watchable || version.is_empty() {
             self.set_health(Health::Polling(None));
@@ -128,15 +139,19 @@ impl<Message: From<Delivery>> Follower<Message> {
         }
         let (mut is_first, mut refusals) = (true, 0);
         loop {
-            let Err(error) = self.watch(&mut version, failures).await else {
+            let Err(error) = self.watch(&mut version, attempts).await else {
                 (is_first, refusals) = (false, 0);
                 continue;
             };
-            if matches!(error.code(), Some(403 | 405)) && (is_first || Instant::now() < next_poll) {
+            // An API server refuses everyone while it starts. A list tells that from a lost permission.
+            if matches!(error.code(), Some(403 | 405))
+                && !attempts.has_watched
+                && (is_first || Instant::now() < next_poll)
+            {
                 let advice = (error.code() == Some(403)).then(|| error.to_string());
                 self.set_health(Health::Polling(advice));
-                *failures += 1;
-                if timeout_at(next_poll, sleep(RETRY_FORBIDDEN.delay(*failures)))
+                attempts.forbidden += 1;
+                if timeout_at(next_poll, sleep(RETRY_FORBIDDEN.delay(attempts.forbidden)))
                     .await
                     .is_err()
                 {
@@ -145,7 +160,7 @@ impl<Message: From<Delivery>> Follower<Message> {
                 continue;
             }
             self.set_health(Health::broken(Reason::WatchBroken, "watch", &error));
-            self.back_off(failures).await;
+            self.back_off(&mut attempts.failures).await;
             is_first = false;
             refusals += u32::from(
                 error
@@ -167,7 +182,7 @@ impl<Message: From<Delivery>> Follower<Message> {
     }
 
     /// One request. `Ok` if it worked for a while, and can be resumed at once.
-    async fn watch(&self, version: &mut String, failures: &mut u32) -> Result<(), ApiError> {
+    async fn watch(&self, version: &mut String, attempts: &mut Attempts) -> Result<(), ApiError> {
         self.health.send_if_modified(|health| {
             health
                 .take_if(|health| *health == Health::Watching)
@@ -181,7 +196,10 @@ impl<Message: From<Delivery>> Follower<Message> {
             }
             Err(_) => None,
         };
-        *failures = 0;
+        *attempts = Attempts {
+            has_watched: true,
+            ..Attempts::default()
+        };
         self.set_health(Health::Watching);
         loop {
             if let Some(change) = event {
