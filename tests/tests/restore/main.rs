@@ -71,7 +71,7 @@ async fn all_carry_on(revision: Revision) -> Result<()> {
     let old = advance(cluster, 1).await?;
     let bump = (revision == Revision::Bumped).then_some(2 * GAP);
     cluster.restore(&snapshot, bump).await?;
-    tokio::try_join!(audit.edit(), tokens.edit(), scans.edit(), cosi.edit())?;
+    tokio::try_join!(audit.edit(), tokens.edit(), cosi.edit())?;
     if revision == Revision::CaughtUp {
         advance(cluster, 2 * GAP).await?;
         signal(Signal::SIGCONT)?;
@@ -82,7 +82,7 @@ async fn all_carry_on(revision: Revision) -> Result<()> {
     let outcomes = tokio::join!(
         recovers("audit-manager", audit.recovered()),
         recovers("token-requestor", tokens.recovered()),
-        recovers("scan-operator", scans.recovered()),
+        recovers("scan-operator", scans.finish_scanning()),
         recovers("cosi-controller", cosi.controller_recovered()),
         recovers("cosi-sidecar", cosi.sidecar_recovered()),
     );

@@ -62,16 +62,12 @@ impl<'a> Scans<'a> {
 
     pub async fn lost(&self) -> Result<()> {
         self.proxy.clear_rule();
-        self.edit().await?;
-        self.recovered().await
+        self.finish_scanning().await
     }
 
-    pub async fn edit(&self) -> Result<()> {
-        scan::pass(self.cluster, &self.job).await
-    }
-
-    /// The operator removes the Job's finalizer, although it remembers having done so.
-    pub async fn recovered(&self) -> Result<()> {
+    /// After the restore the operator must leave the Job running, and remove its finalizer once more.
+    pub async fn finish_scanning(&self) -> Result<()> {
+        scan::pass(self.cluster, &self.job).await?;
         reaches(self.cluster, "Parsing").await?;
         let is_released = |job: &Value| job["metadata"]["finalizers"].is_null();
         until(self.cluster, &scan::job_path(&self.job), is_released)
