@@ -199,7 +199,7 @@ mod tests {
 
     #[test]
     fn code_that_a_restore_has_undone_never_runs() {
-        let cases: [(&[(i64, &str)], Option<&str>); 7] = [
+        let cases: [(&[_], _); 7] = [
             (&[(1, "a"), (2, "bad"), (3, "bad2")], Some("a")),
             (&[(1, "a"), (2, "lost"), (1, "a")], Some("a")),
             (&[(1, "a"), (2, "b"), (3, "lost"), (1, "a")], Some("a")),
