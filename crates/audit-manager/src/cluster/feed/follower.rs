@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ctrl_common::Backoff;
+use ctrl_common::{Backoff, Continuity, Witness};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
@@ -10,7 +10,7 @@ use tokio::{
 
 use super::{Delivery, Depth, Health, Line, Trouble, Update, WAITING_BYTES};
 use crate::{
-    cluster::{ApiError, Change, Form, Pager, Resource, events::Events},
+    cluster::{Api, ApiError, Change, Form, Pager, Resource, events::Events},
     coverage::Reason,
 };
 
@@ -35,8 +35,20 @@ impl Health {
     }
 }
 
+/// How the requests since the last working watch have fared.
+#[derive(Default)]
+struct Attempts {
+    failures: u32,
+    /// Apart from the failures, or a refusal just after an outage would be followed by minutes of rest.
+    forbidden: u32,
+    /// Whether a watch has worked since the last list.
+    has_watched: bool,
+}
+
 pub(super) struct Follower<Message> {
     line: Arc<Line<Message>>,
+    api: Api,
+    continuity: Continuity,
     id: u64,
     resource: Resource,
     namespace: String,
@@ -53,7 +65,10 @@ impl<Message: From<Delivery>> Follower<Message> {
         namespace: &str,
         depth: Depth,
     ) -> Self {
+        let continuity = Continuity::default();
         Self {
+            api: line.api.guarded_by(&continuity),
+            continuity,
             line,
             id,
             resource: resource.clone(),
@@ -68,13 +83,13 @@ impl<Message: From<Delivery>> Follower<Message> {
     }
 
     async fn follow(&self) {
-        let mut failures = 0;
+        let mut attempts = Attempts::default();
         loop {
             match self.list().await {
-                Ok(version) => self.watch_while_possible(version, &mut failures).await,
+                Ok(version) => self.watch_while_possible(version, &mut attempts).await,
                 Err(error) => {
                     self.set_health(Health::broken(Reason::ListFailed, "list", &error));
-                    self.back_off(&mut failures).await;
+                    self.back_off(&mut attempts.failures).await;
                 }
             }
         }
@@ -83,10 +98,7 @@ impl<Message: From<Delivery>> Follower<Message> {
     /// Gives the version to watch from.
     async fn list(&self) -> Result<String, ApiError> {
         let Line {
-            api,
-            page_size,
-            lists,
-            ..
+            page_size, lists, ..
         } = &*self.line;
         let _turn = lists.acquire().await;
         let page_size = if self.depth == Depth::Signals {
@@ -95,11 +107,17 @@ impl<Message: From<Delivery>> Follower<Message> {
             *page_size
         };
         let mut pager =
-            Pager::new(api, &self.resource, &self.namespace, page_size).in_form(self.form());
+            Pager::new(&self.api, &self.resource, &self.namespace, page_size).in_form(self.form());
         self.deliver(Update::ListStarted, 0).await;
         while let Some(page) = pager.next_items().await?
             && self.depth != Depth::Signals
         {
+            // Reading a long list once more would slow the first audit. Its first change is the witness.
+            if pager.is_one_page() {
+                for json in &page {
+                    self.continuity.saw(Witness::of_json(json));
+                }
+            }
             let bytes = page.iter().map(bytes::Bytes::len).sum();
             let changes = page.into_iter().map(|json| Change {
                 json,
@@ -112,7 +130,8 @@ impl<Message: From<Delivery>> Follower<Message> {
     }
 
     /// Returns when it is time to list again.
-    async fn watch_while_possible(&self, mut version: String, failures: &mut u32) {
+    async fn watch_while_possible(&self, mut version: String, attempts: &mut Attempts) {
+        attempts.has_watched = false;
         let next_poll = Instant::now() + self.line.interval;
         if !self.resource.watchable || version.is_empty() {
             self.set_health(Health::Polling(None));
@@ -120,15 +139,19 @@ impl<Message: From<Delivery>> Follower<Message> {
         }
         let (mut is_first, mut refusals) = (true, 0);
         loop {
-            let Err(error) = self.watch(&mut version, failures).await else {
+            let Err(error) = self.watch(&mut version, attempts).await else {
                 (is_first, refusals) = (false, 0);
                 continue;
             };
-            if matches!(error.code(), Some(403 | 405)) && (is_first || Instant::now() < next_poll) {
+            // An API server refuses everyone while it starts. A list tells that from a lost permission.
+            if matches!(error.code(), Some(403 | 405))
+                && !attempts.has_watched
+                && (is_first || Instant::now() < next_poll)
+            {
                 let advice = (error.code() == Some(403)).then(|| error.to_string());
                 self.set_health(Health::Polling(advice));
-                *failures += 1;
-                if timeout_at(next_poll, sleep(RETRY_FORBIDDEN.delay(*failures)))
+                attempts.forbidden += 1;
+                if timeout_at(next_poll, sleep(RETRY_FORBIDDEN.delay(attempts.forbidden)))
                     .await
                     .is_err()
                 {
@@ -137,7 +160,7 @@ impl<Message: From<Delivery>> Follower<Message> {
                 continue;
             }
             self.set_health(Health::broken(Reason::WatchBroken, "watch", &error));
-            self.back_off(failures).await;
+            self.back_off(&mut attempts.failures).await;
             is_first = false;
             refusals += u32::from(
                 error
@@ -159,24 +182,28 @@ impl<Message: From<Delivery>> Follower<Message> {
     }
 
     /// One request. `Ok` if it worked for a while, and can be resumed at once.
-    async fn watch(&self, version: &mut String, failures: &mut u32) -> Result<(), ApiError> {
+    async fn watch(&self, version: &mut String, attempts: &mut Attempts) -> Result<(), ApiError> {
         self.health.send_if_modified(|health| {
             health
                 .take_if(|health| *health == Health::Watching)
                 .is_some()
         });
         let collection = self.resource.collection(&self.namespace);
-        let mut events = Events::open(&self.line.api, &collection, version, self.form()).await?;
+        let mut events = Events::open(&self.api, &collection, version, self.form()).await?;
         let mut event = match timeout(PROBATION, events.next(version)).await {
             Ok(first) => {
                 first?.ok_or_else(|| ApiError::Transport("the watch ends at once".to_owned()))?
             }
             Err(_) => None,
         };
-        *failures = 0;
+        *attempts = Attempts {
+            has_watched: true,
+            ..Attempts::default()
+        };
         self.set_health(Health::Watching);
         loop {
             if let Some(change) = event {
+                self.continuity.saw(Witness::of_json(&change.json));
                 let bytes = change.json.len();
                 self.deliver(Update::Changed(change), bytes).await;
             }
