@@ -56,7 +56,7 @@ enum Task {
     Generate(generate::Options),
     /// Inject every fault at every write of each controller
     Faults(faults::Options),
-    /// Run all four controllers through churn, a restart of the API server and an outage
+    /// Run all four controllers through churn, a restart of the API server, an outage and a restore of etcd
     Soak(soak::Options),
     /// Check our results against public test data
     Conformance {

@@ -121,7 +121,15 @@ pub fn scans(
                     operator.set_cascaded(key, None);
                     (&*key, None)
                 }
-                _ => return change,
+                Change::Synced => {
+                    let mut written = Vec::new();
+                    for (key, memo) in operator.memos.lock().iter_mut() {
+                        written.extend(memo.forget_writes().then(|| key.clone()));
+                    }
+                    operator.scans.wake(written);
+                    return change;
+                }
+                Change::Failed { .. } => return change,
             };
             if operator.children.get(key).as_deref() != child.as_ref() {
                 let changed = operator.children.set(key, child);

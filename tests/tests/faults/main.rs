@@ -49,7 +49,7 @@ async fn each_step_ends_as_a_clean_run_does_after_a_fault() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn all_controllers_work_again_after_a_restart_and_an_outage() -> Result<()> {
+async fn all_controllers_work_again_after_a_restart_an_outage_and_a_restore() -> Result<()> {
     let soak = Soak {
         outage: Duration::from_secs(2),
         duration: Duration::ZERO,
@@ -57,6 +57,6 @@ async fn all_controllers_work_again_after_a_restart_and_an_outage() -> Result<()
     };
     let seen = soak.run(None, |phase| eprintln!("{phase}")).await?;
     let recoveries = Vec::from_iter(seen.recoveries.values().map(Vec::len));
-    assert_eq!(recoveries, [2; 4]);
+    assert_eq!(recoveries, [3; 4]);
     Ok(())
 }

@@ -100,7 +100,9 @@ impl Compiler {
         // Code that a restore has undone must not stand in for a version that does not compile.
         let earlier = versions
             .iter()
-            .find(|entry| generation.is_none() || entry.generation < generation);
+            .rev()
+            .filter(|entry| generation.is_none() || entry.generation < generation)
+            .max_by_key(|entry| entry.generation);
         let started = Instant::now();
         let compiled = match Template::load(document, &self.options) {
             Ok(template) => Compiled {

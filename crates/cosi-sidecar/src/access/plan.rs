@@ -31,7 +31,10 @@ pub struct Observed {
 
 impl Observed {
     pub fn options(&self, access: &BucketAccess) -> Options {
-        Options::read(access, self.class.as_ref())
+        let mut options = Options::read(access, self.class.as_ref());
+        // A class that is in doubt must not change the Secret's format.
+        options.extras = options.extras.filter(|_| !self.record.is_unconfirmed);
+        options
     }
 
     /// A damaged ledger is reported when the access is observed, and by every write.

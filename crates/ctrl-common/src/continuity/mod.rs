@@ -13,7 +13,7 @@ mod recovery;
 mod tests;
 mod witness;
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use http::{Request, Response, request::Parts};
@@ -30,8 +30,12 @@ pub(crate) use self::recovery::RECOVERY;
 pub use self::witness::Witness;
 
 const LENGTH: Duration = Duration::from_secs(Continuity::WATCH_SECONDS as u64);
-/// How far from a watch's planned end the next may open, and still be on time.
+/// How far from a watch's planned end the next may be sent, and still be on time.
 const TOLERANCE: Duration = Duration::from_secs(2);
+/// How long a watch that is on time may take to open. A busy server must not cause lists.
+const OPENING: Duration = Duration::from_secs(8);
+/// How long after the request for a list's last page its watch is still on time.
+const AFTER_LIST: Duration = Duration::from_secs(30);
 /// A server replays from memory, but answers a version in its future with silence.
 const REPLAY: Duration = Duration::from_secs(3);
 const VERSION: &str = "resourceVersion";
@@ -55,15 +59,15 @@ struct State {
 }
 
 impl State {
-    /// Notes that a watch is asked for, and returns its [grace](Last::grace).
-    fn begin_watch(&mut self) -> Option<Duration> {
+    /// Notes that a watch is asked for, and returns whether it is on time.
+    fn begin_watch(&mut self) -> bool {
         if !self.has_watched {
             self.interruption = None;
         } else if self.feeds_reconcilers {
             self.interruption
                 .get_or_insert_with(|| RECOVERY.interrupt());
         }
-        std::mem::take(&mut self.last).grace()
+        std::mem::take(&mut self.last).is_followed_on_time()
     }
 
     fn opened(&mut self, sent: Instant) {
@@ -76,10 +80,10 @@ impl State {
 enum Last {
     #[default]
     Failed,
-    List,
+    List(Instant),
     Watch {
-        /// When the server is to end it.
-        ends: Instant,
+        /// When it may end. The server starts its clock between our request and its answer.
+        ends: RangeInclusive<Instant>,
         /// Whether this process ran shortly before that. A frozen one cannot tell when a watch ended.
         was_awake: AbortOnDropHandle<bool>,
     },
@@ -92,20 +96,17 @@ impl Last {
             sleep_until(ends - TOLERANCE * 2).await;
             Instant::now() < ends - TOLERANCE
         }));
+        let ends = ends - TOLERANCE..=Instant::now() + LENGTH + TOLERANCE;
         Self::Watch { ends, was_awake }
     }
 
-    /// How long a watch that is sent now may take to open without a replay. `None` if it needs one.
-    fn grace(self) -> Option<Duration> {
+    /// Whether a watch that is sent now needs no replay.
+    fn is_followed_on_time(self) -> bool {
         match self {
-            Self::Failed => None,
-            Self::List => Some(Duration::MAX),
+            Self::Failed => false,
+            Self::List(sent) => sent.elapsed() <= AFTER_LIST,
             Self::Watch { ends, was_awake } => {
-                let now = Instant::now();
-                let is_due = now >= ends - TOLERANCE && was_awake.now_or_never()?.ok()?;
-                (ends + TOLERANCE)
-                    .checked_duration_since(now)
-                    .filter(|_| is_due)
+                ends.contains(&Instant::now()) && matches!(was_awake.now_or_never(), Some(Ok(true)))
             }
         }
     }
@@ -149,27 +150,27 @@ impl Continuity {
         }
         if parameter(&head, "continue").is_none() {
             let mut state = self.0.lock();
-            (state.last, state.has_watched) = (Last::List, false);
-            (state.witness, state.unproven) = (None, None);
+            (state.witness, state.unproven, state.has_watched) = (None, None, false);
         }
+        self.0.lock().last = Last::List(Instant::now());
         Ok(client.send(Request::from_parts(head, body)).await?)
     }
 
     async fn watch(&self, client: &Client, head: &Parts) -> Result<Response<Body>, BoxError> {
         let asked = parameter(head, VERSION).map(str::to_owned);
-        let (grace, witness, is_proven) = {
+        let (is_on_time, witness, is_proven) = {
             let mut state = self.0.lock();
-            let grace = state.begin_watch();
-            (grace, state.witness.clone(), state.unproven != asked)
+            let is_on_time = state.begin_watch();
+            (is_on_time, state.witness.clone(), state.unproven != asked)
         };
         let witnessed = witness.as_ref().map(Witness::version);
-        if let Some(grace) = grace {
+        if is_on_time {
             let sent = Instant::now();
             let reply = open(client, head, witnessed.filter(|_| !is_proven)).await?;
             if !reply.status().is_success() {
                 return Ok(reply);
             }
-            if sent.elapsed() <= grace {
+            if sent.elapsed() <= OPENING {
                 self.0.lock().opened(sent);
                 return Ok(reply);
             }

@@ -92,7 +92,8 @@ async fn only_a_watch_that_follows_on_time_needs_no_replay() {
         ("on time", 40, 0, "resumed, asking 70"),
         ("cut short", 37, 0, "resumed, asking 50 49"),
         ("after a silence", 43, 0, "resumed, asking 50 49"),
-        ("answered late", 40, 3, "resumed, asking 70 50 49"),
+        ("answered slowly", 40, 3, "resumed, asking 70"),
+        ("answered late", 40, 9, "resumed, asking 70 50 49"),
     ];
     for (name, lasted, delay, expected) in cases {
         let rig = Rig::watching().await;
@@ -100,6 +101,18 @@ async fn only_a_watch_that_follows_on_time_needs_no_replay() {
         rig.server.lock().delay = Duration::from_secs(delay);
         assert_eq!(rig.watch("70").await, expected, "{name}");
     }
+
+    let slow = Rig::watching().await;
+    slow.server.lock().delay = Duration::from_secs(3);
+    for _ in 0..3 {
+        sleep(LENGTH).await;
+        assert_eq!(slow.watch("70").await, "resumed, asking 70");
+    }
+
+    let held_up = Rig::watching().await;
+    held_up.get("/pods?limit=1").await;
+    sleep(AFTER_LIST * 2).await;
+    assert_eq!(held_up.watch("70").await, "expired, asking 70");
 
     let frozen = Rig::watching().await;
     advance(LENGTH).await;

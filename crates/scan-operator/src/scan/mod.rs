@@ -52,6 +52,13 @@ pub struct Memo {
     unpinned: Vec<String>,
 }
 
+impl Memo {
+    /// Forgets our writes, which a restore of etcd may have undone, and tells whether there were any.
+    pub fn forget_writes(&mut self) -> bool {
+        self.written.take().is_some() | !std::mem::take(&mut self.unpinned).is_empty()
+    }
+}
+
 /// Why a Scan goes no further in this reconcile.
 enum Stop {
     /// A watch or a timer will wake it.

@@ -55,6 +55,8 @@ impl Run {
         if job.deleted.is_some() {
             Ok(())
         } else if is_replaced || (is_settled && job.end.is_none() && may_stop) {
+            // After a restore of etcd, the cached Scan can be further along than the real one.
+            self.confirm().await?;
             // The version protects a Job that has finished meanwhile, and with it its logs.
             self.delete_job(job, DeleteParams::background(), Some(job.version.clone()))
                 .await
