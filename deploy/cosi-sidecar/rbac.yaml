@@ -4,6 +4,8 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: cosi-system
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 ---
 apiVersion: v1
 kind: ServiceAccount

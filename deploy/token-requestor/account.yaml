@@ -5,6 +5,8 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: flotilla-system
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 ---
 apiVersion: v1
 kind: ServiceAccount
