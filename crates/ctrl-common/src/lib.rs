@@ -35,7 +35,7 @@ pub use crate::{
     access::Need,
     args::{Args, Defaults},
     backoff::Backoff,
-    client::{ClusterArgs, client, client_config, describe},
+    client::{ClusterArgs, describe},
     context::Context,
     events::Events,
     go_flags::{parse, try_parse_from},

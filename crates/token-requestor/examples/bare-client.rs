@@ -1,9 +1,10 @@
 //! The yardstick of `cargo xtask bench token`: the controller's API calls for each labelled Secret,
 //! with no watch, no plan and no checks. Its arguments are a kubeconfig and the number of workers.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use ctrl_common::ClusterArgs;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::{
     ByteString,
@@ -22,7 +23,7 @@ async fn main() -> Result<()> {
             .nth(index)
             .context("usage: bare-client KUBECONFIG WORKERS")
     };
-    let client = ctrl_common::client(Some(Path::new(&argument(1)?))).await?;
+    let client = ClusterArgs::from(Some(PathBuf::from(argument(1)?))).client()?;
     let labelled = ListParams::default().labels("resources.gardener.cloud/purpose=token-requestor");
     let secrets = Api::<Secret>::all(client.clone())
         .list_metadata(&labelled)

@@ -91,7 +91,7 @@ impl Namespace {
             .cluster
             .service_account_kubeconfig(self.name, "greeter")
             .await?;
-        let client = ctrl_common::client(Some(&kubeconfig)).await?;
+        let client = ctrl_common::ClusterArgs::from(Some(kubeconfig.clone())).client()?;
         let needs = [Need::new(group, "v1", resource, verbs).within(Some(self.name))];
         eventually("the role takes effect", async || {
             let unmet = Need::unmet(&client, &needs).await?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use ctrl_common::Need;
+use ctrl_common::{ClusterArgs, Need};
 use serde_json::{Value, json};
 use testbed::{
     ControlPlane, Launch, Process, Proxy, Request, eventually, free_port, http_get, workspace_root,
@@ -35,7 +35,7 @@ async fn roles_take_effect(cluster: &ControlPlane) -> Result<()> {
     let kubeconfig = cluster
         .service_account_kubeconfig("flotilla-system", "token-requestor")
         .await?;
-    let client = ctrl_common::client(Some(&kubeconfig)).await?;
+    let client = ClusterArgs::from(Some(kubeconfig)).client()?;
     let needs = [
         Need::new("", "v1", "serviceaccounts", &["create", "delete"]),
         Need::new("", "v1", "secrets", &["create"]),
@@ -158,7 +158,7 @@ impl Side {
 
     /// The account that this cluster takes a token for, within the test's namespace.
     pub async fn sign_in(&self, token: &str) -> Result<String> {
-        let mut config = ctrl_common::client_config(Some(self.cluster.kubeconfig())).await?;
+        let mut config = ClusterArgs::from(Some(self.cluster.kubeconfig().to_owned())).config()?;
         config.auth_info.token = Some(token.to_owned().into());
         let user = whoami(config).await?;
         let prefix = format!("system:serviceaccount:{}:", self.namespace);

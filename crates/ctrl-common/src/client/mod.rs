@@ -6,7 +6,7 @@ mod proxy;
 mod settings;
 mod token_file;
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
 use http::{HeaderValue, Request, header::USER_AGENT};
@@ -20,17 +20,6 @@ use tower::{buffer::BufferLayer, layer::layer_fn, retry::RetryLayer, util::MapRe
 pub use self::kubeconfig::ClusterArgs;
 use self::token_file::TokenFile;
 use crate::fence::{Fence, Fenced};
-
-/// A client for the current context of `kubeconfig`, or of the one that kubectl would find.
-/// It is not fenced.
-pub async fn client(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
-    ClusterArgs::from(kubeconfig.map(Path::to_owned)).client()
-}
-
-/// The settings that [`client`] uses.
-pub async fn client_config(kubeconfig: Option<&Path>) -> anyhow::Result<Config> {
-    ClusterArgs::from(kubeconfig.map(Path::to_owned)).config()
-}
 
 /// The server's host and port, without a password that its URL may hold.
 pub(crate) fn host_of(config: &Config) -> &str {

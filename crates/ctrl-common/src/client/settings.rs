@@ -40,7 +40,8 @@ pub(super) fn of_current_context(file: Kubeconfig) -> anyhow::Result<Config> {
     let user = (file.auth_infos.into_iter()).find(|user| Some(&user.name) == context.user.as_ref());
     if let Some(user) = user {
         let url = &config.cluster_url;
-        let is_private = url.scheme_str() == Some("https") || proxy::is_loopback(url);
+        let is_local = proxy::is_loopback(url) && config.proxy_url.is_none();
+        let is_private = url.scheme_str() == Some("https") || is_local;
         config.auth_info = of_user(user.auth_info.unwrap_or_default(), is_private)
             .with_context(|| format!("user {:?}", user.name))?;
     }
@@ -187,11 +188,11 @@ mod tests {
 
     use super::*;
 
-    fn read(server: &str, user: &Value) -> anyhow::Result<Config> {
+    fn read(cluster: &Value, user: &Value) -> anyhow::Result<Config> {
         let file = json!({
             "current-context": "a",
             "contexts": [{"name": "a", "context": {"cluster": "b", "user": "c"}}],
-            "clusters": [{"name": "b", "cluster": {"server": server}}],
+            "clusters": [{"name": "b", "cluster": cluster}],
             "users": [{"name": "c", "user": user}],
         });
         of_current_context(serde_json::from_value(file)?)
@@ -200,14 +201,18 @@ mod tests {
     #[test]
     fn credentials_do_not_leave_the_host_in_plain_text() {
         let user = json!({"token": "t", "as": "jane"});
-        for (server, expected) in [
-            ("https://k.example", &user),
-            ("http://127.0.0.1", &user),
-            ("http://k.example", &json!({"as": "jane"})),
-            ("k.example:8080", &json!({"as": "jane"})),
+        let (anonymous, proxy) = (json!({"as": "jane"}), "http://proxy.example");
+        for (server, proxy, expected) in [
+            ("https://k.example", "", &user),
+            ("https://k.example", proxy, &user),
+            ("http://127.0.0.1", "", &user),
+            ("http://localhost:8001", proxy, &anonymous),
+            ("http://k.example", "", &anonymous),
+            ("k.example:8080", "", &anonymous),
         ] {
-            let config = read(server, &user).unwrap();
-            assert_eq!(&json!(config.auth_info), expected, "{server}");
+            let cluster = json!({"server": server, "proxy-url": proxy});
+            let config = read(&cluster, &user).unwrap();
+            assert_eq!(&json!(config.auth_info), expected, "{cluster}");
         }
     }
 
@@ -231,7 +236,7 @@ mod tests {
                 "client-certificate: it holds no certificate, or only part of one",
             ),
         ] {
-            let error = read("https://localhost", &user).unwrap_err();
+            let error = read(&json!({"server": "https://localhost"}), &user).unwrap_err();
             assert_eq!(format!("{error:#}"), format!("user \"c\": {expected}"));
         }
     }

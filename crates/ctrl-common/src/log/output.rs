@@ -19,6 +19,8 @@ const QUEUE_BYTES: usize = 2 << 20;
 const LINE_WAIT: Duration = Duration::from_millis(250);
 /// An output that takes no write for this long is stalled, and batches stop waiting for it.
 const STALL: Duration = Duration::from_secs(10);
+/// How often a notice of dropped lines is tried again while nothing else is logged.
+const NOTICE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Output {
@@ -44,6 +46,7 @@ struct State {
     reported: u64,
 }
 
+#[derive(Default)]
 struct Chunk {
     lines: Vec<u8>,
     dropped_after: u64,
@@ -158,7 +161,7 @@ impl Output {
             }
         };
         loop {
-            let chunk = self.next_chunk();
+            let chunk = self.next_chunk(missing > 0);
             report(&mut sink, &mut missing);
             let refused = sink.write(&chunk.lines);
             self.state.lock().dropped += refused;
@@ -171,7 +174,8 @@ impl Output {
         }
     }
 
-    fn next_chunk(&self) -> Chunk {
+    /// While a notice is due, an empty chunk ends a long wait, so that the notice is tried again.
+    fn next_chunk(&self, is_notice_due: bool) -> Chunk {
         let mut state = self.state.lock();
         loop {
             if let Some(chunk) = state.chunks.pop_front() {
@@ -181,7 +185,12 @@ impl Output {
                 return chunk;
             }
             state.is_behind = false;
-            self.queued.wait(&mut state);
+            if !is_notice_due {
+                self.queued.wait(&mut state);
+            } else if self.queued.wait_for(&mut state, NOTICE_RETRY).timed_out() {
+                state.chunks.push_back(Chunk::default());
+                state.chunks_queued += 1;
+            }
         }
     }
 }
@@ -310,5 +319,20 @@ mod tests {
         }
         assert_eq!(disk.0.lock().0, b"one\ntw\nlost 2\nfour\n");
         assert_eq!((output.dropped(), output.unreported()), (2, 0));
+    }
+
+    #[test]
+    fn a_disk_that_has_room_again_gets_the_notice_without_another_line() {
+        let disk = Disk::default();
+        let output = start(disk.clone());
+        output.line(b"one\n");
+        output.flush(PATIENCE);
+        assert_eq!(output.unreported(), 1);
+
+        disk.0.lock().1 = 99;
+        let is_due = |state: &mut State| state.reported < state.dropped;
+        (output.written).wait_while_for(&mut output.state.lock(), is_due, PATIENCE);
+        assert_eq!(output.unreported(), 0);
+        assert_eq!(disk.0.lock().0, b"lost 1\n");
     }
 }
