@@ -4,6 +4,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use ctrl_common::{Failure, Key};
+use jiff::Timestamp;
 use kube::{ResourceExt, api::ListParams, core::DeserializeGuard};
 
 use crate::{
@@ -23,6 +24,15 @@ pub struct Cascaded {
     parent_uid: String,
     uid: String,
     is_running: bool,
+    finished_at: Option<Timestamp>,
+}
+
+/// The state of all the Scans below one, at any depth.
+#[derive(Debug, PartialEq)]
+pub enum Cascade {
+    Running,
+    /// With the latest finish, if there is any.
+    Finished(Option<Timestamp>),
 }
 
 impl Cascaded {
@@ -36,6 +46,7 @@ impl Cascaded {
             parent_uid: owner.uid.clone(),
             uid: scan.uid().to_owned(),
             is_running: !scan.is_at_rest() && scan.metadata.deletion_timestamp.is_none(),
+            finished_at: scan.stored().finished_at.as_ref().map(|time| time.0),
         })
     }
 }
@@ -46,33 +57,34 @@ impl Owned for Cascaded {
     }
 }
 
-/// Whether a Scan below the one with this UID still runs, at any depth.
-fn any_running(index: &Index<Cascaded>, namespace: &str, uid: &str) -> bool {
+fn below(index: &Index<Cascaded>, namespace: &str, uid: &str) -> Cascade {
+    let mut latest = None;
     // Users write owner references, which can form a loop or name a UID of another namespace.
     let (mut open, mut seen) = (index.owned_by(uid), HashSet::new());
     while let Some(scan) = open.pop() {
         if scan.parent.namespace() == namespace && seen.insert(scan.uid.clone()) {
             if scan.is_running {
-                return true;
+                return Cascade::Running;
             }
+            latest = latest.max(scan.finished_at);
             open.extend(index.owned_by(&scan.uid));
         }
     }
-    false
+    Cascade::Finished(latest)
 }
 
 impl Operator {
-    /// Whether deleting a Scan would delete one that still runs. A Scan that `cascades` is also
+    /// The state of the Scans that would be deleted with this one. A Scan that `cascades` is also
     /// checked against the server, since a watch that lists again can show a parent before its child.
-    pub async fn has_running_cascade(
+    pub async fn cascade_of(
         &self,
         namespace: &str,
         uid: &str,
         cascades: bool,
-    ) -> Result<bool, Failure> {
-        let is_running = any_running(&self.cascaded, namespace, uid);
-        if is_running || !cascades {
-            return Ok(is_running);
+    ) -> Result<Cascade, Failure> {
+        let watched = below(&self.cascaded, namespace, uid);
+        if watched == Cascade::Running || !cascades {
+            return Ok(watched);
         }
         let api = self.api::<DeserializeGuard<Scan>>(namespace);
         let (live, mut params) = (Index::default(), ListParams::default().limit(PAGE));
@@ -84,7 +96,7 @@ impl Operator {
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(any_running(&live, namespace, uid));
+                return Ok(below(&live, namespace, uid));
             }
         }
     }
@@ -116,32 +128,37 @@ mod tests {
     use crate::fixtures::scan;
 
     #[test]
-    fn only_a_running_descendant_in_the_same_namespace_holds_a_scan() {
+    fn a_cascade_ends_with_its_last_scan_in_the_same_namespace() {
         let index = Index::default();
-        for (namespace, name, parent, state) in [
-            ("lab", "child", "deep", "Done"),
-            ("lab", "grandchild", "child", "Parsing"),
-            ("lab", "failed", "ended", "Errored"),
-            ("other", "stranger", "ended", "Scanning"),
-            ("lab", "ping", "pong", "Done"),
-            ("lab", "pong", "ping", "Done"),
-            ("lab", "queued", "waiting", "Init"),
+        let at = |second| Timestamp::from_second(second).ok();
+        for (namespace, name, parent, state, finished) in [
+            ("lab", "child", "deep", "Done", at(1)),
+            ("lab", "grandchild", "child", "Parsing", None),
+            ("lab", "failed", "ended", "Errored", at(2)),
+            ("lab", "last", "failed", "Done", at(9)),
+            ("lab", "early", "ended", "Done", at(1)),
+            ("other", "stranger", "ended", "Scanning", None),
+            ("lab", "ping", "pong", "Done", at(3)),
+            ("lab", "pong", "ping", "Done", at(4)),
+            ("lab", "queued", "waiting", "Init", None),
         ] {
             let owner = json!({"apiVersion": "v1", "kind": "Scan", "name": parent, "uid": parent});
             let metadata = json!({"namespace": namespace, "name": name, "uid": name, "ownerReferences": [owner]});
-            let scan = scan(json!({"metadata": metadata, "status": {"state": state}}));
+            let scan = scan(
+                json!({"metadata": metadata, "status": {"state": state, "finishedAt": finished.map(|time| time.to_string())}}),
+            );
             index
                 .set(&Key::of(&scan), Cascaded::of(&scan))
                 .for_each(drop);
         }
         for (uid, expected) in [
-            ("deep", true),
-            ("waiting", true),
-            ("grandchild", false),
-            ("ended", false),
-            ("ping", false),
+            ("deep", Cascade::Running),
+            ("waiting", Cascade::Running),
+            ("grandchild", Cascade::Finished(None)),
+            ("ended", Cascade::Finished(at(9))),
+            ("ping", Cascade::Finished(at(4))),
         ] {
-            assert_eq!(any_running(&index, "lab", uid), expected, "{uid}");
+            assert_eq!(below(&index, "lab", uid), expected, "{uid}");
         }
     }
 }

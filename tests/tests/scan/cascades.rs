@@ -54,6 +54,30 @@ async fn a_ttl_waits_for_cascaded_scans_at_any_depth() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_ttl_counts_from_the_last_finish_of_a_cascaded_scan() -> Result<()> {
+    let lab = Lab::new("cascade-last").await?;
+    let _operator = lab.start()?;
+    let spec = json!({"ttlSecondsAfterFinished": 3600, "cascades": {}});
+    let parent = lab.scan("parent", spec).await?;
+    cascade(&lab, &parent, "child").await?;
+    for scan in ["parent", "child"] {
+        finish(&lab, scan).await?;
+        lab.done(scan).await?;
+    }
+    let long_ago = json!({"status": {"finishedAt": "2020-01-01T00:00:00Z"}});
+    lab.patch("scans/parent/status", long_ago.clone()).await?;
+    // A Scan that finishes later and expires shows that the parent's turn has passed.
+    lab.scan("alone", json!({"ttlSecondsAfterFinished": 0}))
+        .await?;
+    finish(&lab, "alone").await?;
+    lab.gone(&lab.path("scans/alone")).await?;
+    assert_kept(&lab, "parent").await?;
+
+    lab.patch("scans/child/status", long_ago).await?;
+    lab.gone(&lab.path("scans/parent")).await
+}
+
+#[tokio::test]
 async fn the_history_limit_waits_for_cascaded_scans() -> Result<()> {
     let lab = Lab::new("cascade-history").await?;
     let _operator = lab.start()?;

@@ -58,6 +58,13 @@ async fn a_scan_runs_no_code_of_its_own_in_a_powerful_type() -> Result<()> {
     let volumes = json!([{"name": "token", "secret": {"secretName": "token"}}]);
     lab.scan_type("token", json!({"template": {"spec": {"volumes": volumes}}}))
         .await?;
+    let scanner = json!({"name": "s", "image": "localhost/s", "command": ["scan"], "env": [reading("TOKEN", "token", false)]});
+    lab.scan_type(
+        "variable",
+        json!({"template": {"spec": {"containers": [scanner]}}}),
+    )
+    .await?;
+    let expanding = json!({"scanType": "variable", "parameters": ["https://own.test/$(TOKEN)"]});
     let env = |kind, name| json!({"scanType": kind, "env": [{"name": name, "value": "/own"}]});
     let init = json!({"scanType": "account", "initContainers": [{"name": "own", "image": "localhost/own"}]});
     let cases = [
@@ -65,6 +72,7 @@ async fn a_scan_runs_no_code_of_its_own_in_a_powerful_type() -> Result<()> {
         (env("account", "LD_PRELOAD"), "env.LD_PRELOAD"),
         (env("token", "BASH_ENV"), "env.BASH_ENV"),
         (init, "initContainers"),
+        (expanding, "secrets.token"),
     ];
     all_refused(&lab, &cases).await?;
     lab.scan(

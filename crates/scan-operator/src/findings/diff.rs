@@ -18,33 +18,30 @@ pub struct Finding {
     details: u64,
 }
 
-/// Findings of one identity are numbered, as a package can be in an image twice.
+/// Findings of one identity are numbered in the parser's order, as a package can be in an image twice.
 pub fn fingerprinted(values: Vec<Value>) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(values.into_iter().map(|value| {
+    let mut counts = HashMap::<u64, usize>::new();
+    Vec::from_iter(values.into_iter().map(|mut value| {
         let mut details = value.clone();
         if let Some(fields) = details.as_object_mut() {
             fields.retain(|name, _| !OF_THE_RUN.contains(&name.as_str()));
         }
         details.sort_all_objects();
+        let identity = identity(&value);
+        let count = counts.entry(identity).or_default();
+        *count += 1;
+        if field(&value, "fingerprint").is_empty()
+            && let Some(fields) = value.as_object_mut()
+        {
+            let fingerprint = format!("{identity:016x}-{count}");
+            fields.insert("fingerprint".into(), json!(fingerprint));
+        }
         Finding {
-            identity: identity(&value),
-            details: text::hash(&[&details.to_string()]),
             value,
+            identity,
+            details: text::hash(&[&details.to_string()]),
         }
-    }));
-    let mut sorted = Vec::from_iter(&mut findings);
-    sorted.sort_by_key(|finding| (finding.identity, finding.details));
-    for equals in sorted.chunk_by_mut(|a, b| a.identity == b.identity) {
-        for (index, finding) in equals.iter_mut().enumerate() {
-            if field(&finding.value, "fingerprint").is_empty()
-                && let Some(fields) = finding.value.as_object_mut()
-            {
-                let fingerprint = format!("{:016x}-{}", finding.identity, index + 1);
-                fields.insert("fingerprint".into(), json!(fingerprint));
-            }
-        }
-    }
-    findings
+    }))
 }
 
 pub struct Diff {

@@ -55,8 +55,15 @@ pub fn identity(finding: &Value) -> u64 {
     }
     let [name, category, location] =
         ["name", "category", "location"].map(|name| super::field(finding, name));
+    let location = without_lines(location);
     fields.retain(|field, _| !OF_THE_RUN.contains(&field.as_str()));
+    if let Some(Value::String(whole)) = fields.get_mut("location") {
+        location.clone_into(whole);
+    }
     if let Some(Value::Object(attributes)) = fields.get_mut("attributes") {
+        if let Some(Value::String(target)) = attributes.get_mut("foundIn") {
+            *target = without_release(target);
+        }
         let own = VARYING_IN.iter().find(|(it, _)| *it == category);
         let own = own.map_or("", |(_, names)| names);
         let addresses = if location.is_empty() { "" } else { ADDRESSES };
@@ -78,6 +85,30 @@ pub fn identity(finding: &Value) -> u64 {
         lasting(&advisories.cloned().collect())
     ]);
     text::hash(&[name, category, location, &lasting.to_string()])
+}
+
+/// Turns semgrep's `main.go:3-5` into `main.go`, since edits elsewhere in a file move a finding.
+fn without_lines(location: &str) -> &str {
+    let is_range = |text: &str| {
+        text.split_once('-')
+            .is_some_and(|(start, end)| [start, end].iter().all(|it| it.parse::<u32>().is_ok()))
+    };
+    match location.rsplit_once(':') {
+        Some((file, lines)) if is_range(lines) && !file.contains("://") => file,
+        _ => location,
+    }
+}
+
+/// Turns trivy's `app:1 (alpine 3.12.0)` into `app:1`, since a rebuild can change the release.
+/// In a scan of a cluster, the target stands in quotes within a longer text.
+fn without_release(target: &str) -> String {
+    if let Some((image, rest)) = target.rsplit_once(" (")
+        && let Some((_, end)) = rest.split_once(')')
+        && (end.is_empty() || end.starts_with('\''))
+    {
+        return format!("{image}{end}");
+    }
+    target.to_owned()
 }
 
 fn names_a_rule((field, value): (&String, &Value)) -> bool {

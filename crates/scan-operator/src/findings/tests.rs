@@ -30,6 +30,8 @@ fn a_finding_stays_the_same_only_through_what_varies_between_runs() {
         let value = |value| json!({"references": [{"type": kind, "value": value}]});
         (json!({}), value("a"), value("b"))
     };
+    let located = |a: &str, b: &str| (json!({}), json!({"location": a}), json!({"location": b}));
+    let found_in = |a: &str, b: &str| values("foundIn", json!(a), json!(b));
     let advisory = json!({"attributes": {"vulnerabilityId": "CVE-2000-1"}});
     let (early, late) = ("2026-01-01T10:00:00Z", "2026-02-02T11:11:11.5+02:00");
     for ((base, a, b), expected) in [
@@ -40,6 +42,20 @@ fn a_finding_stays_the_same_only_through_what_varies_between_runs() {
         (top("mitigation"), SAME),
         (top("name"), !SAME),
         (top("location"), !SAME),
+        (located("a.go:3-5", "a.go:13-15"), SAME),
+        (located("a.go:3-5", "b.go:3-5"), !SAME),
+        (located("a.test:80", "a.test:443"), !SAME),
+        (located("tcp://a.test:1-9", "tcp://a.test:10-19"), !SAME),
+        (found_in("a:1 (alpine 3.12.0)", "a:1 (alpine 3.12.1)"), SAME),
+        (
+            found_in(
+                "Target: 'a (os 1)' / Type: 'os'",
+                "Target: 'a (os 2)' / Type: 'os'",
+            ),
+            SAME,
+        ),
+        (found_in("a:1 (os 1)", "b:1 (os 1)"), !SAME),
+        (found_in("app (1)/go.sum", "app (2)/go.sum"), !SAME),
         (top("port"), !SAME),
         (top("description"), !SAME),
         (given(advisory, top("description")), SAME),
@@ -116,10 +132,9 @@ fn equal_findings_are_counted_and_the_closest_are_paired() {
                 .map(|it| it.value["fingerprint"].clone()),
         )
     };
-    let (forth, back) = (
-        fingerprints(&[low(1), low(2)]),
-        fingerprints(&[low(2), low(1)]),
-    );
-    assert_ne!(forth[0], forth[1]);
-    assert_eq!((&forth[0], &forth[1]), (&back[1], &back[0]));
+    let first = fingerprints(&[low(1), low(2)]);
+    assert_ne!(first[0], first[1]);
+    for line in 2..20 {
+        assert_eq!(fingerprints(&[low(line), high(line + 1)]), first, "{line}");
+    }
 }

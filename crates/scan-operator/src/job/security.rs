@@ -23,7 +23,7 @@ pub fn harden(pod: &mut PodSpec) {
 }
 
 /// Keeps a Scan's init container from running as root, which its image could otherwise choose.
-pub fn confine(container: &mut Container, pod: &PodSpec) {
+pub fn forbid_root(container: &mut Container, pod: &PodSpec) {
     let shared = pod.security_context.clone().unwrap_or_default();
     let security = container.security_context.get_or_insert_default();
     let user = security.run_as_user.or(shared.run_as_user);
@@ -35,7 +35,13 @@ pub fn confine(container: &mut Container, pod: &PodSpec) {
         security.run_as_user = Some(user.filter(|user| *user != 0).unwrap_or(NOBODY));
     }
     security.run_as_non_root = Some(true);
-    if shared.seccomp_profile.is_none() {
+}
+
+/// Gives a Scan's init container a seccomp profile, and none of the default capabilities.
+pub fn confine(container: &mut Container, pod: &PodSpec) {
+    let shared = pod.security_context.as_ref();
+    let security = container.security_context.get_or_insert_default();
+    if shared.is_none_or(|shared| shared.seccomp_profile.is_none()) {
         security.seccomp_profile.get_or_insert_with(runtime_default);
     }
     let dropped = &mut security.capabilities.get_or_insert_default().drop;

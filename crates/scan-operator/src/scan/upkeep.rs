@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Flow, Run, Stop, is_gone, plan};
 use crate::{
     api::{Scan, annotation},
-    cascade,
+    cascade::{self, Cascade},
     job::{PIN, Step, view::JobView},
     store::{LONGEST_LIFE, Method, Validity},
 };
@@ -155,15 +155,15 @@ impl Run {
             .spec
             .ttl_seconds_after_finished
             .filter(|_| scan.is_at_rest());
-        let expiry = ttl
-            .zip(scan.stored().finished_at.as_ref())
-            .and_then(|(seconds, finished)| {
-                finished
-                    .0
-                    .checked_add(SignedDuration::from_secs(seconds.into()))
-                    .ok()
-            });
-        if !expiry.is_some_and(|expiry| self.has_come(expiry)) {
+        let Some((seconds, finished)) = ttl.zip(scan.stored().finished_at.as_ref().map(|it| it.0))
+        else {
+            return Ok(());
+        };
+        let ttl = SignedDuration::from_secs(seconds.into());
+        if !finished
+            .checked_add(ttl)
+            .is_ok_and(|expiry| self.has_come(expiry))
+        {
             return Ok(());
         }
         // Only once the watch has shown our last write has it shown the Scans that the hooks made.
@@ -171,16 +171,18 @@ impl Run {
             return Err(self.pause_for(Duration::from_secs(1)));
         }
         let (namespace, cascades) = (self.key.namespace(), scan.spec.cascades.is_some());
-        if self
-            .operator
-            .has_running_cascade(namespace, scan.uid(), cascades)
-            .await?
-        {
+        let cascade = self.operator.cascade_of(namespace, scan.uid(), cascades);
+        let Cascade::Finished(latest) = cascade.await? else {
             self.inform(
                 "ExpiryDelayed",
                 "the TTL has passed, but cascaded Scans still run",
             );
             return Err(self.pause_for(cascade::RECHECK));
+        };
+        // The results of cascaded Scans go with this one, so they get the whole TTL too.
+        let expiry = latest.unwrap_or(finished).checked_add(ttl);
+        if !expiry.is_ok_and(|expiry| self.has_come(expiry)) {
+            return Ok(());
         }
         let params = DeleteParams::background().preconditions(Preconditions {
             uid: scan.metadata.uid.clone(),

@@ -19,6 +19,7 @@ use crate::{
         FindingStats, Scan, ScanTypeSpec, ScheduledScan, ScheduledScanStatus, State, annotation,
         controller,
     },
+    cascade::Cascade,
     definitions::Scope,
     index::Owned,
     operator::Operator,
@@ -148,12 +149,10 @@ impl Pass {
                 if !child.is_at_rest || child.follows == position {
                     continue;
                 }
-                let is_held = self.operator.has_running_cascade(
-                    self.key.namespace(),
-                    &child.uid,
-                    child.cascades,
-                );
-                if !is_held.await? {
+                let cascade =
+                    self.operator
+                        .cascade_of(self.key.namespace(), &child.uid, child.cascades);
+                if cascade.await? != Cascade::Running {
                     self.delete(child)
                         .await
                         .map_err(Failure::retry("delete an old Scan"))?;

@@ -16,7 +16,7 @@ use self::secrets::{Reference, references};
 use super::{LURKER, security, shape::own_account};
 use crate::api::{Definition, ScanSpec, ScanTypeSpec, annotation};
 
-/// A type with this entry lets init containers run as their image says.
+/// A type with this entry lets init containers run as the user that their image names.
 const ANY_USER: &str = "initContainers.securityContext.runAsUser";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -103,9 +103,10 @@ impl<'a> Guard<'a> {
             )));
         }
         secrets::leave_out(&mut spec, |name| missing.iter().any(|it| it.name == name));
-        if !self.allows(ANY_USER) {
-            for container in spec.init_containers.iter_mut().flatten() {
-                security::confine(container, &self.pod);
+        for container in spec.init_containers.iter_mut().flatten() {
+            security::confine(container, &self.pod);
+            if !self.allows(ANY_USER) {
+                security::forbid_root(container, &self.pod);
             }
         }
         Ok(spec)
@@ -130,7 +131,9 @@ impl<'a> Guard<'a> {
         excesses.extend(self.checked_references().into_iter().filter_map(|secret| {
             let why = match secrets.get(&secret.name) {
                 Some(Found::Restricted(why)) => why,
-                _ if self.level == Overrides::None => "the type does not list",
+                _ if self.level == Overrides::None && !secret.is_expanded => {
+                    "the type does not list"
+                }
                 // A powerful pod may make the Secret itself, so the reference cannot be left out.
                 Some(Found::Missing) if secret.is_optional && power.is_some() => {
                     "does not exist yet"
@@ -175,8 +178,28 @@ impl<'a> Guard<'a> {
     /// The Scan's references to Secrets, but for those that the type allows by name.
     fn checked_references(&self) -> Vec<Reference> {
         let mut all = references(&self.scan_json);
+        all.extend(self.expanded_references());
         all.retain(|secret| !self.allows(&format!("secrets.{}", secret.name)));
         all
+    }
+
+    /// The Secrets behind the scanner's variables, if the Scan has a `$(NAME)` for the kubelet to
+    /// expand. The name is not compared, since one variable can be made of others.
+    fn expanded_references(&self) -> Vec<Reference> {
+        let values = items(&self.scan_json, "env").map(|(path, it)| (path, &it["value"]));
+        let mut texts = items(&self.scan_json, "parameters").chain(values);
+        let expands = |text: &Value| text.as_str().is_some_and(|text| text.contains("$("));
+        let Some((path, _)) = texts.find(|(_, text)| expands(text)) else {
+            return Vec::new();
+        };
+        let all = references(&self.pod_json).into_iter();
+        all.filter(|secret| secret.path.starts_with("containers[0].env"))
+            .map(|secret| Reference {
+                path: format!("{path} has a $(…), and the scan type's {}", secret.path),
+                is_expanded: true,
+                ..secret
+            })
+            .collect()
     }
 
     /// What the type's pod has that a Scan's own code must not get.

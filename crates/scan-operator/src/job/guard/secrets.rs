@@ -17,6 +17,10 @@ const ORDINARY_TYPES: [&str; 6] = [
 ];
 /// The label by which a Secret asks token-requestor for a token.
 const TOKEN_REQUEST: (&str, &str) = ("resources.gardener.cloud/purpose", "token-requestor");
+/// The label of a Secret that token-requestor delivers to.
+const TOKEN_TARGET: (&str, &str) = ("flotilla/managed", "true");
+/// The annotation by which a Secret opts in to such a delivery.
+const ACCEPTS_TOKEN: &str = "flotilla/accept-token-of";
 
 /// All that is kept of a Secret that was read.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,15 +33,18 @@ pub enum Found {
 
 impl Found {
     pub fn of(secret: &Secret) -> Self {
-        let (label, purpose) = TOKEN_REQUEST;
-        let is_request = secret.labels().get(label).is_some_and(|it| it == purpose);
+        let has_label =
+            |(key, value): (&str, &str)| secret.labels().get(key).is_some_and(|it| it == value);
         let kind = secret.type_.as_deref().unwrap_or("Opaque");
         let mut values = secret.data.iter().flat_map(|data| data.values());
-        if kind == "kubernetes.io/service-account-token"
-            || is_request
-            || values.any(|value| has_token(&value.0))
+        if kind == "kubernetes.io/service-account-token" || values.any(|value| has_token(&value.0))
         {
             Self::Restricted("holds a ServiceAccount's token")
+        } else if has_label(TOKEN_REQUEST)
+            || has_label(TOKEN_TARGET)
+            || secret.annotations().contains_key(ACCEPTS_TOKEN)
+        {
+            Self::Restricted("is meant for a ServiceAccount's token")
         } else if ORDINARY_TYPES.contains(&kind) {
             Self::Ordinary
         } else {
@@ -63,6 +70,8 @@ pub struct Reference {
     pub path: String,
     pub name: String,
     pub is_optional: bool,
+    /// The reference is the type's, and the Scan reaches it through `$(NAME)`.
+    pub is_expanded: bool,
 }
 
 /// The Secrets that the containers of a Scan's or a pod's spec could read.
@@ -86,6 +95,7 @@ fn collect(value: &Value, path: &str, found: &mut Vec<Reference>) {
                 path,
                 name: name.unwrap_or_default().to_owned(),
                 is_optional: value["optional"] == true,
+                is_expanded: false,
             });
         } else {
             collect(value, &path, found);

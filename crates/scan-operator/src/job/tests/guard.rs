@@ -182,6 +182,39 @@ fn a_scan_of_a_powerful_type_chooses_no_code() {
 }
 
 #[test]
+fn a_scan_expands_no_variable_of_a_type_that_has_a_token_in_one() {
+    let parameter = |text| json!({"parameters": ["-u", text]});
+    let expanding = parameter("https://own.test/$(A)");
+    let reading = |name, optional| scanner(secret_env(name, optional));
+    let powerful = |pod| changed::<Value>(pod, json!({"serviceAccountName": "admin"}));
+    let all_of_token = scanner(json!({"envFrom": [{"secretRef": {"name": "token"}}]}));
+    let mounted = volume(json!({"secret": {"secretName": "token"}}));
+    let variable = json!({"env": [{"name": "B", "value": "$(A)"}]});
+    for (spec, pod, expected) in [
+        (&expanding, reading("token", false), "secrets.token"),
+        (&expanding, all_of_token, "secrets.token"),
+        (
+            &expanding,
+            powerful(reading("later", true)),
+            "secrets.later",
+        ),
+        (&variable, reading("token", false), "env.B, secrets.token"),
+        (&parameter("$A"), reading("token", false), ""),
+        (&expanding, reading("plain", false), ""),
+        (&expanding, powerful(reading("plain", false)), ""),
+        (&expanding, mounted, ""),
+    ] {
+        for level in [Overrides::Safe, Overrides::None] {
+            assert_eq!(needs(level, spec, &pod), expected, "{spec} {pod}");
+        }
+    }
+    let own_secret = changed(secret_env("plain", false), expanding.clone());
+    assert_eq!(needs(Overrides::Safe, &own_secret, &json!({})), "");
+    let awaited = review(Overrides::Safe, &expanding, &reading("later", false), "");
+    assert!(matches!(awaited, Err(Denial::Waiting(_))), "{awaited:?}");
+}
+
+#[test]
 fn the_level_none_also_refuses_containers_volumes_and_secrets() {
     for (spec, expected) in [
         (json!({"env": [{"name": "A", "value": "1"}]}), ""),
@@ -249,7 +282,12 @@ fn an_init_container_never_runs_as_root_unless_the_type_allows_it() {
         assert_eq!(context["capabilities"], json!({"drop": ["ALL"]}));
     }
     let any_user = "initContainers.securityContext.runAsUser";
-    assert_eq!(context(init(json!({})), json!({}), any_user), Value::Null);
+    let confined = json!({
+        "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    assert_eq!(context(init(json!({})), json!({}), any_user), confined);
 }
 
 #[test]
@@ -266,6 +304,14 @@ fn a_secret_is_restricted_by_its_type_its_label_or_a_token_in_it() {
         (kubeconfig("alice"), true),
         (kubeconfig("system:serviceaccount:a:b"), false),
         (json!({"metadata": {"labels": labels}}), false),
+        (
+            json!({"metadata": {"labels": {"flotilla/managed": "true"}}}),
+            false,
+        ),
+        (
+            json!({"metadata": {"annotations": {"flotilla/accept-token-of": "a/b"}}}),
+            false,
+        ),
         (
             json!({"type": "kubernetes.io/service-account-token"}),
             false,
