@@ -78,7 +78,11 @@ impl Requestor {
             return Ok(false);
         }
         // No review accepts an expired token, and nobody loses anything when it is replaced.
-        Ok(claims.expires <= Timestamp::now() || self.review(live).await != Review::Rejected)
+        if claims.expires <= Timestamp::now() {
+            return Ok(true);
+        }
+        let review = self.try_review(live).await;
+        Ok(review.map_err(Failure::retry("review the target Secret's token"))? == Review::Accepted)
     }
 }
 

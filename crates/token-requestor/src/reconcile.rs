@@ -189,7 +189,7 @@ impl Requestor {
                     .map_or(plan::Account::Missing, |account| plan::Account::Present {
                         uid: &account.uid,
                         labelled: account.is_labelled(&source.key, &request.labels)
-                            || account.is_labelled(&source.key, &self.labels(live)),
+                            || account.is_labelled(&source.key, &self.labels(live, account)),
                     });
             decided = plan(&seen, Timestamp::now());
         }

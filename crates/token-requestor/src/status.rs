@@ -9,7 +9,7 @@ use k8s_openapi::api::{core::v1::Secret, events::v1::Event};
 use kube::{Client, api::ListParams};
 
 use crate::{
-    keys, listing,
+    keys, listing, overlong,
     request::Names,
     settings::Settings,
     source::{Source, format_time},
@@ -88,18 +88,24 @@ async fn rows_of(
     let params = ListParams::default().labels(&settings.selector());
     let add_row = |secret: Secret| {
         let source = Source::read(&Key::of(&secret), &secret, settings);
+        let account = Names::account_of(&secret.metadata, settings).ok();
+        let problems = [
+            problem(&source, warnings.get(&source.uid), now),
+            overlong::problem(&source, account.as_ref(), settings.max_token_duration, now),
+        ];
         rows.push(Row {
             secret: source.key.to_string(),
-            service_account: Names::account_of(&secret.metadata, settings)
-                .ok()
-                .map(|key| key.to_string()),
+            service_account: account.map(|key| key.to_string()),
             target_secret: Names::target_of(&secret.metadata)
                 .ok()
                 .flatten()
                 .map(|key| key.to_string()),
             expires_at: source.expires().map(format_time),
             renew_at: source.record.renew_at.map(format_time),
-            problem: problem(&source, warnings.get(&source.uid), now),
+            problem: problems
+                .into_iter()
+                .flatten()
+                .reduce(|a, b| format!("{a}; {b}")),
         });
     };
     listing::for_each(client, scope, params, add_row).await?;
@@ -119,9 +125,7 @@ fn problem(source: &Source, warning: Option<&String>, now: Timestamp) -> Option<
         (_, None) if record.renew_at.is_none() => "no token yet",
         _ if source.is_overdue(now) => "the renewal is overdue",
         (Ok(request), _) => {
-            let overlong = record.overlong.as_ref().filter(|token| token.expires > now);
             return (record.target_problem.clone())
-                .or_else(|| Some(overlong?.note(&request.names.account)))
                 .or_else(|| Some(request.oddities.first()?.note.clone()));
         }
     };

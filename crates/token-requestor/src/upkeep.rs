@@ -44,6 +44,16 @@ impl Requestor {
     }
 
     pub async fn review(&self, live: &Live<'_>) -> Review {
+        self.try_review(live).await.unwrap_or_else(|error| {
+            tracing::warn!(
+                error = describe(&error),
+                "cannot review the token; its renewal stays as planned"
+            );
+            Review::Inconclusive
+        })
+    }
+
+    pub async fn try_review(&self, live: &Live<'_>) -> kube::Result<Review> {
         let token = live.destination.token.clone().unwrap_or_default();
         let digest = Digest::of(&token);
         let audiences =
@@ -55,32 +65,29 @@ impl Requestor {
             },
             ..TokenReview::default()
         };
-        let review = match Api::all(self.target.client.clone())
+        let answer = Api::all(self.target.client.clone())
             .create(&PostParams::default(), &question)
-            .await
-        {
-            Ok(answer) => {
-                // For a token with no claims to read, nothing else tells whose it is.
-                let user = answer
-                    .status
-                    .filter(|status| status.authenticated == Some(true))
-                    .and_then(|status| status.user?.username);
-                if user == Some(live.request.names.subject()) {
-                    Review::Accepted
-                } else {
-                    Review::Rejected
-                }
+            .await;
+        let review = answer.map(|answer| {
+            // For a token with no claims to read, nothing else tells whose it is.
+            let user = answer
+                .status
+                .filter(|status| status.authenticated == Some(true))
+                .and_then(|status| status.user?.username);
+            if user == Some(live.request.names.subject()) {
+                Review::Accepted
+            } else {
+                Review::Rejected
             }
-            Err(error) => {
-                tracing::warn!(
-                    error = describe(&error),
-                    "cannot review the token; its renewal stays as planned"
-                );
-                Review::Inconclusive
-            }
-        };
+        });
+        let outcome = *review.as_ref().unwrap_or(&Review::Inconclusive);
         self.remember(&live.source.key, |memory| {
-            memory.reviewed(digest, review, Instant::now(), self.options.verify_interval)
+            memory.reviewed(
+                digest,
+                outcome,
+                Instant::now(),
+                self.options.verify_interval,
+            )
         });
         review
     }
@@ -153,7 +160,8 @@ impl Requestor {
                 .await
                 .map_err(Failure::retry("create the ServiceAccount"))?,
         };
-        account::label(client, key, read, &live.source.key, &self.labels(live))
+        let labels = self.labels(live, &Account::read(read.clone()));
+        account::label(client, key, read, &live.source.key, &labels)
             .await
             .map_err(Failure::retry("update the ServiceAccount"))
     }
@@ -164,13 +172,23 @@ impl Requestor {
             .map_err(Failure::retry("read the ServiceAccount"))
     }
 
-    /// The requested labels, less those that an earlier source of the same account sets otherwise.
-    /// The two would undo each other's writes for ever.
-    pub fn labels(&self, live: &Live<'_>) -> Vec<(String, String)> {
+    /// The requested labels, less those of the account's owner, and those that an earlier source of
+    /// the same account sets otherwise. Two sources would undo each other's writes for ever.
+    pub fn labels(&self, live: &Live<'_>, account: &Account) -> Vec<(String, String)> {
         let Live {
             source, request, ..
         } = live;
         let (mut labels, mut lost) = (request.labels.clone(), Vec::new());
+        for label in labels.extract_if(.., |(key, _)| account.is_foreign_label(key)) {
+            if !account.has_label(&label) {
+                let note = format!(
+                    "{}: {} is left as the ServiceAccount's owner set it",
+                    keys::LABELS,
+                    label.0
+                );
+                self.warn_once(source, "LabelConflict", &note);
+            }
+        }
         if !labels.is_empty() {
             self.sources.for_each(|key, other, _| {
                 if let Ok(theirs) = &other.request

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
-use testbed::eventually;
+use testbed::{Verdict, eventually};
 
 use crate::{rig::*, values::*, *};
 
@@ -196,4 +196,76 @@ async fn only_an_account_that_we_create_has_automounting_turned_off() -> Result<
         }
     }
     controller.settles(4).await
+}
+
+#[tokio::test]
+async fn a_review_that_fails_opens_no_secret_and_is_repeated() -> Result<()> {
+    let rig = Rig::new("unreviewed").await?;
+    rig.target
+        .create("serviceaccounts", "robot", json!({}))
+        .await?;
+    let token = rig.target.mint("robot", json!({})).await?;
+    rig.target
+        .create("secrets", "out", holding("token", &token))
+        .await?;
+    let mut codes = [403, 500].into_iter().cycle();
+    rig.target.proxy.set_rule(move |request| {
+        if request.path().ends_with("/tokenreviews") {
+            codes.next().map_or(Verdict::Cut, Verdict::Status)
+        } else {
+            Verdict::Forward
+        }
+    });
+    let _controller = rig.start(&[])?;
+    rig.request("robot", rig.to("out")).await?;
+    rig.target.reviews(3).await?;
+    assert_eq!(rig.target.writes(), [""; 0]);
+
+    rig.target.proxy.clear_rule();
+    rig.target.token_after("out", &token).await.map(drop)
+}
+
+#[tokio::test]
+async fn an_account_that_we_did_not_create_keeps_its_owners_labels() -> Result<()> {
+    let rig = Rig::new("owners-labels").await?;
+    let labelled = |labels: Value| json!({"metadata": {"labels": labels}});
+    let owners = labelled(json!({"team": "theirs", "tier": "1"}));
+    rig.target
+        .create("serviceaccounts", "robot", owners)
+        .await?;
+    let as_gardener = rig.target.path(
+        "serviceaccounts",
+        "robot?fieldManager=gardener-resource-manager",
+    );
+    rig.target
+        .cluster
+        .patch(&as_gardener, &labelled(json!({"asked": "old"})))
+        .await?;
+
+    let controller = rig.start(&[])?;
+    let asked = json!({"team": "ours", "tier": "1", "asked": "new"});
+    rig.request("robot", json!({LABELS: asked.to_string()}))
+        .await?;
+    let token = rig.source.token("robot").await?;
+    assert_eq!(
+        rig.warnings("robot").await?,
+        [format!(
+            "LabelConflict: {LABELS}: team is left as the ServiceAccount's owner set it"
+        )]
+    );
+    controller.settles(1).await?;
+    assert_eq!(
+        rig.target.account("robot").await?["metadata"]["labels"],
+        json!({"team": "theirs", "tier": "1", "asked": "new"})
+    );
+
+    rig.source
+        .annotate("robot", json!({LABELS: null, RENEW_AT: null}))
+        .await?;
+    rig.source.token_after("robot", &token).await?;
+    assert_eq!(
+        rig.target.account("robot").await?["metadata"]["labels"],
+        json!({"team": "theirs", "tier": "1"})
+    );
+    Ok(())
 }

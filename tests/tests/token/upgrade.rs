@@ -69,6 +69,17 @@ async fn what_the_first_release_stored_is_taken_over() -> Result<()> {
     let rig = Rig::new("upgrade").await?;
     let tokens = restore(&rig).await?;
     let server = "--target-server-url=https://api.example.com";
+    // Before the upgrade, `status` names the token that is valid until 2141.
+    let advice = "delete the ServiceAccount upgrade/forever and re-apply its manifest";
+    assert!(rig.problem("forever").await?.contains(advice));
+    let refusing = rig.command()?.args(["status", "--allow=other=*/*"]).quiet();
+    let table = refusing.output().await?.stdout;
+    let flagged = Vec::from_iter(table.lines().filter(|line| line.contains("beyond")));
+    assert!(
+        matches!(flagged[..], [line] if line.contains(advice) && line.contains("--allow")),
+        "{table}"
+    );
+
     let controller = rig.start(&[server])?;
     controller.settles(9).await?;
 
@@ -130,11 +141,7 @@ async fn what_the_first_release_stored_is_taken_over() -> Result<()> {
     // `status` tells of the replaced token until the deletion of its account ends it.
     let capped = rig.source.token("forever").await?;
     assert_eq!(lifetime(&capped)?, 90 * 86_400);
-    assert!(
-        rig.problem("forever")
-            .await?
-            .ends_with("delete the ServiceAccount upgrade/forever to end it")
-    );
+    assert!(rig.problem("forever").await?.contains(advice));
     rig.target.delete("serviceaccounts", "forever").await?;
     rig.source.token_after("forever", &capped).await?;
     assert_eq!(rig.problem("forever").await?, "");
