@@ -36,7 +36,7 @@ pub use crate::{
     access::Need,
     args::{Args, Defaults},
     backoff::Backoff,
-    client::{ClusterArgs, client, client_config, describe},
+    client::{ClusterArgs, describe},
     context::Context,
     continuity::{Continuity, Witness},
     events::Events,
