@@ -67,7 +67,7 @@ impl State {
             self.interruption
                 .get_or_insert_with(|| RECOVERY.interrupt());
         }
-        std::mem::take(&mut self.last).is_followed_on_time()
+        std::mem::take(&mut self.last).followed_on_time()
     }
 
     fn opened(&mut self, sent: Instant) {
@@ -101,7 +101,7 @@ impl Last {
     }
 
     /// Whether a watch that is sent now needs no replay.
-    fn is_followed_on_time(self) -> bool {
+    fn followed_on_time(self) -> bool {
         match self {
             Self::Failed => false,
             Self::List(sent) => sent.elapsed() <= AFTER_LIST,

@@ -82,6 +82,7 @@ impl Rig {
         let kubectl = self.launch(programs::find(programs::KUBECTL)?);
         let ours = self.launch(binary("scan-operator")?);
         let mut printed = String::new();
+        let refusal = Regex::new(r#"User "([^"]+)" cannot"#)?;
         for (name, launch) in [
             ("kubectl", kubectl.args(["get", "--raw", path])),
             ("ours", ours.args(["findings", "nightly"])),
@@ -89,7 +90,7 @@ impl Rig {
             let launch = (variables.iter()).fold(launch, |it, (name, value)| it.env(name, value));
             let output = launch.args(flags).output().await?;
             printed = output.stdout + &output.stderr;
-            let user = Regex::new(r#"User "([^"]+)" cannot"#)?.captures(&printed);
+            let user = refusal.captures(&printed);
             let seen = Seen {
                 user: user.map(|found| found[1].to_owned()),
                 is_proxied: self.tunnel.was_used(),

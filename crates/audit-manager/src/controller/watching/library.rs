@@ -233,8 +233,10 @@ impl Library {
     /// `None` unless they have changed since the last call.
     pub fn take_documents(&mut self) -> Option<Documents> {
         self.outdated.take()?;
-        let mut documents = Documents::default();
-        documents.relisted = self.relisted.map(Instant::into_std);
+        let mut documents = Documents {
+            relisted: self.relisted.map(Instant::into_std),
+            ..Documents::default()
+        };
         documents.missed.clone_from(&self.undiscovered);
         self.shelves
             .values()
