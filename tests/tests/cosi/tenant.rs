@@ -330,3 +330,31 @@ async fn a_key_with_a_long_grace_ends_with_the_one_that_replaced_it() -> Result<
         .await?;
     scene.keys_are(&["sesame-4"]).await
 }
+
+#[tokio::test]
+async fn a_grace_of_zero_that_was_forgotten_can_follow() -> Result<()> {
+    let scene = Scene::start("forgotten").await?;
+    scene.provision().await?;
+    scene
+        .annotate("BucketAccess", "a", json!({"flotilla/rotate": "1"}))
+        .await?;
+    scene.rotated("a", 1).await?;
+    scene
+        .annotate("BucketAccess", "a", json!({"flotilla/rotate-grace": "0s"}))
+        .await?;
+    scene.keys_are(&["sesame-2"]).await
+}
+
+#[tokio::test]
+async fn the_end_of_a_leaked_key_cannot_be_withdrawn_while_the_driver_is_away() -> Result<()> {
+    let mut scene = Scene::start("withdrawn").await?;
+    let (_, access) = scene.provision().await?;
+    scene.driver.stop();
+    scene.annotate("BucketAccess", "a", leaked("1")).await?;
+    scene.event(&access, "RotationBlocked").await?;
+    let withdrawn = json!({"flotilla/rotate": null, "flotilla/rotate-grace": null});
+    scene.annotate("BucketAccess", "a", withdrawn).await?;
+    let socket = scene.socket();
+    scene.driver.listen(&socket)?;
+    scene.keys_are(&["sesame-2"]).await
+}

@@ -27,8 +27,8 @@ pub struct Options {
     pub rotate: [Option<String>; 2],
     pub every: Option<Duration>,
     pub grace: Duration,
-    /// The longest grace that the class allows.
-    pub class_grace: Option<Duration>,
+    /// The same, unless no annotation limits it.
+    pub longest_grace: Option<Duration>,
     /// The grace that the access itself asks for.
     pub own_grace: Option<Duration>,
     /// That grace as it is spelt, or nothing.
@@ -79,12 +79,13 @@ impl Options {
         let class_grace = class_grace.or(class_rotates.then_some(DEFAULT_GRACE));
         // The shorter wins, so that an access cannot relax its class's rule.
         let shorter = |durations: [Option<Duration>; 2]| durations.into_iter().flatten().min();
+        let longest_grace = shorter([own_grace, class_grace]);
         Self {
             extras: extras.ok().filter(|_| class.is_some()),
             rotate,
             every: shorter(every.map(Result::unwrap_or_default)),
-            grace: shorter([own_grace, class_grace]).unwrap_or(DEFAULT_GRACE),
-            class_grace,
+            grace: longest_grace.unwrap_or(DEFAULT_GRACE),
+            longest_grace,
             own_grace,
             own_grace_text: match (own_grace, access.annotation(GRACE)) {
                 (Some(_), Some(text)) if text.len() <= LONGEST_DURATION => text.into(),

@@ -230,7 +230,7 @@ pub fn deadline(
 
 /// No old key may end later than this, whatever its grace was when it was replaced.
 pub fn latest_end(access: &BucketAccess, seen: &Observed, now: Timestamp) -> Timestamp {
-    let grace = seen.options(access).class_grace;
+    let grace = seen.options(access).longest_grace;
     grace.map_or(Timestamp::MAX, |grace| later(now, grace))
 }
 

@@ -21,8 +21,7 @@ impl Sidecar {
         obstacle: Option<&Problem>,
     ) -> Result<Option<Timestamp>, Problem> {
         if let Some(problem) = obstacle {
-            // Once the driver is back, the new key gets its try before the old one is revoked.
-            self.driver.ensure_present()?;
+            let presence = self.driver.ensure_present();
             // A write whose answer was lost may have changed which account is in use.
             self.cluster.refresh(&mut seen.bucket).await?;
             let Some(record) = Record::read(&seen.bucket, access.id())? else {
@@ -32,6 +31,8 @@ impl Sidecar {
             if let Some(due) = deadline(access, seen, problem, Timestamp::now()) {
                 self.end_unreplaced(access, seen, due).await?;
             }
+            // Once the driver is back, the new key gets its try before the old one is revoked.
+            presence?;
         }
         let latest = latest_end(access, seen, Timestamp::now());
         if seen

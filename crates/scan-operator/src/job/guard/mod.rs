@@ -115,7 +115,7 @@ impl<'a> Guard<'a> {
     fn excesses(&self, secrets: &BTreeMap<String, Found>) -> Vec<Excess> {
         let unlisted = fields::SCAN.breaches(&self.scan_json).into_iter();
         let mut excesses = Vec::from_iter(unlisted.map(|path| Excess {
-            entry: without_indexes(&path),
+            entry: entry_for(&path),
             problem: format!("{path} is set"),
         }));
         let power = self.power(secrets);
@@ -153,9 +153,14 @@ impl<'a> Guard<'a> {
             Overrides::None => "none",
             _ => "safe",
         };
+        let risk = match entries.iter().any(|entry| reaches_the_node(entry)) {
+            true => ", who could then take over the node",
+            false => "",
+        };
         format!(
             "spec.{problem}; --scan-overrides={level} does not allow that. \
-             The owner of scan type {} can allow this Scan by adding to the type's annotation {}: {}",
+             The owner of scan type {} can allow it for everyone who may create its Scans{risk}. \
+             To do so, create this Scan again after adding to the type's annotation {}: {}",
             self.kind.name(),
             annotation::SCAN_OVERRIDES,
             Vec::from_iter(entries).join(", ")
@@ -275,6 +280,19 @@ impl<'a> Guard<'a> {
 fn items<'a>(object: &'a Value, field: &'a str) -> impl Iterator<Item = (String, &'a Value)> {
     let list = object[field].as_array().into_iter().flatten().enumerate();
     list.map(move |(index, item)| (format!("{field}[{index}]"), item))
+}
+
+/// The entry that allows a field. Both ways of asking for root need the same one.
+fn entry_for(path: &str) -> String {
+    match without_indexes(path) {
+        entry if entry == "initContainers.securityContext.runAsNonRoot" => ANY_USER.into(),
+        entry => entry,
+    }
+}
+
+fn reaches_the_node(entry: &str) -> bool {
+    let is_privilege = entry.starts_with("initContainers.securityContext.") && entry != ANY_USER;
+    is_privilege || entry == "volumes.hostPath"
 }
 
 /// Turns `volumes[0].nfs` into `volumes.nfs`.

@@ -119,7 +119,7 @@ fn a_scan_of_an_ordinary_type_may_add_what_stays_within_its_pod() {
     }
     for (context, field) in [
         (json!({"runAsUser": 0}), "runAsUser"),
-        (json!({"runAsNonRoot": false}), "runAsNonRoot"),
+        (json!({"runAsNonRoot": false}), "runAsUser"),
         (json!({"privileged": true}), "privileged"),
         (json!({"capabilities": {"add": ["A"]}}), "capabilities.add"),
         (json!({"procMount": "Unmasked"}), "procMount"),
@@ -131,6 +131,19 @@ fn a_scan_of_an_ordinary_type_may_add_what_stays_within_its_pod() {
     ] {
         let needed = needs(Overrides::Safe, &secured(context), &json!({}));
         assert_eq!(needed, format!("initContainers.securityContext.{field}"));
+    }
+}
+
+#[test]
+fn a_refusal_says_when_its_entries_give_the_node_away() {
+    for (spec, is_warned_of) in [
+        (volume(json!({"hostPath": {}})), true),
+        (secured(json!({"privileged": true})), true),
+        (secured(json!({"runAsUser": 0})), false),
+        (volume(json!({"nfs": {}})), false),
+    ] {
+        let refusal = format!("{:?}", review(Overrides::Safe, &spec, &json!({}), ""));
+        assert_eq!(refusal.contains("the node"), is_warned_of, "{refusal}");
     }
 }
 
