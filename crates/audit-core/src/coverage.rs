@@ -1,17 +1,13 @@
 //! What an audit looked at, and what it could not.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use policy_engine::Gvk;
+use policy_engine::{Gvk, PolicyId, Work};
 use serde::Serialize;
-
-use crate::policies::ConstraintId;
 
 /// Why something was not covered. The names are part of the status, the metrics and the JSON.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[allow(missing_docs, reason = "docs/audit.md has the table of causes")]
 pub enum Reason {
     InputUnreadable,
     NoConstraints,
@@ -33,6 +29,7 @@ pub enum Reason {
     MutatorInvalid,
     ExpansionFailed,
     ProviderUnavailable,
+    PolicyBehind,
 }
 
 impl Reason {
@@ -46,6 +43,7 @@ impl Reason {
                 | ListFailed
                 | InventoryUnavailable
                 | PolicyStopped
+                | PolicyBehind
                 | WatchBroken
                 | ProviderUnavailable
         )
@@ -55,18 +53,21 @@ impl Reason {
 /// Something that the audit could not read, list, compile or evaluate.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Gap {
+    /// The class of the cause.
     pub reason: Reason,
     /// `Kind/name` of a policy, `apiVersion Kind`, an `apiVersion`, or a place in a file.
     pub subject: String,
     /// The file and line of a policy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// The cause.
     pub message: String,
     /// The constraints whose results it leaves in doubt.
-    pub constraints: BTreeSet<ConstraintId>,
+    pub constraints: BTreeSet<PolicyId>,
 }
 
 impl Gap {
+    /// A gap that names no policy yet.
     pub fn new(reason: Reason, subject: impl ToString, message: impl ToString) -> Self {
         Self {
             reason,
@@ -77,9 +78,10 @@ impl Gap {
         }
     }
 
+    /// Adds policies whose results it leaves in doubt.
     pub fn affecting<'a>(
         mut self,
-        constraints: impl IntoIterator<Item = &'a ConstraintId>,
+        constraints: impl IntoIterator<Item = &'a PolicyId>,
     ) -> Self {
         self.constraints.extend(constraints.into_iter().cloned());
         self
@@ -98,12 +100,15 @@ impl std::fmt::Display for Gap {
 /// Something that is probably a mistake, but leaves the audit complete.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Warning {
+    /// What looks wrong.
     pub message: String,
+    /// The policy that it is about, if it is about one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub constraint: Option<ConstraintId>,
+    pub constraint: Option<PolicyId>,
 }
 
 impl Warning {
+    /// A warning about no one policy.
     pub fn general(message: String) -> Self {
         Self {
             message,
@@ -111,7 +116,8 @@ impl Warning {
         }
     }
 
-    pub fn about(constraint: &ConstraintId, message: String) -> Self {
+    /// A warning about one policy.
+    pub fn about(constraint: &PolicyId, message: String) -> Self {
         Self {
             message,
             constraint: Some(constraint.clone()),
@@ -128,21 +134,7 @@ impl std::fmt::Display for Warning {
     }
 }
 
-/// What a constraint cost.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Work {
-    pub time: Duration,
-    /// The times that its code ran, which leaves out the answers from the memo.
-    pub evaluations: u64,
-}
-
-impl std::ops::AddAssign for Work {
-    fn add_assign(&mut self, other: Self) {
-        self.time += other.time;
-        self.evaluations += other.evaluations;
-    }
-}
-
+/// What an audit looked at, and what it could not.
 #[derive(Debug, Clone, Default)]
 pub struct Coverage {
     /// The objects audited, by the type that they were read as.
@@ -150,25 +142,30 @@ pub struct Coverage {
     /// The objects that the Config excludes.
     pub excluded: u64,
     /// How many objects each loaded constraint matched and was evaluated on.
-    pub evaluated: BTreeMap<ConstraintId, u64>,
-    pub work: BTreeMap<ConstraintId, Work>,
+    pub evaluated: BTreeMap<PolicyId, u64>,
+    /// What each policy has cost since the summary before.
+    pub work: BTreeMap<PolicyId, Work>,
     /// The size of the inventory, by kind. `None` for a synced kind that could not be listed.
     pub synced: BTreeMap<Gvk, Option<u64>>,
-    pub sync_seconds: f64,
+    /// Empty for a complete audit.
     pub gaps: Vec<Gap>,
+    /// Likely mistakes.
     pub warnings: Vec<Warning>,
 }
 
 impl Coverage {
+    /// Whether nothing was missed.
     pub fn is_complete(&self) -> bool {
         self.gaps.is_empty()
     }
 
+    /// The objects audited, of all kinds.
     pub fn object_count(&self) -> u64 {
         self.objects.values().sum()
     }
 
-    pub fn gaps_of<'a>(&'a self, constraint: &'a ConstraintId) -> impl Iterator<Item = &'a Gap> {
+    /// The gaps that leave this policy's results in doubt.
+    pub fn gaps_of<'a>(&'a self, constraint: &'a PolicyId) -> impl Iterator<Item = &'a Gap> {
         self.gaps
             .iter()
             .filter(|gap| gap.constraints.contains(constraint))

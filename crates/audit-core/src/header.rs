@@ -9,8 +9,10 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
+/// Part of an object's `metadata`. A missing field is empty.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[allow(missing_docs, reason = "the fields are those of Kubernetes")]
 pub struct Header<'a> {
     #[serde(borrow)]
     pub name: Cow<'a, str>,
@@ -22,6 +24,8 @@ pub struct Header<'a> {
     pub resource_version: Cow<'a, str>,
     #[serde(borrow)]
     labels: Option<&'a RawValue>,
+    #[serde(borrow)]
+    owner_references: Option<&'a RawValue>,
 }
 
 impl<'a> Header<'a> {
@@ -32,11 +36,25 @@ impl<'a> Header<'a> {
         found.map_or_else(|| rest.map(|()| Self::default()), Ok)
     }
 
-    /// As JSON.
-    pub fn labels(&self) -> &'a str {
+    pub(crate) fn named(namespace: &'a str, name: &'a str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+
+    /// Its `ownerReferences`, as JSON.
+    pub(crate) fn owners(&self) -> Option<&'a str> {
+        self.owner_references.map(RawValue::get)
+    }
+
+    /// Its labels, as JSON.
+    pub(crate) fn labels(&self) -> &'a str {
         self.labels.map_or("null", RawValue::get)
     }
 
+    /// The object's name, given its type.
     pub fn reference(&self, gvk: &Gvk) -> ObjectRef {
         ObjectRef {
             gvk: gvk.clone(),
