@@ -20,7 +20,7 @@ updates:
       actions:
         patterns: ["*"]
   - package-ecosystem: npm
-    directory: /crates/audit-manager/web
+    directory: /crates/audit-report/web
     schedule: {interval: monthly}
     groups:
       web-checks:

@@ -1,6 +1,6 @@
 //! Turns a file's bytes into text with `\n` line ends and no byte order marks.
 
-use super::SyntaxError;
+use crate::parsed::SyntaxError;
 
 pub fn decode(bytes: Vec<u8>) -> Result<String, SyntaxError> {
     // A manifest starts with an ASCII character, so a zero byte gives UTF-16 away without a mark.

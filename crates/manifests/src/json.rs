@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Deserializer, Value, value::RawValue};
 
-use super::{Parsed, SyntaxError, yaml};
+use crate::{
+    parsed::{Parsed, SyntaxError},
+    yaml,
+};
 
 /// Tells JSON from YAML, which may start with a bracket too.
 pub fn is_json(text: &str, named_json: bool) -> bool {

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::*;
+use crate::{file::read_bytes, manifest::Manifest, origin::Unreadable};
 
 mod random;
 

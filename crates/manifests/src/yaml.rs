@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use serde_json::{Map, Value};
 
-use super::{Parsed, SyntaxError, scalar};
+use crate::{
+    parsed::{Parsed, SyntaxError},
+    scalar,
+};
 
 /// The same as serde_json's.
 const MAX_DEPTH: usize = 127;

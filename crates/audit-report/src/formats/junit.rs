@@ -5,13 +5,15 @@ use std::{
     io::{self, Write},
 };
 
+use audit_core::Violation;
 use quick_xml::{
     Writer,
     events::{BytesDecl, BytesText, Event},
 };
 
 use crate::{
-    check::report::{Report, Row, State},
+    gaps::GapIndex,
+    report::{Report, State, fails, place},
     text::{count, printable},
 };
 
@@ -58,16 +60,17 @@ fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
         problem: None,
     };
     let mut suites: BTreeMap<String, Vec<Case>> = BTreeMap::new();
-    for row in report.all_rows() {
+    for (violation, state) in report.all() {
         suites
-            .entry(row.constraint.to_string())
+            .entry(violation.policy.to_string())
             .or_default()
-            .push(case_of(row));
+            .push(case_of(violation, state));
     }
+    let gaps = GapIndex::of(&report.coverage);
     for (id, evaluated) in report.constraints() {
         suites.entry(id.to_string()).or_insert_with(|| {
             vec![Case {
-                problem: (!report.vouches_for(id)).then(|| Problem {
+                problem: (!gaps.vouches_for(id)).then(|| Problem {
                     element: "skipped",
                     message: "the audit is incomplete".to_owned(),
                     detail: format!(
@@ -95,26 +98,31 @@ fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
     suites
 }
 
-fn case_of(row: &Row) -> Case {
+fn case_of(violation: &Violation, state: Option<State>) -> Case {
     let problem = |element, label: &str| Problem {
         element,
-        message: format!("{label}: {}", row.message),
-        detail: format!("{} {}", row.object, row.place())
+        message: format!("{label}: {}", violation.message),
+        detail: format!("{} {}", violation.object, place(violation))
             .trim_end()
             .to_owned(),
     };
-    let origin = row.origin.as_ref().filter(|origin| origin.is_on_disk());
+    let origin = violation
+        .object
+        .origin()
+        .filter(|origin| origin.is_on_disk());
     Case {
         // Viewers merge cases of one name, and follow a name from run to run.
-        name: format!("{}: {}", row.object, row.message),
+        name: format!("{}: {}", violation.object, violation.message),
         file: origin.map(|origin| origin.file.to_string()),
-        problem: match row.state {
+        problem: match state {
             Some(State::Fixed) => None,
             Some(state @ (State::Unchanged | State::Unchecked)) => {
                 Some(problem("skipped", state.name()))
             }
-            _ if row.fails() => Some(problem("failure", &row.action())),
-            _ => Some(problem("skipped", &row.action())),
+            _ if fails(violation, state) => {
+                Some(problem("failure", &violation.enforcement.to_string()))
+            }
+            _ => Some(problem("skipped", &violation.enforcement.to_string())),
         },
     }
 }

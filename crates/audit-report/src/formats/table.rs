@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    check::report::{Report, State},
+    report::{Report, State, place},
     text::printable,
 };
 
@@ -15,16 +15,16 @@ const NAMED_NAMESPACES: usize = 5;
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let shown = report
-        .all_rows()
-        .filter(|row| !matches!(row.state, Some(State::Unchanged | State::Unchecked)));
-    let rows = shown.map(|row| {
+        .all()
+        .filter(|(_, state)| !matches!(state, Some(State::Unchanged | State::Unchecked)));
+    let rows = shown.map(|(violation, state)| {
         [
-            row.state.map_or("", State::name),
-            &row.action(),
-            &row.constraint.to_string(),
-            &row.object.to_string(),
-            &row.place(),
-            &row.message,
+            state.map_or("", State::name),
+            &violation.enforcement.to_string(),
+            &violation.policy.to_string(),
+            &violation.object.to_string(),
+            &place(violation),
+            &violation.message,
         ]
         .map(|cell| printable(cell).into_owned())
     });
@@ -45,10 +45,10 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
 }
 
 fn changes(report: &Report) -> Option<String> {
-    let file = &report.comparison.as_ref()?.file;
+    let file = report.baseline()?;
     let [new, fixed, unchanged, unchecked] =
         [State::New, State::Fixed, State::Unchanged, State::Unchecked]
-            .map(|state| report.rows_in(state).count());
+            .map(|state| report.in_state(state).count());
     let line = format!("Since {file}: {new} new, {fixed} fixed, {unchanged} unchanged");
     Some(match unchecked {
         0 => format!("{line}."),
@@ -59,12 +59,11 @@ fn changes(report: &Report) -> Option<String> {
 /// `None` unless there are namespaces to compare.
 fn worst_namespaces(report: &Report) -> Option<String> {
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    for row in report
-        .rows
-        .iter()
-        .filter(|row| !row.object.namespace.is_empty())
-    {
-        *counts.entry(&row.object.namespace).or_default() += 1;
+    let namespaces = report
+        .found()
+        .map(|(violation, _)| violation.object.namespace());
+    for namespace in namespaces.filter(|namespace| !namespace.is_empty()) {
+        *counts.entry(namespace).or_default() += 1;
     }
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|(_, count)| Reverse(*count));

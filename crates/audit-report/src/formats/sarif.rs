@@ -6,16 +6,20 @@ use std::{
     path::Path,
 };
 
+use audit_core::Violation;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Serialize;
-use serde_json::{
-    Value, json,
-    value::{RawValue, to_raw_value},
+use serde::{
+    Serialize, Serializer,
+    ser::{Error, SerializeSeq},
 };
+use serde_json::{Value, json, value::to_raw_value};
 use sha2::{Digest, Sha256};
 
-use crate::check::report::{Report, Row, State};
+use crate::{
+    identity::Identity,
+    report::{Report, State},
+};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -26,20 +30,34 @@ const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_');
 
 #[derive(Serialize)]
-struct Log {
+struct Log<'a> {
     #[serde(rename = "$schema")]
     schema: &'static str,
     version: &'static str,
-    runs: [Run; 1],
+    runs: [Run<'a>; 1],
 }
 
 #[derive(Serialize)]
-struct Run {
+struct Run<'a> {
     tool: Value,
     invocations: [Value; 1],
-    /// As text, which takes a tenth of the memory of a tree.
-    results: Vec<Box<RawValue>>,
+    results: Results<'a>,
     properties: Value,
+}
+
+/// Writes each result on one line, and holds only one in memory.
+struct Results<'a>(&'a Report);
+
+impl Serialize for Results<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let folder = env::current_dir().unwrap_or_default();
+        let mut results = serializer.serialize_seq(None)?;
+        for (violation, state) in self.0.found() {
+            let line = to_raw_value(&result(violation, state, &folder));
+            results.serialize_element(&line.map_err(S::Error::custom)?)?;
+        }
+        results.end()
+    }
 }
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -55,16 +73,11 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         .map(|warning| json!({"level": "warning", "message": message(&warning.to_string())}));
     let mut properties = json!({"complete": coverage.is_complete()});
     // Code scanning opens an alert for every result, so what is gone is only counted.
-    if report.comparison.is_some() {
+    if report.baseline().is_some() {
         for state in [State::New, State::Unchanged, State::Fixed, State::Unchecked] {
-            properties["baseline"][state.name()] = report.rows_in(state).count().into();
+            properties["baseline"][state.name()] = report.in_state(state).count().into();
         }
     }
-    let folder = env::current_dir().unwrap_or_default();
-    let results = report
-        .rows
-        .iter()
-        .map(|row| to_raw_value(&result(row, &folder)));
     let run = Run {
         tool: json!({"driver": {"name": "audit-manager", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Value>()}}),
         invocations: [json!({
@@ -72,7 +85,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             "exitCode": report.exit_code(),
             "toolExecutionNotifications": gaps.chain(warnings).collect::<Value>(),
         })],
-        results: results.collect::<Result<_, _>>()?,
+        results: Results(report),
         properties,
     };
     let log = Log {
@@ -84,31 +97,32 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     writeln!(out)
 }
 
-fn result(row: &Row, folder: &Path) -> Value {
-    let mut location = json!({"logicalLocations": [{"kind": "resource", "name": row.object.name, "fullyQualifiedName": row.object.to_string()}]});
-    if let Some(origin) = row.origin.as_ref().filter(|origin| origin.is_on_disk()) {
+fn result(violation: &Violation, state: Option<State>, folder: &Path) -> Value {
+    let object = &violation.object;
+    let mut location = json!({"logicalLocations": [{"kind": "resource", "name": object.name(), "fullyQualifiedName": object.to_string()}]});
+    if let Some(origin) = object.origin().filter(|origin| origin.is_on_disk()) {
         location["physicalLocation"] = json!({
             "artifactLocation": {"uri": uri(Path::new(&*origin.file), folder)},
             "region": {"startLine": origin.line.max(1)},
         });
     }
-    let level = if row.has_action("deny") {
+    let level = if violation.enforcement.has_action("deny") {
         "error"
-    } else if row.has_action("warn") {
+    } else if violation.enforcement.has_action("warn") {
         "warning"
     } else {
         "note"
     };
-    let identity = row.identity();
-    let identity = json!([identity.constraint, identity.object, identity.message]).to_string();
+    let identity = Identity::of(violation);
+    let identity = json!([identity.policy, identity.object, identity.message]).to_string();
     let mut result = json!({
-        "ruleId": row.constraint.to_string(),
+        "ruleId": violation.policy.to_string(),
         "level": level,
-        "message": message(&format!("{}: {}", row.object, row.message)),
+        "message": message(&format!("{object}: {}", violation.message)),
         "locations": [location],
         "partialFingerprints": {"violation/v1": BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(identity))},
     });
-    if let Some(state) = row.state {
+    if let Some(state) = state {
         result["baselineState"] = state.name().into();
     }
     result

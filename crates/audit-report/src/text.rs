@@ -5,6 +5,7 @@ use std::borrow::Cow;
 /// Gatekeeper's cap on a message in a status, a log line or an event.
 const MESSAGE_BYTES: usize = 256;
 
+/// Cuts a message as Gatekeeper does, to 256 bytes.
 pub fn cut_message(message: &str) -> Cow<'_, str> {
     cut(message, MESSAGE_BYTES)
 }

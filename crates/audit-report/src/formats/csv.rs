@@ -9,7 +9,7 @@ use csv::{QuoteStyle, Terminator, WriterBuilder};
 use regex::Regex;
 
 use crate::{
-    check::report::{Report, State},
+    report::{Report, State, place},
     text::printable,
 };
 
@@ -49,22 +49,22 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             &gap.to_string(),
         ])?;
     }
-    for row in report.all_rows() {
-        let owner = row
-            .owner
-            .as_ref()
+    for (violation, state) in report.all() {
+        let object = &violation.object;
+        let owner = object
+            .owner()
             .map(|owner| format!("{}/{}", owner.kind, owner.name));
         record([
-            row.state.map_or("violation", State::name),
-            &row.action(),
-            &row.constraint.to_string(),
-            &row.object.gvk.api_version(),
-            &row.object.gvk.kind,
-            &row.object.namespace,
-            &row.object.name,
+            state.map_or("violation", State::name),
+            &violation.enforcement.to_string(),
+            &violation.policy.to_string(),
+            &object.gvk.api_version(),
+            &object.gvk.kind,
+            object.namespace(),
+            object.name(),
             &owner.unwrap_or_default(),
-            &row.place(),
-            &row.message,
+            &place(violation),
+            &violation.message,
         ])?;
     }
     let bytes = csv.into_inner().map_err(|error| error.into_error())?;

@@ -1,0 +1,40 @@
+//! An earlier report, which an audit is compared with.
+
+pub mod pairing;
+mod saved;
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context, ensure};
+use audit_core::Violation;
+
+/// The violations of a report that was saved as JSON.
+pub struct Baseline {
+    pub(crate) file: Arc<str>,
+    pub(crate) is_complete: bool,
+    pub(crate) violations: Vec<Violation>,
+}
+
+impl Baseline {
+    /// Reads the file, in any encoding that a manifest may have. `-` is standard input.
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let file = manifests::name_of(path);
+        let text = manifests::read_text(path).context("--baseline")?;
+        ensure!(
+            !text.trim().is_empty(),
+            "--baseline: {file} is empty; note that `> FILE` empties a file before it is read"
+        );
+        let report = saved::parse(&text)
+            .with_context(|| format!("--baseline: {file} is not a report from `check -o json`"))?;
+        ensure!(
+            report.version.is_some(),
+            "--baseline: {file} has no `version`, so it is too old to read; \
+             save it again with `check -o json`"
+        );
+        Ok(Self {
+            file,
+            is_complete: report.complete,
+            violations: report.violations.into_iter().map(Violation::from).collect(),
+        })
+    }
+}

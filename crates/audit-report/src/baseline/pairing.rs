@@ -1,0 +1,83 @@
+//! Finds the violations that two audits have in common.
+
+use std::collections::HashMap;
+
+use audit_core::Violation;
+
+use crate::{identity::Identity, numbering::Numbering};
+
+/// For each violation of either audit, whether the other audit has it too.
+pub fn in_common(one: &[Violation], other: &[Violation]) -> (Vec<bool>, Vec<bool>) {
+    let mut identities = Numbering::new();
+    let (one, other) = (keys(one, &mut identities), keys(other, &mut identities));
+    (found_in(&one, &other), found_in(&other, &one))
+}
+
+/// What the comparison needs of one violation.
+struct Key<'a> {
+    /// The number of its [`Identity`].
+    identity: usize,
+    file: Option<&'a str>,
+    is_replica: bool,
+    /// How often its object has had this violation so far, counting this one.
+    repeat: usize,
+}
+
+fn keys<'a>(violations: &'a [Violation], identities: &mut Numbering<Identity<'a>>) -> Vec<Key<'a>> {
+    let mut repeats = HashMap::new();
+    let key = |violation: &'a Violation| {
+        let object = &violation.object;
+        let identity = identities.number(Identity::of(violation));
+        let file = object.origin().map(|origin| &*origin.file);
+        // The identity holds the rest of the object's name.
+        let repeat = repeats
+            .entry((identity, &object.gvk.version, object.name(), file))
+            .or_default();
+        *repeat += 1;
+        Key {
+            identity,
+            file,
+            is_replica: object.owner().is_some(),
+            repeat: *repeat,
+        }
+    };
+    violations.iter().map(key).collect()
+}
+
+/// For each of `keys`, whether `others` has it too. One replica stands for all of its workload's.
+/// Other violations pair off, those of the same file first, so that a further copy is new.
+fn found_in(keys: &[Key], others: &[Key]) -> Vec<bool> {
+    let mut most_repeats: HashMap<usize, usize> = HashMap::new();
+    let mut unpaired: HashMap<usize, usize> = HashMap::new();
+    let mut unpaired_in_file: HashMap<(usize, Option<&str>), usize> = HashMap::new();
+    for other in others {
+        if other.is_replica {
+            let most = most_repeats.entry(other.identity).or_default();
+            *most = other.repeat.max(*most);
+        } else {
+            *unpaired.entry(other.identity).or_default() += 1;
+            *unpaired_in_file
+                .entry((other.identity, other.file))
+                .or_default() += 1;
+        }
+    }
+    let mut found = Vec::from_iter(keys.iter().map(|key| match key.is_replica {
+        true => most_repeats.get(&key.identity) >= Some(&key.repeat),
+        false => {
+            take_one(unpaired_in_file.get_mut(&(key.identity, key.file)))
+                && take_one(unpaired.get_mut(&key.identity))
+        }
+    }));
+    for (key, found) in keys.iter().zip(&mut found) {
+        *found = *found || (!key.is_replica && take_one(unpaired.get_mut(&key.identity)));
+    }
+    found
+}
+
+/// Lowers the count by one, and says whether there was one to take.
+fn take_one(count: Option<&mut usize>) -> bool {
+    count
+        .filter(|count| **count > 0)
+        .map(|count| *count -= 1)
+        .is_some()
+}

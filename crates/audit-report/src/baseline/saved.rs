@@ -1,0 +1,83 @@
+//! The parts of a JSON report that a baseline needs.
+
+use std::sync::Arc;
+
+use audit_core::{Object, Violation, Workload};
+use manifests::Origin;
+use policy_engine::{Enforcement, Gvk, ObjectRef, PolicyId};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(expecting = "a report")]
+pub struct SavedReport {
+    pub version: Option<u32>,
+    pub complete: bool,
+    pub violations: Vec<SavedViolation>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a violation")]
+pub struct SavedViolation {
+    constraint: Arc<PolicyId>,
+    object: SavedObject,
+    owner: Option<Workload>,
+    enforcement_action: String,
+    #[serde(default)]
+    enforcement_actions: Vec<String>,
+    message: String,
+    file: Option<Arc<str>>,
+    #[serde(default)]
+    line: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object")]
+struct SavedObject {
+    group: String,
+    version: String,
+    kind: String,
+    namespace: String,
+    name: String,
+}
+
+/// An error names the field that is wrong.
+pub fn parse(text: &str) -> anyhow::Result<SavedReport> {
+    let mut json = serde_json::Deserializer::from_str(text);
+    let report = serde_path_to_error::deserialize(&mut json)?;
+    json.end()?;
+    Ok(report)
+}
+
+impl From<SavedViolation> for Violation {
+    fn from(saved: SavedViolation) -> Self {
+        let SavedObject {
+            group,
+            version,
+            kind,
+            namespace,
+            name,
+        } = saved.object;
+        let gvk = Gvk {
+            group,
+            version,
+            kind,
+        };
+        let name = ObjectRef {
+            gvk,
+            namespace,
+            name,
+        };
+        let line = saved.line;
+        let origin = saved.file.map(|file| Origin { file, line });
+        Self {
+            policy: saved.constraint,
+            object: Arc::new(Object::named(name, origin, saved.owner)),
+            message: saved.message,
+            enforcement: Arc::new(Enforcement {
+                action: saved.enforcement_action,
+                scoped_actions: saved.enforcement_actions,
+            }),
+            details: "null".to_owned(),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The report as JSON.
+
+use std::io::{self, Write};
+
+use audit_core::{Object, Violation, Workload};
+use policy_engine::PolicyId;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use crate::{
+    gaps::GapIndex,
+    report::{Report, State},
+};
+
+const VERSION: u32 = 2;
+
+#[derive(Serialize)]
+struct JsonReport<'a, Found, Gone> {
+    version: u32,
+    complete: bool,
+    violations: Found,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<JsonBaseline<'a, Gone>>,
+    coverage: Value,
+}
+
+#[derive(Serialize)]
+struct JsonBaseline<'a, Gone> {
+    file: &'a str,
+    new: usize,
+    unchanged: usize,
+    fixed: Gone,
+    unchecked: Gone,
+}
+
+/// Writes the violations as the iterator gives them, so that they are never copied.
+struct JsonViolations<I>(I);
+
+impl<'a, I: Iterator<Item = (&'a Violation, Option<State>)> + Clone> Serialize
+    for JsonViolations<I>
+{
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.clone().map(json_violation))
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct JsonViolation<'a> {
+    constraint: &'a PolicyId,
+    object: &'a Object,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner: Option<&'a Workload>,
+    enforcement_action: &'a str,
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    enforcement_actions: &'a [String],
+    message: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: Option<&'static str>,
+}
+
+fn json_violation((violation, state): (&Violation, Option<State>)) -> JsonViolation<'_> {
+    let object = &violation.object;
+    let origin = object.origin().filter(|origin| origin.is_on_disk());
+    JsonViolation {
+        constraint: &violation.policy,
+        object,
+        owner: object.owner(),
+        enforcement_action: &violation.enforcement.action,
+        enforcement_actions: &violation.enforcement.scoped_actions,
+        message: &violation.message,
+        file: origin.map(|origin| &*origin.file),
+        line: origin.map(|origin| origin.line),
+        state: state.map(State::name),
+    }
+}
+
+pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let document = JsonReport {
+        version: VERSION,
+        complete: report.coverage.is_complete(),
+        violations: JsonViolations(report.found()),
+        baseline: report.baseline().map(|file| JsonBaseline {
+            file,
+            new: report.in_state(State::New).count(),
+            unchanged: report.in_state(State::Unchanged).count(),
+            fixed: JsonViolations(report.in_state(State::Fixed)),
+            unchecked: JsonViolations(report.in_state(State::Unchecked)),
+        }),
+        coverage: coverage(report),
+    };
+    serde_json::to_writer_pretty(&mut *out, &document)?;
+    writeln!(out)
+}
+
+/// The `coverage` field, which the HTML page has too.
+pub fn coverage(report: &Report) -> Value {
+    let coverage = &report.coverage;
+    let kinds = coverage.objects.iter().map(|(gvk, objects)| json!({"group": gvk.group, "version": gvk.version, "kind": gvk.kind, "objects": objects}));
+    let gaps = GapIndex::of(coverage);
+    let constraints = report.constraints().map(|(id, evaluated)| {
+        json!({"kind": id.kind, "name": id.name, "evaluated": evaluated, "complete": !gaps.names(id)})
+    });
+    json!({
+        "objects": coverage.object_count(),
+        "excluded": coverage.excluded,
+        "kinds": kinds.collect::<Value>(),
+        "constraints": constraints.collect::<Value>(),
+        "gaps": coverage.gaps,
+        "warnings": coverage.warnings,
+    })
+}

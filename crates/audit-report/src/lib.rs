@@ -1,0 +1,15 @@
+//! Turns the violations of one audit into a [`Report`], compares that with a [`Baseline`], and
+//! writes it in a [`Format`]. This crate evaluates no policy.
+
+mod baseline;
+mod formats;
+mod gaps;
+mod identity;
+mod numbering;
+mod replica;
+mod report;
+pub mod text;
+
+pub use baseline::Baseline;
+pub use formats::Format;
+pub use report::Report;

@@ -1,0 +1,226 @@
+//! What one audit found, as every format sees it.
+
+use std::{cmp::Ordering, collections::BTreeMap, sync::Arc};
+
+use audit_core::{Coverage, Object, Violation, Warning};
+use policy_engine::{Enforcement, PolicyId};
+
+use crate::{
+    baseline::{Baseline, pairing},
+    gaps::GapIndex,
+    text::count,
+};
+
+/// How a violation compares with the baseline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    New,
+    Unchanged,
+    Fixed,
+    /// The violation was not found, but this audit could not have found it.
+    Unchecked,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::New => "new",
+            Self::Unchanged => "unchanged",
+            Self::Fixed => "fixed",
+            Self::Unchecked => "unchecked",
+        }
+    }
+}
+
+/// Whether the violation makes `check` exit with 1. It has no state without a baseline.
+pub fn fails(violation: &Violation, state: Option<State>) -> bool {
+    violation.enforcement.has_action("deny") && matches!(state, None | Some(State::New))
+}
+
+/// `file:line` of the violation's object, or nothing.
+pub fn place(violation: &Violation) -> String {
+    let origin = violation.object.origin();
+    origin.map(ToString::to_string).unwrap_or_default()
+}
+
+/// The result of one audit.
+pub struct Report {
+    /// What the audit looked at, and what it could not.
+    pub coverage: Coverage,
+    /// The files or the cluster.
+    pub(crate) subject: String,
+    violations: Vec<Violation>,
+    refused: Vec<PolicyId>,
+    comparison: Option<Comparison>,
+}
+
+struct Comparison {
+    /// The baseline's file.
+    file: Arc<str>,
+    /// The state of each of the report's violations.
+    states: Vec<State>,
+    /// The violations that only the baseline has, in its order.
+    gone: Vec<(Violation, State)>,
+}
+
+impl Report {
+    /// Sorts the violations by policy, object, message and origin. `subject` names the files or
+    /// the cluster, and `refused` are the constraints that did not load.
+    pub fn new(
+        subject: String,
+        mut violations: Vec<Violation>,
+        coverage: Coverage,
+        mut refused: Vec<PolicyId>,
+    ) -> Self {
+        sort(&mut violations);
+        refused.sort();
+        refused.dedup();
+        Self {
+            coverage,
+            subject,
+            violations,
+            refused,
+            comparison: None,
+        }
+    }
+
+    /// Marks each violation as new or unchanged, and adds those that only the baseline has.
+    /// Such a one is fixed if no gap can hide it and `could_find` says that this audit's policies
+    /// and settings could have found it. Otherwise it is unchecked.
+    pub fn compare(&mut self, baseline: Baseline, could_find: &dyn Fn(&Violation) -> bool) {
+        if !baseline.is_complete {
+            self.coverage.warnings.push(Warning::general(format!(
+                "the baseline {} is of an incomplete audit, so what that missed counts as new",
+                baseline.file
+            )));
+        }
+        let (known, remaining) = pairing::in_common(&self.violations, &baseline.violations);
+        let states = known.into_iter().map(|is_known| match is_known {
+            true => State::Unchanged,
+            false => State::New,
+        });
+        let gaps = GapIndex::of(&self.coverage);
+        let gone = baseline.violations.into_iter().zip(remaining);
+        let gone = gone.filter(|(_, remains)| !remains).map(|(violation, _)| {
+            match gaps.vouches_for(&violation.policy) && could_find(&violation) {
+                true => (violation, State::Fixed),
+                false => (violation, State::Unchecked),
+            }
+        });
+        self.comparison = Some(Comparison {
+            file: baseline.file,
+            states: states.collect(),
+            gone: gone.collect(),
+        });
+    }
+
+    /// 2 for an incomplete audit, else 1 for a `deny` violation that no baseline has, else 0.
+    pub fn exit_code(&self) -> u8 {
+        match self.coverage.is_complete() {
+            true => self
+                .found()
+                .any(|(violation, state)| fails(violation, state))
+                .into(),
+            false => 2,
+        }
+    }
+
+    /// The baseline's file, if the report was compared with one.
+    pub(crate) fn baseline(&self) -> Option<&str> {
+        Some(&self.comparison.as_ref()?.file)
+    }
+
+    /// The violations of this audit. They have no state without a baseline.
+    pub(crate) fn found(&self) -> impl Iterator<Item = (&Violation, Option<State>)> + Clone {
+        let state = |index: usize| Some(self.comparison.as_ref()?.states[index]);
+        let violations = self.violations.iter().enumerate();
+        violations.map(move |(index, violation)| (violation, state(index)))
+    }
+
+    /// The violations of this audit, then those that only the baseline has.
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&Violation, Option<State>)> + Clone {
+        let gone = self
+            .comparison
+            .iter()
+            .flat_map(|comparison| &comparison.gone);
+        self.found()
+            .chain(gone.map(|(violation, state)| (violation, Some(*state))))
+    }
+
+    pub(crate) fn in_state(
+        &self,
+        wanted: State,
+    ) -> impl Iterator<Item = (&Violation, Option<State>)> + Clone {
+        self.all().filter(move |(_, state)| *state == Some(wanted))
+    }
+
+    /// Every constraint, loaded or not, with the number of objects that it evaluated.
+    pub(crate) fn constraints(&self) -> impl Iterator<Item = (&PolicyId, u64)> {
+        let loaded = self.coverage.evaluated.iter();
+        let loaded = loaded.map(|(id, evaluated)| (id, *evaluated));
+        loaded.chain(self.refused.iter().map(|id| (id, 0)))
+    }
+
+    /// The totals, in one sentence.
+    pub(crate) fn summary(&self) -> String {
+        let mut by_enforcement: BTreeMap<&Enforcement, usize> = BTreeMap::new();
+        for violation in &self.violations {
+            *by_enforcement.entry(&violation.enforcement).or_default() += 1;
+        }
+        // `deny` and a scoped `deny` are written alike, so they are counted together.
+        let mut by_action: BTreeMap<String, usize> = BTreeMap::new();
+        for (enforcement, count) in by_enforcement {
+            *by_action.entry(enforcement.to_string()).or_default() += count;
+        }
+        let by_action: Vec<_> = by_action
+            .iter()
+            .map(|(action, count)| format!("{count} {action}"))
+            .collect();
+        let coverage = &self.coverage;
+        let mut line = count(self.violations.len(), "violation");
+        if !by_action.is_empty() {
+            line += &format!(" ({})", by_action.join(", "));
+        }
+        line += &format!(
+            " in {}, against {}",
+            count(coverage.object_count(), "object"),
+            count(coverage.evaluated.len(), "constraint")
+        );
+        if coverage.excluded > 0 {
+            line += &format!("; the Config excludes {} more", coverage.excluded);
+        }
+        match coverage.gaps.len() {
+            0 => format!("{line}."),
+            gaps => format!("INCOMPLETE, with {}: at least {line}.", count(gaps, "gap")),
+        }
+    }
+}
+
+/// Violations arrive nearly sorted by object. Sorting by one key at a time keeps that order
+/// within each policy, so that the sort by object has little left to do.
+fn sort(violations: &mut [Violation]) {
+    fn by<T>(a: &Arc<T>, b: &Arc<T>, compare: impl Fn(&T, &T) -> Ordering) -> Ordering {
+        match Arc::ptr_eq(a, b) {
+            true => Ordering::Equal,
+            false => compare(a, b),
+        }
+    }
+    fn rest(violation: &Violation) -> impl Ord {
+        let object = &violation.object;
+        (
+            &violation.message,
+            object.origin(),
+            object.owner(),
+            &violation.enforcement,
+        )
+    }
+    let by_policy = |a: &Violation, b: &Violation| by(&a.policy, &b.policy, PolicyId::cmp);
+    let by_object = |a: &Violation, b: &Violation| by(&a.object, &b.object, Object::cmp_names);
+    violations.sort_by(by_policy);
+    for of_policy in violations.chunk_by_mut(|a, b| by_policy(a, b).is_eq()) {
+        of_policy.sort_by(by_object);
+        for of_object in of_policy.chunk_by_mut(|a, b| by_object(a, b).is_eq()) {
+            of_object.sort_by(|a, b| rest(a).cmp(&rest(b)));
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Finds the manifests below a folder.
+
+use std::{
+    collections::{BTreeMap, HashSet, VecDeque},
+    path::{Path, PathBuf},
+};
+
+use walkdir::{DirEntry, WalkDir};
+
+use crate::{
+    file::is_manifest,
+    origin::{Unreadable, is_stdin},
+};
+
+/// The files that a path stands for: itself, or the YAML and JSON files below a folder, sorted.
+/// Symbolic links are followed, but each folder is walked once, on the path with the fewest links.
+pub fn files_under(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
+    if is_stdin(path) || !path.is_dir() {
+        return vec![Ok(path.to_owned())];
+    }
+    let mut walked = HashSet::new();
+    // A folder without a real path cannot be listed either, which the walk then reports.
+    let mut is_first_visit = |folder: &Path| {
+        folder
+            .canonicalize()
+            .map_or(true, |real| walked.insert(real))
+    };
+    let mut found = BTreeMap::new();
+    // WalkDir follows a link only where it starts, so each link waits here for a walk of its own.
+    let mut starts = VecDeque::from([path.to_owned()]);
+    while let Some(start) = starts.pop_front() {
+        if start.is_dir() && !is_first_visit(&start) {
+            continue;
+        }
+        let is_wanted = |entry: &DirEntry| {
+            entry.depth() == 0
+                || !is_hidden(entry)
+                    && (!entry.file_type().is_dir() || is_first_visit(entry.path()))
+        };
+        let walk = WalkDir::new(&start).sort_by_file_name().into_iter();
+        for entry in walk.filter_entry(is_wanted) {
+            match entry {
+                Ok(entry) if entry.depth() > 0 && entry.path_is_symlink() => {
+                    starts.push_back(entry.into_path());
+                }
+                Ok(entry) if is_manifest(entry.path()) && is_file(&entry) => {
+                    found.insert(entry.path().to_owned(), Ok(entry.into_path()));
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    let place = error.path().unwrap_or(&start);
+                    found.insert(place.to_owned(), Err(Unreadable::file(place, &error)));
+                }
+            }
+        }
+    }
+    found.into_values().collect()
+}
+
+/// Hidden folders hold tools' own files, and in a mounted ConfigMap a second copy of everything.
+fn is_hidden(entry: &DirEntry) -> bool {
+    entry.file_name().as_encoded_bytes().starts_with(b".")
+}
+
+fn is_file(entry: &DirEntry) -> bool {
+    entry.file_type().is_file() || (entry.path_is_symlink() && entry.path().is_file())
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    use super::*;
+
+    /// Makes the files and the links (`link -> target`), and lists what is found under `top`.
+    fn walk(tree: &[impl AsRef<str>]) -> Vec<String> {
+        let root = tempfile::tempdir().unwrap();
+        for line in tree.iter().map(AsRef::as_ref) {
+            let (name, target) = line.split_once(" -> ").unwrap_or((line, ""));
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            match target {
+                "" => fs::write(path, "").unwrap(),
+                _ => symlink(root.path().join(target), path).unwrap(),
+            }
+        }
+        let top = root.path().join("top");
+        let name = |path: &Path| path.strip_prefix(&top).unwrap().display().to_string();
+        let describe = |found: Result<PathBuf, Unreadable>| match found {
+            Ok(path) => name(&path),
+            Err(error) => format!("unreadable {}", name(Path::new(&*error.origin.file))),
+        };
+        files_under(&top).into_iter().map(describe).collect()
+    }
+
+    #[test]
+    fn links_are_followed_and_each_folder_is_walked_once() {
+        let cases: [(&str, &[&str], &[&str]); 8] = [
+            (
+                "sorted by name, level by level",
+                &[
+                    "top/b.yml",
+                    "top/a.json",
+                    "top/a/z.YAML",
+                    "top/c.txt",
+                    "top/.git/x.yaml",
+                    "top/aa -> out",
+                    "out/x.yaml",
+                ],
+                &["a/z.YAML", "a.json", "aa/x.yaml", "b.yml"],
+            ),
+            (
+                "the real path wins",
+                &["top/a -> top/z", "top/z/x.yaml"],
+                &["z/x.yaml"],
+            ),
+            (
+                "links to a folder and its parent",
+                &[
+                    "top/a -> out/in",
+                    "top/b -> out",
+                    "out/in/x.yaml",
+                    "out/y.yaml",
+                ],
+                &["a/x.yaml", "b/y.yaml"],
+            ),
+            (
+                "a loop",
+                &["top/a/up -> top", "top/a/x.yaml"],
+                &["a/x.yaml"],
+            ),
+            (
+                "the top is a link",
+                &["top -> out", "out/x.yaml"],
+                &["x.yaml"],
+            ),
+            (
+                "a mounted ConfigMap",
+                &[
+                    "top/..1/x.yaml",
+                    "top/..1/in/y.yaml",
+                    "top/..data -> top/..1",
+                    "top/x.yaml -> top/..data/x.yaml",
+                    "top/in -> top/..data/in",
+                ],
+                &["in/y.yaml", "x.yaml"],
+            ),
+            (
+                "a link to a file",
+                &["top/a.yaml", "top/b.yaml -> top/a.yaml"],
+                &["a.yaml", "b.yaml"],
+            ),
+            (
+                "broken links",
+                &[
+                    "top/a -> gone",
+                    "top/b.yaml",
+                    "top/c -> top/c",
+                    "top/.#b.yaml -> gone",
+                ],
+                &["unreadable a", "b.yaml", "unreadable c"],
+            ),
+        ];
+        for (name, tree, expected) in cases {
+            assert_eq!(walk(tree), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn links_that_meet_again_do_not_multiply_the_walk() {
+        // Each level has two links to the next, so a billion paths lead to the file.
+        let mut tree = vec!["top -> 0".to_owned(), "30/x.yaml".to_owned()];
+        for level in 0..30 {
+            tree.extend(["a", "b"].map(|link| format!("{level}/{link} -> {}", level + 1)));
+        }
+        assert_eq!(walk(&tree), ["a/".repeat(30) + "x.yaml"]);
+    }
+}
