@@ -8,6 +8,8 @@ mod identity;
 mod numbering;
 mod replica;
 mod report;
+#[cfg(test)]
+mod tests;
 pub mod text;
 
 pub use baseline::Baseline;

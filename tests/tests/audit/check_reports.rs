@@ -6,8 +6,8 @@ use testbed::{Output, Scratch};
 
 use crate::support::*;
 
-/// What the first release wrote for [`first_replicas`].
-const FIRST_RELEASE: &str = include_str!("check_first_release.json");
+/// A report of version 2 that an earlier release wrote for [`first_replicas`].
+const VERSION_2: &str = include_str!("check_version_2.json");
 
 const NAME_IT: &str = r#"package flag
 violation[{"msg": msg}] {
@@ -104,7 +104,7 @@ async fn twins_are_not_new_whichever_release_saved_the_baseline_and_however() ->
         today.into_bytes(),
         windows.into_bytes(),
         utf16,
-        FIRST_RELEASE.into(),
+        VERSION_2.into(),
     ] {
         let mut pods = vec![
             replica("ReplicaSet", "web-66b6c48dd5", "zzzzz"),
@@ -255,10 +255,14 @@ async fn a_baseline_that_is_no_report_is_refused() -> Result<()> {
             "old.json is not a report",
         ),
         (
-            FIRST_RELEASE.replacen("\"shop\"", "7", 1),
+            VERSION_2.replacen("\"shop\"", "7", 1),
             "violations[0].object.namespace",
         ),
-        (FIRST_RELEASE.repeat(2), "trailing characters"),
+        (VERSION_2.repeat(2), "trailing characters"),
+        (
+            VERSION_2.replacen("\"version\": 2,", "", 1),
+            "save it again",
+        ),
     ];
     for (baseline, expected) in cases {
         project.0.write("old.json", baseline)?;
