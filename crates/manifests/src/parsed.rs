@@ -1,5 +1,7 @@
 //! What the JSON and YAML parsers give.
 
+use serde_json::Value;
+
 /// One top-level value of a file.
 pub struct Parsed {
     pub value: Value,
