@@ -95,7 +95,8 @@ fn states(report: &Report) -> Vec<String> {
 #[test]
 fn a_violation_is_new_unless_the_baseline_has_the_same_one() {
     let (x, z) = ("web-xxxxx owner=web", "web-zzzzz owner=web");
-    let cases: [(&str, &[&str], &[&str], &str, u8); 17] = [
+    type Texts<'a> = &'a [&'a str];
+    let cases: [(&str, Texts, Texts, &str, u8); 17] = [
         ("the same", &["a"], &["a"], "unchanged", 0),
         ("added", &[], &["a"], "new", 1),
         (
