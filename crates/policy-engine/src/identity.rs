@@ -89,6 +89,39 @@ impl fmt::Display for ObjectRef {
     }
 }
 
+/// What matching needs of an object.
+pub(crate) struct Names {
+    pub gvk: Gvk,
+    pub namespace: String,
+    pub name: String,
+    pub generate_name: String,
+    pub labels: Value,
+}
+
+impl Names {
+    pub fn of(object: &Value) -> Self {
+        Self::new(object, object["metadata"]["labels"].clone())
+    }
+
+    /// The same without a copy of the labels.
+    pub fn take_from(mut object: Value) -> Self {
+        let labels = object.get_mut("metadata").and_then(|it| it.get_mut("labels"));
+        let labels = labels.map(Value::take).unwrap_or_default();
+        Self::new(&object, labels)
+    }
+
+    fn new(object: &Value, labels: Value) -> Self {
+        let field = |key: &str| text(&object["metadata"][key]).to_owned();
+        Self {
+            gvk: Gvk::of(object),
+            namespace: field("namespace"),
+            name: field("name"),
+            generate_name: field("generateName"),
+            labels,
+        }
+    }
+}
+
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

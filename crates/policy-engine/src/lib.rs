@@ -1,11 +1,11 @@
-//! Gatekeeper's policies without a cluster: no client, no async, no I/O.
+//! Policies without a cluster: no client, no async, no I/O.
 //!
-//! A [`Template`] is compiled once, a [`Constraint`] binds it to parameters and a match, and a
-//! [`Reviewer`] (one per thread) evaluates constraints on [`Review`]s. An [`Assessor`] does the
-//! same for an audit: on [`Projection`]s, and not again for what a constraint cannot tell apart.
+//! A [`Policy`] says what it matches and reads, and gives a [`Verdict`] on a [`Subject`]. Each
+//! source of policies is a module. So far there is one, [`gatekeeper`].
 //!
 //! ```
-//! use policy_engine::{Constraint, EnforcementPoint, Inventory, Options, Review, Reviewer, Template};
+//! use policy_engine::gatekeeper::{Constraint, EnforcementPoint, Options, Template};
+//! use policy_engine::{Inventory, Namespace, Policy, Projection, Reads, Subject};
 //! use serde_json::json;
 //! use std::sync::Arc;
 //!
@@ -18,53 +18,39 @@
 //!             violation[{"msg": "no owner"}] { not input.review.object.metadata.labels.owner }"#,
 //!     }]},
 //! }), &Options::default())?;
-//! let constraints = [Constraint::load(
+//! let constraint = Constraint::load(
 //!     &json!({"apiVersion": "constraints.gatekeeper.sh/v1beta1", "kind": "Owned", "metadata": {"name": "all"}}),
 //!     Arc::new(template),
 //!     EnforcementPoint::Audit,
-//! )?];
+//! )?;
 //!
-//! let pod = Review::of_object(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}));
-//! let verdict = Reviewer::new(&constraints, &Inventory::default()).review(0, &pod.prepare());
-//! assert_eq!(verdict.unwrap().violations[0].message, "no owner");
+//! let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}});
+//! let subject = Subject::new(&Projection::of(&pod, &Reads::whole()), Namespace::Absent);
+//! let verdict = constraint.evaluate(&subject, &Inventory::default());
+//! assert_eq!(verdict.unwrap().messages[0].text, "no owner");
 //! # Ok::<(), policy_engine::LoadError>(())
 //! ```
 
-mod assess;
-mod constraint;
-mod crd;
-mod enforcement;
 mod error;
-pub mod expansion;
+pub mod gatekeeper;
+mod glob;
 mod identity;
 mod inventory;
-mod matching;
-mod program;
+mod policy;
 mod reads;
 mod review;
-mod reviewer;
-mod schema;
+mod selector;
 mod settings;
-mod template;
+mod subject;
+mod verdict;
 
-pub use assess::{Assessment, Assessor, Subject};
-pub use constraint::Constraint;
-pub use enforcement::{Enforcement, EnforcementPoint};
 pub use error::{LoadError, LoadErrorKind};
 pub use identity::{Gvk, ObjectRef};
 pub use inventory::Inventory;
-pub use matching::Mismatch;
-pub use policy_rego::{Answer, Providers, Topic, is_builtin as is_rego_builtin};
-pub use program::Options;
+pub use policy::{Needs, Policy, PolicyId, STACK_SIZE};
+pub use policy_rego::Topic;
 pub use reads::{Projection, Reads, Twins};
 pub use review::Review;
-pub use reviewer::{Failure, FailureKind, Prepared, Reviewer, Verdict, Violation};
-
 pub use settings::Settings;
-pub use template::Template;
-
-/// The API group of every constraint.
-pub const CONSTRAINT_GROUP: &str = "constraints.gatekeeper.sh";
-
-/// The stack, in bytes, that a thread needs to run a [`Reviewer`] on any accepted policy.
-pub const STACK_SIZE: usize = 64 << 20;
+pub use subject::{Namespace, Subject};
+pub use verdict::{Enforcement, Failure, FailureKind, Message, Verdict, Work};

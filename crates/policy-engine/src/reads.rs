@@ -1,19 +1,9 @@
 //! The parts of objects that policies can read, and objects cut down to them.
 
-use policy_reads::{Detail, ReadSet, Selection};
+use policy_reads::{Detail, Selection};
 use serde_json::Value;
 
-use crate::Gvk;
-
-/// The fields of a review that only a webhook can fill.
-const ADMISSION_ONLY: [&str; 6] = [
-    "operation",
-    "userInfo",
-    "oldObject",
-    "options",
-    "dryRun",
-    "subResource",
-];
+use crate::identity::Gvk;
 
 /// Which parts of an object can be read. The default is what matching needs: its type, names and labels.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,6 +43,13 @@ impl Reads {
         self.0.covers(&other.0)
     }
 
+    /// Whether it has nothing but an object's type and metadata.
+    pub fn is_metadata(&self) -> bool {
+        let mut metadata = Self::default();
+        metadata.add(&["metadata"]);
+        metadata.covers(self)
+    }
+
     /// Its paths, such as `spec.containers.*.image`, or none for [`Reads::whole`]. One that ends
     /// in `?` is read only for its presence and type.
     pub fn paths(&self) -> Vec<String> {
@@ -83,6 +80,11 @@ impl Projection {
         Self(policy_reads::Projection::of(object, &reads.0))
     }
 
+    /// The same object, cut down further.
+    pub fn narrow(&self, reads: &Reads) -> Self {
+        Self(self.0.narrow(&reads.0))
+    }
+
     /// All that it holds.
     pub fn to_json(&self) -> Value {
         self.0.to_json()
@@ -97,70 +99,5 @@ impl Twins {
     /// An equal projection, which takes little memory if a replica of it was passed lately.
     pub fn share(&self, projection: Projection) -> Projection {
         Projection(self.0.share(projection.0))
-    }
-}
-
-/// What one constraint's code can see.
-pub(crate) struct Sight {
-    /// Of the object, with what matching needs.
-    pub reads: Reads,
-    /// Of the object, for the result alone, and without the name.
-    pub deciding: Selection,
-    pub namespace: Option<Selection>,
-    pub name: NameUse,
-    pub admission_only: Vec<&'static str>,
-    inventory: Selection,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum NameUse {
-    Unread,
-    Printed,
-    Decides,
-}
-
-impl Sight {
-    pub fn new(read_set: ReadSet) -> Self {
-        let review = &read_set.review;
-        let mut deciding = review.field("object").cloned().unwrap_or_default();
-        let reads = Reads::with(&deciding);
-        // The review repeats these.
-        deciding.add(&[Some("apiVersion")], Detail::Whole);
-        deciding.add(&[Some("kind")], Detail::Whole);
-        if review.field("namespace").is_some() {
-            deciding.add(&[Some("metadata"), Some("namespace")], Detail::Whole);
-        }
-        let names = [review.field("name"), deciding.at(&["metadata", "name"])];
-        let name = match names {
-            _ if read_set.name_decides => NameUse::Decides,
-            [None, None] => NameUse::Unread,
-            _ => NameUse::Printed,
-        };
-        deciding.remove(&["metadata", "name"]);
-        let is_read = |key: &&str| review.field(key).is_some();
-        Self {
-            reads,
-            deciding,
-            namespace: review.field("namespaceObject").cloned(),
-            name,
-            admission_only: ADMISSION_ONLY.into_iter().filter(is_read).collect(),
-            inventory: read_set.inventory,
-        }
-    }
-
-    pub fn of_inventory(&self, gvk: &Gvk) -> Reads {
-        let namespaced = self.inventory.field("namespace");
-        let scopes = [
-            self.inventory.field("cluster").cloned(),
-            namespaced.and_then(Selection::any_field),
-        ];
-        let mut reads = Reads::default();
-        for scope in scopes.iter().flatten() {
-            let kind = scope.at(&[&gvk.api_version(), &gvk.kind]);
-            if let Some(object) = kind.and_then(Selection::any_field) {
-                reads.0.merge(&object);
-            }
-        }
-        reads
     }
 }

@@ -1,24 +1,22 @@
 //! What a policy is shown: Rego's `input.review`.
 
+use std::sync::LazyLock;
+
+use policy_rego::Document;
 use serde_json::{Value, json};
 
-use crate::{LoadError, ObjectRef, identity::text};
+use crate::{
+    error::LoadError,
+    identity::{Names, ObjectRef, text},
+};
 
 /// An object, or an admission request, ready to be evaluated.
 #[derive(Debug, Clone)]
 pub struct Review {
     json: Value,
-    is_generated: bool,
 }
 
 impl Review {
-    fn new(json: Value) -> Self {
-        Self {
-            json,
-            is_generated: false,
-        }
-    }
-
     /// The review that an audit makes of an object, which must have its `apiVersion` and `kind`.
     pub fn of_object(object: Value) -> Self {
         let ObjectRef {
@@ -34,7 +32,7 @@ impl Review {
                 review[key] = value.into();
             }
         }
-        Self::new(review)
+        Self { json: review }
     }
 
     /// The review that a webhook would make of an AdmissionReview.
@@ -58,7 +56,7 @@ impl Review {
             }
             review["object"] = review["oldObject"].clone();
         }
-        let review = Self::new(review);
+        let review = Self { json: review };
         if review.objects().next().is_none() {
             return Err(LoadError::invalid(
                 "request",
@@ -68,20 +66,12 @@ impl Review {
         Ok(review)
     }
 
-    /// Supplies the Namespace that the object is in, for `namespaceSelector` and `namespaceObject`.
-    pub fn in_namespace(mut self, namespace: Value) -> Self {
-        self.json["namespaceObject"] = namespace;
+    /// Supplies the Namespace that the object is in, as `namespaceObject`.
+    pub fn in_namespace(mut self, namespace: Option<&Value>) -> Self {
+        if let Some(namespace) = namespace {
+            self.json["namespaceObject"] = namespace.clone();
+        }
         self
-    }
-
-    /// Marks the object as made by an ExpansionTemplate, for `match.source`.
-    pub fn generated(mut self) -> Self {
-        self.is_generated = true;
-        self
-    }
-
-    pub(crate) fn is_generated(&self) -> bool {
-        self.is_generated
     }
 
     /// The name of the namespace that the review is about, or `""`.
@@ -100,14 +90,38 @@ impl Review {
             .filter(|object| object.is_object())
     }
 
-    pub(crate) fn namespace_object(&self) -> Option<&Value> {
-        self.json.get("namespaceObject")
-    }
-
     /// What Rego sees as `input.review`.
     pub fn as_json(&self) -> &Value {
         &self.json
     }
+}
+
+/// [`Review::of_object`] in Rego's own values. `stand_in` takes the place of the object's name.
+pub(crate) fn rego_review(
+    mut object: Document,
+    names: &Names,
+    stand_in: Option<&str>,
+    namespace: Option<&Value>,
+) -> Document {
+    static EMPTY: LazyLock<Document> = LazyLock::new(|| Document::from_json(&empty_request()));
+    let string = |text: &str| Document::from_json(&text.into());
+    if let Some(name) = stand_in {
+        object.set(&["metadata", "name"], string(name));
+    }
+    let gvk = &names.gvk;
+    let kind = [("group", &gvk.group), ("version", &gvk.version), ("kind", &gvk.kind)];
+    let mut review = EMPTY.clone();
+    review.set(&["kind"], Document::object(kind.map(|(key, text)| (key, string(text)))));
+    review.set(&["object"], object);
+    for (key, text) in [("name", stand_in.unwrap_or(&names.name)), ("namespace", &names.namespace)] {
+        if !text.is_empty() {
+            review.set(&[key], string(text));
+        }
+    }
+    if let Some(namespace) = namespace {
+        review.set(&["namespaceObject"], Document::from_json(namespace));
+    }
+    review
 }
 
 fn empty_request() -> Value {

@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    Gvk, LoadError, ObjectRef,
+    Gvk, LoadError,
     error::{or_default, read},
-    matching::Glob,
+    glob::Glob,
 };
 
 /// The excluded namespaces and the synced kinds.
@@ -65,22 +65,24 @@ impl Settings {
         &self.synced
     }
 
+    /// Whether both leave the same objects out of the audit, and out of the inventory.
+    pub fn has_same_exclusions(&self, other: &Self) -> bool {
+        self.audit_exclusions == other.audit_exclusions
+            && self.sync_exclusions == other.sync_exclusions
+    }
+
     /// Whether the audit skips this object.
-    pub fn excludes_from_audit(&self, object: &ObjectRef) -> bool {
-        excludes(&self.audit_exclusions, object)
+    pub fn excludes_from_audit(&self, gvk: &Gvk, namespace: &str, name: &str) -> bool {
+        excludes(&self.audit_exclusions, gvk, namespace, name)
     }
 
     /// Whether this object stays out of the inventory.
-    pub fn excludes_from_sync(&self, object: &ObjectRef) -> bool {
-        excludes(&self.sync_exclusions, object)
+    pub fn excludes_from_sync(&self, gvk: &Gvk, namespace: &str, name: &str) -> bool {
+        excludes(&self.sync_exclusions, gvk, namespace, name)
     }
 }
 
-fn excludes(globs: &[Glob], object: &ObjectRef) -> bool {
-    let namespace = if object.gvk.is_namespace() {
-        &object.name
-    } else {
-        &object.namespace
-    };
+fn excludes(globs: &[Glob], gvk: &Gvk, namespace: &str, name: &str) -> bool {
+    let namespace = if gvk.is_namespace() { name } else { namespace };
     globs.iter().any(|glob| glob.matches(namespace))
 }

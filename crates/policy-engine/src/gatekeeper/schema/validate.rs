@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{INT_OR_STRING, child, schema_of};
+use super::keywords::{INT_OR_STRING, child, schema_of};
 use crate::{LoadError, LoadErrorKind};
 
 /// Reports the first rule that `value` breaks. `format` and CEL rules are left to the API server.

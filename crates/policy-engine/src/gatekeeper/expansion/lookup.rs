@@ -1,15 +1,15 @@
-//! A mutator's `externalData`. Its places are marked, and filled once the mutators have settled.
+//! Asks providers for the values that mutators have marked, once the mutators have settled.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Failure, Mutator, edit::Change};
-use crate::LoadError;
-
-/// The one key of a map that stands for a value to come.
-const MARK: &str = "\0externalData";
+use super::{
+    edit::Change,
+    external::{ExternalData, FailurePolicy, MARK},
+    mutator::Mutator,
+};
+use crate::verdict::{Failure, FailureKind};
 
 /// By key, a provider's value or its error.
 pub type Items = HashMap<String, Result<Value, String>>;
@@ -28,55 +28,6 @@ impl Lookup for NoProviders {
         Err(format!(
             "it needs the provider {provider}, and external data is off"
         ))
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct ExternalData {
-    provider: String,
-    pub data_source: DataSource,
-    failure_policy: FailurePolicy,
-    default: String,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-pub(super) enum DataSource {
-    #[default]
-    ValueAtLocation,
-    Username,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-enum FailurePolicy {
-    #[default]
-    Fail,
-    Ignore,
-    UseDefault,
-}
-
-impl ExternalData {
-    pub fn check(&self, field: &str) -> Result<(), LoadError> {
-        if self.provider.is_empty() {
-            return Err(LoadError::invalid(format!("{field}.provider"), "required"));
-        }
-        if self.failure_policy == FailurePolicy::UseDefault && self.default.is_empty() {
-            return Err(LoadError::invalid(
-                format!("{field}.default"),
-                "required with the failurePolicy UseDefault",
-            ));
-        }
-        Ok(())
-    }
-
-    /// `None` if the old value cannot be a key. An audit has no user, so the key of `Username` is
-    /// empty, unless there is an old value: Gatekeeper prefers that.
-    pub fn placeholder(&self, mutator: usize, old: Option<&Value>) -> Option<Value> {
-        let key = match old {
-            Some(old) => old.as_str().or(old[MARK][1].as_str())?,
-            None => "",
-        };
-        Some(json!({MARK: [mutator, key]}))
     }
 }
 
@@ -135,7 +86,7 @@ pub(super) fn resolve(
     {
         let provider = external.provider.as_str();
         let refusal = |problem: &str| {
-            Failure::of(
+            Failure::of_expansion(
                 mutator,
                 format!("the provider {provider}, on {key:?}: {problem}"),
             )
@@ -149,8 +100,8 @@ pub(super) fn resolve(
             Ok(Some(Err(error))) => refusal(error),
             Ok(None) => refusal("no answer"),
             Err(problem) => Failure {
-                is_provider: true,
-                ..Failure::of(mutator, problem)
+                kind: FailureKind::Provider,
+                ..Failure::of_expansion(mutator, problem)
             },
         };
         *slot = match external.failure_policy {
@@ -158,7 +109,7 @@ pub(super) fn resolve(
             FailurePolicy::Ignore => json!(key),
             FailurePolicy::UseDefault => json!(external.default),
         };
-        if failure.is_provider && !doubts.contains(&failure) {
+        if failure.kind == FailureKind::Provider && !doubts.contains(&failure) {
             doubts.push(failure);
         }
     }

@@ -2,12 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Glob, Match, namespace_of};
-use crate::{Gvk, identity::text};
+use super::matching::{Clause, Match, namespace_of};
+use crate::{
+    glob::Glob,
+    identity::{Gvk, Names},
+};
 
 /// The first clause of `spec.match` that excludes an object.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Mismatch {
     /// The clause's field, such as `excludedNamespaces`.
     pub field: &'static str,
@@ -15,28 +17,14 @@ pub struct Mismatch {
     pub reason: String,
 }
 
-/// The clauses of `spec.match`.
-#[derive(Clone, Copy)]
-pub(crate) enum Clause {
-    Kinds,
-    Scope,
-    Namespaces,
-    ExcludedNamespaces,
-    LabelSelector,
-    NamespaceSelector,
-    Name,
-    Source,
-}
-
 impl Match {
     pub fn explain(
         &self,
         clause: Clause,
-        object: &Value,
+        object: &Names,
         namespace_object: Option<&Value>,
     ) -> Mismatch {
         let namespace = namespace_of(object, namespace_object);
-        let metadata = &object["metadata"];
         let globs = |globs: &[Glob]| {
             globs
                 .iter()
@@ -46,7 +34,7 @@ impl Match {
         };
         let (field, reason) = match clause {
             Clause::Kinds => {
-                let Gvk { group, kind, .. } = Gvk::of(object);
+                let Gvk { group, kind, .. } = &object.gvk;
                 let entries = self.kinds.iter();
                 let entries = entries
                     .map(|entry| format!("{:?} in the groups {:?}", entry.kinds, entry.api_groups));
@@ -75,12 +63,12 @@ impl Match {
                 let unmet = self
                     .label_selector
                     .iter()
-                    .filter_map(|s| s.unmet(&metadata["labels"]));
+                    .filter_map(|s| s.unmet(&object.labels));
                 ("labelSelector", unmet.collect())
             }
             Clause::NamespaceSelector => {
-                let holder = namespace_object.filter(|_| !Gvk::of(object).is_namespace());
-                let labels = &holder.unwrap_or(object)["metadata"]["labels"];
+                let holder = namespace_object.filter(|_| !object.gvk.is_namespace());
+                let labels = holder.map_or(&object.labels, |it| &it["metadata"]["labels"]);
                 let unmet: String = self
                     .namespace_selector
                     .iter()
@@ -95,7 +83,7 @@ impl Match {
                 "name",
                 format!(
                     "the name {} does not fit {}",
-                    text(&metadata["name"]),
+                    object.name,
                     self.name.as_str()
                 ),
             ),

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Failure, Lookup, Mutator, external};
-use crate::{Gvk, Review, identity::text};
+use super::{lookup::{self, Lookup}, mutator::Mutator};
+use crate::{identity::Names, verdict::Failure};
 
 pub(super) struct Mutation<'a> {
     mutators: &'a [Mutator],
@@ -49,12 +49,12 @@ impl<'a> Mutation<'a> {
             // Two mutators may undo each other within a pass.
             if last_pass.is_empty() || *object == before {
                 if self.mutators.iter().any(Mutator::uses_external_data) {
-                    external::resolve(object, self.mutators, self.providers, doubts)?;
+                    lookup::resolve(object, self.mutators, self.providers, doubts)?;
                 }
                 return Ok(applied);
             }
         }
-        Err(Failure::of(
+        Err(Failure::of_expansion(
             &last_pass.join(", "),
             "the object keeps changing",
         ))
@@ -63,14 +63,13 @@ impl<'a> Mutation<'a> {
     fn pass(&self, object: &mut Value, is_generated: bool) -> Result<Vec<Arc<str>>, Failure> {
         let (mut changed, mut identity) = (Vec::new(), None);
         for (index, mutator) in self.mutators.iter().enumerate() {
-            let (gvk, review) = identity
-                .get_or_insert_with(|| (Gvk::of(object), self.review(object, is_generated)));
-            let failure = |problem: String| Failure::of(&mutator.id, problem);
-            let matches = mutator.may_apply(gvk)
-                && mutator.criteria.matches(review).map_err(|_| {
+            let names = identity.get_or_insert_with(|| Names::of(object));
+            let failure = |problem: String| Failure::of_expansion(&mutator.id, problem);
+            let matches = mutator.may_apply(&names.gvk)
+                && (mutator.criteria.mismatch(names, self.namespace, is_generated)).map(|clause| clause.is_none()).map_err(|_| {
                     failure(format!(
                         "namespaceSelector needs the Namespace {}, which was not found",
-                        text(&object["metadata"]["namespace"])
+                        names.namespace
                     ))
                 })?;
             if matches && mutator.edit.apply(object, index).map_err(failure)? {
@@ -79,27 +78,5 @@ impl<'a> Mutation<'a> {
             }
         }
         Ok(changed)
-    }
-
-    /// No more of the object than a match reads.
-    fn review(&self, object: &Value, is_generated: bool) -> Review {
-        let identity = |object: &Value| {
-            let metadata = &object["metadata"];
-            json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {
-                "name": metadata["name"],
-                "generateName": metadata["generateName"],
-                "namespace": metadata["namespace"],
-                "labels": metadata["labels"],
-            }})
-        };
-        let mut review = Review::of_object(identity(object));
-        if let Some(namespace) = self.namespace {
-            review = review.in_namespace(identity(namespace));
-        }
-        if is_generated {
-            review.generated()
-        } else {
-            review
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{PRESERVE_UNKNOWN, child, schema_of};
+use super::keywords::{PRESERVE_UNKNOWN, child, schema_of};
 
 /// Removes the fields that are null and not `nullable`, as the API server does before it validates.
 pub(crate) fn drop_nulls(schema: &Value, value: &mut Value) {

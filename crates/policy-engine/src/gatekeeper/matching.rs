@@ -1,37 +1,46 @@
 //! A constraint's `spec.match`.
 
-mod glob;
-mod mismatch;
-mod selector;
-
 use serde::Deserialize;
 use serde_json::Value;
 
-pub(crate) use glob::Glob;
-use mismatch::Clause;
-pub use mismatch::Mismatch;
-use selector::Selector;
-
-use crate::{LoadError, Review, error::read, identity::text};
+use crate::{
+    error::{LoadError, read},
+    glob::Glob,
+    identity::{Names, text},
+    selector::Selector,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Match {
-    kinds: Vec<Kinds>,
-    scope: String,
-    namespaces: Vec<Glob>,
-    excluded_namespaces: Vec<Glob>,
-    label_selector: Option<Selector>,
-    namespace_selector: Option<Selector>,
-    name: Glob,
-    source: String,
+    pub kinds: Vec<Kinds>,
+    pub scope: String,
+    pub namespaces: Vec<Glob>,
+    pub excluded_namespaces: Vec<Glob>,
+    pub label_selector: Option<Selector>,
+    pub namespace_selector: Option<Selector>,
+    pub name: Glob,
+    pub source: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Kinds {
-    api_groups: Vec<String>,
-    kinds: Vec<String>,
+pub(crate) struct Kinds {
+    pub api_groups: Vec<String>,
+    pub kinds: Vec<String>,
+}
+
+/// The clauses of `spec.match`.
+#[derive(Clone, Copy)]
+pub(crate) enum Clause {
+    Kinds,
+    Scope,
+    Namespaces,
+    ExcludedNamespaces,
+    LabelSelector,
+    NamespaceSelector,
+    Name,
+    Source,
 }
 
 /// The answer depends on the labels of a Namespace that was not supplied.
@@ -92,35 +101,18 @@ impl Match {
         self.source != "Original"
     }
 
-    /// An admission request matches if its object or its old object does.
-    pub fn matches(&self, review: &Review) -> Result<bool, UnknownNamespace> {
-        for object in review.objects() {
-            let namespace = review.namespace_object();
-            if self
-                .mismatch(object, namespace, review.is_generated())?
-                .is_none()
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
     /// The first clause that fails. The order is Gatekeeper's: it decides whether an unknown
     /// Namespace is ever asked for.
     pub fn mismatch(
         &self,
-        object: &Value,
+        object: &Names,
         namespace_object: Option<&Value>,
         is_generated: bool,
     ) -> Result<Option<Clause>, UnknownNamespace> {
-        let (group, kind) = group_and_kind(object);
-        if !self.covers_kind(group, kind) {
+        if !self.covers_kind(&object.gvk.group, &object.gvk.kind) {
             return Ok(Some(Clause::Kinds));
         }
-        let metadata = &object["metadata"];
-        let labels = &metadata["labels"];
-        let is_namespace = (group, kind) == NAMESPACE;
+        let (labels, is_namespace) = (&object.labels, object.gvk.is_namespace());
         let namespace = namespace_of(object, namespace_object);
         let fits = |globs: &[Glob]| globs.iter().any(|glob| glob.matches(namespace));
         let is_selected = |selector: &Selector| match is_namespace {
@@ -130,8 +122,8 @@ impl Match {
                 .map(|known| selector.matches(&known["metadata"]["labels"])),
         };
         let is_named = || {
-            self.name.matches(text(&metadata["name"]))
-                || self.name.matches_prefix(text(&metadata["generateName"]))
+            self.name.matches(&object.name)
+                || self.name.matches_prefix(&object.generate_name)
         };
         Ok(Some(
             if !self.covers_scope(!is_namespace && !namespace.is_empty()) {
@@ -170,19 +162,12 @@ impl Match {
     }
 }
 
-const NAMESPACE: (&str, &str) = ("", "Namespace");
-
-fn group_and_kind(object: &Value) -> (&str, &str) {
-    let group = text(&object["apiVersion"]).split_once('/');
-    (group.map_or("", |(group, _)| group), text(&object["kind"]))
-}
-
 /// The namespace that an object is, or is in.
-fn namespace_of<'a>(object: &'a Value, namespace_object: Option<&'a Value>) -> &'a str {
+pub(crate) fn namespace_of<'a>(object: &'a Names, namespace_object: Option<&'a Value>) -> &'a str {
     match namespace_object {
-        _ if group_and_kind(object) == NAMESPACE => text(&object["metadata"]["name"]),
-        Some(known) => text(&known["metadata"]["name"]),
-        None => text(&object["metadata"]["namespace"]),
+        _ if object.gvk.is_namespace() => &object.name,
+        Some(known) if object.namespace.is_empty() => text(&known["metadata"]["name"]),
+        _ => &object.namespace,
     }
 }
 

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{INT_OR_STRING, PRESERVE_UNKNOWN, validate};
+use super::{
+    keywords::{INT_OR_STRING, PRESERVE_UNKNOWN},
+    validate::validate,
+};
 use crate::LoadError;
 
 const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boolean"];

@@ -1,11 +1,20 @@
 //! Templates and mutators that cannot work together.
 
 use super::{
-    Disabled, ExpansionTemplate, Mutator,
+    mutator::Mutator,
     edit::{Change, Edit},
     location::Step,
-    template::descendants,
+    template::{ExpansionTemplate, descendants},
 };
+
+/// A template or mutator that is sound by itself, and cannot work beside the others.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Disabled {
+    /// `Kind/name`.
+    pub id: String,
+    /// What it clashes with.
+    pub problem: String,
+}
 
 pub(super) fn cycles(templates: &[ExpansionTemplate]) -> Vec<Disabled> {
     let in_cycle = |template: &ExpansionTemplate| {

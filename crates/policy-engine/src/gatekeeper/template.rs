@@ -3,12 +3,14 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{
-    Gvk, LoadError, Options, crd,
-    error::read,
-    identity::{is_dns_subdomain, text},
-    program::{Program, Target},
+use super::{
+    crd,
+    program::{Evaluator, Options, Program, Target},
     schema,
+};
+use crate::{
+    error::{LoadError, read},
+    identity::{Gvk, is_dns_subdomain, text},
 };
 
 const TARGET: &str = "admission.k8s.gatekeeper.sh";
@@ -21,6 +23,7 @@ pub struct Template {
     /// The schema of a whole constraint.
     pub(crate) schema: Value,
     pub(crate) program: Program,
+    pub(crate) options: Options,
     required_sync: Vec<Vec<SyncChoice>>,
 }
 
@@ -64,6 +67,7 @@ impl Template {
             short_names: read(document, "spec.crd.spec.names.shortNames")?,
             schema: crd::constraint_schema(parameters),
             program: target.compile(options)?,
+            options: options.clone(),
             // The annotation is advice, so one that cannot be read refuses nothing.
             required_sync: serde_json::from_str(annotation.trim().trim_matches('"'))
                 .unwrap_or_default(),
@@ -80,17 +84,9 @@ impl Template {
         crd::spec(&self.kind, &self.short_names, &self.schema)
     }
 
-    /// Whether its code reads `data.inventory`.
-    pub fn reads_inventory(&self) -> bool {
-        matches!(&self.program, Program::Rego(program) if program.reads_inventory())
-    }
-
-    /// `Rego` or `CEL`: the one of its sources that runs.
-    pub fn language(&self) -> &'static str {
-        match self.program {
-            Program::Rego(_) => "Rego",
-            Program::Cel(_) => "CEL",
-        }
+    /// What runs its code. That is settled when it loads.
+    pub fn evaluator(&self) -> Evaluator {
+        self.program.evaluator(&self.options)
     }
 
     /// The kinds that its `requires-sync-data` annotation asks for and `synced` lacks.

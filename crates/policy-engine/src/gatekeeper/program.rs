@@ -2,17 +2,17 @@
 
 use std::{collections::BTreeSet, sync::Arc, thread, time::Duration};
 
+use policy_rego::Providers;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    LoadError, LoadErrorKind, Providers, STACK_SIZE,
-    error::{or_default, read},
+    error::{LoadError, LoadErrorKind, or_default, read},
+    policy::STACK_SIZE,
 };
 
 /// How templates are compiled and limited.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Options {
     /// Whether a template's CEL runs in preference to its Rego. Default: true.
     pub cel: bool,
@@ -24,11 +24,14 @@ pub struct Options {
     pub time_limit: Duration,
     /// Answers `external_data`. Default: none, and a template that calls it is refused.
     pub providers: Option<Arc<dyn Providers>>,
+    /// Whether policies run on whole objects, without memos or indexes, and Rego on regorus. That is
+    /// slow, and a check on all of those. Default: false.
+    pub plain: bool,
+    /// Whether a verdict has the lines of Rego's `print`. Default: false.
+    pub prints: bool,
+    /// Whether an AdmissionReview stands for the request in it, as in a Suite. Default: false.
+    pub admission_reviews: bool,
 }
-
-// Providers are only asked: a panic in one leaves nothing of ours half changed.
-impl std::panic::UnwindSafe for Options {}
-impl std::panic::RefUnwindSafe for Options {}
 
 impl Default for Options {
     fn default() -> Self {
@@ -38,6 +41,9 @@ impl Default for Options {
             disabled_builtins: BTreeSet::new(),
             time_limit: Duration::from_secs(5),
             providers: None,
+            plain: false,
+            prints: false,
+            admission_reviews: false,
         }
     }
 }
@@ -64,6 +70,51 @@ struct Code {
 pub(crate) enum Program {
     Rego(policy_rego::Program),
     Cel(Arc<policy_cel::Program>),
+}
+
+/// What runs a template's code.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Evaluator {
+    /// Our own evaluator of Rego.
+    Direct,
+    /// regorus's interpreter of Rego, for this reason.
+    Interpreter(String),
+    /// Our evaluator of CEL.
+    Cel,
+}
+
+impl Evaluator {
+    /// Every [`Self::name`].
+    pub const NAMES: [&str; 3] = ["direct", "interpreter", "cel"];
+
+    /// Its name in metrics and explanations.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Interpreter(_) => "interpreter",
+            Self::Cel => "cel",
+        }
+    }
+}
+
+impl Program {
+    pub fn reads_inventory(&self) -> bool {
+        matches!(self, Self::Rego(program) if program.reads_inventory())
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        matches!(self, Self::Rego(program) if program.is_volatile())
+    }
+
+    pub fn evaluator(&self, options: &Options) -> Evaluator {
+        match self {
+            Self::Cel(_) => Evaluator::Cel,
+            Self::Rego(_) if options.plain => Evaluator::Interpreter("the plain mode is on".into()),
+            Self::Rego(program) => {
+                (program.interpreter_reason()).map_or(Evaluator::Direct, Evaluator::Interpreter)
+            }
+        }
+    }
 }
 
 impl Target {
@@ -153,6 +204,7 @@ fn compile_rego(
     let rego_options = policy_rego::Options {
         disabled_builtins: options.disabled_builtins.clone(),
         referential: options.referential_rules,
+        prints: options.prints,
         time_limit: options.time_limit,
     };
     let program = policy_rego::Program::compile_with(

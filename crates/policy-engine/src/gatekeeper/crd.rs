@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::CONSTRAINT_GROUP;
+/// The API group of every constraint.
+pub const CONSTRAINT_GROUP: &str = "constraints.gatekeeper.sh";
 
 /// The schema of a whole constraint, around its template's parameter schema.
 pub(crate) fn constraint_schema(parameters: Option<Value>) -> Value {

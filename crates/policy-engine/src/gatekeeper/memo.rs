@@ -4,14 +4,14 @@ use std::{collections::HashMap, mem, sync::Arc};
 
 use parking_lot::Mutex;
 
-use crate::Violation;
+use crate::verdict::Message;
 
 /// For each of two generations. Replicas come together, so a small memo catches nearly all.
-const MAX_BYTES: usize = 512 << 10;
+const MAX_BYTES: usize = 128 << 10;
 const ENTRY_BYTES: usize = 96;
 
 /// The key is the projection itself, not a hash of it, so nothing can collide.
-type Generation = HashMap<Box<[u8]>, Arc<[Violation]>, foldhash::fast::RandomState>;
+type Generation = HashMap<Box<[u8]>, Arc<[Message]>, foldhash::fast::RandomState>;
 
 #[derive(Default)]
 pub struct Memo(Mutex<Generations>);
@@ -24,7 +24,7 @@ struct Generations {
 }
 
 impl Memo {
-    pub fn recall(&self, key: &[u8]) -> Option<Arc<[Violation]>> {
+    pub fn recall(&self, key: &[u8]) -> Option<Arc<[Message]>> {
         let mut generations = self.0.lock();
         if let Some(found) = generations.young.get(key) {
             return Some(found.clone());
@@ -34,15 +34,15 @@ impl Memo {
         Some(found)
     }
 
-    pub fn remember(&self, key: &[u8], violations: &Arc<[Violation]>) {
-        self.0.lock().insert(key, violations);
+    pub fn remember(&self, key: &[u8], messages: &Arc<[Message]>) {
+        self.0.lock().insert(key, messages);
     }
 }
 
 impl Generations {
-    fn insert(&mut self, key: &[u8], violations: &Arc<[Violation]>) {
-        let size = |found: &Violation| ENTRY_BYTES + found.message.len() + weight(&found.details);
-        let bytes = ENTRY_BYTES + key.len() + violations.iter().map(size).sum::<usize>();
+    fn insert(&mut self, key: &[u8], messages: &Arc<[Message]>) {
+        let size = |message: &Message| ENTRY_BYTES + message.text.len() + message.details.len();
+        let bytes = ENTRY_BYTES + key.len() + messages.iter().map(size).sum::<usize>();
         if bytes > MAX_BYTES {
             return;
         }
@@ -51,18 +51,6 @@ impl Generations {
             self.young_bytes = 0;
         }
         self.young_bytes += bytes;
-        self.young.insert(key.into(), violations.clone());
-    }
-}
-
-fn weight(json: &serde_json::Value) -> usize {
-    use serde_json::Value::{Array, Object, String};
-    match json {
-        String(text) => text.len(),
-        Array(items) => items.iter().map(|item| 32 + weight(item)).sum(),
-        Object(fields) => (fields.iter())
-            .map(|(key, field)| ENTRY_BYTES + key.len() + weight(field))
-            .sum(),
-        _ => 0,
+        self.young.insert(key.into(), messages.clone());
     }
 }

@@ -5,9 +5,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Failure;
 use crate::{
-    Gvk, LoadError,
+    Failure, Gvk, LoadError,
     error::{or_default, read},
     identity::text,
 };
@@ -59,7 +58,7 @@ impl ExpansionTemplate {
     }
 
     pub(super) fn child_of(&self, parent: &Value) -> Result<Value, Failure> {
-        let failure = |problem: &str| Failure::of(&self.id(), format!("{}{problem}", self.source));
+        let failure = |problem: &str| Failure::of_expansion(&self.id(), format!("{}{problem}", self.source));
         let mut child = match self.source.split('.').fold(parent, |at, key| &at[key]) {
             Value::Null => return Err(failure(" is missing")),
             source @ Value::Object(_) => source.clone(),

@@ -1,40 +1,17 @@
-//! The objects that an object implies, such as a Deployment's Pod, as mutators would leave them.
-//!
-//! ```
-//! use policy_engine::expansion::{Expander, ExpansionTemplate, NoProviders};
-//! use serde_json::json;
-//!
-//! let template = ExpansionTemplate::load(&json!({"metadata": {"name": "pods"}, "spec": {
-//!     "applyTo": [{"groups": ["batch"], "versions": ["v1"], "kinds": ["Job"]}],
-//!     "templateSource": "spec.template",
-//!     "generatedGVK": {"version": "v1", "kind": "Pod"},
-//! }}))?;
-//! let (expander, _disabled) = Expander::new(vec![template], Vec::new());
-//!
-//! let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "sum"}, "spec": {"template": {}}});
-//! let children = expander.expand(&job, None, &NoProviders).children;
-//! assert_eq!(children[0].object["metadata"]["name"], "sum-pod");
-//! # Ok::<(), policy_engine::LoadError>(())
-//! ```
-
-mod conflicts;
-mod edit;
-mod external;
-mod image;
-mod location;
-mod mutation;
-mod mutator;
-mod template;
+//! Generates an object's children, and runs the mutators on them.
 
 use std::{collections::BTreeSet, sync::Arc};
 
-pub use external::{Items, Lookup, NoProviders};
-use mutation::Mutation;
-pub use mutator::Mutator;
 use serde_json::Value;
-pub use template::ExpansionTemplate;
 
-use crate::{Gvk, Reads};
+use super::{
+    conflicts::{self, Disabled},
+    lookup::Lookup,
+    mutation::Mutation,
+    mutator::Mutator,
+    template::{self, ExpansionTemplate},
+};
+use crate::{identity::Gvk, reads::Reads, verdict::Failure};
 
 const MAX_DEPTH: usize = 30;
 /// Templates that share a source multiply at each level.
@@ -48,16 +25,6 @@ pub struct Expander {
     mutators: Vec<Mutator>,
 }
 
-/// A template or mutator that is sound by itself, and cannot work beside the others.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Disabled {
-    /// `Kind/name`.
-    pub id: String,
-    /// What it clashes with.
-    pub problem: String,
-}
-
 /// What one object implies.
 #[derive(Debug, Default)]
 pub struct Expansion {
@@ -69,7 +36,6 @@ pub struct Expansion {
 
 /// A generated object.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Child {
     /// As the mutators left it.
     pub object: Value,
@@ -85,24 +51,6 @@ impl Child {
     /// A violation's message, as it is reported against the top parent.
     pub fn message(&self, message: &str) -> String {
         format!("[Implied by {}] {message}", self.template)
-    }
-}
-
-/// A step of an expansion that did not work.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Failure {
-    /// One line that names the template or mutator.
-    pub message: String,
-    /// Whether the cause is a provider that gave no answer.
-    pub is_provider: bool,
-}
-
-impl Failure {
-    fn of(id: &str, problem: impl std::fmt::Display) -> Self {
-        Self {
-            message: format!("{id}: {problem}"),
-            is_provider: false,
-        }
     }
 }
 
@@ -198,7 +146,7 @@ impl Expander {
                 let problem = format!(
                     "an object may imply {MAX_CHILDREN} others, on fewer than {MAX_DEPTH} levels"
                 );
-                return into.failures.push(Failure::of(&template.id(), problem));
+                return into.failures.push(Failure::of_expansion(&template.id(), problem));
             }
             let made = template.child_of(parent).and_then(|mut object| {
                 let mutators = mutation.apply(&mut object, true, &mut into.failures)?;

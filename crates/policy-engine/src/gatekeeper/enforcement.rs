@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{LoadError, error::read};
+use crate::{
+    error::{LoadError, read},
+    verdict::Enforcement,
+};
 
 const ACTIONS: [&str; 3] = ["deny", "dryrun", "warn"];
 const AUDIT: &str = "audit.gatekeeper.sh";
@@ -12,22 +15,11 @@ const POINTS: [&str; 5] = [AUDIT, GATOR, "validation.gatekeeper.sh", "vap.k8s.io
 
 /// Who is evaluating, for `scopedEnforcementActions`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum EnforcementPoint {
     /// `audit.gatekeeper.sh`: a cluster. Unknown actions and points are refused.
     Audit,
     /// `gator.gatekeeper.sh`: files. Unknown actions pass through.
     Offline,
-}
-
-/// A constraint's action at one enforcement point.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Enforcement {
-    /// `spec.enforcementAction`.
-    pub action: String,
-    /// With the action `scoped`, the actions at this point, sorted. Otherwise empty.
-    pub scoped_actions: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,10 +35,19 @@ struct NamedPoint {
     name: String,
 }
 
-impl Enforcement {
-    pub(crate) fn load(constraint: &Value, point: EnforcementPoint) -> Result<Self, LoadError> {
+impl EnforcementPoint {
+    /// Its name in `scopedEnforcementActions`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Audit => AUDIT,
+            Self::Offline => GATOR,
+        }
+    }
+
+    /// A constraint's action at this point.
+    pub(crate) fn enforcement(self, constraint: &Value) -> Result<Enforcement, LoadError> {
         const SCOPED_FIELD: &str = "spec.scopedEnforcementActions";
-        let strict = point == EnforcementPoint::Audit;
+        let strict = self == Self::Audit;
         let check =
             |field: &str, value: &str, known: &[&str]| match strict && !known.contains(&value) {
                 true => Err(LoadError::invalid(
@@ -72,15 +73,8 @@ impl Enforcement {
                 read::<Option<Vec<ScopedAction>>>(constraint, SCOPED_FIELD)?.ok_or_else(|| {
                     LoadError::invalid(SCOPED_FIELD, "required when enforcementAction is scoped")
                 })?;
-            let here = if strict { AUDIT } else { GATOR };
-            for (
-                index,
-                ScopedAction {
-                    action,
-                    enforcement_points,
-                },
-            ) in entries.into_iter().enumerate()
-            {
+            for (index, entry) in entries.into_iter().enumerate() {
+ let (action, enforcement_points) = (entry.action, entry.enforcement_points);
                 check(
                     &format!("{SCOPED_FIELD}[{index}].action"),
                     &action,
@@ -98,7 +92,7 @@ impl Enforcement {
                     .try_for_each(|named| check(&points_field, &named.name, &POINTS))?;
                 if enforcement_points
                     .iter()
-                    .any(|named| named.name == here || named.name == "*")
+                    .any(|named| named.name == self.name() || named.name == "*")
                 {
                     scoped_actions.push(action);
                 }
@@ -106,19 +100,9 @@ impl Enforcement {
             scoped_actions.sort();
             scoped_actions.dedup();
         }
-        Ok(Self {
+        Ok(Enforcement {
             action,
             scoped_actions,
         })
-    }
-
-    /// False when the constraint is scoped to other enforcement points.
-    pub fn applies(&self) -> bool {
-        self.action != "scoped" || !self.scoped_actions.is_empty()
-    }
-
-    /// Whether its action, or one of its scoped actions, is `deny`.
-    pub fn denies(&self) -> bool {
-        self.action == "deny" || self.scoped_actions.iter().any(|action| action == "deny")
     }
 }

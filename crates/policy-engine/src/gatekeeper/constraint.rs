@@ -1,0 +1,251 @@
+//! Constraints.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use serde_json::Value;
+
+use super::{
+    code::Code,
+    crd::CONSTRAINT_GROUP,
+    enforcement::EnforcementPoint,
+    matching::{Match, UnknownNamespace},
+    mismatch::Mismatch,
+    schema,
+    template::Template,
+};
+use crate::{
+    error::LoadError,
+    identity::{Gvk, Names, ObjectRef, is_dns_subdomain},
+    inventory::Inventory,
+    policy::{Needs, Policy, PolicyId},
+    reads::Reads,
+    review::Review,
+    subject::{Namespace, Subject},
+    verdict::{Enforcement, Failure, FailureKind, Verdict},
+};
+
+/// How many constraints have been loaded, which gives each a version of its own.
+static LOADED: AtomicU64 = AtomicU64::new(0);
+
+/// A constraint, validated and defaulted against its template.
+pub struct Constraint {
+    id: Arc<PolicyId>,
+    version: u64,
+    template: Arc<Template>,
+    criteria: Match,
+    parameters: Value,
+    code: Code,
+}
+
+impl Constraint {
+    /// Validates a constraint, then applies its template's defaults.
+    pub fn load(
+        document: &Value,
+        template: Arc<Template>,
+        point: EnforcementPoint,
+    ) -> Result<Self, LoadError> {
+        let ObjectRef { gvk, name, .. } = ObjectRef::of(document);
+        if gvk.group != CONSTRAINT_GROUP || !matches!(gvk.version.as_str(), "v1beta1" | "v1alpha1")
+        {
+            return Err(LoadError::invalid(
+                "apiVersion",
+                format!("it must be {CONSTRAINT_GROUP}/v1beta1 or v1alpha1"),
+            ));
+        }
+        if gvk.kind != template.kind() {
+            return Err(LoadError::invalid(
+                "kind",
+                format!(
+                    "{:?} is not the template's kind, {}",
+                    gvk.kind,
+                    template.kind()
+                ),
+            ));
+        }
+        if !is_dns_subdomain(&name) {
+            return Err(LoadError::invalid(
+                "metadata.name",
+                format!("{name:?} is not a DNS subdomain"),
+            ));
+        }
+        let mut document = document.clone();
+        schema::drop_nulls(&template.schema, &mut document);
+        schema::validate(&template.schema, &document, "")?;
+        if let Some(field) = schema::find_unknown_field(&template.schema, &document, "") {
+            let problem = if field.starts_with("spec.parameters") {
+                "the template's schema has no such field"
+            } else {
+                "a constraint has no such field"
+            };
+            return Err(LoadError::invalid(field, problem));
+        }
+        schema::apply_defaults(&template.schema, &mut document);
+
+        let enforcement = point.enforcement(&document)?;
+        Ok(Self {
+            id: Arc::new(PolicyId { kind: gvk.kind, name }),
+            version: LOADED.fetch_add(1, Relaxed),
+            criteria: Match::load(&document)?,
+            parameters: document["spec"]["parameters"].clone(),
+            code: Code::bind(&template.program, &template.options, &document, enforcement),
+            template,
+        })
+    }
+
+    /// The template that it was loaded against.
+    pub fn template(&self) -> &Arc<Template> {
+        &self.template
+    }
+
+    /// Its action at the enforcement point that it was loaded for.
+    pub fn enforcement(&self) -> &Enforcement {
+        &self.code.enforcement
+    }
+
+    /// Its `spec.parameters`, with the template's defaults. Null if it has none.
+    pub fn parameters(&self) -> &Value {
+        &self.parameters
+    }
+
+    /// What it needs of any object that it matches.
+    pub fn any_needs(&self) -> Needs {
+        let namespace = self.code.inputs.namespace.as_ref().map(Reads::with);
+        Needs {
+            object: self.code.inputs.object.clone(),
+            namespace: namespace.or_else(|| self.reads_namespace().then(Reads::default)),
+            is_volatile: self.template.program.is_volatile(),
+            version: self.version,
+        }
+    }
+
+    /// The fields of a review that it can read and that only a webhook fills, such as `operation`.
+    pub fn admission_only_reads(&self) -> &[&'static str] {
+        &self.code.inputs.admission_only
+    }
+
+    /// The first clause of its `spec.match` that excludes the object.
+    pub fn mismatch(
+        &self,
+        object: &Value,
+        namespace: Option<&Value>,
+        is_generated: bool,
+    ) -> Option<Mismatch> {
+        let names = Names::of(object);
+        let clause = self.criteria.mismatch(&names, namespace, is_generated);
+        Some(self.criteria.explain(clause.ok()??, &names, namespace))
+    }
+
+    /// Whether it can match an object of this kind. `namespaced` is `None` where that is unknown.
+    pub fn may_match(&self, gvk: &Gvk, namespaced: Option<bool>) -> bool {
+        self.may_match_group(&gvk.group)
+            && self.criteria.covers_kind(&gvk.group, &gvk.kind)
+            && namespaced.is_none_or(|namespaced| self.criteria.covers_scope(namespaced))
+    }
+
+    /// Whether it can match an object of this kind that an ExpansionTemplate generates.
+    pub fn may_match_generated(&self, gvk: &Gvk) -> bool {
+        self.enforcement().applies()
+            && self.criteria.covers_generated()
+            && self.criteria.covers_kind(&gvk.group, &gvk.kind)
+    }
+
+    /// The kinds that its match spells out, wildcards aside.
+    pub fn named_kinds(&self) -> impl Iterator<Item = &str> {
+        self.criteria.named_kinds()
+    }
+
+    fn reads_namespace(&self) -> bool {
+        self.criteria.selects_namespaces() || self.code.inputs.namespace.is_some()
+    }
+
+    fn is_admission_review(&self, gvk: &Gvk) -> bool {
+        self.template.options.admission_reviews
+            && (gvk.group.as_str(), gvk.kind.as_str()) == ("admission.k8s.io", "AdmissionReview")
+    }
+
+    /// What `run` gives, if the constraint matches `object`, which is the subject or a part of it.
+    fn if_matched(
+        &self,
+        object: &Names,
+        subject: &Subject,
+        run: impl FnOnce() -> Verdict,
+    ) -> Option<Verdict> {
+        let namespace = &subject.namespace;
+        let mismatch = (self.criteria).mismatch(object, namespace.known(), subject.is_generated);
+        Some(match (mismatch, namespace) {
+            (Ok(Some(_)), _) => return None,
+            (_, Namespace::Unavailable(cause)) if self.reads_namespace() => {
+                failed(FailureKind::Namespace, cause)
+            }
+            (Ok(None), _) => run(),
+            // Gatekeeper reports this error as a violation.
+            (Err(UnknownNamespace), _) => {
+                let text = format!(
+                    "unable to match constraints: error matching the requested object: {} :failed to run Match criteria: \
+                     namespace selector for namespace-scoped object but missing Namespace",
+                    object.name
+                );
+                Verdict::of([self.code.message(text, &Value::Null)].into())
+            }
+        })
+    }
+
+    /// An admission request matches if its object or its old object does.
+    fn evaluate_request(&self, subject: &Subject, inventory: &Inventory) -> Option<Verdict> {
+        let review = match Review::of_admission(&subject.to_json()) {
+            Ok(review) => review.in_namespace(subject.namespace.known()),
+            Err(error) => return Some(failed(FailureKind::Error, error)),
+        };
+        let run = || self.code.review(&review, inventory);
+        let mut objects = review.objects();
+        objects.find_map(|object| self.if_matched(&Names::of(object), subject, run))
+    }
+}
+
+impl Policy for Constraint {
+    fn id(&self) -> &Arc<PolicyId> {
+        &self.id
+    }
+
+    fn may_match_group(&self, group: &str) -> bool {
+        self.enforcement().applies()
+            && self.criteria.covers_originals()
+            && self.criteria.covers_group(group)
+    }
+
+    fn needs(&self, gvk: &Gvk, namespaced: Option<bool>) -> Option<Needs> {
+        if self.is_admission_review(gvk) {
+            let object = Reads::whole();
+            return Some(Needs { object, ..self.any_needs() });
+        }
+        self.may_match(gvk, namespaced).then(|| self.any_needs())
+    }
+
+    fn reads_inventory(&self) -> bool {
+        self.enforcement().applies() && self.template.program.reads_inventory()
+    }
+
+    fn inventory_reads(&self, gvk: &Gvk) -> Reads {
+        self.code.inputs.of_inventory(gvk)
+    }
+
+    fn evaluate(&self, subject: &Subject, inventory: &Inventory) -> Option<Verdict> {
+        if !self.enforcement().applies() {
+            return None;
+        }
+        if self.is_admission_review(&subject.names.gvk) {
+            return self.evaluate_request(subject, inventory);
+        }
+        self.if_matched(&subject.names, subject, || self.code.evaluate(subject, inventory))
+    }
+}
+
+fn failed(kind: FailureKind, cause: impl ToString) -> Verdict {
+    Verdict {
+        failure: Some(Failure::new(kind, cause)),
+        ..Verdict::default()
+    }
+}

@@ -1,0 +1,99 @@
+//! What one constraint's code can read, and the key under which its results are remembered.
+
+use policy_reads::{Detail, ReadSet, Selection};
+use serde_json::Value;
+
+use crate::{identity::Gvk, reads::Reads, subject::Subject};
+
+/// The fields of a review that only a webhook can fill.
+const ADMISSION_ONLY: [&str; 6] = [
+    "operation",
+    "userInfo",
+    "oldObject",
+    "options",
+    "dryRun",
+    "subResource",
+];
+
+pub(crate) struct Inputs {
+    /// What it reads of the object, with what matching needs.
+    pub object: Reads,
+    /// What of the object can decide the result, but for the name.
+    deciding: Selection,
+    pub namespace: Option<Selection>,
+    pub name: NameUse,
+    pub admission_only: Vec<&'static str>,
+    inventory: Selection,
+}
+
+/// What the code does with the object's name.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum NameUse {
+    Unread,
+    Printed,
+    Decides,
+}
+
+impl Inputs {
+    pub fn new(read_set: ReadSet) -> Self {
+        let review = &read_set.review;
+        let mut deciding = review.field("object").cloned().unwrap_or_default();
+        let object = Reads::with(&deciding);
+        // The review repeats these.
+        deciding.add(&[Some("apiVersion")], Detail::Whole);
+        deciding.add(&[Some("kind")], Detail::Whole);
+        if review.field("namespace").is_some() {
+            deciding.add(&[Some("metadata"), Some("namespace")], Detail::Whole);
+        }
+        let names = [review.field("name"), deciding.at(&["metadata", "name"])];
+        let name = match names {
+            _ if read_set.name_decides => NameUse::Decides,
+            [None, None] => NameUse::Unread,
+            _ => NameUse::Printed,
+        };
+        deciding.remove(&["metadata", "name"]);
+        let is_read = |key: &&str| review.field(key).is_some();
+        Self {
+            object,
+            deciding,
+            namespace: review.field("namespaceObject").cloned(),
+            name,
+            admission_only: ADMISSION_ONLY.into_iter().filter(is_read).collect(),
+            inventory: read_set.inventory,
+        }
+    }
+
+    pub fn of_inventory(&self, gvk: &Gvk) -> Reads {
+        let namespaced = self.inventory.field("namespace");
+        let scopes = [
+            self.inventory.field("cluster").cloned(),
+            namespaced.and_then(Selection::any_field),
+        ];
+        let mut reads = Reads::default();
+        for scope in scopes.iter().flatten() {
+            let kind = scope.at(&[&gvk.api_version(), &gvk.kind]);
+            if let Some(object) = kind.and_then(Selection::any_field) {
+                reads.0.merge(&object);
+            }
+        }
+        reads
+    }
+
+    /// Appends bytes that are equal only for subjects that the code cannot tell apart.
+    pub fn fingerprint(&self, subject: &Subject, out: &mut Vec<u8>) {
+        subject.object.fingerprint(&self.deciding, out);
+        if let Some(selection) = &self.namespace {
+            let namespace = subject.namespace.known().unwrap_or(&Value::Null);
+            let namespace = policy_reads::Projection::of(namespace, selection).expand();
+            namespace.fingerprint(selection, out);
+        }
+        match (self.name, subject.stand_in) {
+            (NameUse::Unread, _) => {}
+            (NameUse::Printed, Some(stand_in)) => out.extend([0, stand_in.len() as u8]),
+            _ => {
+                out.push(1);
+                out.extend(subject.names.name.bytes());
+            }
+        }
+    }
+}
