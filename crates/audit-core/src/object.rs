@@ -26,10 +26,10 @@ impl Object {
     /// An object of which no more is known than a report says.
     pub fn named(name: ObjectRef, origin: Option<Origin>, owner: Option<Workload>) -> Self {
         let header = Header::named(&name.namespace, &name.name);
-        Self::new(&Arc::new(name.gvk.clone()), &header, "null".into(), 0).from(origin, owner)
+        Self::new(&Arc::new(name.gvk.clone()), &header).with_source(origin, owner)
     }
 
-    pub(crate) fn new(gvk: &Arc<Gvk>, header: &Header, labels: Arc<str>, copy: u32) -> Self {
+    pub(crate) fn new(gvk: &Arc<Gvk>, header: &Header) -> Self {
         let (namespace, name, uid) = (&*header.namespace, &*header.name, &*header.uid);
         let name_end = namespace.len() + 1 + name.len();
         Self {
@@ -38,20 +38,25 @@ impl Object {
                 .concat()
                 .into(),
             ends: [namespace.len(), name_end, name_end + uid.len()].map(|end| end as u32),
-            copy,
-            labels,
+            copy: 0,
+            labels: header.labels().into(),
             source: None,
         }
     }
 
-    pub(crate) fn from(mut self, origin: Option<Origin>, owner: Option<Workload>) -> Self {
+    pub(crate) fn with_source(mut self, origin: Option<Origin>, owner: Option<Workload>) -> Self {
         self.source = (origin.is_some() || owner.is_some()).then(|| Box::new((origin, owner)));
         self
     }
 
+    /// Gives it its number among the documents of its name, and the labels that its replicas have.
+    pub(crate) fn share(&mut self, copy: u32, intern: impl FnOnce(Arc<str>) -> Arc<str>) {
+        (self.copy, self.labels) = (copy, intern(self.labels.clone()));
+    }
+
     /// A key that sorts before every other object of this name.
     pub(crate) fn key(gvk: &Arc<Gvk>, namespace: &str, name: &str) -> Self {
-        Self::new(gvk, &Header::named(namespace, name), Arc::default(), 0)
+        Self::new(gvk, &Header::named(namespace, name))
     }
 
     /// Empty for a cluster-scoped object.

@@ -1,0 +1,261 @@
+//! Makes jobs of the work that is to be done, and takes in their results.
+
+use std::{ops::Bound, sync::Arc};
+
+use policy_engine::{Gvk, Namespace};
+
+use super::state::{Audit, Mode};
+use crate::{
+    changes::Changes,
+    job::{Done, Item, Job, JobPolicy, Outcome},
+    object::Object,
+    policy::Pace,
+    results::Slot,
+};
+
+/// The most objects in a job from a backlog. A quick policy needs some milliseconds for them.
+const JOB_SIZE: usize = 512;
+
+impl Audit {
+    /// The next job of a policy of this pace, which gets no other until this one is
+    /// [finished](Self::finish). Policies take turns.
+    pub fn next_job(&mut self, pace: Pace) -> Option<Job> {
+        let turn = self.turn;
+        let order = (self.policies.range(turn + 1..)).chain(self.policies.range(..=turn));
+        let ready = order.filter(|(_, state)| {
+            state.pace == pace
+                && !(state.backlog.is_empty() || state.is_running || state.is_waiting)
+                // Overlapping jobs could otherwise keep a change out of the inventory for ever.
+                && !(pace != Pace::Quick && self.inventory.is_behind() && state.policy.reads_inventory())
+        });
+        let ready = Vec::from_iter(ready.map(|(slot, _)| *slot));
+        ready.into_iter().find_map(|slot| self.job_from_backlog(slot))
+    }
+
+    /// Takes in the results of a job.
+    pub fn finish(&mut self, done: Done) -> Changes {
+        for policy in &done.job.policies {
+            if let Some(state) = self.policies.get_mut(&policy.slot) {
+                state.is_running = false;
+            }
+        }
+        self.record(done);
+        self.conclude()
+    }
+
+    /// Runs every job that there is on this thread, and passes on what each one changes.
+    pub fn settle(&mut self, mut on_changes: impl FnMut(Changes)) {
+        let paces = [Pace::Quick, Pace::Untried, Pace::Slow];
+        while let Some(job) = paces.into_iter().find_map(|pace| self.next_job(pace)) {
+            on_changes(self.finish(job.run()));
+        }
+    }
+
+    /// Whether every policy has had all its objects, but for those that are slow or cannot run.
+    pub fn is_settled(&self) -> bool {
+        let mut policies = self.policies.values();
+        self.plan.is_some()
+            && policies.all(|it| it.pending_kinds == 0 && (it.pace == Pace::Slow || !it.is_sweeping()))
+    }
+
+    /// Starts an interval: what can change by itself, or has ended at a limit, is evaluated again.
+    pub fn refresh(&mut self) {
+        for (slot, state) in &mut self.policies {
+            let is_retried = state.start_interval();
+            for table in self.tables.values() {
+                if (table.wants.policies.get(slot)).is_some_and(|it| is_retried || it.is_volatile) {
+                    state.backlog.sweeps.entry(table.gvk.clone()).or_insert(Bound::Unbounded);
+                }
+            }
+        }
+    }
+
+    /// Has the quick policies evaluate objects that have changed, and leaves them in the backlogs of
+    /// the others. Tells whether any of those will come to evaluate them.
+    pub(super) fn evaluate_now(&mut self, gvk: &Gvk, objects: &[Arc<Object>]) -> bool {
+        let (mut now, mut is_needed_later) = (Vec::new(), false);
+        for slot in Vec::from_iter(self.tables[gvk].wants.policies.keys().copied()) {
+            let state = &self.policies[&slot];
+            if state.is_waiting {
+                is_needed_later |= state.failed_context == 0;
+            } else if state.pace == Pace::Quick && !state.is_running {
+                now.push(slot);
+            } else {
+                objects.iter().for_each(|object| self.defer(slot, object));
+            }
+        }
+        if !objects.is_empty() && !now.is_empty() {
+            let job = self.job(gvk, &now, objects, Pace::Quick);
+            self.record(job.run());
+        }
+        is_needed_later
+    }
+
+    fn defer(&mut self, slot: Slot, object: &Arc<Object>) {
+        match (self.tables.get(&*object.gvk), self.policies.get_mut(&slot)) {
+            // One sweep after the list takes less memory than each object by itself.
+            (Some(table), Some(state)) if table.is_pending() => {
+                state.backlog.sweeps.insert(table.gvk.clone(), Bound::Unbounded);
+            }
+            _ => self.enqueue(slot, object),
+        }
+    }
+
+    fn job_from_backlog(&mut self, slot: Slot) -> Option<Job> {
+        let state = self.policies.get_mut(&slot)?;
+        let mut sweeps = state.backlog.sweeps.iter();
+        let sweep = sweeps.find(|(gvk, _)| !self.tables[&***gvk].is_pending());
+        let sweep = sweep.map(|(gvk, start)| (gvk.clone(), start.clone()));
+        // Single objects and sweeps take turns, so that neither keeps the other waiting for ever.
+        state.sweeps_next = !state.sweeps_next;
+        let mut objects = match sweep.is_some() && state.sweeps_next {
+            true => Vec::new(),
+            false => state.backlog.take(JOB_SIZE),
+        };
+        let is_sweep = objects.is_empty();
+        let gvk = match objects.first() {
+            Some(object) => object.gvk.clone(),
+            None => {
+                let (gvk, start) = sweep?;
+                let next = self.tables[&*gvk].from(start.as_ref()).take(JOB_SIZE);
+                objects.extend(next.map(|(object, _)| object.clone()));
+                gvk
+            }
+        };
+        let pace = state.pace;
+        (state.is_running, self.turn) = (true, slot);
+        let sweep_end = match objects.last() {
+            Some(last) if objects.len() == JOB_SIZE => Bound::Excluded(last.clone()),
+            _ => Bound::Unbounded,
+        };
+        let mut job = self.job(&gvk, &[slot], &objects, pace);
+        job.sweep = is_sweep.then_some(sweep_end);
+        Some(job)
+    }
+
+    fn job(&mut self, gvk: &Gvk, slots: &[Slot], objects: &[Arc<Object>], pace: Pace) -> Job {
+        let table = self.tables.get(gvk);
+        let uses = Vec::from_iter(slots.iter().filter_map(|slot| table?.wants.policies.get(slot)));
+        let reads_namespace = uses.iter().any(|it| it.reads_namespace);
+        let mut items = Vec::with_capacity(objects.len());
+        for (table, object) in table.filter(|_| !uses.is_empty()).into_iter().cycle().zip(objects) {
+            let Some((object, stored)) = table.objects.get_key_value(object) else {
+                continue;
+            };
+            let content = match (&stored.projection, table.unreadable.get(object)) {
+                (Some(projection), _) => Some(Ok(projection.clone())),
+                (_, cause) => cause.cloned().map(Err),
+            };
+            // It keeps its results until it has been listed again.
+            if content.is_none() && stored.roles.audited {
+                continue;
+            }
+            let earlier = self.earlier_views(object);
+            items.push(Item {
+                object: object.clone(),
+                content: content.filter(|_| stored.roles.audited),
+                skipped: earlier.flat_map(|it| it.wants.policies.keys().copied()).collect(),
+                namespace: Namespace::Absent,
+            });
+        }
+        for item in items.iter_mut().filter(|item| reads_namespace && item.content.is_some()) {
+            item.namespace = self.namespaces.get(item.object.namespace());
+        }
+        let states = Vec::from_iter(slots.iter().map(|slot| (*slot, &self.policies[slot])));
+        let reads_inventory = states.iter().any(|(_, state)| state.policy.reads_inventory());
+        let policies = states.into_iter().map(|(slot, state)| {
+            let allowance = state.allowance(self.options.time_limit);
+            JobPolicy::new(slot, state.epoch, state.policy.clone(), allowance)
+        });
+        Job {
+            gvk: gvk.clone(),
+            policies: policies.collect(),
+            items,
+            inventory: reads_inventory.then(|| self.inventory.lend()),
+            may_defer: self.options.mode == Mode::Continuous,
+            is_serial: pace != Pace::Quick,
+            sweep: None,
+        }
+    }
+
+    fn record(&mut self, Done { mut job, outcomes }: Done) {
+        let mut slots = Vec::new();
+        for policy in &job.policies {
+            let Some(state) = self.policies.get_mut(&policy.slot) else {
+                continue;
+            };
+            state.totals.work += policy.work();
+            if state.epoch != policy.epoch {
+                // The sweep that it may have been part of has not moved on.
+                let items = job.items.iter().filter(|_| job.sweep.is_none());
+                items.for_each(|item| state.backlog.push(&item.object));
+                continue;
+            }
+            state.wasted += policy.wasted();
+            let pace = state.pace;
+            state.observe(job.may_defer && policy.is_slow(), policy.work().evaluations);
+            self.changes.has_new_coverage |= state.pace != pace;
+            slots.push(policy.slot);
+        }
+        let mut resume = job.sweep.take();
+        let is_sweep = resume.is_some();
+        let left_out = job.items.iter().zip(&outcomes).find(|(_, it)| !it.deferred.is_empty());
+        if let Some((item, _)) = left_out.filter(|_| is_sweep) {
+            resume = Some(Bound::Included(item.object.clone()));
+        }
+        for (item, outcome) in job.items.iter().zip(outcomes).filter(|_| !slots.is_empty()) {
+            for slot in outcome.deferred.iter().filter(|_| !is_sweep) {
+                self.defer(*slot, &item.object);
+            }
+            self.record_one(&item.object, &slots, outcome);
+        }
+        if let Some(state) = slots.first().and_then(|slot| self.policies.get_mut(slot)) {
+            match (resume, state.backlog.sweeps.get_mut(&job.gvk)) {
+                (Some(Bound::Unbounded), _) => drop(state.backlog.sweeps.remove(&job.gvk)),
+                (Some(resume), Some(start)) => *start = resume,
+                _ => {}
+            }
+        }
+        // While the job holds the inventory, changing that would copy it.
+        if job.inventory.take().map(drop).is_some() {
+            self.inventory.give_back();
+        }
+    }
+
+    fn record_one(&mut self, object: &Arc<Object>, slots: &[Slot], outcome: Outcome) {
+        let Outcome { evaluated, messages, misses, topics, prints, deferred } = outcome;
+        let is_replaced = |slot| slots.binary_search(&slot).is_ok() && !deferred.contains(&slot);
+        let table = self.tables.get_mut(&*object.gvk);
+        let Some((table, known)) = table.and_then(|table| {
+            let (known, _) = table.objects.get_key_value(object)?;
+            let known = (known.uid() == object.uid()).then(|| known.clone())?;
+            Some((table, known))
+        }) else {
+            return;
+        };
+        let Some(stored) = table.objects.get_mut(object) else {
+            return;
+        };
+        let new = self.interners.revise(&stored.results, is_replaced, evaluated, messages);
+        let old = std::mem::replace(&mut stored.results, new.clone());
+        self.recount(&known, &old, &new);
+
+        let is_continuous = self.options.mode == Mode::Continuous;
+        for slot in slots.iter().filter(|slot| is_continuous && !deferred.contains(slot)) {
+            self.forget_verdict(*slot, object);
+        }
+        for (slot, topics) in topics.into_iter().filter(|_| is_continuous) {
+            self.inventory.depend(&known, slot, topics);
+        }
+        for (slot, miss) in misses {
+            if let Some(state) = self.policies.get_mut(&slot) {
+                state.totals.misses.insert(known.clone(), miss);
+                self.changes.touch(object.namespace());
+            }
+        }
+        for (slot, line) in prints {
+            let id = self.policies[&slot].policy.id().clone();
+            self.changes.prints.push((id, line));
+        }
+    }
+}

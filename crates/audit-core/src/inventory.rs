@@ -1,0 +1,83 @@
+//! The inventory, and which verdicts rest on which part of it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use policy_engine::{Inventory, Projection, Topic};
+
+use crate::{object::Object, results::Slot};
+
+/// One policy's verdict on one object.
+pub type Dependent = (Arc<Object>, Slot);
+
+#[derive(Default)]
+pub struct TrackedInventory {
+    inventory: Inventory,
+    /// `None` only ever starts a range.
+    dependents: BTreeSet<(Topic, Option<Dependent>)>,
+    topics: BTreeMap<Slot, BTreeMap<Arc<Object>, Box<[Topic]>>>,
+    /// How many jobs are reading it. Changes wait for them, so that none goes unnoticed.
+    readers: usize,
+    waiting: BTreeMap<Arc<Object>, Option<Projection>>,
+    outdated: Vec<Dependent>,
+}
+
+impl TrackedInventory {
+    /// Adds, replaces or removes an object.
+    pub fn put(&mut self, object: &Arc<Object>, projection: Option<Projection>) {
+        if self.readers > 0 {
+            self.waiting.insert(object.clone(), projection);
+            return;
+        }
+        for topic in self.inventory.put(&object.reference(), projection) {
+            let edges = self.dependents.range((topic, None)..);
+            let edges = edges.take_while(|(other, _)| *other == topic);
+            for dependent in Vec::from_iter(edges.filter_map(|(_, dependent)| dependent.clone())) {
+                // Its next evaluation enters it again, and until then further changes cost nothing.
+                self.forget(&dependent.0, dependent.1);
+                self.outdated.push(dependent);
+            }
+        }
+    }
+
+    /// Whether a change is waiting for a job to end.
+    pub fn is_behind(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// The inventory for a job, which must [give it back](Self::give_back).
+    pub fn lend(&mut self) -> Inventory {
+        self.readers += 1;
+        self.inventory.clone()
+    }
+
+    pub fn give_back(&mut self) {
+        self.readers -= 1;
+        if self.readers == 0 {
+            for (object, projection) in std::mem::take(&mut self.waiting) {
+                self.put(&object, projection);
+            }
+        }
+    }
+
+    /// Notes the topics that a new verdict rests on.
+    pub fn depend(&mut self, object: &Arc<Object>, slot: Slot, topics: Vec<Topic>) {
+        let edges = topics.iter().map(|topic| (*topic, Some((object.clone(), slot))));
+        self.dependents.extend(edges);
+        self.topics.entry(slot).or_default().insert(object.clone(), topics.into());
+    }
+
+    pub fn forget(&mut self, object: &Arc<Object>, slot: Slot) {
+        let topics = self.topics.get_mut(&slot).and_then(|topics| topics.remove(object));
+        for topic in topics.unwrap_or_default() {
+            self.dependents.remove(&(topic, Some((object.clone(), slot))));
+        }
+    }
+
+    /// The verdicts that changes have made out of date since the last call.
+    pub fn take_outdated(&mut self) -> Vec<Dependent> {
+        std::mem::take(&mut self.outdated)
+    }
+}

@@ -1,0 +1,189 @@
+//! Evaluates some policies on some objects of one kind.
+
+use std::{
+    ops::Bound,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use policy_engine::{
+    FailureKind, Gvk, Inventory, Namespace, Policy, Projection, Subject, Topic, Verdict, Work,
+};
+
+use crate::{
+    coverage::Reason,
+    object::Object,
+    pool,
+    results::{Slot, StoredMessage},
+    totals::Miss,
+};
+
+/// A policy is slow once it has spent more on a job than this, and [`TIME_PER_EVALUATION`] besides.
+const TIME_PER_JOB: Duration = Duration::from_millis(200);
+const TIME_PER_EVALUATION: Duration = Duration::from_millis(1);
+
+/// Evaluations that need nothing more from the audit, and so can run on any thread.
+pub struct Job {
+    pub(crate) gvk: Gvk,
+    pub(crate) policies: Vec<JobPolicy>,
+    pub(crate) items: Vec<Item>,
+    /// `None` if no policy reads it.
+    pub(crate) inventory: Option<Inventory>,
+    /// Whether a policy that turns out to be slow leaves its other objects for later.
+    pub(crate) may_defer: bool,
+    /// Whether it keeps to the calling thread, so that a slow policy occupies no other.
+    pub(crate) is_serial: bool,
+    /// For a step of a sweep, where the next step starts. Unbounded for the last.
+    pub(crate) sweep: Option<Bound<Arc<Object>>>,
+}
+
+pub(crate) struct JobPolicy {
+    pub slot: Slot,
+    pub epoch: u32,
+    policy: Arc<dyn Policy>,
+    /// See [`PolicyState::allowance`](crate::policy::PolicyState::allowance).
+    allowance: Option<Duration>,
+    nanoseconds: AtomicU64,
+    wasted_nanoseconds: AtomicU64,
+    evaluations: AtomicU64,
+}
+
+pub(crate) struct Item {
+    pub object: Arc<Object>,
+    /// `None` if it is not audited. The error is why it could not be parsed.
+    pub content: Option<Result<Projection, Arc<str>>>,
+    pub namespace: Namespace,
+    /// The policies that see it through another API group.
+    pub skipped: Vec<Slot>,
+}
+
+/// What a job's policies made of one object. A policy that is named nowhere did not match.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub evaluated: Vec<Slot>,
+    pub messages: Vec<StoredMessage>,
+    pub misses: Vec<(Slot, Miss)>,
+    pub topics: Vec<(Slot, Vec<Topic>)>,
+    pub prints: Vec<(Slot, String)>,
+    pub deferred: Vec<Slot>,
+}
+
+/// A job that has run, for [`Audit::finish`](crate::Audit::finish).
+pub struct Done {
+    pub(crate) job: Job,
+    /// By item.
+    pub(crate) outcomes: Vec<Outcome>,
+}
+
+impl Job {
+    /// Evaluates. The thread needs a stack of [`policy_engine::STACK_SIZE`].
+    pub fn run(self) -> Done {
+        let none = Inventory::default();
+        let inventory = self.inventory.as_ref().unwrap_or(&none);
+        let run = |batch: &[Item]| self.run_batch(batch, inventory);
+        let outcomes = match self.is_serial {
+            true => self.items.chunks(1).flat_map(run).collect(),
+            false => pool::map(&self.items, run),
+        };
+        Done { job: self, outcomes }
+    }
+
+    fn run_batch(&self, items: &[Item], inventory: &Inventory) -> Vec<Outcome> {
+        let subjects = Vec::from_iter(items.iter().map(|item| {
+            let content = item.content.as_ref()?.as_ref();
+            Some(content.map(|projection| Subject::new(projection, item.namespace.clone())))
+        }));
+        let mut outcomes = Vec::from_iter(items.iter().map(|_| Outcome::default()));
+        // One policy on many objects, then the next: a policy's code then stays in the CPU's caches.
+        for policy in &self.policies {
+            for ((item, subject), outcome) in items.iter().zip(&subjects).zip(&mut outcomes) {
+                let Some(subject) = subject.as_ref().filter(|_| !item.skipped.contains(&policy.slot)) else {
+                    continue;
+                };
+                if self.may_defer && policy.is_slow() {
+                    outcome.deferred.push(policy.slot);
+                    continue;
+                }
+                match policy.evaluate(subject, inventory) {
+                    Ok(Some(verdict)) => outcome.add(policy, verdict, item.object.name()),
+                    Ok(None) => {}
+                    Err(miss) => outcome.misses.push((policy.slot, miss)),
+                }
+            }
+        }
+        outcomes
+    }
+}
+
+impl JobPolicy {
+    pub fn new(slot: Slot, epoch: u32, policy: Arc<dyn Policy>, allowance: Option<Duration>) -> Self {
+        Self {
+            slot,
+            epoch,
+            policy,
+            allowance,
+            nanoseconds: AtomicU64::new(0),
+            wasted_nanoseconds: AtomicU64::new(0),
+            evaluations: AtomicU64::new(0),
+        }
+    }
+
+    pub fn work(&self) -> Work {
+        Work {
+            time: Duration::from_nanos(self.nanoseconds.load(Relaxed)),
+            evaluations: self.evaluations.load(Relaxed),
+        }
+    }
+
+    pub fn wasted(&self) -> Duration {
+        Duration::from_nanos(self.wasted_nanoseconds.load(Relaxed))
+    }
+
+    pub fn is_slow(&self) -> bool {
+        let Work { time, evaluations } = self.work();
+        time > TIME_PER_JOB && time > TIME_PER_JOB + TIME_PER_EVALUATION * evaluations as u32
+    }
+
+    fn evaluate(
+        &self,
+        subject: &Result<Subject, &Arc<str>>,
+        inventory: &Inventory,
+    ) -> Result<Option<Verdict>, Miss> {
+        let miss = |reason, cause: &str| Miss { reason, cause: cause.into() };
+        let subject = subject.as_ref().map_err(|cause| miss(Reason::ObjectUnreadable, cause))?;
+        if self.allowance.is_none_or(|allowance| self.wasted() > allowance) {
+            return Err(miss(Reason::PolicyStopped, "it keeps hitting limits"));
+        }
+        let verdict = catch_unwind(AssertUnwindSafe(|| self.policy.evaluate(subject, inventory)))
+            .map_err(|_| miss(Reason::EvaluationFailed, "the evaluator failed"))?;
+        if let Some(Verdict { work, failure, .. }) = verdict.as_ref().filter(|it| it.work.evaluations > 0) {
+            let nanoseconds = work.time.as_nanos() as u64;
+            self.nanoseconds.fetch_add(nanoseconds, Relaxed);
+            self.evaluations.fetch_add(work.evaluations, Relaxed);
+            if failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Limit) {
+                self.wasted_nanoseconds.fetch_add(nanoseconds, Relaxed);
+            }
+        }
+        Ok(verdict)
+    }
+}
+
+impl Outcome {
+    fn add(&mut self, policy: &JobPolicy, verdict: Verdict, name: &str) {
+        let (slot, id) = (policy.slot, policy.policy.id());
+        match verdict.failure {
+            Some(failure) => self.misses.push((slot, failure.into())),
+            None => self.evaluated.push(slot),
+        }
+        let messages = verdict.messages.iter();
+        self.messages.extend(messages.map(|message| StoredMessage::new(slot, id, message, name)));
+        self.prints.extend(verdict.prints.into_iter().map(|line| (slot, line)));
+        if !verdict.topics.is_empty() {
+            self.topics.push((slot, verdict.topics));
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Works out which kinds an audit reads, how much of each, and for which policies.
+
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+
+use policy_engine::{Gvk, Needs, Policy, Reads, Settings};
+
+use crate::{
+    coverage::Coverage,
+    groups::{group_order, is_earlier_view},
+};
+
+/// A kind whose objects could be audited.
+#[derive(Clone, Copy)]
+pub struct ServedKind<'a> {
+    /// The kind.
+    pub gvk: &'a Gvk,
+    /// `None` in files, whose objects are counted even if no policy can match them.
+    pub namespaced: Option<bool>,
+    /// Equal for two kinds that are views of the same stored objects. Not every server gives it.
+    pub storage_hash: Option<&'a str>,
+}
+
+/// Policies, and the kinds that they need.
+#[derive(Clone, Default)]
+pub struct Plan {
+    /// No two have the same id.
+    pub policies: Vec<Arc<dyn Policy>>,
+    /// The namespaces that are left out.
+    pub settings: Settings,
+    /// The kinds to read.
+    pub kinds: BTreeMap<Gvk, Kind>,
+    /// The gaps and warnings of loading and of discovery, which every summary starts from.
+    pub coverage: Coverage,
+    /// A kind of the inventory is unknown, so the policies that read the inventory cannot run.
+    pub lacks_inventory: bool,
+}
+
+/// What the policies want of one kind. They are named by their place in [`Plan::policies`].
+#[derive(Clone, Default)]
+pub struct Kind {
+    /// The parts of each object to keep.
+    pub reads: Reads,
+    /// The policies that may match it.
+    pub policies: Vec<(usize, Needs)>,
+    /// Whether its objects are counted and evaluated.
+    pub is_audited: bool,
+    /// The policies that read it in the inventory.
+    pub inventory_readers: Vec<usize>,
+    /// The policies that read it as other objects' Namespace.
+    pub namespace_readers: Vec<usize>,
+    /// The views that show its objects first.
+    pub(crate) earlier: Vec<Gvk>,
+}
+
+impl Kind {
+    /// Whether policies read its objects while they evaluate others.
+    pub fn is_context(&self) -> bool {
+        !self.inventory_readers.is_empty() || !self.namespace_readers.is_empty()
+    }
+}
+
+impl Plan {
+    /// Has these kinds audited by the policies that may match them.
+    pub fn audit<'a>(&mut self, served: impl IntoIterator<Item = ServedKind<'a>>) {
+        let mut served = Vec::from_iter(served);
+        served.sort_by_key(|kind| (&kind.gvk.kind, group_order(kind.gvk)));
+        let mut namespace_reads = BTreeMap::new();
+        for views in served.chunk_by(|a, b| a.gvk.kind == b.gvk.kind) {
+            for (position, view) in views.iter().enumerate() {
+                let kind = self.kind_for(view, &views[..position]);
+                for (policy, needs) in kind.policies.iter().filter(|_| view.namespaced != Some(false)) {
+                    namespace_reads.extend(needs.namespace.clone().map(|reads| (*policy, reads)));
+                }
+                if !kind.policies.is_empty() || view.namespaced.is_none() {
+                    self.kinds.insert(view.gvk.clone(), kind);
+                }
+            }
+        }
+        for (policy, reads) in namespace_reads {
+            let namespaces = self.kinds.entry(Gvk::new("v1", "Namespace")).or_default();
+            namespaces.reads.merge(&reads);
+            namespaces.namespace_readers.push(policy);
+        }
+    }
+
+    fn kind_for(&self, view: &ServedKind, before: &[ServedKind]) -> Kind {
+        let earlier = before.iter().filter(|it| is_earlier_view(it.gvk, view.gvk));
+        let earlier = Vec::from_iter(earlier.filter(|it| self.kinds.contains_key(it.gvk)));
+        // UIDs would settle this too, but only after a second list, and not for an object that is
+        // created between the two.
+        let has_every_object = |policy: &usize| {
+            earlier.iter().any(|other| {
+                view.storage_hash.is_some()
+                    && other.storage_hash == view.storage_hash
+                    && self.kinds[other.gvk].policies.iter().any(|(own, _)| own == policy)
+            })
+        };
+        let policies = (0..self.policies.len()).filter(|policy| !has_every_object(policy));
+        let policies = Vec::from_iter(policies.filter_map(|policy| {
+            Some((policy, self.policies[policy].needs(view.gvk, view.namespaced)?))
+        }));
+        let mut reads = Reads::default();
+        policies.iter().for_each(|(_, needs)| reads.merge(&needs.object));
+        Kind {
+            reads,
+            policies,
+            is_audited: true,
+            earlier: earlier.iter().map(|it| it.gvk.clone()).collect(),
+            ..Kind::default()
+        }
+    }
+
+    /// Puts these kinds into the inventory, if any policy reads that. Call it after [`Self::audit`].
+    pub fn sync<'a>(&mut self, kinds: impl IntoIterator<Item = &'a Gvk>) {
+        let readers = self.inventory_readers();
+        for gvk in kinds.into_iter().filter(|_| !readers.is_empty()) {
+            let kind = self.kinds.entry(gvk.clone()).or_default();
+            for reader in &readers {
+                kind.reads.merge(&self.policies[*reader].inventory_reads(gvk));
+            }
+            kind.inventory_readers.clone_from(&readers);
+        }
+    }
+
+    /// The places of the policies that read the inventory.
+    pub fn inventory_readers(&self) -> Vec<usize> {
+        let places = 0..self.policies.len();
+        places.filter(|place| self.policies[*place].reads_inventory()).collect()
+    }
+
+    /// Whether what was kept of a kind's objects under the plan `before` is enough for this one.
+    /// If not, the kind must be listed again.
+    pub fn can_keep(&self, before: &Self, gvk: &Gvk) -> bool {
+        let (Some(new), Some(old)) = (self.kinds.get(gvk), before.kinds.get(gvk)) else {
+            return false;
+        };
+        let roles = |kind: &Kind| {
+            [
+                kind.is_audited,
+                kind.inventory_readers.is_empty(),
+                kind.namespace_readers.is_empty(),
+                // Otherwise a Secret's data would go on arriving after the last policy that read it.
+                kind.reads.is_metadata(),
+            ]
+        };
+        roles(new) == roles(old)
+            && old.reads.covers(&new.reads)
+            && self.settings.has_same_exclusions(&before.settings)
+    }
+
+    /// The order in which an audit that runs once must get its kinds: in two rounds, of which the
+    /// second holds the kinds that would have to be kept until the first is over. Within a round,
+    /// the inner lists may be read side by side, and each must be read from its start to its end.
+    pub fn rounds(&self) -> [Vec<Vec<&Gvk>>; 2] {
+        let mut kinds = Vec::from_iter(self.kinds.keys());
+        kinds.sort_by_key(|gvk| (&gvk.kind, group_order(gvk)));
+        let mut lists = Vec::from_iter(kinds.chunk_by(|a, b| a.kind == b.kind).map(Vec::from));
+        let any = |views: &[&Gvk], test: &dyn Fn(&Kind) -> bool| {
+            views.iter().any(|gvk| test(&self.kinds[*gvk]))
+        };
+        let needs_context = |kind: &Kind| {
+            (kind.policies.iter())
+                .any(|(policy, needs)| needs.namespace.is_some() || self.policies[*policy].reads_inventory())
+        };
+        // The kind with the most policies is likely the most work, so it starts first.
+        lists.sort_by_key(|views| Reverse(self.kinds[views[0]].policies.len()));
+        let is_first = |views: &Vec<&Gvk>| any(views, &Kind::is_context) || !any(views, &needs_context);
+        <(_, _)>::into(lists.into_iter().partition(is_first))
+    }
+}

@@ -1,0 +1,46 @@
+//! Spreads work over the cores.
+
+use std::{sync::OnceLock, thread};
+
+use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
+
+/// Enough objects to warm the caches for a policy, and few enough that the cores finish together.
+pub const BATCH: usize = 16;
+
+/// It starts with the first work that is worth sharing, so an idle controller has no such threads.
+/// `None` if there is one core, or no thread would start.
+static POOL: OnceLock<Option<ThreadPool>> = OnceLock::new();
+
+/// The cores that this process may use, by the container's CPU quota and affinity.
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Runs `work` on the calling thread, and on each one that the audit has started.
+pub fn on_each_thread(work: fn()) {
+    if let Some(Some(pool)) = POOL.get() {
+        pool.broadcast(|_| work());
+    }
+    work();
+}
+
+/// What `work` makes of each batch of `items`, in their order.
+pub fn map<Item: Sync, Output: Send>(
+    items: &[Item],
+    work: impl Fn(&[Item]) -> Vec<Output> + Sync,
+) -> Vec<Output> {
+    let pool = (items.len() > BATCH).then(|| POOL.get_or_init(start).as_ref());
+    let batches: Vec<_> = match pool.flatten() {
+        Some(pool) => pool.install(|| items.par_chunks(BATCH).with_max_len(1).map(&work).collect()),
+        None => items.chunks(BATCH).map(work).collect(),
+    };
+    batches.into_iter().flatten().collect()
+}
+
+fn start() -> Option<ThreadPool> {
+    let builder = ThreadPoolBuilder::new()
+        .num_threads(Some(cores()).filter(|cores| *cores > 1)?)
+        .stack_size(policy_engine::STACK_SIZE)
+        .thread_name(|_| "evaluate".to_owned());
+    builder.build().ok()
+}

@@ -1,0 +1,269 @@
+//! What the policies made of one object, stored so that replicas share it.
+
+use std::{
+    borrow::Borrow,
+    collections::HashSet,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
+
+use foldhash::fast::RandomState;
+use policy_engine::{Enforcement, Message, PolicyId};
+
+use crate::{object::Object, violation::Violation};
+
+/// A policy's number, which outlasts a change of plan. No number is used twice.
+pub type Slot = u32;
+
+/// Stands for the object's name, which is all that sets most messages apart.
+const HOLE: &str = "\0";
+
+/// A [`Message`] with the object's name cut out.
+#[derive(PartialEq, Eq)]
+pub struct StoredMessage {
+    pub slot: Slot,
+    /// Where the text ends and the details begin.
+    split: u32,
+    has_holes: bool,
+    parts: Box<str>,
+    policy: Arc<PolicyId>,
+    pub enforcement: Arc<Enforcement>,
+}
+
+impl Hash for StoredMessage {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.slot, &self.parts).hash(state);
+    }
+}
+
+impl StoredMessage {
+    pub fn new(slot: Slot, policy: &Arc<PolicyId>, message: &Message, name: &str) -> Self {
+        let (text, details) = (message.text.as_str(), message.details.as_str());
+        let has_holes = !name.is_empty() && text.contains(name) && !text.contains(HOLE);
+        let join = |text: &str, details: &str| (text.len() as u32, [text, details].concat().into());
+        let (split, parts) = match has_holes {
+            // JSON holds no NUL.
+            true => join(&text.replace(name, HOLE), &details.replace(name, HOLE)),
+            false => join(text, details),
+        };
+        Self {
+            slot,
+            split,
+            has_holes,
+            parts,
+            policy: policy.clone(),
+            enforcement: message.enforcement.clone(),
+        }
+    }
+
+    pub fn about(&self, object: &Arc<Object>) -> Violation {
+        let fill = |part: &str| match self.has_holes {
+            true => part.replace(HOLE, object.name()),
+            false => part.to_owned(),
+        };
+        let (text, details) = self.parts.split_at(self.split as usize);
+        Violation {
+            policy: self.policy.clone(),
+            object: object.clone(),
+            message: fill(text),
+            enforcement: self.enforcement.clone(),
+            details: fill(details),
+        }
+    }
+}
+
+/// Both parts are sorted by slot.
+#[derive(Default)]
+pub struct Results {
+    /// The policies that matched and came to a result.
+    pub evaluated: Arc<[Slot]>,
+    pub messages: Box<[Arc<StoredMessage>]>,
+}
+
+/// Equal messages are one allocation, so their addresses are compared.
+impl PartialEq for Results {
+    fn eq(&self, other: &Self) -> bool {
+        self.evaluated == other.evaluated && self.has_same_messages(other)
+    }
+}
+
+impl Eq for Results {}
+
+impl Hash for Results {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.evaluated.hash(state);
+        self.addresses().for_each(|address| address.hash(state));
+    }
+}
+
+impl Results {
+    pub fn has_same_messages(&self, other: &Self) -> bool {
+        self.addresses().eq(other.addresses())
+    }
+
+    /// The messages that `old` lacks, whatever their enforcement.
+    pub fn without(self: &Arc<Self>, old: &Self) -> Arc<Self> {
+        if old.messages.is_empty() {
+            return self.clone();
+        }
+        let known = old.messages.iter().map(|it| (it.slot, &it.parts));
+        let known: HashSet<_, RandomState> = known.collect();
+        let new = (self.messages.iter()).filter(|it| !known.contains(&(it.slot, &it.parts)));
+        Arc::new(Self {
+            messages: new.cloned().collect(),
+            ..Self::default()
+        })
+    }
+
+    fn addresses(&self) -> impl Iterator<Item = *const StoredMessage> {
+        self.messages.iter().map(Arc::as_ptr)
+    }
+}
+
+/// Many violations, in the memory that the audit holds for them anyway.
+#[derive(Clone, Default)]
+pub struct Violations(Vec<(Arc<Object>, Arc<Results>)>);
+
+impl Violations {
+    pub(crate) fn push(&mut self, object: &Arc<Object>, results: &Arc<Results>) {
+        if !results.messages.is_empty() {
+            self.0.push((object.clone(), results.clone()));
+        }
+    }
+
+    /// Adds those of `other`.
+    pub fn append(&mut self, mut other: Self) {
+        self.0.append(&mut other.0);
+    }
+
+    /// Puts them into the order of their objects.
+    pub fn sort(&mut self) {
+        self.0.sort_by(|a, b| a.0.cmp(&b.0));
+    }
+
+    /// Whether there is none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each violation, object by object.
+    pub fn iter(&self) -> impl Iterator<Item = Violation> {
+        (self.0.iter())
+            .flat_map(|(object, results)| results.messages.iter().map(|it| it.about(object)))
+    }
+}
+
+/// Hands out one allocation for equal values, and forgets those that nothing uses any more.
+pub struct Interner<T: ?Sized> {
+    known: HashSet<Arc<T>, RandomState>,
+    tidy_at: usize,
+}
+
+impl<T: ?Sized> Default for Interner<T> {
+    fn default() -> Self {
+        Self {
+            known: HashSet::default(),
+            tidy_at: 0,
+        }
+    }
+}
+
+impl<T: ?Sized + Eq + Hash> Interner<T> {
+    pub fn intern(&mut self, value: impl Borrow<T> + Into<Arc<T>>) -> Arc<T> {
+        if let Some(known) = self.known.get::<T>(value.borrow()) {
+            return known.clone();
+        }
+        if self.known.len() >= self.tidy_at {
+            self.tidy();
+        }
+        let value = value.into();
+        self.known.insert(value.clone());
+        value
+    }
+
+    pub fn tidy(&mut self) {
+        self.known.retain(|value| Arc::strong_count(value) > 1);
+        self.tidy_at = self.known.len() * 3 / 2 + 256;
+        self.known.shrink_to(self.tidy_at);
+    }
+}
+
+#[derive(Default)]
+pub struct Interners {
+    pub labels: Interner<str>,
+    messages: Interner<StoredMessage>,
+    slots: Interner<[Slot]>,
+    results: Interner<Results>,
+}
+
+impl Interners {
+    /// `old` without the policies that are replaced, and with these results added.
+    pub fn revise(
+        &mut self,
+        old: &Results,
+        is_replaced: impl Fn(Slot) -> bool,
+        mut evaluated: Vec<Slot>,
+        messages: Vec<StoredMessage>,
+    ) -> Arc<Results> {
+        evaluated.extend(old.evaluated.iter().filter(|slot| !is_replaced(**slot)));
+        evaluated.sort_unstable();
+        let kept = old.messages.iter().filter(|it| !is_replaced(it.slot));
+        let added = messages.into_iter().map(|it| self.messages.intern(it));
+        let mut messages: Box<[_]> = kept.cloned().chain(added).collect();
+        messages.sort_by_key(|message| message.slot);
+        self.results.intern(Results {
+            evaluated: self.slots.intern(evaluated),
+            messages,
+        })
+    }
+
+    pub fn tidy(&mut self) {
+        self.results.tidy();
+        self.messages.tidy();
+        self.slots.tidy();
+        self.labels.tidy();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use policy_engine::Gvk;
+
+    use super::*;
+
+    fn stored(text: &str, details: &str, name: &str) -> StoredMessage {
+        let policy = PolicyId { kind: "K".into(), name: "p".into() };
+        let enforcement = Enforcement { action: "deny".into(), scoped_actions: Vec::new() };
+        let message = Message { text: text.into(), details: details.into(), enforcement: enforcement.into() };
+        StoredMessage::new(1, &policy.into(), &message, name)
+    }
+
+    #[test]
+    fn any_text_comes_back_as_it_was() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut text = |length| {
+            String::from_iter((0..length).map(|_| random.choice(['a', 'b', 'é', '\0']).unwrap()))
+        };
+        for round in 0..3000 {
+            let (message, name) = (text(round % 9), text(round % 4));
+            let details = serde_json::to_string(&text(round % 7)).unwrap();
+            let object = Arc::new(Object::key(&Gvk::default().into(), "", &name));
+            let violation = stored(&message, &details, &name).about(&object);
+            assert_eq!((violation.message, violation.details), (message, details));
+        }
+    }
+
+    #[test]
+    fn replicas_share_results_that_name_them_until_the_last_is_gone() {
+        let mut interners = Interners::default();
+        let mut results = |name: &str| {
+            let message = stored(&format!("{name} is wrong"), "null", name);
+            interners.revise(&Results::default(), |_| true, vec![2], vec![message])
+        };
+        let (first, second) = (results("web-1"), results("web-2"));
+        assert!(Arc::ptr_eq(&first, &second));
+        drop((first, second));
+        interners.tidy();
+        assert!(interners.messages.known.is_empty());
+    }
+}

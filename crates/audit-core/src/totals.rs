@@ -1,0 +1,105 @@
+//! One policy's running totals.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use policy_engine::{Failure, FailureKind, PolicyId, Work};
+
+use crate::{
+    coverage::{Gap, Reason},
+    object::Object,
+    results::{Results, StoredMessage},
+    smallest::Smallest,
+};
+
+/// How many objects with violations are kept beyond those that a summary lists.
+const SPARE_OBJECTS: usize = 256;
+
+/// Why a policy has no result for an object.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Miss {
+    /// The reason of the gap that this leaves.
+    pub reason: Reason,
+    /// One line.
+    pub cause: Arc<str>,
+}
+
+impl From<Failure> for Miss {
+    fn from(failure: Failure) -> Self {
+        let reason = match failure.kind {
+            FailureKind::Limit | FailureKind::Error => Reason::EvaluationFailed,
+            FailureKind::Namespace => Reason::NamespaceUnavailable,
+            FailureKind::Expansion => Reason::ExpansionFailed,
+            FailureKind::Provider => Reason::ProviderUnavailable,
+        };
+        Self {
+            reason,
+            cause: failure.message.into(),
+        }
+    }
+}
+
+pub struct Totals {
+    pub evaluated: i64,
+    pub by_action: BTreeMap<String, i64>,
+    /// The first objects that have a violation.
+    pub violators: Smallest<Arc<Object>, Arc<Results>>,
+    pub misses: BTreeMap<Arc<Object>, Miss>,
+    /// Since the last summary.
+    pub work: Work,
+}
+
+impl Totals {
+    pub fn new(listed: usize) -> Self {
+        Self {
+            evaluated: 0,
+            by_action: BTreeMap::new(),
+            violators: Smallest::new(listed, SPARE_OBJECTS),
+            misses: BTreeMap::new(),
+            work: Work::default(),
+        }
+    }
+
+    /// Counts this policy's `messages` among an object's `results`. A `sign` of -1 takes them back.
+    pub fn count(
+        &mut self,
+        object: &Arc<Object>,
+        results: &Arc<Results>,
+        messages: &[Arc<StoredMessage>],
+        sign: i64,
+    ) {
+        for message in messages {
+            let action = &message.enforcement.action;
+            match self.by_action.get_mut(action) {
+                Some(count) => *count += sign,
+                None => drop(self.by_action.insert(action.clone(), sign)),
+            }
+        }
+        match sign {
+            1 => self.violators.insert(object, results),
+            _ => self.violators.remove(object),
+        }
+    }
+
+    /// A gap for each reason, with one example, as a broken policy fails alike on many objects.
+    pub fn gaps(&self, id: &PolicyId, is_stopped: bool) -> Vec<Gap> {
+        let mut by_reason = BTreeMap::new();
+        for (object, miss) in &self.misses {
+            let first = || (0, format!("{object}: {}", miss.cause));
+            by_reason.entry(miss.reason).or_insert_with(first).0 += 1;
+        }
+        let skipped = by_reason.remove(&Reason::PolicyStopped);
+        let stopped = (is_stopped || skipped.is_some())
+            .then(|| by_reason.remove(&Reason::EvaluationFailed).or(skipped))
+            .flatten()
+            .map(|(_, example)| {
+                let message = format!("stopped, as it keeps hitting limits, such as on {example}");
+                (Reason::PolicyStopped, message)
+            });
+        let others = by_reason.into_iter().map(|(reason, missed)| match missed {
+            (1, example) => (reason, format!("not evaluated on {example}")),
+            (count, example) => (reason, format!("not evaluated on {count} objects, such as {example}")),
+        });
+        let gap = |(reason, message)| Gap::new(reason, id, message).affecting([id]);
+        stopped.into_iter().chain(others).map(gap).collect()
+    }
+}
