@@ -29,16 +29,47 @@ async fn each_step_ends_as_a_clean_run_does_after_a_fault() -> Result<()> {
     assert!(outcome.passed.len() >= 30, "a step made no write");
 
     // The invariants that ask the store can fail: here the user breaks them.
-    let access = "/apis/objectstorage.k8s.io/v1alpha1/namespaces/RUN/bucketaccesses/LIFE";
+    let cosi = "/apis/objectstorage.k8s.io/v1alpha1";
+    let bucket = json!({
+        "apiVersion": "objectstorage.k8s.io/v1alpha1", "kind": "Bucket", "metadata": {"name": "LIFE"},
+        "spec": {"driverName": "RUN", "bucketClassName": "RUN", "protocols": ["S3"], "bucketClaim": {"namespace": "RUN", "name": "LIFE"}},
+    });
+    let claim = json!({
+        "apiVersion": "objectstorage.k8s.io/v1alpha1", "kind": "BucketClaim", "metadata": {"name": "LIFE"},
+        "spec": {"existingBucketName": "LIFE", "protocols": ["S3"]},
+    });
+    // The step that breaks the Bucket has to know its name.
+    let named_bucket = json!({"name": "claim", "expect": ["bucketclaims/LIFE status.bucketReady=true"], "do": [
+        {"send": format!("POST {cosi}/buckets"), "body": bucket},
+        {"send": format!("POST {cosi}/namespaces/RUN/bucketclaims"), "body": claim},
+    ]});
+    let bucket = format!("{cosi}/buckets/LIFE");
     let unguarded = json!({"metadata": {"finalizers": null}});
     let scan = "/apis/execution.securecodebox.io/v1/namespaces/RUN/scans/LIFE/status";
     let done = json!({"status": {"state": "Done"}});
-    for (name, step, path, patch, expected) in [
-        ("cosi-sidecar", 2, access, unguarded, "has a live key"),
-        ("scan", 1, scan, done, "is Done without \"findings.json\""),
+    for (name, first, step, path, patch, expected) in [
+        (
+            "cosi-sidecar",
+            Some(named_bucket),
+            2,
+            &*bucket,
+            unguarded,
+            "has a live key",
+        ),
+        (
+            "scan",
+            None,
+            1,
+            scan,
+            done,
+            "is Done without \"findings.json\"",
+        ),
     ] {
         let file = format!("tests/src/faults/scenarios/{name}.yaml");
         let mut scenario = testbed::read_manifests(testbed::workspace_root().join(file))?.remove(0);
+        if let Some(first) = first {
+            scenario["steps"][0] = first;
+        }
         scenario["steps"][step]["do"] = json!([{"send": format!("PATCH {path}"), "body": patch}]);
         let broken: [Arc<Scenario>; 1] = [Arc::new(serde_json::from_value(scenario)?)];
         let outcome = campaign.run(&stage, &broken, |_, _| {}).await;

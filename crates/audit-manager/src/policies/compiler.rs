@@ -98,11 +98,8 @@ impl Compiler {
             return versions[0].compiled.clone();
         }
         // Code that a restore has undone must not stand in for a version that does not compile.
-        let earlier = versions
-            .iter()
-            .rev()
-            .filter(|entry| generation.is_none() || entry.generation < generation)
-            .max_by_key(|entry| entry.generation);
+        let is_earlier = |entry: &&Entry| generation.is_none() || entry.generation < generation;
+        let earlier = versions.iter().find(is_earlier);
         let started = Instant::now();
         let compiled = match Template::load(document, &self.options) {
             Ok(template) => Compiled {
