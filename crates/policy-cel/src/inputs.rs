@@ -12,6 +12,7 @@ pub struct Review<'a> {
     pub(crate) old_object: &'a Json,
     pub(crate) any_object: &'a Json,
     pub(crate) namespace_object: &'a Json,
+    pub(crate) operation: &'a str,
     request: OnceCell<Json>,
 }
 
@@ -19,33 +20,36 @@ impl<'a> Review<'a> {
     /// Borrows an admission request, which may also hold a `namespaceObject`.
     pub fn new(review: &'a Json) -> Self {
         let (object, old_object) = (&review["object"], &review["oldObject"]);
-        let deleted = review["operation"] == "DELETE";
+        let operation = review["operation"]
+            .as_str()
+            .filter(|name| matches!(*name, "CREATE" | "UPDATE" | "DELETE" | "CONNECT"))
+            .unwrap_or("");
+        let deleted = operation == "DELETE";
         Self {
             review,
             object: if deleted { &Json::Null } else { object },
             old_object,
             any_object: if deleted { old_object } else { object },
             namespace_object: &review["namespaceObject"],
+            operation,
             request: OnceCell::new(),
         }
     }
 
     pub(crate) fn request(&self) -> &Json {
-        self.request.get_or_init(|| request(self.review))
+        self.request
+            .get_or_init(|| request(self.review, self.operation))
     }
 }
 
 /// Kubernetes rebuilds the request for CEL: it has no UID and no objects, and was never converted.
-fn request(review: &Json) -> Json {
+fn request(review: &Json, operation: &str) -> Json {
     let strings = |from: &Json, keys: [&str; 3]| -> Json {
         let field = |key: &str| (key.to_owned(), from[key].as_str().unwrap_or("").into());
         Json::Object(keys.into_iter().map(field).collect())
     };
     let kind = strings(&review["kind"], ["group", "version", "kind"]);
     let resource = strings(&review["resource"], ["group", "version", "resource"]);
-    let operation = review["operation"]
-        .as_str()
-        .filter(|name| matches!(*name, "CREATE" | "UPDATE" | "DELETE" | "CONNECT"));
     let user = ["username", "uid", "groups", "extra"].map(|key| (key, &review["userInfo"][key]));
 
     let mut request = non_empty([
@@ -60,7 +64,7 @@ fn request(review: &Json) -> Json {
         ("kind", kind),
         ("requestResource", resource.clone()),
         ("resource", resource),
-        ("operation", json!(operation.unwrap_or(""))),
+        ("operation", json!(operation)),
         ("userInfo", Json::Object(non_empty(user))),
         ("object", Json::Null),
         ("oldObject", Json::Null),

@@ -62,6 +62,11 @@ impl<'a> Reader<'a> {
             Node::Scalar(Value::Str(text)) => Flow::string(text),
             Node::Scalar(_) | Node::Bytes(_) => Flow::computed(),
             Node::Json(json) => Flow::constant(json),
+            // The Namespace is supplied only if it is read, and even `== null` depends on it.
+            Node::Input(Input::NamespaceObject) => {
+                let review = Flow::input(&[ReadSet::REVIEW]);
+                self.trace.index(&review, &Flow::string("namespaceObject"))
+            }
             Node::Input(input) => self.input(*input),
             Node::Variable(index) => self.variables[*index].1.clone(),
             Node::Variables(count) => {
@@ -74,6 +79,7 @@ impl<'a> Reader<'a> {
                     .collect()
             }
             Node::Local(distance) => self.locals[self.locals.len() - 1 - distance].clone(),
+            Node::Dyn(operand) => self.node(operand),
             Node::Select(operand, name) => self.select(operand, name),
             Node::Has(operand, name) => {
                 self.select(operand, name);

@@ -30,6 +30,8 @@ pub(crate) enum Node {
         operands: Box<[Node; 2]>,
         optional: bool,
     },
+    /// `dyn` around a path. A path that continues after it starts anew.
+    Dyn(Box<Node>),
     Not(Box<Node>),
     Negate(Box<Node>),
     /// A chain of `&&`, which `false` decides, or of `||`, which `true` decides.

@@ -1,12 +1,14 @@
 //! Walks a [`Node`] tree.
 
 mod loops;
+mod paths;
 
 use crate::budget::{Budget, Fault, Result};
+use crate::compare::key_order;
 use crate::expression::Expression;
 use crate::functions::{MAX_ARGS, go_quote};
 use crate::lower::Variable;
-use crate::operators::{index, lookup, negate};
+use crate::operators::negate;
 use crate::tree::{Call, Element, Input, Node, Offset};
 use crate::value::Value;
 use crate::{Params, Review};
@@ -110,19 +112,8 @@ impl<'a> Machine<'a> {
                     _ => self.variable(*index),
                 }
             }
-            Node::Select(operand, name) => {
-                let operand = self.eval(operand, scope)?;
-                self.budget.charge(1);
-                match operand {
-                    Value::JsonMap(map) if let Some(json) = map.get(&**name) => Ok(json.into()),
-                    _ => index(&self.budget, operand, Value::Str(name), false),
-                }
-            }
-            Node::Has(operand, name) => Ok(Value::Bool(match self.eval(operand, scope)? {
-                Value::JsonMap(map) => map.contains_key(&**name),
-                Value::Optional(Some(inner)) => lookup(*inner, Value::Str(name))?.is_some(),
-                other => lookup(other, Value::Str(name))?.is_some(),
-            })),
+            Node::Select(operand, name) => self.select(operand, name, scope),
+            Node::Has(operand, name) => self.has(operand, name, scope).map(Value::Bool),
             Node::Not(operand) => {
                 self.budget.charge(1);
                 Ok(Value::Bool(!self.test(operand, scope)?))
@@ -153,14 +144,10 @@ impl<'a> Machine<'a> {
                 negate(self.eval(operand, scope)?)
             }
             Node::Index { operands, optional } => {
-                let container = self.eval(&operands[0], scope)?;
-                if let Value::Optional(None) = container {
-                    return Ok(container);
-                }
-                let key = self.eval(&operands[1], scope)?;
-                self.budget.charge(1);
-                index(&self.budget, container, key, *optional)
+                let container = self.container(&operands[0], scope)?;
+                self.entry(container, &operands[1], *optional, scope)
             }
+            Node::Dyn(operand) => self.eval(operand, scope),
             Node::Fallback { operands, unwrap } => self.fallback(operands, *unwrap, scope),
             Node::MapOptional { operands, wrap } => self.map_optional(operands, *wrap, scope),
             Node::List(elements) => self.list(elements, scope),
@@ -326,7 +313,15 @@ impl<'a> Machine<'a> {
         let mut entries = Vec::with_capacity(literal.len());
         for (key, element) in literal {
             let key = self.eval(key, scope)?;
-            entries.extend(self.element(element, scope)?.map(|value| (key, value)));
+            match self.element(element, scope)? {
+                Some(value) => entries.push((key, value)),
+                // An empty optional also removes an earlier entry with its key.
+                None => {
+                    let bytes = entries.len().saturating_mul(8 + key.byte_len());
+                    self.budget.scan(bytes)?;
+                    entries.retain(|entry| key_order(entry.0, key).is_ne());
+                }
+            }
         }
         self.budget.map(entries)
     }

@@ -58,21 +58,45 @@ fn next_piece<'t>(rest: &mut &'t str) -> Result<Piece<'t>> {
     }
 }
 
-/// Checks a literal format string against the length of a literal argument list.
-pub(crate) fn check_format(mut template: &str, arguments: usize) -> Result<()> {
-    let mut clauses = 0;
+/// Checks a literal format string against a literal argument list. Each argument comes as its
+/// static type, followed by those of its members.
+pub(crate) fn check_format(mut template: &str, arguments: &[Vec<Kind>]) -> Result<()> {
+    let mut used = 0;
     while !template.is_empty() {
-        clauses += usize::from(matches!(next_piece(&mut template)?, Piece::Clause { .. }));
+        if let Piece::Clause { verb, .. } = next_piece(&mut template)? {
+            let kinds = arguments.get(used).ok_or_else(|| missing_argument(used))?;
+            used += 1;
+            if let Some(kind) = kinds.iter().find(|kind| !suits(verb, **kind)) {
+                return Err(in_clause(unsuited(verb, *kind)));
+            }
+        }
     }
-    if clauses > arguments {
-        return Err(missing_argument(arguments));
-    }
-    if clauses < arguments {
+    if used < arguments.len() {
         return Err(Fault::new(format!(
-            "too many arguments supplied to string.format (expected {clauses}, got {arguments})"
+            "too many arguments supplied to string.format (expected {used}, got {})",
+            arguments.len()
         )));
     }
     Ok(())
+}
+
+/// Whether a clause can format some value of this type. `%f` takes a string such as `NaN`.
+fn suits(verb: char, kind: Kind) -> bool {
+    use Kind::*;
+    match (verb, kind) {
+        (_, Dyn) => true,
+        ('s', _) => kind.is_ordered() || matches!(kind, Null | Type | List | Map),
+        ('f' | 'e', _) => matches!(kind, Double | Str),
+        (_, Int | Uint) | ('b', Bool) | ('x' | 'X', Str | Bytes) => true,
+        _ => false,
+    }
+}
+
+fn in_clause(fault: Fault) -> Fault {
+    match fault {
+        Fault::Error(cause) => Fault::new(format!("error during formatting: {cause}")),
+        stopped => stopped,
+    }
 }
 
 fn missing_argument(index: usize) -> Fault {
@@ -92,13 +116,7 @@ fn format<'a>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
             Piece::Clause { verb, precision } => {
                 let argument = arguments.get(used).ok_or_else(|| missing_argument(used))?;
                 used += 1;
-                out.clause(verb, precision, argument)
-                    .map_err(|fault| match fault {
-                        Fault::Error(cause) => {
-                            Fault::new(format!("error during formatting: {cause}"))
-                        }
-                        stopped => stopped,
-                    })?;
+                out.clause(verb, precision, argument).map_err(in_clause)?;
             }
         }
     }
@@ -133,11 +151,7 @@ impl Output<'_, '_> {
             ('s', _) if matches!(value.kind(), Kind::List | Kind::Map) => {
                 return self.member(value, 0);
             }
-            ('s', _)
-                if value.kind().is_ordered() || matches!(value, Value::Null | Value::Type(_)) =>
-            {
-                return self.push(&plain_text(value)?);
-            }
+            ('s', _) if suits(verb, value.kind()) => return self.push(&plain_text(value)?),
             ('x' | 'X', Value::Str(text)) => return self.hex(verb, text.as_bytes()),
             ('x' | 'X', Value::Bytes(bytes)) => return self.hex(verb, bytes),
             ('f', _) => double.map(|double| fixed(double, precision)),

@@ -1,14 +1,12 @@
 //! Lowers operators and function calls.
 
-use std::time::Duration;
-
-use bumpalo::Bump;
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, Expr, LiteralValue, operators as names};
+use cel::common::ast::{CallExpr, operators as names};
 use serde_json::Value as Json;
 
-use super::{Lowering, Result, dotted_name};
-use crate::budget::{Budget, Fault};
+use super::constants::constant;
+use super::{Lowering, Result, dotted_name, string_literal};
+use crate::budget::Fault;
 use crate::expression::Rejection;
 use crate::functions::{self, Overload};
 use crate::kind::Kind;
@@ -67,7 +65,15 @@ impl<'a> Lowering<'a> {
             (names::INDEX | names::OPT_INDEX | names::OPT_SELECT, [container, key]) => {
                 self.index(ast, name, container, key)
             }
-            ("dyn", [operand]) => Ok(self.lower(operand)?.node.typed(Kind::Dyn)),
+            ("dyn", [operand]) => {
+                let node = match self.lower(operand)?.node {
+                    path @ (Node::Variable(_) | Node::Select(..) | Node::Index { .. }) => {
+                        Node::Dyn(Box::new(path))
+                    }
+                    other => other,
+                };
+                Ok(node.typed(Kind::Dyn))
+            }
             (_, [left, right]) if let Some(operator) = Operator::named(name) => {
                 let (left, right) = (self.lower(left)?, self.lower(right)?);
                 let kinds = [left.kind, right.kind];
@@ -126,6 +132,11 @@ impl<'a> Lowering<'a> {
             Kind::Dyn | Kind::List | Kind::Map => Kind::Dyn,
             other => return Err(self.no_overload(ast, name, None, &[other, key.kind])),
         };
+        if let Some(kind) = constant(&key.node).map(Value::kind)
+            && !(kind.is_number() || matches!(kind, Kind::Str | Kind::Bool))
+        {
+            return Err(self.reject(ast, format!("invalid qualifier type: {kind}")));
+        }
         let operands = Box::new([container.node, key.node]);
         Ok(Node::Index { operands, optional }.typed(kind))
     }
@@ -143,12 +154,16 @@ impl<'a> Lowering<'a> {
         let lowered = lowered.collect::<Result<Vec<_>>>()?;
         self.in_format = was_in_format;
         let typed = self.resolve(ast, name, target.is_some(), lowered)?;
-        if let Node::Call(call) = &typed.node
-            && let Err(Fault::Error(cause)) = check_literals(call, args)
-        {
-            return Err(self.reject(args.last().unwrap_or(ast), cause.as_str()));
+        let Node::Call(call) = &typed.node else {
+            return Ok(typed);
+        };
+        match self.precompute(call, target, args) {
+            Ok(Some(node)) => Ok(node.typed(typed.kind)),
+            Err(Fault::Error(cause)) => {
+                Err(self.reject(args.last().unwrap_or(ast), cause.as_str()))
+            }
+            Ok(None) | Err(Fault::Stopped(_)) => Ok(typed),
         }
-        Ok(typed)
     }
 
     fn resolve(&self, ast: &IdedExpr, name: &str, method: bool, args: Vec<Typed>) -> Result<Typed> {
@@ -184,37 +199,5 @@ impl<'a> Lowering<'a> {
         let cause =
             format!("found no matching overload for '{name}' applied to '{receiver}({args})'");
         self.reject(ast, cause)
-    }
-}
-
-fn string_literal(ast: &IdedExpr) -> Option<&str> {
-    match &ast.expr {
-        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
-        _ => None,
-    }
-}
-
-/// Kubernetes refuses a literal pattern, format string or conversion that would always fail.
-fn check_literals(call: &Call, args: &[IdedExpr]) -> crate::budget::Result<()> {
-    let arena = Bump::new();
-    let budget = Budget::new(&arena, Duration::MAX);
-    match (call.name, call.args.as_slice()) {
-        ("matches" | "find" | "findAll", [_, Node::Json(Json::String(pattern)), ..]) => {
-            functions::check_pattern(pattern)
-        }
-        ("format", [Node::Json(Json::String(template)), _]) => match args.first() {
-            Some(IdedExpr {
-                expr: Expr::List(list),
-                ..
-            }) if list.optional_indices.is_empty() => {
-                functions::check_format(template, list.elements.len())
-            }
-            _ => Ok(()),
-        },
-        (
-            "int" | "uint" | "double" | "bool" | "duration" | "timestamp",
-            [Node::Json(Json::String(text))],
-        ) => call.invoke(&budget, &[Value::Str(text)]).map(drop),
-        _ => Ok(()),
     }
 }

@@ -4,7 +4,10 @@
 //! that is refused here is refused there, while some that are refused there run here.
 
 mod calls;
+mod constants;
 mod macros;
+
+use std::collections::HashMap;
 
 use cel::IdedExpr;
 use cel::common::ast::{EntryExpr, Expr, ListExpr, LiteralValue, MapExpr, SourceInfo};
@@ -32,6 +35,8 @@ pub(crate) struct Lowering<'a> {
     locals: Vec<&'a str>,
     /// The arguments of `format` may mix types, which other literals may not.
     in_format: bool,
+    /// The type of each expression inside a call of `format`, by its ID.
+    kinds: HashMap<u64, Kind>,
     nodes: usize,
     depth: usize,
     pub deepest: usize,
@@ -49,6 +54,7 @@ impl<'a> Lowering<'a> {
             sees_constraint,
             locals: Vec::new(),
             in_format: false,
+            kinds: HashMap::new(),
             nodes: 0,
             depth: 0,
             deepest: 0,
@@ -70,9 +76,12 @@ impl<'a> Lowering<'a> {
             Expr::Comprehension(_) | Expr::Unspecified => {
                 Err(self.reject(ast, "unsupported syntax"))
             }
-        };
+        }?;
         self.depth -= 1;
-        typed
+        if self.in_format {
+            self.kinds.insert(ast.id, typed.kind);
+        }
+        Ok(typed)
     }
 
     /// Notes that evaluation goes so many levels below the current node.
@@ -256,6 +265,13 @@ fn literal(literal: &LiteralValue) -> Typed {
         LiteralValue::Null => Value::Null,
     };
     Node::Scalar(scalar).typed(scalar.kind())
+}
+
+fn string_literal(ast: &IdedExpr) -> Option<&str> {
+    match &ast.expr {
+        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
+        _ => None,
+    }
 }
 
 fn type_named(name: &str) -> Option<Typed> {

@@ -1,4 +1,4 @@
-//! Each line of a table is `expression  =>  value`, with the value that gator 3.21 gives for
+//! Each line of a table is `expression  =>  value`, with the value that Kubernetes gives for
 //! `tables/object.json`. A bare `error` stands where our wording of the cause is our own.
 
 use crate::{review, value_of};

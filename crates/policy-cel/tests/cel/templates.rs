@@ -248,6 +248,7 @@ fn the_bindings_follow_the_request() {
         ("DELETE", objects, r#"[0, "old", "old", "space"]"#),
         ("CREATE", "request.operation", r#""CREATE""#),
         ("PATCH", "request.operation", r#""""#),
+        ("UPDATE", "dyn(request)['operation']", r#""UPDATE""#),
         ("CREATE", "request.userInfo", r#"{"username":"ci"}"#),
         ("CREATE", "request.dryRun && !has(request.name)", "true"),
         ("CREATE", "request.requestSubResource", r#""scale""#),
@@ -256,6 +257,36 @@ fn the_bindings_follow_the_request() {
         assert_eq!(value_of(expression, &request(operation)), expected);
     }
     assert_eq!(value_of(objects, &json!("no request")), "[0, 0, 0, 0]");
+}
+
+#[test]
+fn a_path_does_not_look_into_a_variable_that_is_an_optional() {
+    let outcome = run(&json!({
+        "variables": [{"name": "spec", "expression": "object.?spec"}],
+        "validations": [
+            {"expression": "variables.spec.?count.hasValue()", "message": "directly"},
+            {"expression": "has(variables.spec.count)", "message": "with has"},
+            {"expression": "dyn(variables.spec).?count.hasValue()", "message": "with dyn"},
+            {"expression": "variables.spec.value().count == 3", "message": "with value"},
+        ],
+    }));
+    assert_eq!(outcome.messages, ["directly", "with has"]);
+}
+
+#[test]
+fn any_use_of_the_namespace_counts_as_a_read() {
+    let cases = [
+        ("namespaceObject == null", true),
+        ("type(namespaceObject) == map", true),
+        ("[namespaceObject].exists(n, n != null)", true),
+        ("has(namespaceObject.metadata.labels)", true),
+        ("object == null", false),
+    ];
+    for (expression, expected) in cases {
+        let reads = compile(&validating(expression)).reads(&Params::new(&json!({})));
+        let namespace = reads.review.field("namespaceObject");
+        assert_eq!(namespace.is_some(), expected, "{expression}");
+    }
 }
 
 #[test]
