@@ -4,8 +4,6 @@
 //! contents in four bytes, so that it can be stepped over, and then its items, or its keys and
 //! values in turn. The form is never stored outside the process.
 
-use serde_json::{Map, Value};
-
 use crate::{Detail, Selection};
 
 pub const NULL: u8 = 0;
@@ -53,7 +51,7 @@ impl<'a> Reader<'a> {
         taken
     }
 
-    fn array<const N: usize>(&mut self) -> [u8; N] {
+    pub fn array<const N: usize>(&mut self) -> [u8; N] {
         let mut bytes = [0; N];
         bytes.copy_from_slice(self.take(N));
         bytes
@@ -72,7 +70,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next value's tag and contents.
-    fn value(&mut self) -> (u8, &'a [u8]) {
+    pub fn value(&mut self) -> (u8, &'a [u8]) {
         let [tag] = self.array();
         let length = match tag {
             STRING => return (tag, self.text()),
@@ -99,58 +97,25 @@ impl<'a> Reader<'a> {
             }
             (OBJECT, Detail::Outline | Detail::Text) => {
                 let start = open(out, tag);
-                contents.fields(selection, |key, field, value| {
+                while let Some((key, field)) = contents.selected_key(selection) {
                     put_text(out, key);
-                    value.copy(field, out);
-                });
+                    contents.copy(field, out);
+                }
                 close(out, start);
             }
             _ => out.extend_from_slice(&from[..from.len() - self.0.len()]),
         }
     }
 
-    /// The selected parts of the next value.
-    pub fn json(&mut self, selection: &Selection) -> Value {
-        let string = |bytes| str::from_utf8(bytes).unwrap_or_default().to_owned();
-        let (tag, contents) = self.value();
-        let mut contents = Reader(contents);
-        match tag {
-            FALSE | TRUE => Value::Bool(tag == TRUE),
-            SIGNED => i64::from_le_bytes(contents.array()).into(),
-            UNSIGNED => u64::from_le_bytes(contents.array()).into(),
-            FLOAT => f64::from_le_bytes(contents.array()).into(),
-            STRING if selection.detail() == Detail::Outline => "".into(),
-            STRING => string(contents.0).into(),
-            ARRAY => {
-                let mut items = Vec::new();
-                while let (Some(item), [_, ..]) = (selection.item(), contents.0) {
-                    items.push(contents.json(item));
-                }
-                items.into()
-            }
-            OBJECT => {
-                let mut fields = Map::new();
-                contents.fields(selection, |key, field, value| {
-                    fields.insert(string(key), value.json(field));
-                });
-                fields.into()
-            }
-            _ => Value::Null,
-        }
-    }
-
-    /// Has `read` take the value of each selected field, and steps over the others.
-    fn fields(
-        &mut self,
-        selection: &Selection,
-        mut read: impl FnMut(&'a [u8], &Selection, &mut Self),
-    ) {
+    /// Steps over fields up to the next selected one, whose value the caller must then read.
+    pub fn selected_key<'s>(&mut self, object: &'s Selection) -> Option<(&'a [u8], &'s Selection)> {
         while !self.0.is_empty() {
             let key = self.text();
-            match selection.field(key) {
-                Some(field) => read(key, field, self),
+            match object.field(key) {
+                Some(field) => return Some((key, field)),
                 None => _ = self.value(),
             }
         }
+        None
     }
 }

@@ -2,12 +2,14 @@
 
 mod decode;
 mod encoding;
+mod node;
 #[cfg(test)]
 mod tests;
 mod twins;
 
 use std::{fmt, sync::Arc};
 
+pub use node::{Fields, Items, Node};
 use serde::de::DeserializeSeed;
 use serde_json::Value;
 pub use twins::Twins;
@@ -77,7 +79,12 @@ impl Projection {
 impl Expanded {
     /// The parts of it that `selection` keeps.
     pub fn to_json(&self, selection: &Selection) -> Value {
-        encoding::Reader(&self.0).json(selection)
+        self.root(selection).into_json()
+    }
+
+    /// The same parts, to be read one at a time.
+    pub fn root<'a>(&'a self, selection: &'a Selection) -> Node<'a> {
+        Node::read(&mut encoding::Reader(&self.0), selection)
     }
 
     /// Appends bytes that are equal only for objects that `selection` cannot tell apart.

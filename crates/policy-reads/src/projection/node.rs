@@ -1,0 +1,81 @@
+//! Reads a projection one value at a time, so that a language can build its own values from it.
+
+use serde_json::Value;
+
+use super::encoding::{self, Reader};
+use crate::{Detail, Selection};
+
+/// One value of a projection, as far as a selection keeps it.
+pub enum Node<'a> {
+    /// JSON's `null`.
+    Null,
+    /// `true` or `false`.
+    Bool(bool),
+    /// A number, exactly as serde_json read it.
+    Number(serde_json::Number),
+    /// A string, which is empty if only its outline is kept.
+    String(&'a str),
+    /// An array.
+    Array(Items<'a>),
+    /// An object.
+    Object(Fields<'a>),
+}
+
+/// The items of an array.
+pub struct Items<'a>(Reader<'a>, &'a Selection);
+
+/// The selected fields of an object, in the order of its text. Of two equal keys the later counts.
+pub struct Fields<'a>(Reader<'a>, &'a Selection);
+
+impl<'a> Node<'a> {
+    pub(super) fn read(reader: &mut Reader<'a>, selection: &'a Selection) -> Self {
+        let (tag, contents) = reader.value();
+        let mut contents = Reader(contents);
+        match tag {
+            encoding::FALSE | encoding::TRUE => Self::Bool(tag == encoding::TRUE),
+            encoding::SIGNED => Self::Number(i64::from_le_bytes(contents.array()).into()),
+            encoding::UNSIGNED => Self::Number(u64::from_le_bytes(contents.array()).into()),
+            encoding::FLOAT => serde_json::Number::from_f64(f64::from_le_bytes(contents.array()))
+                .map_or(Self::Null, Self::Number),
+            encoding::STRING if selection.detail() == Detail::Outline => Self::String(""),
+            encoding::STRING => Self::String(text(contents.0)),
+            encoding::ARRAY => Self::Array(Items(contents, selection)),
+            encoding::OBJECT => Self::Object(Fields(contents, selection)),
+            _ => Self::Null,
+        }
+    }
+
+    pub(super) fn into_json(self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Bool(flag) => flag.into(),
+            Self::Number(number) => number.into(),
+            Self::String(text) => text.into(),
+            Self::Array(items) => items.map(Self::into_json).collect(),
+            Self::Object(fields) => fields.map(|(key, node)| (key, node.into_json())).collect(),
+        }
+    }
+}
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Node<'a>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let item = self.1.item().filter(|_| !self.0.0.is_empty())?;
+        Some(Node::read(&mut self.0, item))
+    }
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = (&'a str, Node<'a>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (key, field) = self.0.selected_key(self.1)?;
+        Some((text(key), Node::read(&mut self.0, field)))
+    }
+}
+
+/// The encoder writes only strings, so the bytes are always valid.
+fn text(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap_or_default()
+}
