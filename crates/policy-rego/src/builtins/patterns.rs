@@ -33,7 +33,7 @@ fn compiled(pattern: &str, text: &str) -> Outcome<Rc<Regex>> {
         }
         let regex = compile(pattern)?;
         let bytes = pattern.len() + regex.as_ref().map_or(0, Regex::memory_usage) + SEARCH_BYTES;
-        meter::charge(0)?;
+        meter::check_time()?;
         if cache.bytes + bytes > MAX_CACHE_BYTES {
             *cache = Cache::default();
         }
@@ -119,7 +119,7 @@ pub fn split(arguments: Arguments<'_>) -> Outcome {
     let (mut parts, mut start, mut last_match) = (Vec::new(), 0, 0);
     for found in regex.find_iter(text) {
         meter::room_for(parts.len(), meter::NODE)?;
-        meter::charge(0)?;
+        meter::check_time()?;
         if found.end() > 0 {
             parts.push(&text[start..found.start()]);
         }
@@ -139,7 +139,7 @@ pub fn replace(arguments: Arguments<'_>) -> Outcome {
     for groups in regex.captures_iter(text) {
         let whole = groups.get_match().or_undefined()?;
         meter::room_for(output.len() + template.len() + references * whole.len(), 1)?;
-        meter::charge(0)?;
+        meter::check_time()?;
         output += &text[start..whole.start()];
         interpolate::string(
             template,

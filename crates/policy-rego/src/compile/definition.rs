@@ -25,9 +25,8 @@ use crate::{
     syntax::{Kind, Shape, Term},
 };
 
-/// Variables that no body uses.
+/// A variable that no body uses.
 const LAST: &str = "w";
-const REMEMBERED: &str = "m";
 
 const MAX_MEMO_ARITY: usize = 3;
 
@@ -161,11 +160,6 @@ impl Definition {
                     competing(index, &parameters, chains, writer)
                 };
                 branches.extend(default);
-                if let GroupKind::Function(arity) = kind
-                    && rule.is_memoised
-                {
-                    branches = memoised(index, arity, branches, writer);
-                }
                 format!(
                     "{helpers}{start}{name}{parameters} {}",
                     alternatives(&branches)
@@ -217,36 +211,6 @@ fn ending(statements: &str, call: &str) -> Written {
         statements: format!("{statements}{separator}{LAST} := {call} "),
         outputs: vec![LAST.into()],
     }
-}
-
-/// A first branch that recalls an earlier result, and the others made to remember theirs.
-fn memoised(
-    group: usize,
-    arity: usize,
-    branches: Vec<Written>,
-    writer: &mut Writer<'_>,
-) -> Vec<Written> {
-    let parameters: Vec<_> = (0..arity).map(|index| format!("p{index}")).collect();
-    let arity = arity as u8;
-    let mut all = vec![ending(
-        "",
-        &writer.site(Operation::Recall { group, arity }, &parameters),
-    )];
-    for Written {
-        statements,
-        outputs,
-    } in branches
-    {
-        let call = writer.site(
-            Operation::Remember { group, arity },
-            &[&parameters, &outputs[..1]].concat(),
-        );
-        all.push(Written {
-            statements: format!("{statements};{REMEMBERED} := {call} "),
-            outputs: vec![REMEMBERED.into()],
-        });
-    }
-    all
 }
 
 fn alternatives(branches: &[Written]) -> String {

@@ -30,6 +30,7 @@ use catalog::Catalog;
 pub use catalog::GroupKind;
 use definition::{Definition, Tuning};
 use expression::Writer;
+pub use join::Join;
 use narrowing::{Narrowing, Read};
 
 /// The keys of the core's `input`. Each step of a path costs regorus two allocations, so the
@@ -41,39 +42,24 @@ pub mod input_key {
     pub const PARAMETERS: &str = "p";
 }
 
-/// Starts a line of the core that only a metered evaluation runs.
-const METERED: &str = "#!";
 /// Starts a comment in the core that gives the origin of the lines after it.
 const ORIGIN: &str = "#@";
 
 pub struct Core {
-    text: String,
+    pub text: String,
     pub sites: Vec<Site>,
-    entry: String,
+    /// The name of the rule that gives the violations.
+    pub entry: String,
     pub entry_at: Location,
     pub reads_inventory: bool,
     pub is_volatile: bool,
     /// It has a `with`.
     pub overrides: bool,
-    pub joins: Vec<IndexedSearch>,
-    /// The entry's group, and the rules by group. Only a plain core has them.
-    rules: Option<(usize, BTreeMap<usize, steps::Rule>)>,
-    /// Only a tuned core without `with` has one.
-    pub plan: Option<direct::Plan>,
-}
-
-/// What an evaluation is to give.
-#[derive(Clone, Copy)]
-pub enum Goal {
-    Violations,
-    /// The set of keys that the objects in the inventory have for this join.
-    JoinKeys(usize),
-}
-
-/// A search of the inventory that an index narrows.
-pub struct IndexedSearch {
-    /// The path to the objects that it searches. `None` stands for any key.
-    pub path: Vec<Option<String>>,
+    entry_group: usize,
+    /// By group.
+    rules: BTreeMap<usize, steps::Rule>,
+    /// The direct evaluator's form of the policy, or why it has none.
+    pub plan: std::result::Result<direct::Plan, direct::Uncovered>,
 }
 
 impl fmt::Debug for Core {
@@ -88,24 +74,9 @@ impl Core {
     pub const EMPTY_RULE: &str = "data.p.empty";
 
     pub fn reads(&self, parameters: &serde_json::Value) -> ReadSet {
-        match &self.rules {
-            Some((entry, rules)) if !self.overrides => reads::analyse(rules, *entry, parameters),
-            _ => ReadSet::everything(),
-        }
-    }
-
-    pub fn rule(&self, goal: Goal) -> String {
-        match goal {
-            Goal::Violations => self.entry.clone(),
-            Goal::JoinKeys(join) => format!("data.p.j{join}"),
-        }
-    }
-
-    pub fn text(&self, metered: bool) -> String {
-        if metered {
-            self.text.replace(METERED, "")
-        } else {
-            self.text.clone()
+        match self.overrides {
+            true => ReadSet::everything(),
+            false => reads::analyse(&self.rules, self.entry_group, parameters),
         }
     }
 
@@ -159,16 +130,6 @@ pub enum Operation {
         group: usize,
         otherwise: Value,
     },
-    /// What the function gave for these arguments before, else undefined.
-    Recall {
-        group: usize,
-        arity: u8,
-    },
-    /// Notes the last argument as the function's result for the others, and gives it.
-    Remember {
-        group: usize,
-        arity: u8,
-    },
     Tick {
         bytes: u64,
         arity: u8,
@@ -188,14 +149,13 @@ impl Site {
             Operation::Offer { .. } | Operation::Add { .. } => 1,
             Operation::Builtin(_, operands) | Operation::Inventory(operands) => open(operands),
             Operation::Lookup(keys) => 1 + open(keys),
-            Operation::Tick { arity, .. } | Operation::Recall { arity, .. } => *arity,
-            Operation::Remember { arity, .. } => *arity + 1,
+            Operation::Tick { arity, .. } => *arity,
         }
     }
 }
 
-/// The tuned core, and the plain one.
-pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> Result<[Core; 2]> {
+/// Only the direct evaluator gets joins and remembered results. regorus runs the policy as written.
+pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> Result<Core> {
     let mut modules = vec![syntax::parse(source.module, None, source.syntax)?];
     for (index, lib) in source.libs.iter().enumerate() {
         modules.push(syntax::parse(lib, Some(index), source.syntax)?);
@@ -246,7 +206,7 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
         let (mut rules, mut joins) = (BTreeMap::new(), Vec::new());
         for group in &needed {
             let narrowing = reads.get(group).and_then(|reads| Narrowing::new(reads));
-            let tuning = (is_tuned && !overrides).then_some(Tuning {
+            let tuning = is_tuned.then_some(Tuning {
                 pure: &walk.pure,
                 joins: &mut joins,
             });
@@ -254,32 +214,30 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
             text += &definition.text;
             rules.insert(*group, definition.rule);
         }
-        let (mut searches, mut join_keys) = (Vec::new(), Vec::new());
-        for (index, mut join) in joins.into_iter().enumerate() {
-            let keys = BodyWriter::new(&mut writer, &join.names).write(&mut join.keys)?;
-            let (start, key) = (origin(join.keys.at), &keys.outputs[0]);
-            text += &format!("{start}j{index} contains {key} if {{{}}}", keys.statements);
-            searches.push(IndexedSearch { path: join.path });
-            join_keys.push(join.keys);
+        for join in &mut joins {
+            BodyWriter::new(&mut writer, &join.names).write(&mut join.keys)?;
         }
-        Ok(Core {
-            text,
-            sites,
-            entry: format!("data.p.{}", Catalog::core_name(entry)),
-            entry_at,
-            reads_inventory: uses().any(|uses| uses.inventory),
-            is_volatile: uses().any(|uses| uses.volatile),
-            overrides,
-            joins: searches,
-            plan: (is_tuned && !overrides)
-                .then(|| direct::lower(&rules, entry, &join_keys))
-                .flatten(),
-            rules: (!is_tuned).then_some((entry, rules)),
-        })
+        let plan = direct::lower(&rules, entry, &joins);
+        Ok::<_, Error>((text, sites, rules, plan))
     };
-    let plain = write(false)?;
+    let (text, sites, rules, plain_plan) = write(false)?;
     // What tuning adds can take a body past a limit.
-    Ok([write(true).or_else(|_: Error| write(false))?, plain])
+    let tuned = |plain| match write(true) {
+        Ok((.., Ok(plan))) => plan,
+        _ => plain,
+    };
+    Ok(Core {
+        text,
+        sites,
+        entry: format!("data.p.{}", Catalog::core_name(entry)),
+        entry_at,
+        reads_inventory: uses().any(|uses| uses.inventory),
+        is_volatile: uses().any(|uses| uses.volatile),
+        overrides,
+        entry_group: entry,
+        rules,
+        plan: plain_plan.map(tuned),
+    })
 }
 
 /// A depth-first walk over the rules that refuses recursion.

@@ -7,7 +7,7 @@ use regorus::Value;
 use super::BodyWriter;
 use crate::{
     compile::{
-        METERED, Operation,
+        Operation,
         expression::{Expression, Form},
         origin,
         steps::Operand,
@@ -17,6 +17,8 @@ use crate::{
 
 /// regorus allows 64 levels in all, across calls, so deeper expressions get a variable.
 const MAX_DEPTH: usize = 2;
+/// A long body reports to the meter after this many statements, as each may compare large values.
+const TICK_INTERVAL: usize = 32;
 
 impl BodyWriter<'_, '_> {
     pub(super) fn take_all(&mut self, operands: &[Operand]) -> Vec<Expression> {
@@ -112,13 +114,18 @@ impl BodyWriter<'_, '_> {
     }
 
     pub(super) fn line(&mut self, statement: &str) {
-        let separator = if self.lines.has_statement { ";" } else { "" };
+        let separator = if self.lines.statements > 0 { ";" } else { "" };
+        self.lines.statements += 1;
+        if self.lines.statements.is_multiple_of(TICK_INTERVAL) {
+            let (bytes, arity) = (0, 0);
+            let tick = self.writer.site(Operation::Tick { bytes, arity }, &[]);
+            self.lines.text += &format!("\n;{tick}");
+        }
         self.lines.text += &format!(
             "{}{separator}{statement}{}",
             origin(self.writer.at),
             self.suffix
         );
-        self.lines.has_statement = true;
         self.lines.last_call = None;
     }
 
@@ -133,8 +140,8 @@ impl BodyWriter<'_, '_> {
             &arguments,
         );
         self.lines.text += &match element {
-            Some(_) => format!("\n{METERED};{tick}"),
-            None => format!("\n{METERED}{tick};"),
+            Some(_) => format!("\n;{tick}"),
+            None => format!("\n{tick};"),
         };
     }
 }

@@ -12,7 +12,7 @@ use std::{
 };
 
 use super::{
-    METERED, Operation,
+    Operation,
     catalog::Catalog,
     expression::{Expression, Form, INVENTORY, Writer, bracket, join},
     input_key,
@@ -38,7 +38,7 @@ pub struct Written {
 #[derive(Default)]
 struct Lines {
     text: String,
-    has_statement: bool,
+    statements: usize,
     /// If the last statement assigns a function's result: the variable, where the statement starts,
     /// and its form with an output argument.
     last_call: Option<(String, usize, String)>,
@@ -121,7 +121,7 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
         {
             self.lines.text.replace_range(start.., &compact);
         }
-        if !self.lines.has_statement {
+        if self.lines.statements == 0 {
             self.line("true");
         }
         let bytes = self.lines.bytes + meter::NODE;
@@ -129,7 +129,7 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
             self.fresh(),
             self.writer.site(Operation::Tick { bytes, arity: 0 }, &[]),
         );
-        self.lines.text += &format!("\n{METERED};{name} := {tick}\n");
+        self.lines.text += &format!("\n;{name} := {tick}\n");
         Ok(Written {
             statements: mem::take(&mut self.lines).text,
             outputs,
