@@ -1,5 +1,6 @@
-//! JSON as the interpreter holds it.
+//! JSON as the evaluators hold it.
 
+use policy_reads::{Expanded, Node, Selection};
 use regorus::{Value, value::Object};
 use serde_json::Value as Json;
 
@@ -14,6 +15,80 @@ impl Document {
     pub fn from_json(json: &Json) -> Self {
         Self(from_json(json))
     }
+
+    /// Converts the parts of a projection that `selection` keeps.
+    pub fn from_projection(projection: &Expanded, selection: &Selection) -> Self {
+        Self(from_node(projection.root(selection), &mut Vec::new()))
+    }
+
+    /// An object that shares its fields' values. Of two equal keys the later counts.
+    pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        let fields = fields.into_iter().map(|(key, field)| (key, field.0));
+        Self(take_object(&mut fields.collect(), 0))
+    }
+
+    /// Puts `value` at a path of fields, making objects on the way where there are none. Clones of
+    /// this document do not change.
+    pub fn set(&mut self, path: &[&str], value: Self) {
+        let field = |parent, key: &&str| child(parent, Value::from(*key));
+        *path.iter().fold(&mut self.0, field) = value.0;
+    }
+}
+
+/// `pending` holds the fields of the unfinished objects, so that one list serves them all.
+fn from_node<'a>(node: Node<'a>, pending: &mut Vec<(&'a str, Value)>) -> Value {
+    match node {
+        Node::Null => Value::Null,
+        Node::Bool(flag) => Value::Bool(flag),
+        Node::Number(number) => from_number(&number),
+        Node::String(text) => Value::from(text),
+        Node::Array(items) => Vec::from_iter(items.map(|item| from_node(item, pending))).into(),
+        Node::Object(fields) => {
+            let start = pending.len();
+            for (key, field) in fields {
+                let field = from_node(field, pending);
+                pending.push((key, field));
+            }
+            take_object(pending, start)
+        }
+    }
+}
+
+/// Moves the fields from `start` on into an object.
+fn take_object(fields: &mut Vec<(&str, Value)>, start: usize) -> Value {
+    fields[start..].sort_by_key(|(key, _)| *key);
+    let mut object = Object::new();
+    // regorus compares keys slowly and from the first, so descending order needs the fewest.
+    for (key, field) in fields.drain(start..).rev() {
+        object.get_or_insert_with(Value::from(key), || field);
+    }
+    object.into_value()
+}
+
+/// The field of an object. Among few fields, comparing text is quicker than regorus's order.
+pub(crate) fn field<'v>(object: &'v Object, name: &str) -> Option<&'v Value> {
+    let is_named = |key: &Value| matches!(key, Value::String(key) if **key == *name);
+    let mut fields = object.iter_sorted();
+    fields
+        .find(|(key, _)| is_named(key))
+        .map(|(_, field)| field)
+}
+
+/// `a == b`, with a shortcut for the usual cases.
+pub(crate) fn equal(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::String(a), Value::String(b)) => a == b,
+        (Value::Bool(a), Value::Bool(b)) => a == b,
+        _ => std::mem::discriminant(a) == std::mem::discriminant(b) && a == b,
+    }
+}
+
+fn from_number(number: &serde_json::Number) -> Value {
+    match (number.as_i64(), number.as_u64(), number.as_f64()) {
+        (Some(signed), ..) => Value::from(signed),
+        (_, Some(unsigned), _) => Value::from(unsigned),
+        (.., float) => float.and_then(numbers::from_float).unwrap_or(Value::Null),
+    }
 }
 
 /// The field `key` of `parent`, which becomes an object if it is not one. A new field is undefined.
@@ -25,6 +100,12 @@ pub(crate) fn child(parent: &mut Value, key: Value) -> &mut Value {
     fields.get_or_insert_with(key, || Value::Undefined)
 }
 
+/// What a policy sees as `input`.
+pub(crate) fn input(review: &Value, parameters: &Value) -> Value {
+    let fields = [("review", review), ("parameters", parameters)];
+    object(fields.map(|(key, value)| (key.into(), value.clone())))
+}
+
 pub(crate) fn object(fields: impl IntoIterator<Item = (Value, Value)>) -> Value {
     fields.into_iter().collect::<Object>().into_value()
 }
@@ -33,17 +114,11 @@ pub(crate) fn from_json(json: &Json) -> Value {
     match json {
         Json::Null => Value::Null,
         Json::Bool(flag) => Value::Bool(*flag),
-        Json::Number(number) => match (number.as_i64(), number.as_u64(), number.as_f64()) {
-            (Some(signed), ..) => Value::from(signed),
-            (_, Some(unsigned), _) => Value::from(unsigned),
-            (.., float) => float.and_then(numbers::from_float).unwrap_or(Value::Null),
-        },
+        Json::Number(number) => from_number(number),
         Json::String(text) => Value::from(text.as_str()),
         Json::Array(items) => Value::from(items.iter().map(from_json).collect::<Vec<_>>()),
         Json::Object(fields) => object(
-            fields
-                .iter()
-                .map(|(key, value)| (Value::from(key.as_str()), from_json(value))),
+            (fields.iter().rev()).map(|(key, value)| (Value::from(key.as_str()), from_json(value))),
         ),
     }
 }

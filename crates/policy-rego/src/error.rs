@@ -1,6 +1,9 @@
 //! What can go wrong with a policy, and where.
 
-use std::fmt;
+use std::{
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 /// A line of the policy as its author wrote it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +34,7 @@ pub enum ErrorKind {
     Limit,
     /// A violation's `msg` is not a string.
     BadResult,
-    /// The interpreter failed.
+    /// The evaluator itself failed or panicked.
     Runtime,
 }
 
@@ -73,3 +76,16 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// Turns a panic into an error, so that it costs one evaluation and not the process.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+        let message = format!(
+            "the evaluator panicked: {:.200}",
+            text.unwrap_or("no message")
+        );
+        Err(Error::new(ErrorKind::Runtime, None, &message))
+    })
+}

@@ -1,18 +1,17 @@
 //! One evaluation: its input, its limits and its results.
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use regorus::Value;
 
 use crate::{
-    Document, Error, ErrorKind, Inventory, Lens, Program, Topic,
+    Document, Error, ErrorKind, Inventory, Location, Program, Topic, Variant,
     builtins::text,
-    compile::{Goal, input_key},
-    document::{object, to_json},
-    interpreter::stopped,
+    direct::Memo,
+    document::{field, to_json},
+    interpreter::Interpreter,
     meter,
     outside::{self, Source},
-    runner::Runner,
 };
 
 /// An [`Outcome`], and what it rests on besides the review.
@@ -47,12 +46,12 @@ pub struct Violation {
 
 /// Evaluates one policy, on one thread at a time. Reuse it: the first evaluation loads the policy.
 pub struct Evaluator {
-    program: Program,
+    variant: Arc<Variant>,
     inventory: Inventory,
-    runner: Runner,
-    /// For the same policy without its indexes, once that was needed.
-    plain: Option<Box<Evaluator>>,
-    keys: [Value; 7],
+    /// What the direct evaluator keeps between evaluations.
+    memo: Memo,
+    /// Loaded only for a program whose engine it is.
+    interpreter: Option<Box<Interpreter>>,
 }
 
 impl fmt::Debug for Evaluator {
@@ -63,26 +62,15 @@ impl fmt::Debug for Evaluator {
 
 impl Evaluator {
     pub(crate) fn new(program: &Program, inventory: &Inventory) -> Self {
-        use input_key::{INPUT, INVENTORY, OBJECT, PARAMETERS};
         Self {
+            variant: program.variant.clone(),
             inventory: if program.reads_inventory() {
                 inventory.clone()
             } else {
                 Inventory::default()
             },
-            runner: Runner::new(&program.lens),
-            plain: None,
-            program: program.clone(),
-            keys: [
-                INVENTORY,
-                INPUT,
-                OBJECT,
-                PARAMETERS,
-                "parameters",
-                "review",
-                "object",
-            ]
-            .map(Value::from),
+            memo: Memo::default(),
+            interpreter: None,
         }
     }
 
@@ -99,38 +87,27 @@ impl Evaluator {
         review: &Document,
         parameters: &Document,
     ) -> Evaluation {
-        let lens = self.program.lens.clone();
-        let evaluation = self.attempt(&lens, inventory, review, parameters);
-        let error = evaluation.outcome.error.as_ref().map(|error| error.kind);
-        if error != Some(ErrorKind::Conflict) || lens.core.joins.is_empty() {
-            return evaluation;
-        }
-        // A join computes its keys early, and so may meet a conflict that the policy never would.
-        let load = || Box::new(Self::new(&self.program.plain(), &Inventory::default()));
-        let plain = self.plain.get_or_insert_with(load);
-        plain.evaluate_in(inventory, review, parameters)
-    }
-
-    fn attempt(
-        &mut self,
-        lens: &Arc<Lens>,
-        inventory: &Inventory,
-        review: &Document,
-        parameters: &Document,
-    ) -> Evaluation {
-        let (source, weight) = match lens.core.reads_inventory {
+        let variant = &self.variant;
+        let (source, weight) = match variant.core.reads_inventory {
             true => (
-                Source::Viewed(inventory.clone(), inventory.view(lens)),
+                Source::Viewed(inventory.clone(), inventory.view(variant)),
                 inventory.weight(),
             ),
             false => (Source::Nothing, 0),
         };
-        let (outcome, mut reached) = outside::with(source, lens.providers.clone(), || {
-            let input = self.input(&review.0, &parameters.0);
-            let results = self.runner.run(Goal::Violations, &input, weight)?;
-            self.outcome(&results)
+        let evaluate = || {
+            let (review, parameters) = (&review.0, &parameters.0);
+            let results = match (variant.plan(), &mut self.interpreter) {
+                (Some(plan), _) => plan.violations(review, parameters, &mut self.memo),
+                (None, Some(loaded)) => loaded.violations(review, parameters),
+                (None, slot) => (slot.insert(Interpreter::load(&variant.core)?.into()))
+                    .violations(review, parameters),
+            };
+            outcome(&results?, variant.core.entry_at)
+        };
+        let (outcome, mut reached) = outside::with(source, variant.providers.clone(), || {
+            meter::run(weight, variant.time_limit, evaluate)
         });
-        meter::finish();
         reached.topics.sort_unstable();
         reached.topics.dedup();
         Evaluation {
@@ -142,69 +119,44 @@ impl Evaluator {
             provider_failure: reached.provider_failure,
         }
     }
+}
 
-    fn input(&self, review: &Value, parameters: &Value) -> Value {
-        let [short @ .., parameters_key, review_key, object_key] = &self.keys;
-        let whole = [(parameters_key, parameters), (review_key, review)];
-        let whole = object(whole.map(|(key, value)| (key.clone(), value.clone())));
-        // `with` can only replace what is in the input. Other policies ask for what they need.
-        let inventory = self
-            .program
-            .lens
-            .core
-            .overrides
-            .then(|| outside::inventory(&[]).ok());
-        let values = [
-            inventory.flatten().unwrap_or(Value::Null),
-            whole,
-            review[object_key].clone(),
-            parameters.clone(),
-        ];
-        object(short.iter().cloned().zip(values))
+/// Reads the value of `violation`, which is defined `at` that line.
+fn outcome(results: &Value, at: Location) -> Result<Outcome, Error> {
+    let elements: Vec<&Value> = match results {
+        Value::Set(elements) => elements.iter().collect(),
+        Value::Object(fields) => fields.keys().collect(),
+        _ => Vec::new(),
+    };
+    if elements.is_empty() {
+        return Ok(Outcome::default());
     }
-
-    fn outcome(&self, results: &Value) -> Result<Outcome, Error> {
-        let mut outcome = Outcome::default();
-        let elements: Vec<&Value> = match results {
-            Value::Set(elements) => elements.iter().collect(),
-            Value::Object(fields) => fields.keys().collect(),
-            _ => Vec::new(),
+    meter::weigh(results).map_err(|stop| stop.at(at))?;
+    let bad = |expected: &str, found: &Value| {
+        let message = format!("{expected}, not {:.100}", text::display(found));
+        Some(Error::new(ErrorKind::BadResult, Some(at), &message))
+    };
+    let no_details = Value::new_object();
+    let (mut pairs, mut error) = (Vec::with_capacity(elements.len()), None);
+    for element in elements {
+        let Value::Object(fields) = element else {
+            error = bad("a violation must be an object with a msg", element);
+            continue;
         };
-        if elements.is_empty() {
-            return Ok(outcome);
-        }
-        let at = Some(self.program.lens.core.entry_at);
-        meter::weigh(results).map_err(|stop| stopped(stop, at))?;
-        let [message_key, details_key] = ["msg", "details"].map(Value::from);
-        let no_details = Value::new_object();
-        let mut pairs = BTreeSet::new();
-        for element in elements {
-            let Value::Object(fields) = element else {
-                let message = format!(
-                    "a violation must be an object with a msg, not {:.100}",
-                    text::display(element)
-                );
-                outcome.error = Some(Error::new(ErrorKind::BadResult, at, &message));
-                continue;
-            };
-            match fields.get(&message_key) {
-                Some(Value::String(message)) => {
-                    pairs.insert((message, fields.get(&details_key).unwrap_or(&no_details)));
-                }
-                Some(other) => {
-                    let message =
-                        format!("msg must be a string, not {:.100}", text::display(other));
-                    outcome.error = Some(Error::new(ErrorKind::BadResult, at, &message));
-                }
-                None => {}
+        match field(fields, "msg") {
+            Some(Value::String(message)) => {
+                pairs.push((&**message, field(fields, "details").unwrap_or(&no_details)));
             }
+            Some(other) => error = bad("msg must be a string", other),
+            None => {}
         }
-        outcome
-            .violations
-            .extend(pairs.into_iter().map(|(message, details)| Violation {
-                message: message.to_string(),
-                details: to_json(details),
-            }));
-        Ok(outcome)
     }
+    pairs.sort();
+    pairs.dedup();
+    let violation = |(message, details): (&str, _)| Violation {
+        message: message.to_owned(),
+        details: to_json(details),
+    };
+    let violations = pairs.into_iter().map(violation).collect();
+    Ok(Outcome { violations, error })
 }

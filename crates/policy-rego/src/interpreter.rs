@@ -1,121 +1,108 @@
 //! regorus, loaded with the core of one policy.
 
 use std::{
+    cell::Cell,
     num::{NonZeroU32, NonZeroUsize},
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    sync::Arc,
 };
 
-use regorus::{Engine, LimitError, PolicyLengthConfig, Value, utils::limits::ExecutionTimerConfig};
+use regorus::{Engine, LimitError, PolicyLengthConfig, Value};
 
 use crate::{
     Error, ErrorKind, Location,
-    compile::{Core, Operation, Site},
+    compile::{Core, Operation, Site, input_key},
+    document::{self, object},
+    error::catch_panic,
     gather,
-    memo::Memo,
     meter::{self, Stop},
     outside,
 };
 
-/// How many of regorus's steps pass between two looks at the clock.
-const CLOCK_INTERVAL: NonZeroU32 = NonZeroU32::new(32).unwrap();
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    Fast,
-    /// Every loop and function reports its line, time and memory to the meter.
-    Metered,
-}
-
-pub enum Failure {
-    /// The wall-clock limit passed, which says nothing yet about the policy.
-    Interrupted,
-    Error(Error),
+thread_local! {
+    /// Why a call site stopped the evaluation. regorus would keep only the text of an error.
+    static FAILURE: Cell<Option<Error>> = const { Cell::new(None) };
+    /// The last line that reported to the meter, for regorus's errors that name none.
+    static LAST_TICK: Cell<Option<Location>> = const { Cell::new(None) };
 }
 
 pub struct Interpreter {
     core: Arc<Core>,
-    /// An error can leave an engine in mid-evaluation, so it is replaced by a copy of this one.
     pristine: Engine,
-    engine: Engine,
+    /// An error or a panic can leave an engine in mid-evaluation, so only a success returns it.
+    idle: Option<Engine>,
 }
 
 impl Interpreter {
     /// Parses the core afresh: regorus counts references to its syntax tree at every step, and
     /// threads that shared one would contend for those counters.
-    pub fn load(core: &Arc<Core>, mode: Mode) -> Result<Self, Error> {
-        let pristine = guarded(|| {
-            let mut engine = Engine::new();
-            // Otherwise a conflict inside a function can be swallowed. The core calls none of
-            // regorus's builtins directly, so builtin errors are unaffected.
-            engine.set_strict_builtin_errors(true);
-            engine.set_policy_length_config(PolicyLengthConfig {
-                max_col: NonZeroU32::MAX,
-                max_file_bytes: NonZeroUsize::MAX,
-                max_lines: NonZeroUsize::MAX,
-            });
-            engine.add_policy(Core::FILE.into(), core.text(mode == Mode::Metered))?;
-            let memo = Arc::new(Mutex::new(Memo::default()));
-            for (index, site) in core.sites.iter().enumerate() {
-                let (arity, site, memo) = (site.arity(), site.clone(), memo.clone());
-                let call = move |arguments: Vec<Value>| call(&site, &arguments, &memo);
-                engine.add_extension(Site::name(index), arity, Box::new(call))?;
-            }
-            engine.eval_rule(Core::EMPTY_RULE.into())?;
-            Ok(engine)
-        })
-        .map_err(|error| explain(core, &error))?;
+    pub fn load(core: &Arc<Core>) -> Result<Self, Error> {
         Ok(Self {
             core: core.clone(),
-            engine: pristine.clone(),
-            pristine,
+            pristine: catch_panic(|| engine(core).map_err(|error| explain(core, &error, None)))?,
+            idle: None,
         })
     }
 
-    /// Evaluates a rule. The meter must be running.
-    pub fn run(
-        &mut self,
-        rule: &str,
-        input: &Value,
-        wall_limit: Duration,
-    ) -> Result<Value, Failure> {
-        let engine = &mut self.engine;
-        let timer = ExecutionTimerConfig {
-            limit: wall_limit,
-            check_interval: CLOCK_INTERVAL,
-        };
-        engine.set_execution_timer_config(timer);
-        engine.set_input(input.clone());
-        let result = guarded(|| engine.eval_rule(rule.to_owned()));
-        let failure = match (meter::take_failure(), result) {
-            (None, Ok(value)) => return Ok(value),
-            (Some(error), _) => Failure::Error(error),
-            (None, Err(error)) if error.is::<LimitError>() => Failure::Interrupted,
-            (None, Err(error)) => Failure::Error(explain(&self.core, &error)),
-        };
-        self.engine = self.pristine.clone();
+    /// Evaluates `violation`. The meter must be running.
+    pub fn violations(&mut self, review: &Value, parameters: &Value) -> Result<Value, Error> {
+        let mut engine = self.idle.take().unwrap_or_else(|| self.pristine.clone());
         gather::reset();
-        Err(failure)
+        FAILURE.set(None);
+        engine.set_input(self.input(review, parameters));
+        let result = engine.eval_rule(self.core.entry.clone());
+        if let Some(error) = FAILURE.take() {
+            return Err(error);
+        }
+        let value = result.map_err(|error| explain(&self.core, &error, LAST_TICK.take()))?;
+        self.idle = Some(engine);
+        Ok(value)
+    }
+
+    fn input(&self, review: &Value, parameters: &Value) -> Value {
+        // `with` can only replace what is in the input. Other policies ask for what they need.
+        let inventory = self.core.overrides.then(|| outside::inventory(&[]).ok());
+        let fields = [
+            (
+                input_key::INVENTORY,
+                inventory.flatten().unwrap_or(Value::Null),
+            ),
+            (input_key::INPUT, document::input(review, parameters)),
+            (input_key::OBJECT, review["object"].clone()),
+            (input_key::PARAMETERS, parameters.clone()),
+        ];
+        object(fields.map(|(key, value)| (key.into(), value)))
     }
 }
 
-fn guarded<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-        Err(anyhow::anyhow!("panic: {}", text.unwrap_or("no message")))
-    })
+fn engine(core: &Core) -> anyhow::Result<Engine> {
+    let mut engine = Engine::new();
+    // Otherwise a conflict inside a function can be swallowed. The core calls none of regorus's
+    // builtins directly, so builtin errors are unaffected.
+    engine.set_strict_builtin_errors(true);
+    engine.set_policy_length_config(PolicyLengthConfig {
+        max_col: NonZeroU32::MAX,
+        max_file_bytes: NonZeroUsize::MAX,
+        max_lines: NonZeroUsize::MAX,
+    });
+    engine.add_policy(Core::FILE.into(), core.text.clone())?;
+    for (index, site) in core.sites.iter().enumerate() {
+        let (arity, site) = (site.arity(), site.clone());
+        let call = move |arguments: Vec<Value>| call(&site, &arguments);
+        engine.add_extension(Site::name(index), arity, Box::new(call))?;
+    }
+    engine.eval_rule(Core::EMPTY_RULE.into())?;
+    Ok(engine)
 }
 
-fn call(site: &Site, arguments: &[Value], memo: &Mutex<Memo>) -> anyhow::Result<Value> {
-    // Each thread loads its own interpreter, so the lock is never contended.
-    let memo = || memo.lock().unwrap_or_else(PoisonError::into_inner);
+fn call(site: &Site, arguments: &[Value]) -> anyhow::Result<Value> {
     let mut given = arguments.iter();
     let mut next = || given.next().unwrap_or(&Value::Undefined);
     let result = match &site.operation {
         Operation::Constant(value) => Ok(value.clone()),
-        Operation::Tick { bytes, .. } => meter::tick(site.at, *bytes).map(|()| Value::Bool(true)),
+        Operation::Tick { bytes, .. } => {
+            LAST_TICK.set(Some(site.at));
+            (meter::check_time().and_then(|()| meter::charge(*bytes))).map(|()| Value::Bool(true))
+        }
         Operation::Offer { group, is_function } => {
             let conflict = if *is_function {
                 gather::FUNCTION_CONFLICT
@@ -129,16 +116,12 @@ fn call(site: &Site, arguments: &[Value], memo: &Mutex<Memo>) -> anyhow::Result<
             Ok(Value::Undefined)
         }
         Operation::Take { group, otherwise } => {
-            Ok(gather::take(*group).unwrap_or_else(|| otherwise.clone()))
-        }
-        Operation::Recall { group, .. } => memo().recall(*group, arguments).ok_or(Stop::Undefined),
-        Operation::Remember { group, arity } => {
-            let (arguments, result) = (
-                &arguments[..usize::from(*arity)],
-                &arguments[usize::from(*arity)],
-            );
-            memo().remember(*group, arguments, result);
-            Ok(result.clone())
+            let value = gather::take(*group).unwrap_or_else(|| otherwise.clone());
+            match otherwise {
+                // Sets of sets can double in size from rule to rule.
+                Value::Set(_) => meter::weigh(&value).map(|_| value),
+                _ => Ok(value),
+            }
         }
         Operation::Lookup(keys) => {
             let root = next();
@@ -165,30 +148,20 @@ fn call(site: &Site, arguments: &[Value], memo: &Mutex<Memo>) -> anyhow::Result<
         Ok(value) => Ok(value),
         Err(Stop::Undefined) => Ok(Value::Undefined),
         Err(stop) => {
-            meter::fail(stopped(stop, Some(site.at)));
+            FAILURE.set(FAILURE.take().or_else(|| Some(stop.at(site.at))));
             // regorus unwinds at once only for its own limit errors.
             Err(LimitError::MemoryLimitExceeded { usage: 0, limit: 0 }.into())
         }
     }
 }
 
-pub fn stopped(stop: Stop, at: Option<Location>) -> Error {
-    let (kind, message) = match stop {
-        Stop::Conflict(message) => (ErrorKind::Conflict, message),
-        Stop::Time => (ErrorKind::Limit, "evaluation exceeded the time limit"),
-        Stop::Memory => (ErrorKind::Limit, "evaluation exceeded the memory limit"),
-        Stop::Depth => (ErrorKind::Limit, "values or calls are nested too deeply"),
-        Stop::Undefined => (ErrorKind::Runtime, "the result is undefined"),
-    };
-    Error::new(kind, at, message)
-}
-
 /// Restates one of regorus's errors, which are only text, in terms of the author's source.
-fn explain(core: &Core, error: &anyhow::Error) -> Error {
+fn explain(core: &Core, error: &anyhow::Error, last_tick: Option<Location>) -> Error {
     let text = error.to_string();
     let at = text
         .split_once(Core::FILE)
-        .and_then(|(_, rest)| core.location(rest.split(':').nth(1)?.parse().ok()?));
+        .and_then(|(_, rest)| core.location(rest.split(':').nth(1)?.parse().ok()?))
+        .or(last_tick);
     let cause = text
         .split_once("\nerror: ")
         .map_or(text.as_str(), |(_, cause)| cause);
@@ -200,7 +173,7 @@ fn explain(core: &Core, error: &anyhow::Error) -> Error {
     } else if cause.contains("multiple outputs") || cause.starts_with("rule conflicts") {
         conflict(gather::RULE_CONFLICT)
     } else if cause.contains("nesting") {
-        stopped(Stop::Depth, at.or_else(meter::last_tick))
+        Stop::Depth.at(at)
     } else {
         Error::new(
             ErrorKind::Runtime,

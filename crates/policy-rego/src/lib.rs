@@ -1,16 +1,17 @@
-//! Gatekeeper's Rego on regorus's interpreter, with OPA's semantics.
+//! Gatekeeper's Rego, with OPA's semantics.
 //!
-//! regorus differs from OPA in how it parses, orders statements, negates, and treats undefined
-//! values and builtin errors. So it never sees a policy as written:
+//! A policy is checked and broken into ordered steps once, when it is compiled. That also chooses
+//! its [`Engine`] for good:
 //!
 //! ```text
-//! module, libs ─ syntax ─ compile: resolve names, flatten, order, check ─ core Rego ─ regorus
-//!                                                                             │
-//!                                                       builtins, metered ─ call sites
+//!                                                          ┌─ plan ─ direct evaluator ─┐
+//! module, libs ─ syntax ─ compile: resolve, flatten, order ┤                           ├ builtins
+//!                                                          └─ core Rego ─ regorus ─────┘
 //! ```
 //!
-//! The core is a small part of Rego on which the two agree. Each builtin call in it is an
-//! extension of its own that knows its line in the author's text.
+//! regorus differs from OPA in how it parses, orders statements, negates, and treats undefined
+//! values and builtin errors. So it sees only the core, a small part of Rego on which the two
+//! agree. Each builtin call there is an extension that knows its line in the author's text.
 //!
 //! Compile and evaluate on threads with a large stack; 64 MiB is enough for every limit here.
 //!
@@ -39,10 +40,8 @@ mod evaluator;
 mod gather;
 mod interpreter;
 mod inventory;
-mod memo;
 mod meter;
 mod outside;
-mod runner;
 mod syntax;
 
 use std::{
@@ -107,34 +106,53 @@ pub fn is_builtin(name: &str) -> bool {
     builtins::find(name).is_some()
 }
 
+/// The evaluator that runs a [`Program`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    /// This crate's own, which is much the faster.
+    Direct,
+    /// regorus's interpreter, for what the direct evaluator does not cover.
+    Interpreter,
+}
+
 /// A checked policy. Compile it once and make an [`Evaluator`] for each thread.
 #[derive(Clone, Debug)]
 pub struct Program {
-    lens: Arc<Lens>,
-    /// The policy as written: without indexes or remembered results, on the whole inventory.
-    plain: Arc<Lens>,
+    variant: Arc<Variant>,
+    /// The policy as written: on regorus, and on the whole inventory.
+    plain: Arc<Variant>,
 }
 
 // Providers are only asked: a panic in one leaves nothing of ours half changed.
 impl std::panic::UnwindSafe for Program {}
 impl std::panic::RefUnwindSafe for Program {}
 
-/// A core, and what it may reach.
-#[derive(Debug)]
-struct Lens {
+/// One way to run a policy: its evaluator, and what it may reach.
+#[derive(Clone, Debug)]
+struct Variant {
     /// Keeps its topics apart from others'.
     id: u64,
     core: Arc<compile::Core>,
-    /// Of the inventory.
+    is_plain: bool,
+    /// What it sees of the inventory.
     selection: Selection,
     time_limit: Duration,
     providers: Option<Arc<dyn Providers>>,
 }
 
-impl Lens {
+impl Variant {
     fn next_id() -> u64 {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         NEXT.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// The one place that decides the evaluator: without a plan, regorus runs.
+    fn plan(&self) -> Option<&direct::Plan> {
+        self.core.plan.as_ref().ok().filter(|_| !self.is_plain)
+    }
+
+    fn joins(&self) -> &[direct::Join] {
+        self.plan().map_or(&[], |plan| &plan.joins)
     }
 }
 
@@ -150,59 +168,73 @@ impl Program {
         options: &Options,
         providers: Option<Arc<dyn Providers>>,
     ) -> Result<Self, Error> {
-        let cores = compile::compile(source, options, providers.is_some())?;
-        let [lens, plain] = cores.map(|core| {
-            Arc::new(Lens {
-                id: Lens::next_id(),
-                core: Arc::new(core),
+        let core = Arc::new(compile::compile(source, options, providers.is_some())?);
+        if core.plan.is_err() {
+            let kind = ErrorKind::Compile;
+            interpreter::Interpreter::load(&core).map_err(|error| Error { kind, ..error })?;
+        }
+        let [variant, plain] = [false, true].map(|is_plain| {
+            Arc::new(Variant {
+                id: Variant::next_id(),
+                core: core.clone(),
+                is_plain,
                 selection: Selection::whole(),
                 time_limit: options.time_limit,
                 providers: providers.clone(),
             })
         });
-        interpreter::Interpreter::load(&lens.core, interpreter::Mode::Fast).map_err(|error| {
-            Error {
-                kind: ErrorKind::Compile,
-                ..error
-            }
-        })?;
-        Ok(Self { lens, plain })
+        Ok(Self { variant, plain })
+    }
+
+    /// The evaluator that runs it, on every object and under all parameters.
+    pub fn engine(&self) -> Engine {
+        match self.variant.plan() {
+            Some(_) => Engine::Direct,
+            None => Engine::Interpreter,
+        }
+    }
+
+    /// Why its engine is the interpreter, such as ``rego line 7 uses `with` ``.
+    pub fn interpreter_reason(&self) -> Option<String> {
+        match &self.variant.core.plan {
+            Err(uncovered) => Some(uncovered.to_string()),
+            Ok(_) => (self.variant.is_plain).then(|| "plain evaluation was asked for".into()),
+        }
     }
 
     /// Whether `violation` depends on `data.inventory`.
     pub fn reads_inventory(&self) -> bool {
-        self.lens.core.reads_inventory
+        self.variant.core.reads_inventory
     }
 
     /// Whether `violation` depends on the clock or on external data.
     pub fn is_volatile(&self) -> bool {
-        self.lens.core.is_volatile
+        self.variant.core.is_volatile
     }
 
     /// How many of its searches of the inventory use an index.
     pub fn indexed_joins(&self) -> usize {
-        self.lens.core.joins.len()
+        self.variant.joins().len()
     }
 
     /// What it can read under these parameters, and a program, for these parameters only, that
     /// takes no notice of the rest of the inventory.
     pub fn specialise(&self, parameters: &serde_json::Value) -> (ReadSet, Self) {
-        let reads = self.plain.core.reads(parameters);
-        let lens = Arc::new(Lens {
-            id: Lens::next_id(),
-            core: self.lens.core.clone(),
+        let reads = self.variant.core.reads(parameters);
+        let variant = Arc::new(Variant {
+            id: Variant::next_id(),
             selection: reads.inventory.clone(),
-            time_limit: self.lens.time_limit,
-            providers: self.lens.providers.clone(),
+            ..Variant::clone(&self.variant)
         });
         let plain = self.plain.clone();
-        (reads, Self { lens, plain })
+        (reads, Self { variant, plain })
     }
 
-    /// The same policy without indexes or remembered results: slower, and a check on them.
+    /// The same policy on regorus, without indexes or remembered results: slower, and a check on
+    /// the direct evaluator.
     pub fn plain(&self) -> Self {
         Self {
-            lens: self.plain.clone(),
+            variant: self.plain.clone(),
             plain: self.plain.clone(),
         }
     }

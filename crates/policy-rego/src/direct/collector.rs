@@ -1,13 +1,12 @@
-//! Builds a collection one element at a time, so that the clock is read in between.
+//! Builds a collection one element at a time.
 
 use regorus::{
     Value,
     value::{Object, Set},
 };
 
-use super::{Attempt, GiveUp};
 use crate::{
-    meter::{self, NODE},
+    meter::{self, Stop},
     syntax::Shape,
 };
 
@@ -27,9 +26,8 @@ impl Collector {
         }
     }
 
-    /// An object takes its keys and values in turn.
-    pub fn add(&mut self, item: &Value) -> Attempt<()> {
-        meter::charge(2 * NODE).map_err(|_| GiveUp)?;
+    /// An object takes its keys and values in turn. Tells whether a key got a different value.
+    pub fn add(&mut self, item: &Value) -> bool {
         match self {
             Self::Array(items) => items.push(item.clone()),
             Self::Set(members) => _ = members.insert(item.clone()),
@@ -37,27 +35,20 @@ impl Collector {
                 None => *waiting = Some(item.clone()),
                 Some(key) => {
                     let earlier = fields.insert(key, item.clone());
-                    if earlier.is_some_and(|earlier| earlier != *item) {
-                        return Err(GiveUp);
-                    }
+                    return earlier.is_some_and(|earlier| earlier != *item);
                 }
             },
         }
-        Ok(())
+        false
     }
 
-    pub fn finish(self) -> Value {
-        match self {
+    /// Repeating a part doubles the size of a value at no cost, so the result is weighed.
+    pub fn finish(self) -> Result<Value, Stop> {
+        let value = match self {
             Self::Array(items) => items.into(),
             Self::Set(members) => members.into(),
             Self::Object(fields, _) => fields.into_value(),
-        }
-    }
-
-    /// Repeating a part doubles the size of a value at no cost, so it has to be checked.
-    pub fn weighed(self) -> Attempt {
-        let value = self.finish();
-        meter::weigh(&value).map_err(|_| GiveUp)?;
-        Ok(value)
+        };
+        meter::weigh(&value).map(|_| value)
     }
 }

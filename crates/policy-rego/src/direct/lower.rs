@@ -2,30 +2,42 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Block, Branch, Operation, Plan, Rule, Slot, Source, Term};
+use regorus::Value;
+
+use super::{Block, Branch, Join, Operation, Plan, Rule, Slot, Source, Step, Term, Uncovered};
 use crate::{
-    builtins::internal,
+    Location,
+    builtins::{Builtin, internal},
     compile::{
-        GroupKind,
-        steps::{self, Action, Body, Computation, Operand, Root, Step, Variable},
+        self, GroupKind,
+        steps::{self, Action, Body, Computation, Operand, Root, Variable},
     },
+    meter::NODE,
     syntax::Shape,
 };
 
-/// The plan for a policy without `with`, or `None` if only regorus can run it.
-pub fn lower(rules: &BTreeMap<usize, steps::Rule>, entry: usize, joins: &[Body]) -> Option<Plan> {
+type Lowered<T> = Result<T, Uncovered>;
+
+/// The plan for a policy, or the first thing in it that only regorus can run.
+pub fn lower(
+    rules: &BTreeMap<usize, steps::Rule>,
+    entry: usize,
+    joins: &[compile::Join],
+) -> Lowered<Plan> {
     let positions: HashMap<_, _> = rules.keys().copied().zip(0..).collect();
     let branch = |body: &Body, arity: usize| {
         let mut lowering = Lowering {
             positions: &positions,
+            at: body.at,
             slots: arity,
+            bytes: 0,
             bound: HashMap::new(),
             paths: BTreeMap::new(),
-            operations: Vec::new(),
+            steps: Vec::new(),
         };
         let block = lowering.block(body)?;
         let slots = lowering.slots;
-        Some(Branch { block, slots })
+        Ok(Branch { block, slots })
     };
     let rule = |rule: &steps::Rule| {
         let arity = match rule.kind {
@@ -34,23 +46,25 @@ pub fn lower(rules: &BTreeMap<usize, steps::Rule>, entry: usize, joins: &[Body])
         };
         let branch = |position: usize| branch(&rule.bodies[position], arity);
         let definitions = rule.definitions.iter().cloned();
-        Some(Rule {
+        Ok(Rule {
+            at: rule.bodies[0].at,
             kind: rule.kind,
             definitions: definitions
                 .map(|bodies| bodies.map(branch).collect())
-                .collect::<Option<_>>()?,
-            default: match rule.default {
-                Some(position) => Some(branch(position)?),
-                None => None,
-            },
+                .collect::<Lowered<_>>()?,
+            default: rule.default.map(branch).transpose()?,
             agree: rule.agree,
             is_memoised: rule.is_memoised,
         })
     };
-    Some(Plan {
-        rules: rules.values().map(rule).collect::<Option<_>>()?,
-        entry: *positions.get(&entry)?,
-        joins: (joins.iter().map(|keys| branch(keys, 0))).collect::<Option<_>>()?,
+    let join = |join: &compile::Join| {
+        let (path, keys) = (join.path.clone(), branch(&join.keys, 0)?);
+        Ok(Join { path, keys })
+    };
+    Ok(Plan {
+        rules: rules.values().map(rule).collect::<Lowered<_>>()?,
+        entry: positions[&entry],
+        joins: joins.iter().map(join).collect::<Lowered<_>>()?,
     })
 }
 
@@ -64,39 +78,51 @@ struct Path {
 struct Lowering<'a> {
     /// Of the rules, by group.
     positions: &'a HashMap<usize, usize>,
+    /// The line of the step in hand.
+    at: Location,
     slots: usize,
+    /// What the literals of the block in hand allocate.
+    bytes: u64,
     bound: HashMap<Variable, Term>,
     /// The temporaries that nothing has read yet.
     paths: BTreeMap<Variable, Path>,
-    operations: Vec<Operation>,
+    steps: Vec<Step>,
 }
 
 impl Lowering<'_> {
-    fn block(&mut self, body: &Body) -> Option<Block> {
+    fn block(&mut self, body: &Body) -> Lowered<Block> {
+        let outer_bytes = std::mem::take(&mut self.bytes);
         self.steps(&body.steps)?;
+        self.at = body.at;
         let outputs = self.terms(&body.outputs)?;
         let outputs = outputs.into_iter().map(|term| self.hold(term)).collect();
         self.follow_paths();
-        Some(Block {
-            operations: std::mem::take(&mut self.operations),
+        Ok(Block {
+            at: body.at,
+            bytes: std::mem::replace(&mut self.bytes, outer_bytes),
+            steps: std::mem::take(&mut self.steps),
             outputs,
         })
     }
 
     /// What `fill` binds is not seen outside it.
-    fn nested<T>(&mut self, fill: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+    fn nested<T>(&mut self, fill: impl FnOnce(&mut Self) -> Lowered<T>) -> Lowered<T> {
         self.follow_paths();
-        let outer = (self.bound.clone(), std::mem::take(&mut self.operations));
+        let outer = (self.at, self.bound.clone(), std::mem::take(&mut self.steps));
         let inner = fill(self);
-        (self.bound, self.operations) = outer;
+        (self.at, self.bound, self.steps) = outer;
         inner
     }
 
-    fn steps(&mut self, steps: &[Step]) -> Option<()> {
+    fn steps(&mut self, steps: &[steps::Step]) -> Lowered<()> {
         steps.iter().try_for_each(|step| self.step(step))
     }
 
-    fn step(&mut self, step: &Step) -> Option<()> {
+    fn step(&mut self, step: &steps::Step) -> Lowered<()> {
+        self.at = step.at;
+        if !step.overrides.is_empty() {
+            return Err(self.uncovered("`with`"));
+        }
         match &step.action {
             Action::Compute(result, computation) => self.compute(*result, computation),
             Action::Unify(a, b) => {
@@ -110,50 +136,57 @@ impl Lowering<'_> {
                     this.steps(steps)?;
                     this.test(result)?;
                     this.follow_paths();
-                    Some(std::mem::take(&mut this.operations))
+                    Ok(std::mem::take(&mut this.steps))
                 })?;
-                self.operations.push(Operation::Not(negated));
-                Some(())
+                self.push(Operation::Not(negated));
+                Ok(())
             }
         }
     }
 
-    fn test(&mut self, operand: &Operand) -> Option<()> {
+    fn test(&mut self, operand: &Operand) -> Lowered<()> {
         let term = self.term(operand)?;
-        self.operations.push(Operation::Test(term));
-        Some(())
+        self.push(Operation::Test(term));
+        Ok(())
     }
 
-    fn compute(&mut self, result: Variable, computation: &Computation) -> Option<()> {
+    fn compute(&mut self, result: Variable, computation: &Computation) -> Lowered<()> {
         let term = match computation {
             Computation::Load(Root::Inventory) => {
                 let (root, keys) = (None, Vec::new());
                 self.paths.insert(result, Path { root, keys });
-                return Some(());
+                return Ok(());
             }
             Computation::Index { base, key, .. } if self.is_ground(key) => {
                 let mut path = self.path(base)?;
-                path.keys.push(self.term(key)?);
+                let key = self.term(key)?;
+                match (&path.root, &path.keys[..], input_field(&key)) {
+                    (Some(Term::Input), [], Some(field)) => path.root = Some(field),
+                    _ => path.keys.push(key),
+                }
                 self.paths.insert(result, path);
-                return Some(());
+                return Ok(());
             }
             Computation::Index { base, key, .. } => self.each(base, key)?,
             Computation::Load(Root::Input) => Term::Input,
             Computation::Load(Root::Parameter(position)) => Term::Slot(*position),
-            Computation::Load(Root::Rule(group)) => {
-                self.store(Source::Rule(*self.positions.get(group)?))
-            }
+            Computation::Load(Root::Rule(group)) => self.store(Source::Rule(self.positions[group])),
             Computation::Hold(operand) => {
                 let term = self.term(operand)?;
                 self.hold(term)
             }
+            Computation::Builtin(builtin, operands)
+                if std::ptr::eq(*builtin, &internal::CANDIDATES) =>
+            {
+                self.candidates(&operands[0])?
+            }
             Computation::Builtin(builtin, operands) => {
                 let arguments = self.terms(operands)?;
-                self.store(Source::Builtin(builtin, arguments))
+                self.builtin(builtin, arguments)
             }
             Computation::Function(group, operands) => {
                 let arguments = self.terms(operands)?;
-                self.store(Source::Function(*self.positions.get(group)?, arguments))
+                self.store(Source::Function(self.positions[group], arguments))
             }
             Computation::Comprehension(shape, body) => {
                 let block = self.nested(|this| this.block(body))?;
@@ -161,47 +194,77 @@ impl Lowering<'_> {
             }
         };
         self.bound.insert(result, term);
-        Some(())
+        Ok(())
     }
 
-    fn each(&mut self, base: &Operand, pattern: &Operand) -> Option<Term> {
+    /// The commonest builtins get sources of their own, which need no call and copy nothing.
+    fn builtin(&mut self, builtin: &'static Builtin, arguments: Vec<Term>) -> Term {
+        let source = match (builtin.name, &arguments[..]) {
+            ("eq" | "equal" | "neq", [a, b]) => {
+                Source::Equal([a.clone(), b.clone()], builtin.name != "neq")
+            }
+            ("object.get", [object, key @ Term::Constant(Value::String(_)), default]) => {
+                match (object, input_field(key)) {
+                    (Term::Input, Some(field)) if !matches!(default, Term::Lookup(..)) => {
+                        return field;
+                    }
+                    _ => Source::Get([object.clone(), key.clone(), default.clone()]),
+                }
+            }
+            _ => Source::Builtin(builtin, arguments),
+        };
+        self.store(source)
+    }
+
+    /// Merges a look-up in a join's index with the step before it, which computes its keys.
+    fn candidates(&mut self, join: &Operand) -> Lowered<Term> {
+        let join = self.term(join)?;
+        match self.steps.pop().map(|step| step.operation) {
+            Some(Operation::Store(_, Source::Comprehension(_, probes))) => {
+                Ok(self.store(Source::Candidates(join, probes)))
+            }
+            _ => Err(self.uncovered("a join without keys")),
+        }
+    }
+
+    fn each(&mut self, base: &Operand, pattern: &Operand) -> Lowered<Term> {
         let collection = self.term(base)?;
         self.follow_paths();
         let (key, value) = (self.slot(), self.slot());
-        self.operations.push(Operation::Each {
+        self.push(Operation::Each {
             collection,
             key,
             value,
         });
         self.unify(pattern, Term::Slot(key))?;
-        Some(Term::Slot(value))
+        Ok(Term::Slot(value))
     }
 
-    fn unify(&mut self, pattern: &Operand, value: Term) -> Option<()> {
+    fn unify(&mut self, pattern: &Operand, value: Term) -> Lowered<()> {
         if self.is_ground(pattern) {
             let pattern = self.term(pattern)?;
-            self.operations.push(Operation::Equal(pattern, value));
-            return Some(());
+            self.push(Operation::Equal(pattern, value));
+            return Ok(());
         }
         let value = self.hold(value);
         let (check, parts): (_, Vec<_>) = match pattern {
             Operand::Variable(variable) => {
                 self.bound.insert(*variable, value);
-                return Some(());
+                return Ok(());
             }
             Operand::Collection(Shape::Array, items) => {
                 let keys = (0..items.len()).map(|position| Term::Constant(position.into()));
                 (&internal::IS_ARRAY_OF, keys.zip(items).collect())
             }
             Operand::Collection(Shape::Object, pairs) => {
-                let parts = (pairs.chunks(2)).map(|pair| Some((self.term(&pair[0])?, &pair[1])));
-                (&internal::IS_OBJECT_OF, parts.collect::<Option<_>>()?)
+                let parts = (pairs.chunks(2)).map(|pair| Ok((self.term(&pair[0])?, &pair[1])));
+                (&internal::IS_OBJECT_OF, parts.collect::<Lowered<_>>()?)
             }
-            _ => return None,
+            _ => return Err(self.uncovered("a set as a pattern")),
         };
         let length = Term::Constant(parts.len().into());
         let fits = self.store(Source::Builtin(check, vec![value.clone(), length]));
-        self.operations.push(Operation::Test(fits));
+        self.push(Operation::Test(fits));
         parts.into_iter().try_for_each(|(key, part)| {
             self.unify(part, Term::Lookup(value.clone().into(), vec![key]))
         })
@@ -217,29 +280,31 @@ impl Lowering<'_> {
         }
     }
 
-    fn terms(&mut self, operands: &[Operand]) -> Option<Vec<Term>> {
+    fn terms(&mut self, operands: &[Operand]) -> Lowered<Vec<Term>> {
         operands.iter().map(|operand| self.term(operand)).collect()
     }
 
-    fn term(&mut self, operand: &Operand) -> Option<Term> {
+    fn term(&mut self, operand: &Operand) -> Lowered<Term> {
         let path = self.path(operand)?;
-        Some(self.end(path))
+        Ok(self.end(path))
     }
 
-    fn path(&mut self, operand: &Operand) -> Option<Path> {
+    fn path(&mut self, operand: &Operand) -> Lowered<Path> {
         let root = match operand {
             Operand::Constant(value) => Term::Constant(value.clone()),
             Operand::Variable(id) | Operand::Temporary(id) => match self.paths.remove(id) {
-                Some(path) => return Some(path),
-                None => self.bound.get(id)?.clone(),
+                Some(path) => return Ok(path),
+                None => (self.bound.get(id).cloned())
+                    .ok_or_else(|| self.uncovered("a variable before it is bound"))?,
             },
             Operand::Collection(shape, items) => {
                 let items = self.terms(items)?;
+                self.bytes += 2 * NODE * (items.len() as u64 + 1);
                 self.store(Source::Collection(*shape, items))
             }
         };
         let (root, keys) = (Some(root), Vec::new());
-        Some(Path { root, keys })
+        Ok(Path { root, keys })
     }
 
     fn end(&mut self, Path { root, keys }: Path) -> Term {
@@ -269,12 +334,31 @@ impl Lowering<'_> {
 
     fn store(&mut self, source: Source) -> Term {
         let slot = self.slot();
-        self.operations.push(Operation::Store(slot, source));
+        self.push(Operation::Store(slot, source));
         Term::Slot(slot)
     }
 
     fn slot(&mut self) -> Slot {
         self.slots += 1;
         self.slots - 1
+    }
+
+    fn push(&mut self, operation: Operation) {
+        let at = self.at;
+        self.steps.push(Step { operation, at });
+    }
+
+    fn uncovered(&self, feature: &'static str) -> Uncovered {
+        let at = self.at;
+        Uncovered { at, feature }
+    }
+}
+
+/// The term for `input[key]`, which spares building `input` itself.
+fn input_field(key: &Term) -> Option<Term> {
+    match key {
+        Term::Constant(Value::String(key)) if &**key == "review" => Some(Term::Review),
+        Term::Constant(Value::String(key)) if &**key == "parameters" => Some(Term::Parameters),
+        _ => None,
     }
 }

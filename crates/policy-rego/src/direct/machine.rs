@@ -1,109 +1,166 @@
 //! One evaluation of a [`Plan`].
 
 use std::{
+    borrow::Cow::{Borrowed, Owned},
+    cell::OnceCell,
     ops::ControlFlow::{self, Break, Continue},
-    time::Instant,
 };
 
 use regorus::Value;
 
 use super::{
-    Attempt, Block, Branch, GiveUp, Operation, Plan, Rule, Source, Term, collector::Collector,
+    Block, Branch, Memo, Operation, Plan, Rule, Slot, Source, Step, Term,
+    collector::Collector,
+    frames::{Frames, Held, UNDEFINED, is_defined},
 };
 use crate::{
-    builtins::{self, Builtin, internal},
-    compile::{Goal, GroupKind},
-    memo::Memo,
-    meter::Stop,
+    Error, ErrorKind, Location,
+    builtins::{Builtin, internal},
+    compile::GroupKind,
+    document::equal,
+    gather::{FUNCTION_CONFLICT, KEY_CONFLICT, RULE_CONFLICT},
+    meter::{self, NODE, Stop},
     outside,
     syntax::Shape,
 };
 
-/// Fewer than regorus allows, so that it alone decides what is too deep.
-const MAX_CALLS: u32 = 12;
-/// Bounds the stack.
-const MAX_LOOPS: u32 = 64;
-/// How many operations and passes of loops come between two looks at the clock.
-const CLOCK_INTERVAL: u32 = 32;
+/// How many calls, loops, negations and comprehensions may be open at once. It bounds the stack.
+const MAX_DEPTH: u32 = 4000;
+/// How many steps and passes of loops come between two checks of the time.
+const CLOCK_INTERVAL: u32 = 256;
+/// A builtin can be slow on a large argument, so it counts as this many steps.
+const BUILTIN_STEPS: u32 = 12;
 
-/// Gets the frame of each solution, and may end the search.
-type Found<'a> = dyn FnMut(&[Value]) -> Attempt<ControlFlow<()>> + 'a;
+/// The error is boxed to keep the usual result small.
+type Attempt<T> = Result<T, Box<Error>>;
+/// `Break` ends the search for further solutions.
+type Search = Attempt<ControlFlow<()>>;
+/// Is shown the variables of each solution.
+type Found<'f, 'a> = dyn FnMut(&Frames<'a>) -> Search + 'f;
 
-pub struct Machine<'a> {
+struct Machine<'a> {
     plan: &'a Plan,
-    input: &'a Value,
-    memo: &'a mut Memo,
-    deadline: Instant,
+    frames: Frames<'a>,
     /// The values of the rules that have been needed.
-    values: Vec<Option<Value>>,
-    calls: u32,
-    loops: u32,
+    values: &'a [OnceCell<Value>],
+    memo: &'a mut Memo,
+    depth: u32,
+    /// The steps since the last check of the time.
     ticks: u32,
 }
 
-impl<'a> Machine<'a> {
-    pub fn new(plan: &'a Plan, input: &'a Value, memo: &'a mut Memo, deadline: Instant) -> Self {
-        Self {
-            plan,
-            input,
+impl Plan {
+    /// The value of `violation`. The meter must be running.
+    pub fn violations(
+        &self,
+        review: &Value,
+        parameters: &Value,
+        memo: &mut Memo,
+    ) -> Result<Value, Error> {
+        self.run(review, parameters, memo, |machine| {
+            Ok(machine.call(self.entry, &[])?.into_owned())
+        })
+    }
+
+    /// The set of keys that the objects in the inventory have for a join. The meter must be running.
+    pub fn join_keys(&self, join: usize, memo: &mut Memo) -> Result<Value, Error> {
+        self.run(&Value::Null, &Value::Null, memo, |machine| {
+            let keys = &machine.plan.joins[join].keys;
+            machine.members([keys], keys.block.at)
+        })
+    }
+
+    fn run(
+        &self,
+        review: &Value,
+        parameters: &Value,
+        memo: &mut Memo,
+        goal: impl FnOnce(&mut Machine<'_>) -> Attempt<Value>,
+    ) -> Result<Value, Error> {
+        let (input, values) = (OnceCell::new(), vec![OnceCell::new(); self.rules.len()]);
+        let mut machine = Machine {
+            plan: self,
+            frames: Frames {
+                review,
+                parameters,
+                input: &input,
+                slots: Vec::with_capacity(32),
+                base: 0,
+            },
+            values: &values,
             memo,
-            deadline,
-            values: vec![None; plan.rules.len()],
-            calls: 0,
-            loops: 0,
+            depth: 0,
             ticks: 0,
-        }
-    }
-
-    /// `None` if it gave up. The meter must be running.
-    pub fn run(mut self, goal: Goal) -> Option<Value> {
-        match goal {
-            Goal::Violations => self.rule(self.plan.entry, &[]).ok(),
-            Goal::JoinKeys(join) => self.members([&self.plan.joins[join]]).ok(),
-        }
-    }
-
-    fn rule(&mut self, position: usize, arguments: &[Value]) -> Attempt {
-        let rule = &self.plan.rules[position];
-        if rule.is_memoised
-            && let Some(known) = self.memo.recall(position, arguments)
-        {
-            return Ok(known);
-        }
-        self.calls += 1;
-        if self.calls > MAX_CALLS {
-            return Err(GiveUp);
-        }
-        let branches = rule.definitions.iter().flatten();
-        let value = match rule.kind {
-            GroupKind::Set => self.members(branches)?,
-            GroupKind::Keyed => settle(internal::NEST.call(&[&self.members(branches)?]))?,
-            GroupKind::Single | GroupKind::Function(_) => self.single(rule, arguments)?,
         };
-        self.calls -= 1;
-        if rule.is_memoised {
-            self.memo.remember(position, arguments, &value);
+        goal(&mut machine).map_err(|error| *error)
+    }
+}
+
+impl<'a> Machine<'a> {
+    /// Evaluates a rule or function in a frame of its own.
+    fn call(&mut self, position: usize, arguments: &'a [Term]) -> Attempt<Held<'a>> {
+        let start = self.frames.slots.len();
+        for term in arguments {
+            let argument = self.frames.hold(term);
+            if !is_defined(&argument) {
+                self.frames.slots.truncate(start);
+                return Ok(UNDEFINED);
+            }
+            self.frames.slots.push(argument);
         }
+        let caller = std::mem::replace(&mut self.frames.base, start);
+        let value = self.recall_or_evaluate(position);
+        self.frames.base = caller;
+        self.frames.slots.truncate(start);
+        value
+    }
+
+    fn recall_or_evaluate(&mut self, position: usize) -> Attempt<Held<'a>> {
+        let rule = &self.plan.rules[position];
+        let arguments = self.frames.base..self.frames.slots.len();
+        let given = &self.frames.slots[arguments.clone()];
+        let Some(key) = (rule.is_memoised.then(|| self.memo.key(position, given))).flatten() else {
+            return self.evaluate(rule);
+        };
+        if let Some(known) = self.memo.recall(key, given) {
+            return Ok(Owned(known.clone()));
+        }
+        let value = self.evaluate(rule)?;
+        (self.memo).remember(key, &self.frames.slots[arguments], &value);
         Ok(value)
     }
 
-    fn members(&mut self, branches: impl IntoIterator<Item = &'a Branch>) -> Attempt {
-        let (mut members, input) = (Collector::new(Shape::Set), self.input);
-        for branch in branches {
-            self.enter(branch, &[], &mut |frame| {
-                members.add(read(&branch.block.outputs[0], input, frame))?;
-                Ok(Continue(()))
-            })?;
+    fn evaluate(&mut self, rule: &'a Rule) -> Attempt<Held<'a>> {
+        let branches = rule.definitions.iter().flatten();
+        match rule.kind {
+            GroupKind::Set => self.members(branches, rule.at).map(Owned),
+            GroupKind::Keyed => {
+                let entries = self.members(branches, rule.at)?;
+                settle(internal::NEST.call(&[&entries]), &rule.at)
+            }
+            GroupKind::Single | GroupKind::Function(_) => self.single(rule),
         }
-        Ok(members.finish())
+    }
+
+    fn members(
+        &mut self,
+        branches: impl IntoIterator<Item = &'a Branch>,
+        at: Location,
+    ) -> Attempt<Value> {
+        let mut members = Collector::new(Shape::Set);
+        for branch in branches {
+            self.make_room(branch);
+            self.collect(&branch.block, &mut members)?;
+        }
+        members.finish().map_err(|stop| stopped(stop, &at))
     }
 
     /// The one value that all of a rule's definitions and their solutions give.
-    fn single(&mut self, rule: &'a Rule, arguments: &[Value]) -> Attempt {
-        let mut value = Value::Undefined;
+    fn single(&mut self, rule: &'a Rule) -> Attempt<Held<'a>> {
+        let mut value = UNDEFINED;
         for branches in &rule.definitions {
             for branch in branches {
-                if self.offer(branch, rule.agree, arguments, &mut value)? {
+                if self.offer(rule, branch, &branches[0].block.at, &mut value)? {
                     break;
                 }
             }
@@ -112,207 +169,258 @@ impl<'a> Machine<'a> {
             }
         }
         if let Some(default) = rule.default.as_ref().filter(|_| !is_defined(&value)) {
-            self.offer(default, false, arguments, &mut value)?;
+            self.offer(rule, default, &default.block.at, &mut value)?;
         }
         Ok(value)
     }
 
-    /// Tells whether the branch holds. It gives up if an output differs from a defined `value`.
+    /// Tells whether the branch holds. An output that differs from a defined `value` is a conflict.
     fn offer(
         &mut self,
-        branch: &Branch,
-        first_decides: bool,
-        arguments: &[Value],
-        value: &mut Value,
+        rule: &Rule,
+        branch: &'a Branch,
+        definition: &Location,
+        value: &mut Held<'a>,
     ) -> Attempt<bool> {
-        let (output, input, mut holds) = (&branch.block.outputs[0], self.input, false);
-        self.enter(branch, arguments, &mut |frame| {
-            let offered = read(output, input, frame);
-            if !is_defined(value) {
-                *value = offered.clone();
-            } else if value != offered {
-                return Err(GiveUp);
-            }
+        let (block, mut holds) = (&branch.block, false);
+        self.make_room(branch);
+        _ = self.solve(&block.steps, &block.at, &mut |frames| {
             holds = true;
-            Ok(if first_decides {
-                Break(())
-            } else {
-                Continue(())
-            })
+            if !is_defined(value) {
+                meter::charge(block.bytes).map_err(|stop| stopped(stop, &block.at))?;
+                *value = frames.hold(&block.outputs[0]);
+            } else if !equal(value, frames.read(&block.outputs[0])) {
+                let message = match rule.kind {
+                    GroupKind::Function(_) => FUNCTION_CONFLICT,
+                    _ => RULE_CONFLICT,
+                };
+                return Err(stopped(Stop::Conflict(message), definition));
+            }
+            Ok(if rule.agree { Break(()) } else { Continue(()) })
         })?;
         Ok(holds)
     }
 
-    fn enter(&mut self, branch: &Branch, arguments: &[Value], found: &mut Found) -> Attempt<()> {
-        self.tick()?;
-        let mut frame = Vec::with_capacity(branch.slots);
-        frame.extend_from_slice(arguments);
-        frame.resize_with(branch.slots, || Value::Undefined);
-        self.solve(&branch.block.operations, &mut frame, found)
-            .map(drop)
+    /// A slot is written before it is read, so what an earlier branch left in it does no harm.
+    fn make_room(&mut self, branch: &Branch) {
+        let end = self.frames.base + branch.slots;
+        if self.frames.slots.len() < end {
+            self.frames.slots.resize_with(end, || UNDEFINED);
+        }
     }
 
-    fn solve(
-        &mut self,
-        mut operations: &[Operation],
-        frame: &mut [Value],
-        found: &mut Found,
-    ) -> Attempt<ControlFlow<()>> {
-        let input = self.input;
-        while let [operation, rest @ ..] = operations {
-            operations = rest;
-            self.tick()?;
+    /// Adds the outputs of each solution.
+    fn collect(&mut self, block: &'a Block, items: &mut Collector) -> Attempt<()> {
+        let stop = |stop| stopped(stop, &block.at);
+        let mut keep = |frames: &Frames<'a>| {
+            meter::charge(block.bytes + NODE).map_err(stop)?;
+            for output in &block.outputs {
+                if items.add(frames.read(output)) {
+                    return Err(stop(Stop::Conflict(KEY_CONFLICT)));
+                }
+            }
+            Ok(Continue(()))
+        };
+        self.solve(&block.steps, &block.at, &mut keep).map(drop)
+    }
+
+    /// Searches for the solutions of some steps, one level deeper than the step `at` that line.
+    #[inline]
+    fn solve(&mut self, steps: &'a [Step], at: &Location, found: &mut Found<'_, 'a>) -> Search {
+        if self.depth == MAX_DEPTH {
+            return Err(stopped(Stop::Depth, at));
+        }
+        self.tick(at)?;
+        self.depth += 1;
+        let flow = self.run(steps, found);
+        self.depth -= 1;
+        flow
+    }
+
+    fn run(&mut self, mut steps: &'a [Step], found: &mut Found<'_, 'a>) -> Search {
+        while let [Step { operation, at }, rest @ ..] = steps {
+            steps = rest;
+            self.tick(at)?;
             let holds = match operation {
                 Operation::Store(slot, source) => {
-                    frame[*slot] = self.produce(source, frame)?;
-                    is_defined(&frame[*slot])
+                    let value = self.produce(source, at)?;
+                    let holds = is_defined(&value);
+                    self.frames.set(*slot, value);
+                    holds
                 }
                 Operation::Test(term) => !matches!(
-                    read(term, input, frame),
+                    self.frames.read(term),
                     Value::Undefined | Value::Bool(false)
                 ),
                 Operation::Equal(a, b) => {
-                    let (a, b) = (read(a, input, frame), read(b, input, frame));
-                    is_defined(a) && a == b
+                    let a = self.frames.read(a);
+                    is_defined(a) && equal(a, self.frames.read(b))
                 }
                 Operation::Not(negated) => {
-                    (self.solve(negated, frame, &mut |_| Ok(Break(())))?).is_continue()
+                    (self.solve(negated, at, &mut |_| Ok(Break(())))?).is_continue()
                 }
                 Operation::Each {
                     collection,
                     key,
                     value,
                 } => {
-                    let collection = read(collection, input, frame).clone();
-                    self.loops += 1;
-                    let mut flow = Continue(());
-                    for (each_key, each_value) in builtins::entries(&collection) {
-                        self.tick()?;
-                        (frame[*key], frame[*value]) = (each_key, each_value.clone());
-                        flow = self.solve(rest, frame, found)?;
-                        if flow.is_break() {
-                            break;
+                    let slots = [*key, *value];
+                    return match self.frames.hold(collection) {
+                        Borrowed(lasting) => self.each(lasting, Borrowed, slots, rest, at, found),
+                        Owned(own) => {
+                            self.each(&own, |it| Owned(it.clone()), slots, rest, at, found)
                         }
-                    }
-                    self.loops -= 1;
-                    return Ok(flow);
+                    };
                 }
             };
             if !holds {
                 return Ok(Continue(()));
             }
         }
-        found(frame)
+        found(&self.frames)
     }
 
-    fn produce(&mut self, source: &Source, frame: &mut [Value]) -> Attempt {
-        let input = self.input;
-        let defined = |terms: &[Term]| -> Option<Vec<Value>> {
-            let values = terms.iter().map(|term| read(term, input, frame));
-            values
-                .map(|it| is_defined(it).then(|| it.clone()))
-                .collect()
+    /// Solves `steps` with each key and value of a collection in the two `slots`.
+    fn each<'v>(
+        &mut self,
+        collection: &'v Value,
+        hold: impl Fn(&'v Value) -> Held<'a>,
+        slots: [Slot; 2],
+        steps: &'a [Step],
+        at: &Location,
+        found: &mut Found<'_, 'a>,
+    ) -> Search {
+        let mut pass = |key, value| {
+            self.frames.set(slots[0], key);
+            self.frames.set(slots[1], hold(value));
+            Some(self.solve(steps, at, found)).filter(|flow| !matches!(flow, Ok(Continue(()))))
         };
-        let produced = match source {
-            Source::Term(term) => return Ok(read(term, input, frame).clone()),
-            Source::Comprehension(shape, block) => return self.comprehension(*shape, block, frame),
-            Source::Builtin(builtin, terms) => return self.builtin(builtin, terms, frame),
-            Source::Rule(position) => return self.value_of(*position),
-            Source::Function(position, terms) => {
-                defined(terms).map(|arguments| self.rule(*position, &arguments))
-            }
-            Source::Collection(shape, terms) => return self.collection(*shape, terms, frame),
-            Source::Inventory(terms) => {
-                defined(terms).map(|keys| settle(outside::inventory(&Vec::from_iter(&keys))))
-            }
+        let ended = match collection {
+            Value::Array(items) => (items.as_slice().iter().enumerate())
+                .find_map(|(index, item)| pass(Owned(index.into()), item)),
+            Value::Set(members) => members.iter().find_map(|member| pass(hold(member), member)),
+            Value::Object(fields) => fields
+                .iter()
+                .find_map(|(key, field)| pass(hold(key), field)),
+            _ => None,
         };
-        produced.unwrap_or(Ok(Value::Undefined))
+        ended.unwrap_or(Ok(Continue(())))
     }
 
-    fn value_of(&mut self, position: usize) -> Attempt {
-        if let Some(known) = &self.values[position] {
-            return Ok(known.clone());
+    #[inline]
+    fn produce(&mut self, source: &'a Source, at: &Location) -> Attempt<Held<'a>> {
+        let frames = &self.frames;
+        match source {
+            Source::Term(term) => Ok(frames.hold(term)),
+            Source::Equal([a, b], wanted) => Ok(match (frames.read(a), frames.read(b)) {
+                (Value::Undefined, _) | (_, Value::Undefined) => UNDEFINED,
+                (a, b) => Owned(Value::Bool(equal(a, b) == *wanted)),
+            }),
+            Source::Get([object, key, default]) => {
+                if !matches!(frames.read(object), Value::Object(_))
+                    || !is_defined(frames.read(default))
+                {
+                    return Ok(UNDEFINED);
+                }
+                let found = frames.hold_part(object, std::slice::from_ref(key));
+                Ok(if is_defined(&found) {
+                    found
+                } else {
+                    frames.hold(default)
+                })
+            }
+            Source::Builtin(builtin, terms) => {
+                self.ticks += BUILTIN_STEPS;
+                settle(self.builtin(builtin, terms), at)
+            }
+            Source::Collection(shape, terms) => settle(self.literal(*shape, terms), at),
+            Source::Function(position, terms) => self.call(*position, terms),
+            Source::Rule(position) => self.value_of(*position).map(Borrowed),
+            Source::Comprehension(shape, block) => self.comprehension(*shape, block).map(Owned),
+            Source::Inventory(terms) => settle(self.inventory(terms), at),
+            Source::Candidates(join, probes) => self.candidates(join, probes, at),
         }
-        let value = self.rule(position, &[])?;
-        Ok(self.values[position].insert(value).clone())
     }
 
-    fn builtin(&self, builtin: &Builtin, terms: &[Term], frame: &[Value]) -> Attempt {
+    fn value_of(&mut self, position: usize) -> Attempt<&'a Value> {
+        let cell = &self.values[position];
+        if let Some(known) = cell.get() {
+            return Ok(known);
+        }
+        let value = self.call(position, &[])?.into_owned();
+        Ok(cell.get_or_init(|| value))
+    }
+
+    fn builtin(&self, builtin: &Builtin, terms: &'a [Term]) -> Result<Value, Stop> {
         let mut arguments = [&Value::Undefined; 4];
         for (argument, term) in arguments.iter_mut().zip(terms) {
-            *argument = read(term, self.input, frame);
-            if !is_defined(argument) {
-                return Ok(Value::Undefined);
-            }
+            *argument = self.defined(term)?;
         }
-        settle(builtin.call(&arguments[..terms.len()]))
+        builtin.call(&arguments[..terms.len()])
     }
 
-    fn collection(&mut self, shape: Shape, terms: &[Term], frame: &[Value]) -> Attempt {
+    /// Of two equal keys in a literal, the later counts.
+    fn literal(&self, shape: Shape, terms: &'a [Term]) -> Result<Value, Stop> {
         let mut items = Collector::new(shape);
         for term in terms {
-            self.tick()?;
-            match read(term, self.input, frame) {
-                Value::Undefined => return Ok(Value::Undefined),
-                item => items.add(item)?,
-            }
+            items.add(self.defined(term)?);
         }
-        items.weighed()
+        items.finish()
     }
 
-    fn comprehension(&mut self, shape: Shape, block: &Block, frame: &mut [Value]) -> Attempt {
-        let (mut items, input) = (Collector::new(shape), self.input);
-        let mut keep = |frame: &[Value]| {
-            for output in &block.outputs {
-                items.add(read(output, input, frame))?;
-            }
-            Ok(Continue(()))
+    fn comprehension(&mut self, shape: Shape, block: &'a Block) -> Attempt<Value> {
+        let mut items = Collector::new(shape);
+        self.collect(block, &mut items)?;
+        items.finish().map_err(|stop| stopped(stop, &block.at))
+    }
+
+    fn inventory(&self, terms: &'a [Term]) -> Result<Value, Stop> {
+        let keys = terms.iter().map(|term| self.defined(term));
+        outside::inventory(&keys.collect::<Result<Vec<_>, _>>()?)
+    }
+
+    /// A join computes its keys earlier than the policy would, and so may meet a conflict that the
+    /// policy never reaches. Then the whole inventory is searched, as the policy is written.
+    fn candidates(
+        &mut self,
+        join: &'a Term,
+        probes: &'a Block,
+        at: &Location,
+    ) -> Attempt<Held<'a>> {
+        let found = match self.comprehension(Shape::Set, probes) {
+            Ok(keys) => internal::CANDIDATES.call(&[self.frames.read(join), &keys]),
+            Err(error) if error.kind == ErrorKind::Conflict => outside::inventory(&[]),
+            Err(error) => return Err(error),
         };
-        _ = self.solve(&block.operations, frame, &mut keep)?;
-        items.weighed()
+        settle(found, at)
     }
 
-    fn tick(&mut self) -> Attempt<()> {
-        self.ticks = self.ticks.wrapping_add(1);
-        let is_late = self.ticks.is_multiple_of(CLOCK_INTERVAL) && Instant::now() > self.deadline;
-        if is_late || self.loops > MAX_LOOPS {
-            return Err(GiveUp);
+    fn defined(&self, term: &'a Term) -> Result<&Value, Stop> {
+        let value = self.frames.read(term);
+        is_defined(value).then_some(value).ok_or(Stop::Undefined)
+    }
+
+    #[inline]
+    fn tick(&mut self, at: &Location) -> Attempt<()> {
+        self.ticks += 1;
+        if self.ticks >= CLOCK_INTERVAL {
+            self.ticks = 0;
+            meter::check_time().map_err(|stop| stopped(stop, at))?;
         }
         Ok(())
     }
 }
 
-fn is_defined(value: &Value) -> bool {
-    !matches!(value, Value::Undefined)
-}
-
-fn read<'v>(term: &'v Term, input: &'v Value, frame: &'v [Value]) -> &'v Value {
-    match term {
-        Term::Constant(value) => value,
-        Term::Input => input,
-        Term::Slot(slot) => &frame[*slot],
-        Term::Lookup(root, keys) => (keys.iter()).fold(read(root, input, frame), |parent, key| {
-            part(parent, read(key, input, frame))
-        }),
-    }
-}
-
-/// `parent[key]`. Among few fields, comparing the text is quicker than regorus's general order.
-fn part<'v>(parent: &'v Value, key: &Value) -> &'v Value {
-    const FEW: usize = 16;
-    match (parent, key) {
-        (Value::Object(fields), Value::String(wanted)) if fields.len() <= FEW => fields
-            .iter()
-            .find(|(key, _)| matches!(key, Value::String(key) if key == wanted))
-            .map_or(&Value::Undefined, |(_, field)| field),
-        _ => &parent[key],
-    }
-}
-
-fn settle(outcome: Result<Value, Stop>) -> Attempt {
+#[inline]
+fn settle(outcome: Result<Value, Stop>, at: &Location) -> Attempt<Held<'static>> {
     match outcome {
-        Ok(value) => Ok(value),
-        Err(Stop::Undefined) => Ok(Value::Undefined),
-        Err(_) => Err(GiveUp),
+        Ok(value) => Ok(Owned(value)),
+        Err(Stop::Undefined) => Ok(UNDEFINED),
+        Err(stop) => Err(stopped(stop, at)),
     }
+}
+
+#[cold]
+fn stopped(stop: Stop, at: &Location) -> Box<Error> {
+    Box::new(stop.at(*at))
 }

@@ -1,6 +1,6 @@
 //! The objects that one join searches, by the keys that they have.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, fmt::Write, sync::Arc};
 
 use regorus::Value;
 
@@ -13,10 +13,11 @@ pub struct Path(Arc<str>);
 
 impl Path {
     pub fn new(keys: &[&str]) -> Self {
-        let text: String = keys
-            .iter()
-            .map(|key| format!("{}:{key}", key.len()))
-            .collect();
+        let mut text = String::with_capacity(128);
+        for key in keys {
+            // Writing to a String cannot fail.
+            _ = write!(text, "{}:{key}", key.len());
+        }
         Self(text.into())
     }
 

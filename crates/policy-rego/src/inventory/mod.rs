@@ -3,6 +3,7 @@
 //! They are held as projections. Each policy has a [`View`], which converts the parts that it asks
 //! for, keeps the indexes of its joins, and knows which changes it can see.
 
+mod folders;
 mod index;
 mod tree;
 mod view;
@@ -20,7 +21,7 @@ use tree::Tree;
 pub(crate) use tree::object_depth;
 pub(crate) use view::View;
 
-use crate::Lens;
+use crate::Variant;
 
 /// What the meter would count for each byte of a projection.
 const WEIGHT_PER_BYTE: u64 = 8;
@@ -113,13 +114,13 @@ impl Inventory {
     }
 
     /// The first call for a policy builds its indexes.
-    pub(crate) fn view(&self, lens: &Arc<Lens>) -> Arc<View> {
+    pub(crate) fn view(&self, variant: &Arc<Variant>) -> Arc<View> {
         let mut views = self.0.views.lock();
-        if let Some(view) = views.iter().find(|view| view.is_for(lens)) {
+        if let Some(view) = views.iter().find(|view| view.is_for(variant)) {
             return view.clone();
         }
         views.retain(|view| view.is_in_use());
-        let view = Arc::new(View::new(lens, &self.0.tree));
+        let view = Arc::new(View::new(variant, &self.0.tree));
         views.push(view.clone());
         view
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use policy_reads::{Projection, Selection};
 use regorus::Value;
 
-use crate::document::{from_json, object};
+use crate::{Document, document::object};
 
 #[derive(Clone, Default)]
 pub struct Tree {
@@ -95,7 +95,7 @@ impl Node {
 }
 
 pub fn object_value(projection: &Projection, selection: &Selection) -> Value {
-    from_json(&projection.expand().to_json(selection))
+    Document::from_projection(&projection.expand(), selection).0
 }
 
 fn folder_value(folder: &Folder, selection: &Selection) -> Value {

@@ -1,9 +1,6 @@
 //! The inventory as one policy sees it.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use policy_reads::Projection;
@@ -11,40 +8,39 @@ use regorus::Value;
 
 use super::{
     Inventory, Topic,
+    folders::Folders,
     index::{Index, Path},
     tree::{Change, Tree, object_depth, object_value},
 };
 use crate::{
-    Lens,
+    Variant,
     builtins::elements,
-    compile::Goal,
+    direct::Memo,
     document::{child, object},
     meter::{self, Stop},
     outside::{self, Source},
-    runner::Runner,
 };
 
-/// Objects are evaluated namespace by namespace, so few folders are in use at a time.
-const MAX_CONVERTED: usize = 64;
+/// What the converted folders of all policies may take, besides those in use.
+const MAX_CONVERTED_BYTES: u64 = 32 << 20;
 
 pub struct View {
-    lens: Weak<Lens>,
-    /// Folders that have been asked for, by path.
-    converted: Mutex<HashMap<Path, Value>>,
+    variant: Weak<Variant>,
+    converted: Mutex<Folders>,
     /// By join.
     indexes: Mutex<Vec<Index>>,
-    /// Computes the keys of objects.
-    runner: Mutex<Option<Runner>>,
+    /// For computing the keys of objects.
+    memo: Mutex<Memo>,
 }
 
 impl View {
-    pub fn new(lens: &Arc<Lens>, tree: &Tree) -> Self {
-        let view = Self::with(Arc::downgrade(lens), Vec::new());
-        for (join, search) in lens.core.joins.iter().enumerate() {
-            let mut index = Index::new(Topic::of(("join", lens.id, join)));
+    pub fn new(variant: &Arc<Variant>, tree: &Tree) -> Self {
+        let view = Self::with(Arc::downgrade(variant), Vec::new());
+        for (join, search) in variant.joins().iter().enumerate() {
+            let mut index = Index::new(Topic::of(("join", variant.id, join)));
             tree.each(&search.path, &mut |keys, object| {
                 let path = Path::new(keys);
-                for key in view.keys(lens, join, &index, keys, object) {
+                for key in view.keys(variant, join, &index, keys, object) {
                     index.add(key, &path);
                 }
             });
@@ -53,25 +49,25 @@ impl View {
         view
     }
 
-    fn with(lens: Weak<Lens>, indexes: Vec<Index>) -> Self {
+    fn with(variant: Weak<Variant>, indexes: Vec<Index>) -> Self {
         Self {
-            lens,
+            variant,
             converted: Mutex::default(),
             indexes: Mutex::new(indexes),
-            runner: Mutex::default(),
+            memo: Mutex::default(),
         }
     }
 
     pub fn copy(&self) -> Self {
-        Self::with(self.lens.clone(), self.indexes.lock().clone())
+        Self::with(self.variant.clone(), self.indexes.lock().clone())
     }
 
-    pub fn is_for(&self, lens: &Arc<Lens>) -> bool {
-        self.lens.as_ptr() == Arc::as_ptr(lens)
+    pub fn is_for(&self, variant: &Arc<Variant>) -> bool {
+        self.variant.as_ptr() == Arc::as_ptr(variant)
     }
 
     pub fn is_in_use(&self) -> bool {
-        self.lens.strong_count() > 0
+        self.variant.strong_count() > 0
     }
 
     /// The value at a path.
@@ -81,15 +77,15 @@ impl View {
         keys: &[&Value],
         topics: &mut Vec<Topic>,
     ) -> Option<Value> {
-        let lens = self.lens.upgrade()?;
+        let variant = self.variant.upgrade()?;
         let depth = keys
             .first()
             .map_or(Some(0), |scope| object_depth(scope.as_string().ok()?))?;
         let (outer, inner) = keys.split_at(depth.min(keys.len()));
         let outer = outer.iter().map(|key| Some(&**key.as_string().ok()?));
         let outer = outer.collect::<Option<Vec<_>>>()?;
-        topics.push(Topic::of((lens.id, &outer[..])));
-        let convert = || inventory.0.tree.value(&outer, &lens.selection);
+        topics.push(Topic::of((variant.id, &outer[..])));
+        let convert = || inventory.0.tree.value(&outer, &variant.selection);
         if depth > 0 && outer.len() == depth {
             let object = convert()?;
             return Some(
@@ -99,14 +95,16 @@ impl View {
                     .clone(),
             );
         }
+        // Other threads wait for a conversion, which costs less than repeating it.
         let (mut converted, path) = (self.converted.lock(), Path::new(&outer));
-        if !converted.contains_key(&path) {
-            if converted.len() == MAX_CONVERTED {
-                converted.clear();
-            }
-            converted.insert(path.clone(), convert()?);
+        if let Some(known) = converted.get(&path) {
+            return Some(known.clone());
         }
-        converted.get(&path).cloned()
+        let folder = convert()?;
+        let share = MAX_CONVERTED_BYTES / inventory.0.views.lock().len().max(1) as u64;
+        let bytes = meter::weigh(&folder).unwrap_or(MAX_CONVERTED_BYTES);
+        converted.insert(path, folder.clone(), bytes, share);
+        Some(folder)
     }
 
     /// An inventory of the objects that may have one of a join's keys.
@@ -117,7 +115,7 @@ impl View {
         probes: &Value,
         topics: &mut Vec<Topic>,
     ) -> Result<Value, Stop> {
-        let lens = self.lens.upgrade().ok_or(Stop::Undefined)?;
+        let variant = self.variant.upgrade().ok_or(Stop::Undefined)?;
         let mut paths = Vec::new();
         {
             let index = &self.indexes.lock()[join];
@@ -131,7 +129,7 @@ impl View {
         for path in paths {
             meter::charge(meter::NODE)?;
             let keys = path.keys();
-            if let Some(object) = inventory.0.tree.value(&keys, &lens.selection) {
+            if let Some(object) = inventory.0.tree.value(&keys, &variant.selection) {
                 *(keys.iter()).fold(&mut root, |slot, key| child(slot, Value::from(*key))) = object;
             }
         }
@@ -140,39 +138,39 @@ impl View {
 
     /// Takes a change in, and adds the topics that it touches. `None` if the policy is gone.
     pub fn follow(&self, keys: &[&str], change: &Change, topics: &mut Vec<Topic>) -> Option<()> {
-        let lens = self.lens.upgrade()?;
+        let variant = self.variant.upgrade()?;
         let fingerprint = |object: &Option<Projection>| {
             let mut bytes = Vec::new();
-            let selection = lens.selection.at(keys)?;
+            let selection = variant.selection.at(keys)?;
             object.as_ref()?.expand().fingerprint(selection, &mut bytes);
             Some(bytes)
         };
         let object_changed = fingerprint(&change.old) != fingerprint(&change.new);
-        let is_seen = |length: &usize| lens.selection.at(&keys[..*length]).is_some();
+        let is_seen = |length: &usize| variant.selection.at(&keys[..*length]).is_some();
         if object_changed || change.reshaped.as_ref().is_some_and(is_seen) {
             let mut converted = self.converted.lock();
             for length in (0..=keys.len()).take_while(is_seen) {
-                topics.push(Topic::of((lens.id, &keys[..length])));
+                topics.push(Topic::of((variant.id, &keys[..length])));
                 converted.remove(&Path::new(&keys[..length]));
             }
         }
         if object_changed {
-            self.reindex(&lens, keys, change, topics);
+            self.reindex(&variant, keys, change, topics);
         }
         Some(())
     }
 
-    fn reindex(&self, lens: &Lens, keys: &[&str], change: &Change, topics: &mut Vec<Topic>) {
+    fn reindex(&self, variant: &Variant, keys: &[&str], change: &Change, topics: &mut Vec<Topic>) {
         let path = Path::new(keys);
         let mut indexes = self.indexes.lock();
-        for (join, (search, index)) in lens.core.joins.iter().zip(&mut *indexes).enumerate() {
+        for (join, (search, index)) in variant.joins().iter().zip(&mut *indexes).enumerate() {
             let mut pairs = search.path.iter().zip(keys);
             if !pairs.all(|(wanted, key)| wanted.as_deref().is_none_or(|wanted| wanted == *key)) {
                 continue;
             }
             let [mut old, new] = [&change.old, &change.new].map(|object| {
                 let found =
-                    (object.iter()).map(|object| self.keys(lens, join, index, keys, object));
+                    (object.iter()).map(|object| self.keys(variant, join, index, keys, object));
                 found.flatten().collect::<Vec<_>>()
             });
             // A limit may have struck when it was added, and not now.
@@ -187,24 +185,22 @@ impl View {
 
     fn keys(
         &self,
-        lens: &Lens,
+        variant: &Variant,
         join: usize,
         index: &Index,
         path: &[&str],
         projection: &Projection,
     ) -> Vec<Topic> {
-        let Some(selection) = lens.selection.at(path) else {
+        let (Some(plan), Some(selection)) = (variant.plan(), variant.selection.at(path)) else {
             return Vec::new();
         };
         let alone = (path.iter()).rfold(object_value(projection, selection), |inner, key| {
             object([(Value::from(*key), inner)])
         });
-        let mut runner = self.runner.lock();
-        let runner = runner.get_or_insert_with(|| Runner::new(lens));
+        let keys = || plan.join_keys(join, &mut self.memo.lock());
         let (found, _) = outside::with(Source::Fixed(alone), None, || {
-            runner.run(Goal::JoinKeys(join), &Value::new_object(), 0)
+            meter::run(0, variant.time_limit, keys)
         });
-        meter::finish();
         match found {
             Ok(keys) => elements(&keys).map(|key| index.key(key)).collect(),
             Err(_) => vec![index.wildcard],

@@ -1,41 +1,54 @@
 //! Policies that loop or explode.
 
-use std::time::Duration;
+use std::{ops::RangeBounds, time::Duration};
 
-use policy_rego::{ErrorKind, Inventory, Options};
+use policy_rego::{Error, ErrorKind, Inventory, Options, Program};
 use serde_json::json;
 
-use crate::{compile, messages, no_parameters, on_large_stack, review};
+use crate::{compile, evaluate_on_both, messages, no_parameters, on_both, on_large_stack, review};
 
-/// `body` starts on line 4 and runs only for one of two objects. Returns the error's line.
-fn stopped(body: &str, rules: &str, time_limit: Duration, cause: &str) -> u32 {
+/// `body` starts on line 4 and runs only for one of two objects.
+fn program(body: &str, rules: &str, time_limit: Duration) -> Program {
     let rules = format!(
         "violation[{{\"msg\": \"fine\"}}] {{ true }}\nviolation[{{\"msg\": \"m\"}}] {{ on := input.review.object; on\n{body} }}\n{rules}"
     );
-    let program = compile(
-        &rules,
-        &Options {
-            time_limit,
-            ..Options::default()
-        },
-    )
-    .unwrap();
+    let options = Options {
+        time_limit,
+        ..Options::default()
+    };
+    compile(&rules, &options).unwrap()
+}
+
+/// The limit that a [`program`] meets. Its evaluator must go on to work for the other object.
+fn limit_of(program: &Program, cause: &str) -> Error {
     let mut evaluator = program.evaluator(&Inventory::default());
     let outcome = evaluator.evaluate(&review(&json!(true)), &no_parameters());
-    let error = outcome
-        .error
-        .unwrap_or_else(|| panic!("not stopped: {body:.200}"));
+    let error = outcome.error.expect("it was not stopped");
     assert!(
         error.kind == ErrorKind::Limit && error.message.contains(cause),
-        "{error}\n{body:.200}"
+        "{error}"
     );
     let afterwards = evaluator.evaluate(&review(&json!(false)), &no_parameters());
     assert_eq!(
         (messages(&afterwards), &afterwards.error),
-        (vec!["fine"], &None),
-        "{body:.200}"
+        (vec!["fine"], &None)
     );
-    error.location.unwrap().line
+    error
+}
+
+/// Checks that both evaluators stop with one message, within these lines.
+fn assert_stopped(
+    body: &str,
+    rules: &str,
+    time_limit: Duration,
+    cause: &str,
+    lines: impl RangeBounds<u32>,
+) {
+    println!("{body:.200}");
+    let errors = on_both(&program(body, rules, time_limit)).map(|it| limit_of(&it, cause));
+    assert_eq!(errors[0].message, errors[1].message);
+    let is_within = |error: &Error| lines.contains(&error.location.unwrap().line);
+    assert!(errors.iter().all(is_within), "{errors:?}");
 }
 
 /// `template` for 1 to `count`, with `N` for the number and `M` for the one before.
@@ -55,7 +68,7 @@ const AMPLE: Duration = Duration::from_secs(600);
 fn endless_work_runs_out_of_time() {
     let limit = Duration::from_millis(200);
     let loops = "r := numbers.range(1, 1000); r[a]; r[b]; r[c]; r[d]; a + b + c + d < 0";
-    assert_eq!(stopped(loops, "", limit, "time"), 4);
+    assert_stopped(loops, "", limit, "time", 4..=4);
     let calls = format!(
         "f0(x) = x\n{}",
         chain(
@@ -64,7 +77,7 @@ fn endless_work_runs_out_of_time() {
         )
     );
     // A scalar argument would be remembered, and take no time.
-    on_large_stack(move || assert!(stopped("f12([on])", &calls, limit, "time") > 4));
+    on_large_stack(move || assert_stopped("f12([on])", &calls, limit, "time", 5..));
 }
 
 #[test]
@@ -75,7 +88,7 @@ fn comparisons_of_large_values_run_out_of_time() {
         format!("numbers.range(1, 100)[n]; {}n < 0", "a = b; ".repeat(900)),
     ] {
         let body = format!("{large}; {work}");
-        assert_eq!(stopped(&body, "", Duration::from_millis(200), "time"), 4);
+        assert_stopped(&body, "", Duration::from_millis(200), "time", 4..=4);
     }
 }
 
@@ -117,7 +130,7 @@ fn large_values_run_out_of_memory() {
         "[s | numbers.range(1, 10000)[i]; s := sprintf(\"%999999v\", [i])]".into(),
     ];
     for body in bodies {
-        assert_eq!(stopped(&body, "", AMPLE, "memory"), 4);
+        assert_stopped(&body, "", AMPLE, "memory", 4..=4);
     }
 }
 
@@ -125,54 +138,81 @@ fn large_values_run_out_of_memory() {
 fn values_that_double_through_rules_run_out_of_memory() {
     let sets = format!("s0 = 1\n{}", chain("sN[[1, sM]]\nsN[[2, sM]]\n", 40));
     let in_order = chain("sN[_][0] == 1; ", 40) + "true";
-    assert!(stopped(&in_order, &sets, AMPLE, "memory") > 4);
+    assert_stopped(&in_order, &sets, AMPLE, "memory", 5..);
     let functions = format!("f0(x) = [x, x]\n{}", chain("fN(x) = fM(fM(x))\n", 7));
-    assert_eq!(stopped("f7(on) == f7(on)", &functions, AMPLE, "memory"), 5);
+    assert_stopped("f7(on) == f7(on)", &functions, AMPLE, "memory", 5..=5);
 }
 
 #[test]
 fn a_comprehension_that_keeps_too_much_runs_out_of_memory() {
     let row = vec!["a"; 1000].join(", ");
     let body = format!("r := numbers.range(1, 1000); [[{row}] | r[a]; r[b]; r[c]]");
-    assert_eq!(stopped(&body, "", AMPLE, "memory"), 4);
+    assert_stopped(&body, "", AMPLE, "memory", 4..=4);
 }
 
 #[test]
-fn deep_nesting_is_stopped() {
-    on_large_stack(|| {
-        let calls = |depth| format!("f0(x) = x\n{}", chain("fN(x) = fM(x)\n", depth));
-        assert!(stopped("f100(on)", &calls(100), AMPLE, "nested") > 4);
-        let wraps = format!("f0(x) = [x]\n{}", chain("fN(x) = fM(fM(x))\n", 11));
-        assert_eq!(stopped("json.marshal(f11(on))", &wraps, AMPLE, "nested"), 5);
+fn sets_that_double_without_a_literal_run_out_of_memory() {
+    let sets = chain("sN[sM]\nsN[tM]\ntN[sM]\ntN[tM]\ntN[1]\n", 40);
+    let body = chain("sN; tN; ", 40) + "true";
+    assert_stopped(
+        &body,
+        &format!("s0 = 1\nt0 = 2\n{sets}"),
+        AMPLE,
+        "memory",
+        5..,
+    );
+}
 
-        let allowed = format!(
-            "violation[{{\"msg\": f25(\"deep\")}}] {{ true }}\n{}",
-            calls(25)
-        );
-        assert_eq!(messages(&crate::evaluate(&allowed, &json!({}))), ["deep"]);
+#[test]
+fn deeply_nested_values_are_stopped() {
+    on_large_stack(|| {
+        let wraps = format!("f0(x) = [x]\n{}", chain("fN(x) = fM(fM(x))\n", 11));
+        assert_stopped("json.marshal(f11(on))", &wraps, AMPLE, "nested", 5..=5);
     });
 }
 
-/// The first, unmetered attempt is cut short by the clock; the result must not show it.
+/// regorus stops long before, so this also fails unless the direct evaluator really runs.
+#[test]
+fn the_direct_evaluator_follows_calls_much_deeper_than_regorus() {
+    on_large_stack(|| {
+        let calls = chain("fN(x) = y { y := concat(\"\", [fM(x), \"a\"]) }\n", 990);
+        let body = r#"count(f990("b")) == 991"#;
+        let [direct, plain] = on_both(&program(body, &format!("f0(x) = x\n{calls}"), AMPLE));
+        let mut evaluator = direct.evaluator(&Inventory::default());
+        let outcome = evaluator.evaluate(&review(&json!(true)), &no_parameters());
+        assert_eq!(messages(&outcome), ["fine", "m"], "{outcome:?}");
+        assert!(limit_of(&plain, "nested").location.unwrap().line > 4);
+    });
+}
+
+#[test]
+fn the_direct_evaluator_stops_before_its_stack_ends() {
+    on_large_stack(|| {
+        let bodies = [
+            "x[_]; x[_]; x[_]; x[_]; fM(x)",
+            "[1 | [1 | [1 | [1 | fM(x)]]]]",
+        ];
+        for body in bodies {
+            let calls = chain(&format!("fN(x) {{ {body} }}\n"), 900);
+            let deep = program("f900([on])", &format!("f0(x) = x\n{calls}"), AMPLE);
+            // Each function takes five levels, and `violation` one.
+            assert_eq!(limit_of(&deep, "nested").location.unwrap().line, 106);
+        }
+    });
+}
+
+/// The literals come to more than the memory limit, but no solution keeps them.
 #[test]
 fn a_long_evaluation_within_the_limit_completes() {
     let rules = r#"violation[{"msg": format_int(count(pairs), 10)}] {
         r := numbers.range(1, input.review.object)
-        pairs := [1 | r[a]; r[b]; a < b]
+        pairs := [1 | r[a]; r[b]; row := [ROW]; a == b]
     }"#;
-    let program = compile(
-        rules,
-        &Options {
-            time_limit: AMPLE,
-            ..Options::default()
-        },
-    )
-    .unwrap();
-    let mut evaluator = program.evaluator(&Inventory::default());
-    for (size, expected) in [(400, "79800"), (3, "3"), (4, "6")] {
-        assert_eq!(
-            messages(&evaluator.evaluate(&review(&json!(size)), &no_parameters())),
-            [expected]
-        );
-    }
+    let options = Options {
+        time_limit: Duration::MAX,
+        ..Options::default()
+    };
+    let program = compile(&rules.replace("ROW", &["a"; 500].join(", ")), &options).unwrap();
+    let outcome = evaluate_on_both(&program, &Inventory::default(), &review(&json!(100)));
+    assert_eq!(messages(&outcome), ["100"]);
 }

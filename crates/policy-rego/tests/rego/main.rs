@@ -1,13 +1,14 @@
 //! Tests of the public API.
 
 mod builtins;
+mod engines;
 mod language;
 mod limits;
 mod opa;
 mod refusals;
 mod results;
 
-use policy_rego::{Document, Error, Inventory, Options, Outcome, Program, Source, Syntax};
+use policy_rego::{Document, Engine, Error, Inventory, Options, Outcome, Program, Source, Syntax};
 use serde_json::{Value, json};
 
 /// Compiles rules that start on line 2.
@@ -23,12 +24,30 @@ fn compile(rules: &str, options: &Options) -> Result<Program, Error> {
     )
 }
 
+/// The program on the direct evaluator, and on regorus.
+fn on_both(program: &Program) -> [Program; 2] {
+    let both = [program.clone(), program.plain()];
+    assert_eq!(
+        both.each_ref().map(Program::engine),
+        [Engine::Direct, Engine::Interpreter],
+        "{:?}",
+        program.interpreter_reason()
+    );
+    both
+}
+
+/// The outcome that both evaluators must give, errors and their lines included.
+fn evaluate_on_both(program: &Program, inventory: &Inventory, review: &Document) -> Outcome {
+    let [direct, interpreted] =
+        on_both(program).map(|it| it.evaluator(inventory).evaluate(review, &no_parameters()));
+    assert_eq!(direct, interpreted, "the evaluators differ on {program:?}");
+    direct
+}
+
 fn evaluate(rules: &str, object: &Value) -> Outcome {
     let program =
         compile(rules, &Options::default()).unwrap_or_else(|error| panic!("{error}\n{rules}"));
-    program
-        .evaluator(&Inventory::default())
-        .evaluate(&review(object), &no_parameters())
+    evaluate_on_both(&program, &Inventory::default(), &review(object))
 }
 
 fn review(object: &Value) -> Document {
