@@ -104,7 +104,8 @@ impl PolicyState {
 
     /// Takes note of what it has caught up with. Tells whether it has thereby got its first result.
     pub fn note_progress(&mut self) -> bool {
-        if self.is_running || self.pending_kinds > 0 || self.is_sweeping() {
+        let is_about_to_sweep = self.is_waiting && self.failed_context == 0;
+        if self.is_running || self.pending_kinds > 0 || self.is_sweeping() || is_about_to_sweep {
             return false;
         }
         if self.backlog.is_empty() {

@@ -6,6 +6,7 @@ use manifests::Origin;
 use crate::coverage::Reason;
 
 /// One step of a list, or one event of a watch.
+#[derive(Clone)]
 pub enum Update {
     /// A list of the kind begins.
     ListStarted,

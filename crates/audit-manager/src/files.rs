@@ -1,27 +1,29 @@
 //! One audit of files.
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    hash::{BuildHasher, RandomState},
+    collections::{BTreeMap, BTreeSet, HashSet},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use policy_engine::{CONSTRAINT_GROUP, Gvk, Inventory, ObjectRef};
-use serde_json::{Value, json};
+use audit_core::{Gap, Plan, RawObject, Reason, ServedKind, Update, Warning};
+use manifests::{Manifest, Unreadable};
+use policy_engine::{Gvk, Namespace, ObjectRef, Policy, gatekeeper::CONSTRAINT_GROUP};
+use serde_json::json;
 
 use crate::{
-    coverage::{Coverage, Gap, Reason, Warning},
-    evaluation::{Claims, Job, Namespace, Pool, RawObject, Sink, group_order},
-    manifests::{self, Manifest, Unreadable},
+    once::{NamedObject, Once, Outcome},
     policies::{Document, Documents, Policies, Role},
 };
+
+/// How many objects are parsed and evaluated at a time.
+const PAGE_SIZE: usize = 500;
 
 /// Everything in the files that were named.
 #[derive(Default)]
 pub struct Input {
     /// The policies too: as in gator, every document is audited.
-    pub objects: Vec<RawObject>,
+    pub objects: Vec<NamedObject>,
     pub policies: Vec<(Role, Document)>,
     pub gaps: Vec<Gap>,
     /// The paths that held no document at all.
@@ -58,19 +60,9 @@ impl Input {
                     .push(Gap::new(Reason::InputUnreadable, origin, problem));
             }
         };
-        let name = ObjectRef::of(&value);
-        let role = Role::of(&name.gvk);
-        let uid = value["metadata"]["uid"]
-            .as_str()
-            .unwrap_or_default()
-            .to_owned();
-        // As compact JSON it takes a fifth of the memory until its turn comes.
-        self.objects.push(RawObject {
-            name,
-            uid,
-            json: value.to_string().into(),
-            origin: Some(origin.clone()),
-        });
+        let object = NamedObject::new(&value, Some(origin.clone()));
+        let role = Role::of(&object.name.gvk);
+        self.objects.push(object);
         self.policies.extend(role.map(|role| {
             (
                 role,
@@ -84,16 +76,14 @@ impl Input {
 
     /// Documents of a template's kind whose `apiVersion` keeps them from being its constraints.
     pub fn misfiled_constraints(&self, documents: &Documents) -> Vec<Gap> {
-        let is_misfiled = |RawObject {
-                               name: ObjectRef { gvk, .. },
-                               ..
-                           }: &&RawObject| {
+        let is_misfiled = |object: &&NamedObject| {
+            let ObjectRef { gvk, .. } = &object.name;
             Role::of(gvk).is_none()
                 && gvk.api_version().contains("gatekeeper")
                 && documents.templates.contains_key(&gvk.kind.to_lowercase())
         };
-        let gap = |RawObject { name, origin, .. }: &RawObject| Gap {
-            source: origin.as_ref().map(ToString::to_string),
+        let gap = |NamedObject { name, raw }: &NamedObject| Gap {
+            source: raw.origin.as_ref().map(ToString::to_string),
             ..Gap::new(
                 Reason::ConstraintInvalid,
                 format!("{}/{}", name.gvk.kind, name.name),
@@ -109,118 +99,53 @@ impl Input {
     }
 }
 
-/// The Namespaces that files have. As in gator, `default` is assumed, without labels.
-pub struct FileNamespaces(HashMap<String, Arc<Value>>);
-
-impl FileNamespaces {
-    pub fn new(namespaces: impl Iterator<Item = Value>) -> Self {
-        let default =
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}});
-        Self(
-            [default]
-                .into_iter()
-                .chain(namespaces)
-                .map(|namespace| (ObjectRef::of(&namespace).name, Arc::new(namespace)))
-                .collect(),
-        )
-    }
-
-    pub fn among(objects: &[RawObject]) -> Self {
-        let namespaces = objects
-            .iter()
-            .filter(|object| object.name.gvk.is_namespace());
-        Self::new(namespaces.filter_map(|object| object.parse().ok()))
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Arc<Value>> {
-        self.0.get(name).filter(|_| !name.is_empty())
+/// The Namespace that files do not have. As in gator, `default` is assumed, without labels.
+pub fn absent_namespace(name: &str) -> Namespace {
+    match name {
+        "default" => Namespace::Known(Arc::new(
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+        )),
+        _ => Namespace::Absent,
     }
 }
 
-/// With `only`, the other objects just supply the Namespaces and the inventory.
-pub async fn audit(
-    mut objects: Vec<RawObject>,
-    only: Option<RawObject>,
-    policies: Arc<Policies>,
-    sink: Arc<dyn Sink>,
-) -> anyhow::Result<Coverage> {
-    let mut coverage = policies.coverage.clone();
-    let namespaces = FileNamespaces::among(&objects);
-    let mut inventory = Inventory::default();
-    if policies
-        .constraints
-        .iter()
-        .any(|constraint| constraint.template().reads_inventory())
-    {
-        for object in objects
-            .iter()
-            .filter(|object| !policies.settings.excludes_from_sync(&object.name))
-        {
-            inventory.insert(&object.parse()?);
+/// Audits documents, all of which are also the inventory. It must run on a thread of its own.
+pub fn audit(mut plan: Plan, objects: Vec<NamedObject>, once: Once) -> Outcome {
+    let (mut by_kind, mut seen) = (BTreeMap::<Gvk, Vec<RawObject>>::new(), HashSet::new());
+    for NamedObject { name, raw } in objects {
+        // Documents of one name that differ are each audited: any of them may be the one applied.
+        if seen.insert(raw.json.clone()) {
+            by_kind.entry(name.gvk).or_default().push(RawObject { role: once.role(), ..raw });
         }
     }
-
-    match only {
-        Some(object) => objects = vec![object],
-        None => coverage
-            .warnings
-            .extend(near_miss_warnings(&objects, &policies)),
-    }
-    objects.sort_by(|a, b| group_order(&a.name.gvk).cmp(&group_order(&b.name.gvk)));
-    let (mut claims, hasher) = (Claims::default(), RandomState::new());
-    let mut candidates: HashMap<Gvk, Arc<[usize]>> = HashMap::new();
-    // A UID joins the views of one object. Within one group, documents that differ are each
-    // audited: they are overlays or edited copies, and any of them may be the one applied.
-    let mut first_group: HashMap<String, (String, u64)> = HashMap::new();
-    let jobs = objects.into_iter().filter_map(|object| {
-        let RawObject {
-            name, uid, json, ..
-        } = &object;
-        let mut content = hasher.hash_one(json);
-        if !uid.is_empty() {
-            let (group, first) = first_group
-                .entry(format!("{}/{uid}", name.gvk.kind))
-                .or_insert_with(|| (name.gvk.group.clone(), content));
-            content = if *group == name.gvk.group {
-                content
-            } else {
-                *first
-            };
-        }
-        let may_match = || {
-            let in_scope = |index, namespaced| policies.may_match(index, &name.gvk, namespaced);
-            (0..policies.ids.len())
-                .filter(|index| in_scope(*index, true) || in_scope(*index, false))
-                .collect()
-        };
-        let claim = claims.claim(
-            &format!("{name} {content}"),
-            candidates.entry(name.gvk.clone()).or_insert_with(may_match),
-        )?;
-        let namespace = namespaces
-            .get(&name.namespace)
-            .cloned()
-            .map_or(Namespace::Absent, Namespace::Known);
-        Some(Job {
-            object,
-            namespace,
-            claim,
-        })
+    drop(seen);
+    let audited = match &once.subject {
+        Some(subject) => vec![&subject.name.gvk],
+        None => by_kind.keys().collect(),
+    };
+    plan.audit(audited.into_iter().map(|gvk| ServedKind { gvk, namespaced: None, storage_hash: None }));
+    plan.sync(by_kind.keys());
+    let order = Vec::from_iter(plan.rounds().into_iter().flatten().flatten().cloned());
+    let updates = order.into_iter().flat_map(|gvk| {
+        let mut objects = by_kind.remove(&gvk).unwrap_or_default().into_iter();
+        let pages = std::iter::from_fn(move || {
+            let page = Vec::from_iter(objects.by_ref().take(PAGE_SIZE));
+            (!page.is_empty()).then_some(Update::Listed(page))
+        });
+        pages.chain([Update::ListFinished]).map(move |update| (gvk.clone(), update))
     });
-    let pool = Pool::start(policies.clone(), inventory, sink)?;
-    pool.submit(jobs).await;
-    pool.finish(&mut coverage).await?;
-    Ok(coverage)
+    once.run(plan, Box::new(absent_namespace), updates)
 }
 
 /// Details that quietly keep a constraint from flagging what its author meant it to.
-fn near_miss_warnings(objects: &[RawObject], policies: &Policies) -> Vec<Warning> {
-    let kinds: BTreeSet<_> = objects
-        .iter()
-        .map(|object| (&object.name.gvk, object.name.namespace.is_empty()))
-        .collect();
+pub fn near_miss_warnings(objects: &[NamedObject], policies: &Policies) -> Vec<Warning> {
+    let mut kinds = BTreeMap::<String, BTreeSet<_>>::new();
+    for NamedObject { name, .. } in objects {
+        let alike = kinds.entry(name.gvk.kind.to_lowercase()).or_default();
+        alike.insert((&name.gvk, name.namespace.is_empty()));
+    }
     let mut warnings = BTreeSet::new();
-    for (constraint, id) in policies.constraints.iter().zip(&policies.ids) {
+    for (id, constraint) in &policies.constraints {
         let enforcement = constraint.enforcement();
         if !enforcement.applies() {
             warnings.insert(Warning::about(
@@ -236,20 +161,19 @@ fn near_miss_warnings(objects: &[RawObject], policies: &Policies) -> Vec<Warning
                 ),
             ));
         }
-        for (gvk, lacks_namespace) in &kinds {
-            let is_alike = |named: &&str| {
-                let kind = gvk.kind.to_lowercase();
-                named
-                    .to_lowercase()
-                    .strip_prefix(&kind)
-                    .is_some_and(|rest| ["", "s", "es"].contains(&rest))
-            };
-            let exact = constraint.named_kinds().find(|named| *named == gvk.kind);
-            let message = match exact.or_else(|| constraint.named_kinds().find(is_alike)) {
-                Some(named) if named != gvk.kind => {
+        let alike = constraint.named_kinds().flat_map(|named| {
+            let lower = named.to_lowercase();
+            let stems = ["", "s", "es"].map(|ending| kinds.get(lower.strip_suffix(ending)?));
+            stems.into_iter().flatten().flatten().map(move |kind| (named, kind))
+        });
+        let exact = HashSet::<_>::from_iter(constraint.named_kinds());
+        for (named, (gvk, lacks_namespace)) in alike {
+            let message = match named {
+                _ if named != gvk.kind && exact.contains(gvk.kind.as_str()) => continue,
+                _ if named != gvk.kind => {
                     format!("it matches the kind {named}, so it skips each {}", gvk.kind)
                 }
-                Some(named)
+                _
                     if !constraint.may_match_group(&gvk.group)
                         && !constraint.may_match_generated(gvk)
                         && constraint.enforcement().applies() =>
@@ -260,10 +184,10 @@ fn near_miss_warnings(objects: &[RawObject], policies: &Policies) -> Vec<Warning
                     )
                 }
                 // `helm template` often leaves the namespace out, and such an object counts as cluster-scoped.
-                Some(named)
+                _
                     if *lacks_namespace
-                        && constraint.may_match(gvk, true)
-                        && !constraint.may_match(gvk, false) =>
+                        && constraint.may_match(gvk, Some(true))
+                        && !constraint.may_match(gvk, Some(false)) =>
                 {
                     format!(
                         "its scope is Namespaced, so it skips each {named} that has no metadata.namespace"

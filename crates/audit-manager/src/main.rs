@@ -1,25 +1,24 @@
 //! Finds the Kubernetes objects that break Gatekeeper policies.
 //!
 //! ```text
-//! manifests ─ files ───┐                  ┌─ check, explain: a report
-//!                      ├─ evaluation ─────┤
-//! cluster: pages ──────┘  (all cores)     └─ controller: statuses, logs, events, metrics
-//!           policies ─ compiled once ─┘
+//! files ─────────────┐                ┌─ check, explain, verify
+//! cluster: one list ─┼─ audit-core ───┤
+//! cluster: watches ──┘       │        └─ controller: statuses, logs, Events, metrics, outlets
+//!                        policies
 //! ```
 
 mod check;
 mod cli;
 mod cluster;
 mod controller;
-mod coverage;
-mod evaluation;
 mod explain;
 mod files;
-mod manifests;
+mod once;
 mod outlets;
+mod output;
 mod policies;
 mod providers;
-mod text;
+mod sources;
 mod verify;
 
 use std::process::ExitCode;
@@ -30,18 +29,18 @@ use cli::{Cli, Command};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-// One thread moves bytes; the evaluation pool has the cores.
+// This thread only moves bytes. Evaluating has threads of its own.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let cli: Cli = ctrl_common::parse();
     let outcome = match cli.command {
         Some(Command::Check(args)) => check::run(args).await,
         Some(Command::Explain(args)) => explain::run(args).await,
-        Some(Command::Verify(args)) => verify::run(args),
+        Some(Command::Verify(args)) => verify::run(args).await,
         None => controller::run(cli.controller).await,
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {}", text::printable(&format!("{error:#}")));
+        eprintln!("error: {}", audit_report::text::printable(&format!("{error:#}")));
         ExitCode::from(2)
     })
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     error::LoadError,
-    identity::{Names, ObjectRef, text},
+    identity::{Gvk, Names, ObjectRef, text},
 };
 
 /// An object, or an admission request, ready to be evaluated.
@@ -33,6 +33,11 @@ impl Review {
             }
         }
         Self { json: review }
+    }
+
+    /// Whether this is the kind AdmissionReview.
+    pub fn is_admission(gvk: &Gvk) -> bool {
+        gvk.group == "admission.k8s.io" && gvk.kind == "AdmissionReview"
     }
 
     /// The review that a webhook would make of an AdmissionReview.

@@ -61,11 +61,12 @@ impl Audit {
     }
 
     /// Each policy and object that came to no result.
-    pub fn misses(&self) -> impl Iterator<Item = (&Arc<PolicyId>, &Arc<Object>, &Miss)> {
-        self.policies.values().flat_map(|state| {
+    pub fn misses(&self) -> Vec<(Arc<PolicyId>, Arc<Object>, Miss)> {
+        let misses = self.policies.values().flat_map(|state| {
             let misses = state.totals.misses.iter();
-            misses.map(|(object, miss)| (state.policy.id(), object, miss))
-        })
+            misses.map(|(object, miss)| (state.policy.id().clone(), object.clone(), miss.clone()))
+        });
+        misses.collect()
     }
 
     /// What was looked at, and what could not be, without the policies' work.

@@ -55,7 +55,7 @@ impl Audit {
     pub fn is_settled(&self) -> bool {
         let mut policies = self.policies.values();
         self.plan.is_some()
-            && policies.all(|it| it.pending_kinds == 0 && (it.pace == Pace::Slow || !it.is_sweeping()))
+            && policies.all(|it| it.pending_kinds == 0 && (it.pace == Pace::Slow || !(it.is_new || it.is_sweeping())))
     }
 
     /// Starts an interval: what can change by itself, or has ended at a limit, is evaluated again.

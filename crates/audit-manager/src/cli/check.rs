@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use audit_report::Format;
 use clap::{ArgGroup, Args, ValueEnum};
 
 use super::PolicyArgs;
@@ -43,6 +44,19 @@ pub enum Output {
     Junit,
     Csv,
     Html,
+}
+
+impl From<Output> for Format {
+    fn from(output: Output) -> Self {
+        match output {
+            Output::Table => Self::Table,
+            Output::Json => Self::Json,
+            Output::Sarif => Self::Sarif,
+            Output::Junit => Self::Junit,
+            Output::Csv => Self::Csv,
+            Output::Html => Self::Html,
+        }
+    }
 }
 
 #[derive(Args)]

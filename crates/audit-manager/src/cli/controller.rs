@@ -5,7 +5,6 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 
 use super::{DEFAULT_NAMESPACE, PolicyArgs};
-use crate::outlets::OutletArgs;
 
 pub struct AuditDefaults;
 
@@ -77,6 +76,23 @@ pub enum Operation {
     /// Gatekeeper's audit pod passes it; `status` covers mutators too.
     #[value(hide = true)]
     MutationStatus,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Export and PolicyReports")]
+pub struct OutletArgs {
+    /// Keep every violation in PolicyReports and ClusterPolicyReports
+    #[arg(long)]
+    pub policy_reports: bool,
+    /// Send every violation of each audit to a Connection
+    #[arg(long)]
+    pub enable_violation_export: bool,
+    /// Name of that Connection, in --gatekeeper-namespace
+    #[arg(long, value_name = "NAME", default_value = "audit-connection")]
+    pub audit_connection: String,
+    /// The folder below the Connection's path, or the Dapr topic
+    #[arg(long, value_name = "NAME", default_value = "audit-channel")]
+    pub audit_channel: String,
 }
 
 /// The rest of Gatekeeper's flags, so that its manifest works unchanged.

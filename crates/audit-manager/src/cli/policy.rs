@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use policy_engine::{EnforcementPoint, Options};
+use policy_engine::gatekeeper::{EnforcementPoint, Options, is_rego_builtin};
 
 use crate::{
     policies::Compiler,
@@ -45,18 +45,20 @@ pub struct EngineArgs {
 
 impl EngineArgs {
     pub fn options(&self) -> Options {
-        let mut options = Options::default();
-        options.cel = self.enable_k8s_native_validation;
-        options.referential_rules = self.enable_referential_rules;
-        options.disabled_builtins = self.disabled_builtins().map(str::to_owned).collect();
-        options.time_limit = self.evaluation_timeout;
-        options
+        Options {
+            cel: self.enable_k8s_native_validation,
+            referential_rules: self.enable_referential_rules,
+            disabled_builtins: self.disabled_builtins().map(str::to_owned).collect(),
+            time_limit: self.evaluation_timeout,
+            plain: std::env::var_os("FLOTILLA_AUDIT_PLAIN").is_some_and(|set| set == "1"),
+            ..Options::default()
+        }
     }
 
     pub fn warnings(&self) -> Vec<String> {
         let unknown = self
             .disabled_builtins()
-            .filter(|name| !policy_engine::is_rego_builtin(name));
+            .filter(|name| !is_rego_builtin(name));
         unknown
             .map(|name| format!("--disable-opa-builtin: {name:?} is not a Rego builtin"))
             .collect()

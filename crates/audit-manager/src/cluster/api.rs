@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use audit_core::{Health, Reason, Trouble};
 use bytes::Bytes;
 use ctrl_common::Continuity;
 use http::{
@@ -40,9 +41,7 @@ pub enum Form {
 impl Form {
     /// The least that has all of `reads`.
     pub fn covering(reads: &Reads) -> Self {
-        let mut metadata = Reads::default();
-        metadata.add(&["metadata"]);
-        if metadata.covers(reads) {
+        if reads.is_metadata() {
             Self::Metadata
         } else {
             Self::Whole
@@ -105,6 +104,15 @@ impl ApiError {
             "no answer from the API server: {}",
             error.root_cause()
         ))
+    }
+
+    /// The health of a kind on which `action` has failed so.
+    pub(super) fn health(&self, reason: Reason, action: &str) -> Health {
+        Health::Broken(Trouble {
+            reason,
+            message: format!("cannot {action} it: {self}"),
+            is_outage: matches!(self, Self::Transport(_) | Self::Timeout(_)),
+        })
     }
 
     pub fn code(&self) -> Option<u16> {

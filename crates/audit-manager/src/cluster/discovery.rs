@@ -1,7 +1,8 @@
 //! Which kinds the cluster serves.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
+use audit_core::ServedKind;
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use policy_engine::Gvk;
@@ -30,6 +31,14 @@ impl Resource {
             namespaced: false,
             watchable: true,
             storage_hash: None,
+        }
+    }
+
+    pub fn served(&self) -> ServedKind<'_> {
+        ServedKind {
+            gvk: &self.gvk,
+            namespaced: Some(self.namespaced),
+            storage_hash: self.storage_hash.as_deref(),
         }
     }
 
@@ -62,7 +71,9 @@ pub struct Discovery {
     /// Every group that the cluster announces, wanted or not.
     pub groups: HashSet<String>,
     /// Each group's preferred version comes before its others.
-    pub resources: Vec<Resource>,
+    resources: Vec<Resource>,
+    /// Where the first resource of each kind stands in `resources`.
+    places: HashMap<Gvk, usize>,
     /// The API versions that the cluster announces but would not describe.
     pub failures: Vec<(String, ApiError)>,
 }
@@ -120,8 +131,8 @@ impl Discovery {
         let listable = list.resources.into_iter().filter(|resource| {
             !resource.name.contains('/') && resource.verbs.iter().any(|verb| verb == "list")
         });
-        self.resources.extend(listable.map(|resource| {
-            Resource {
+        for resource in listable {
+            self.push(Resource {
                 gvk: Gvk::new(api_version, &resource.kind),
                 watchable: resource.verbs.iter().any(|verb| verb == "watch"),
                 plural: resource.name,
@@ -129,8 +140,13 @@ impl Discovery {
                 storage_hash: resource
                     .storage_version_hash
                     .filter(|hash| !hash.is_empty()),
-            }
-        }));
+            });
+        }
+    }
+
+    fn push(&mut self, resource: Resource) {
+        self.places.entry(resource.gvk.clone()).or_insert(self.resources.len());
+        self.resources.push(resource);
     }
 
     /// Puts back each of `known` that is missing, unless the server confirms that it is gone: one
@@ -148,14 +164,20 @@ impl Discovery {
                     .await
                     .is_err_and(|error| error.is_not_found())
             {
-                self.resources.push(resource);
+                self.push(resource);
             }
         }
         self.resources.len() == found
     }
 
     pub fn find(&self, gvk: &Gvk) -> Option<&Resource> {
-        self.resources.iter().find(|resource| resource.gvk == *gvk)
+        Some(&self.resources[*self.places.get(gvk)?])
+    }
+
+    /// Where a kind of a plan is listed. Only the Namespaces are planned without being discovered.
+    pub fn resource(&self, gvk: &Gvk) -> Resource {
+        let namespaces = || Resource::known("v1", "Namespace", "namespaces");
+        self.find(gvk).cloned().unwrap_or_else(namespaces)
     }
 
     /// Why it is unknown whether this kind is served.

@@ -1,11 +1,11 @@
 //! Reads the cluster's policy documents.
 
+use audit_core::{Gap, Reason};
 use futures::{StreamExt, stream};
-use policy_engine::CONSTRAINT_GROUP;
+use policy_engine::gatekeeper::CONSTRAINT_GROUP;
 
 use super::{Api, ApiError, Discovery, Pager, Resource};
 use crate::{
-    coverage::{Gap, Reason},
     policies::{Document, Documents, Role, Source},
 };
 
@@ -28,23 +28,9 @@ pub fn crds_resource() -> Resource {
     )
 }
 
-/// All that bears on results.
-pub async fn read_documents(
-    api: &Api,
-    namespace: &str,
-    with_expansions: bool,
-) -> Result<Documents, ApiError> {
-    read_sources(
-        api,
-        namespace,
-        Source::all(with_expansions, false).collect(),
-    )
-    .await
-}
-
 /// The constraints and `sources`. A kind that the cluster does not serve has no documents. One that
 /// cannot be read is a gap.
-pub async fn read_sources(
+pub async fn read_documents(
     api: &Api,
     namespace: &str,
     sources: Vec<&'static Source>,
@@ -87,7 +73,7 @@ pub async fn read_sources(
             .await;
         for ((role, resource, _), list) in kinds.iter().zip(lists) {
             for object in list.iter().flatten() {
-                match object.parse() {
+                match object.clone() {
                     Ok(value) => documents.add(
                         *role,
                         Document {
@@ -99,7 +85,7 @@ pub async fn read_sources(
                     Err(error) => documents.missed.push(Gap::new(
                         Reason::ObjectUnreadable,
                         &resource.gvk,
-                        format!("{}: {error}", object.name),
+                        error,
                     )),
                 }
             }

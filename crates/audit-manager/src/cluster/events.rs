@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use audit_core::{Header, Update};
 use bytes::{Bytes, BytesMut};
 use ctrl_common::Continuity;
 use http_body_util::BodyExt;
@@ -10,15 +11,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Api, ApiError, Form, Header};
+use super::{Api, ApiError, Form};
 
 /// A watch that has not ended this long after its time is on a connection that died in silence.
 const OVERTIME: Duration = Duration::from_secs(10);
-
-pub struct Change {
-    pub json: Bytes,
-    pub is_deletion: bool,
-}
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -57,7 +53,7 @@ impl Events {
 
     /// The next event, which moves `version` on: a change, or `None` for a bookmark. The outer
     /// `None` is the end of the watch. Cancelling it loses nothing.
-    pub async fn next(&mut self, version: &mut String) -> Result<Option<Option<Change>>, ApiError> {
+    pub async fn next(&mut self, version: &mut String) -> Result<Option<Option<Update>>, ApiError> {
         let Some(line) = self.next_line().await? else {
             return Ok(None);
         };
@@ -67,10 +63,11 @@ impl Events {
             return Err(ApiError::refusal(None, &json));
         }
         *version = Header::of(&json)?.resource_version.into_owned();
-        let is_deletion = r#type == "DELETED";
-        Ok(Some(
-            (r#type != "BOOKMARK").then_some(Change { json, is_deletion }),
-        ))
+        Ok(Some(match r#type {
+            "BOOKMARK" => None,
+            "DELETED" => Some(Update::Deleted(json.into())),
+            _ => Some(Update::Changed(json.into())),
+        }))
     }
 
     async fn next_line(&mut self) -> Result<Option<Bytes>, ApiError> {

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use audit_core::Header;
 use bytes::Bytes;
+use policy_engine::Gvk;
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Map, Value, value::RawValue};
 
-use super::{Api, ApiError, Form, Header, Resource};
-use crate::evaluation::RawObject;
+use super::{Api, ApiError, Form, Resource};
 
+pub const CONCURRENT_LISTS: usize = 4;
 /// How often a list may start again from its first page.
 const RESTARTS_ALLOWED: u32 = 3;
 
@@ -31,6 +33,16 @@ struct PageMetadata {
     token: Option<String>,
     #[serde(rename = "resourceVersion")]
     version: Option<String>,
+}
+
+/// An object of a list or a watch, which may lack its type. The error names the object.
+pub fn parse(gvk: &Gvk, json: &[u8]) -> Result<Value, String> {
+    let name = || Header::of(json).unwrap_or_default().reference(gvk);
+    let mut fields: Map<String, Value> =
+        serde_json::from_slice(json).map_err(|error| format!("{}: {error}", name()))?;
+    fields.insert("apiVersion".to_owned(), gvk.api_version().into());
+    fields.insert("kind".to_owned(), gvk.kind.as_str().into());
+    Ok(fields.into())
 }
 
 pub struct Pager<'a> {
@@ -79,28 +91,7 @@ impl<'a> Pager<'a> {
     }
 
     /// The next page. After an expired token it may repeat objects of earlier pages.
-    pub async fn next(&mut self) -> Result<Option<Vec<RawObject>>, ApiError> {
-        let items = self.next_items().await?;
-        let object = |json: Bytes| {
-            let header = Header::of(&json)?;
-            let (name, uid) = (
-                header.reference(&self.resource.gvk),
-                header.uid.into_owned(),
-            );
-            Ok(RawObject {
-                name,
-                uid,
-                json,
-                origin: None,
-            })
-        };
-        items
-            .map(|items| items.into_iter().map(object).collect())
-            .transpose()
-    }
-
-    /// Like [`Self::next`], but it leaves even the names unread.
-    pub async fn next_items(&mut self) -> Result<Option<Vec<Bytes>>, ApiError> {
+    pub async fn next(&mut self) -> Result<Option<Vec<Bytes>>, ApiError> {
         let mut resumed = false;
         while let Some(token) = &self.token {
             let mut query = form_urlencoded::Serializer::new(String::new())
@@ -131,16 +122,13 @@ impl<'a> Pager<'a> {
         Ok(None)
     }
 
-    /// Every object once.
-    pub async fn collect(mut self) -> Result<Vec<RawObject>, ApiError> {
-        let mut by_name = BTreeMap::new();
+    /// Every object once, [parsed](parse).
+    pub async fn collect(mut self) -> Result<Vec<Result<Value, String>>, ApiError> {
+        let (gvk, mut by_name) = (&self.resource.gvk, BTreeMap::new());
         while let Some(page) = self.next().await? {
-            by_name.extend(page.into_iter().map(|object| {
-                (
-                    (object.name.namespace.clone(), object.name.name.clone()),
-                    object,
-                )
-            }));
+            for json in page {
+                by_name.insert(Header::of(&json)?.reference(gvk), parse(gvk, &json));
+            }
         }
         Ok(by_name.into_values().collect())
     }

@@ -1,92 +1,118 @@
-//! Decides what to list, and for which constraints.
+//! Plans an audit from the kinds that a cluster serves, and notes what keeps it from the others.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeSet;
 
-use super::Resource;
-use crate::evaluation::group_order;
+use audit_core::{Gap, Plan, Reason, ServedKind, Warning};
+use policy_engine::{Gvk, ObjectRef, PolicyId};
 
-#[derive(Debug, PartialEq)]
-pub struct Listing {
-    pub resource: Resource,
-    pub constraints: Arc<[usize]>,
+use super::{api::ApiError, discovery::Discovery};
+use crate::policies::Policies;
+
+/// Whether the kinds of this API group are worth discovering.
+pub fn wants_group(policies: &Policies, group: &str) -> bool {
+    let mut synced = policies.plan.settings.synced_kinds().iter();
+    synced.any(|gvk| gvk.group == group) || users_of_group(&policies.plan, group).next().is_some()
 }
 
-/// The listings of one kind name, whose groups may serve the same objects, in the order to run them.
-pub type Family = Vec<Listing>;
+fn users_of_group<'a>(plan: &'a Plan, group: &'a str) -> impl Iterator<Item = &'a PolicyId> {
+    let users = plan.policies.iter().filter(|it| it.may_match_group(group));
+    users.map(|policy| &**policy.id())
+}
 
-/// Leaves out every resource that no constraint needs. `candidates` gives those that may match one.
-pub fn plan<'a>(
-    resources: impl Iterator<Item = &'a Resource>,
-    candidates: impl Fn(&Resource) -> Vec<usize>,
-) -> Vec<Family> {
-    let mut resources: Vec<_> = resources.collect();
-    resources.sort_by(|a, b| group_order(&a.gvk).cmp(&group_order(&b.gvk)));
-    let mut families: BTreeMap<&str, Family> = BTreeMap::new();
-    for resource in resources {
-        let family = families.entry(&resource.gvk.kind).or_default();
-        let mut constraints = candidates(resource);
-        // UIDs would settle this too, but only after a second list, and not for an object born between the two.
-        for view in family.iter().filter(|view| {
-            resource.storage_hash.is_some() && view.resource.storage_hash == resource.storage_hash
-        }) {
-            constraints.retain(|constraint| !view.constraints.contains(constraint));
-        }
-        if !constraints.is_empty() {
-            family.push(Listing {
-                resource: resource.clone(),
-                constraints: constraints.into(),
-            });
-        }
+pub fn discovery_gap(subject: &str, error: &ApiError) -> Gap {
+    let message = format!("cannot discover its kinds: {error}");
+    Gap::new(Reason::DiscoveryFailed, subject, message)
+}
+
+/// The plan for the whole cluster. `synced_only` is Gatekeeper's `--audit-from-cache`.
+pub fn for_cluster(discovery: &Discovery, policies: &Policies, synced_only: bool) -> Plan {
+    let mut plan = policies.plan.clone();
+    for (api_version, error) in &discovery.failures {
+        let group = Gvk::new(api_version, "").group;
+        let gap = discovery_gap(api_version, error).affecting(users_of_group(&policies.plan, &group));
+        plan.coverage.gaps.extend((!gap.constraints.is_empty()).then_some(gap));
     }
-    let mut families: Vec<_> = families
-        .into_values()
-        .filter(|family| !family.is_empty())
-        .collect();
-    // The kind with the most constraints is likely the most work, so the cores get it first.
-    families.sort_by_key(|family| std::cmp::Reverse(family[0].constraints.len()));
-    families
-}
+    let mut all = plan.clone();
+    all.audit(discovery.preferred().map(|resource| resource.served()));
+    let matched = kinds_by_policy(&all);
+    if synced_only {
+        let synced = policies.plan.settings.synced_kinds().iter();
+        plan.audit(synced.filter_map(|gvk| Some(discovery.find(gvk)?.served())));
+    } else {
+        plan = all;
+    }
+    add_inventory(&mut plan, discovery, policies);
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn planned(hash: Option<&str>, core: &[usize], events: &[usize]) -> Vec<(String, Vec<usize>)> {
-        let event = |api_version| Resource {
-            storage_hash: hash.map(str::to_owned),
-            ..Resource::known(api_version, "Event", "events")
+    let audited = kinds_by_policy(&plan);
+    for (((id, constraint), matched), audited) in policies.constraints.iter().zip(matched).zip(audited) {
+        let skipped = Vec::from_iter(&matched - &audited).join(", ");
+        let message = if !skipped.is_empty() {
+            format!("--audit-from-cache skips the kinds that are not synced: {skipped}")
+        } else if matched.is_empty()
+            && constraint.enforcement().applies()
+            && plan.coverage.gaps_of(id).next().is_none()
+        {
+            // A wrong `apiGroups` or a misspelt kind otherwise just reads as 0.
+            "it matches no kind that the cluster serves".to_owned()
+        } else {
+            continue;
         };
-        let resources = [
-            event("events.k8s.io/v1"),
-            event("v1"),
-            Resource::known("v1", "Secret", "secrets"),
-        ];
-        let families = plan(resources.iter(), |resource| {
-            match (resource.gvk.group.as_str(), resource.gvk.kind.as_str()) {
-                (_, "Secret") => Vec::new(),
-                ("", _) => core.to_vec(),
-                _ => events.to_vec(),
-            }
-        });
-        families
-            .into_iter()
-            .flatten()
-            .map(|listing| (listing.resource.gvk.group, listing.constraints.to_vec()))
-            .collect()
+        plan.coverage.warnings.push(Warning::about(id, message));
     }
+    plan
+}
 
-    #[test]
-    fn a_second_view_is_listed_only_for_those_who_need_it() {
-        let (core, events) = (String::new, || "events.k8s.io".to_owned());
-        assert_eq!(planned(Some("h"), &[0], &[0]), [(core(), vec![0])]);
-        assert_eq!(
-            planned(Some("h"), &[0], &[0, 1]),
-            [(core(), vec![0]), (events(), vec![1])]
-        );
-        assert_eq!(planned(Some("h"), &[], &[1]), [(events(), vec![1])]);
-        assert_eq!(
-            planned(None, &[0], &[0]),
-            [(core(), vec![0]), (events(), vec![0])]
-        );
+/// The plan for one object, against the cluster's inventory.
+pub fn for_object(discovery: &Discovery, policies: &Policies, object: &ObjectRef) -> Plan {
+    let mut plan = policies.plan.clone();
+    plan.audit([ServedKind {
+        gvk: &object.gvk,
+        namespaced: Some(!object.namespace.is_empty()),
+        storage_hash: None,
+    }]);
+    add_inventory(&mut plan, discovery, policies);
+    plan
+}
+
+/// The names of the kinds that each policy may match, in the order of the policies.
+fn kinds_by_policy(plan: &Plan) -> Vec<BTreeSet<String>> {
+    let mut names = vec![BTreeSet::new(); plan.policies.len()];
+    for (gvk, kind) in &plan.kinds {
+        for (place, _) in &kind.policies {
+            names[*place].insert(gvk.kind.clone());
+        }
+    }
+    names
+}
+
+/// Adds the kinds that make up `data.inventory`, if any policy reads that.
+fn add_inventory(plan: &mut Plan, discovery: &Discovery, policies: &Policies) {
+    let readers = plan.inventory_readers().into_iter();
+    let readers = Vec::from_iter(readers.map(|place| &**policies.plan.policies[place].id()));
+    let kinds = policies.plan.settings.synced_kinds();
+    plan.sync(kinds.iter().filter(|gvk| discovery.find(gvk).is_some()));
+    let coverage = &mut plan.coverage;
+    for reader in &readers {
+        let lacking = match policies.constraints[*reader].template().unsynced_kinds(kinds.iter()) {
+            missing if !missing.is_empty() => missing.join(", "),
+            _ if kinds.is_empty() => "anything".to_owned(),
+            _ => continue,
+        };
+        let message = format!("it reads data.inventory, but no Config or SyncSet syncs {lacking}");
+        coverage.warnings.push(Warning::about(reader, message));
+    }
+    for gvk in kinds.iter().filter(|_| !readers.is_empty()) {
+        coverage.synced.insert(gvk.clone(), None);
+        if let Some(error) = discovery.failure(gvk) {
+            let message = format!("cannot discover it: {error}");
+            let gap = Gap::new(Reason::InventoryUnavailable, gvk, message);
+            coverage.gaps.push(gap.affecting(readers.iter().copied()));
+            plan.lacks_inventory = true;
+        } else if discovery.find(gvk).is_none() {
+            let message =
+                format!("it reads data.inventory, which lacks {gvk}: the cluster does not serve that");
+            let warnings = readers.iter().map(|id| Warning::about(id, message.clone()));
+            coverage.warnings.extend(warnings);
+        }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use audit_core::{Header, Update};
 use ctrl_common::{Cache, Key, Object};
-use policy_engine::{CONSTRAINT_GROUP, Template};
+use policy_engine::gatekeeper::{CONSTRAINT_GROUP, Template};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::cluster::{Api, ApiError, Delivery, Depth, Feeds, Header, Update, crds_resource};
+use crate::cluster::{Api, ApiError, Delivery, Depth, Feeds, crds_resource};
 
 /// On a CRD: which template, release of this program and schema it was made from.
 const SOURCE_ANNOTATION: &str = "flotilla/generated-from";
@@ -66,7 +67,7 @@ pub async fn follow_crds(
     while let Some(delivery) = deliveries.recv().await {
         let mut woken = Vec::new();
         match delivery.update {
-            Update::Changed(change) => {
+            Update::Changed(change) | Update::Deleted(change) => {
                 let crd = Header::of(&change.json).unwrap_or_default();
                 woken.extend(
                     crd.name

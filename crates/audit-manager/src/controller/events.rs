@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use audit_core::Violation;
+use audit_report::text::cut_message;
 use ctrl_common::Events;
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use kube::api::ObjectMeta;
-use policy_engine::{CONSTRAINT_GROUP, Enforcement, Gvk, ObjectRef};
+use policy_engine::{Gvk, gatekeeper::CONSTRAINT_GROUP};
 use serde_json::Value;
 
-use super::{CONSTRAINT_VERSION, Shared, rivals::RivalWrites, standing::Record, status::Outcome};
-use crate::policies::{ConstraintId, Policies};
+use super::{other_auditor::ForeignWrites, shared::Shared, status::Outcome};
+use crate::policies::CONSTRAINT_VERSION;
 
 #[derive(Clone)]
 pub struct Recorder {
@@ -31,19 +33,13 @@ impl Recorder {
         }
     }
 
-    pub fn violation(&self, policies: &Policies, record: &Record, message: &str) {
+    pub fn violation(&self, violation: &Violation) {
         if self.records_violations {
-            let enforcement = policies.enforcement(record.constraint, record.action);
-            self.events.core(self.violation_event(
-                &policies.ids[record.constraint],
-                &enforcement,
-                record,
-                message,
-            ));
+            self.events.core(self.violation_event(violation));
         }
     }
 
-    pub fn rival_writes(&self, writes: &RivalWrites) {
+    pub fn foreign_writes(&self, writes: &ForeignWrites) {
         self.events.warning(
             &reference(writes.example),
             "AnotherAuditor",
@@ -63,23 +59,10 @@ impl Recorder {
         }
     }
 
-    fn violation_event(
-        &self,
-        id: &ConstraintId,
-        enforcement: &Enforcement,
-        record: &Record,
-        message: &str,
-    ) -> Event {
-        let ObjectRef {
-            gvk:
-                Gvk {
-                    group,
-                    version,
-                    kind,
-                },
-            namespace,
-            name,
-        } = record.object;
+    fn violation_event(&self, violation: &Violation) -> Event {
+        let Violation { policy: id, object, enforcement, .. } = violation;
+        let Gvk { group, version, kind } = &*object.gvk;
+        let (namespace, name, message) = (object.namespace(), object.name(), cut_message(&violation.message));
         let annotations: [(&str, &str); 15] = [
             ("process", "audit"),
             ("auditTimestamp", &self.audit_id),
@@ -104,16 +87,16 @@ impl Recorder {
             BTreeMap::from(annotations.map(|(key, value)| (key.to_owned(), value.to_owned())));
         let mut involved = ObjectReference {
             kind: Some(kind.clone()),
-            name: Some(name.clone()),
+            name: Some(name.to_owned()),
             namespace: Some(self.namespace.clone()),
             ..Default::default()
         };
         let mut text = format!("Constraint: {}, Message: {message}", id.name);
         if self.events_beside_objects {
-            involved.namespace = Some(namespace.clone())
+            involved.namespace = Some(namespace.to_owned())
                 .filter(|namespace| !namespace.is_empty())
                 .or(involved.namespace);
-            [involved.uid, involved.resource_version] = [record.uid, record.resource_version]
+            [involved.uid, involved.resource_version] = [object.uid(), object.resource_version()]
                 .map(|text| (!text.is_empty()).then(|| text.to_owned()));
         } else {
             involved.uid = Some(format!(

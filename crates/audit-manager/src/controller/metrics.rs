@@ -1,8 +1,10 @@
 //! Gatekeeper's metrics, and ours on coverage.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::{BTreeMap, HashMap}, time::Duration};
 
+use audit_core::Coverage;
 use parking_lot::Mutex;
+use policy_engine::{PolicyId, Work, gatekeeper::Evaluator};
 use prometheus::{
     CounterVec, Gauge, Histogram, HistogramVec, IntCounterVec, Registry,
     register_counter_vec_with_registry as float_counters,
@@ -14,10 +16,7 @@ use prometheus::{
 use serde_json::Value;
 
 use super::{series::GaugeSet, status::Outcome};
-use crate::{
-    coverage::Coverage,
-    policies::{Compiled, ConstraintId, Documents, Policies},
-};
+use crate::policies::{Compiled, Policies};
 
 const ACTIONS: [&str; 5] = ["deny", "dryrun", "warn", "scoped", "unrecognized"];
 const AUDIT_BOUNDS: [f64; 10] = [
@@ -28,10 +27,8 @@ const INGESTION_BOUNDS: [f64; 19] = [
     5.,
 ];
 
-/// By outcome, what became of the changes that watches brought.
-pub type Changes = IntCounterVec;
-
-struct Row {
+/// What is shown of one constraint.
+struct Figures {
     /// By enforcement action.
     violations: Vec<(&'static str, u64)>,
     is_complete: bool,
@@ -39,13 +36,14 @@ struct Row {
 }
 
 pub struct Metrics {
-    rows: Mutex<HashMap<ConstraintId, Row>>,
+    rows: Mutex<HashMap<PolicyId, Figures>>,
     violations: GaugeSet,
     audit_duration: Histogram,
     audit_start: Gauge,
     audit_end: Gauge,
     constraints: GaugeSet,
     templates: GaugeSet,
+    evaluators: GaugeSet,
     ingestions: IntCounterVec,
     ingestion_duration: HistogramVec,
     synced: GaugeSet,
@@ -59,9 +57,9 @@ pub struct Metrics {
     constraint_evaluated: GaugeSet,
     constraint_seconds: CounterVec,
     constraint_evaluations: IntCounterVec,
-    changes: Changes,
+    pub changes: IntCounterVec,
     pending_writes: Gauge,
-    rival_writes: Gauge,
+    foreign_writes: Gauge,
 }
 
 impl Metrics {
@@ -101,6 +99,11 @@ impl Metrics {
                 "gatekeeper_constraint_templates",
                 "Templates, compiled or not",
                 &["status"],
+            )?,
+            evaluators: gauge_set(
+                "flotilla_audit_templates_by_evaluator",
+                "Templates by what runs their code: direct or interpreter for Rego, or cel",
+                &["evaluator"],
             )?,
             ingestions: counters!(
                 "gatekeeper_constraint_template_ingestion_count",
@@ -179,7 +182,7 @@ impl Metrics {
                 "flotilla_audit_pending_status_writes",
                 "Constraints whose status could not be written yet",
             )?,
-            rival_writes: gauge(
+            foreign_writes: gauge(
                 "flotilla_audit_foreign_status_writes",
                 "Constraints whose status another auditor wrote since the audit before",
             )?,
@@ -194,12 +197,8 @@ impl Metrics {
             .observe(time.as_secs_f64());
     }
 
-    pub fn changes(&self) -> Changes {
-        self.changes.clone()
-    }
-
-    pub fn work_done(&self, coverage: &Coverage) {
-        for (id, work) in &coverage.work {
+    pub fn work_done(&self, work: BTreeMap<PolicyId, Work>) {
+        for (id, work) in work {
             let labels = [&id.kind, &id.name];
             self.constraint_seconds
                 .with_label_values(&labels)
@@ -218,7 +217,8 @@ impl Metrics {
         self.complete.set(0.);
     }
 
-    pub fn policies_loaded(&self, documents: &Documents, policies: &Policies) {
+    pub fn policies_loaded(&self, policies: &Policies) {
+        let documents = &policies.documents;
         if policies.is_blocked {
             return;
         }
@@ -235,6 +235,8 @@ impl Metrics {
             .iter()
             .flat_map(|action| [([*action, "active"], 0), ([*action, "error"], 0)]);
         self.constraints.replace(loaded.chain(zeros));
+        let evaluators = policies.evaluators.iter().map(|it| ([it.name()], 1));
+        self.evaluators.replace(evaluators.chain(Evaluator::NAMES.map(|name| ([name], 0))));
         let failed = policies.templates_failed as u64;
         self.templates.replace([
             (["active"], documents.templates.len() as u64 - failed),
@@ -245,7 +247,7 @@ impl Metrics {
     /// With `some_unread`, a constraint without an outcome may still exist, and keeps its figure.
     pub fn audit_results(&self, outcomes: &[Outcome], coverage: &Coverage, some_unread: bool) {
         let mut rows = self.rows.lock();
-        let is_gone = |id: &ConstraintId| {
+        let is_gone = |id: &PolicyId| {
             outcomes
                 .binary_search_by_key(&id, |outcome| outcome.id)
                 .is_err()
@@ -261,14 +263,11 @@ impl Metrics {
         rows.values_mut()
             .for_each(|row| (row.is_complete, row.evaluated) = (false, 0));
         rows.extend(outcomes.iter().map(|outcome| {
-            let overridden = outcome.count.overridden.iter();
-            let own = outcome.known_violations()
-                - overridden.clone().map(|(_, count)| count).sum::<u64>();
-            let overridden = overridden.map(|(action, count)| (action_label(action), *count));
-            let row = Row {
-                violations: overridden
-                    .chain([(action(outcome.document), own)])
-                    .collect(),
+            let found = outcome.total.by_action.iter();
+            let found = found.map(|(action, count)| (action_label(action), *count));
+            let unconfirmed = outcome.known_violations() - outcome.total.violations();
+            let row = Figures {
+                violations: found.chain([(action(outcome.document), unconfirmed)]).collect(),
                 is_complete: outcome.gaps.is_empty(),
                 evaluated: outcome.evaluated,
             };
@@ -280,7 +279,7 @@ impl Metrics {
             .map(|(action, count)| ([*action], *count));
         self.violations
             .replace(by_action.chain(ACTIONS.map(|action| ([action], 0))));
-        let each = |value: fn(&Row) -> u64| {
+        let each = |value: fn(&Figures) -> u64| {
             rows.iter()
                 .map(move |(id, row)| ([&id.kind, &id.name], value(row)))
         };
@@ -309,9 +308,9 @@ impl Metrics {
         );
     }
 
-    pub fn inventory_built(&self, coverage: &Coverage) {
+    pub fn inventory_built(&self, coverage: &Coverage, time: Duration) {
         if !coverage.synced.is_empty() {
-            self.sync_duration.observe(coverage.sync_seconds);
+            self.sync_duration.observe(time.as_secs_f64());
             self.sync_time
                 .set(jiff::Timestamp::now().as_second() as f64);
         }
@@ -327,8 +326,8 @@ impl Metrics {
         self.pending_writes.set(count as f64);
     }
 
-    pub fn rival_writes(&self, count: usize) {
-        self.rival_writes.set(count as f64);
+    pub fn foreign_writes(&self, count: usize) {
+        self.foreign_writes.set(count as f64);
     }
 }
 

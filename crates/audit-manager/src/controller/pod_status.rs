@@ -2,12 +2,12 @@
 //!
 //! They also show whether a Gatekeeper is there to create CRDs and to fill `status.byPod`.
 
+use audit_report::text::cut;
 use serde_json::{Value, json};
 
 use crate::{
     cluster::{Api, ApiError, Pager, Resource},
     policies::Document,
-    text::cut,
 };
 
 pub const TEMPLATE_LABEL: &str = "internal.gatekeeper.sh/constrainttemplate-name";
@@ -126,10 +126,7 @@ impl Reporter {
             .await
         {
             Ok(objects) => Ok(Some(
-                objects
-                    .iter()
-                    .map(|object| object.parse())
-                    .collect::<Result<_, _>>()?,
+                objects.into_iter().collect::<Result<_, _>>().map_err(<serde_json::Error as serde::de::Error>::custom)?,
             )),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),

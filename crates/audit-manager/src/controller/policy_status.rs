@@ -14,13 +14,14 @@ use serde_json::{Value, json};
 
 use super::pod_status::{Reporter, Subject, is_ours};
 use crate::{
+    cli::OutletArgs,
     cluster::{Api, ApiError, Resource},
-    outlets::{ExportProblem, OutletArgs},
+    outlets::ExportProblem,
     policies::{Document, Documents, Policies, Role, Source},
 };
 
 /// A document, and the type and the message of its error.
-type Row<'a> = (&'a Document, Option<(&'static str, String)>);
+type Reported<'a> = (&'a Document, Option<(&'static str, String)>);
 
 pub struct PolicyStatuses {
     connection: String,
@@ -93,10 +94,10 @@ impl PolicyStatuses {
     pub async fn update(
         &mut self,
         (api, reporter): (&Api, &Reporter),
-        documents: &Documents,
         policies: &Policies,
         export_problem: Option<ExportProblem>,
     ) {
+        let documents = &policies.documents;
         if documents.relisted > self.relisted {
             self.relisted = documents.relisted;
             // Null equals no document, and a kind whose last document is gone is still tidied.
@@ -109,7 +110,7 @@ impl PolicyStatuses {
         self.measure(&rows, policies);
         let mut failure = None;
         for (subject, rows) in rows {
-            let describe = |(document, error): &Row| {
+            let describe = |(document, error): &Reported| {
                 let metadata = &document.value["metadata"];
                 json!([metadata["uid"], metadata["generation"], error])
             };
@@ -147,7 +148,7 @@ impl PolicyStatuses {
         documents: &'a Documents,
         policies: &Policies,
         export_problem: Option<ExportProblem>,
-    ) -> BTreeMap<Subject, Vec<Row<'a>>> {
+    ) -> BTreeMap<Subject, Vec<Reported<'a>>> {
         let row = |kind: &'static str| {
             move |document: &'a Document| {
                 let problem = policies.problems.get(&document.id());
@@ -196,7 +197,7 @@ impl PolicyStatuses {
         rows
     }
 
-    fn measure(&self, rows: &BTreeMap<Subject, Vec<Row>>, policies: &Policies) {
+    fn measure(&self, rows: &BTreeMap<Subject, Vec<Reported>>, policies: &Policies) {
         for (subject, gauges) in &self.gauges {
             let Some(rows) = rows.get(subject) else {
                 continue;
@@ -219,7 +220,7 @@ impl PolicyStatuses {
         api: &Api,
         reporter: &Reporter,
         subject: Subject,
-        rows: &[Row<'_>],
+        rows: &[Reported<'_>],
     ) -> Result<(), ApiError> {
         let served = reporter.list(api, subject).await?;
         let listed = served.as_deref().unwrap_or_default();

@@ -1,45 +1,23 @@
 //! The policies as read at one moment, and this pod's report on whether each constraint loaded.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use anyhow::Context as _;
-use policy_engine::EnforcementPoint;
+use policy_engine::PolicyId;
 use serde_json::Value;
 
 use super::{
-    Shared,
     pod_status::{PodStatus, Subject},
+    shared::Shared,
 };
 use crate::{
     cluster::{self, ApiError},
-    policies::{ConstraintId, Documents, Policies},
+    policies::Policies,
 };
-
-/// Policy documents, and what they came to.
-#[derive(Clone, Default)]
-pub struct Loaded {
-    pub documents: Arc<Documents>,
-    pub policies: Arc<Policies>,
-}
-
-impl Loaded {
-    pub(super) async fn new(shared: &Arc<Shared>, documents: Documents) -> anyhow::Result<Self> {
-        let shared = shared.clone();
-        let load = move || Self {
-            policies: Arc::new(Policies::load(
-                &documents,
-                &shared.compiler,
-                EnforcementPoint::Audit,
-            )),
-            documents: Arc::new(documents),
-        };
-        Ok(tokio::task::spawn_blocking(load).await?)
-    }
-}
 
 pub struct Snapshot<'a> {
     shared: &'a Shared,
-    pub loaded: Loaded,
+    pub policies: Arc<Policies>,
     pod_statuses: PodStatuses,
 }
 
@@ -59,50 +37,53 @@ impl<'a> Snapshot<'a> {
             ..
         } = shared.as_ref();
         let (documents, listed) = tokio::join!(
-            cluster::read_sources(api, &args.policy.gatekeeper_namespace, shared.sources()),
+            cluster::read_documents(api, &args.policy.gatekeeper_namespace, shared.sources()),
             reporter.list(api, Subject::Constraint),
         );
         let mut documents = documents.context("cannot read the policies")?;
         documents.relisted = Some(Instant::now());
-        let loaded = Loaded::new(shared, documents).await?;
+        let policies = shared.load(documents).await?;
         let listed = listed
             .inspect_err(|error| tracing::warn!("cannot list the ConstraintPodStatuses: {error}"));
-        Ok(Self::new(shared, loaded, listed))
+        Ok(Self::new(shared, policies, listed))
     }
 
     /// `listed` are the ConstraintPodStatuses, or `None` if the cluster lacks their CRD.
     pub fn new<E>(
         shared: &'a Shared,
-        loaded: Loaded,
+        policies: Arc<Policies>,
         listed: Result<Option<Vec<Value>>, E>,
     ) -> Self {
         let pod_statuses = match listed {
-            Ok(listed) if !loaded.policies.is_blocked => {
+            Ok(listed) if !policies.is_blocked => {
                 listed.map_or(PodStatuses::NotServed, PodStatuses::Listed)
             }
             _ => PodStatuses::Unknown,
         };
         Self {
             shared,
-            loaded,
+            policies,
             pod_statuses,
         }
     }
 
-    /// The constraint's `status.byPod`, or `None` if it is to be left alone.
-    pub fn by_pod(&self, id: &ConstraintId) -> Option<Value> {
+    /// The `status.byPod` of the constraints for which that is ours to fill.
+    pub fn by_pod(&self) -> BTreeMap<PolicyId, Value> {
         let listed = match &self.pod_statuses {
             PodStatuses::Listed(listed) => listed.as_slice(),
             PodStatuses::NotServed => &[],
-            PodStatuses::Unknown => return None,
+            PodStatuses::Unknown => return BTreeMap::new(),
         };
-        self.shared
-            .reporter
-            .by_pod(&self.own_status(id, listed), listed.iter())
+        let by_pod = |id: &PolicyId| {
+            let by_pod = self.shared.reporter.by_pod(&self.own_status(id, listed), listed.iter());
+            Some((id.clone(), by_pod?))
+        };
+        self.policies.documents.constraints.keys().filter_map(by_pod).collect()
     }
 
     /// Brings our PodStatus objects up to date, and tells whether that worked.
     pub async fn publish(&self, of_templates: Vec<Value>) -> bool {
+        self.shared.report_on_other_policies(&self.policies).await;
         let PodStatuses::Listed(listed) = &self.pod_statuses else {
             return true;
         };
@@ -119,7 +100,7 @@ impl<'a> Snapshot<'a> {
     }
 
     async fn try_publish(&self, listed: &[Value], of_templates: &[Value]) -> Result<(), ApiError> {
-        let (Shared { api, reporter, .. }, documents) = (self.shared, &self.loaded.documents);
+        let (Shared { api, reporter, .. }, documents) = (self.shared, &self.policies.documents);
         let mut outcome = Ok(());
         for id in documents.constraints.keys() {
             outcome = outcome.and(
@@ -150,17 +131,16 @@ impl<'a> Snapshot<'a> {
         outcome
     }
 
-    fn own_status(&self, id: &ConstraintId, listed: &[Value]) -> PodStatus {
+    fn own_status(&self, id: &PolicyId, listed: &[Value]) -> PodStatus {
         let reporter = &self.shared.reporter;
         let error = self
-            .loaded
             .policies
             .refused
             .get(id)
             .map(|problem| ("ingest_error", problem.clone()));
         reporter.describe(
             Subject::Constraint,
-            &self.loaded.documents.constraints[id].value,
+            &self.policies.documents.constraints[id].value,
             error,
             reporter.duties(listed.iter()),
         )

@@ -1,14 +1,13 @@
 //! What an audit may say in a constraint's status, and the write that says it.
 
-use policy_engine::{CONSTRAINT_GROUP, Enforcement, Gvk};
+use audit_core::{Gap, Summary, Total, Violation};
+use audit_report::text::{cut, cut_message};
+use policy_engine::{Enforcement, Gvk, PolicyId, gatekeeper::CONSTRAINT_GROUP};
 use serde_json::{Value, json};
 
-use super::tally::{Count, Listed};
 use crate::{
     cluster::{Api, ApiError},
-    coverage::{Coverage, Gap},
-    policies::{ConstraintId, Policies, is_same_version},
-    text::cut,
+    policies::{Policies, is_same_version},
 };
 
 /// Caps that keep a status small. The log has everything.
@@ -17,44 +16,31 @@ const PROBLEM_BYTES: usize = 1024;
 
 /// One constraint's share of an audit.
 pub struct Outcome<'a> {
-    pub id: &'a ConstraintId,
+    pub id: &'a PolicyId,
     pub document: &'a Value,
     /// `None` if it did not load.
-    pub index: Option<usize>,
     pub enforcement: Option<&'a Enforcement>,
     pub refusal: Option<&'a str>,
-    pub count: Count,
+    pub total: Total,
     pub evaluated: u64,
     pub gaps: Vec<&'a Gap>,
     warnings: Vec<&'a str>,
 }
 
 impl<'a> Outcome<'a> {
-    pub fn of_all(
-        constraints: impl Iterator<Item = (&'a ConstraintId, &'a Value)>,
-        policies: &'a Policies,
-        count: impl Fn(usize) -> Count,
-        coverage: &'a Coverage,
-    ) -> Vec<Self> {
-        let outcome = |(id, document): (&'a ConstraintId, &'a Value)| {
-            let index = policies.ids.binary_search(id).ok();
-            let warnings = coverage
-                .warnings
-                .iter()
-                .filter(|warning| warning.constraint.as_ref() == Some(id));
-            Self {
-                id,
-                document,
-                index,
-                enforcement: index.map(|index| policies.constraints[index].enforcement()),
-                refusal: policies.refused.get(id).map(String::as_str),
-                count: index.map(&count).unwrap_or_default(),
-                evaluated: coverage.evaluated.get(id).copied().unwrap_or(0),
-                gaps: coverage.gaps_of(id).collect(),
-                warnings: warnings.map(|warning| warning.message.as_str()).collect(),
-            }
-        };
-        constraints.map(outcome).collect()
+    pub fn new(id: &'a PolicyId, document: &'a Value, policies: &'a Policies, summary: &'a Summary) -> Self {
+        let coverage = &summary.coverage;
+        let warnings = coverage.warnings.iter().filter(|it| it.constraint.as_ref() == Some(id));
+        Self {
+            id,
+            document,
+            enforcement: policies.constraints.get(id).map(|constraint| constraint.enforcement()),
+            refusal: policies.refused.get(id).map(String::as_str),
+            total: summary.totals.get(id).cloned().unwrap_or_default(),
+            evaluated: coverage.evaluated.get(id).copied().unwrap_or(0),
+            gaps: coverage.gaps_of(id).collect(),
+            warnings: warnings.map(|warning| warning.message.as_str()).collect(),
+        }
     }
 
     fn keeps_previous_result(&self) -> bool {
@@ -66,7 +52,7 @@ impl<'a> Outcome<'a> {
         let previous = self.document["status"]["totalViolations"]
             .as_u64()
             .filter(|_| self.keeps_previous_result());
-        self.count.total.max(previous.unwrap_or(0))
+        self.total.violations().max(previous.unwrap_or(0))
     }
 
     /// A merge patch of our fields of the status, so null removes one.
@@ -82,7 +68,7 @@ impl<'a> Outcome<'a> {
             "checkedAt": audit_id,
             "observedGeneration": self.document["metadata"]["generation"],
             "evaluatedObjects": self.evaluated,
-            "violationsFound": (!complete).then_some(self.count.total),
+            "violationsFound": (!complete).then_some(self.total.violations()),
             "gaps": list_or_null(gaps.take(LISTED_PROBLEMS)),
             "warnings": list_or_null(warnings.take(LISTED_PROBLEMS)),
         }});
@@ -90,38 +76,24 @@ impl<'a> Outcome<'a> {
             status["auditTimestamp"] = json!(self.refusal.is_none().then_some(audit_id));
             // A fresh 0 always means that everything was looked at.
             status["totalViolations"] =
-                json!((complete || self.count.total > 0).then_some(self.count.total));
-            status["violations"] = list_or_null(
-                self.count
-                    .listed
-                    .iter()
-                    .map(|listed| self.violation(listed)),
-            );
+                json!((complete || self.total.violations() > 0).then_some(self.total.violations()));
+            // Gatekeeper lists the smallest violations, with the largest of them first.
+            status["violations"] = list_or_null(self.total.listed.iter().rev().map(listed));
         }
         status
     }
+}
 
-    fn violation(&self, (object, message, action): &Listed) -> Value {
-        let Gvk {
-            group,
-            version,
-            kind,
-        } = &object.gvk;
-        let action = action
-            .as_deref()
-            .or(self.enforcement.map(|enforcement| &*enforcement.action));
-        let mut violation = json!({"group": group, "version": version, "kind": kind, "name": object.name, "message": message, "enforcementAction": action});
-        if !object.namespace.is_empty() {
-            violation["namespace"] = json!(object.namespace);
-        }
-        if let Some(enforcement) = self
-            .enforcement
-            .filter(|enforcement| !enforcement.scoped_actions.is_empty())
-        {
-            violation["enforcementActions"] = json!(enforcement.scoped_actions);
-        }
-        violation
+fn listed(Violation { object, message, enforcement, .. }: &Violation) -> Value {
+    let Gvk { group, version, kind } = &*object.gvk;
+    let mut listed = json!({"group": group, "version": version, "kind": kind, "name": object.name(), "message": cut_message(message), "enforcementAction": enforcement.action});
+    if !object.namespace().is_empty() {
+        listed["namespace"] = json!(object.namespace());
     }
+    if !enforcement.scoped_actions.is_empty() {
+        listed["enforcementActions"] = json!(enforcement.scoped_actions);
+    }
+    listed
 }
 
 fn list_or_null(items: impl Iterator<Item = Value>) -> Value {
@@ -130,7 +102,7 @@ fn list_or_null(items: impl Iterator<Item = Value>) -> Value {
 
 /// It holds all that it writes, so it can be sent again.
 pub struct StatusWrite {
-    pub id: ConstraintId,
+    pub id: PolicyId,
     path: String,
     /// As much of the audited constraint as tells it from an edit.
     audited: Value,
@@ -139,12 +111,12 @@ pub struct StatusWrite {
 
 impl StatusWrite {
     pub fn new(
-        id: &ConstraintId,
+        id: &PolicyId,
         document: &Value,
         mut status: Value,
         by_pod: Option<Value>,
     ) -> Self {
-        let (ConstraintId { kind, name }, metadata) = (id, &document["metadata"]);
+        let (PolicyId { kind, name }, metadata) = (id, &document["metadata"]);
         if let Some(by_pod) = by_pod {
             status["byPod"] = by_pod;
         }
@@ -184,22 +156,23 @@ impl StatusWrite {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::coverage::Reason::{self, *};
+    use audit_core::Reason::{self, *};
 
     #[test]
     fn an_incomplete_audit_never_writes_a_fresh_zero() {
-        let id = ConstraintId {
+        let id = PolicyId {
             kind: "K".into(),
             name: "n".into(),
         };
         let document = json!({"status": {"totalViolations": 7}});
         let (kept, removed) = (None, Some(Value::Null));
-        let cases: [(Option<Reason>, u64, Option<Value>, u64); 7] = [
+        let cases: [(Option<Reason>, u64, Option<Value>, u64); 8] = [
             (None, 0, Some(json!(0)), 0),
             (None, 3, Some(json!(3)), 3),
             (Some(EvaluationFailed), 3, Some(json!(3)), 3),
             (Some(EvaluationFailed), 0, removed.clone(), 0),
             (Some(ListFailed), 0, kept.clone(), 7),
+            (Some(PolicyBehind), 0, kept.clone(), 7),
             (Some(PolicyStopped), 9, kept, 9),
             (Some(ConstraintInvalid), 0, removed, 0),
         ];
@@ -212,10 +185,9 @@ mod tests {
                 document: &document,
                 enforcement: None,
                 refusal,
-                index: None,
-                count: Count {
-                    total: found,
-                    ..Count::default()
+                total: Total {
+                    by_action: [("deny".to_owned(), found)].into(),
+                    ..Total::default()
                 },
                 evaluated: 0,
                 gaps,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Shared,
+    shared::Shared,
     crds::{ensure_crd, follow_crds},
     pod_status::{Duties, Subject, TEMPLATE_LABEL},
 };

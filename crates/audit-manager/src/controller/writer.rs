@@ -3,7 +3,7 @@
 use ctrl_common::NotReady;
 use futures::{StreamExt, stream};
 
-use super::{Shared, status::StatusWrite};
+use super::{shared::Shared, status::StatusWrite};
 
 const CONCURRENT_WRITES: usize = 8;
 

@@ -1,122 +1,65 @@
 //! `audit-manager explain`: why one object is flagged, or is not.
 
-mod account;
+mod explanation;
 mod prose;
 mod secrets;
 mod target;
 
-use std::{io::Write, process::ExitCode, sync::Arc};
+use std::process::ExitCode;
 
-use account::Audit;
 use anyhow::Context;
-use serde_json::Value;
+use explanation::Explanation;
+use policy_engine::{Namespace, ObjectRef};
 use target::Target;
 
 use crate::{
-    check::{self, Collector, Sources},
     cli::{ExplainArgs, ExplainOutput},
-    cluster::{self, Api},
-    evaluation::{Namespace, RawObject},
-    files::{self, FileNamespaces},
-    policies::Policies,
+    cluster, files,
+    once::Once,
+    output::{print, print_problems},
+    sources::Sources,
 };
 
 pub async fn run(mut args: ExplainArgs) -> anyhow::Result<ExitCode> {
-    let target = args
-        .take_object()
-        .context("name an object, such as pod/web")?;
+    let target = args.take_object().context("name an object, such as pod/web")?;
     let target = Target::parse(&target, args.namespace.as_deref())?;
-    let Sources {
-        policies,
-        objects,
-        api,
-        default_namespace,
-        ..
-    } = Sources::read(&args.sources, None).await?;
-    let object = match &api {
-        Some(api) => target.in_cluster(api, &default_namespace).await,
-        None => target.in_files(&objects),
+    let sources = Sources::read(&args.sources, None, true).await?;
+    let policies = sources.policies.clone();
+    let object = match &sources.api {
+        Some(api) => target.in_cluster(api, &sources.default_namespace).await,
+        None => target.in_files(&sources.objects),
     };
     // It may be in a file that could not be read.
-    let object = object.inspect_err(|_| check::print_problems(&policies.coverage.gaps, &[]))?;
+    let object = object.inspect_err(|_| print_problems(&policies.plan.coverage.gaps, &[]))?;
 
-    let collector = Arc::new(Collector::new(policies.clone())?);
-    let (namespace, coverage, enforcement_point) = match &api {
-        Some(api) => {
-            let namespace = namespace_in_cluster(api, &policies, &object).await;
-            let known = match &namespace {
-                Namespace::Known(known) => Some(known.clone()),
-                _ => None,
-            };
-            let page_size = args.sources.policy.audit_chunk_size;
-            let audit = cluster::audit_one(
-                api,
-                policies.clone(),
-                page_size,
-                object.clone(),
-                namespace,
-                collector.clone(),
-            );
-            (known, audit.await, "audit.gatekeeper.sh")
-        }
-        None => {
-            let known = FileNamespaces::among(&objects)
-                .get(&object.name.namespace)
-                .cloned();
-            let audit = files::audit(
-                objects,
-                Some(object.clone()),
-                policies.clone(),
-                collector.clone(),
-            );
-            (known, audit.await, "gator.gatekeeper.sh")
-        }
-    };
-    let audit = Audit {
-        policies: &policies,
-        object: &object,
-        namespace: namespace.as_deref(),
-        rows: collector.finish(),
-        coverage: coverage?,
-        enforcement_point,
-    };
-    let mut explanation = audit.explain()?;
+    let namespace = namespace_of(&sources, &object.name).await?;
+    let outcome = sources.audit(Once::new(policies.time_limit, Some(object.clone()))).await?;
+    let mut explanation = Explanation::new(&policies, &object, namespace.known(), outcome)?;
     if !args.show_secrets {
         explanation.hide_secrets();
     }
 
-    check::print(|out| match args.output {
+    print(|out| match args.output {
         ExplainOutput::Text => prose::write(out, &explanation),
-        ExplainOutput::Json => {
-            serde_json::to_writer_pretty(&mut *out, &explanation)?;
-            writeln!(out)
-        }
+        ExplainOutput::Json => writeln!(out, "{}", serde_json::to_string_pretty(&explanation)?),
     })?;
-    check::print_problems(&explanation.gaps, &explanation.warnings);
-    Ok(if explanation.complete {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::from(2)
-    })
+    print_problems(&explanation.gaps, &explanation.warnings);
+    Ok(ExitCode::from(if explanation.complete { 0 } else { 2 }))
 }
 
-async fn namespace_in_cluster(api: &Api, policies: &Policies, object: &RawObject) -> Namespace {
-    let name = &object.name.namespace;
-    let gvk = &object.name.gvk;
-    let readers = policies
-        .select(|constraint| constraint.may_match(gvk, true) && constraint.reads_namespace());
-    let is_read = !readers.is_empty()
-        || policies
-            .implied(gvk)
-            .is_some_and(|implied| implied.reads_namespace);
-    if name.is_empty() || !is_read {
-        return Namespace::Absent;
-    }
-    match api
-        .get::<Value>(&format!("/api/v1/namespaces/{name}"))
-        .await
-    {
-        Ok(namespace) => Namespace::Known(Arc::new(namespace)),
-        Err(error) => Namespace::Unavailable(format!("cannot read its Namespace: {error}").into()),
-    }
+/// The object's Namespace, whole, to show it. A cluster is asked only if a policy reads it.
+async fn namespace_of(sources: &Sources, object: &ObjectRef) -> anyhow::Result<Namespace> {
+    let name = &object.namespace;
+    let policies = sources.policies.plan.policies.iter();
+    let mut needs = policies.filter_map(|policy| policy.needs(&object.gvk, Some(true)));
+    let mut documents = sources.objects.iter().rev();
+    Ok(match &sources.api {
+        _ if name.is_empty() => Namespace::Absent,
+        Some(api) if needs.any(|needs| needs.namespace.is_some()) => cluster::namespace(api, name).await,
+        Some(_) => Namespace::Absent,
+        None => match documents.find(|it| it.name.gvk.is_namespace() && it.name.name == *name) {
+            Some(document) => Namespace::Known(document.parse()?.into()),
+            None => files::absent_namespace(name),
+        },
+    })
 }

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::account::{Account, Evaluation, Explanation, Outcome, Verdict};
-use crate::text::{count, printable};
+use audit_report::text::{count, printable};
 
-pub fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> {
+use super::explanation::{ConstraintResult, Evaluation, Explained, Explanation, Reviewed};
+
+pub fn write(out: &mut dyn Write, explanation: &Explanation) -> io::Result<()> {
     let original = &explanation.original;
     let mut lines = vec![match &explanation.source {
         Some(source) => format!("{} ({source})", original.object),
@@ -30,11 +31,11 @@ pub fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> 
         }
         describe_outcomes(&mut lines, child);
     }
-    for account in [original].into_iter().chain(&explanation.generated) {
+    for reviewed in [original].into_iter().chain(&explanation.generated) {
         lines.push(String::new());
-        lines.push(format!("input.review of {}:", account.object));
+        lines.push(format!("input.review of {}:", reviewed.object));
         lines.extend(
-            format!("{:#}", account.review)
+            format!("{:#}", reviewed.review)
                 .lines()
                 .map(|line| format!("  {line}")),
         );
@@ -47,32 +48,40 @@ pub fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> 
         .try_for_each(|line| writeln!(out, "{}", printable(line)))
 }
 
-fn describe_outcomes(lines: &mut Vec<String>, account: &Account) {
+fn describe_outcomes(lines: &mut Vec<String>, reviewed: &Reviewed) {
     let mut sections =
         ["Violated", "Passed", "Not evaluated", "Not matched"].map(|title| (title, Vec::new()));
-    for Outcome {
+    for Explained {
         constraint,
-        verdict,
+        result,
         admission_only,
-    } in &account.constraints
+        evaluator,
+        evaluator_reason,
+        prints,
+    } in &reviewed.constraints
     {
-        let (section, heading, mut notes) = match verdict {
-            Verdict::Violated(evaluation) => (
+        let (section, heading, mut notes) = match result {
+            ConstraintResult::Violated(evaluation) => (
                 0,
                 format!("{constraint} ({})", evaluation.action),
                 notes(evaluation),
             ),
-            Verdict::Passed(evaluation) => (
+            ConstraintResult::Passed(evaluation) => (
                 1,
                 format!("{constraint} ({})", evaluation.action),
                 notes(evaluation),
             ),
-            Verdict::Unknown { reason } => (2, format!("{constraint}: {reason}"), Vec::new()),
-            Verdict::Excluded { field, reason } => {
+            ConstraintResult::Unknown { reason } => (2, format!("{constraint}: {reason}"), Vec::new()),
+            ConstraintResult::Excluded { field, reason } => {
                 (3, format!("{constraint}: {field}: {reason}"), Vec::new())
             }
         };
-        if !admission_only.is_empty() && !matches!(verdict, Verdict::Excluded { .. }) {
+        notes.extend(prints.iter().map(|line| format!("print: {line}")));
+        if let Some(evaluator) = evaluator.filter(|_| !matches!(result, ConstraintResult::Excluded { .. })) {
+            let reason = evaluator_reason.iter().map(|reason| format!(", as {reason}"));
+            notes.push(format!("evaluator: {evaluator}{}", String::from_iter(reason)));
+        }
+        if !admission_only.is_empty() && !matches!(result, ConstraintResult::Excluded { .. }) {
             notes.push(format!(
                 "note: it reads {}, which only admission has, so the webhook may decide otherwise",
                 admission_only.join(" and ")

@@ -1,13 +1,14 @@
 //! Finds the object that `KIND/NAME` stands for.
 
 use anyhow::{Context, bail, ensure};
+use audit_core::group_order;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use policy_engine::{Gvk, ObjectRef};
 use serde_json::Value;
 
 use crate::{
     cluster::{Api, Discovery},
-    evaluation::{RawObject, group_order},
+    once::NamedObject,
 };
 
 const FORM: &str = "name an object as KIND/NAME or KIND/NAMESPACE/NAME";
@@ -76,7 +77,7 @@ impl Target {
         is_kind && self.is_in_group(&gvk.group)
     }
 
-    pub fn in_files(&self, objects: &[RawObject]) -> anyhow::Result<RawObject> {
+    pub fn in_files(&self, objects: &[NamedObject]) -> anyhow::Result<NamedObject> {
         let named = objects
             .iter()
             .filter(|object| self.is_of_kind(&object.name.gvk) && object.name.name == self.name);
@@ -90,10 +91,10 @@ impl Target {
         {
             found.retain(|object| !object.name.namespace.is_empty());
         }
-        found.dedup_by_key(|object| object.json.clone());
-        let list = |objects: &[&RawObject]| {
-            let describe = |object: &&RawObject| {
-                let origin = object.origin.as_ref().map(ToString::to_string);
+        found.dedup_by_key(|object| object.raw.json.clone());
+        let list = |objects: &[&NamedObject]| {
+            let describe = |object: &&NamedObject| {
+                let origin = object.raw.origin.as_ref().map(ToString::to_string);
                 format!("{} ({})", object.name, origin.unwrap_or_default())
             };
             Vec::from_iter(objects.iter().map(describe)).join(", ")
@@ -122,7 +123,7 @@ impl Target {
         &self,
         api: &Api,
         default_namespace: &str,
-    ) -> anyhow::Result<RawObject> {
+    ) -> anyhow::Result<NamedObject> {
         let discovery = Discovery::run(api, |group| self.is_in_group(group))
             .await
             .context("cannot discover the cluster's kinds")?;
@@ -165,16 +166,7 @@ impl Target {
             ""
         };
         ensure!(object.is_some(), "the cluster has no {name}{hint}");
-        let object = object.unwrap_or_default();
-        Ok(RawObject {
-            name,
-            uid: object["metadata"]["uid"]
-                .as_str()
-                .unwrap_or_default()
-                .to_owned(),
-            json: object.to_string().into(),
-            origin: None,
-        })
+        Ok(NamedObject::new(&object.unwrap_or_default(), None))
     }
 }
 

@@ -2,35 +2,19 @@
 
 mod export;
 mod reports;
+mod result;
 
 use std::sync::Arc;
 
-use clap::Args;
 use ctrl_common::Context;
 use export::Exporter;
 pub use export::Problem as ExportProblem;
 use parking_lot::Mutex;
 use prometheus::{IntGaugeVec, register_int_gauge_vec_with_registry};
 use reports::Reports;
+pub use result::AuditResult;
 
-use crate::controller::Standing;
-
-#[derive(Args)]
-#[command(next_help_heading = "Export and PolicyReports")]
-pub struct OutletArgs {
-    /// Keep every violation in PolicyReports and ClusterPolicyReports
-    #[arg(long)]
-    pub policy_reports: bool,
-    /// Send every violation of each audit to a Connection
-    #[arg(long)]
-    pub enable_violation_export: bool,
-    /// Name of that Connection, in --gatekeeper-namespace
-    #[arg(long, value_name = "NAME", default_value = "audit-connection")]
-    pub audit_connection: String,
-    /// The folder below the Connection's path, or the Dapr topic
-    #[arg(long, value_name = "NAME", default_value = "audit-channel")]
-    pub audit_channel: String,
-}
+use crate::cli::OutletArgs;
 
 pub struct Outlets {
     exporter: Option<Exporter>,
@@ -79,11 +63,11 @@ impl Outlets {
     }
 
     /// Exports one audit of the whole cluster.
-    pub async fn export(&self, audit_id: &str, standing: Arc<Standing>) {
+    pub async fn export(&self, audit_id: &str, audit: Arc<AuditResult>) {
         let Some(exporter) = &self.exporter else {
             return;
         };
-        let problem = exporter.export(audit_id, standing).await.err();
+        let problem = exporter.export(audit_id, audit).await.err();
         if let Some(ExportProblem { message, .. }) = &problem {
             tracing::error!(target: "controller", process = "audit", audit_id, event_type = "export_failed", "cannot export the violations: {message}");
         }
@@ -94,13 +78,13 @@ impl Outlets {
     }
 
     /// Brings the PolicyReports up to date. The next update of the whole cluster mends what fails.
-    pub async fn update(&self, standing: Arc<Standing>) {
+    pub async fn update(&self, audit: Arc<AuditResult>) {
         let Some(reports) = &self.reports else {
             return;
         };
-        let is_whole = standing.namespaces.is_none();
+        let is_whole = audit.namespaces.is_none();
         let healthy = self.healthy.with_label_values(&["policy_reports"]);
-        match reports.update(standing).await {
+        match reports.update(audit).await {
             Ok(()) if is_whole => healthy.set(1),
             Ok(()) => {}
             Err(error) => {

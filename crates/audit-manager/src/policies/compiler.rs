@@ -8,10 +8,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use policy_engine::{Constraint, EnforcementPoint, LoadError, Options, Template};
+use policy_engine::{LoadError, PolicyId, gatekeeper::{Constraint, EnforcementPoint, Options, Template}};
 use serde_json::Value;
 
-use super::{ConstraintId, Documents};
+use super::documents::Documents;
 use crate::providers::Registry;
 
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub struct Compiled {
 const VERSIONS_KEPT: usize = 2;
 
 /// One version of a template. After a restore of etcd a generation can come again with another spec.
-struct Entry {
+struct Version {
     uid: Value,
     generation: Option<i64>,
     spec: Value,
@@ -45,8 +45,8 @@ pub struct Compiler {
     pub options: Options,
     pub(super) providers: Option<Arc<Registry>>,
     /// The version that was last asked for comes first.
-    by_name: Mutex<HashMap<String, Vec<Entry>>>,
-    bound: Mutex<HashMap<ConstraintId, Bound>>,
+    by_name: Mutex<HashMap<String, Vec<Version>>>,
+    bound: Mutex<HashMap<PolicyId, Bound>>,
     observer: Option<Observer>,
 }
 
@@ -90,7 +90,7 @@ impl Compiler {
         let mut by_name = self.by_name.lock();
         let versions = by_name.entry(name.to_owned()).or_default();
         versions.retain(|entry| entry.uid == metadata["uid"]);
-        let is_same = |entry: &Entry| {
+        let is_same = |entry: &Version| {
             generation.is_some() && entry.generation == generation && entry.spec == document["spec"]
         };
         if let Some(index) = versions.iter().position(is_same) {
@@ -98,7 +98,7 @@ impl Compiler {
             return versions[0].compiled.clone();
         }
         // Code that a restore has undone must not stand in for a version that does not compile.
-        let is_earlier = |entry: &&Entry| generation.is_none() || entry.generation < generation;
+        let is_earlier = |entry: &&Version| generation.is_none() || entry.generation < generation;
         let earlier = versions.iter().find(is_earlier);
         let started = Instant::now();
         let compiled = match Template::load(document, &self.options) {
@@ -116,7 +116,7 @@ impl Compiler {
         }
         versions.insert(
             0,
-            Entry {
+            Version {
                 uid: metadata["uid"].clone(),
                 generation,
                 spec: document["spec"].clone(),
@@ -129,7 +129,7 @@ impl Compiler {
 
     pub(super) fn bind(
         &self,
-        id: &ConstraintId,
+        id: &PolicyId,
         document: &Value,
         template: &Arc<Template>,
         point: EnforcementPoint,

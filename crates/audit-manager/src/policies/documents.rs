@@ -2,14 +2,12 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use policy_engine::ObjectRef;
+use audit_core::{Gap, Reason, Warning};
+use manifests::Origin;
+use policy_engine::{ObjectRef, PolicyId};
 use serde_json::{Map, Value};
 
-use super::{ConstraintId, Role};
-use crate::{
-    coverage::{Gap, Reason, Warning},
-    manifests::Origin,
-};
+use super::role::Role;
 
 #[derive(Debug, Clone)]
 pub struct Document {
@@ -55,7 +53,7 @@ pub struct Documents {
     pub relisted: Option<Instant>,
     /// By name, in lower case.
     pub templates: BTreeMap<String, Document>,
-    pub constraints: BTreeMap<ConstraintId, Document>,
+    pub constraints: BTreeMap<PolicyId, Document>,
     pub config: Option<Document>,
     pub sync_sets: BTreeMap<String, Document>,
     pub expansions: BTreeMap<String, Document>,
@@ -95,7 +93,7 @@ impl Documents {
         let replaced = match role {
             Role::Template => self.templates.insert(object.name.to_lowercase(), document),
             Role::Constraint => self.constraints.insert(
-                ConstraintId {
+                PolicyId {
                     kind: object.gvk.kind.clone(),
                     name: object.name.clone(),
                 },

@@ -1,6 +1,9 @@
 //! The kinds of policy document, and where a cluster serves them.
 
-use policy_engine::{CONSTRAINT_GROUP, Gvk};
+use policy_engine::{Gvk, gatekeeper::CONSTRAINT_GROUP};
+
+/// The version of constraints that logs, Events and reports name.
+pub const CONSTRAINT_VERSION: &str = "v1beta1";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Role {

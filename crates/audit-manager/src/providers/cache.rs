@@ -11,14 +11,14 @@ use super::wire::Item;
 const MAX_BYTES: usize = 32 << 20;
 const ENTRY_BYTES: usize = 192;
 
-struct Entry {
+struct Cached {
     /// As JSON, which is far smaller than the tree.
     value: Box<str>,
     error: Box<str>,
     idempotent: bool,
 }
 
-impl Entry {
+impl Cached {
     fn bytes(&self, key: &str) -> usize {
         ENTRY_BYTES + key.len() + self.value.len() + self.error.len()
     }
@@ -26,7 +26,7 @@ impl Entry {
 
 pub struct Cache {
     ttl: Duration,
-    entries: HashMap<Arc<str>, Entry>,
+    entries: HashMap<Arc<str>, Cached>,
     oldest_first: VecDeque<(Instant, Arc<str>)>,
     bytes: usize,
 }
@@ -60,7 +60,7 @@ impl Cache {
             return;
         }
         let key = Arc::<str>::from(item.key.as_str());
-        let entry = Entry {
+        let entry = Cached {
             value: item.value.to_string().into(),
             error: item.error.as_str().into(),
             idempotent,

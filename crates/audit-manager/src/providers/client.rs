@@ -2,6 +2,7 @@
 
 use std::{
     fs, io,
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -21,7 +22,7 @@ use ureq::{
     tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig},
 };
 
-use super::{Reply, Settings, wire};
+use super::wire::{self, Reply};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_TIMEOUT: Duration = Duration::from_secs(300);
@@ -31,6 +32,13 @@ const STALE_CONNECTION: Duration = Duration::from_millis(100);
 
 /// The contents of `tls.crt` and `tls.key`.
 type Identity = Option<[Vec<u8>; 2]>;
+
+pub struct Settings {
+    /// Where `tls.crt` and `tls.key` are, if there is a client certificate.
+    pub cert_dir: PathBuf,
+    /// Zero turns the cache off.
+    pub cache_ttl: Duration,
+}
 
 pub struct Client {
     url: Uri,

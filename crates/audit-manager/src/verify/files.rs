@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, path::Path};
 
-use crate::manifests::{self, Manifest};
+use manifests::Manifest;
 
 pub fn located(document: &Manifest, error: impl Display) -> String {
     format!("{}: {error}", document.origin)

@@ -10,28 +10,24 @@ use std::{
     io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
-    thread,
     time::Instant,
 };
 
-use anyhow::{Context, anyhow};
-use policy::Policy;
-use policy_engine::{Gvk, Options};
+use anyhow::Context;
+use audit_report::text::printable;
+use manifests::{Manifest, Unreadable};
+use policy_engine::{Gvk, gatekeeper::Options};
 use regex::Regex;
 use suite::{Suite, Test};
 
-use crate::{
-    cli::VerifyArgs,
-    manifests::{self, Manifest, Unreadable},
-    text::printable,
-};
+use crate::{cli::VerifyArgs, once::evaluating};
 
 const SUITE_GROUP: &str = "test.gatekeeper.sh";
 
-pub fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
+pub async fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
     let filter = Filter::parse(args.run.as_deref().unwrap_or_default())?;
     let mut runner = Runner {
-        options: args.engine.options(),
+        options: Options { prints: true, admission_reviews: true, ..args.engine.options() },
         filter,
         verbose: args.verbose,
         passed: 0,
@@ -42,8 +38,7 @@ pub fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
         .warnings()
         .iter()
         .for_each(|warning| eprintln!("warning: {warning}"));
-    let evaluator = thread::Builder::new().stack_size(policy_engine::STACK_SIZE);
-    let finished = evaluator.spawn(move || {
+    let finished = evaluating(move || {
         args.paths.iter().for_each(|path| runner.run_path(path));
         runner
     });
@@ -52,9 +47,7 @@ pub fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
         failed,
         skipped,
         ..
-    } = finished?
-        .join()
-        .map_err(|_| anyhow!("the evaluation thread died"))?;
+    } = finished.await?;
     if skipped > 0 {
         say(&format!("{skipped} skipped"));
     }
@@ -169,7 +162,7 @@ impl Runner {
         } else {
             folder.strip_prefix(".").unwrap_or(folder)
         };
-        let policy = std::cell::LazyCell::new(|| Policy::load(folder, test, &self.options));
+        let policy = std::cell::LazyCell::new(|| policy::load(folder, test, &self.options));
         let mut outcomes = Vec::new();
         // A test without cases still loads its policy, and counts as one.
         if test.invalid || test.cases.is_empty() {
@@ -177,22 +170,29 @@ impl Runner {
             outcomes.push((
                 test.name.0.clone(),
                 runs.then(|| policy.as_ref().map(drop).map_err(Clone::clone)),
+Vec::new(),
             ));
         }
         for case in test.cases.iter().filter(|_| !test.invalid) {
             let runs = !skip && !case.skip && self.filter.selects(&test.name.0, &case.name.0);
+            let mut prints = Vec::new();
             let run = || {
                 policy
                     .as_ref()
                     .map_err(Clone::clone)?
                     .iter()
-                    .try_for_each(|policy| case::run(folder, policy, case))
+                    .try_for_each(|policy| case::run(folder, policy, self.options.time_limit, case, &mut prints))
             };
-            outcomes.push((format!("{}/{}", test.name.0, case.name.0), runs.then(run)));
+            let outcome = runs.then(run);
+            outcomes.push((format!("{}/{}", test.name.0, case.name.0), outcome, prints));
         }
-        outcomes
-            .into_iter()
-            .for_each(|(name, outcome)| self.record(&name, outcome));
+        for (name, outcome, prints) in outcomes {
+            let is_shown = self.verbose || matches!(outcome, Some(Err(_)));
+            self.record(&name, outcome);
+            for line in prints.iter().filter(|_| is_shown) {
+                say(&format!("    print: {line}"));
+            }
+        }
     }
 
     /// `None` is a skip.

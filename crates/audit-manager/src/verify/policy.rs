@@ -6,8 +6,11 @@ use std::{
 };
 
 use policy_engine::{
-    Constraint, EnforcementPoint, Gvk, LoadError, LoadErrorKind, Options, Template,
-    expansion::{Expander, ExpansionTemplate, Mutator},
+    Gvk, LoadError, LoadErrorKind, Policy,
+    gatekeeper::{
+        Constraint, EnforcementPoint, ExpandedConstraint, Expansions, Options, Template,
+        expansion::{Expander, ExpansionTemplate, Mutator},
+    },
 };
 use serde_json::Value;
 
@@ -18,15 +21,8 @@ use super::{
 };
 use crate::policies::Role;
 
-pub struct Policy {
-    pub constraint: Constraint,
-    pub expander: Expander,
-    pub providers: Arc<Recorded>,
-}
-
-impl Policy {
-    /// `None` if the test says that its constraint is invalid, and it is.
-    pub fn load(folder: &Path, test: &Test, options: &Options) -> Result<Option<Self>, String> {
+/// `None` if the test says that its constraint is invalid, and it is.
+pub fn load(folder: &Path, test: &Test, options: &Options) -> Result<Option<Arc<dyn Policy>>, String> {
         if let Some(field) =
             (test.unknown.keys().next()).filter(|_| test.cases.is_empty() && !test.invalid)
         {
@@ -45,15 +41,14 @@ impl Policy {
                 &document,
                 "the test says `invalid: true`, but the constraint fits its schema",
             )),
-            Ok(constraint) => Ok(Some(Self {
-                constraint,
-                expander: load_expander(folder, test)?,
-                providers,
-            })),
+            Ok(constraint) => {
+                let expander = load_expander(folder, test)?;
+                let expansions = Expansions::new(expander, providers, EnforcementPoint::Offline, 0);
+                Ok(Some(ExpandedConstraint::policy(constraint.into(), &expansions.into())))
+            }
             Err(error) if test.invalid && error.kind == LoadErrorKind::Schema => Ok(None),
             Err(error) => Err(located(&document, error)),
         }
-    }
 }
 
 fn load_template(folder: &Path, test: &Test, options: &Options) -> Result<Template, String> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use policy_engine::{
+use policy_engine::gatekeeper::{
     Answer, Providers,
     expansion::{Items, Lookup},
 };

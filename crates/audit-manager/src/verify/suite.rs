@@ -119,7 +119,7 @@ impl Assertion {
             .unwrap_or_default();
         Err(format!(
             "wanted {wanted}, got {}{matching}; all messages: {messages:?}",
-            crate::text::count(found, "violation")
+            audit_report::text::count(found, "violation")
         ))
     }
 }

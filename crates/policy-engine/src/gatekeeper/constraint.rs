@@ -162,8 +162,7 @@ impl Constraint {
     }
 
     fn is_admission_review(&self, gvk: &Gvk) -> bool {
-        self.template.options.admission_reviews
-            && (gvk.group.as_str(), gvk.kind.as_str()) == ("admission.k8s.io", "AdmissionReview")
+        self.template.options.admission_reviews && Review::is_admission(gvk)
     }
 
     /// What `run` gives, if the constraint matches `object`, which is the subject or a part of it.

@@ -14,9 +14,10 @@ const GATOR: &str = "gator.gatekeeper.sh";
 const POINTS: [&str; 5] = [AUDIT, GATOR, "validation.gatekeeper.sh", "vap.k8s.io", "*"];
 
 /// Who is evaluating, for `scopedEnforcementActions`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum EnforcementPoint {
     /// `audit.gatekeeper.sh`: a cluster. Unknown actions and points are refused.
+    #[default]
     Audit,
     /// `gator.gatekeeper.sh`: files. Unknown actions pass through.
     Offline,

@@ -2,17 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
+use audit_core::{Health, RawObject, Reason, Update};
 use ctrl_common::{Backoff, Continuity, Witness};
+use policy_engine::Gvk;
 use tokio::{
-    sync::watch,
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 
-use super::{Delivery, Depth, Health, Line, Trouble, Update, WAITING_BYTES};
-use crate::{
-    cluster::{Api, ApiError, Change, Form, Pager, Resource, events::Events},
-    coverage::Reason,
-};
+use crate::cluster::{Api, ApiError, Form, Pager, Resource, events::Events};
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
 const RETRY_FORBIDDEN: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(600));
@@ -24,15 +22,31 @@ const PROBATION: Duration = Duration::from_millis(250);
 const FAILURE_GRACE: Duration = Duration::from_secs(2);
 const CONNECTING_GRACE: Duration = Duration::from_secs(10);
 
-impl Health {
-    fn broken(reason: Reason, action: &str, error: &ApiError) -> Self {
-        let is_outage = matches!(error, ApiError::Transport(_) | ApiError::Timeout(_));
-        Self::Broken(Trouble {
-            reason,
-            message: format!("cannot {action} it: {error}"),
-            is_outage,
-        })
-    }
+/// What may wait for the receiver. It bounds the memory of a first pass.
+pub(super) const WAITING_BYTES: usize = 6 << 20;
+
+/// How much of each object is asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Objects(Form),
+    /// Only the metadata of changes. A list then stands for "anything may have changed".
+    Signals,
+}
+
+pub struct Delivery {
+    pub gvk: Gvk,
+    pub update: Update,
+    _room: OwnedSemaphorePermit,
+}
+
+/// What the feeds of one receiver share.
+pub(super) struct Common<Message> {
+    pub api: Api,
+    pub page_size: u32,
+    pub interval: Duration,
+    pub receiver: mpsc::UnboundedSender<Message>,
+    pub room: Arc<Semaphore>,
+    pub lists: Semaphore,
 }
 
 /// How the requests since the last working watch have fared.
@@ -46,10 +60,9 @@ struct Attempts {
 }
 
 pub(super) struct Follower<Message> {
-    line: Arc<Line<Message>>,
+    common: Arc<Common<Message>>,
     api: Api,
     continuity: Continuity,
-    id: u64,
     resource: Resource,
     namespace: String,
     depth: Depth,
@@ -59,18 +72,16 @@ pub(super) struct Follower<Message> {
 
 impl<Message: From<Delivery>> Follower<Message> {
     pub(super) fn new(
-        line: Arc<Line<Message>>,
-        id: u64,
+        common: Arc<Common<Message>>,
         resource: &Resource,
         namespace: &str,
         depth: Depth,
     ) -> Self {
         let continuity = Continuity::default();
         Self {
-            api: line.api.guarded_by(&continuity),
+            api: common.api.guarded_by(&continuity),
             continuity,
-            line,
-            id,
+            common,
             resource: resource.clone(),
             namespace: namespace.to_owned(),
             depth,
@@ -88,7 +99,7 @@ impl<Message: From<Delivery>> Follower<Message> {
             match self.list().await {
                 Ok(version) => self.watch_while_possible(version, &mut attempts).await,
                 Err(error) => {
-                    self.set_health(Health::broken(Reason::ListFailed, "list", &error));
+                    self.set_health(error.health(Reason::ListFailed, "list"));
                     self.back_off(&mut attempts.failures).await;
                 }
             }
@@ -97,9 +108,9 @@ impl<Message: From<Delivery>> Follower<Message> {
 
     /// Gives the version to watch from.
     async fn list(&self) -> Result<String, ApiError> {
-        let Line {
+        let Common {
             page_size, lists, ..
-        } = &*self.line;
+        } = &*self.common;
         let _turn = lists.acquire().await;
         let page_size = if self.depth == Depth::Signals {
             1
@@ -109,7 +120,7 @@ impl<Message: From<Delivery>> Follower<Message> {
         let mut pager =
             Pager::new(&self.api, &self.resource, &self.namespace, page_size).in_form(self.form());
         self.deliver(Update::ListStarted, 0).await;
-        while let Some(page) = pager.next_items().await?
+        while let Some(page) = pager.next().await?
             && self.depth != Depth::Signals
         {
             // Reading a long list once more would slow the first audit. Its first change is the witness.
@@ -119,11 +130,8 @@ impl<Message: From<Delivery>> Follower<Message> {
                 }
             }
             let bytes = page.iter().map(bytes::Bytes::len).sum();
-            let changes = page.into_iter().map(|json| Change {
-                json,
-                is_deletion: false,
-            });
-            self.deliver(Update::Listed(changes.collect()), bytes).await;
+            let objects = page.into_iter().map(RawObject::from).collect();
+            self.deliver(Update::Listed(objects), bytes).await;
         }
         self.deliver(Update::ListFinished, 0).await;
         Ok(pager.into_version())
@@ -132,7 +140,7 @@ impl<Message: From<Delivery>> Follower<Message> {
     /// Returns when it is time to list again.
     async fn watch_while_possible(&self, mut version: String, attempts: &mut Attempts) {
         attempts.has_watched = false;
-        let next_poll = Instant::now() + self.line.interval;
+        let next_poll = Instant::now() + self.common.interval;
         if !self.resource.watchable || version.is_empty() {
             self.set_health(Health::Polling(None));
             return sleep_until(next_poll).await;
@@ -159,7 +167,7 @@ impl<Message: From<Delivery>> Follower<Message> {
                 }
                 continue;
             }
-            self.set_health(Health::broken(Reason::WatchBroken, "watch", &error));
+            self.set_health(error.health(Reason::WatchBroken, "watch"));
             self.back_off(&mut attempts.failures).await;
             is_first = false;
             refusals += u32::from(
@@ -202,10 +210,9 @@ impl<Message: From<Delivery>> Follower<Message> {
         };
         self.set_health(Health::Watching);
         loop {
-            if let Some(change) = event {
-                self.continuity.saw(Witness::of_json(&change.json));
-                let bytes = change.json.len();
-                self.deliver(Update::Changed(change), bytes).await;
+            if let Some(update @ (Update::Changed(raw) | Update::Deleted(raw))) = &event {
+                self.continuity.saw(Witness::of_json(&raw.json));
+                self.deliver(update.clone(), raw.json.len()).await;
             }
             match events.next(version).await? {
                 Some(next) => event = next,
@@ -233,11 +240,7 @@ impl<Message: From<Delivery>> Follower<Message> {
                 continue;
             }
             let current = current.unwrap_or_else(|| {
-                Health::broken(
-                    Reason::WatchBroken,
-                    "watch",
-                    &ApiError::Timeout(CONNECTING_GRACE),
-                )
+                ApiError::Timeout(CONNECTING_GRACE).health(Reason::WatchBroken, "watch")
             });
             if current != reported {
                 reported = current.clone();
@@ -254,21 +257,21 @@ impl<Message: From<Delivery>> Follower<Message> {
 
     async fn back_off(&self, failures: &mut u32) {
         *failures = failures.saturating_add(1);
-        sleep(RETRY.delay(*failures).min(self.line.interval)).await;
+        sleep(RETRY.delay(*failures).min(self.common.interval)).await;
     }
 
     async fn deliver(&self, update: Update, bytes: usize) {
         let room = self
-            .line
+            .common
             .room
             .clone()
             .acquire_many_owned(bytes.min(WAITING_BYTES) as u32);
         if let Ok(_room) = room.await {
-            self.line
+            self.common
                 .receiver
                 .send(
                     Delivery {
-                        feed: self.id,
+                        gvk: self.resource.gvk.clone(),
                         update,
                         _room,
                     }

@@ -1,26 +1,28 @@
-//! What the leader makes of the ledger: an audit each interval, and news in between.
+//! What the leader makes of the running result: an audit each interval, and news in between.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::bail;
+use policy_engine::PolicyId;
+use serde_json::Value;
 use tokio::{
-    sync::Mutex,
+    sync::{Mutex, Notify, watch},
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{
-    Watcher,
-    publisher::{Occasion, Publisher},
-};
-use crate::controller::{
-    RETRY,
-    auditor::{Audits, audit_for_ever},
-    events::Recorder,
-    herald::Herald,
-    journal::Journal,
-    ledger::Ledger,
-    pod_status::Subject,
-    snapshot::Snapshot,
+use super::{watcher::Watcher, worker::Worker};
+use crate::{
+    controller::{
+        audit_log::AuditLog,
+        events::Recorder,
+        pod_status::Subject,
+        publisher::{Constraints, Pass, Publisher, View},
+        shared::RETRY,
+        snapshot::Snapshot,
+        timer::audit_for_ever,
+        violation_log::{AUDITED, log_violations},
+    },
+    policies::Policies,
 };
 
 /// Changes come in bursts, such as a Namespace and what is in it.
@@ -30,152 +32,155 @@ const TIME_PER_WRITE: Duration = Duration::from_millis(20);
 
 /// One term as the leader.
 pub async fn lead(watcher: &Watcher<'_>) {
-    let publisher = Mutex::new(Publisher::new(watcher));
-    let mut audits = LedgerAudits {
+    let leader = Leader {
         watcher,
-        publisher: &publisher,
-        next_listing: Instant::now(),
+        statuses: Mutex::new(Statuses {
+            publisher: Publisher::new(watcher.shared),
+            by_pod: Arc::default(),
+            pod_status_version: 0,
+        }),
+        published: Notify::new(),
+        reported: watch::Sender::default(),
     };
+    let mut next_listing = Instant::now();
     tokio::join!(
-        audit_for_ever(watcher.shared, &mut audits),
-        publish_changes(watcher, &publisher),
-        publish_pod_statuses(watcher),
-        publish_reports(watcher),
+        audit_for_ever(watcher.shared, async |_| leader.audit(&mut next_listing).await),
+        leader.publish_changes(),
+        leader.publish_pod_statuses(),
+        leader.publish_reports(),
     );
 }
 
-struct LedgerAudits<'a> {
+struct Leader<'a> {
     watcher: &'a Watcher<'a>,
-    publisher: &'a Mutex<Publisher<'a>>,
-    /// When `--audit-log-rate` allows every violation to be logged again.
-    next_listing: Instant,
+    /// Locked before a view is taken, so that no older view is written over a newer one.
+    statuses: Mutex<Statuses<'a>>,
+    /// Wakes the PolicyReports, which follow the statuses.
+    published: Notify,
+    /// The policies that this pod's PodStatus objects are to report on.
+    reported: watch::Sender<Arc<Policies>>,
 }
 
-impl Audits for LedgerAudits<'_> {
-    async fn audit(&mut self, _next_due: Instant) -> anyhow::Result<()> {
-        let Watcher { shared, ledger, .. } = self.watcher;
+struct Statuses<'a> {
+    publisher: Publisher<'a>,
+    /// As made from the reported policies, and from the PodStatus objects of this version.
+    by_pod: Arc<BTreeMap<PolicyId, Value>>,
+    pod_status_version: u64,
+}
+
+impl Leader<'_> {
+    /// `next_listing` is when `--audit-log-rate` allows every violation to be logged again.
+    async fn audit(&self, next_listing: &mut Instant) -> anyhow::Result<()> {
+        let Watcher { shared, worker, .. } = self.watcher;
         let started = Instant::now();
-        let journal = Journal::start(shared, started >= self.next_listing);
-        if let Some(outage) = self.watcher.library.lock().outage() {
+        let log = AuditLog::start(shared, started >= *next_listing);
+        if let Some(outage) = self.watcher.policy_watch.lock().outage() {
             bail!("cannot read the policies: {outage}");
         }
-        let (recorder, is_listing) = (
-            Recorder::new(shared, &journal.audit_id),
-            journal.lists_violations,
-        );
-        let needs_all = is_listing || shared.outlets.wants_export();
-        let herald = Herald::of_changes(recorder.clone());
-        ledger.tell(|ledger| {
-            ledger.announce(Some(herald));
-            ledger.refresh();
-        });
-        let (mut publisher, view, standing) = loop {
-            ledger.settled().await;
-            // Held first, so that no older view is written over a newer one.
-            let publisher = self.publisher.lock().await;
-            if let Some((view, standing)) = ledger.ask(move |ledger| ledger.audit(needs_all)).await
-            {
-                break (publisher, view, standing);
+        let recorder = Recorder::new(shared, &log.audit_id);
+        let (needs_all, for_changes) = (log.lists_violations || shared.outlets.wants_export(), recorder.clone());
+        worker.tell(|worker| worker.start_interval(for_changes));
+        let (mut statuses, mut view, result) = loop {
+            worker.settled().await;
+            let statuses = self.statuses.lock().await;
+            if let Some((view, result)) = worker.ask(move |worker| worker.audit(needs_all)).await {
+                break (statuses, view, result.map(Arc::new));
             }
         };
 
-        let standing = standing.map(Arc::new);
-        let herald = Herald::of_audit(recorder, &view.loaded);
-        let listing = standing.clone().filter(|_| is_listing).map(|standing| {
+        let listing = result.clone().filter(|_| log.lists_violations).map(|result| {
             tokio::task::spawn_blocking(move || {
-                let mut telling = herald.begin();
-                standing.for_each(|record| telling.tell(record));
+                log_violations(AUDITED, &recorder, &result.policies, &result.violations)
             })
         });
-        let pass = publisher.publish(view, Occasion::Audit(&journal)).await;
-        drop(publisher);
-        if pass.failures > 0 {
+        if self.publish(&mut statuses, &mut view, Some(&log)).await.failures > 0 {
             self.watcher.news.notify_one();
         }
+        drop(statuses);
         if let Some(listing) = listing {
             listing.await?;
-            let seconds = pass
-                .violations
-                .checked_div(shared.args.audit_log_rate)
-                .unwrap_or(0);
-            self.next_listing = started + Duration::from_secs(seconds);
+            let lines: u64 = view.summary.totals.values().map(|total| total.violations()).sum();
+            let seconds = lines.checked_div(shared.args.audit_log_rate).unwrap_or(0);
+            *next_listing = started + Duration::from_secs(seconds);
         }
         shared.metrics.audit_finished(started.elapsed());
-        journal.finish(started.elapsed(), &pass.coverage);
-        if let Some(standing) = standing {
-            shared.outlets.export(&journal.audit_id, standing).await;
+        log.finish(started.elapsed(), &view.summary.coverage);
+        if let Some(result) = result {
+            shared.outlets.export(&log.audit_id, result).await;
         }
-        let latest = self.watcher.report_on.borrow().clone();
+        let latest = self.reported.borrow().clone();
         shared.report_on_other_policies(&latest).await;
         Ok(())
     }
-}
 
-async fn publish_changes(watcher: &Watcher<'_>, publisher: &Mutex<Publisher<'_>>) {
-    let mut failures = 0;
-    loop {
-        match failures {
-            0 => watcher.news.notified().await,
-            _ => drop(timeout(RETRY.delay(failures), watcher.news.notified()).await),
-        }
-        sleep(GATHER).await;
-        let (mut publisher, started) = (publisher.lock().await, Instant::now());
-        if !publisher.has_audited() {
-            continue;
-        }
-        let pass = publisher
-            .publish(watcher.ledger.ask(Ledger::view).await, Occasion::Change)
-            .await;
-        drop(publisher);
-        failures = if pass.failures > 0 { failures + 1 } else { 0 };
-        if pass.writes > 0 {
-            let pause = watcher
-                .shared
-                .args
-                .audit_status_interval
-                .max(TIME_PER_WRITE * pass.writes as u32);
-            sleep_until(started + pause.saturating_sub(GATHER)).await;
-        }
-    }
-}
-
-async fn publish_pod_statuses(watcher: &Watcher<'_>) {
-    let (mut loaded, mut failures) = (watcher.report_on.subscribe(), 0);
-    while failures > 0 || loaded.changed().await.is_ok() {
-        let (snapshot, of_templates) = {
-            let library = watcher.library.lock();
-            let listed = library.pod_statuses(Subject::Constraint);
-            (
-                Snapshot::new(watcher.shared, loaded.borrow_and_update().clone(), listed),
-                library.pod_statuses(Subject::Template),
-            )
+    async fn publish(&self, statuses: &mut Statuses<'_>, view: &mut View, audit: Option<&AuditLog>) -> Pass {
+        let policies = view.policies.clone();
+        view.summary.coverage.gaps.extend(self.watcher.gaps(&policies));
+        let (latest, is_new) = {
+            let watch = self.watcher.policy_watch.lock();
+            let is_new = !Arc::ptr_eq(&self.reported.borrow(), &policies)
+                || statuses.pod_status_version != watch.pod_status_version;
+            if is_new {
+                let listed = watch.pod_statuses(Subject::Constraint);
+                let snapshot = Snapshot::new(self.watcher.shared, policies.clone(), listed);
+                statuses.by_pod = Arc::new(snapshot.by_pod());
+                statuses.pod_status_version = watch.pod_status_version;
+            }
+            (watch.latest_constraints(&policies.documents), is_new)
         };
-        let is_done = snapshot
-            .publish(of_templates.ok().flatten().unwrap_or_default())
-            .await;
-        watcher
-            .shared
-            .report_on_other_policies(&snapshot.loaded)
-            .await;
-        failures = if is_done { 0 } else { failures + 1 };
-        // Time for the watch to show what was written.
-        sleep(RETRY.delay(failures)).await;
+        let constraints = Constraints { latest, by_pod: statuses.by_pod.clone() };
+        let pass = statuses.publisher.publish(view, &constraints, audit).await;
+        if is_new {
+            self.reported.send_replace(policies);
+        }
+        self.published.notify_one();
+        pass
     }
-}
 
-async fn publish_reports(
-    Watcher {
-        shared,
-        ledger,
-        published,
-        ..
-    }: &Watcher<'_>,
-) {
-    while shared.outlets.wants_reports() {
-        published.notified().await;
-        if let Some(standing) = ledger.ask(Ledger::changed_standing).await {
-            shared.outlets.update(standing.into()).await;
-            sleep(shared.args.audit_status_interval).await;
+    async fn publish_changes(&self) {
+        let (Watcher { shared, worker, news, .. }, mut failures) = (self.watcher, 0);
+        loop {
+            match failures {
+                0 => news.notified().await,
+                _ => drop(timeout(RETRY.delay(failures), news.notified()).await),
+            }
+            sleep(GATHER).await;
+            let (mut statuses, started) = (self.statuses.lock().await, Instant::now());
+            if !statuses.publisher.has_audited() {
+                continue;
+            }
+            let pass = self.publish(&mut statuses, &mut worker.ask(Worker::view).await, None).await;
+            drop(statuses);
+            failures = if pass.failures > 0 { failures + 1 } else { 0 };
+            if pass.writes > 0 {
+                let pause = (TIME_PER_WRITE * pass.writes as u32).max(shared.args.audit_status_interval);
+                sleep_until(started + pause.saturating_sub(GATHER)).await;
+            }
+        }
+    }
+
+    async fn publish_pod_statuses(&self) {
+        let (mut reported, mut failures) = (self.reported.subscribe(), 0);
+        while failures > 0 || reported.changed().await.is_ok() {
+            let [of_constraints, of_templates] = [Subject::Constraint, Subject::Template]
+                .map(|subject| self.watcher.policy_watch.lock().pod_statuses(subject));
+            let policies = reported.borrow_and_update().clone();
+            let snapshot = Snapshot::new(self.watcher.shared, policies, of_constraints);
+            let is_done = snapshot.publish(of_templates.ok().flatten().unwrap_or_default()).await;
+            failures = if is_done { 0 } else { failures + 1 };
+            // Time for the watch to show what was written.
+            sleep(RETRY.delay(failures)).await;
+        }
+    }
+
+    async fn publish_reports(&self) {
+        let Watcher { shared, worker, .. } = self.watcher;
+        while shared.outlets.wants_reports() {
+            self.published.notified().await;
+            if let Some(result) = worker.ask(Worker::changed_result).await {
+                shared.outlets.update(result.into()).await;
+                sleep(shared.args.audit_status_interval).await;
+            }
         }
     }
 }

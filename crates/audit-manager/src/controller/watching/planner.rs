@@ -1,73 +1,47 @@
-//! Keeps the ledger's policies current, and a feed running for each kind that they need.
+//! Keeps the worker's plan current, and a feed running for each kind that it needs.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
-use policy_engine::{Gvk, Reads};
-use serde_json::Value;
+use audit_core::Plan;
+use policy_engine::Gvk;
 use tokio::time::{Instant, timeout_at};
 
-use super::Watcher;
+use super::{watcher::Watcher, worker::Call};
 use crate::{
-    cluster::{Depth, Discovery, Feed, Feeds, Form, Resource, namespaces_resource, survey},
-    controller::{
-        RETRY,
-        ledger::{Kind, Message, Plan},
-        snapshot::Loaded,
-    },
-    coverage::Coverage,
-    evaluation::needs,
+    cluster::{Depth, Discovery, Feed, Feeds, Form, Resource, plan},
+    controller::shared::RETRY,
     policies::Policies,
 };
 
 /// An aggregated API can serve a new kind without a change to its APIService.
 const REDISCOVERY: Duration = Duration::from_secs(600);
 
-struct Followed {
-    resource: Resource,
-    gvk: Arc<Gvk>,
-    feed: Feed,
-    reads: Reads,
-    treatment: Treatment,
-}
-
-/// All but the reads that decides what is kept of a kind's objects.
-#[derive(PartialEq)]
-struct Treatment {
-    is_audited: bool,
-    is_synced: bool,
-    is_context: bool,
-    exclusions: Value,
-}
-
 pub struct Planner<'a> {
     watcher: &'a Watcher<'a>,
-    feeds: Feeds<Message>,
-    followed: BTreeMap<Gvk, Followed>,
-    loaded: Loaded,
+    feeds: Feeds<Call>,
+    followed: BTreeMap<Gvk, (Resource, Feed)>,
+    policies: Arc<Policies>,
+    plan: Plan,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(watcher: &'a Watcher<'a>) -> Self {
-        let (shared, inbox) = (watcher.shared, watcher.ledger.inbox.clone());
-        let feeds = Feeds::new(
-            &shared.api,
-            shared.args.policy.audit_chunk_size,
-            shared.interval(),
-            inbox,
-        );
+        let (shared, inbox) = (watcher.shared, watcher.worker.inbox.clone());
+        let page_size = shared.args.policy.audit_chunk_size;
         Self {
             watcher,
-            feeds,
+            feeds: Feeds::new(&shared.api, page_size, shared.interval(), inbox),
             followed: BTreeMap::new(),
-            loaded: Loaded::default(),
+            policies: Arc::default(),
+            plan: Plan::default(),
         }
     }
 
     pub async fn plan_for_ever(&mut self) {
         let Watcher {
             shared,
-            library,
+            policy_watch,
             replan,
             ..
         } = self.watcher;
@@ -86,12 +60,12 @@ impl<'a> Planner<'a> {
                 continue;
             }
             loop {
-                let unasked = match library.lock().hears_of_kinds() {
+                let unasked = match policy_watch.lock().hears_of_kinds() {
                     _ if failures > 0 => retry,
                     true => started + REDISCOVERY.max(shared.interval()),
                     false => started + shared.interval(),
                 };
-                let due = library
+                let due = policy_watch
                     .lock()
                     .next_plan(started)
                     .map_or(unasked, |asked| asked.min(unasked));
@@ -102,61 +76,43 @@ impl<'a> Planner<'a> {
         }
     }
 
+
     /// Tells whether discovery left nothing in doubt.
     async fn plan(&mut self) -> anyhow::Result<bool> {
-        let Watcher {
-            shared,
-            library,
-            replan,
-            ledger,
-            ..
-        } = self.watcher;
+        let Watcher { shared, policy_watch, replan, worker, .. } = self.watcher;
         let (groups, known) = {
-            let library = library.lock();
-            (library.groups(), library.resources())
+            let watch = policy_watch.lock();
+            (watch.groups(), watch.resources())
         };
-        let (discovery, is_sure_of_policies) = self
-            .discover(|group| groups.iter().any(|wanted| wanted == group), known)
-            .await?;
-        library.lock().arrange(&discovery);
-        while !library.lock().is_ready() {
+        let is_wanted = |group: &str| groups.iter().any(|wanted| wanted == group);
+        let (discovery, is_sure_of_policies) = self.discover(is_wanted, known).await?;
+        policy_watch.lock().arrange(&discovery);
+        while !policy_watch.lock().is_ready() {
             replan.notified().await;
         }
-        let documents = library.lock().take_documents();
+        let documents = policy_watch.lock().take_documents();
         if let Some(documents) = documents {
-            self.loaded = Loaded::new(shared, documents).await?;
+            self.policies = shared.load(documents).await?;
         }
 
-        let policies = self.loaded.policies.clone();
-        let known = self
-            .followed
-            .values()
-            .map(|followed| followed.resource.clone())
-            .collect();
-        let (discovery, is_sure) = self
-            .discover(|group| survey::wants_group(&policies, group), known)
-            .await?;
-        let mut coverage = policies.coverage.clone();
-        let synced = survey::synced(&discovery, &policies, &mut coverage);
-        let wanted = self.wanted_kinds(&discovery, &synced, &mut coverage);
+        let policies = self.policies.clone();
+        let known = self.followed.values().map(|(resource, _)| resource.clone());
+        let is_wanted = |group: &str| plan::wants_group(&policies, group);
+        let (discovery, is_sure) = self.discover(is_wanted, known.collect()).await?;
+        let plan = plan::for_cluster(&discovery, &policies, shared.args.audit_from_cache);
         let mut before = std::mem::take(&mut self.followed);
-        let kinds = wanted
-            .into_values()
-            .map(|(resource, kind)| self.follow(before.remove(&resource.gvk), resource, kind))
-            .collect();
-        let starved = if synced.is_starved {
-            synced.readers
-        } else {
-            Vec::new()
-        };
-        let plan = Plan {
-            loaded: self.loaded.clone(),
-            kinds,
-            coverage,
-            starved,
-        };
-        // With no wait since the new feeds were started, the plan arrives before their objects.
-        ledger.tell(|ledger| ledger.replan(plan));
+        for (gvk, kind) in &plan.kinds {
+            let resource = discovery.resource(gvk);
+            let feed = match before.remove(gvk) {
+                Some((old, feed)) if old.plural == resource.plural && plan.can_keep(&self.plan, gvk) => feed,
+                _ => (self.feeds).start(&resource, "", Depth::Objects(Form::covering(&kind.reads))),
+            };
+            self.followed.insert(gvk.clone(), (resource, feed));
+        }
+        // No feed has run since the old ones ended and the new ones started, so the worker gets this
+        // plan after all that the old ones delivered, and before anything from the new ones.
+        self.plan = plan.clone();
+        worker.tell(|worker| worker.replan(policies, plan));
         Ok(is_sure && is_sure_of_policies)
     }
 
@@ -173,103 +129,4 @@ impl<'a> Planner<'a> {
         let is_sure = discovery.confirm_losses(api, known).await && discovery.failures.is_empty();
         Ok((discovery, is_sure))
     }
-
-    fn wanted_kinds(
-        &self,
-        discovery: &Discovery,
-        synced: &survey::Synced,
-        coverage: &mut Coverage,
-    ) -> Wanted {
-        let policies: &Policies = &self.loaded.policies;
-        let (mut wanted, mut namespace_readers) = (Wanted::new(), Vec::new());
-        for family in survey::audited(
-            discovery,
-            policies,
-            self.watcher.shared.scope(),
-            &[],
-            coverage,
-        ) {
-            let mut earlier = Vec::new();
-            for listing in family {
-                let (resource, kind) = (&listing.resource, want(&mut wanted, &listing.resource));
-                let reads_namespace = |index: &&usize| {
-                    resource.namespaced && needs::reads_namespace(policies, &resource.gvk, **index)
-                };
-                namespace_readers.extend(listing.constraints.iter().filter(reads_namespace));
-                kind.reads = needs::audit_reads(policies, &resource.gvk, &listing.constraints);
-                (kind.constraints, kind.earlier) = (listing.constraints, earlier.clone());
-                earlier.push(kind.gvk.clone());
-            }
-        }
-        for resource in &synced.resources {
-            let kind = want(&mut wanted, resource);
-            kind.reads
-                .merge(&needs::inventory_reads(policies, &resource.gvk));
-            kind.inventory_readers.clone_from(&synced.readers);
-        }
-        if !namespace_readers.is_empty() {
-            let kind = want(&mut wanted, &namespaces_resource());
-            kind.reads
-                .merge(&needs::namespace_reads(policies, &namespace_readers));
-            kind.namespace_readers = namespace_readers;
-        }
-        wanted
-    }
-
-    /// Lists the kind again only if what is kept of it no longer serves.
-    fn follow(&mut self, before: Option<Followed>, resource: Resource, mut kind: Kind) -> Kind {
-        let config = self.loaded.documents.config.as_ref();
-        let treatment = Treatment {
-            is_audited: !kind.constraints.is_empty(),
-            is_synced: !kind.inventory_readers.is_empty(),
-            is_context: !kind.namespace_readers.is_empty(),
-            exclusions: config
-                .map(|config| config.value["spec"]["match"].clone())
-                .unwrap_or_default(),
-        };
-        // Identities of one kind compare fastest when they share this.
-        kind.gvk = before
-            .as_ref()
-            .map_or(kind.gvk, |before| before.gvk.clone());
-        let form = Form::covering(&kind.reads);
-        let serves = |before: &Followed| {
-            before.treatment == treatment
-                && before.reads.covers(&kind.reads)
-                // Or a Secret's data would go on arriving after the last policy that read it.
-                && Form::covering(&before.reads) == form
-                && before.resource.plural == resource.plural
-        };
-        let feed = match before.filter(serves) {
-            Some(before) => before.feed,
-            None => self.feeds.start(&resource, "", Depth::Objects(form)),
-        };
-        kind.feed = feed.id;
-        let (gvk, reads) = (kind.gvk.clone(), kind.reads.clone());
-        self.followed.insert(
-            resource.gvk.clone(),
-            Followed {
-                resource,
-                gvk,
-                feed,
-                reads,
-                treatment,
-            },
-        );
-        kind
-    }
-}
-
-type Wanted = BTreeMap<Gvk, (Resource, Kind)>;
-
-fn want<'a>(wanted: &'a mut Wanted, resource: &Resource) -> &'a mut Kind {
-    let new = || {
-        (
-            resource.clone(),
-            Kind {
-                gvk: Arc::new(resource.gvk.clone()),
-                ..Kind::default()
-            },
-        )
-    };
-    &mut wanted.entry(resource.gvk.clone()).or_insert_with(new).1
 }

@@ -1,14 +1,16 @@
 //! The messages of one exported audit.
 
-use policy_engine::CONSTRAINT_GROUP;
+use std::collections::BTreeMap;
+
+use policy_engine::gatekeeper::CONSTRAINT_GROUP;
 use serde::Serialize;
 use serde_json::{Map, Value, json, value::RawValue};
 
-use crate::controller::{CONSTRAINT_VERSION, Record, Standing};
+use crate::{outlets::result::AuditResult, policies::CONSTRAINT_VERSION};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Violation<'a> {
+struct ExportedViolation<'a> {
     id: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     details: Option<&'a RawValue>,
@@ -39,50 +41,40 @@ struct Violation<'a> {
 /// The start, every violation, and the end, each as JSON. It stops at the first error.
 pub fn for_each(
     id: &str,
-    standing: &Standing,
+    audit: &AuditResult,
     mut send: impl FnMut(&[u8]) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     send(&serde_json::to_vec(
         &json!({"id": id, "message": "audit is started"}),
     )?)?;
 
-    let policies = &standing.policies;
-    let annotations: Vec<_> = (policies.ids.iter())
-        .map(|id| standing.documents.constraints[id].annotations())
-        .collect();
-    let mut send_violation = |record: &Record| {
-        let (constraint, object) = (&policies.ids[record.constraint], record.object);
-        let enforcement = policies.enforcement(record.constraint, record.action);
-        let labels: Option<&RawValue> = serde_json::from_str(record.labels)?;
-        send(&serde_json::to_vec(&Violation {
+    let constraints = audit.policies.documents.constraints.iter();
+    let annotations = BTreeMap::from_iter(constraints.map(|(id, it)| (id, it.annotations())));
+    for violation in audit.violations.iter() {
+        let (constraint, object, enforcement) = (&*violation.policy, &violation.object, &violation.enforcement);
+        let labels: Option<&RawValue> = serde_json::from_str(object.labels())?;
+        send(&serde_json::to_vec(&ExportedViolation {
             id,
-            details: serde_json::from_str(record.details)?,
+            details: serde_json::from_str(&violation.details)?,
             event_type: "violation_audited",
             group: CONSTRAINT_GROUP,
             version: CONSTRAINT_VERSION,
             kind: &constraint.kind,
             name: &constraint.name,
-            message: record.message,
+            message: &violation.message,
             enforcement_action: &enforcement.action,
             enforcement_actions: &enforcement.scoped_actions,
-            constraint_annotations: &annotations[record.constraint],
+            constraint_annotations: &annotations[constraint],
             resource_group: &object.gvk.group,
             resource_version: &object.gvk.version,
             resource_kind: &object.gvk.kind,
-            resource_namespace: &object.namespace,
-            resource_name: &object.name,
+            resource_namespace: object.namespace(),
+            resource_name: object.name(),
             resource_labels: labels.filter(|labels| labels.get() != "{}"),
-        })?)
-    };
-    let mut sent = Ok(());
-    standing.for_each(|record| {
-        if sent.is_ok() {
-            sent = send_violation(record);
-        }
-    });
-    sent?;
+        })?)?;
+    }
 
-    let end = match standing.coverage.gaps.as_slice() {
+    let end = match audit.coverage.gaps.as_slice() {
         [] => json!({"id": id, "message": "audit is completed"}),
         gaps => json!({"id": id, "message": "audit is incomplete", "details": {"gaps": gaps}}),
     };

@@ -11,8 +11,8 @@ use dapr::Dapr;
 use disk::Disk;
 use serde_json::Value;
 
-use super::OutletArgs;
-use crate::{controller::Standing, policies::Role};
+use super::result::AuditResult;
+use crate::{cli::OutletArgs, policies::Role};
 
 /// Why an export failed, as a Connection's status says it.
 #[derive(Debug, Clone, PartialEq)]
@@ -47,11 +47,11 @@ impl Driver {
     fn send(
         &self,
         audit_id: &str,
-        standing: &Standing,
+        audit: &AuditResult,
         is_wanted: impl Fn() -> bool,
     ) -> anyhow::Result<()> {
         let send_all = |send: &mut dyn FnMut(&[u8]) -> anyhow::Result<()>| {
-            messages::for_each(audit_id, standing, |message| {
+            messages::for_each(audit_id, audit, |message| {
                 ensure!(is_wanted(), "it was abandoned");
                 send(message)
             })
@@ -80,12 +80,12 @@ impl Exporter {
         }
     }
 
-    pub async fn export(&self, audit_id: &str, standing: Arc<Standing>) -> Result<(), Problem> {
+    pub async fn export(&self, audit_id: &str, audit: Arc<AuditResult>) -> Result<(), Problem> {
         let problem = |kind, cause: String| Problem {
             kind,
             message: format!("Connection {}: {cause}", self.connection),
         };
-        let documents = &standing.documents;
+        let documents = &audit.policies.documents;
         let driver = match (
             documents.connections.get(&self.connection),
             documents.unreadable.get(&Role::Connection),
@@ -98,7 +98,7 @@ impl Exporter {
         // A blocking task cannot be aborted, so it looks whether this future still exists.
         let waiting = Arc::new(());
         let (waiter, audit_id) = (Arc::downgrade(&waiting), audit_id.to_owned());
-        let send = move || driver.send(&audit_id, &standing, || waiter.strong_count() > 0);
+        let send = move || driver.send(&audit_id, &audit, || waiter.strong_count() > 0);
         let sent = tokio::task::spawn_blocking(send).await;
         sent.unwrap_or_else(|error| Err(error.into()))
             .map_err(|error| problem("Publish", format!("{error:#}")))

@@ -1,9 +1,9 @@
 //! Keeps a PolicyReport for each constraint and namespace that has violations.
 
-mod entry;
+mod result;
 mod parts;
 mod store;
-mod survey;
+mod digests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,18 +11,19 @@ use std::{
     time::{Duration, Instant},
 };
 
+use audit_report::text::count;
 use ctrl_common::Context;
-use entry::{Digest, Entry};
+use result::{Digest, ReportResult};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use prometheus::{
     IntGauge, register_int_counter_vec_with_registry, register_int_gauge_with_registry,
 };
-use store::{Draft, Parts, Store};
-use survey::{Found, ReportId};
+use store::{Draft, Parts, ReportId, Store};
+use digests::Found;
 use tokio::task::spawn_blocking;
 
-use crate::{controller::Standing, text::count};
+use super::result::AuditResult;
 
 /// Reports are not watched, so this is how long one that somebody edited or deleted stays so.
 const RELIST: Duration = Duration::from_secs(600);
@@ -84,17 +85,17 @@ impl Reports {
         *self.known.lock() = None;
     }
 
-    pub async fn update(&self, standing: Arc<Standing>) -> anyhow::Result<()> {
-        let (known, is_whole) = (self.known.lock().take(), standing.namespaces.is_none());
+    pub async fn update(&self, audit: Arc<AuditResult>) -> anyhow::Result<()> {
+        let (known, is_whole) = (self.known.lock().take(), audit.namespaces.is_none());
         let is_fresh = |known: &Known| {
-            Instant::now() < known.relist_at && standing.documents.relisted < Some(known.listed)
+            Instant::now() < known.relist_at && audit.policies.documents.relisted < Some(known.listed)
         };
         let mut known = match known {
             Some(known) if !is_whole || is_fresh(&known) => known,
             None if !is_whole => return Ok(()),
             old => self.list(old).await?,
         };
-        let outcome = self.reconcile(&mut known.reports, &standing).await;
+        let outcome = self.reconcile(&mut known.reports, &audit).await;
         if outcome.is_err() {
             known.relist_at = Instant::now();
         }
@@ -134,13 +135,13 @@ impl Reports {
     async fn reconcile(
         &self,
         reports: &mut BTreeMap<ReportId, Report>,
-        standing: &Arc<Standing>,
+        audit: &Arc<AuditResult>,
     ) -> anyhow::Result<()> {
-        let surveyed = standing.clone();
-        let mut found = spawn_blocking(move || survey::survey(&surveyed)).await?;
+        let shared = audit.clone();
+        let mut found = spawn_blocking(move || digests::of_all(&shared)).await?;
         let ids = found.keys().chain(reports.keys());
         let ids: BTreeSet<_> = ids
-            .filter(|id| survey::covers(standing, id))
+            .filter(|id| digests::covers(audit, id))
             .cloned()
             .collect();
         let mut changed: Vec<_> = (ids.into_iter())
@@ -162,14 +163,14 @@ impl Reports {
             });
             let size = fitting.count();
             let (found, ids): (Vec<_>, Vec<_>) = changed.drain(..size).unzip();
-            let (surveyed, wanted) = (standing.clone(), ids.clone());
-            let entries = spawn_blocking(move || survey::collect(&surveyed, &wanted)).await?;
+            let (shared, wanted) = (audit.clone(), ids.clone());
+            let entries = spawn_blocking(move || digests::collect(&shared, &wanted)).await?;
 
             let mut writes = Vec::new();
             for ((id, found), entries) in ids.into_iter().zip(found).zip(entries) {
                 let mut report = reports.remove(&id).unwrap_or_default();
                 writes.push(async move {
-                    let owner = survey::owner_of(standing, &id.constraint);
+                    let owner = digests::owner_of(audit, &id.constraint);
                     let outcome = self.rewrite(&id, owner, &mut report, &found, entries).await;
                     (id, report, outcome)
                 });
@@ -197,7 +198,7 @@ impl Reports {
         owner: &str,
         report: &mut Report,
         found: &Found,
-        mut entries: Vec<Entry<'static>>,
+        mut entries: Vec<ReportResult<'static>>,
     ) -> anyhow::Result<()> {
         report.carried_at = None;
         if !found.missed.is_empty() {

@@ -3,7 +3,7 @@
 //! A part that is too large is halved on the next bit. So the parts depend on the results alone,
 //! not on their history, and a change to one object touches one part, or splits or joins it.
 
-use super::entry::{Entry, hash};
+use super::result::{ReportResult, hash};
 
 /// A third of what etcd takes by default.
 const PART_BYTES: usize = 512 << 10;
@@ -11,19 +11,19 @@ const PART_BYTES: usize = 512 << 10;
 pub struct Part {
     /// The bits that its entries' hashes start with. Empty for a report in one piece.
     pub prefix: String,
-    pub entries: Vec<Entry<'static>>,
+    pub entries: Vec<ReportResult<'static>>,
 }
 
 struct Placed {
     /// The object's hash, then the entry's, for an object that fills more than a part.
     key: u64,
     bytes: usize,
-    entry: Entry<'static>,
+    entry: ReportResult<'static>,
 }
 
 /// No part is empty.
-pub fn split(entries: Vec<Entry<'static>>) -> Vec<Part> {
-    let place = |entry: Entry<'static>| Placed {
+pub fn split(entries: Vec<ReportResult<'static>>) -> Vec<Part> {
+    let place = |entry: ReportResult<'static>| Placed {
         key: entry.object_key() << 32 | hash(&entry) >> 32,
         bytes: entry.bytes(),
         entry,
@@ -52,9 +52,9 @@ pub fn split(entries: Vec<Entry<'static>>) -> Vec<Part> {
 mod tests {
     use super::*;
 
-    fn entries(objects: usize, each: usize, padding: &str) -> Vec<Entry<'static>> {
+    fn entries(objects: usize, each: usize, padding: &str) -> Vec<ReportResult<'static>> {
         let entry = |index: usize| {
-            let mut entry = Entry::default();
+            let mut entry = ReportResult::default();
             entry.resources[0].name = format!("object-{}", index / each).into();
             entry.message = format!("{index} {padding}").into();
             entry

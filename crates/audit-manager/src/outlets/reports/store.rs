@@ -7,17 +7,14 @@ use kube::{
     api::{DeleteParams, GetParams, ListParams, ObjectMeta, PostParams, Preconditions},
     core::{ListMeta, Request, request},
 };
-use policy_engine::CONSTRAINT_GROUP;
+use policy_engine::{PolicyId, gatekeeper::CONSTRAINT_GROUP};
 use prometheus::IntCounterVec;
 use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
-use super::{
-    entry::{Digest, Entry},
-    survey::ReportId,
-};
-use crate::{cluster::Resource, controller::CONSTRAINT_VERSION, policies::ConstraintId};
+use super::result::{Digest, ReportResult};
+use crate::{cluster::Resource, policies::CONSTRAINT_VERSION};
 
 pub const REPORT_GROUP: &str = "wgpolicyk8s.io";
 const API_VERSION: &str = "wgpolicyk8s.io/v1alpha2";
@@ -29,6 +26,14 @@ const DIGEST_ANNOTATION: &str = "flotilla/digest";
 const TIMEOUT: Duration = Duration::from_secs(65);
 /// The server reads whole reports to give their metadata.
 const PAGE_SIZE: u32 = 100;
+
+/// One report, which may have several parts.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ReportId {
+    /// Empty for a ClusterPolicyReport.
+    pub namespace: String,
+    pub constraint: PolicyId,
+}
 
 /// One part, as it was last seen or written.
 #[derive(Clone)]
@@ -72,10 +77,10 @@ pub struct Draft<'a> {
     /// The constraint's UID.
     pub owner: &'a str,
     pub digest: Digest,
-    pub entries: &'a [Entry<'static>],
+    pub entries: &'a [ReportResult<'static>],
 }
 
-pub fn part_name(constraint: &ConstraintId, prefix: &str) -> String {
+pub fn part_name(constraint: &PolicyId, prefix: &str) -> String {
     // Both halves may have dashes, so the hash is what makes the name unique.
     let hash = Sha256::digest(constraint.to_string());
     let hash = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]);
@@ -107,7 +112,7 @@ impl Draft<'_> {
             #[serde(flatten)]
             rest: B,
         }
-        let ConstraintId { kind, name } = &self.id.constraint;
+        let PolicyId { kind, name } = &self.id.constraint;
         let fixed = json!({"source": MANAGER, "policy": kind, "rule": name, "result": "fail", "scored": true});
         let results: Vec<_> = self
             .entries
@@ -186,7 +191,7 @@ impl Store {
                         [KIND_LABEL, NAME_LABEL].map(|key| labels.remove(key).unwrap_or_default());
                     let id = ReportId {
                         namespace: metadata.namespace.take().unwrap_or_default(),
-                        constraint: ConstraintId { kind, name },
+                        constraint: PolicyId { kind, name },
                     };
                     let name = metadata.name.take().unwrap_or_default();
                     reports.entry(id).or_default().insert(name, metadata.into());
@@ -200,11 +205,11 @@ impl Store {
         Ok(reports)
     }
 
-    pub async fn read(&self, namespace: &str, name: &str) -> anyhow::Result<Vec<Entry<'static>>> {
+    pub async fn read(&self, namespace: &str, name: &str) -> anyhow::Result<Vec<ReportResult<'static>>> {
         #[derive(Deserialize)]
         struct Report {
             #[serde(default)]
-            results: Vec<Entry<'static>>,
+            results: Vec<ReportResult<'static>>,
         }
         let request = collection(namespace).get(name, &GetParams::default());
         let report: Report = self

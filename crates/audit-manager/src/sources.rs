@@ -3,34 +3,35 @@
 use std::{path::Path, sync::Arc};
 
 use anyhow::Context;
-use policy_engine::EnforcementPoint;
+use audit_core::{Gap, Reason, Warning};
+use audit_report::text::count;
+use policy_engine::gatekeeper::EnforcementPoint;
 
 use crate::{
     cli::{PolicyArgs, SourceArgs},
     cluster::{self, Api},
-    coverage::{Gap, Reason, Warning},
-    evaluation::RawObject,
-    files::Input,
-    manifests,
-    policies::{Documents, Policies, Role},
-    text::count,
+    files::{self, Input},
+    once::{NamedObject, Once, Outcome, evaluating},
+    policies::{Documents, Policies, Role, Source},
 };
 
 pub struct Sources {
     /// Their coverage has the gaps of the files too.
     pub policies: Arc<Policies>,
     /// The documents of the files.
-    pub objects: Vec<RawObject>,
+    pub objects: Vec<NamedObject>,
     /// With `--cluster`.
     pub api: Option<Api>,
     /// The kubeconfig's.
     pub default_namespace: String,
     /// What is audited, for a report's heading.
     pub name: String,
+    page_size: u32,
 }
 
 impl Sources {
-    pub async fn read(args: &SourceArgs, baseline: Option<&Path>) -> anyhow::Result<Self> {
+    /// With `prints`, the policies keep the lines of Rego's `print`.
+    pub async fn read(args: &SourceArgs, baseline: Option<&Path>, prints: bool) -> anyhow::Result<Self> {
         let mut input = Input::read(&args.filename, baseline);
         note_empty_paths(&mut input, args.cluster);
         let (mut documents, mut api) = (Documents::default(), None);
@@ -43,7 +44,7 @@ impl Sources {
             documents = cluster::read_documents(
                 api,
                 &args.policy.gatekeeper_namespace,
-                args.policy.enable_generator_resource_expansion,
+                Source::all(args.policy.enable_generator_resource_expansion, false).collect(),
             )
             .await
             .context("cannot read the cluster's policies")?;
@@ -67,11 +68,11 @@ impl Sources {
                 .join(", ");
         }
 
-        let mut policies = load(&args.policy, documents, &mut input, point);
-        policies.coverage.gaps.extend(input.gaps);
-        if policies.constraints.is_empty() && policies.coverage.is_complete() {
+        let mut policies = load(&args.policy, documents, &mut input, point, prints);
+        policies.plan.coverage.gaps.extend(input.gaps);
+        if policies.constraints.is_empty() && policies.plan.coverage.is_complete() {
             let message = "there is no constraint to audit against; add policies with -f";
-            policies
+            policies.plan
                 .coverage
                 .gaps
                 .push(Gap::new(Reason::NoConstraints, subject, message));
@@ -82,7 +83,21 @@ impl Sources {
             api,
             default_namespace,
             name,
+            page_size: args.policy.audit_chunk_size,
         })
+    }
+
+    /// Audits the cluster, or else the files.
+    pub async fn audit(self, once: Once) -> anyhow::Result<Outcome> {
+        if let Some(api) = &self.api {
+            return cluster::audit(api, &self.policies, self.page_size, once).await;
+        }
+        let mut plan = self.policies.plan.clone();
+        if once.subject.is_none() {
+            let warnings = files::near_miss_warnings(&self.objects, &self.policies);
+            plan.coverage.warnings.extend(warnings);
+        }
+        evaluating(move || files::audit(plan, self.objects, once)).await
     }
 }
 
@@ -111,6 +126,7 @@ fn load(
     mut documents: Documents,
     input: &mut Input,
     point: EnforcementPoint,
+    prints: bool,
 ) -> Policies {
     let empty = input
         .empty_paths
@@ -129,5 +145,7 @@ fn load(
         .extend(args.engine.warnings().into_iter().map(Warning::general));
     let misfiled = input.misfiled_constraints(&documents);
     documents.missed.extend(misfiled);
-    Policies::load(&documents, &args.compiler(point), point)
+    let mut compiler = args.compiler(point);
+    compiler.options.prints = prints;
+    Policies::load(documents, &compiler, point)
 }

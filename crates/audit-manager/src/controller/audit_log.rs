@@ -2,25 +2,23 @@
 
 use std::time::Duration;
 
+use audit_core::{Coverage, Gap};
 use ctrl_common::log::json;
-use policy_engine::CONSTRAINT_GROUP;
+use policy_engine::gatekeeper::CONSTRAINT_GROUP;
 
-use super::{CONSTRAINT_VERSION, Shared, rivals::RivalWrites, status::Outcome};
-use crate::{
-    cli::ControllerArgs,
-    coverage::{Coverage, Gap},
-};
+use super::{other_auditor::ForeignWrites, shared::Shared, status::Outcome};
+use crate::{cli::ControllerArgs, policies::CONSTRAINT_VERSION};
 
 macro_rules! log {
-    ($level:ident, $journal:expr, $event_type:literal, $($rest:tt)*) => {
-        tracing::$level!(target: "controller", process = "audit", audit_id = $journal.audit_id, event_type = $event_type, $($rest)*)
+    ($level:ident, $log:expr, $event_type:literal, $($rest:tt)*) => {
+        tracing::$level!(target: "controller", process = "audit", audit_id = $log.audit_id, event_type = $event_type, $($rest)*)
     };
 }
 
 macro_rules! log_constraint {
-    ($journal:expr, $event_type:literal, $id:expr, $enforcement:expr, $($rest:tt)*) => {
+    ($log:expr, $event_type:literal, $id:expr, $enforcement:expr, $($rest:tt)*) => {
         log!(
-            info, $journal, $event_type,
+            info, $log, $event_type,
             constraint_group = CONSTRAINT_GROUP,
             constraint_api_version = CONSTRAINT_VERSION,
             constraint_kind = $id.kind,
@@ -36,7 +34,7 @@ pub fn audit_failed(error: &anyhow::Error) {
     tracing::error!(target: "controller", process = "audit", event_type = "audit_failed", "the audit failed: {error:#}");
 }
 
-pub struct Journal {
+pub struct AuditLog {
     pub audit_id: String,
     /// If not, it has none of Gatekeeper's lines, as they would read as an audit without violations.
     pub lists_violations: bool,
@@ -44,7 +42,7 @@ pub struct Journal {
     dropped_before: u64,
 }
 
-impl Journal {
+impl AuditLog {
     /// For more lines about an audit that is over.
     pub fn new(audit_id: &str, args: &ControllerArgs) -> Self {
         Self {
@@ -59,22 +57,22 @@ impl Journal {
         let now = jiff::Timestamp::now();
         shared.metrics.audit_started(now);
         let audit_id = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        let journal = Self {
+        let log = Self {
             lists_violations,
             ..Self::new(&audit_id, &shared.args)
         };
         if lists_violations {
             log!(
                 info,
-                journal,
+                log,
                 "audit_started",
                 "auditing constraints and violations"
             );
         }
-        journal
+        log
     }
 
-    pub fn rival_writes(&self, writes: &RivalWrites) {
+    pub fn foreign_writes(&self, writes: &ForeignWrites) {
         log!(warn, self, "another_auditor", "{writes}");
     }
 
@@ -83,8 +81,8 @@ impl Journal {
             let Some(enforcement) = outcome.enforcement else {
                 continue;
             };
-            if self.lists_violations && outcome.count.total > 0 {
-                let found = outcome.count.total.to_string();
+            if self.lists_violations && outcome.total.violations() > 0 {
+                let found = outcome.total.violations().to_string();
                 log_constraint!(
                     self,
                     "constraint_audited",

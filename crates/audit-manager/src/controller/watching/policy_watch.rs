@@ -2,16 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use policy_engine::{CONSTRAINT_GROUP, Gvk};
+use audit_core::{Gap, Reason, Update};
+use policy_engine::{Gvk, PolicyId, gatekeeper::CONSTRAINT_GROUP};
 use serde_json::Value;
 use tokio::{sync::mpsc, time::Instant};
 
-use super::shelf::{Holds, Shelf};
+use super::watched_kind::{Content, WatchedKind};
 use crate::{
-    cluster::{Api, Delivery, Discovery, Feeds, Resource, Update, crds_resource},
+    cluster::{Api, Delivery, Discovery, Feeds, Resource, crds_resource},
     controller::pod_status::Subject,
-    coverage::{Gap, Reason},
-    policies::{ConstraintId, Documents, Role, Source, is_same_version},
+    policies::{Documents, Role, Source, is_same_version},
 };
 
 const PAGE_SIZE: u32 = 500;
@@ -27,11 +27,11 @@ pub struct Effect {
     pub publisher: bool,
 }
 
-pub struct Library {
+pub struct PolicyWatch {
     namespace: String,
-    sources: Vec<(Holds, Resource)>,
+    sources: Vec<(Content, Resource)>,
     feeds: Feeds<Delivery>,
-    shelves: BTreeMap<Gvk, Shelf>,
+    kinds: BTreeMap<Gvk, WatchedKind>,
     /// The versions of the constraints' group that could not be discovered.
     undiscovered: Vec<Gap>,
     /// When the documents first differed from those last taken.
@@ -44,7 +44,7 @@ pub struct Library {
     pub pod_status_version: u64,
 }
 
-impl Library {
+impl PolicyWatch {
     pub fn new(
         api: &Api,
         namespace: &str,
@@ -55,7 +55,7 @@ impl Library {
         let policy = |source: &Source| {
             let resource = Resource::known(source.api_version, source.kind, source.plural);
             (
-                Holds::Policies(source.role),
+                Content::Policies(source.role),
                 Resource {
                     namespaced: source.namespaced,
                     ..resource
@@ -64,14 +64,14 @@ impl Library {
         };
         let pod_statuses = [Subject::Template, Subject::Constraint].map(|subject| {
             (
-                Holds::PodStatuses,
+                Content::PodStatuses,
                 Resource {
                     namespaced: true,
                     ..subject.resource()
                 },
             )
         });
-        let mut library = Self {
+        let mut watch = Self {
             namespace: namespace.to_owned(),
             sources: sources
                 .into_iter()
@@ -79,22 +79,22 @@ impl Library {
                 .chain(pod_statuses)
                 .collect(),
             feeds: Feeds::new(api, PAGE_SIZE, interval, sender),
-            shelves: BTreeMap::new(),
+            kinds: BTreeMap::new(),
             undiscovered: Vec::new(),
             outdated: Some(Instant::now()),
             relisted: None,
             discoveries: Vec::new(),
             pod_status_version: 0,
         };
-        library.shelve(Holds::Kinds, crds_resource());
-        library.shelve(
-            Holds::Kinds,
+        watch.follow(Content::Kinds, crds_resource());
+        watch.follow(
+            Content::Kinds,
             Resource::known("apiregistration.k8s.io/v1", "APIService", "apiservices"),
         );
-        (library, deliveries)
+        (watch, deliveries)
     }
 
-    /// The API groups that serve what it holds.
+    /// The API groups that serve what it watches.
     pub fn groups(&self) -> Vec<String> {
         let groups = self
             .sources
@@ -104,11 +104,11 @@ impl Library {
     }
 
     pub fn resources(&self) -> Vec<Resource> {
-        let shelves = self
-            .shelves
+        let kinds = self
+            .kinds
             .values()
-            .filter(|shelf| shelf.holds != Holds::Kinds);
-        shelves.map(|shelf| shelf.resource.clone()).collect()
+            .filter(|kind| kind.content != Content::Kinds);
+        kinds.map(|kind| kind.resource.clone()).collect()
     }
 
     /// Follows the kinds of document that the cluster serves, or may serve, and no others.
@@ -122,12 +122,12 @@ impl Library {
             .iter()
             .filter(|(_, resource)| may_be_served(&resource.gvk))
             .cloned())
-        .chain(constraints.map(|resource| (Holds::Policies(Role::Constraint), resource.clone())))
-        .map(|(holds, resource)| (resource.gvk.clone(), (holds, resource)))
+        .chain(constraints.map(|resource| (Content::Policies(Role::Constraint), resource.clone())))
+        .map(|(content, resource)| (resource.gvk.clone(), (content, resource)))
         .collect();
-        let before = self.shelves.len();
-        self.shelves
-            .retain(|gvk, shelf| shelf.holds == Holds::Kinds || wanted.contains_key(gvk));
+        let before = self.kinds.len();
+        self.kinds
+            .retain(|gvk, kind| kind.content == Content::Kinds || wanted.contains_key(gvk));
         let undiscovered: Vec<_> = (discovery.failures.iter())
             .filter(|(api_version, _)| Gvk::new(api_version, "").group == CONSTRAINT_GROUP)
             .map(|(api_version, error)| {
@@ -138,56 +138,52 @@ impl Library {
                 )
             })
             .collect();
-        if self.shelves.len() != before || undiscovered != self.undiscovered {
+        if self.kinds.len() != before || undiscovered != self.undiscovered {
             self.outdated.get_or_insert_with(Instant::now);
         }
         self.undiscovered = undiscovered;
         wanted
             .into_values()
-            .for_each(|(holds, resource)| self.shelve(holds, resource));
+            .for_each(|(content, resource)| self.follow(content, resource));
     }
 
-    fn shelve(&mut self, holds: Holds, resource: Resource) {
+    fn follow(&mut self, content: Content, resource: Resource) {
         let namespace = if resource.namespaced {
             self.namespace.as_str()
         } else {
             ""
         };
         let start = || {
-            Shelf::new(
-                holds,
+            WatchedKind::new(
+                content,
                 &resource,
-                self.feeds.start(&resource, namespace, holds.depth()),
+                self.feeds.start(&resource, namespace, content.depth()),
             )
         };
-        self.shelves
+        self.kinds
             .entry(resource.gvk.clone())
             .or_insert_with(start);
     }
 
-    pub fn receive(&mut self, Delivery { feed, update, .. }: Delivery) -> Effect {
-        let Some(shelf) = self
-            .shelves
-            .values_mut()
-            .find(|shelf| shelf.feed.id == feed)
-        else {
+    pub fn receive(&mut self, Delivery { gvk, update, .. }: Delivery) -> Effect {
+        let Some(kind) = self.kinds.get_mut(&gvk) else {
             return Effect::default();
         };
         let (now, is_about_health) = (Instant::now(), matches!(update, Update::Health(_)));
-        let is_change = matches!(update, Update::Changed(_));
+        let is_change = matches!(update, Update::Changed(_) | Update::Deleted(_));
         let is_relist = matches!(update, Update::ListFinished)
-            && shelf.is_listed
-            && shelf.holds != Holds::Kinds;
+            && kind.is_listed
+            && kind.content != Content::Kinds;
         if is_relist {
             self.relisted = Some(now);
             self.outdated.get_or_insert(now);
         }
-        let is_news = shelf.receive(update) || is_relist;
-        match shelf.holds {
+        let is_news = kind.receive(update) || is_relist;
+        match kind.content {
             _ if !is_news => {}
-            Holds::Policies(_) => drop(self.outdated.get_or_insert(now)),
-            Holds::PodStatuses => self.pod_status_version += 1,
-            Holds::Kinds => {
+            Content::Policies(_) => drop(self.outdated.get_or_insert(now)),
+            Content::PodStatuses => self.pod_status_version += 1,
+            Content::Kinds => {
                 let soonest = self
                     .discoveries
                     .iter()
@@ -202,22 +198,22 @@ impl Library {
         }
         Effect {
             planner: is_news,
-            publisher: is_about_health || (is_news && shelf.holds == Holds::PodStatuses),
+            publisher: is_about_health || (is_news && kind.content == Content::PodStatuses),
         }
     }
 
     /// Whether each kind of document has been listed, or has failed to be.
     pub fn is_ready(&self) -> bool {
-        self.shelves
+        self.kinds
             .values()
-            .all(|shelf| shelf.holds == Holds::Kinds || !shelf.is_pending())
+            .all(|kind| kind.content == Content::Kinds || !kind.is_pending())
     }
 
     /// Whether a new kind would be noticed without looking for it.
     pub fn hears_of_kinds(&self) -> bool {
-        self.shelves
+        self.kinds
             .values()
-            .all(|shelf| shelf.holds != Holds::Kinds || shelf.health.trouble().is_none())
+            .all(|kind| kind.content != Content::Kinds || kind.health.trouble().is_none())
     }
 
     /// When the plan that was begun at `planned` is to be made again, if anything calls for that.
@@ -238,36 +234,36 @@ impl Library {
             ..Documents::default()
         };
         documents.missed.clone_from(&self.undiscovered);
-        self.shelves
+        self.kinds
             .values()
-            .for_each(|shelf| shelf.add_to(&mut documents, &self.namespace));
+            .for_each(|kind| kind.add_to(&mut documents, &self.namespace));
         Some(documents)
     }
 
     /// The kinds of document that were listed, but whose changes do not arrive now.
     pub fn gaps(&self, loaded: &Documents) -> Vec<Gap> {
-        let gap = |shelf: &Shelf| {
-            let (Holds::Policies(role), true) = (shelf.holds, shelf.is_listed) else {
+        let gap = |kind: &WatchedKind| {
+            let (Content::Policies(role), true) = (kind.content, kind.is_listed) else {
                 return None;
             };
-            let gap = shelf.gap()?;
-            let is_affected = |id: &&ConstraintId| match role {
-                Role::Constraint => id.kind == shelf.resource.gvk.kind,
+            let gap = kind.gap()?;
+            let is_affected = |id: &&PolicyId| match role {
+                Role::Constraint => id.kind == kind.resource.gvk.kind,
                 Role::Mutator => !loaded.expansions.is_empty(),
                 Role::Provider | Role::Connection => false,
                 _ => true,
             };
             Some(gap.affecting(loaded.constraints.keys().filter(is_affected)))
         };
-        self.shelves.values().filter_map(gap).collect()
+        self.kinds.values().filter_map(gap).collect()
     }
 
     /// Why the API server does not answer about templates, if so.
     pub fn outage(&self) -> Option<String> {
         let templates = self
-            .shelves
+            .kinds
             .values()
-            .find(|shelf| shelf.holds == Holds::Policies(Role::Template))?;
+            .find(|kind| kind.content == Content::Policies(Role::Template))?;
         templates
             .health
             .trouble()
@@ -276,9 +272,9 @@ impl Library {
     }
 
     /// Each loaded constraint with its status of now, unless it has been edited or replaced since.
-    pub fn latest_constraints(&self, loaded: &Documents) -> BTreeMap<ConstraintId, Arc<Value>> {
+    pub fn latest_constraints(&self, loaded: &Documents) -> BTreeMap<PolicyId, Arc<Value>> {
         let latest = loaded.constraints.iter().filter_map(|(id, document)| {
-            let latest = self.shelves.get(&Gvk::of(&document.value))?.get(&id.name)?;
+            let latest = self.kinds.get(&Gvk::of(&document.value))?.get(&id.name)?;
             is_same_version(latest, &document.value).then(|| (id.clone(), latest.clone()))
         });
         latest.collect()
@@ -286,9 +282,9 @@ impl Library {
 
     /// `Ok(None)` if the cluster lacks their CRD.
     pub fn pod_statuses(&self, subject: Subject) -> Result<Option<Vec<Value>>, String> {
-        self.shelves
+        self.kinds
             .get(&subject.resource().gvk)
-            .map(Shelf::values)
+            .map(WatchedKind::values)
             .transpose()
     }
 }

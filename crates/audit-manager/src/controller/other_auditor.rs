@@ -1,28 +1,29 @@
 //! Notices another auditor writing the same statuses.
 
-use std::{collections::HashMap, fmt};
+use std::{collections::{BTreeMap, HashMap}, fmt, sync::Arc};
 
+use audit_report::text::count;
+use policy_engine::PolicyId;
 use serde_json::Value;
 
-use super::{events::Recorder, journal::Journal, metrics::Metrics};
-use crate::{cluster::FIELD_MANAGER, policies::ConstraintId, text::count};
+use crate::cluster::FIELD_MANAGER;
 
 /// A timestamp that changed between two audits, and not to one of ours, was someone else's write.
 #[derive(Default)]
-pub struct Rivals {
+pub struct OtherAuditor {
     seen_by_uid: HashMap<String, Value>,
     /// Two, as a write that timed out may land after the next audit has read.
     own_timestamps: [String; 2],
 }
 
-pub struct RivalWrites<'a> {
+pub struct ForeignWrites<'a> {
     pub count: usize,
-    id: &'a ConstraintId,
+    id: &'a PolicyId,
     /// One of the constraints.
     pub example: &'a Value,
 }
 
-impl fmt::Display for RivalWrites<'_> {
+impl fmt::Display for ForeignWrites<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (manager, constraints) = (
             manager_of_timestamp(self.example),
@@ -37,28 +38,13 @@ impl fmt::Display for RivalWrites<'_> {
     }
 }
 
-impl Rivals {
+impl OtherAuditor {
     /// To be called once an audit, before its writes.
-    pub fn report<'a>(
+    pub fn find<'a>(
         &mut self,
-        constraints: impl Iterator<Item = (&'a ConstraintId, &'a Value)>,
-        journal: &Journal,
-        recorder: &Recorder,
-        metrics: &Metrics,
-    ) {
-        let writes = self.find(constraints, &journal.audit_id);
-        metrics.rival_writes(writes.as_ref().map_or(0, |writes| writes.count));
-        if let Some(writes) = &writes {
-            journal.rival_writes(writes);
-            recorder.rival_writes(writes);
-        }
-    }
-
-    fn find<'a>(
-        &mut self,
-        constraints: impl Iterator<Item = (&'a ConstraintId, &'a Value)>,
+        constraints: &'a BTreeMap<PolicyId, Arc<Value>>,
         audit_id: &str,
-    ) -> Option<RivalWrites<'a>> {
+    ) -> Option<ForeignWrites<'a>> {
         let previous = std::mem::take(&mut self.seen_by_uid);
         let mut writes = Vec::new();
         for (id, document) in constraints {
@@ -82,7 +68,7 @@ impl Rivals {
         }
         self.own_timestamps.swap(0, 1);
         self.own_timestamps[0] = audit_id.to_owned();
-        writes.first().map(|(id, example)| RivalWrites {
+        writes.first().map(|(id, example)| ForeignWrites {
             count: writes.len(),
             id,
             example,

@@ -2,24 +2,23 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use audit_core::{Gap, Header, Health, RawObject, Reason, Update};
 use serde_json::Value;
 
 use crate::{
-    cluster::{Change, Depth, Feed, Form, Header, Health, Resource, Update},
-    coverage::{Gap, Reason},
-    evaluation::RawObject,
+    cluster::{Depth, Feed, Form, Resource, parse},
     policies::{Document, Documents, Role, is_same_version},
 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Holds {
+pub enum Content {
     Policies(Role),
     PodStatuses,
     /// CRDs or APIServices. None is kept: all that counts is that one has changed.
     Kinds,
 }
 
-impl Holds {
+impl Content {
     pub fn depth(self) -> Depth {
         if self == Self::Kinds {
             Depth::Signals
@@ -35,21 +34,21 @@ struct Item {
     is_seen: bool,
 }
 
-pub struct Shelf {
-    pub holds: Holds,
+pub struct WatchedKind {
+    pub content: Content,
     pub resource: Resource,
-    pub feed: Feed,
+    _feed: Feed,
     pub health: Health,
     pub is_listed: bool,
     items: BTreeMap<String, Item>,
 }
 
-impl Shelf {
-    pub fn new(holds: Holds, resource: &Resource, feed: Feed) -> Self {
+impl WatchedKind {
+    pub fn new(content: Content, resource: &Resource, feed: Feed) -> Self {
         Self {
-            holds,
+            content,
             resource: resource.clone(),
-            feed,
+            _feed: feed,
             health: Health::default(),
             is_listed: false,
             items: BTreeMap::new(),
@@ -68,39 +67,25 @@ impl Shelf {
             Update::Listed(page) => {
                 page.into_iter().filter(|change| self.apply(change)).count() > 0
             }
-            Update::Changed(change) => self.holds == Holds::Kinds || self.apply(&change),
+            Update::Changed(change) => self.content == Content::Kinds || self.apply(&change),
+            Update::Deleted(raw) => self.content == Content::Kinds || self.items.remove(&name_of(&raw)).is_some(),
             Update::ListFinished => {
                 let vanished = self.items.extract_if(.., |_, item| !item.is_seen).count();
                 !std::mem::replace(&mut self.is_listed, true)
                     || vanished > 0
-                    || self.holds == Holds::Kinds
+                    || self.content == Content::Kinds
             }
             Update::Health(health) => {
                 self.health = health;
-                !self.is_listed || !matches!(self.holds, Holds::Policies(_))
+                !self.is_listed || !matches!(self.content, Content::Policies(_))
             }
         }
     }
 
-    fn apply(&mut self, Change { json, is_deletion }: &Change) -> bool {
-        let name = Header::of(json)
-            .unwrap_or_default()
-            .reference(&self.resource.gvk);
-        if *is_deletion {
-            return self.items.remove(&name.name).is_some();
-        }
-        let object = RawObject {
-            name,
-            uid: String::new(),
-            json: json.clone(),
-            origin: None,
-        };
-        let value = object
-            .parse()
-            .map(Arc::new)
-            .map_err(|error| format!("{}: {error}", object.name));
+    fn apply(&mut self, raw: &RawObject) -> bool {
+        let value = parse(&self.resource.gvk, &raw.json).map(Arc::new);
         let old = self.items.insert(
-            object.name.name,
+            name_of(raw),
             Item {
                 value: value.clone(),
                 is_seen: true,
@@ -109,8 +94,8 @@ impl Shelf {
         let (Some(Item { value: Ok(old), .. }), Ok(new)) = (old, value) else {
             return true;
         };
-        match self.holds {
-            Holds::Policies(_) => {
+        match self.content {
+            Content::Policies(_) => {
                 let differs = |field| old["metadata"][field] != new["metadata"][field];
                 !is_same_version(&old, &new) || differs("labels") || differs("annotations")
             }
@@ -149,7 +134,7 @@ impl Shelf {
     }
 
     pub fn add_to(&self, documents: &mut Documents, namespace: &str) {
-        let Holds::Policies(role) = self.holds else {
+        let Content::Policies(role) = self.content else {
             return;
         };
         if !self.is_listed {
@@ -176,4 +161,8 @@ impl Shelf {
             }
         }
     }
+}
+
+fn name_of(raw: &RawObject) -> String {
+    Header::of(&raw.json).unwrap_or_default().name.into_owned()
 }

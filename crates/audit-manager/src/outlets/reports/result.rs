@@ -6,10 +6,9 @@ use std::{
     num::Wrapping,
 };
 
-use policy_engine::{Enforcement, ObjectRef};
+use audit_core::{Object, Violation};
+use audit_report::text::cut;
 use serde::{Deserialize, Serialize};
-
-use crate::{controller::Record, text::cut};
 
 const MESSAGE_BYTES: usize = 16 << 10;
 const DETAILS_BYTES: usize = 4 << 10;
@@ -30,7 +29,7 @@ pub fn hash(value: impl Hash) -> u64 {
 /// every audit a change.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Entry<'a> {
+pub struct ReportResult<'a> {
     pub resources: [Resource<'a>; 1],
     pub message: Cow<'a, str>,
     properties: Properties<'a>,
@@ -59,14 +58,14 @@ struct Properties<'a> {
 }
 
 /// What tells an object from the others in its namespace.
-pub fn object_key(object: &ObjectRef) -> u64 {
-    hash((object.gvk.api_version(), &object.gvk.kind, &object.name))
+pub fn object_key(object: &Object) -> u64 {
+    hash((object.gvk.api_version(), &object.gvk.kind, object.name()))
 }
 
-impl<'a> Entry<'a> {
-    pub fn of(record: &'a Record, enforcement: &'a Enforcement) -> Self {
-        let object = record.object;
-        let details = match record.details {
+impl<'a> ReportResult<'a> {
+    pub fn of(violation: &'a Violation) -> Self {
+        let Violation { object, enforcement, .. } = violation;
+        let details = match violation.details.as_str() {
             "null" | "{}" => "",
             details => details,
         };
@@ -74,11 +73,11 @@ impl<'a> Entry<'a> {
             resources: [Resource {
                 api_version: object.gvk.api_version(),
                 kind: object.gvk.kind.as_str().into(),
-                namespace: object.namespace.as_str().into(),
-                name: object.name.as_str().into(),
-                uid: record.uid.into(),
+                namespace: object.namespace().into(),
+                name: object.name().into(),
+                uid: object.uid().into(),
             }],
-            message: cut(record.message, MESSAGE_BYTES),
+            message: cut(&violation.message, MESSAGE_BYTES),
             properties: Properties {
                 enforcement_action: enforcement.action.as_str().into(),
                 enforcement_actions: enforcement.scoped_actions.join(","),
@@ -87,10 +86,10 @@ impl<'a> Entry<'a> {
         }
     }
 
-    pub fn into_owned(self) -> Entry<'static> {
+    pub fn into_owned(self) -> ReportResult<'static> {
         let own = |text: Cow<str>| Cow::Owned(text.into_owned());
         let ([resource], properties) = (self.resources, self.properties);
-        Entry {
+        ReportResult {
             resources: [Resource {
                 api_version: resource.api_version,
                 kind: own(resource.kind),

@@ -1,0 +1,57 @@
+//! `audit-manager check`: one audit of files or of a cluster, printed.
+
+use std::{process::ExitCode, time::Duration};
+
+use audit_core::Violation;
+use audit_report::{Baseline, Report};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::{
+    cli::CheckArgs,
+    once::Once,
+    output::{print, print_problems},
+    policies::Policies,
+    sources::Sources,
+};
+
+pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
+    let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
+    let sources = Sources::read(&args.sources, args.baseline.as_deref(), false).await?;
+    let (policies, name) = (sources.policies.clone(), sources.name.clone());
+
+    // It draws only on a terminal.
+    let style = ProgressStyle::with_template("{spinner} {human_pos} objects audited in {elapsed}")?;
+    let progress = ProgressBar::new_spinner().with_style(style);
+    progress.enable_steady_tick(Duration::from_millis(100));
+    let counter = progress.clone();
+    let once = Once {
+        observe: Box::new(move |changes| counter.inc(changes.evaluated)),
+        ..Once::new(policies.time_limit, None)
+    };
+    let outcome = sources.audit(once).await;
+    progress.finish_and_clear();
+    let outcome = outcome?;
+
+    let violations = outcome.violations.iter().collect();
+    let refused = policies.refused.keys().cloned().collect();
+    let mut report = Report::new(name, violations, outcome.summary.coverage, refused);
+    if let Some(baseline) = baseline {
+        report.compare(baseline, &|violation| could_find(&policies, violation));
+    }
+    print(|out| report.write(args.output.into(), out))?;
+    print_problems(&report.coverage.gaps, &report.coverage.warnings);
+    Ok(report.exit_code().into())
+}
+
+/// Whether these policies would find a violation of the baseline, if it were still there.
+fn could_find(policies: &Policies, Violation { policy, object, message, .. }: &Violation) -> bool {
+    let Some(constraint) = policies.constraints.get(policy) else {
+        return false;
+    };
+    let is_expanded = || {
+        (policies.expansions.iter()).any(|it| it.parents_for(constraint).contains(&object.gvk))
+    };
+    constraint.enforcement().applies()
+        && !(policies.plan.settings).excludes_from_audit(&object.gvk, object.namespace(), object.name())
+        && (!message.starts_with("[Implied by ") || is_expanded())
+}

@@ -1,0 +1,145 @@
+//! Brings the statuses and the metrics in line with an audit's summary.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use audit_core::{Reason, Summary};
+use policy_engine::PolicyId;
+use serde_json::{Value, json};
+
+use super::{
+    audit_log::AuditLog,
+    events::Recorder,
+    other_auditor::OtherAuditor,
+    shared::Shared,
+    status::{Outcome, StatusWrite},
+    writer::StatusWriter,
+};
+use crate::policies::Policies;
+
+/// A summary, and the policies that it is of.
+pub struct View {
+    pub policies: Arc<Policies>,
+    pub summary: Summary,
+    /// How long the inventory took to list.
+    pub inventory_time: Duration,
+}
+
+/// The constraints as the cluster has them now.
+pub struct Constraints {
+    /// Without those that have been edited or replaced since they were loaded.
+    pub latest: BTreeMap<PolicyId, Arc<Value>>,
+    /// Their `status.byPod`, where that is ours to fill.
+    pub by_pod: Arc<BTreeMap<PolicyId, Value>>,
+}
+
+/// What a pass over the statuses came to.
+pub struct Pass {
+    pub writes: usize,
+    pub failures: usize,
+}
+
+/// It lasts for one term as the leader.
+pub struct Publisher<'a> {
+    shared: &'a Shared,
+    writer: StatusWriter<'a>,
+    other_auditor: OtherAuditor,
+    /// `None` before the term's first audit.
+    audit_id: Option<String>,
+    /// What each status is known to say.
+    written: HashMap<PolicyId, Value>,
+    /// The [`Documents::relisted`](crate::policies::Documents::relisted) since which that was noted.
+    relisted: Option<Instant>,
+    logged_gaps: BTreeSet<(Reason, String)>,
+}
+
+impl<'a> Publisher<'a> {
+    pub fn new(shared: &'a Shared) -> Self {
+        Self {
+            shared,
+            writer: StatusWriter::new(shared),
+            other_auditor: OtherAuditor::default(),
+            audit_id: None,
+            written: HashMap::new(),
+            relisted: None,
+            logged_gaps: BTreeSet::new(),
+        }
+    }
+
+    pub fn has_audited(&self) -> bool {
+        self.audit_id.is_some()
+    }
+
+    /// An audit writes every status, under its id. Between audits, only those are written that would
+    /// say something new. It takes the policies' work out of the view, so that it counts once.
+    pub async fn publish(&mut self, view: &mut View, constraints: &Constraints, audit: Option<&AuditLog>) -> Pass {
+        let (shared, metrics, latest) = (self.shared, &self.shared.metrics, &constraints.latest);
+        metrics.work_done(std::mem::take(&mut view.summary.coverage.work));
+        let (policies, coverage) = (&view.policies, &view.summary.coverage);
+        let relisted = std::mem::replace(&mut self.relisted, policies.documents.relisted);
+        if audit.is_some() || relisted != self.relisted {
+            self.written.clear();
+        }
+        self.audit_id = audit.map(|log| log.audit_id.clone()).or(self.audit_id.take());
+        let audit_id = self.audit_id.clone().unwrap_or_default();
+        let outcomes = policies.documents.constraints.iter().map(|(id, loaded)| {
+            let document = latest.get(id).map_or(&loaded.value, Arc::as_ref);
+            Outcome::new(id, document, policies, &view.summary)
+        });
+        let (pending, mut outcomes): (Vec<_>, Vec<_>) = outcomes.partition(|it| it.total.is_pending);
+
+        let recorder = Recorder::new(shared, &audit_id);
+        if let Some(log) = audit {
+            let writes = self.other_auditor.find(latest, &audit_id);
+            metrics.foreign_writes(writes.as_ref().map_or(0, |writes| writes.count));
+            if let Some(writes) = &writes {
+                log.foreign_writes(writes);
+                recorder.foreign_writes(writes);
+            }
+            log.results(&outcomes, coverage);
+            metrics.inventory_built(coverage, view.inventory_time);
+        } else {
+            let log = AuditLog::new(&audit_id, &shared.args);
+            let gaps = coverage.gaps.iter();
+            let new = gaps.filter(|gap| !self.logged_gaps.contains(&(gap.reason, gap.subject.clone())));
+            new.for_each(|gap| log.gap(gap));
+        }
+        self.logged_gaps = coverage.gaps.iter().map(|gap| (gap.reason, gap.subject.clone())).collect();
+        recorder.gaps(&outcomes);
+        metrics.policies_loaded(policies);
+        if pending.is_empty() {
+            metrics.audit_results(&outcomes, coverage, !policies.documents.missed.is_empty());
+        }
+
+        self.written.retain(|id, _| latest.contains_key(id));
+        // One that was edited since it was loaded is about to be loaded again.
+        outcomes.retain(|outcome| latest.contains_key(outcome.id));
+        self.write(&outcomes, &constraints.by_pod, &audit_id).await
+    }
+
+    async fn write(&mut self, outcomes: &[Outcome<'_>], by_pod: &BTreeMap<PolicyId, Value>, audit_id: &str) -> Pass {
+        let (mut writes, mut contents) = (Vec::new(), HashMap::new());
+        for outcome in outcomes {
+            let (patch, by_pod) = (outcome.status_patch(audit_id), by_pod.get(outcome.id));
+            let mut content = json!([patch, by_pod, outcome.document["metadata"]["uid"]]);
+            // This count changes with every pod that comes or goes, and can wait for the next audit.
+            content[0]["coverage"]["evaluatedObjects"].take();
+            if self.written.get(outcome.id) != Some(&content) {
+                // A write that fails may have been made all the same.
+                self.written.remove(outcome.id);
+                contents.insert(outcome.id.clone(), content);
+                writes.push(StatusWrite::new(outcome.id, outcome.document, patch, by_pod.cloned()));
+            }
+        }
+        let count = writes.len();
+        let failed = self.writer.write(writes).await;
+        for write in &failed {
+            contents.remove(&write.id);
+        }
+        self.written.extend(contents);
+        Pass { writes: count, failures: failed.len() }
+    }
+}

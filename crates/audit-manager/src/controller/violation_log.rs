@@ -1,0 +1,74 @@
+//! A log line for each violation, in Gatekeeper's format, and an Event if that is asked for.
+
+use std::{collections::HashMap, sync::Arc};
+
+use audit_core::{Violation, Violations};
+use audit_report::text::cut_message;
+use ctrl_common::log::{Batch, Fields};
+use policy_engine::gatekeeper::CONSTRAINT_GROUP;
+
+use super::events::Recorder;
+use crate::policies::{CONSTRAINT_VERSION, Policies};
+
+/// The event type of the violations that an audit counted.
+pub const AUDITED: &str = "violation_audited";
+/// The event type of violations as they appear. Having their own keeps an audit's lines countable.
+pub const FOUND: &str = "violation_found";
+
+pub fn log_violations(event_type: &str, recorder: &Recorder, policies: &Policies, violations: &Violations) {
+    let Some(mut batch) = Batch::info("controller") else {
+        return violations.iter().for_each(|violation| recorder.violation(&violation));
+    };
+    let (mut of_object, mut of_violation) = (batch.fields(), batch.fields());
+    // `violations` keeps alive all whose addresses are compared here.
+    let (mut last_object, mut by_policy) = (std::ptr::null(), HashMap::new());
+    for violation in violations.iter() {
+        recorder.violation(&violation);
+        let object = &violation.object;
+        if std::mem::replace(&mut last_object, Arc::as_ptr(object)) != Arc::as_ptr(object) {
+            of_object
+                .clear()
+                .add("resource_group", &object.gvk.group)
+                .add("resource_api_version", &object.gvk.version)
+                .add("resource_kind", &object.gvk.kind)
+                .add("resource_namespace", object.namespace())
+                .add("resource_name", object.name())
+                .add_json("resource_labels", object.labels());
+        }
+        let message = cut_message(&violation.message);
+        of_violation.clear().add_json("details", &violation.details);
+        if message.len() != violation.message.len() {
+            of_violation.add("full_message", &violation.message);
+        }
+        let key = (Arc::as_ptr(&violation.policy), Arc::as_ptr(&violation.enforcement));
+        let of_policy = (by_policy.entry(key))
+            .or_insert_with(|| policy_fields(&batch, event_type, recorder, policies, &violation));
+        batch.line(&message, &[of_policy, &of_object, &of_violation]);
+    }
+}
+
+/// What all of a policy's lines have in common.
+fn policy_fields(
+    batch: &Batch,
+    event_type: &str,
+    recorder: &Recorder,
+    policies: &Policies,
+    Violation { policy, enforcement, .. }: &Violation,
+) -> Fields {
+    let document = policies.documents.constraints.get(policy);
+    let annotated = document.filter(|it| it.value["metadata"]["annotations"].is_object());
+    let mut fields = batch.fields();
+    fields
+        .add("process", "audit")
+        .add("audit_id", &recorder.audit_id)
+        .add("event_type", event_type)
+        .add("constraint_group", CONSTRAINT_GROUP)
+        .add("constraint_api_version", CONSTRAINT_VERSION)
+        .add("constraint_kind", &policy.kind)
+        .add("constraint_name", &policy.name)
+        .add("constraint_namespace", "")
+        .add("constraint_action", &enforcement.action)
+        .add("constraint_enforcement_actions", &enforcement.scoped_actions)
+        .add("constraint_annotations", &annotated.map(|it| it.annotations()));
+    fields
+}

@@ -1,0 +1,246 @@
+//! What each constraint made of one object, and of those that it would create.
+
+use std::sync::Arc;
+
+use audit_core::{Coverage, Gap, Violation, Warning};
+use policy_engine::{
+    ObjectRef, Policy, PolicyId, Review,
+    gatekeeper::{Constraint, Evaluator, expansion::Child},
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::secrets::Hidden;
+use crate::{
+    once::{self, NamedObject},
+    policies::Policies,
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub complete: bool,
+    /// `file:line`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    #[serde(flatten)]
+    pub original: Reviewed,
+    pub generated: Vec<Reviewed>,
+    pub secrets_hidden: bool,
+    pub gaps: Vec<Gap>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reviewed {
+    pub object: ObjectRef,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expansion_template: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mutators: Vec<String>,
+    pub constraints: Vec<Explained>,
+    /// Rego's `input.review`.
+    pub review: Value,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explained {
+    pub constraint: PolicyId,
+    #[serde(flatten)]
+    pub result: ConstraintResult,
+    /// What it reads of a request that an audit does not have.
+    pub admission_only: Vec<&'static str>,
+    /// What runs its code. `None` if it did not load.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evaluator: Option<&'static str>,
+    /// Why that is the interpreter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evaluator_reason: Option<String>,
+    /// The lines of Rego's `print`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub prints: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(
+    tag = "result",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
+pub enum ConstraintResult {
+    Violated(Evaluation),
+    Passed(Evaluation),
+    /// It did not load, or did not reach an answer.
+    Unknown {
+        reason: String,
+    },
+    Excluded {
+        field: String,
+        reason: String,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Evaluation {
+    pub action: String,
+    pub messages: Vec<String>,
+    pub parameters: Value,
+    pub reads_inventory: bool,
+}
+
+impl Explanation {
+    /// The violations in `outcome` are those of a real audit of the object, as `check` reports them.
+    pub fn new(
+        policies: &Policies,
+        object: &NamedObject,
+        namespace: Option<&Value>,
+        outcome: once::Outcome,
+    ) -> anyhow::Result<Self> {
+        let (name, value) = (&object.name, object.parse()?);
+        let mut explainer = Explainer {
+            policies,
+            namespace,
+            is_excluded: policies.plan.settings.excludes_from_audit(&name.gvk, &name.namespace, &name.name),
+            violations: outcome.violations.iter().collect(),
+            prints: outcome.prints,
+            coverage: outcome.summary.coverage,
+        };
+        explainer.violations.sort();
+        let expansions = policies.expansions.iter().filter(|_| !explainer.is_excluded);
+        let children = Vec::from_iter(expansions.flat_map(|it| it.expand(&value, namespace).children));
+        let generated = children.iter().map(|child| explainer.explain(&child.object, Some(child)));
+        Ok(Self {
+            generated: generated.collect(),
+            original: explainer.explain(&value, None),
+            complete: explainer.coverage.is_complete(),
+            source: object.raw.origin.as_ref().map(ToString::to_string),
+            secrets_hidden: false,
+            gaps: explainer.coverage.gaps,
+            warnings: explainer.coverage.warnings,
+        })
+    }
+}
+
+struct Explainer<'a> {
+    policies: &'a Policies,
+    namespace: Option<&'a Value>,
+    is_excluded: bool,
+    /// Those of both that no object has taken yet.
+    violations: Vec<Violation>,
+    prints: Vec<(Arc<PolicyId>, String)>,
+    coverage: Coverage,
+}
+
+impl Explainer<'_> {
+    /// `child` is the object, if it was generated. The original must come last, and takes what is left.
+    fn explain(&mut self, object: &Value, child: Option<&Child>) -> Reviewed {
+        let prefix = child.map(|child| child.message("")).unwrap_or_default();
+        let policies = self.policies;
+        let mut constraints = Vec::new();
+        for (id, constraint) in &policies.constraints {
+            let is_own = |policy: &PolicyId, text: &str| policy == id && text.starts_with(&prefix);
+            let found = self.violations.extract_if(.., |it| is_own(&it.policy, &it.message));
+            let found = Vec::from_iter(found);
+            let prints = self.prints.extract_if(.., |(policy, line)| is_own(policy, line));
+            let prints = prints.map(|(_, line)| line[prefix.len()..].to_owned()).collect();
+            let evaluator = constraint.template().evaluator();
+            constraints.push(Explained {
+                constraint: id.clone(),
+                result: self.result(constraint, object, child, found),
+                admission_only: constraint.admission_only_reads().to_vec(),
+                evaluator: Some(evaluator.name()),
+                evaluator_reason: match evaluator {
+                    Evaluator::Interpreter(reason) => Some(reason),
+                    _ => None,
+                },
+                prints,
+            });
+        }
+        constraints.extend(policies.refused.iter().map(|(id, problem)| Explained {
+            constraint: id.clone(),
+            result: ConstraintResult::Unknown { reason: format!("it did not load: {problem}") },
+            admission_only: Vec::new(),
+            evaluator: None,
+            evaluator_reason: None,
+            prints: Vec::new(),
+        }));
+        let mutators = child.into_iter().flat_map(|child| &child.mutators);
+        Reviewed {
+            object: ObjectRef::of(object),
+            expansion_template: child.map(|child| child.template.to_string()),
+            mutators: mutators.map(ToString::to_string).collect(),
+            constraints,
+            review: Review::of_object(object.clone()).in_namespace(self.namespace).as_json().clone(),
+        }
+    }
+
+    fn result(
+        &self,
+        constraint: &Constraint,
+        object: &Value,
+        child: Option<&Child>,
+        found: Vec<Violation>,
+    ) -> ConstraintResult {
+        let enforcement = match child.and_then(|child| child.action.as_deref()) {
+            Some(action) => &constraint.enforcement().with_action(action),
+            None => constraint.enforcement(),
+        };
+        let evaluation = Evaluation {
+            action: enforcement.to_string(),
+            messages: found.into_iter().map(|violation| violation.message).collect(),
+            parameters: constraint.parameters().clone(),
+            reads_inventory: constraint.reads_inventory(),
+        };
+        let excluded = |field: &str, reason| ConstraintResult::Excluded { field: field.to_owned(), reason };
+        if !evaluation.messages.is_empty() {
+            ConstraintResult::Violated(evaluation)
+        } else if self.is_excluded {
+            let reason = "the Config excludes this namespace from the audit";
+            excluded("Config spec.match.excludedNamespaces", reason.to_owned())
+        } else if !constraint.enforcement().applies() {
+            let reason = format!("no action is for the enforcement point {}", self.policies.point.name());
+            excluded("spec.scopedEnforcementActions", reason)
+        } else if let Some(mismatch) = constraint.mismatch(object, self.namespace, child.is_some()) {
+            excluded(&format!("spec.match.{}", mismatch.field), mismatch.reason)
+        } else if let Some(gap) = self.coverage.gaps_of(constraint.id()).next() {
+            ConstraintResult::Unknown { reason: gap.to_string() }
+        } else {
+            ConstraintResult::Passed(evaluation)
+        }
+    }
+}
+
+impl Explanation {
+    pub fn hide_secrets(&mut self) {
+        let mut hidden = Hidden::default();
+        let mut objects =
+            Vec::from_iter([&mut self.original].into_iter().chain(&mut self.generated));
+        for reviewed in &mut objects {
+            hidden.take_from(&mut reviewed.review["object"]);
+        }
+        self.secrets_hidden = !hidden.is_empty();
+        if hidden.is_empty() {
+            return;
+        }
+        for outcome in objects
+            .into_iter()
+            .flat_map(|reviewed| &mut reviewed.constraints)
+        {
+            outcome.prints.iter_mut().for_each(|line| hidden.mask(line));
+            match &mut outcome.result {
+                ConstraintResult::Violated(evaluation) => evaluation
+                    .messages
+                    .iter_mut()
+                    .for_each(|text| hidden.mask(text)),
+                ConstraintResult::Unknown { reason } => hidden.mask(reason),
+                ConstraintResult::Passed(_) | ConstraintResult::Excluded { .. } => {}
+            }
+        }
+        self.gaps
+            .iter_mut()
+            .for_each(|gap| hidden.mask(&mut gap.message));
+    }
+}

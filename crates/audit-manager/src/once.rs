@@ -1,0 +1,155 @@
+//! Runs an audit once, for `check`, `explain`, `verify` and the periodic mode.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use audit_core::{
+    Audit, Changes, Coverage, FindNamespace, Miss, Mode, Object, Options, Plan, RawObject, Role,
+    Summary, Update, Violations,
+};
+use policy_engine::{Gvk, ObjectRef, PolicyId};
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+/// An object that has been read, but of which only the name has been parsed.
+#[derive(Clone)]
+pub struct NamedObject {
+    pub name: ObjectRef,
+    pub raw: RawObject,
+}
+
+impl NamedObject {
+    pub fn new(object: &Value, origin: Option<manifests::Origin>) -> Self {
+        Self {
+            name: ObjectRef::of(object),
+            // As compact JSON it takes a fifth of the memory until its turn comes.
+            raw: RawObject {
+                json: object.to_string().into(),
+                origin,
+                role: Role::Any,
+            },
+        }
+    }
+
+    pub fn parse(&self) -> serde_json::Result<Value> {
+        serde_json::from_slice(&self.raw.json)
+    }
+}
+
+/// What to audit, and what to do with the results as they come.
+pub struct Once {
+    pub options: Options,
+    /// The one object to audit. All others are then only its context.
+    pub subject: Option<NamedObject>,
+    /// Whether the outcome has every violation, and not just the totals.
+    pub keeps_violations: bool,
+    pub observe: Box<dyn FnMut(&Changes) + Send>,
+}
+
+pub struct Outcome {
+    pub summary: Summary,
+    pub violations: Violations,
+    pub misses: Vec<(Arc<PolicyId>, Arc<Object>, Miss)>,
+    pub prints: Vec<(Arc<PolicyId>, String)>,
+    pub inventory_time: Duration,
+}
+
+impl Once {
+    /// An audit that keeps every violation.
+    pub fn new(time_limit: Duration, subject: Option<NamedObject>) -> Self {
+        Self {
+            options: Options {
+                mode: Mode::Once,
+                time_limit,
+                ..Options::default()
+            },
+            subject,
+            keeps_violations: true,
+            observe: Box::new(|_| ()),
+        }
+    }
+
+    /// What the listed objects are there for.
+    pub fn role(&self) -> Role {
+        if self.subject.is_some() { Role::Context } else { Role::Any }
+    }
+
+    /// Takes the lists of the plan's kinds. It must run [on a thread of its own](evaluating).
+    pub fn run(
+        mut self,
+        plan: Plan,
+        find_namespace: FindNamespace,
+        updates: impl Iterator<Item = (Gvk, Update)>,
+    ) -> Outcome {
+        let mut audit = Audit::new(self.options, Some(find_namespace));
+        let (mut violations, mut prints) = (Violations::default(), Vec::new());
+        let mut take = |mut changes: Changes| {
+            (self.observe)(&changes);
+            prints.append(&mut changes.prints);
+            if self.keeps_violations {
+                violations.append(changes.found);
+            }
+        };
+        let subject = self.subject.map(|NamedObject { name, raw }| {
+            let role = Role::Subject;
+            (name.gvk, Update::Listed(vec![RawObject { role, ..raw }]))
+        });
+        let mut times = ListTimes::default();
+        audit.replan(plan);
+        for (gvk, update) in updates.chain(subject) {
+            times.note(&gvk, &update);
+            take(audit.apply(&gvk, update));
+            audit.settle(&mut take);
+        }
+        violations.sort();
+        let summary = audit.summary();
+        Outcome {
+            inventory_time: times.of_inventory(&summary.coverage),
+            summary,
+            violations,
+            misses: audit.misses(),
+            prints,
+        }
+    }
+}
+
+/// Runs `work` on a new thread, whose stack is large enough for any policy.
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> anyhow::Result<()> {
+    let thread = thread::Builder::new().name("evaluate".to_owned());
+    let spawned = thread.stack_size(policy_engine::STACK_SIZE).spawn(work);
+    spawned.map(drop).context("could not start an evaluation thread")
+}
+
+/// The same, for work that has a result.
+pub async fn evaluating<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> anyhow::Result<T> {
+    let (reply, answer) = oneshot::channel();
+    spawn(|| drop(reply.send(work())))?;
+    answer.await.context("the evaluation thread died")
+}
+
+/// When each kind's latest list started, and how long its latest whole list took.
+#[derive(Default)]
+pub struct ListTimes(BTreeMap<Gvk, (Instant, Duration)>);
+
+impl ListTimes {
+    pub fn note(&mut self, gvk: &Gvk, update: &Update) {
+        if let Update::ListStarted = update {
+            self.0.entry(gvk.clone()).or_insert((Instant::now(), Duration::ZERO)).0 = Instant::now();
+        } else if let (Update::ListFinished, Some((started, took))) = (update, self.0.get_mut(gvk)) {
+            *took = started.elapsed();
+        }
+    }
+
+    /// The longest list of a kind in the inventory.
+    pub fn of_inventory(&self, coverage: &Coverage) -> Duration {
+        let times = coverage.synced.keys().filter_map(|gvk| self.0.get(gvk));
+        times.map(|(_, took)| *took).max().unwrap_or_default()
+    }
+}

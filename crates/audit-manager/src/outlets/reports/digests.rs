@@ -1,0 +1,107 @@
+//! What an audit found for each report, first as digests, then in full for the few that changed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    num::Wrapping,
+};
+
+use audit_core::{Object, Reason, Violation};
+use policy_engine::PolicyId;
+use serde_json::Value;
+
+use super::{
+    result::{Digest, ReportResult, object_key},
+    store::{MANAGER, MANAGER_LABEL, REPORT_GROUP, ReportId},
+};
+use crate::outlets::result::AuditResult;
+
+#[derive(Default)]
+pub struct Found {
+    pub digest: Digest,
+    pub count: usize,
+    /// The keys of the objects that could not be evaluated. Their old results stay.
+    pub missed: BTreeSet<u64>,
+}
+
+/// The UID of a constraint, or `""` if it is gone.
+pub fn owner_of<'a>(audit: &'a AuditResult, constraint: &PolicyId) -> &'a str {
+    let document = audit.policies.documents.constraints.get(constraint);
+    document
+        .and_then(|document| document.value["metadata"]["uid"].as_str())
+        .unwrap_or_default()
+}
+
+/// Whether the audit can speak for this report, apart from single objects.
+pub fn covers(audit: &AuditResult, id: &ReportId) -> bool {
+    use Reason::*;
+    let (documents, policies) = (&audit.policies.documents, &audit.policies);
+    let is_in_scope =
+        (audit.namespaces.as_ref()).is_none_or(|names| names.contains(&id.namespace));
+    let has_run = match policies.constraints.contains_key(&id.constraint) {
+        true => audit.coverage.gaps_of(&id.constraint).all(|gap| {
+            matches!(
+                gap.reason,
+                EvaluationFailed
+                    | ObjectUnreadable
+                    | NamespaceUnavailable
+                    | ExpansionFailed
+                    | TemplateOutdated
+            )
+        }),
+        // A deleted constraint has no violations. One that is invalid or unread may have.
+        false => {
+            !documents.constraints.contains_key(&id.constraint) && documents.missed.is_empty()
+        }
+    };
+    is_in_scope && has_run && !policies.is_blocked
+}
+
+pub fn of_all(audit: &AuditResult) -> BTreeMap<ReportId, Found> {
+    let mut by_report: BTreeMap<ReportId, Found> = BTreeMap::new();
+    for violation in reported(audit) {
+        let found = by_report.entry(report_of(&violation.policy, &violation.object)).or_default();
+        found.digest += ReportResult::of(&violation).digest(owner_of(audit, &violation.policy));
+        found.count += 1;
+    }
+    for (policy, object, _) in &audit.misses {
+        let found = by_report.entry(report_of(policy, object)).or_default();
+        found.missed.insert(object_key(object));
+    }
+    by_report
+}
+
+/// The results of each of these reports.
+pub fn collect(audit: &AuditResult, reports: &[ReportId]) -> Vec<Vec<ReportResult<'static>>> {
+    let places: HashMap<_, _> = reports.iter().zip(0..).collect();
+    let mut entries = vec![Vec::new(); reports.len()];
+    for violation in reported(audit) {
+        if let Some(place) = places.get(&report_of(&violation.policy, &violation.object)) {
+            let place: usize = *place;
+            entries[place].push(ReportResult::of(&violation).into_owned());
+        }
+    }
+    entries
+}
+
+fn report_of(policy: &PolicyId, object: &Object) -> ReportId {
+    ReportId {
+        namespace: object.namespace().to_owned(),
+        constraint: policy.clone(),
+    }
+}
+
+impl Found {
+    /// It differs if the results do, or the objects that were missed.
+    pub fn fingerprint(&self) -> Digest {
+        self.digest + Wrapping(super::result::hash(&self.missed))
+    }
+}
+
+/// The violations of all but our own reports, which a constraint on all kinds would keep alive.
+fn reported(audit: &AuditResult) -> impl Iterator<Item = Violation> {
+    let is_ours = |object: &Object| {
+        object.gvk.group == REPORT_GROUP
+            && serde_json::from_str::<Value>(object.labels()).is_ok_and(|it| it[MANAGER_LABEL] == MANAGER)
+    };
+    audit.violations.iter().filter(move |violation| !is_ours(&violation.object))
+}

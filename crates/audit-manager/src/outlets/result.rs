@@ -1,0 +1,20 @@
+//! Every violation that stands at one moment.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use audit_core::{Coverage, Miss, Object, Violations};
+use policy_engine::PolicyId;
+
+use crate::policies::Policies;
+
+pub struct AuditResult {
+    pub policies: Arc<Policies>,
+    /// Of the whole cluster.
+    pub coverage: Coverage,
+    /// The namespaces that it is about, with `""` for what is in none. `None` for all.
+    pub namespaces: Option<BTreeSet<String>>,
+    /// In the order of the objects.
+    pub violations: Violations,
+    /// Each policy and object that came to no result.
+    pub misses: Vec<(Arc<PolicyId>, Arc<Object>, Miss)>,
+}
