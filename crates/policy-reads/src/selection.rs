@@ -18,6 +18,8 @@ pub struct Selection {
     detail: Detail,
     /// Sorted. Each covers `each`, so a lookup needs only one of the two.
     fields: Vec<(Box<str>, Selection)>,
+    /// Has the [`bit`] of each name in `fields`, which rules out most other keys without a search.
+    names: u64,
     /// Every item of an array, and every field of an object.
     each: Option<Box<Selection>>,
 }
@@ -28,23 +30,30 @@ impl Selection {
         Self {
             detail: Detail::Whole,
             fields: Vec::new(),
+            names: 0,
             each: None,
         }
     }
 
     /// How much of the value itself is kept.
+    #[inline]
     pub fn detail(&self) -> Detail {
         self.detail
     }
 
     /// What is kept of an object's field, if anything.
+    #[inline]
     pub fn field(&self, key: impl AsRef<[u8]>) -> Option<&Self> {
         let key = key.as_ref();
+        if self.names & bit(key) == 0 {
+            return self.item();
+        }
         let named = self.fields.iter().find(|(name, _)| name.as_bytes() == key);
         named.map(|(_, field)| field).or_else(|| self.item())
     }
 
     /// What is kept of each item of an array, if anything.
+    #[inline]
     pub fn item(&self) -> Option<&Self> {
         match self.detail {
             Detail::Whole => Some(self),
@@ -79,7 +88,7 @@ impl Selection {
     pub fn under(self, key: Option<&str>) -> Self {
         let mut parent = Self::default();
         match key {
-            Some(key) => parent.fields.push((key.into(), self)),
+            Some(key) => parent.insert(0, key, self),
             None => parent.each = Some(Box::new(self)),
         }
         parent
@@ -91,7 +100,11 @@ impl Selection {
             return;
         };
         match self.position(key) {
-            Ok(index) if rest.is_empty() => drop(self.fields.remove(index)),
+            Ok(index) if rest.is_empty() => {
+                self.fields.remove(index);
+                let bits = self.fields.iter().map(|(name, _)| bit(name.as_bytes()));
+                self.names = bits.fold(0, |all, one| all | one);
+            }
             Ok(index) => self.fields[index].1.remove(rest),
             Err(_) => {}
         }
@@ -107,7 +120,7 @@ impl Selection {
         for (key, _) in &other.fields {
             if let Err(index) = self.position(key) {
                 let inherited = self.each.as_deref().cloned().unwrap_or_default();
-                self.fields.insert(index, (key.clone(), inherited));
+                self.insert(index, key, inherited);
             }
         }
         for (key, field) in &mut self.fields {
@@ -150,9 +163,21 @@ impl Selection {
         1 + parts.map(Self::size).sum::<usize>()
     }
 
+    fn insert(&mut self, index: usize, key: &str, field: Self) {
+        self.names |= bit(key.as_bytes());
+        self.fields.insert(index, (key.into(), field));
+    }
+
     fn position(&self, key: &str) -> Result<usize, usize> {
         self.fields.binary_search_by(|(name, _)| (**name).cmp(key))
     }
+}
+
+/// One of 64 bits, chosen by what is quickest to tell about a key.
+#[inline]
+fn bit(key: &[u8]) -> u64 {
+    let first = key.first().copied().unwrap_or_default();
+    1 << ((key.len() * 7 + usize::from(first)) % 64)
 }
 
 #[cfg(test)]
@@ -178,6 +203,14 @@ mod tests {
             assert_eq!(of(paths).paths(), ["a.x", "a.y", "*.y"]);
         }
         assert_eq!(of("a.b.c a a.d?").paths(), ["a"]);
+    }
+
+    #[test]
+    fn a_removed_field_leaves_no_trace() {
+        let mut selection = of("a.name a.namespace a.uid");
+        selection.remove(&["a", "name"]);
+        assert_eq!(selection, of("a.namespace a.uid"));
+        assert!(selection.at(&["a", "uid"]).is_some());
     }
 
     #[test]

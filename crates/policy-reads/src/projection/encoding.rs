@@ -19,6 +19,7 @@ pub const OBJECT: u8 = 8;
 /// A length from here up follows this byte in four of its own.
 const LONG: u8 = u8::MAX;
 
+#[inline]
 pub fn put_text(out: &mut Vec<u8>, text: &[u8]) {
     match u8::try_from(text.len()) {
         Ok(short) if short != LONG => out.push(short),
@@ -31,11 +32,13 @@ pub fn put_text(out: &mut Vec<u8>, text: &[u8]) {
 }
 
 /// Starts an array or object. Pass the result to [`close`] after its contents.
+#[inline]
 pub fn open(out: &mut Vec<u8>, tag: u8) -> usize {
     out.extend_from_slice(&[tag, 0, 0, 0, 0]);
     out.len()
 }
 
+#[inline]
 pub fn close(out: &mut [u8], start: usize) {
     let length = (out.len() - start) as u32;
     out[start - 4..start].copy_from_slice(&length.to_le_bytes());
@@ -45,22 +48,26 @@ pub fn close(out: &mut [u8], start: usize) {
 pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
+    #[inline]
     fn take(&mut self, length: usize) -> &'a [u8] {
         let (taken, rest) = self.0.split_at(length);
         self.0 = rest;
         taken
     }
 
+    #[inline]
     pub fn array<const N: usize>(&mut self) -> [u8; N] {
         let mut bytes = [0; N];
         bytes.copy_from_slice(self.take(N));
         bytes
     }
 
+    #[inline]
     pub fn length(&mut self) -> usize {
         u32::from_le_bytes(self.array()) as usize
     }
 
+    #[inline]
     pub fn text(&mut self) -> &'a [u8] {
         let length = match self.array() {
             [LONG] => self.length(),
@@ -70,6 +77,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next value's tag and contents.
+    #[inline(always)]
     pub fn value(&mut self) -> (u8, &'a [u8]) {
         let [tag] = self.array();
         let length = match tag {
@@ -108,6 +116,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Steps over fields up to the next selected one, whose value the caller must then read.
+    #[inline(always)]
     pub fn selected_key<'s>(&mut self, object: &'s Selection) -> Option<(&'a [u8], &'s Selection)> {
         while !self.0.is_empty() {
             let key = self.text();

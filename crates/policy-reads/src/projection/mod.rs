@@ -10,7 +10,7 @@ mod twins;
 use std::{fmt, sync::Arc};
 
 pub use node::{Fields, Items, Node};
-use serde::de::DeserializeSeed;
+use serde::de::{DeserializeSeed, Error};
 use serde_json::Value;
 pub use twins::Twins;
 
@@ -34,8 +34,10 @@ impl Projection {
         given: &[(&str, &str)],
         selection: &Selection,
     ) -> serde_json::Result<Self> {
-        let mut out = Vec::with_capacity(2048);
-        let mut input = serde_json::Deserializer::from_slice(json);
+        // Checking all the text at once is quicker than checking each string.
+        let json = str::from_utf8(json).map_err(serde_json::Error::custom)?;
+        let mut out = Vec::with_capacity(json.len().min(16 << 10));
+        let mut input = serde_json::Deserializer::from_str(json);
         decode::Root(decode::Keep::new(selection, &mut out), given).deserialize(&mut input)?;
         input.end()?;
         Ok(Self::new(out))

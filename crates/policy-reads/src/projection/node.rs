@@ -22,14 +22,28 @@ pub enum Node<'a> {
 }
 
 /// The items of an array.
-pub struct Items<'a>(Reader<'a>, &'a Selection);
+pub struct Items<'a>(Collection<'a>);
 
 /// The selected fields of an object, in the order of its text. Of two equal keys the later counts.
-pub struct Fields<'a>(Reader<'a>, &'a Selection);
+pub struct Fields<'a>(Collection<'a>);
+
+struct Collection<'a> {
+    /// With its tag.
+    encoded: &'a [u8],
+    unread: Reader<'a>,
+    selection: &'a Selection,
+}
 
 impl<'a> Node<'a> {
+    #[inline]
     pub(super) fn read(reader: &mut Reader<'a>, selection: &'a Selection) -> Self {
+        let from = reader.0;
         let (tag, contents) = reader.value();
+        let collection = |unread| Collection {
+            encoded: &from[..from.len() - reader.0.len()],
+            unread,
+            selection,
+        };
         let mut contents = Reader(contents);
         match tag {
             encoding::FALSE | encoding::TRUE => Self::Bool(tag == encoding::TRUE),
@@ -39,9 +53,20 @@ impl<'a> Node<'a> {
                 .map_or(Self::Null, Self::Number),
             encoding::STRING if selection.detail() == Detail::Outline => Self::String(""),
             encoding::STRING => Self::String(text(contents.0)),
-            encoding::ARRAY => Self::Array(Items(contents, selection)),
-            encoding::OBJECT => Self::Object(Fields(contents, selection)),
+            encoding::ARRAY => Self::Array(Items(collection(contents))),
+            encoding::OBJECT => Self::Object(Fields(collection(contents))),
             _ => Self::Null,
+        }
+    }
+
+    /// For an array or object that is kept whole: bytes that are equal only for equal values.
+    #[inline]
+    pub fn whole_bytes(&self) -> Option<&'a [u8]> {
+        match self {
+            Self::Array(Items(all)) | Self::Object(Fields(all)) => {
+                (all.selection.detail() == Detail::Whole).then_some(all.encoded)
+            }
+            _ => None,
         }
     }
 
@@ -60,18 +85,20 @@ impl<'a> Node<'a> {
 impl<'a> Iterator for Items<'a> {
     type Item = Node<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let item = self.1.item().filter(|_| !self.0.0.is_empty())?;
-        Some(Node::read(&mut self.0, item))
+        let item = (self.0.selection.item()).filter(|_| !self.0.unread.0.is_empty())?;
+        Some(Node::read(&mut self.0.unread, item))
     }
 }
 
 impl<'a> Iterator for Fields<'a> {
     type Item = (&'a str, Node<'a>);
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let (key, field) = self.0.selected_key(self.1)?;
-        Some((text(key), Node::read(&mut self.0, field)))
+        let (key, field) = self.0.unread.selected_key(self.0.selection)?;
+        Some((text(key), Node::read(&mut self.0.unread, field)))
     }
 }
 

@@ -83,6 +83,7 @@ fn what_is_not_one_json_object_is_an_error() {
         let decoded = Projection::decode(text.as_bytes(), &[], &Selection::whole());
         assert!(decoded.is_err(), "{text}");
     }
+    assert!(Projection::decode(b"{\"a\": \"\xff\"}", &[], &Selection::default()).is_err());
 }
 
 #[test]

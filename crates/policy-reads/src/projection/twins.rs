@@ -21,6 +21,8 @@ use crate::{Detail, Selection};
 const MAX_BYTES: usize = 4 << 20;
 /// A run goes on across fewer equal bytes than starting another would take.
 const RUN_OVERHEAD: usize = 5;
+/// Twins are compared this many bytes at a time, and byte by byte only where those differ.
+const BLOCK: usize = 64;
 
 /// The latest projection of each family of objects.
 pub struct Twins {
@@ -55,7 +57,7 @@ impl Twins {
         if projection.patch.is_some() {
             return projection;
         }
-        let mut family = Vec::new();
+        let mut family = Vec::with_capacity(128);
         Reader(&projection.bytes).copy(&self.family, &mut family);
         let key = self.hasher.hash_one((family, projection.size()));
         let mut latest = self.latest.lock();
@@ -81,7 +83,11 @@ fn difference(twin: &[u8], wanted: &[u8]) -> Option<Vec<u8>> {
     if twin.len() != wanted.len() {
         return None;
     }
-    let mut differing = (0..twin.len())
+    let blocks = twin.chunks(BLOCK).zip(wanted.chunks(BLOCK));
+    let mut differing = blocks
+        .enumerate()
+        .filter(|(_, (ours, theirs))| ours != theirs)
+        .flat_map(|(block, (ours, _))| block * BLOCK..block * BLOCK + ours.len())
         .filter(|at| twin[*at] != wanted[*at])
         .peekable();
     let mut patch = Vec::new();

@@ -1,6 +1,8 @@
 //! JSON as the evaluators hold it.
 
-use policy_reads::{Expanded, Node, Selection};
+mod projected;
+
+use policy_reads::{Expanded, Selection};
 use regorus::{Value, value::Object};
 use serde_json::Value as Json;
 
@@ -18,13 +20,13 @@ impl Document {
 
     /// Converts the parts of a projection that `selection` keeps.
     pub fn from_projection(projection: &Expanded, selection: &Selection) -> Self {
-        Self(from_node(projection.root(selection), &mut Vec::new()))
+        Self(projected::convert(projection.root(selection)))
     }
 
     /// An object that shares its fields' values. Of two equal keys the later counts.
     pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
-        let fields = fields.into_iter().map(|(key, field)| (key, field.0));
-        Self(take_object(&mut fields.collect(), 0))
+        let fields = fields.into_iter().map(|(key, field)| (key.into(), field.0));
+        Self(object(fields))
     }
 
     /// Puts `value` at a path of fields, making objects on the way where there are none. Clones of
@@ -33,36 +35,6 @@ impl Document {
         let field = |parent, key: &&str| child(parent, Value::from(*key));
         *path.iter().fold(&mut self.0, field) = value.0;
     }
-}
-
-/// `pending` holds the fields of the unfinished objects, so that one list serves them all.
-fn from_node<'a>(node: Node<'a>, pending: &mut Vec<(&'a str, Value)>) -> Value {
-    match node {
-        Node::Null => Value::Null,
-        Node::Bool(flag) => Value::Bool(flag),
-        Node::Number(number) => from_number(&number),
-        Node::String(text) => Value::from(text),
-        Node::Array(items) => Vec::from_iter(items.map(|item| from_node(item, pending))).into(),
-        Node::Object(fields) => {
-            let start = pending.len();
-            for (key, field) in fields {
-                let field = from_node(field, pending);
-                pending.push((key, field));
-            }
-            take_object(pending, start)
-        }
-    }
-}
-
-/// Moves the fields from `start` on into an object.
-fn take_object(fields: &mut Vec<(&str, Value)>, start: usize) -> Value {
-    fields[start..].sort_by_key(|(key, _)| *key);
-    let mut object = Object::new();
-    // regorus compares keys slowly and from the first, so descending order needs the fewest.
-    for (key, field) in fields.drain(start..).rev() {
-        object.get_or_insert_with(Value::from(key), || field);
-    }
-    object.into_value()
 }
 
 /// The field of an object. Among few fields, comparing text is quicker than regorus's order.
