@@ -16,7 +16,7 @@ use super::{
     join::{Join, Rewriter},
     narrowing::Narrowing,
     origin,
-    steps::{Operand, Rule},
+    steps::{Operand, Rule, Step},
 };
 use crate::{
     Error, Location,
@@ -121,7 +121,7 @@ impl Definition {
                 && is_costly,
         };
         let name = Catalog::core_name(index);
-        let start = origin(group.at);
+        let start = origin(chains.first().map_or(group.at, |chain| chain.at));
         writer.at = group.at;
         let text = match group.kind {
             GroupKind::Set => format!("{start}{name} {}", members(index, chains, writer)),
@@ -148,7 +148,10 @@ impl Definition {
                     }
                     _ => String::new(),
                 };
-                let (helpers, mut branches) = if rule.agree || chains.len() == 1 {
+                // regorus would report a conflict in a function's loop at the caller's line.
+                let mut steps = rule.bodies.iter().flat_map(|body| &body.steps);
+                let may_loop = !parameters.is_empty() && steps.any(Step::may_loop);
+                let (helpers, mut branches) = if rule.agree || (chains.len() == 1 && !may_loop) {
                     (
                         String::new(),
                         chains

@@ -111,6 +111,14 @@ impl Step {
         }
     }
 
+    /// Whether it indexes by a key that may have unbound variables.
+    pub fn may_loop(&self) -> bool {
+        matches!(
+            &self.action,
+            Action::Compute(_, Computation::Index { key, .. }) if !matches!(key, Operand::Constant(_))
+        )
+    }
+
     /// Whether it only follows a fixed path or compares, and binds no variable.
     pub fn is_cheap(&self) -> bool {
         self.overrides.is_empty()

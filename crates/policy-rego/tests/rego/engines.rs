@@ -48,6 +48,7 @@ fn both_report_each_kind_of_conflict_alike() {
             rule,
         ),
         ("x = f(1)\nf(_) = v {\nv := two[_] }", 3, function),
+        ("x = f(1)\nf(_) = 1 { false }\nelse = two[_]", 3, function),
         ("x { not f(1) }\nf(_) = 1\nf(_) = 2", 4, function),
         ("x = [1 | f(two[_])]\nf(_) = 1\nf(a) = a", 4, function),
         ("x = y {\ny := {1: v |\nv := two[_]} }", 3, key),
@@ -56,6 +57,7 @@ fn both_report_each_kind_of_conflict_alike() {
     for (rules, line, subject) in cases {
         let rules =
             format!("{rules}\ntwo := input.review.object\nviolation[{{\"msg\": \"m\"}}] {{ x }}");
+        println!("{rules}");
         let error = evaluate(&rules, &json!([1, 2])).error.expect(&rules);
         assert_eq!(
             (error.kind, error.location.map(|at| at.line)),

@@ -40,7 +40,7 @@ fn on_both(program: &Program) -> [Program; 2] {
 fn evaluate_on_both(program: &Program, inventory: &Inventory, review: &Document) -> Outcome {
     let [direct, interpreted] =
         on_both(program).map(|it| it.evaluator(inventory).evaluate(review, &no_parameters()));
-    assert_eq!(direct, interpreted, "the evaluators differ on {program:?}");
+    assert_eq!(direct, interpreted, "the evaluators differ");
     direct
 }
 
