@@ -25,6 +25,8 @@ pub struct Evaluation {
     pub topics: Vec<Topic>,
     /// Why a provider of external data gave no answer.
     pub provider_failure: Option<String>,
+    /// A line for each call of `print`, under [`Options::prints`](crate::Options::prints).
+    pub prints: Vec<String>,
 }
 
 /// The result of evaluating one object against one constraint.
@@ -140,6 +142,7 @@ impl Evaluator {
             }),
             topics: reached.topics,
             provider_failure: reached.provider_failure,
+            prints: reached.prints,
         }
     }
 

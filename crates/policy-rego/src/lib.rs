@@ -90,6 +90,8 @@ pub struct Options {
     pub referential: bool,
     /// The CPU time that one evaluation may take.
     pub time_limit: Duration,
+    /// Whether `print` adds to [`Evaluation::prints`]. Otherwise its calls are left out.
+    pub prints: bool,
 }
 
 impl Default for Options {
@@ -98,6 +100,7 @@ impl Default for Options {
             disabled_builtins: BTreeSet::new(),
             referential: true,
             time_limit: Duration::from_secs(5),
+            prints: false,
         }
     }
 }

@@ -8,6 +8,10 @@ use crate::{
     Inventory, Topic, builtins::elements, document::from_json, inventory::View, meter::Stop,
 };
 
+/// One evaluation keeps this many lines of `print`, and this many bytes of each.
+const MAX_PRINTS: usize = 1000;
+const MAX_PRINT_BYTES: usize = 16 << 10;
+
 /// Answers `external_data`.
 pub trait Providers: Send + Sync {
     /// Called on the evaluating thread. Waiting does not count against the time limit.
@@ -41,6 +45,7 @@ pub enum Source {
 pub struct Reached {
     pub topics: Vec<Topic>,
     pub provider_failure: Option<String>,
+    pub prints: Vec<String>,
 }
 
 #[derive(Default)]
@@ -68,6 +73,26 @@ pub fn with<T>(
     });
     let result = evaluate();
     (result, OUTSIDE.take().reached)
+}
+
+/// Keeps a line of `print`. Past the limit, the line is not even worded.
+pub fn print(word: impl FnOnce() -> Result<String, Stop>) -> Result<(), Stop> {
+    let kept = OUTSIDE.with_borrow(|outside| outside.reached.prints.len());
+    let line = match kept {
+        ..MAX_PRINTS => match word()? {
+            line if line.len() <= MAX_PRINT_BYTES => line,
+            line => format!("{}...", &line[..line.floor_char_boundary(MAX_PRINT_BYTES)]),
+        },
+        MAX_PRINTS => format!("(the lines after the first {MAX_PRINTS} are left out)"),
+        _ => return Ok(()),
+    };
+    OUTSIDE.with_borrow_mut(|outside| outside.reached.prints.push(line));
+    Ok(())
+}
+
+/// Drops the lines of an evaluation that starts again, as it will print them again.
+pub fn forget_prints() {
+    OUTSIDE.with_borrow_mut(|outside| outside.reached.prints.clear());
 }
 
 /// The value at a path of the inventory.

@@ -64,6 +64,7 @@ impl Runner {
         loop {
             wall_limit = wall_limit.saturating_mul(4);
             let started = meter::cpu_time();
+            crate::outside::forget_prints();
             meter::start(inventory_weight, Some(self.time_limit));
             let result = metered.run(&rule, input, wall_limit);
             let used = meter::cpu_time().saturating_sub(started);
