@@ -55,6 +55,16 @@ pub fn slice(arguments: Arguments<'_>) -> Outcome {
     ))
 }
 
+/// Unpacks one level of arrays, and no sets.
+pub fn flatten(arguments: Arguments<'_>) -> Outcome {
+    meter::weigh(arguments[0])?;
+    let items = elements(arguments[0]).flat_map(|item| match item {
+        Value::Array(items) => items.as_slice(),
+        other => std::slice::from_ref(other),
+    });
+    Ok(array(items.cloned()))
+}
+
 pub fn and(arguments: Arguments<'_>) -> Outcome {
     Ok(as_set(arguments[0])?
         .intersection(as_set(arguments[1])?)

@@ -81,8 +81,8 @@ pub fn url_encode(text: &str) -> String {
     output
 }
 
-fn unescape(text: &str) -> Outcome {
-    let text = text.replace('+', " ");
+/// Undefined unless two hex digits follow each `%`.
+pub fn percent_decode(text: &str) -> Outcome<Vec<u8>> {
     let mut parts = text.as_bytes().split(|byte| *byte == b'%');
     let mut bytes = parts.next().unwrap_or_default().to_vec();
     for part in parts {
@@ -90,7 +90,11 @@ fn unescape(text: &str) -> Outcome {
         bytes.push(hex_byte(digits)?);
         bytes.extend(rest);
     }
-    Ok(lossy(&bytes))
+    Ok(bytes)
+}
+
+fn unescape(text: &str) -> Outcome {
+    Ok(lossy(&percent_decode(&text.replace('+', " "))?))
 }
 
 pub fn url_decode(arguments: Arguments<'_>) -> Outcome {

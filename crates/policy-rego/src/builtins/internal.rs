@@ -5,12 +5,13 @@ use regorus::Value;
 use super::{
     Arguments, Builtin,
     Implementation::{Builds, Selects},
-    OrUndefined, Outcome, elements,
+    OrUndefined, Outcome, elements, text,
 };
 use crate::{
     document::child,
     gather,
     meter::{self, Stop},
+    outside,
 };
 
 /// Its argument, if that is within the limits.
@@ -31,6 +32,35 @@ pub static IS_OBJECT_OF: Builtin = Builtin::new("object pattern", "o n b", Build
 pub static NEST: Builtin = Builtin::new("nest", "t o", Builds(nest));
 /// The object made of an array in which a path alternates with `[]` or `[value]`.
 pub static PACKAGE: Builtin = Builtin::new("package", "a o", Builds(package));
+/// A template string, from an array that has `[value]`, or `[]` for undefined, for each part.
+pub static TEMPLATE: Builtin = Builtin::new(
+    "template string",
+    "a s",
+    Builds(|a| Ok(joined(a[0], "")?.into())),
+);
+/// A call of `print`, with its arguments in the same form.
+pub static PRINT: Builtin = Builtin::new(
+    "print",
+    "a b",
+    Builds(|a| outside::print(|| joined(a[0], " ")).map(|()| true.into())),
+);
+
+fn joined(parts: &Value, separator: &str) -> Outcome<String> {
+    meter::weigh(parts)?;
+    let mut output = String::new();
+    for (position, part) in elements(parts).enumerate() {
+        if position > 0 {
+            output += separator;
+        }
+        match part.as_array().or_undefined()?.as_slice() {
+            [] => output += "<undefined>",
+            [Value::String(text)] => output += text,
+            [other] => output += &text::display(other),
+            _ => return Err(Stop::Conflict("a printed expression has several values")),
+        }
+    }
+    Ok(output)
+}
 
 fn has_length(arguments: Arguments<'_>) -> Outcome {
     Ok((super::collections::count(arguments)? == *arguments[1]).into())

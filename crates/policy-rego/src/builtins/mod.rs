@@ -13,6 +13,8 @@ mod strings;
 mod table;
 pub mod text;
 mod time;
+mod uri;
+mod uuid;
 
 use std::{collections::HashMap, fmt, sync::LazyLock};
 

@@ -1,4 +1,4 @@
-//! Every builtin of OPA 1.10 and Gatekeeper, with its signature and what implements it.
+//! Every builtin of OPA 1.17 and Gatekeeper, with its signature and what implements it.
 
 use md5::Md5;
 use regorus::Value;
@@ -9,7 +9,7 @@ use super::{
     Builtin,
     Implementation::{Builds, Comparison, Impure, Missing, Regorus, Selects},
     Kinds, OrUndefined, array, collections, crypto, delegate, elements, encoding, entries, integer,
-    net, numbers, patterns, set, sprintf, string, strings, text, time,
+    net, numbers, patterns, set, sprintf, string, strings, text, time, uri, uuid,
 };
 
 #[rustfmt::skip]
@@ -19,6 +19,7 @@ pub static ALL: &[Builtin] = &[
     Builtin::new("and", "t t t", Builds(collections::and)),
     Builtin::new("any", "at b", Builds(|a| Ok(elements(a[0]).any(|item| *item == Value::Bool(true)).into()))),
     Builtin::new("array.concat", "a a a", Builds(|a| Ok(array(elements(a[0]).chain(elements(a[1])).cloned())))),
+    Builtin::new("array.flatten", "a a", Builds(collections::flatten)),
     Builtin::new("array.reverse", "a a", Regorus),
     Builtin::new("array.slice", "a n n a", Builds(collections::slice)),
     Builtin::new("assign", "* * *", Missing),
@@ -86,6 +87,7 @@ pub static ALL: &[Builtin] = &[
     Builtin::new("internal.member_2", "* * b", Builds(collections::member)),
     Builtin::new("internal.member_3", "* * * b", Builds(|a| Ok((&a[2][a[0]] == a[1]).into()))),
     Builtin::new("internal.print", "* *", Missing),
+    Builtin::new("internal.template_string", "* *", Missing),
     Builtin::new("internal.test_case", "* *", Missing),
     Builtin::new("intersection", "t t", Regorus),
     Builtin::new("io.jwt.decode", "s a", Builds(crypto::jwt_decode)),
@@ -206,11 +208,13 @@ pub static ALL: &[Builtin] = &[
     Builtin::new("units.parse", "s n", Builds(numbers::parse_units)),
     Builtin::new("units.parse_bytes", "s n", Builds(numbers::parse_bytes)),
     Builtin::new("upper", "s s", Builds(|a| strings::change_case(a[0], char::to_uppercase))),
+    Builtin::new("uri.is_valid", "s b", Builds(|a| Ok((!string(a[0])?.is_empty() && uri::parse(a).is_ok()).into()))),
+    Builtin::new("uri.parse", "s o", Builds(uri::parse)),
     Builtin::new("urlquery.decode", "s s", Builds(encoding::url_decode)),
     Builtin::new("urlquery.decode_object", "s o", Builds(encoding::url_decode_object)),
     Builtin::new("urlquery.encode", "s s", Builds(|a| Ok(encoding::url_encode(string(a[0])?).into()))),
     Builtin::new("urlquery.encode_object", "o s", Builds(encoding::url_encode_object)),
-    Builtin::new("uuid.parse", "* *", Missing),
+    Builtin::new("uuid.parse", "s o", Builds(uuid::parse)),
     Builtin::new("uuid.rfc4122", "* *", Impure),
     Builtin::new("walk", "* a", Builds(collections::walk)),
     Builtin::new("yaml.is_valid", "s b", Builds(|a| encoding::is_valid(encoding::yaml_unmarshal(a)))),

@@ -180,6 +180,7 @@ fn is_valid_default(value: &Term) -> bool {
     match &value.kind {
         Kind::Constant(_) | Kind::Comprehension(..) => true,
         Kind::Collection(_, items) => items.iter().all(is_valid_default),
+        Kind::Template(parts) => parts.iter().all(|(part, _)| is_valid_default(part)),
         _ => false,
     }
 }

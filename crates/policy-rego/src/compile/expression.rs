@@ -76,6 +76,8 @@ pub struct Writer<'a> {
     pub shortcuts: bool,
     /// Whether the inventory is part of the input, where `with` can replace it.
     pub inventory_in_input: bool,
+    /// Whether the policy prints, which shows the order in which its statements run.
+    pub prints: bool,
 }
 
 impl Writer<'_> {

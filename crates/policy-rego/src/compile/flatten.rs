@@ -15,7 +15,7 @@ use crate::{
     builtins::{self, Builtin, internal},
     document::object,
     error::Result,
-    syntax::{Branch, Form, Iteration, Kind, Module, Rule, Shape, Statement, Term},
+    syntax::{Branch, Form, Iteration, Kind, Module, Overrides, Rule, Shape, Statement, Term},
 };
 
 /// What the rules of a group depend on.
@@ -32,6 +32,8 @@ pub struct Uses {
     pub varies: bool,
     /// It reads the clock or external data.
     pub volatile: bool,
+    /// It calls `print`, and the lines are wanted.
+    pub prints: bool,
     /// Valid Rego that cannot run here. It is an error only if `violation` needs the group.
     pub unsupported: Option<Error>,
 }
@@ -191,23 +193,49 @@ impl Flattener<'_> {
         }
     }
 
+    /// Applies `with` to the steps that follow.
+    fn set_overrides(&mut self, overrides: &Overrides) -> Result<()> {
+        self.overrides = (overrides.iter())
+            .filter_map(|(target, value)| self.with(target, value).transpose())
+            .collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    /// Like [`Self::nested`], but the body around it must bind each variable that it names.
+    fn nested_without_variables(
+        &mut self,
+        shape: Shape,
+        fill: impl FnOnce(&mut Self) -> Result<Body>,
+    ) -> Result<Operand> {
+        let mut variables = BTreeSet::new();
+        let result = self.nested(shape, |this| {
+            fill(this).inspect(|body| variables = body.variables(false))
+        })?;
+        variables.retain(|variable| !self.scopes.names[*variable].is_empty());
+        for variable in variables {
+            self.compute(Computation::Hold(Operand::Variable(variable)));
+        }
+        Ok(result)
+    }
+
+    /// A part of a template string or an argument of `print`, as `[value]`, or `[]` if it is undefined.
+    fn printed(&mut self, term: &Term, overrides: &Overrides) -> Result<Operand> {
+        if let Kind::Constant(value) = &term.kind {
+            return Ok(Operand::Constant(vec![value.clone()].into()));
+        }
+        self.at = term.at;
+        self.nested_without_variables(Shape::Array, |this| {
+            this.set_overrides(overrides)?;
+            let value = this.term(term)?;
+            Ok(this.yielding(value))
+        })
+    }
+
     fn statement(&mut self, statement: &Statement) -> Result<()> {
         self.at = statement.at;
-        let overrides = statement
-            .overrides
-            .iter()
-            .map(|(target, value)| self.with(target, value));
-        self.overrides = overrides
-            .filter_map(Result::transpose)
-            .collect::<Result<_>>()?;
+        self.set_overrides(&statement.overrides)?;
         self.may_bind = !statement.negated;
         match &statement.form {
-            Form::Assign(..) if statement.negated => {
-                return Err(Error::compile(
-                    self.at,
-                    "cannot assign variables inside `not`",
-                ));
-            }
             Form::Assign(pattern, value) => {
                 let value = self.term(value)?;
                 self.scopes.declare_assigned(pattern, self.module.v1)?;
@@ -222,6 +250,15 @@ impl Flattener<'_> {
                 self.iterate(iteration, collection)?;
             }
             Form::Every(iteration, body) => self.every(iteration, body)?,
+            Form::Not { body, has_braces } => {
+                let found = Term::constant(self.at, true);
+                let fill = |this: &mut Self| this.body(body, [&found]);
+                let solutions = match has_braces {
+                    true => self.nested(Shape::Set, fill)?,
+                    false => self.nested_without_variables(Shape::Set, fill)?,
+                };
+                self.unify(solutions, Operand::Constant(Value::new_set()));
+            }
             Form::Unify(left, right) => self.equality(left, right, statement.negated, true)?,
             Form::Term(term) => self.test(term, statement.negated)?,
         }
@@ -273,6 +310,18 @@ impl Flattener<'_> {
                     && callee.arity() == Some(inputs.len())
                 {
                     let output = self.term(output)?;
+                    if negated
+                        && let Callee::Builtin(walk) = callee
+                        && walk.name == "walk"
+                    {
+                        // `not` cannot cover a loop, so the pair is looked for among all pairs.
+                        let root = self.terms(inputs)?;
+                        let pairs = self.builtin(walk, root);
+                        let found =
+                            self.builtin(builtins::known("internal.member_2"), vec![output, pairs]);
+                        self.unify(found, Operand::Constant(Value::Bool(false)));
+                        return Ok(());
+                    }
                     let result = self.call(callee, inputs, term.at)?;
                     if !negated {
                         self.unify(output, result);
@@ -386,6 +435,12 @@ impl Flattener<'_> {
             Kind::Comprehension(shape, head, body) => {
                 self.nested(*shape, |this| this.body(body, head))?
             }
+            Kind::Template(parts) => {
+                let parts = (parts.iter())
+                    .map(|(part, overrides)| self.printed(part, overrides))
+                    .collect::<Result<_>>()?;
+                self.builtin(&internal::TEMPLATE, vec![collection(Shape::Array, parts)])
+            }
             Kind::Operator(builtin, operands) => {
                 let operands = self.terms(operands)?;
                 self.at = term.at;
@@ -402,8 +457,7 @@ impl Flattener<'_> {
 
     fn call(&mut self, callee: Callee, arguments: &[Term], at: Location) -> Result<Operand> {
         let Some(arity) = callee.arity() else {
-            // `print` is compiled out, arguments and all.
-            return Ok(Operand::Constant(Value::Bool(true)));
+            return self.print(arguments);
         };
         if arity != arguments.len() {
             let (name, given) = (callee.name(self.catalog), arguments.len());
@@ -426,11 +480,23 @@ impl Flattener<'_> {
             },
             Callee::Builtin(builtin) if builtin.name == "walk" => {
                 let pairs = self.builtin(builtin, operands);
-                let any = Operand::Variable(self.scopes.fresh("_"));
+                let any = Operand::Variable(self.scopes.fresh(""));
                 self.index(pairs, any)
             }
             Callee::Builtin(builtin) => self.builtin(builtin, operands),
         })
+    }
+
+    /// Unless its lines are wanted, `print` is left out, arguments and all.
+    fn print(&mut self, arguments: &[Term]) -> Result<Operand> {
+        if !self.catalog.options.prints {
+            return Ok(Operand::Constant(Value::Bool(true)));
+        }
+        self.uses.prints = true;
+        let parts = (arguments.iter())
+            .map(|argument| self.printed(argument, &Vec::new()))
+            .collect::<Result<_>>()?;
+        Ok(self.builtin(&internal::PRINT, vec![collection(Shape::Array, parts)]))
     }
 }
 

@@ -210,6 +210,7 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
         at: entry_at,
         shortcuts: false,
         inventory_in_input: false,
+        prints: false,
     };
     let checked = (0..catalog.groups.len())
         .map(|group| Definition::new(&catalog, group, None, None, &mut writer))
@@ -231,6 +232,8 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
     }
     let shortcuts = !uses().any(|uses| uses.overrides_input);
     let overrides = uses().any(|uses| uses.overrides);
+    // Remembered results and indexes skip statements, and with them the lines that they print.
+    let prints = uses().any(|uses| uses.prints);
     let mut reads: BTreeMap<usize, Vec<&Read>> = BTreeMap::new();
     for (group, read) in uses().flat_map(|uses| &uses.reads) {
         reads.entry(*group).or_default().push(read);
@@ -242,11 +245,12 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
             at: entry_at,
             shortcuts,
             inventory_in_input: overrides,
+            prints,
         };
         let (mut rules, mut joins) = (BTreeMap::new(), Vec::new());
         for group in &needed {
             let narrowing = reads.get(group).and_then(|reads| Narrowing::new(reads));
-            let tuning = (is_tuned && !overrides).then_some(Tuning {
+            let tuning = (is_tuned && !overrides && !prints).then_some(Tuning {
                 pure: &walk.pure,
                 joins: &mut joins,
             });

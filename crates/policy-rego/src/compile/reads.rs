@@ -242,6 +242,10 @@ impl Reader<'_> {
             ("count", [value], _) => trace.count(value),
             ("object.keys", [object], _) => Flow::set(trace.keys(object)),
             ("array.concat", [a, b], _) => Flow::list(trace.values(a).or(trace.values(b))),
+            ("array.flatten", [array], _) => {
+                let items = trace.values(array);
+                Flow::list(trace.values(&items).or(items))
+            }
             ("or", [a, b], _) => Flow::set(trace.values(a).or(trace.values(b))),
             ("object.get", [object, _, default], [_, Operand::Constant(Value::Array(path)), _]) => {
                 let step = |parent, key| trace.index(&parent, &constant(key));
@@ -254,6 +258,11 @@ impl Reader<'_> {
                 if prints_unchanged(format) =>
             {
                 let values = trace.values(values);
+                trace.print(&values)
+            }
+            ("template string", [parts], _) => {
+                let parts = trace.values(parts);
+                let values = trace.values(&parts);
                 trace.print(&values)
             }
             (name, ..) if name.starts_with("is_") || matches!(name, "type_name" | "every") => {

@@ -13,7 +13,7 @@ const SYMBOLS: [&str; 25] = [
 pub struct Token<'a> {
     /// As written, with any quotes. Empty at the end of the source.
     pub text: &'a str,
-    /// The value of a string or number.
+    /// The value of a string or number, or of one piece of a template string's text.
     pub literal: Option<Value>,
     pub at: Location,
     pub after_space: bool,
@@ -25,12 +25,19 @@ impl Token<'_> {
         self.text
             .starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
     }
+
+    /// Whether it is the text that follows an expression in a template string, as `} b"` does in `$"a {x} b"`.
+    pub fn continues_template(&self) -> bool {
+        self.literal.is_some() && self.text.starts_with('}')
+    }
 }
 
 pub fn tokens(source: &str, lib: Option<usize>) -> Result<Vec<Token<'_>>> {
     let mut rest = source.strip_prefix('\u{feff}').unwrap_or(source);
     let mut at = Location { lib, line: 1 };
     let mut tokens = Vec::new();
+    // For each open brace, the quote of the template string that it interrupts.
+    let mut braces: Vec<Option<char>> = Vec::new();
     loop {
         let (before, line_before) = (rest.len(), at.line);
         while let Some(first @ (' ' | '\t' | '\r' | '\n' | '#')) = rest.chars().next() {
@@ -41,8 +48,20 @@ pub fn tokens(source: &str, lib: Option<usize>) -> Result<Vec<Token<'_>>> {
                 1
             }..];
         }
-        let (length, literal) = scan(rest).map_err(|problem| Error::compile(at, problem))?;
+        let template = match rest.as_bytes() {
+            [b'$', quote @ (b'"' | b'`'), ..] => Some((2, char::from(*quote))),
+            [b'}', ..] => braces.pop().flatten().map(|quote| (1, quote)),
+            _ => None,
+        };
+        let scanned = match template {
+            Some((start, quote)) => template_text(rest, start, quote),
+            None => scan(rest),
+        };
+        let (length, literal) = scanned.map_err(|problem| Error::compile(at, problem))?;
         let text = &rest[..length];
+        if text.ends_with('{') {
+            braces.push(template.map(|(_, quote)| quote));
+        }
         let (after_space, starts_line) = (rest.len() < before, at.line > line_before);
         tokens.push(Token {
             text,
@@ -59,8 +78,39 @@ pub fn tokens(source: &str, lib: Option<usize>) -> Result<Vec<Token<'_>>> {
     }
 }
 
-/// The length and value of the token that `rest` starts with.
-fn scan(rest: &str) -> std::result::Result<(usize, Option<Value>), String> {
+/// The length and value of a token.
+type Scanned = std::result::Result<(usize, Option<Value>), String>;
+
+/// A template string's text, from `start` up to and including the next `{` or the closing quote.
+fn template_text(rest: &str, start: usize, quote: char) -> Scanned {
+    let (mut text, is_raw) = (String::new(), quote == '`');
+    let mut characters = rest.char_indices().skip(start).peekable();
+    while let Some((position, next)) = characters.next() {
+        match next {
+            _ if next == quote || next == '{' => {
+                if !is_raw {
+                    text = unescape(&format!("\"{text}\""))?;
+                }
+                return Ok((position + 1, Some(text.into())));
+            }
+            '\\' if characters.next_if(|(_, next)| *next == '{').is_some() => text.push('{'),
+            _ if is_raw => text.push(next),
+            '\\' => text.extend(characters.next().iter().flat_map(|(_, c)| [next, *c])),
+            '\n' => break,
+            ..' ' => text += &format!("\\u{:04x}", u32::from(next)),
+            _ => text.push(next),
+        }
+    }
+    Err("the template string is not closed".into())
+}
+
+fn unescape(quoted: &str) -> std::result::Result<String, &'static str> {
+    serde_json::from_str(quoted)
+        .map_err(|_| "the string has an invalid escape or a control character")
+}
+
+/// The token that `rest` starts with.
+fn scan(rest: &str) -> Scanned {
     let bytes = rest.as_bytes();
     let run = |from: usize, accept: fn(&u8) -> bool| {
         from + bytes[from..].iter().take_while(|byte| accept(byte)).count()
@@ -82,9 +132,7 @@ fn scan(rest: &str) -> std::result::Result<(usize, Option<Value>), String> {
                     Some(_) => end += 1,
                 }
             }
-            let text: String = serde_json::from_str(&rest[..=end])
-                .map_err(|_| "the string has an invalid escape or a control character")?;
-            Ok((end + 1, Some(Value::from(text))))
+            Ok((end + 1, Some(Value::from(unescape(&rest[..=end])?))))
         }
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
             let mut end = run(0, |byte| byte.is_ascii_digit() || *byte == b'.');

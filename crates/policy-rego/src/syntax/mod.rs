@@ -48,11 +48,14 @@ pub struct Branch {
 #[derive(Clone)]
 pub struct Statement {
     pub at: Location,
+    /// `not` without `future.keywords.not`, where it covers only the outermost operation.
     pub negated: bool,
     pub form: Form,
-    /// `with` targets and their values.
-    pub overrides: Vec<(Term, Term)>,
+    pub overrides: Overrides,
 }
+
+/// `with` targets and their values.
+pub type Overrides = Vec<(Term, Term)>;
 
 #[derive(Clone)]
 pub enum Form {
@@ -62,6 +65,12 @@ pub enum Form {
     Some(Vec<Term>),
     SomeIn(Iteration),
     Every(Iteration, Vec<Statement>),
+    /// `not` under `future.keywords.not`, where it covers all of the statement or body after it.
+    Not {
+        body: Vec<Statement>,
+        /// Only in braces can it have variables of its own.
+        has_braces: bool,
+    },
 }
 
 #[derive(Clone)]
@@ -86,6 +95,8 @@ pub enum Kind {
     Collection(Shape, Vec<Term>),
     /// An object's head is a key and a value.
     Comprehension(Shape, Vec<Term>, Vec<Statement>),
+    /// A template string's pieces of text and its expressions, in order.
+    Template(Vec<(Term, Overrides)>),
     Call(Vec<String>, Vec<Term>),
     /// Unlike a call, an operator cannot be shadowed.
     Operator(&'static Builtin, Vec<Term>),

@@ -1,6 +1,6 @@
 //! The parser's cursor, and the statements of a body.
 
-use super::{Form, Iteration, Kind, Statement, Term, lexer::Token};
+use super::{Form, Iteration, Kind, Overrides, Statement, Term, lexer::Token};
 use crate::{Error, Location, error::Result};
 
 pub const FUTURE_KEYWORDS: [&str; 4] = ["contains", "every", "if", "in"];
@@ -18,6 +18,10 @@ pub struct Parser<'a> {
     pub depth: usize,
     pub future_keywords: Vec<&'static str>,
     pub v1: bool,
+    /// Whether the module has imported `future.keywords.not`.
+    pub future_not: bool,
+    /// Whether the template is in v1. `import rego.v1` is not enough for template strings.
+    pub template_strings: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -30,6 +34,8 @@ impl<'a> Parser<'a> {
             depth: 0,
             future_keywords: Vec::new(),
             v1: false,
+            future_not: false,
+            template_strings: false,
         }
     }
 
@@ -134,33 +140,62 @@ impl<'a> Parser<'a> {
     pub fn statement(&mut self) -> Result<Statement> {
         let at = self.at();
         let negated = self.eat("not");
-        let form = if !negated && self.eat("some") {
+        let form = if negated && self.future_not {
+            self.negation()?
+        } else if !negated && self.eat("some") {
             self.some()?
         } else if !negated && self.eat("every") {
             let names = self.patterns()?;
             Form::Every(self.iteration(names)?, self.block()?)
         } else {
-            let left = self.expression_or_pair()?;
-            if self.eat(":=") {
-                Form::Assign(left, self.expression_or_pair()?)
-            } else if self.eat("=") {
-                Form::Unify(left, self.expression_or_pair()?)
-            } else {
-                Form::Term(left)
-            }
+            self.expression_form(negated)?
         };
+        Ok(Statement {
+            at,
+            negated: negated && !self.future_not,
+            form,
+            overrides: self.overrides()?,
+        })
+    }
+
+    fn expression_form(&mut self, negated: bool) -> Result<Form> {
+        let left = self.expression_or_pair()?;
+        Ok(if self.eat(":=") {
+            if negated {
+                let problem = "cannot assign variables inside `not`";
+                return Err(Error::compile(left.at, problem));
+            }
+            Form::Assign(left, self.expression_or_pair()?)
+        } else if self.eat("=") {
+            Form::Unify(left, self.expression_or_pair()?)
+        } else {
+            Form::Term(left)
+        })
+    }
+
+    fn negation(&mut self) -> Result<Form> {
+        let has_braces = self.sees("{");
+        let body = if has_braces {
+            self.block()?
+        } else {
+            vec![Statement {
+                at: self.at(),
+                negated: false,
+                form: self.expression_form(true)?,
+                overrides: Vec::new(),
+            }]
+        };
+        Ok(Form::Not { body, has_braces })
+    }
+
+    pub fn overrides(&mut self) -> Result<Overrides> {
         let mut overrides = Vec::new();
         while self.eat("with") {
             let target = self.term()?;
             self.expect("as")?;
             overrides.push((target, self.expression()?));
         }
-        Ok(Statement {
-            at,
-            negated,
-            form,
-            overrides,
-        })
+        Ok(overrides)
     }
 
     fn some(&mut self) -> Result<Form> {

@@ -18,6 +18,7 @@ pub fn parse(source: &str, lib: Option<usize>, syntax: Syntax) -> Result<Module>
     let mut parser = Parser::new(lexer::tokens(source, lib)?);
     if syntax == Syntax::V1 {
         parser.use_v1();
+        parser.template_strings = true;
     }
     let at = parser.at();
     parser.expect("package")?;
@@ -62,6 +63,7 @@ impl Parser<'_> {
         match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["rego", "v1"] => self.use_v1(),
             ["future", "keywords"] => self.future_keywords = FUTURE_KEYWORDS.into(),
+            ["future", "keywords", "not"] => self.future_not = true,
             ["future", "keywords", "every"] => self.future_keywords.extend(["every", "in"]),
             ["future", "keywords", word] if FUTURE_KEYWORDS.contains(&word) => {
                 self.future_keywords

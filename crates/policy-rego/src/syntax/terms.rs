@@ -157,7 +157,11 @@ impl Parser<'_> {
 
     fn primary(&mut self) -> Result<Term> {
         let at = self.at();
-        let kind = if let Some(value) = self.peek().literal.clone() {
+        let kind = if self.peek().text.starts_with('$') {
+            self.template()?
+        } else if let Some(value) = self.peek().literal.clone()
+            && !self.peek().continues_template()
+        {
             self.advance();
             Kind::Constant(value)
         } else if self.eat("null") {
@@ -181,6 +185,26 @@ impl Parser<'_> {
             return self.identifier();
         };
         Ok(Term { at, kind })
+    }
+
+    fn template(&mut self) -> Result<Kind> {
+        if !self.template_strings {
+            let problem = "a template string needs `version: v1` in the template's source";
+            return Err(Error::compile(self.at(), problem));
+        }
+        let mut parts = Vec::new();
+        loop {
+            let piece = self.advance();
+            let text = piece.literal.map(|text| Term::constant(piece.at, text));
+            parts.extend(text.map(|text| (text, Vec::new())));
+            if !piece.text.ends_with('{') {
+                return Ok(Kind::Template(parts));
+            }
+            parts.push((self.expression_or_pair()?, self.overrides()?));
+            if !self.peek().continues_template() {
+                return Err(self.unexpected("`}`"));
+            }
+        }
     }
 
     fn collection(&mut self, mut shape: Shape, close: &str) -> Result<Kind> {

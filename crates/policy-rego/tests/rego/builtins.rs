@@ -104,6 +104,43 @@ fn random_patterns() {
 }
 
 #[test]
+fn random_uris() {
+    let mut rng = fastrand::Rng::with_seed(9);
+    let starts = [
+        "",
+        "",
+        "//",
+        "HTTP://",
+        "a+b://",
+        "x://[::1",
+        "x://[fe80::1%25",
+        "x:",
+    ];
+    let pieces: Vec<_> = r"a,B,é,80,.,:,:,/,/,?,#,@,[,],], ,*,%,%20,%2f,%41,%25,%C3%A9,%+1,\t,^"
+        .split(',')
+        .collect();
+    let expression = |index: usize| {
+        let (start, rest) = (
+            starts[index % starts.len()],
+            random_text(&mut rng, &pieces, 5),
+        );
+        format!(r#"[uri.is_valid("{start}{rest}"), [u | u := uri.parse("{start}{rest}")]]"#)
+    };
+    agree(&(0..800).map(expression).collect::<Vec<_>>());
+}
+
+#[test]
+fn random_uuids() {
+    let mut rng = fastrand::Rng::with_seed(13);
+    let expression = |index: usize| {
+        let mut text = format!("{:032x}", rng.u128(..));
+        text.replace_range(12..13, ["1", "2", "4"][index % 3]);
+        format!(r#"uuid.parse("{text}")"#)
+    };
+    agree(&(0..60).map(expression).collect::<Vec<_>>());
+}
+
+#[test]
 fn refused_builtins_are_still_builtins() {
     for (name, expected) in [
         ("http.send", true),

@@ -1,6 +1,7 @@
 //! The language, compared with `opa` on inputs that lack fields at random.
 
-use policy_rego::Syntax;
+use policy_reads::Projection;
+use policy_rego::{Document, Inventory, Options, Syntax};
 use serde_json::json;
 
 use crate::{
@@ -68,6 +69,117 @@ fn rego_v0_with_a_library() {
 #[test]
 fn rego_v1() {
     agrees_despite_deletions(include_str!("policies/v1.rego"), &[], Syntax::V1);
+}
+
+#[test]
+fn template_strings() {
+    agrees_despite_deletions(include_str!("policies/templates.rego"), &[], Syntax::V1);
+}
+
+#[test]
+fn negation_under_the_future_keyword() {
+    agrees_despite_deletions(include_str!("policies/future_not.rego"), &[], Syntax::V0);
+}
+
+#[test]
+fn a_name_in_a_template_string_decides_only_if_the_string_does() {
+    let name = "input.review.object.metadata.name";
+    let cases = [
+        (format!(r#"m := $"{{{name}}} is bad""#), false),
+        (
+            format!(r#"n := {name}; m := $"{{$"<{{n}}>"}} is bad""#),
+            false,
+        ),
+        (format!(r#"m := $"{{upper({name})}}""#), true),
+        (format!(r#"m := $"{{[{name}]}}""#), true),
+        (format!(r#"m := $"{{{name}}}"; m != "web""#), true),
+        (r#"m := $"{input.review.object.metadata}""#.into(), true),
+    ];
+    for (body, expected) in cases {
+        let policy = v1(&format!(
+            r#"violation contains {{"msg": m}} if {{ {body} }}"#
+        ));
+        let (reads, _) = policy
+            .compile(&Options::default())
+            .unwrap()
+            .specialise(&json!({}));
+        assert_eq!(reads.name_decides, expected, "{body}");
+    }
+}
+
+fn v1(rules: &str) -> Policy {
+    Policy {
+        module: format!("package test\n{rules}"),
+        libs: Vec::new(),
+        syntax: Syntax::V1,
+    }
+}
+
+/// The lines of both evaluators, which must be equal. The direct one sees only the read-set.
+fn printed(rules: &str, prints: bool) -> Vec<String> {
+    let options = Options {
+        prints,
+        ..Options::default()
+    };
+    let program = v1(rules).compile(&options).unwrap();
+    let (reads, specialised) = program.specialise(&json!({}));
+    let whole = workload().review;
+    let projected = Projection::of(&whole, &reads.review).to_json();
+    let (inventory, parameters) = (Inventory::default(), Document::from_json(&json!({})));
+    let [direct, plain] =
+        [(specialised, projected), (program.plain(), whole)].map(|(program, review)| {
+            let (mut evaluator, review) =
+                (program.evaluator(&inventory), Document::from_json(&review));
+            // The second evaluation could use what the first remembered.
+            let [first, second] =
+                [(); 2].map(|()| evaluator.evaluate_in(&inventory, &review, &parameters));
+            assert_eq!((first.outcome.error, &first.prints), (None, &second.prints));
+            second.prints
+        });
+    assert_eq!(direct, plain);
+    direct
+}
+
+#[test]
+fn print_gives_a_line_for_each_call() {
+    let rules = r#"
+        o := input.review.object
+        double(n) := n * 2
+        costly(n) := double(n) if print("costly", n)
+        violation contains {"msg": "m"} if {
+            print()
+            print(o.metadata.labels, o.missing, [o.missing], ["a"], 1.5, null, set(), $"<{o.kind}>")
+            some c in o.spec.containers
+            print(c.image)
+            costly(1)
+            input.review.object.kind == "Other"
+            print("not reached")
+        }"#;
+    let expected = [
+        "",
+        r#"{"owner": "team-a", "tier": "web"} <undefined> <undefined> ["a"] 1.5 null set() <Workload>"#,
+        "quay.example/web:1",
+        "costly 1",
+        "hub.example/log:2",
+        "costly 1",
+    ];
+    assert_eq!(printed(rules, true), expected);
+    assert_eq!(printed(rules, false), [""; 0]);
+}
+
+#[test]
+fn printed_lines_are_bounded() {
+    let rules = r#"violation contains {"msg": "m"} if {
+        print(concat("", ["€" | some _ in numbers.range(1, 6000)]))
+        some n in numbers.range(2, 1200)
+        print(n)
+    }"#;
+    let lines = printed(rules, true);
+    assert_eq!(lines[0], "€".repeat(5461) + "...");
+    assert_eq!(
+        lines[999..],
+        ["1000", "(the lines after the first 1000 are left out)"]
+    );
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fs, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, bail};
+use policy_reads::Projection;
 use policy_rego::{Document, ErrorKind, Inventory, Options, Program, Source, Syntax};
 use serde_json::{Value, json};
 
@@ -20,8 +21,10 @@ pub struct Case {
     pub inventory: Vec<Value>,
 }
 
-/// Each violation as text, or the one word `conflict`.
-type Findings = BTreeSet<String>;
+/// Each violation as text, or [`CONFLICT`] alone.
+pub type Findings = BTreeSet<String>;
+
+pub const CONFLICT: &str = "conflict";
 
 /// The result of one case.
 pub struct Verdict {
@@ -101,56 +104,67 @@ fn pointers(value: &Value, parent: &str, found: &mut Vec<(String, String)>) {
     }
 }
 
+impl Policy {
+    pub fn compile(&self, options: &Options) -> Result<Program, policy_rego::Error> {
+        let source = Source {
+            module: &self.module,
+            libs: &self.libs,
+            syntax: self.syntax,
+        };
+        Program::compile(&source, options)
+    }
+
+    /// What `opa` finds in each case.
+    pub fn findings_of_opa(&self, cases: &[Case]) -> Result<Vec<Findings>> {
+        Opa::new(self)?.findings(cases)
+    }
+}
+
 /// One verdict for each case. It is an error if either side refuses the policy.
 pub fn compare(policy: &Policy, cases: &[Case]) -> Result<Vec<Verdict>> {
-    let expected = Opa::new(policy)?.findings(cases)?;
-    let source = Source {
-        module: &policy.module,
-        libs: &policy.libs,
-        syntax: policy.syntax,
-    };
-    let program = Program::compile(&source, &Options::default())?;
-    let verdict = |(case, expected): (&Case, Findings)| {
-        let (review, parameters) = (
-            Document::from_json(&case.review),
-            Document::from_json(&case.parameters),
-        );
-        let inventory = case.inventories().0;
-        // The plain program runs on regorus alone, and the other directly where it can.
-        let [direct, plain] = [&program, &program.plain()].map(|program| {
-            let outcome = program.evaluator(&inventory).evaluate(&review, &parameters);
-            let violations = outcome.violations.iter();
-            let mut ours: Findings = violations
-                .map(|v| finding(&v.message, &v.details))
-                .collect();
-            ours.extend(outcome.error.map(|error| match error.kind {
-                ErrorKind::Conflict => "conflict".into(),
-                _ => error.to_string(),
-            }));
-            ours
-        });
-        let (side, ours) = match direct == expected {
-            true => ("regorus", plain),
-            false => ("ours", direct),
-        };
-        let only = |side, a: &Findings, b| {
-            a.difference(b)
-                .map(|one| format!("\n  only {side}: {one}"))
-                .collect()
-        };
-        let differences =
-            [only("OPA", &expected, &ours), only(side, &ours, &expected)].map(|text: String| text);
-        let disagreement =
-            (ours != expected).then(|| format!("{}:{}", case.name, differences.concat()));
-        Verdict {
-            violations: expected.len(),
-            disagreement,
-        }
+    let expected = policy.findings_of_opa(cases)?;
+    let program = policy.compile(&Options::default())?;
+    let verdict = |(case, expected): (&Case, Findings)| Verdict {
+        violations: expected.len(),
+        disagreement: disagreement(&program, case, &expected, |details| details),
     };
     Ok(cases.iter().zip(expected).map(verdict).collect())
 }
 
-fn finding(message: &str, details: &Value) -> String {
+/// Runs a case on both evaluators, and once more on only what the policy is said to read.
+/// `arrange` can put a violation's details into the order that is expected.
+pub fn disagreement(
+    program: &Program,
+    case: &Case,
+    expected: &Findings,
+    arrange: impl Fn(Value) -> Value,
+) -> Option<String> {
+    let (reads, specialised) = program.specialise(&case.parameters);
+    let projected = Projection::of(&case.review, &reads.review).to_json();
+    let (parameters, inventory) = (Document::from_json(&case.parameters), case.inventories().0);
+    let runs = [
+        ("ours", program, &case.review),
+        ("regorus", &program.plain(), &case.review),
+        ("ours, on its read-set", &specialised, &projected),
+    ];
+    runs.into_iter().find_map(|(side, program, review)| {
+        let mut evaluator = program.evaluator(&inventory);
+        let outcome = evaluator.evaluate(&Document::from_json(review), &parameters);
+        let mut ours: Findings = (outcome.violations.into_iter())
+            .map(|violation| finding(&violation.message, &arrange(violation.details)))
+            .collect();
+        ours.extend(outcome.error.map(|error| match error.kind {
+            ErrorKind::Conflict => CONFLICT.into(),
+            _ => error.to_string(),
+        }));
+        let only_opa = (expected.difference(&ours)).map(|one| format!("\n  only OPA: {one}"));
+        let only_ours = (ours.difference(expected)).map(|one| format!("\n  only {side}: {one}"));
+        let differences: String = only_opa.chain(only_ours).collect();
+        (ours != *expected).then(|| format!("{}:{differences}", case.name))
+    })
+}
+
+pub fn finding(message: &str, details: &Value) -> String {
     /// `2.0` and `2` are one number.
     fn normal(value: &Value) -> Value {
         match value {
@@ -220,7 +234,7 @@ impl Opa {
         let reply: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
         if reply["errors"][0]["code"] == "eval_conflict_error" {
             if cases.len() == 1 {
-                return Ok(vec![Findings::from(["conflict".into()])]);
+                return Ok(vec![Findings::from([CONFLICT.into()])]);
             }
             let (first, second) = cases.split_at(cases.len() / 2);
             return Ok([self.findings(first)?, self.findings(second)?].concat());

@@ -34,6 +34,30 @@ fn invalid_rules_are_refused_with_their_line() {
         ),
         ("r {\ntrue\nx > 1\n}", "rego line 4: var x is unsafe"),
         ("r { not input.list[_] }", "rego line 2: var _ is unsafe"),
+        (
+            "import future.keywords.not\nr { not input.list[_] == 1 }",
+            "rego line 3: var _ is unsafe",
+        ),
+        (
+            "import future.keywords.not\nr { not x = 1 }",
+            "rego line 3: var x is unsafe",
+        ),
+        (
+            "import future.keywords.not\nr { not { x = 1 }\nx > 0 }",
+            "rego line 3: var x is unsafe",
+        ),
+        (
+            "import future.keywords.not\nr { not x := 1 }",
+            "rego line 3: cannot assign variables inside `not`",
+        ),
+        (
+            "r { not x := 1 }",
+            "rego line 2: cannot assign variables inside `not`",
+        ),
+        (
+            "r = $\"a\"",
+            "rego line 2: a template string needs `version: v1`",
+        ),
         ("r = x { true }", "rego line 2: var x is unsafe"),
         ("r { [y | y := x] }", "rego line 2: var x is unsafe"),
         ("r { x = y }", "rego line 2: var x is unsafe"),
@@ -134,6 +158,46 @@ fn invalid_rules_are_refused_with_their_line() {
     for (rules, expected) in cases {
         let message = refusal(rules, &Options::default());
         assert!(message.starts_with(expected), "{rules}\n{message}");
+    }
+}
+
+#[test]
+fn invalid_template_strings_are_refused_with_their_line() {
+    let cases = [
+        (
+            "$\"a\nb\"",
+            "rego line 2: the template string is not closed",
+        ),
+        (
+            "$`a\n{1}b",
+            "rego line 3: the template string is not closed",
+        ),
+        (
+            r#"$"a{1"#,
+            "rego line 2: expected `}`, found the end of the source",
+        ),
+        (r#"$"{}""#, "rego line 2: expected a name or a value"),
+        (r#"$"{x := 1}""#, "rego line 2: expected `}`, found `:=`"),
+        (r#"$"\}""#, "rego line 2: the string has an invalid escape"),
+        (
+            "$`\n{count(input.list[_])}`",
+            "rego line 3: var _ is unsafe",
+        ),
+        (
+            r#"abs($"{1}")"#,
+            "rego line 2: type error: argument 1 of abs must be number",
+        ),
+    ];
+    for (text, expected) in cases {
+        let source = Source {
+            module: &format!("package test\nviolation contains {text}"),
+            libs: &[],
+            syntax: Syntax::V1,
+        };
+        let message = Program::compile(&source, &Options::default())
+            .expect_err(text)
+            .to_string();
+        assert!(message.starts_with(expected), "{text}\n{message}");
     }
 }
 
@@ -246,10 +310,12 @@ fn damaged_policies_never_reach_the_interpreter_broken() {
     let policies = [
         (include_str!("policies/negation.rego"), Syntax::V0),
         (include_str!("policies/v1.rego"), Syntax::V1),
+        (include_str!("policies/templates.rego"), Syntax::V1),
+        (include_str!("policies/future_not.rego"), Syntax::V0),
     ];
     let mut loaded = 0;
     for round in 0..400 {
-        let (policy, syntax) = policies[round % 2];
+        let (policy, syntax) = policies[round % policies.len()];
         let mut words: Vec<_> = policy
             .split_inclusive([' ', '\n', '(', ')', '[', ']', ','])
             .collect();

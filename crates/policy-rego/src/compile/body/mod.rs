@@ -89,7 +89,7 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
                     waiting.push(step);
                     continue;
                 }
-                if step.calls_function() {
+                if step.calls_function() && !self.writer.prints {
                     self.filters_first(&mut rest, &own, &mut body.steps)?;
                 }
                 self.step(&mut step)?;

@@ -68,3 +68,5 @@ violation[{"msg": "heads", "details": [list, by_name]}] {
 violation[{"msg": "bad operand", "details": sum}] { sum := o.kind + 1 }
 
 violation[{"msg": "bad collection", "details": x}] { some x in o.kind }
+
+violation[{"msg": "walk"}] { not walk(o.metadata, [["labels", "tier"], "web"]) }
