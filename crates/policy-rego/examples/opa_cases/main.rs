@@ -1,0 +1,192 @@
+//! Runs OPA's own test cases on both evaluators, as far as a case fits into a template.
+//! A case passes if its result is right, or if it is refused for something that the manual lists.
+//!
+//! Usage: `cargo run -p policy-rego --example opa_cases -- CASES_DIR docs/rego.md`
+
+#[expect(dead_code, reason = "the tests and the other example use the rest")]
+#[path = "../../tests/rego/opa.rs"]
+mod opa;
+mod template;
+
+use std::{collections::BTreeMap, fs, path::Path, process::ExitCode, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use opa::Findings;
+use policy_rego::Options;
+use serde_json::Value;
+
+/// The stack that policy-rego asks for.
+const STACK: usize = 64 << 20;
+
+#[derive(Default)]
+struct Tally {
+    right: usize,
+    wrong: usize,
+    /// By the manual's words for what is refused.
+    refused: BTreeMap<String, usize>,
+    unlisted: usize,
+    /// By the reason.
+    unfit: BTreeMap<&'static str, usize>,
+}
+
+fn main() -> Result<ExitCode> {
+    let [_, cases, manual] = &Vec::from_iter(std::env::args_os())[..] else {
+        bail!("usage: opa_cases CASES_DIR docs/rego.md");
+    };
+    let read = |path: &Path| {
+        fs::read_to_string(path).with_context(|| format!("could not read {}", path.display()))
+    };
+    let cases = read(&Path::new(cases).join("cases.jsonl"))?;
+    let listed = Listed::in_manual(&read(manual.as_ref())?)?;
+    let runner = thread::Builder::new().stack_size(STACK);
+    let Ok(tally) = runner.spawn(move || run(&cases, &listed))?.join() else {
+        bail!("a case panicked");
+    };
+    let Tally {
+        right,
+        wrong,
+        refused,
+        unlisted,
+        unfit,
+    } = tally?;
+    ensure!(right + wrong > 0, "no case ran");
+
+    let counts: Vec<_> = refused
+        .iter()
+        .map(|(what, count)| format!("{count} {what}"))
+        .collect();
+    println!("refused: {}", counts.join("; "));
+    let reasons: Vec<_> = unfit
+        .iter()
+        .map(|(why, count)| format!("{count} {why}"))
+        .collect();
+    let (refused, unfit): (usize, usize) = (refused.values().sum(), unfit.values().sum());
+    println!(
+        "{right} right, {} refused ({unlisted} unlisted), {wrong} wrong, {unfit} not fitting ({})",
+        refused + unlisted,
+        reasons.join("; ")
+    );
+    println!("{} passed, {} failed", right + refused, wrong + unlisted);
+    Ok(ExitCode::from(u8::from(wrong + unlisted > 0)))
+}
+
+fn run(cases: &str, listed: &Listed) -> Result<Tally> {
+    let mut tally = Tally::default();
+    for (index, line) in cases.lines().enumerate() {
+        let place = || format!("cases.jsonl line {}", index + 1);
+        let case = serde_json::from_str(line).with_context(place)?;
+        run_case(&case, listed, &mut tally).with_context(place)?;
+    }
+    Ok(tally)
+}
+
+fn run_case(given: &Value, listed: &Listed, tally: &mut Tally) -> Result<()> {
+    let (policy, case) = match template::of(given) {
+        Ok(fitting) => fitting,
+        Err(reason) => {
+            *tally.unfit.entry(reason).or_default() += 1;
+            return Ok(());
+        }
+    };
+    let program = match policy.compile(&Options::default()) {
+        Ok(program) => program,
+        Err(error) => {
+            match listed.entry_for(&error.message) {
+                Some(entry) => *tally.refused.entry(entry.into()).or_default() += 1,
+                None => {
+                    println!("FAIL {}: the manual does not list this: {error}", case.name);
+                    tally.unlisted += 1;
+                }
+            }
+            return Ok(());
+        }
+    };
+    let arrange = |bindings| match given["sort_bindings"] == true {
+        true => sorted(bindings),
+        false => bindings,
+    };
+    let wants_error = given
+        .get("want_error")
+        .or(given.get("want_error_code"))
+        .is_some();
+    let expected = match given["want_result"].as_array() {
+        _ if given["want_error_code"] == "eval_conflict_error" => {
+            Findings::from([opa::CONFLICT.into()])
+        }
+        Some(results) if !wants_error => (results.iter())
+            .map(|bindings| opa::finding("", &arrange(bindings.clone())))
+            .collect(),
+        // Gatekeeper does not make a builtin's error fatal, and the case does not say what happens then.
+        _ => policy
+            .findings_of_opa(std::slice::from_ref(&case))?
+            .remove(0),
+    };
+    let arrange = |bindings| {
+        if wants_error {
+            bindings
+        } else {
+            arrange(bindings)
+        }
+    };
+    match opa::disagreement(&program, &case, &expected, arrange) {
+        None => tally.right += 1,
+        Some(disagreement) => {
+            println!("FAIL {disagreement}");
+            tally.wrong += 1;
+        }
+    }
+    Ok(())
+}
+
+/// Sorts each variable's array, for a case that writes a set in any order.
+fn sorted(mut bindings: Value) -> Value {
+    let values = bindings
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|all| all.values_mut());
+    for items in values.filter_map(Value::as_array_mut) {
+        items.sort_by_cached_key(|item| opa::finding("", item));
+    }
+    bindings
+}
+
+/// The entries in the manual's table of refusals, but for those that OPA or Gatekeeper refuses too.
+struct Listed(Vec<String>);
+
+impl Listed {
+    const WITH: &str = "`with` on a function, a package or part of a rule";
+
+    fn in_manual(manual: &str) -> Result<Self> {
+        let section =
+            (manual.split("\n## ")).find(|section| section.starts_with("Refused at load"));
+        let mut entries = Vec::new();
+        for row in section
+            .context("the manual has no section \"Refused at load\"")?
+            .lines()
+        {
+            match row.split('|').map(str::trim).collect::<Vec<_>>()[..] {
+                [_, "Invalid Rego" | "Gatekeeper's rules", ..] => {}
+                [_, _, Self::WITH, _] => entries.push(Self::WITH.into()),
+                [_, _, detail, _] => {
+                    entries.extend(detail.split('`').skip(1).step_by(2).map(String::from))
+                }
+                _ => {}
+            }
+        }
+        Ok(Self(entries))
+    }
+
+    fn entry_for(&self, refusal: &str) -> Option<&str> {
+        let (subject, _) = refusal.split_once(" is not supported")?;
+        let covers = |entry: &&str| match subject.strip_prefix("the builtin ") {
+            Some(name) => {
+                name == *entry
+                    || entry
+                        .strip_suffix('*')
+                        .is_some_and(|start| name.starts_with(start))
+            }
+            None => subject.starts_with("`with ") && *entry == Self::WITH,
+        };
+        self.0.iter().map(String::as_str).find(covers)
+    }
+}
