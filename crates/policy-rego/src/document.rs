@@ -3,7 +3,7 @@
 use regorus::{Value, value::Object};
 use serde_json::Value as Json;
 
-use crate::{builtins::numbers, builtins::text};
+use crate::builtins::{encoding::json_key, numbers, text};
 
 /// A JSON value, converted once and shared by every evaluation that reads it.
 #[derive(Clone, Debug)]
@@ -64,16 +64,8 @@ pub(crate) fn to_json(value: &Value) -> Json {
             .into_iter()
             .map(to_json)
             .collect(),
-        Value::Object(fields) => {
-            let name = |key: &Value| match key {
-                Value::String(key) => key.to_string(),
-                // Rego's text, which unlike JSON does not double in size with each nested key.
-                other => text::display(other),
-            };
-            fields
-                .iter()
-                .map(|(key, value)| (name(key), to_json(value)))
-                .collect()
-        }
+        Value::Object(fields) => (fields.iter())
+            .map(|(key, value)| (json_key(key), to_json(value)))
+            .collect(),
     }
 }

@@ -5,7 +5,11 @@ use std::{cell::RefCell, collections::BTreeMap, fmt, sync::Arc};
 use regorus::Value;
 
 use crate::{
-    Inventory, Topic, builtins::elements, document::from_json, inventory::View, meter::Stop,
+    Inventory, Topic,
+    builtins::{elements, text},
+    document::from_json,
+    inventory::View,
+    meter::Stop,
 };
 
 /// One evaluation keeps this many lines of `print`, and this many bytes of each.
@@ -95,8 +99,31 @@ pub fn forget_prints() {
     OUTSIDE.with_borrow_mut(|outside| outside.reached.prints.clear());
 }
 
-/// The value at a path of the inventory.
+/// The value at a path of the inventory. As in OPA's store, the key `80` finds the field `"80"`.
 pub fn inventory(keys: &[&Value]) -> Result<Value, Stop> {
+    /// No array lies above this depth, where reading a parent could mean reading many objects.
+    const OBJECTS_ONLY: usize = 5;
+    let Some(last) = keys.iter().rposition(|key| matches!(key, Value::Number(_))) else {
+        return read_inventory(keys);
+    };
+    let (before, after) = (&keys[..last], &keys[last + 1..]);
+    let name = Value::from(text::number(keys[last]));
+    if last < OBJECTS_ONLY {
+        return inventory(&[before, &[&name], after].concat());
+    }
+    let parent = inventory(before)?;
+    let key = if parent.as_object().is_ok() {
+        &name
+    } else {
+        keys[last]
+    };
+    Ok(after
+        .iter()
+        .fold(&parent[key], |value, key| &value[*key])
+        .clone())
+}
+
+fn read_inventory(keys: &[&Value]) -> Result<Value, Stop> {
     let found = OUTSIDE.with_borrow_mut(|outside| match &outside.source {
         Source::Nothing => None,
         Source::Fixed(root) => Some(keys.iter().fold(root, |value, key| &value[*key]).clone()),

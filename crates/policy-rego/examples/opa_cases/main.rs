@@ -8,10 +8,9 @@
 mod opa;
 mod template;
 
-use std::{collections::BTreeMap, fs, path::Path, process::ExitCode, thread};
+use std::{collections::BTreeMap, convert::identity, fs, path::Path, process::ExitCode, thread};
 
 use anyhow::{Context, Result, bail, ensure};
-use opa::Findings;
 use policy_rego::Options;
 use serde_json::Value;
 
@@ -81,24 +80,46 @@ fn run(cases: &str, listed: &Listed) -> Result<Tally> {
 }
 
 fn run_case(given: &Value, listed: &Listed, tally: &mut Tally) -> Result<()> {
+    match judge(given, listed)? {
+        Verdict::Right => tally.right += 1,
+        Verdict::Refused(entry) => *tally.refused.entry(entry.into()).or_default() += 1,
+        Verdict::Unfit(reason) => *tally.unfit.entry(reason).or_default() += 1,
+        Verdict::Unlisted(error) => {
+            println!(
+                "FAIL {}: the manual does not list this: {error}",
+                given["note"]
+            );
+            tally.unlisted += 1;
+        }
+        Verdict::Wrong(disagreement) => {
+            println!("FAIL {disagreement}");
+            tally.wrong += 1;
+        }
+    }
+    Ok(())
+}
+
+enum Verdict<'a> {
+    Right,
+    Wrong(String),
+    /// With the manual's entry.
+    Refused(&'a str),
+    Unlisted(policy_rego::Error),
+    /// With the reason.
+    Unfit(&'static str),
+}
+
+fn judge<'a>(given: &Value, listed: &'a Listed) -> Result<Verdict<'a>> {
     let (policy, case) = match template::of(given) {
         Ok(fitting) => fitting,
-        Err(reason) => {
-            *tally.unfit.entry(reason).or_default() += 1;
-            return Ok(());
-        }
+        Err(reason) => return Ok(Verdict::Unfit(reason)),
     };
     let program = match policy.compile(&Options::default()) {
         Ok(program) => program,
         Err(error) => {
-            match listed.entry_for(&error.message) {
-                Some(entry) => *tally.refused.entry(entry.into()).or_default() += 1,
-                None => {
-                    println!("FAIL {}: the manual does not list this: {error}", case.name);
-                    tally.unlisted += 1;
-                }
-            }
-            return Ok(());
+            return Ok(listed
+                .entry_for(&error.message)
+                .map_or(Verdict::Unlisted(error), Verdict::Refused));
         }
     };
     let arrange = |bindings| match given["sort_bindings"] == true {
@@ -109,33 +130,23 @@ fn run_case(given: &Value, listed: &Listed, tally: &mut Tally) -> Result<()> {
         .get("want_error")
         .or(given.get("want_error_code"))
         .is_some();
-    let expected = match given["want_result"].as_array() {
+    let disagreement = match given["want_result"].as_array() {
         _ if given["want_error_code"] == "eval_conflict_error" => {
-            Findings::from([opa::CONFLICT.into()])
+            opa::disagreement(&program, &case, &[opa::CONFLICT.into()].into(), identity)
         }
-        Some(results) if !wants_error => (results.iter())
-            .map(|bindings| opa::finding("", &arrange(bindings.clone())))
-            .collect(),
+        Some(results) if !wants_error => {
+            let finding = |bindings: &Value| opa::finding("", &arrange(bindings.clone()));
+            opa::disagreement(
+                &program,
+                &case,
+                &results.iter().map(finding).collect(),
+                arrange,
+            )
+        }
         // Gatekeeper does not make a builtin's error fatal, and the case does not say what happens then.
-        _ => policy
-            .findings_of_opa(std::slice::from_ref(&case))?
-            .remove(0),
+        _ => opa::compare(&policy, &[case])?.remove(0).disagreement,
     };
-    let arrange = |bindings| {
-        if wants_error {
-            bindings
-        } else {
-            arrange(bindings)
-        }
-    };
-    match opa::disagreement(&program, &case, &expected, arrange) {
-        None => tally.right += 1,
-        Some(disagreement) => {
-            println!("FAIL {disagreement}");
-            tally.wrong += 1;
-        }
-    }
-    Ok(())
+    Ok(disagreement.map_or(Verdict::Right, Verdict::Wrong))
 }
 
 /// Sorts each variable's array, for a case that writes a set in any order.
@@ -154,7 +165,14 @@ fn sorted(mut bindings: Value) -> Value {
 struct Listed(Vec<String>);
 
 impl Listed {
-    const WITH: &str = "`with` on a function, a package or part of a rule";
+    /// How a refusal of something other than a builtin starts, and the manual's words for it.
+    const PHRASES: [(&str, &str); 2] = [
+        (
+            "`with ",
+            "`with` on a function, a package or part of a rule",
+        ),
+        ("the number ", "A number above about 1.8e308"),
+    ];
 
     fn in_manual(manual: &str) -> Result<Self> {
         let section =
@@ -166,9 +184,8 @@ impl Listed {
         {
             match row.split('|').map(str::trim).collect::<Vec<_>>()[..] {
                 [_, "Invalid Rego" | "Gatekeeper's rules", ..] => {}
-                [_, _, Self::WITH, _] => entries.push(Self::WITH.into()),
                 [_, _, detail, _] => {
-                    entries.extend(detail.split('`').skip(1).step_by(2).map(String::from))
+                    entries.extend(detail.split(", ").chain([detail]).map(String::from))
                 }
                 _ => {}
             }
@@ -179,13 +196,12 @@ impl Listed {
     fn entry_for(&self, refusal: &str) -> Option<&str> {
         let (subject, _) = refusal.split_once(" is not supported")?;
         let covers = |entry: &&str| match subject.strip_prefix("the builtin ") {
-            Some(name) => {
-                name == *entry
-                    || entry
-                        .strip_suffix('*')
-                        .is_some_and(|start| name.starts_with(start))
-            }
-            None => subject.starts_with("`with ") && *entry == Self::WITH,
+            Some(name) => match entry.trim_matches('`').strip_suffix('*') {
+                Some(start) => name.starts_with(start),
+                None => name == entry.trim_matches('`'),
+            },
+            None => (Self::PHRASES.iter())
+                .any(|(start, phrase)| subject.starts_with(start) && phrase == entry),
         };
         self.0.iter().map(String::as_str).find(covers)
     }

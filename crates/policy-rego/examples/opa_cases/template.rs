@@ -44,6 +44,9 @@ pub fn of(given: &Value) -> Result<(Policy, Case), &'static str> {
     {
         return Err("mix data and rules under one key");
     }
+    if modules.iter().any(|module| module.contains("test.sleep(")) {
+        return Err("call a builtin that only OPA's test runner has");
+    }
     let libs = (modules.iter())
         .map(|module| {
             PACKAGE

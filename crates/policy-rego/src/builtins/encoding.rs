@@ -180,6 +180,32 @@ pub fn json_marshal(value: &Value, options: &Value) -> Outcome {
     Ok(writer.output.into())
 }
 
+/// An object's key in JSON, where OPA writes one that is not a string as JSON text.
+pub fn json_key(key: &Value) -> String {
+    /// Each level of keys within keys doubles the backslashes.
+    const MAX_LEVELS: usize = 3;
+    fn levels(value: &Value) -> usize {
+        let of_entry = |(key, part): (Value, &Value)| match (value, key) {
+            (Value::Object(_), key) if key.as_string().is_err() => {
+                levels(part).max(1 + levels(&key))
+            }
+            _ => levels(part),
+        };
+        entries(value).map(of_entry).max().unwrap_or(0)
+    }
+    if let Value::String(text) = key {
+        return text.to_string();
+    }
+    let mut writer = JsonWriter {
+        output: String::new(),
+        layout: None,
+    };
+    match levels(key) < MAX_LEVELS && writer.value(&to_json(key), 0).is_ok() {
+        true => writer.output,
+        false => text::display(key),
+    }
+}
+
 /// JSON as Go writes it.
 struct JsonWriter<'a> {
     output: String,
@@ -236,51 +262,6 @@ impl JsonWriter<'_> {
             }
         }
         meter::room_for(self.output.len(), 1)
-    }
-}
-
-pub fn json_patch(arguments: Arguments<'_>) -> Outcome {
-    let (mut document, mut weight) = (json(arguments[0])?, meter::weigh(arguments[0])?);
-    for operation in elements(arguments[1]) {
-        let Json::Object(mut fields) = json(operation)? else {
-            return Err(Stop::Undefined);
-        };
-        for name in ["path", "from"] {
-            if let Some(path) = fields.get_mut(name) {
-                *path = pointer(path).into();
-            }
-        }
-        let operation: json_patch::PatchOperation =
-            serde_json::from_value(fields.into()).or_undefined()?;
-        let grows = !matches!(
-            operation,
-            json_patch::PatchOperation::Test(_) | json_patch::PatchOperation::Remove(_)
-        );
-        json_patch::patch_unsafe(&mut document, &[operation]).or_undefined()?;
-        if grows {
-            // A copy can double the document, and a move can deepen it.
-            weight = weight.max(meter::weigh(&from_json(&document))?);
-            meter::charge(weight / 16)?;
-        }
-    }
-    built(&document)
-}
-
-/// OPA also takes a path as an array, or without its first slash.
-fn pointer(path: &Json) -> String {
-    let segment = |key: &Json| {
-        key.as_str().map_or_else(
-            || key.to_string(),
-            |key| key.replace('~', "~0").replace('/', "~1"),
-        )
-    };
-    match path {
-        Json::Array(keys) => keys
-            .iter()
-            .map(|key| format!("/{}", segment(key)))
-            .collect(),
-        Json::String(text) if !text.is_empty() => format!("/{}", text.trim_start_matches('/')),
-        other => segment(other),
     }
 }
 

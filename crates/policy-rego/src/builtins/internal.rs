@@ -25,7 +25,11 @@ pub static TABLE: Builtin = Builtin::new("table", "o * *", Selects(|a| Ok(a[0][a
 /// The part of the inventory that a join has to search for a set of keys.
 pub static CANDIDATES: Builtin =
     Builtin::new("candidates", "n t o", Selects(crate::outside::candidates));
-pub static IS_COLLECTION: Builtin = Builtin::new("every", "aot b", Builds(|_| Ok(true.into())));
+pub static IS_COLLECTION: Builtin = Builtin::new(
+    "every",
+    "* b",
+    Builds(|a| Ok(matches!(a[0], Value::Array(_) | Value::Object(_) | Value::Set(_)).into())),
+);
 pub static IS_ARRAY_OF: Builtin = Builtin::new("array pattern", "a n b", Builds(has_length));
 pub static IS_OBJECT_OF: Builtin = Builtin::new("object pattern", "o n b", Builds(has_length));
 /// The object made of a set of `[key, ..., value, is_member]`.

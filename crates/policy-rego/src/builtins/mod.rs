@@ -2,11 +2,12 @@
 
 mod collections;
 mod crypto;
-mod encoding;
+pub mod encoding;
 pub mod internal;
 mod kinds;
 mod net;
 pub mod numbers;
+mod patch;
 mod patterns;
 mod sprintf;
 mod strings;

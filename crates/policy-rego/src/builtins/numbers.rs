@@ -252,17 +252,18 @@ pub fn format_int(arguments: Arguments<'_>) -> Outcome {
         .into())
 }
 
-pub fn range(first: &Value, last: &Value, step: i64) -> Outcome {
-    let (first, last) = (integer(first)?, integer(last)?);
-    if step < 1 {
+pub fn range(first: &Value, last: &Value, step: &Value) -> Outcome {
+    if ![first, last, step].into_iter().all(is_integer) || *step < Value::from(1) {
         return Err(Stop::Undefined);
     }
-    let steps = last.abs_diff(first) / step.unsigned_abs();
+    let steps = to_float(&subtract(last, first)?).abs() / to_float(step);
     meter::room_for(steps as usize, NODE)?;
-    let step = i128::from(if last < first { -step } else { step });
-    Ok(array((0..=steps).map(|index| {
-        (i128::from(first) + i128::from(index) * step).into()
-    })))
+    let (bounds, step) = match first <= last {
+        true => (first..=last, step.clone()),
+        false => (last..=first, subtract(&0.into(), step)?),
+    };
+    let numbers = std::iter::successors(Some(first.clone()), |number| add(number, &step).ok());
+    Ok(array(numbers.take_while(|number| bounds.contains(&number))))
 }
 
 /// The amount and the unit of a quantity such as `1.5Gi` or `2e3k`.

@@ -8,8 +8,8 @@ use sha2::{Sha256, Sha384, Sha512};
 use super::{
     Builtin,
     Implementation::{Builds, Comparison, Impure, Missing, Regorus, Selects},
-    Kinds, OrUndefined, array, collections, crypto, delegate, elements, encoding, entries, integer,
-    net, numbers, patterns, set, sprintf, string, strings, text, time, uri, uuid,
+    Kinds, OrUndefined, array, collections, crypto, delegate, elements, encoding, entries, net,
+    numbers, patch, patterns, set, sprintf, string, strings, text, time, uri, uuid,
 };
 
 #[rustfmt::skip]
@@ -119,7 +119,7 @@ pub static ALL: &[Builtin] = &[
     Builtin::new("json.marshal", "* s", Builds(|a| encoding::json_marshal(a[0], &Value::new_object()))),
     Builtin::new("json.marshal_with_options", "* o s", Builds(|a| encoding::json_marshal(a[0], a[1]))),
     Builtin::new("json.match_schema", "* * *", Missing),
-    Builtin::new("json.patch", "* a *", Builds(encoding::json_patch)),
+    Builtin::new("json.patch", "* a *", Builds(patch::patch)),
     Builtin::new("json.remove", "o at *", Regorus),
     Builtin::new("json.unmarshal", "s *", Builds(encoding::json_unmarshal)),
     Builtin::new("json.verify_schema", "* *", Missing),
@@ -139,8 +139,8 @@ pub static ALL: &[Builtin] = &[
     Builtin::new("net.cidr_merge", "at t", Builds(net::merge)),
     Builtin::new("net.cidr_overlap", "s s b", Builds(net::contains)),
     Builtin::new("net.lookup_ip_addr", "* *", Impure),
-    Builtin::new("numbers.range", "n n a", Builds(|a| numbers::range(a[0], a[1], 1))),
-    Builtin::new("numbers.range_step", "n n n a", Builds(|a| numbers::range(a[0], a[1], integer(a[2])?))),
+    Builtin::new("numbers.range", "n n a", Builds(|a| numbers::range(a[0], a[1], &1.into()))),
+    Builtin::new("numbers.range_step", "n n n a", Builds(|a| numbers::range(a[0], a[1], a[2]))),
     Builtin::new("object.filter", "o aot *", Builds(|a| collections::with_keys(a[0], a[1], true))),
     Builtin::new("object.get", "o * * *", Selects(collections::get)),
     Builtin::new("object.keys", "o t", Builds(|a| Ok(set(entries(a[0]).map(|(key, _)| key))))),

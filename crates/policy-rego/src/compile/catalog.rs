@@ -37,7 +37,8 @@ pub struct Catalog<'a> {
     pub groups: Vec<Group<'a>>,
     /// By the path below `data`.
     paths: BTreeMap<Vec<String>, usize>,
-    main: &'a Module,
+    /// The main module, then the libs.
+    modules: &'a [Module],
 }
 
 pub fn package(module: &Module) -> Vec<String> {
@@ -101,7 +102,7 @@ impl<'a> Catalog<'a> {
             has_providers,
             groups: Vec::new(),
             paths: BTreeMap::new(),
-            main: &modules[0],
+            modules,
         };
         for (path, module, rule) in rules {
             catalog.add(path, module, rule)?;
@@ -167,8 +168,8 @@ impl<'a> Catalog<'a> {
         let index = self
             .paths
             .get(&[MAIN_PACKAGE.into(), "violation".into()][..]);
-        let index =
-            *index.ok_or_else(|| Error::compile(self.main.at, "no rule is named violation"))?;
+        let index = *index
+            .ok_or_else(|| Error::compile(self.modules[0].at, "no rule is named violation"))?;
         match self.groups[index] {
             Group {
                 kind: GroupKind::Function(_),
@@ -197,6 +198,11 @@ impl<'a> Catalog<'a> {
     pub fn below<'s>(&'s self, path: &'s [String]) -> impl Iterator<Item = (usize, &'s [String])> {
         let candidates = self.paths.range(path.to_vec()..);
         candidates.map_while(move |(full, group)| Some((*group, full.strip_prefix(path)?)))
+    }
+
+    /// The rest of the name of each lib's package that is at or below `path`.
+    pub fn packages_below(&self, path: &[String]) -> impl Iterator<Item = &'a [String]> {
+        (self.modules[1..].iter()).filter_map(move |lib| lib.package.strip_prefix(path))
     }
 
     pub fn core_name(group: usize) -> String {

@@ -331,9 +331,17 @@ impl Flattener<'_> {
     fn package_document(&mut self, path: &[String]) -> Result<Operand> {
         let catalog = self.catalog;
         let mut parts = Vec::new();
+        let keys = |path: &[String]| {
+            let keys: Vec<_> = path.iter().map(|key| Value::from(key.as_str())).collect();
+            Operand::Constant(keys.into())
+        };
+        // A package is an object even without rules. An undefined rule in it makes it one.
+        for rest in catalog.packages_below(path) {
+            parts.push(keys(&[rest, &[String::new()]].concat()));
+            parts.push(Operand::Constant(Value::new_array()));
+        }
         for (group, rest) in catalog.below(path) {
-            let keys: Vec<_> = rest.iter().map(|key| Value::from(key.as_str())).collect();
-            parts.push(Operand::Constant(Value::from(keys)));
+            parts.push(keys(rest));
             parts.push(
                 if matches!(catalog.groups[group].kind, GroupKind::Function(_)) {
                     Operand::Constant(Value::new_array())

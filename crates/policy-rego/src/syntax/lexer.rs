@@ -140,7 +140,10 @@ fn scan(rest: &str) -> Scanned {
                 end += 2;
             }
             let text = &rest[..run(end, word)];
-            let value = numbers::parse(text).ok_or_else(|| format!("invalid number {text:.40}"))?;
+            let value = numbers::parse(text).ok_or_else(|| match text.parse::<f64>() {
+                Ok(_) => format!("the number {text:.40} is not supported: it is too large"),
+                Err(_) => format!("invalid number {text:.40}"),
+            })?;
             Ok((text.len(), Some(value)))
         }
         [first, ..] if word(first) => Ok((run(0, word), None)),

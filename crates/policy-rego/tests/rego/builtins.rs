@@ -130,6 +130,32 @@ fn random_uris() {
 }
 
 #[test]
+fn random_patches() {
+    let mut rng = fastrand::Rng::with_seed(17);
+    let document = r#"{"a": [1, {"b": 2}], "s": {"m", [1]}, 1: "n"}"#;
+    let operations = ["add", "add", "remove", "replace", "move", "copy", "test"];
+    let values = ["1", r#""m""#, r#""k""#, "[2]"];
+    let paths: Vec<_> = r#""a" "/a/0" "a/1/b" "a/2" "a/3" "a/-" "a/01" ["a",1] "s" "s/m" "s/k" ["s",[1]] ["s",[1],0] [1] "1" "/" "~1" "x/y""#.split(' ').collect();
+    let expression = |_| {
+        let mut operation = |_| {
+            let [op, path, from, value] =
+                [&operations[..], &paths, &paths, &values].map(|all| all[rng.usize(..all.len())]);
+            format!(r#"{{"op": "{op}", "path": {path}, "from": {from}, "value": {value}}}"#)
+        };
+        let (first, second) = (operation(0), operation(1));
+        let patched = |operations| {
+            format!(r#"[sprintf("%v", [p]) | p := json.patch({document}, [{operations}])]"#)
+        };
+        format!(
+            "[{}, {}]",
+            patched(first.clone()),
+            patched(format!("{first}, {second}"))
+        )
+    };
+    agree(&(0..200).map(expression).collect::<Vec<_>>());
+}
+
+#[test]
 fn random_uuids() {
     let mut rng = fastrand::Rng::with_seed(13);
     let expression = |index: usize| {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     assert_agrees_with_opa,
-    opa::{Case, Policy},
+    opa::{Case, Policy, disagreement, finding},
 };
 
 fn workload() -> Case {
@@ -69,6 +69,40 @@ fn rego_v0_with_a_library() {
 #[test]
 fn rego_v1() {
     agrees_despite_deletions(include_str!("policies/v1.rego"), &[], Syntax::V1);
+}
+
+#[test]
+fn a_package_without_rules_is_an_empty_object() {
+    let mut policy = v1(r#"violation contains {"msg": "m", "details": [data.lib, data.lib.a.b]}"#);
+    policy.libs = vec!["package lib.a.b".into(), "package lib.c\nr := 1".into()];
+    assert_agrees_with_opa(&policy, &[workload()], 1);
+}
+
+/// `opa` gives these for an inventory in its store, where Gatekeeper keeps it.
+#[test]
+fn a_number_finds_a_field_of_the_inventory() {
+    let policy = v1(r#"
+        violation contains {"msg": data.inventory.namespace[7].v1.Map.m.list[0][80].to}
+        violation contains {"msg": data.inventory.namespace["7"].v1.Map.m.list[0][input.parameters.max].to}
+        violation contains {"msg": "through a variable"} if {
+            ports := data.inventory.namespace["7"].v1.Map.m.list[0]
+            ports[80]
+        }"#);
+    let case = Case {
+        inventory: vec![json!({
+            "apiVersion": "v1",
+            "kind": "Map",
+            "metadata": {"name": "m", "namespace": "7"},
+            "list": [{"80": {"to": "web"}, "3": {"to": "log"}}],
+        })],
+        ..workload()
+    };
+    let expected = ["web", "log"].map(|message| finding(message, &json!({})));
+    let program = policy.compile(&Options::default()).unwrap();
+    assert_eq!(
+        disagreement(&program, &case, &expected.into(), |details| details),
+        None
+    );
 }
 
 #[test]

@@ -58,6 +58,11 @@ fn invalid_rules_are_refused_with_their_line() {
             "r = $\"a\"",
             "rego line 2: a template string needs `version: v1`",
         ),
+        (
+            "r = 2e308",
+            "rego line 2: the number 2e308 is not supported",
+        ),
+        ("r = 2e", "rego line 2: invalid number 2e"),
         ("r = x { true }", "rego line 2: var x is unsafe"),
         ("r { [y | y := x] }", "rego line 2: var x is unsafe"),
         ("r { x = y }", "rego line 2: var x is unsafe"),

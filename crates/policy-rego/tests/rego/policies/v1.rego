@@ -16,6 +16,8 @@ violation contains {"msg": "nested every"} if every c in spec.containers {
 	every key, value in c.resources.limits { count(key) > 2; value != "" }
 }
 
+violation contains {"msg": "every over a constant scalar"} if every x in 42 { x }
+
 violation contains {"msg": "every over a scalar"} if every x in spec.replicas { x }
 
 violation contains {"msg": "some", "details": [key, value]} if some key, value in input.review.object.metadata.labels
