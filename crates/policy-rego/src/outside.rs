@@ -5,8 +5,16 @@ use std::{cell::RefCell, collections::BTreeMap, fmt, sync::Arc};
 use regorus::Value;
 
 use crate::{
-    Inventory, Topic, builtins::elements, document::from_json, inventory::View, meter::Stop,
+    Inventory, Topic,
+    builtins::{elements, text},
+    document::from_json,
+    inventory::View,
+    meter::Stop,
 };
+
+/// One evaluation keeps this many lines of `print`, and this many bytes of each.
+const MAX_PRINTS: usize = 1000;
+const MAX_PRINT_BYTES: usize = 16 << 10;
 
 /// Answers `external_data`.
 pub trait Providers: Send + Sync {
@@ -41,13 +49,14 @@ pub enum Source {
 pub struct Reached {
     pub topics: Vec<Topic>,
     pub provider_failure: Option<String>,
+    pub prints: Vec<String>,
 }
 
 #[derive(Default)]
 struct Outside {
     source: Source,
     providers: Option<Arc<dyn Providers>>,
-    /// By request. An evaluation may start again, and must not wait again.
+    /// By request. An evaluation that repeats a request does not wait again.
     answers: BTreeMap<Value, Value>,
     reached: Reached,
 }
@@ -70,8 +79,46 @@ pub fn with<T>(
     (result, OUTSIDE.take().reached)
 }
 
-/// The value at a path of the inventory.
+/// Keeps a line of `print`. Past the limit, the line is not even worded.
+pub fn print(word: impl FnOnce() -> Result<String, Stop>) -> Result<(), Stop> {
+    let kept = OUTSIDE.with_borrow(|outside| outside.reached.prints.len());
+    let line = match kept {
+        ..MAX_PRINTS => match word()? {
+            line if line.len() <= MAX_PRINT_BYTES => line,
+            line => format!("{}...", &line[..line.floor_char_boundary(MAX_PRINT_BYTES)]),
+        },
+        MAX_PRINTS => format!("(the lines after the first {MAX_PRINTS} are left out)"),
+        _ => return Ok(()),
+    };
+    OUTSIDE.with_borrow_mut(|outside| outside.reached.prints.push(line));
+    Ok(())
+}
+
+/// The value at a path of the inventory. As in OPA's store, the key `80` finds the field `"80"`.
 pub fn inventory(keys: &[&Value]) -> Result<Value, Stop> {
+    /// No array lies above this depth, where reading a parent could mean reading many objects.
+    const OBJECTS_ONLY: usize = 5;
+    let Some(last) = keys.iter().rposition(|key| matches!(key, Value::Number(_))) else {
+        return read_inventory(keys);
+    };
+    let (before, after) = (&keys[..last], &keys[last + 1..]);
+    let name = Value::from(text::number(keys[last]));
+    if last < OBJECTS_ONLY {
+        return inventory(&[before, &[&name], after].concat());
+    }
+    let parent = inventory(before)?;
+    let key = if parent.as_object().is_ok() {
+        &name
+    } else {
+        keys[last]
+    };
+    Ok(after
+        .iter()
+        .fold(&parent[key], |value, key| &value[*key])
+        .clone())
+}
+
+fn read_inventory(keys: &[&Value]) -> Result<Value, Stop> {
     let found = OUTSIDE.with_borrow_mut(|outside| match &outside.source {
         Source::Nothing => None,
         Source::Fixed(root) => Some(keys.iter().fold(root, |value, key| &value[*key]).clone()),

@@ -2,17 +2,20 @@
 
 mod collections;
 mod crypto;
-mod encoding;
+pub mod encoding;
 pub mod internal;
 mod kinds;
 mod net;
 pub mod numbers;
+mod patch;
 mod patterns;
 mod sprintf;
 mod strings;
 mod table;
 pub mod text;
 mod time;
+mod uri;
+mod uuid;
 
 use std::{collections::HashMap, fmt, sync::LazyLock};
 

@@ -170,6 +170,7 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
         at: entry_at,
         shortcuts: false,
         inventory_in_input: false,
+        prints: false,
     };
     let checked = (0..catalog.groups.len())
         .map(|group| Definition::new(&catalog, group, None, None, &mut writer))
@@ -191,6 +192,8 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
     }
     let shortcuts = !uses().any(|uses| uses.overrides_input);
     let overrides = uses().any(|uses| uses.overrides);
+    // Remembered results and indexes skip statements, and with them the lines that they print.
+    let prints = uses().any(|uses| uses.prints);
     let mut reads: BTreeMap<usize, Vec<&Read>> = BTreeMap::new();
     for (group, read) in uses().flat_map(|uses| &uses.reads) {
         reads.entry(*group).or_default().push(read);
@@ -202,11 +205,12 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
             at: entry_at,
             shortcuts,
             inventory_in_input: overrides,
+            prints,
         };
         let (mut rules, mut joins) = (BTreeMap::new(), Vec::new());
         for group in &needed {
             let narrowing = reads.get(group).and_then(|reads| Narrowing::new(reads));
-            let tuning = is_tuned.then_some(Tuning {
+            let tuning = (is_tuned && !prints).then_some(Tuning {
                 pure: &walk.pure,
                 joins: &mut joins,
             });

@@ -79,6 +79,8 @@ fn on_large_stack(test: impl FnOnce() + Send + 'static) {
 
 /// Fails with every disagreement, or if OPA found fewer violations than make the test meaningful.
 fn assert_agrees_with_opa(policy: &opa::Policy, cases: &[opa::Case], at_least: usize) {
+    let reason = (policy.compile(&Options::default()).unwrap()).interpreter_reason();
+    assert_eq!(reason, None, "the direct evaluator would not be compared");
     let verdicts = opa::compare(policy, cases).unwrap();
     let disagreements: Vec<_> = verdicts
         .iter()
