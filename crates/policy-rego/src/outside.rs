@@ -94,11 +94,6 @@ pub fn print(word: impl FnOnce() -> Result<String, Stop>) -> Result<(), Stop> {
     Ok(())
 }
 
-/// Drops the lines of an evaluation that starts again, as it will print them again.
-pub fn forget_prints() {
-    OUTSIDE.with_borrow_mut(|outside| outside.reached.prints.clear());
-}
-
 /// The value at a path of the inventory. As in OPA's store, the key `80` finds the field `"80"`.
 pub fn inventory(keys: &[&Value]) -> Result<Value, Stop> {
     /// No array lies above this depth, where reading a parent could mean reading many objects.

@@ -2,13 +2,15 @@
 
 mod decode;
 mod encoding;
+mod node;
 #[cfg(test)]
 mod tests;
 mod twins;
 
 use std::{fmt, sync::Arc};
 
-use serde::de::DeserializeSeed;
+pub use node::{Fields, Items, Node};
+use serde::de::{DeserializeSeed, Error};
 use serde_json::Value;
 pub use twins::Twins;
 
@@ -32,8 +34,10 @@ impl Projection {
         given: &[(&str, &str)],
         selection: &Selection,
     ) -> serde_json::Result<Self> {
-        let mut out = Vec::with_capacity(2048);
-        let mut input = serde_json::Deserializer::from_slice(json);
+        // Checking all the text at once is quicker than checking each string.
+        let json = str::from_utf8(json).map_err(serde_json::Error::custom)?;
+        let mut out = Vec::with_capacity(json.len().min(16 << 10));
+        let mut input = serde_json::Deserializer::from_str(json);
         decode::Root(decode::Keep::new(selection, &mut out), given).deserialize(&mut input)?;
         input.end()?;
         Ok(Self::new(out))
@@ -77,7 +81,12 @@ impl Projection {
 impl Expanded {
     /// The parts of it that `selection` keeps.
     pub fn to_json(&self, selection: &Selection) -> Value {
-        encoding::Reader(&self.0).json(selection)
+        self.root(selection).into_json()
+    }
+
+    /// The same parts, to be read one at a time.
+    pub fn root<'a>(&'a self, selection: &'a Selection) -> Node<'a> {
+        Node::read(&mut encoding::Reader(&self.0), selection)
     }
 
     /// Appends bytes that are equal only for objects that `selection` cannot tell apart.
