@@ -27,9 +27,9 @@ use crate::{
 /// How many calls, loops, negations and comprehensions may be open at once. It bounds the stack.
 const MAX_DEPTH: u32 = 4000;
 /// How many steps and passes of loops come between two checks of the time.
-const CLOCK_INTERVAL: u32 = 256;
+const CLOCK_INTERVAL: u32 = 64;
 /// A builtin can be slow on a large argument, so it counts as this many steps.
-const BUILTIN_STEPS: u32 = 12;
+const BUILTIN_STEPS: u32 = 4;
 
 /// The error is boxed to keep the usual result small.
 type Attempt<T> = Result<T, Box<Error>>;

@@ -63,7 +63,10 @@ fn negation_and_undefined_values() {
 #[test]
 fn rego_v0_with_a_library() {
     let libs = [include_str!("policies/images.rego")];
-    agrees_despite_deletions(include_str!("policies/v0.rego"), &libs, Syntax::V0);
+    let module = include_str!("policies/v0.rego");
+    agrees_despite_deletions(module, &libs, Syntax::V0);
+    let overriding = [module, include_str!("policies/v0_with.rego")].concat();
+    agrees_despite_deletions(&overriding, &libs, Syntax::V0);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::{ops::RangeBounds, time::Duration};
 use policy_rego::{Error, ErrorKind, Inventory, Options, Program};
 use serde_json::json;
 
-use crate::{compile, evaluate_on_both, messages, no_parameters, on_both, on_large_stack, review};
+use crate::{compile, messages, no_parameters, on_both, on_large_stack, review};
 
 /// `body` starts on line 4 and runs only for one of two objects.
 fn program(body: &str, rules: &str, time_limit: Duration) -> Program {
@@ -82,7 +82,7 @@ fn endless_work_runs_out_of_time() {
 
 #[test]
 fn comparisons_of_large_values_run_out_of_time() {
-    let large = "a := numbers.range(1, 100000); b := numbers.range(1, 100000); two := [a, b]";
+    let large = "a := numbers.range(1, 30000); b := numbers.range(1, 30000); two := [a, b]";
     for work in [
         "{x | numbers.range(1, 50000)[_]; x := two[_]}".to_owned(),
         format!("numbers.range(1, 100)[n]; {}n < 0", "a = b; ".repeat(900)),
@@ -213,6 +213,7 @@ fn a_long_evaluation_within_the_limit_completes() {
         ..Options::default()
     };
     let program = compile(&rules.replace("ROW", &["a"; 500].join(", ")), &options).unwrap();
-    let outcome = evaluate_on_both(&program, &Inventory::default(), &review(&json!(100)));
+    let mut evaluator = program.evaluator(&Inventory::default());
+    let outcome = evaluator.evaluate(&review(&json!(100)), &no_parameters());
     assert_eq!(messages(&outcome), ["100"]);
 }

@@ -79,8 +79,13 @@ fn on_large_stack(test: impl FnOnce() + Send + 'static) {
 
 /// Fails with every disagreement, or if OPA found fewer violations than make the test meaningful.
 fn assert_agrees_with_opa(policy: &opa::Policy, cases: &[opa::Case], at_least: usize) {
+    let overrides = (policy.module.lines()).any(|it| it.contains(" with ") && it.contains(" as "));
     let reason = (policy.compile(&Options::default()).unwrap()).interpreter_reason();
-    assert_eq!(reason, None, "the direct evaluator would not be compared");
+    assert_eq!(
+        reason.is_some(),
+        overrides,
+        "the engine is wrong: {reason:?}"
+    );
     let verdicts = opa::compare(policy, cases).unwrap();
     let disagreements: Vec<_> = verdicts
         .iter()

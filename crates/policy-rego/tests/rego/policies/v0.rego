@@ -90,13 +90,6 @@ violation[{"msg": "functions", "details": grade(o.spec.replicas)}] { either(o.sp
 
 violation[{"msg": "libraries", "details": [host_of(c.image), images.count_of, data.lib.images]}] { containers[c] }
 
-violation[{"msg": "with", "details": [few, many, size, other]}] {
-	few := size with input.review.object.spec.replicas as 1
-	many := [c.name | containers[c]] with input as {"review": {"object": {"spec": {"containers": [{"name": o.kind}]}}}}
-	other := image_of with containers as {{"name": "n", "image": "i"}}
-	not size == "large" with input.review as {}
-}
-
 violation[{"msg": "walk", "details": path}] { walk(o, [path, "web"]) }
 
 violation[{"msg": "inventory", "details": [ns, name]}] {
