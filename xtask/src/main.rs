@@ -60,7 +60,7 @@ enum Task {
     Soak(soak::Options),
     /// Check our results against public test data
     Conformance {
-        /// The folder that holds gatekeeper-library/, crds/ and golden/
+        /// The folder that holds gatekeeper-library/, opa/, cel-spec/, crds/ and golden/
         corpus: PathBuf,
     },
     /// Measure the controllers, and their peers in the same run

@@ -149,8 +149,13 @@ impl<'a> Installation<'a> {
         while_running(controller, read).await
     }
 
-    /// Starts a fresh controller, and returns what its first pass logged, once the statuses bear it out.
-    pub async fn findings(&self, controller: Launch, constraints: &[Value]) -> Result<Findings> {
+    /// Starts a fresh controller, and returns it with what its first pass logged, once the statuses
+    /// bear that out.
+    pub async fn findings(
+        &self,
+        controller: Launch,
+        constraints: &[Value],
+    ) -> Result<(Process, Findings)> {
         let (controller, audit) = first_audit(controller, Search::End).await?;
         let stored = self
             .await_statuses(&controller, constraints, Some(&audit.id))
@@ -172,7 +177,7 @@ impl<'a> Installation<'a> {
                 "{kind} has totalViolations {total}, but {logged} in the log"
             );
         }
-        Ok(findings)
+        Ok((controller, findings))
     }
 }
 

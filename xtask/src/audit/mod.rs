@@ -4,6 +4,7 @@ mod findings;
 mod installation;
 pub mod library;
 mod objects;
+pub mod policy;
 mod run;
 
 use serde_json::Value;

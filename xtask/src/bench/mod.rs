@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: one module for each controller.
 
 mod audit;
+mod cliffs;
 mod continuous;
 mod cosi;
 mod cost;
@@ -21,6 +22,8 @@ pub enum Benchmark {
     Audit(audit::Options),
     /// The watching audit: delay, cost at rest, growth and memory on large clusters
     Continuous(continuous::Options),
+    /// Inputs on which an audit's time could grow faster than their size
+    Cliffs(cliffs::Options),
     /// Each image's size, and each controller's idle memory and time to ready
     Footprint(footprint::Options),
     /// Throughput of one replica and of three, with a slow driver
@@ -45,6 +48,7 @@ pub async fn run(only: Option<Benchmark>) -> Result<()> {
                 "--skip=opa,gator",
             ])),
             Benchmark::Continuous(Parser::parse_from(["continuous"])),
+            Benchmark::Cliffs(Parser::parse_from(["cliffs"])),
             Benchmark::Footprint(Parser::parse_from(["footprint"])),
             Benchmark::Shards(Parser::parse_from(["shards"])),
             Benchmark::Failover,
@@ -58,6 +62,7 @@ pub async fn run(only: Option<Benchmark>) -> Result<()> {
         let outcome = match benchmark {
             Benchmark::Audit(options) => audit::run(&options).await,
             Benchmark::Continuous(options) => continuous::run(options).await,
+            Benchmark::Cliffs(options) => cliffs::run(&options).await,
             Benchmark::Footprint(options) => footprint::run(options).await,
             Benchmark::Shards(options) => shards::run(options).await,
             Benchmark::Failover => failover::run().await,

@@ -27,6 +27,16 @@ pub async fn run(corpus: &Path) -> Result<()> {
         .await,
         check("Rego against OPA", suites::differential(&library)).await,
         check(
+            "OPA's test cases",
+            suites::language("opa_cases", &corpus.join("opa"), "docs/rego.md"),
+        )
+        .await,
+        check(
+            "CEL's specification",
+            suites::language("cel_spec", &corpus.join("cel-spec"), "docs/cel.md"),
+        )
+        .await,
+        check(
             "Gatekeeper's findings, on its CRDs",
             golden::with_cel(&program, &corpus),
         )

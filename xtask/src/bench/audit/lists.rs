@@ -21,7 +21,8 @@ const PAGES_AT_ONCE: usize = 4;
 /// How long the API server needs just to send an audit's lists.
 pub struct Floor {
     pub wall: Duration,
-    server_cpu: Duration,
+    /// What kube-apiserver alone used meanwhile, without etcd.
+    pub server_cpu: Duration,
     pages: usize,
     bytes: usize,
 }
@@ -62,7 +63,8 @@ impl Floor {
             let cpu = cluster.api_server().cpu_time()? - cpu_before;
             figures.push((started.elapsed(), cpu, sizes.iter().sum()));
         }
-        let (wall, server_cpu, bytes) = median(figures);
+        let server_cpu = median(figures.iter().map(|(_, cpu, _)| *cpu));
+        let (wall, _, bytes) = median(figures);
         Ok(Self {
             wall,
             server_cpu,

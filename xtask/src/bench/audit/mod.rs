@@ -3,7 +3,7 @@
 pub mod cluster;
 mod files;
 mod gatekeeper;
-mod lists;
+pub mod lists;
 pub mod model;
 mod opa;
 mod peers;

@@ -92,9 +92,10 @@ pub async fn against_gatekeeper(stage: &Stage<'_>, program: &Path, our_cost: Cos
 
 async fn our_findings(stage: &Stage<'_>) -> Result<Findings> {
     let installation = &stage.installation;
-    installation
+    let (_, findings) = installation
         .findings(installation.one_audit(), &stage.workload.constraints)
-        .await
+        .await?;
+    Ok(findings)
 }
 
 async fn set_targets(stage: &Stage<'_>, templates: &[Value]) -> Result<()> {

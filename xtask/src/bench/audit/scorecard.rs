@@ -21,6 +21,15 @@ impl Scorecard {
             .push([measure, figure, target.to_owned(), verdict.to_owned()]);
     }
 
+    pub fn add_ratio(&mut self, measure: String, ratio: f64, most: f64) {
+        self.add(
+            measure,
+            format!("{ratio:.2}x"),
+            &format!("at most {most}x"),
+            ratio <= most,
+        );
+    }
+
     /// Notes the failure of a section, if it failed.
     pub fn attempt<T>(&mut self, section: &str, outcome: Result<T>) -> Option<T> {
         let note = |error| {

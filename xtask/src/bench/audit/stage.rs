@@ -81,12 +81,7 @@ impl Workload {
     pub fn new(title: &str, settings: &Settings) -> Result<Self> {
         let library = settings.library.clone().unwrap_or_else(default_library);
         let (templates, constraints) = library::policies(&library)?;
-        let build = if settings.debug {
-            testbed::binary
-        } else {
-            testbed::release_binary
-        };
-        let program = build("audit-manager")?;
+        let program = program(settings.debug)?;
         table::heading(&format!(
             "{title}: {} policies, seed {}, {} cores{}",
             constraints.len(),
@@ -124,6 +119,15 @@ impl Workload {
             cluster,
             installation,
         })
+    }
+}
+
+/// The audit-manager to measure. It is built, unless `FLOTILLA_BINARIES` has it.
+pub fn program(debug: bool) -> Result<PathBuf> {
+    if debug {
+        testbed::binary("audit-manager")
+    } else {
+        testbed::release_binary("audit-manager")
     }
 }
 

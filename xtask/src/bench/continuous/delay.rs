@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures::{AsyncBufReadExt, Stream, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
-use testbed::Process;
+use testbed::{ControlPlane, Process};
 use tokio::sync::Notify;
 
 use super::churn::{self, Change, Churn, Violation};
@@ -20,9 +20,9 @@ use crate::table;
 const CHANGES_PER_SECOND: u32 = 50;
 const LONGEST_P99: Duration = Duration::from_secs(2);
 /// How long after the last change a violation may still show up.
-const GRACE: Duration = Duration::from_secs(30);
+pub const GRACE: Duration = Duration::from_secs(30);
 /// The delay of a violation that no status listed.
-const NEVER: Duration = Duration::MAX;
+pub const NEVER: Duration = Duration::MAX;
 
 pub async fn measure(
     stage: &Stage<'_>,
@@ -46,7 +46,9 @@ pub async fn measure(
             .iter()
             .any(|violation| constraint["kind"] == violation.constraint)
         {
-            watches.push(Box::pin(watch(stage, constraint).await?));
+            watches.push(Box::pin(
+                watch(&stage.cluster.control_plane, constraint).await?,
+            ));
         }
     }
     ensure!(
@@ -90,11 +92,10 @@ pub async fn measure(
 }
 
 /// Each version of a constraint from now on.
-async fn watch(
-    stage: &Stage<'_>,
+pub async fn watch(
+    cluster: &ControlPlane,
     constraint: &Value,
 ) -> Result<impl Stream<Item = Result<Value>> + use<>> {
-    let cluster = &stage.cluster.control_plane;
     // Without a version the server waits for its cache to catch up, and may give up on that.
     let path = cluster.collection_path(constraint).await?;
     let uri = format!("{path}?watch=true&resourceVersion=0");
@@ -110,7 +111,7 @@ async fn watch(
     Ok(events.lines().err_into().and_then(object))
 }
 
-async fn first_sightings<'a>(
+pub async fn first_sightings<'a>(
     mut constraints: impl Stream<Item = Result<Value>> + Unpin,
     awaited: &BTreeSet<&'a Violation>,
 ) -> Result<BTreeMap<&'a Violation, Instant>> {
@@ -179,7 +180,7 @@ fn percentile(delays: &[Duration], percent: usize) -> Duration {
     sorted[(sorted.len() * percent).div_ceil(100) - 1]
 }
 
-fn show(delay: Duration) -> String {
+pub fn show(delay: Duration) -> String {
     match delay {
         NEVER => "never listed".to_owned(),
         _ => format!("{:.2} s", delay.as_secs_f64()),

@@ -1,4 +1,4 @@
-//! How the first pass compares with its floor, and with one over a tenth of the objects.
+//! How the first pass compares with one over a tenth of the objects.
 
 use anyhow::{Result, ensure};
 
@@ -8,20 +8,7 @@ use crate::bench::audit::scorecard::Scorecard;
 use crate::bench::audit::stage::{FirstPass, Stage};
 use crate::table;
 
-const MOST_FLOORS: f64 = 3.0;
 const MOST_GROWTH: f64 = 12.0;
-
-pub async fn against_floor(stage: &Stage<'_>, scorecard: &mut Scorecard) -> Result<FirstPass> {
-    let (pass, floor) = stage.first_pass_and_floor().await?;
-    let ratio = pass.cost.wall.div_duration_f64(floor.wall);
-    scorecard.add(
-        format!("First pass / floor, {}", stage.cluster.shape),
-        format!("{ratio:.2}x"),
-        &format!("at most {MOST_FLOORS}x"),
-        ratio <= MOST_FLOORS,
-    );
-    Ok(pass)
-}
 
 pub async fn against_large(
     stage: &Stage<'_>,

@@ -10,7 +10,7 @@ use crate::bench::audit::scorecard::Scorecard;
 use crate::bench::audit::stage::{Stage, most_evaluated};
 use crate::table;
 
-const MOST_MEBIBYTES: u64 = 512;
+const MOST_MEBIBYTES: u64 = 256;
 /// In the real cluster. Each reaches the controller once for every copy.
 const CHANGES: usize = 200;
 const CHANGES_PER_SECOND: u32 = 10;

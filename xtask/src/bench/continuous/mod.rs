@@ -3,11 +3,13 @@
 mod churn;
 mod copies;
 mod delay;
+mod floor;
 mod growth;
 mod memory;
 mod reference;
 mod replay;
 mod rest;
+mod slow;
 
 use std::time::Duration;
 
@@ -15,6 +17,7 @@ use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, ValueEnum};
 
+use self::replay::Replay;
 use super::audit::model::BLOCK;
 use super::audit::scorecard::Scorecard;
 use super::audit::stage::{FirstPass, Settings, Workload};
@@ -39,6 +42,10 @@ pub struct Options {
     /// Seconds of changes for `delay`
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = at_least(1))]
     churn: usize,
+    /// Measure nothing: keep the large cluster running until Ctrl-C, and print its KUBECONFIG. With
+    /// `--only memory`, keep the replayed one
+    #[arg(long, conflicts_with = "prepare")]
+    hold: bool,
     #[command(flatten)]
     settings: Settings,
 }
@@ -49,7 +56,7 @@ fn at_least(minimum: u64) -> RangedU64ValueParser<usize> {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Section {
-    /// The first pass over the large cluster, against the time that its lists take to send
+    /// The first pass and `check --cluster` on the large cluster, against sending their lists
     Floor,
     /// That pass against one over the small cluster
     Growth,
@@ -59,6 +66,8 @@ enum Section {
     Delay,
     /// Peak memory on a replayed cluster
     Memory,
+    /// From a change to the constraint's status, beside a slow policy
+    Slow,
 }
 
 impl Options {
@@ -72,7 +81,7 @@ impl Options {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    use Section::{Delay, Floor, Growth, Memory, Rest};
+    use Section::{Delay, Floor, Growth, Memory, Rest, Slow};
     let needs_small = options.wants_any(&[Growth, Memory]);
     let needs_large = options.wants_any(&[Floor, Growth, Rest, Delay]);
     if options.settings.prepare {
@@ -88,6 +97,9 @@ pub async fn run(options: Options) -> Result<()> {
     }
 
     let workload = Workload::new("continuous", &options.settings)?;
+    if options.hold {
+        return hold(&options, &workload).await;
+    }
     let mut scorecard = Scorecard::default();
     let mut large = None;
     if needs_large {
@@ -98,7 +110,40 @@ pub async fn run(options: Options) -> Result<()> {
         let outcome = on_small_cluster(&options, &workload, large, &mut scorecard).await;
         scorecard.attempt("The small cluster", outcome);
     }
+    if options.wants(Slow) {
+        let outcome = slow::measure(&workload.program, &mut scorecard).await;
+        scorecard.attempt("Beside a slow policy", outcome);
+    }
     scorecard.finish()
+}
+
+/// Keeps a loaded cluster running with the policies installed, for a profiler.
+async fn hold(options: &Options, workload: &Workload) -> Result<()> {
+    let is_replayed = options.only == [Section::Memory];
+    let pods = if is_replayed {
+        options.pods / GROWTH
+    } else {
+        options.pods
+    };
+    let cluster = options.settings.cluster(pods).await?;
+    let stage = workload.install(&cluster, None).await?;
+    let real = &stage.installation.kubeconfig;
+    let replay = if is_replayed {
+        Some(Replay::start(real, options.replayed_pods.div_ceil(pods)).await?)
+    } else {
+        None
+    };
+    let kubeconfig = replay.as_ref().map_or(real, |replay| &replay.kubeconfig);
+    println!(
+        "The cluster runs until Ctrl-C. kube-apiserver is process {}.",
+        cluster.control_plane.api_server().id()
+    );
+    println!("  As audit-manager: KUBECONFIG={}", kubeconfig.display());
+    println!(
+        "  As the administrator: KUBECONFIG={}",
+        cluster.control_plane.kubeconfig().display()
+    );
+    std::future::pending().await
 }
 
 async fn on_large_cluster(
@@ -110,7 +155,11 @@ async fn on_large_cluster(
     let stage = workload.install(&cluster, None).await?;
     let mut pass = None;
     if options.wants_any(&[Section::Floor, Section::Growth]) {
-        let outcome = growth::against_floor(&stage, scorecard).await;
+        let outcome = if options.wants(Section::Floor) {
+            floor::measure(&stage, scorecard).await
+        } else {
+            stage.first_pass_and_floor().await.map(|(pass, _)| pass)
+        };
         pass = scorecard.attempt("The first pass", outcome);
     }
     if options.wants_any(&[Section::Rest, Section::Delay]) {

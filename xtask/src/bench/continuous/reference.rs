@@ -35,6 +35,39 @@ struct Object {
     name: String,
 }
 
+/// One run of `check --cluster -o json`.
+pub struct Check {
+    pub cost: Cost,
+    report: Report,
+}
+
+impl Check {
+    /// The report goes to a file, which is read only after the run has been timed.
+    pub async fn run(stage: &Stage<'_>) -> Result<Self> {
+        let check = Process::command(&stage.workload.program)
+            .env("KUBECONFIG", &stage.installation.kubeconfig)
+            .args(["check", "--cluster", "-o", "json"]);
+        let (cost, report) = Cost::of_command(check, &[0, 1])
+            .await
+            .context("check --cluster")?;
+        Ok(Self {
+            cost,
+            report: serde_json::from_str(&report)?,
+        })
+    }
+
+    /// What it found, with the model's objects counted `copies` times.
+    pub fn totals(&self, copies: usize) -> Totals {
+        let mut totals = Totals::new();
+        for Violation { constraint, object } in &self.report.violations {
+            let is_copied = is_of_model(&object.namespace, &object.name);
+            *totals.entry(constraint.kind.clone()).or_default() +=
+                if is_copied { copies as u64 } else { 1 };
+        }
+        totals
+    }
+}
+
 /// Waits until each constraint's total is what `check --cluster` finds, with the model's objects
 /// counted `copies` times. Returns the sum.
 pub async fn await_agreement(
@@ -42,17 +75,7 @@ pub async fn await_agreement(
     controller: &Process,
     copies: usize,
 ) -> Result<u64> {
-    let check = Process::command(&stage.workload.program)
-        .env("KUBECONFIG", &stage.installation.kubeconfig)
-        .args(["check", "--cluster", "-o", "json"]);
-    let (_, report) = Cost::of_command(check, &[0, 1])
-        .await
-        .context("check --cluster")?;
-    let mut expected = Totals::new();
-    for Violation { constraint, object } in serde_json::from_str::<Report>(&report)?.violations {
-        let is_copied = is_of_model(&object.namespace, &object.name);
-        *expected.entry(constraint.kind).or_default() += if is_copied { copies as u64 } else { 1 };
-    }
+    let expected = Check::run(stage).await?.totals(copies);
     eventually_within(
         CATCHING_UP,
         "the statuses agree with a fresh audit",

@@ -16,6 +16,11 @@ use crate::{cosi, table};
 
 /// How long the sidecar is watched for writes once it is done.
 const AFTERWARDS: Duration = Duration::from_secs(10);
+/// The bare client lists the Buckets and the accesses.
+const BARE_LISTS: usize = 2;
+/// The bare client reads and creates the Secret, writes the access and its status, and reads the
+/// Bucket and writes it twice.
+const BARE_REQUESTS_PER_ACCESS: usize = 7;
 
 #[derive(Parser)]
 pub struct Options {
@@ -86,7 +91,7 @@ pub async fn run(options: &Options) -> Result<()> {
         "\nThe sidecar took {:.2} times as long. It made {} requests and the bare client {}.",
         cost.wall.div_duration_f64(bare.wall),
         median(ours.iter().map(|run| run.requests)),
-        2 + 2 * buckets.get() + 4 * accesses.get() + events,
+        BARE_LISTS + BARE_REQUESTS_PER_ACCESS * accesses.get() + events,
     );
     let writes: usize = ours.iter().map(|run| run.writes_afterwards).sum();
     println!("In the {AFTERWARDS:?} after its last Event it wrote {writes} times.");
