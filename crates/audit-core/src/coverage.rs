@@ -79,10 +79,7 @@ impl Gap {
     }
 
     /// Adds policies whose results it leaves in doubt.
-    pub fn affecting<'a>(
-        mut self,
-        constraints: impl IntoIterator<Item = &'a PolicyId>,
-    ) -> Self {
+    pub fn affecting<'a>(mut self, constraints: impl IntoIterator<Item = &'a PolicyId>) -> Self {
         self.constraints.extend(constraints.into_iter().cloned());
         self
     }

@@ -29,7 +29,12 @@ mod tests {
 
     #[test]
     fn core_comes_first_and_extensions_last() {
-        let versions = ["extensions/v1beta1", "networking.k8s.io/v1", "v1", "events.k8s.io/v1"];
+        let versions = [
+            "extensions/v1beta1",
+            "networking.k8s.io/v1",
+            "v1",
+            "events.k8s.io/v1",
+        ];
         let mut kinds = versions.map(|version| Gvk::new(version, "K"));
         kinds.sort_by(|a, b| group_order(a).cmp(&group_order(b)));
         assert_eq!(

@@ -64,15 +64,24 @@ impl TrackedInventory {
 
     /// Notes the topics that a new verdict rests on.
     pub fn depend(&mut self, object: &Arc<Object>, slot: Slot, topics: Vec<Topic>) {
-        let edges = topics.iter().map(|topic| (*topic, Some((object.clone(), slot))));
+        let edges = topics
+            .iter()
+            .map(|topic| (*topic, Some((object.clone(), slot))));
         self.dependents.extend(edges);
-        self.topics.entry(slot).or_default().insert(object.clone(), topics.into());
+        self.topics
+            .entry(slot)
+            .or_default()
+            .insert(object.clone(), topics.into());
     }
 
     pub fn forget(&mut self, object: &Arc<Object>, slot: Slot) {
-        let topics = self.topics.get_mut(&slot).and_then(|topics| topics.remove(object));
+        let topics = self
+            .topics
+            .get_mut(&slot)
+            .and_then(|topics| topics.remove(object));
         for topic in topics.unwrap_or_default() {
-            self.dependents.remove(&(topic, Some((object.clone(), slot))));
+            self.dependents
+                .remove(&(topic, Some((object.clone(), slot))));
         }
     }
 

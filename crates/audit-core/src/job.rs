@@ -89,7 +89,10 @@ impl Job {
             true => self.items.chunks(1).flat_map(run).collect(),
             false => pool::map(&self.items, run),
         };
-        Done { job: self, outcomes }
+        Done {
+            job: self,
+            outcomes,
+        }
     }
 
     fn run_batch(&self, items: &[Item], inventory: &Inventory) -> Vec<Outcome> {
@@ -101,7 +104,10 @@ impl Job {
         // One policy on many objects, then the next: a policy's code then stays in the CPU's caches.
         for policy in &self.policies {
             for ((item, subject), outcome) in items.iter().zip(&subjects).zip(&mut outcomes) {
-                let Some(subject) = subject.as_ref().filter(|_| !item.skipped.contains(&policy.slot)) else {
+                let Some(subject) = subject
+                    .as_ref()
+                    .filter(|_| !item.skipped.contains(&policy.slot))
+                else {
                     continue;
                 };
                 if self.may_defer && policy.is_slow() {
@@ -120,7 +126,12 @@ impl Job {
 }
 
 impl JobPolicy {
-    pub fn new(slot: Slot, epoch: u32, policy: Arc<dyn Policy>, allowance: Option<Duration>) -> Self {
+    pub fn new(
+        slot: Slot,
+        epoch: u32,
+        policy: Arc<dyn Policy>,
+        allowance: Option<Duration>,
+    ) -> Self {
         Self {
             slot,
             epoch,
@@ -153,18 +164,33 @@ impl JobPolicy {
         subject: &Result<Subject, &Arc<str>>,
         inventory: &Inventory,
     ) -> Result<Option<Verdict>, Miss> {
-        let miss = |reason, cause: &str| Miss { reason, cause: cause.into() };
-        let subject = subject.as_ref().map_err(|cause| miss(Reason::ObjectUnreadable, cause))?;
-        if self.allowance.is_none_or(|allowance| self.wasted() > allowance) {
+        let miss = |reason, cause: &str| Miss {
+            reason,
+            cause: cause.into(),
+        };
+        let subject = subject
+            .as_ref()
+            .map_err(|cause| miss(Reason::ObjectUnreadable, cause))?;
+        if self
+            .allowance
+            .is_none_or(|allowance| self.wasted() > allowance)
+        {
             return Err(miss(Reason::PolicyStopped, "it keeps hitting limits"));
         }
-        let verdict = catch_unwind(AssertUnwindSafe(|| self.policy.evaluate(subject, inventory)))
-            .map_err(|_| miss(Reason::EvaluationFailed, "the evaluator failed"))?;
-        if let Some(Verdict { work, failure, .. }) = verdict.as_ref().filter(|it| it.work.evaluations > 0) {
+        let verdict = catch_unwind(AssertUnwindSafe(|| {
+            self.policy.evaluate(subject, inventory)
+        }))
+        .map_err(|_| miss(Reason::EvaluationFailed, "the evaluator failed"))?;
+        if let Some(Verdict { work, failure, .. }) =
+            verdict.as_ref().filter(|it| it.work.evaluations > 0)
+        {
             let nanoseconds = work.time.as_nanos() as u64;
             self.nanoseconds.fetch_add(nanoseconds, Relaxed);
             self.evaluations.fetch_add(work.evaluations, Relaxed);
-            if failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Limit) {
+            if failure
+                .as_ref()
+                .is_some_and(|failure| failure.kind == FailureKind::Limit)
+            {
                 self.wasted_nanoseconds.fetch_add(nanoseconds, Relaxed);
             }
         }
@@ -180,8 +206,10 @@ impl Outcome {
             None => self.evaluated.push(slot),
         }
         let messages = verdict.messages.iter();
-        self.messages.extend(messages.map(|message| StoredMessage::new(slot, id, message, name)));
-        self.prints.extend(verdict.prints.into_iter().map(|line| (slot, line)));
+        self.messages
+            .extend(messages.map(|message| StoredMessage::new(slot, id, message, name)));
+        self.prints
+            .extend(verdict.prints.into_iter().map(|line| (slot, line)));
         if !verdict.topics.is_empty() {
             self.topics.push((slot, verdict.topics));
         }

@@ -26,9 +26,9 @@ impl Namespaces {
             _ if name.is_empty() => Namespace::Absent,
             (Some(known), _) => known.clone(),
             (None, Some(find)) => self.known.entry(name.into()).or_insert(find(name)).clone(),
-            (None, None) => {
-                Namespace::Unavailable("cannot read its Namespace: the watch has not shown it".into())
-            }
+            (None, None) => Namespace::Unavailable(
+                "cannot read its Namespace: the watch has not shown it".into(),
+            ),
         }
     }
 }

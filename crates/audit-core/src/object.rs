@@ -109,7 +109,9 @@ impl Object {
             true => Ordering::Equal,
             false => self.gvk.cmp(&other.gvk),
         };
-        kinds.then_with(|| self.text.as_bytes()[..self.end(1)].cmp(&other.text.as_bytes()[..other.end(1)]))
+        kinds.then_with(|| {
+            self.text.as_bytes()[..self.end(1)].cmp(&other.text.as_bytes()[..other.end(1)])
+        })
     }
 
     fn end(&self, part: usize) -> usize {

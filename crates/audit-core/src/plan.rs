@@ -68,7 +68,11 @@ impl Plan {
         for views in served.chunk_by(|a, b| a.gvk.kind == b.gvk.kind) {
             for (position, view) in views.iter().enumerate() {
                 let kind = self.kind_for(view, &views[..position]);
-                for (policy, needs) in kind.policies.iter().filter(|_| view.namespaced != Some(false)) {
+                for (policy, needs) in kind
+                    .policies
+                    .iter()
+                    .filter(|_| view.namespaced != Some(false))
+                {
                     namespace_reads.extend(needs.namespace.clone().map(|reads| (*policy, reads)));
                 }
                 if !kind.policies.is_empty() || view.namespaced.is_none() {
@@ -92,15 +96,23 @@ impl Plan {
             earlier.iter().any(|other| {
                 view.storage_hash.is_some()
                     && other.storage_hash == view.storage_hash
-                    && self.kinds[other.gvk].policies.iter().any(|(own, _)| own == policy)
+                    && self.kinds[other.gvk]
+                        .policies
+                        .iter()
+                        .any(|(own, _)| own == policy)
             })
         };
         let policies = (0..self.policies.len()).filter(|policy| !has_every_object(policy));
         let policies = Vec::from_iter(policies.filter_map(|policy| {
-            Some((policy, self.policies[policy].needs(view.gvk, view.namespaced)?))
+            Some((
+                policy,
+                self.policies[policy].needs(view.gvk, view.namespaced)?,
+            ))
         }));
         let mut reads = Reads::default();
-        policies.iter().for_each(|(_, needs)| reads.merge(&needs.object));
+        policies
+            .iter()
+            .for_each(|(_, needs)| reads.merge(&needs.object));
         Kind {
             reads,
             policies,
@@ -116,7 +128,8 @@ impl Plan {
         for gvk in kinds.into_iter().filter(|_| !readers.is_empty()) {
             let kind = self.kinds.entry(gvk.clone()).or_default();
             for reader in &readers {
-                kind.reads.merge(&self.policies[*reader].inventory_reads(gvk));
+                kind.reads
+                    .merge(&self.policies[*reader].inventory_reads(gvk));
             }
             kind.inventory_readers.clone_from(&readers);
         }
@@ -125,7 +138,9 @@ impl Plan {
     /// The places of the policies that read the inventory.
     pub fn inventory_readers(&self) -> Vec<usize> {
         let places = 0..self.policies.len();
-        places.filter(|place| self.policies[*place].reads_inventory()).collect()
+        places
+            .filter(|place| self.policies[*place].reads_inventory())
+            .collect()
     }
 
     /// Whether what was kept of a kind's objects under the plan `before` is enough for this one.
@@ -159,12 +174,14 @@ impl Plan {
             views.iter().any(|gvk| test(&self.kinds[*gvk]))
         };
         let needs_context = |kind: &Kind| {
-            (kind.policies.iter())
-                .any(|(policy, needs)| needs.namespace.is_some() || self.policies[*policy].reads_inventory())
+            (kind.policies.iter()).any(|(policy, needs)| {
+                needs.namespace.is_some() || self.policies[*policy].reads_inventory()
+            })
         };
         // The kind with the most policies is likely the most work, so it starts first.
         lists.sort_by_key(|views| Reverse(self.kinds[views[0]].policies.len()));
-        let is_first = |views: &Vec<&Gvk>| any(views, &Kind::is_context) || !any(views, &needs_context);
+        let is_first =
+            |views: &Vec<&Gvk>| any(views, &Kind::is_context) || !any(views, &needs_context);
         <(_, _)>::into(lists.into_iter().partition(is_first))
     }
 }

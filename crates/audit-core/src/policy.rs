@@ -87,12 +87,18 @@ impl PolicyState {
 
     /// How much more time it may waste before it is stopped. `None` if it is stopped.
     pub fn allowance(&self, time_limit: Duration) -> Option<Duration> {
-        time_limit.saturating_mul(TIME_LIMITS_WASTED).checked_sub(self.wasted)
+        time_limit
+            .saturating_mul(TIME_LIMITS_WASTED)
+            .checked_sub(self.wasted)
     }
 
     /// Takes note of how a job went: whether it ran out of time, and how often the code ran.
     pub fn observe(&mut self, was_slow: bool, evaluations: u64) {
-        self.quick_evaluations = if was_slow { 0 } else { self.quick_evaluations + evaluations };
+        self.quick_evaluations = if was_slow {
+            0
+        } else {
+            self.quick_evaluations + evaluations
+        };
         self.pace = match (self.pace, was_slow) {
             (Pace::Quick, true) => Pace::Untried,
             (_, true) => Pace::Slow,
@@ -102,24 +108,31 @@ impl PolicyState {
         };
     }
 
-    /// Takes note of what it has caught up with. Tells whether it has thereby got its first result.
+    /// Takes note of what it has caught up with. Tells whether that ends a wait or a gap.
     pub fn note_progress(&mut self) -> bool {
         let is_about_to_sweep = self.is_waiting && self.failed_context == 0;
         if self.is_running || self.pending_kinds > 0 || self.is_sweeping() || is_about_to_sweep {
             return false;
         }
+        let was_behind = self.is_behind();
         if self.backlog.is_empty() {
             self.intervals_with_backlog = 0;
             if self.pace == Pace::Untried {
                 self.pace = Pace::Quick;
             }
         }
-        std::mem::take(&mut self.is_new)
+        std::mem::take(&mut self.is_new) || was_behind != self.is_behind()
+    }
+
+    /// Work that was there at the start of two intervals is more than an interval old.
+    fn is_behind(&self) -> bool {
+        self.pace == Pace::Slow && (self.is_new || self.intervals_with_backlog > 1)
     }
 
     /// Whether it is going through all objects of a kind. A policy whose context has failed is not.
     pub fn is_sweeping(&self) -> bool {
-        !self.backlog.sweeps.is_empty() && !(self.is_waiting && self.failed_context > 0)
+        let is_stuck = self.is_waiting && self.failed_context > 0;
+        !self.backlog.sweeps.is_empty() && !is_stuck
     }
 
     /// Starts an interval. Tells whether what ended at a limit is to be tried again now.
@@ -141,8 +154,7 @@ impl PolicyState {
     pub fn gaps(&self, time_limit: Duration) -> Vec<Gap> {
         let id = &**self.policy.id();
         let mut gaps = self.totals.gaps(id, self.allowance(time_limit).is_none());
-        // Work that was there at the start of two intervals is more than an interval old.
-        if self.pace == Pace::Slow && (self.is_new || self.intervals_with_backlog > 1) {
+        if self.is_behind() {
             let message = "it is slow, and has not caught up with its objects yet";
             gaps.push(Gap::new(Reason::PolicyBehind, id, message).affecting([id]));
         }

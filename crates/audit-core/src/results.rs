@@ -232,9 +232,19 @@ mod tests {
     use super::*;
 
     fn stored(text: &str, details: &str, name: &str) -> StoredMessage {
-        let policy = PolicyId { kind: "K".into(), name: "p".into() };
-        let enforcement = Enforcement { action: "deny".into(), scoped_actions: Vec::new() };
-        let message = Message { text: text.into(), details: details.into(), enforcement: enforcement.into() };
+        let policy = PolicyId {
+            kind: "K".into(),
+            name: "p".into(),
+        };
+        let enforcement = Enforcement {
+            action: "deny".into(),
+            scoped_actions: Vec::new(),
+        };
+        let message = Message {
+            text: text.into(),
+            details: details.into(),
+            enforcement: enforcement.into(),
+        };
         StoredMessage::new(1, &policy.into(), &message, name)
     }
 

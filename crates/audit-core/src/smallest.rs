@@ -76,7 +76,10 @@ mod tests {
                 assert!(found.eq(members.iter().take(wanted)));
                 searches += usize::from(searched);
             }
-            assert!(searches < 40 && (searches > 0) == (wanted > 0), "{searches}");
+            assert!(
+                searches < 40 && (searches > 0) == (wanted > 0),
+                "{searches}"
+            );
         }
     }
 }

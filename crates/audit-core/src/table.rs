@@ -130,8 +130,12 @@ impl Table {
         (groups::identity(known)? == groups::identity(object)?).then_some(known)
     }
 
-    pub fn from(&self, start: Bound<&Arc<Object>>) -> impl Iterator<Item = (&Arc<Object>, &Stored)> {
-        self.objects.range::<Arc<Object>, _>((start, Bound::Unbounded))
+    pub fn from(
+        &self,
+        start: Bound<&Arc<Object>>,
+    ) -> impl Iterator<Item = (&Arc<Object>, &Stored)> {
+        self.objects
+            .range::<Arc<Object>, _>((start, Bound::Unbounded))
     }
 
     pub fn in_namespace<'a>(

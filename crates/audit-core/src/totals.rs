@@ -97,7 +97,10 @@ impl Totals {
             });
         let others = by_reason.into_iter().map(|(reason, missed)| match missed {
             (1, example) => (reason, format!("not evaluated on {example}")),
-            (count, example) => (reason, format!("not evaluated on {count} objects, such as {example}")),
+            (count, example) => (
+                reason,
+                format!("not evaluated on {count} objects, such as {example}"),
+            ),
         });
         let gap = |(reason, message)| Gap::new(reason, id, message).affecting([id]);
         stopped.into_iter().chain(others).map(gap).collect()

@@ -44,14 +44,25 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
 }
 
 /// Whether these policies would find a violation of the baseline, if it were still there.
-fn could_find(policies: &Policies, Violation { policy, object, message, .. }: &Violation) -> bool {
+fn could_find(
+    policies: &Policies,
+    Violation {
+        policy,
+        object,
+        message,
+        ..
+    }: &Violation,
+) -> bool {
     let Some(constraint) = policies.constraints.get(policy) else {
         return false;
     };
-    let is_expanded = || {
-        (policies.expansions.iter()).any(|it| it.parents_for(constraint).contains(&object.gvk))
-    };
+    let is_expanded =
+        || (policies.expansions.iter()).any(|it| it.parents_for(constraint).contains(&object.gvk));
     constraint.enforcement().applies()
-        && !(policies.plan.settings).excludes_from_audit(&object.gvk, object.namespace(), object.name())
+        && !(policies.plan.settings).excludes_from_audit(
+            &object.gvk,
+            object.namespace(),
+            object.name(),
+        )
         && (!message.starts_with("[Implied by ") || is_expanded())
 }

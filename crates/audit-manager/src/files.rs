@@ -115,7 +115,10 @@ pub fn audit(mut plan: Plan, objects: Vec<NamedObject>, once: Once) -> Outcome {
     for NamedObject { name, raw } in objects {
         // Documents of one name that differ are each audited: any of them may be the one applied.
         if seen.insert(raw.json.clone()) {
-            by_kind.entry(name.gvk).or_default().push(RawObject { role: once.role(), ..raw });
+            by_kind.entry(name.gvk).or_default().push(RawObject {
+                role: once.role(),
+                ..raw
+            });
         }
     }
     drop(seen);
@@ -123,7 +126,11 @@ pub fn audit(mut plan: Plan, objects: Vec<NamedObject>, once: Once) -> Outcome {
         Some(subject) => vec![&subject.name.gvk],
         None => by_kind.keys().collect(),
     };
-    plan.audit(audited.into_iter().map(|gvk| ServedKind { gvk, namespaced: None, storage_hash: None }));
+    plan.audit(audited.into_iter().map(|gvk| ServedKind {
+        gvk,
+        namespaced: None,
+        storage_hash: None,
+    }));
     plan.sync(by_kind.keys());
     let order = Vec::from_iter(plan.rounds().into_iter().flatten().flatten().cloned());
     let updates = order.into_iter().flat_map(|gvk| {
@@ -132,7 +139,9 @@ pub fn audit(mut plan: Plan, objects: Vec<NamedObject>, once: Once) -> Outcome {
             let page = Vec::from_iter(objects.by_ref().take(PAGE_SIZE));
             (!page.is_empty()).then_some(Update::Listed(page))
         });
-        pages.chain([Update::ListFinished]).map(move |update| (gvk.clone(), update))
+        pages
+            .chain([Update::ListFinished])
+            .map(move |update| (gvk.clone(), update))
     });
     once.run(plan, Box::new(absent_namespace), updates)
 }
@@ -164,7 +173,11 @@ pub fn near_miss_warnings(objects: &[NamedObject], policies: &Policies) -> Vec<W
         let alike = constraint.named_kinds().flat_map(|named| {
             let lower = named.to_lowercase();
             let stems = ["", "s", "es"].map(|ending| kinds.get(lower.strip_suffix(ending)?));
-            stems.into_iter().flatten().flatten().map(move |kind| (named, kind))
+            stems
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(move |kind| (named, kind))
         });
         let exact = HashSet::<_>::from_iter(constraint.named_kinds());
         for (named, (gvk, lacks_namespace)) in alike {
@@ -173,10 +186,9 @@ pub fn near_miss_warnings(objects: &[NamedObject], policies: &Policies) -> Vec<W
                 _ if named != gvk.kind => {
                     format!("it matches the kind {named}, so it skips each {}", gvk.kind)
                 }
-                _
-                    if !constraint.may_match_group(&gvk.group)
-                        && !constraint.may_match_generated(gvk)
-                        && constraint.enforcement().applies() =>
+                _ if !constraint.may_match_group(&gvk.group)
+                    && !constraint.may_match_generated(gvk)
+                    && constraint.enforcement().applies() =>
                 {
                     format!(
                         "it does not match the API group {:?}, so it skips each {named}",
@@ -184,10 +196,9 @@ pub fn near_miss_warnings(objects: &[NamedObject], policies: &Policies) -> Vec<W
                     )
                 }
                 // `helm template` often leaves the namespace out, and such an object counts as cluster-scoped.
-                _
-                    if *lacks_namespace
-                        && constraint.may_match(gvk, Some(true))
-                        && !constraint.may_match(gvk, Some(false)) =>
+                _ if *lacks_namespace
+                    && constraint.may_match(gvk, Some(true))
+                    && !constraint.may_match(gvk, Some(false)) =>
                 {
                     format!(
                         "its scope is Namespaced, so it skips each {named} that has no metadata.namespace"

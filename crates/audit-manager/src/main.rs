@@ -40,7 +40,10 @@ async fn main() -> ExitCode {
         None => controller::run(cli.controller).await,
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {}", audit_report::text::printable(&format!("{error:#}")));
+        eprintln!(
+            "error: {}",
+            audit_report::text::printable(&format!("{error:#}"))
+        );
         ExitCode::from(2)
     })
 }

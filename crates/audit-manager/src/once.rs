@@ -76,7 +76,11 @@ impl Once {
 
     /// What the listed objects are there for.
     pub fn role(&self) -> Role {
-        if self.subject.is_some() { Role::Context } else { Role::Any }
+        if self.subject.is_some() {
+            Role::Context
+        } else {
+            Role::Any
+        }
     }
 
     /// Takes the lists of the plan's kinds. It must run [on a thread of its own](evaluating).
@@ -122,7 +126,9 @@ impl Once {
 pub fn spawn(work: impl FnOnce() + Send + 'static) -> anyhow::Result<()> {
     let thread = thread::Builder::new().name("evaluate".to_owned());
     let spawned = thread.stack_size(policy_engine::STACK_SIZE).spawn(work);
-    spawned.map(drop).context("could not start an evaluation thread")
+    spawned
+        .map(drop)
+        .context("could not start an evaluation thread")
 }
 
 /// The same, for work that has a result.
@@ -141,8 +147,12 @@ pub struct ListTimes(BTreeMap<Gvk, (Instant, Duration)>);
 impl ListTimes {
     pub fn note(&mut self, gvk: &Gvk, update: &Update) {
         if let Update::ListStarted = update {
-            self.0.entry(gvk.clone()).or_insert((Instant::now(), Duration::ZERO)).0 = Instant::now();
-        } else if let (Update::ListFinished, Some((started, took))) = (update, self.0.get_mut(gvk)) {
+            self.0
+                .entry(gvk.clone())
+                .or_insert((Instant::now(), Duration::ZERO))
+                .0 = Instant::now();
+        } else if let (Update::ListFinished, Some((started, took))) = (update, self.0.get_mut(gvk))
+        {
             *took = started.elapsed();
         }
     }

@@ -31,7 +31,11 @@ pub struct Sources {
 
 impl Sources {
     /// With `prints`, the policies keep the lines of Rego's `print`.
-    pub async fn read(args: &SourceArgs, baseline: Option<&Path>, prints: bool) -> anyhow::Result<Self> {
+    pub async fn read(
+        args: &SourceArgs,
+        baseline: Option<&Path>,
+        prints: bool,
+    ) -> anyhow::Result<Self> {
         let mut input = Input::read(&args.filename, baseline);
         note_empty_paths(&mut input, args.cluster);
         let (mut documents, mut api) = (Documents::default(), None);
@@ -72,7 +76,8 @@ impl Sources {
         policies.plan.coverage.gaps.extend(input.gaps);
         if policies.constraints.is_empty() && policies.plan.coverage.is_complete() {
             let message = "there is no constraint to audit against; add policies with -f";
-            policies.plan
+            policies
+                .plan
                 .coverage
                 .gaps
                 .push(Gap::new(Reason::NoConstraints, subject, message));

@@ -105,7 +105,9 @@ impl Names {
 
     /// The same without a copy of the labels.
     pub fn take_from(mut object: Value) -> Self {
-        let labels = object.get_mut("metadata").and_then(|it| it.get_mut("labels"));
+        let labels = object
+            .get_mut("metadata")
+            .and_then(|it| it.get_mut("labels"));
         let labels = labels.map(Value::take).unwrap_or_default();
         Self::new(&object, labels)
     }

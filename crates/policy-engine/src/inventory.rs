@@ -2,10 +2,7 @@
 
 use policy_rego::Topic;
 
-use crate::{
-    identity::ObjectRef,
-    reads::Projection,
-};
+use crate::{identity::ObjectRef, reads::Projection};
 
 /// The objects that Rego sees as `data.inventory`. A clone is cheap until either is changed.
 #[derive(Clone, Default)]

@@ -4,7 +4,9 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{identity::Gvk, inventory::Inventory, reads::Reads, subject::Subject, verdict::Verdict};
+use crate::{
+    identity::Gvk, inventory::Inventory, reads::Reads, subject::Subject, verdict::Verdict,
+};
 
 /// A policy from any source, ready to be evaluated.
 pub trait Policy: Send + Sync {

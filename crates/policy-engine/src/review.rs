@@ -114,11 +114,21 @@ pub(crate) fn rego_review(
         object.set(&["metadata", "name"], string(name));
     }
     let gvk = &names.gvk;
-    let kind = [("group", &gvk.group), ("version", &gvk.version), ("kind", &gvk.kind)];
+    let kind = [
+        ("group", &gvk.group),
+        ("version", &gvk.version),
+        ("kind", &gvk.kind),
+    ];
     let mut review = EMPTY.clone();
-    review.set(&["kind"], Document::object(kind.map(|(key, text)| (key, string(text)))));
+    review.set(
+        &["kind"],
+        Document::object(kind.map(|(key, text)| (key, string(text)))),
+    );
     review.set(&["object"], object);
-    for (key, text) in [("name", stand_in.unwrap_or(&names.name)), ("namespace", &names.namespace)] {
+    for (key, text) in [
+        ("name", stand_in.unwrap_or(&names.name)),
+        ("namespace", &names.namespace),
+    ] {
         if !text.is_empty() {
             review.set(&[key], string(text));
         }

@@ -151,7 +151,8 @@ impl Subject {
     ) -> T {
         let name = self.stand_in.filter(|_| wanted.with_stand_in);
         let namespace = self.namespace.known().filter(|_| wanted.with_namespace);
-        let (uses, whole) = &reviews[usize::from(name.is_some()) * 2 + usize::from(namespace.is_some())];
+        let (uses, whole) =
+            &reviews[usize::from(name.is_some()) * 2 + usize::from(namespace.is_some())];
         uses.set(uses.get() + 1);
         if uses.get() <= PARTIAL_REVIEWS {
             read(&make(wanted.object, name, namespace))

@@ -41,7 +41,10 @@ impl Audit {
                 self.changes.removed += 1;
             }
             Update::ListFinished => {
-                let unseen = table.objects.iter().filter(|(_, stored)| stored.list != table.list);
+                let unseen = table
+                    .objects
+                    .iter()
+                    .filter(|(_, stored)| stored.list != table.list);
                 for object in Vec::from_iter(unseen.map(|(object, _)| object.clone())) {
                     self.remove(&object);
                 }
@@ -69,7 +72,10 @@ impl Audit {
         let (settings, options, twins) = (&plan.settings, self.options, &self.twins);
         let parse = |raw: &RawObject| parse(raw, table, settings, options, twins);
         let parsed = pool::map(page, |batch| batch.iter().map(parse).collect());
-        let changed = page.iter().zip(parsed).filter_map(|(raw, parsed)| self.store(raw, parsed));
+        let changed = page
+            .iter()
+            .zip(parsed)
+            .filter_map(|(raw, parsed)| self.store(raw, parsed));
         let changed = Vec::from_iter(changed);
         self.changes.evaluated += changed.len() as u64;
         self.changes.unseen += (page.len() - changed.len()) as u64;
@@ -86,7 +92,11 @@ impl Audit {
 
     /// Gives the object if a policy can see a difference.
     fn store(&mut self, raw: &RawObject, parsed: Parsed) -> Option<Arc<Object>> {
-        let Parsed { mut object, mut roles, content } = parsed;
+        let Parsed {
+            mut object,
+            mut roles,
+            content,
+        } = parsed;
         let is_distinct = raw.origin.is_some() || raw.role == Role::Subject;
         self.serial += u32::from(is_distinct);
         let copy = if is_distinct { self.serial } else { 0 };
@@ -110,10 +120,16 @@ impl Audit {
             Some(Ok(projection)) => (Some(projection), None),
             content => (None, content.and_then(Result::err)),
         };
-        let mut stored = Stored { projection, results: Arc::default(), roles, list: table.list };
+        let mut stored = Stored {
+            projection,
+            results: Arc::default(),
+            roles,
+            list: table.list,
+        };
         let (mut is_changed, mut old_roles) = (true, Roles::default());
         if let Some(old) = old {
-            is_changed = (old.roles, &old.projection, &old_cause) != (roles, &stored.projection, &cause);
+            is_changed =
+                (old.roles, &old.projection, &old_cause) != (roles, &stored.projection, &cause);
             (stored.results, old_roles) = (old.results, old.roles);
             // The inventory shares the old one's memory.
             if !is_changed {
@@ -122,7 +138,9 @@ impl Audit {
         }
         table.counts.add(old_roles, -1);
         table.counts.add(roles, 1);
-        table.unreadable.extend(cause.map(|cause| (object.clone(), cause)));
+        table
+            .unreadable
+            .extend(cause.map(|cause| (object.clone(), cause)));
         let projection = stored.projection.clone();
         table.objects.insert(object.clone(), stored);
         if is_changed {
@@ -159,20 +177,27 @@ impl Audit {
         projection: Option<Projection>,
     ) {
         if old.synced || new.synced {
-            self.inventory.put(object, projection.clone().filter(|_| new.synced));
+            self.inventory
+                .put(object, projection.clone().filter(|_| new.synced));
             self.changes.has_new_coverage |= old.is_unreadable != new.is_unreadable;
         }
         if !old.is_namespace && !new.is_namespace {
             return;
         }
         let known = projection.map(|projection| Namespace::Known(projection.to_json().into()));
-        self.namespaces.set(object.name(), known.filter(|_| new.is_namespace));
+        self.namespaces
+            .set(object.name(), known.filter(|_| new.is_namespace));
         // Until the Namespaces are listed, the policies that read them wait.
         if !self.tables[&*object.gvk].is_listed {
             return;
         }
         for table in self.tables.values() {
-            for (slot, _) in table.wants.policies.iter().filter(|(_, it)| it.reads_namespace) {
+            for (slot, _) in table
+                .wants
+                .policies
+                .iter()
+                .filter(|(_, it)| it.reads_namespace)
+            {
                 let Some(state) = self.policies.get_mut(slot) else {
                     continue;
                 };
@@ -192,7 +217,11 @@ impl Audit {
     /// Has the later views of an object that has come or gone counted and evaluated again.
     fn follow_views(&mut self, object: &Object) {
         for gvk in self.tables[&*object.gvk].wants.later.clone() {
-            if let Some(view) = self.tables.get(&gvk).and_then(|table| table.view_of(object)) {
+            if let Some(view) = self
+                .tables
+                .get(&gvk)
+                .and_then(|table| table.view_of(object))
+            {
                 self.review_repeat(&view.clone());
             }
         }
@@ -214,7 +243,13 @@ impl Audit {
     }
 }
 
-fn parse(raw: &RawObject, table: &Table, settings: &Settings, options: Options, twins: &Twins) -> Parsed {
+fn parse(
+    raw: &RawObject,
+    table: &Table,
+    settings: &Settings,
+    options: Options,
+    twins: &Twins,
+) -> Parsed {
     let (gvk, wants) = (&table.gvk, &table.wants);
     let (header, problem) = match Header::of(&raw.json) {
         Ok(header) => (header, None),
@@ -222,7 +257,8 @@ fn parse(raw: &RawObject, table: &Table, settings: &Settings, options: Options, 
     };
     let is_excluded = settings.excludes_from_audit(gvk, &header.namespace, &header.name);
     let is_unsynced = settings.excludes_from_sync(gvk, &header.namespace, &header.name);
-    let is_subject = wants.is_audited && raw.role != Role::Context && !(options.synced_only && is_unsynced);
+    let is_subject =
+        wants.is_audited && raw.role != Role::Context && !(options.synced_only && is_unsynced);
     let is_context = raw.role != Role::Subject;
     let mut roles = Roles {
         audited: is_subject && !is_excluded,

@@ -45,15 +45,22 @@ impl Audit {
             old_wants.insert(gvk, replace(&mut table.wants, new));
         }
         for (gvk, old) in &old_wants {
-            let is_kept = before.as_ref().is_some_and(|before| plan.can_keep(before, gvk));
+            let is_kept = before
+                .as_ref()
+                .is_some_and(|before| plan.can_keep(before, gvk));
             self.follow_wants(gvk, &old_wants, old, is_kept);
             self.count_unlisted(gvk, 1);
         }
         for (slot, state) in &mut self.policies {
             let tables = &self.tables;
-            let is_used = |gvk: &Gvk| tables.get(gvk).is_some_and(|it| it.wants.policies.contains_key(slot));
+            let is_used = |gvk: &Gvk| {
+                tables
+                    .get(gvk)
+                    .is_some_and(|it| it.wants.policies.contains_key(slot))
+            };
             state.backlog.sweeps.retain(|gvk, _| is_used(gvk));
-            state.failed_context += i32::from(plan.lacks_inventory && state.policy.reads_inventory());
+            state.failed_context +=
+                i32::from(plan.lacks_inventory && state.policy.reads_inventory());
         }
         self.plan = Some(plan);
         self.changes.has_new_coverage = true;
@@ -70,11 +77,19 @@ impl Audit {
                 self.serial += 1;
                 let mut state = PolicyState::new(policy.clone(), self.options.listed_violations);
                 // At the start there is nothing yet that a slow policy could hold up.
-                state.pace = if is_running { Pace::Untried } else { Pace::Quick };
+                state.pace = if is_running {
+                    Pace::Untried
+                } else {
+                    Pace::Quick
+                };
                 (self.serial, state)
             });
             state.policy = policy.clone();
-            (state.pending_kinds, state.pending_context, state.failed_context) = (0, 0, 0);
+            (
+                state.pending_kinds,
+                state.pending_context,
+                state.failed_context,
+            ) = (0, 0, 0);
             self.policies.insert(slot, state);
             slots.push(slot);
         }
@@ -82,13 +97,23 @@ impl Audit {
     }
 
     /// Acts on the difference between what was wanted of a kind, and what is now.
-    fn follow_wants(&mut self, gvk: &Gvk, all_old: &BTreeMap<&Gvk, Wants>, old: &Wants, is_kept: bool) {
+    fn follow_wants(
+        &mut self,
+        gvk: &Gvk,
+        all_old: &BTreeMap<&Gvk, Wants>,
+        old: &Wants,
+        is_kept: bool,
+    ) {
         let table = &self.tables[gvk];
         let new = &table.wants;
         // Which policies skip an object depends on which match its earlier views.
         let has_new_views = new.earlier != old.earlier
-            || (new.earlier.iter())
-                .any(|view| !all_old[view].policies.keys().eq(self.tables[view].wants.policies.keys()));
+            || (new.earlier.iter()).any(|view| {
+                !all_old[view]
+                    .policies
+                    .keys()
+                    .eq(self.tables[view].wants.policies.keys())
+            });
         for (slot, now) in &new.policies {
             let version = old.policies.get(slot).map(|it| it.version);
             let Some(state) = self.policies.get_mut(slot) else {
@@ -101,18 +126,29 @@ impl Audit {
                 (state.epoch, state.is_new) = (state.epoch + 1, true);
                 // A new list shows every object anyway.
                 match is_kept {
-                    true => state.backlog.sweeps.insert(table.gvk.clone(), Bound::Unbounded),
+                    true => state
+                        .backlog
+                        .sweeps
+                        .insert(table.gvk.clone(), Bound::Unbounded),
                     false => state.backlog.sweeps.remove(gvk),
                 };
             }
         }
-        let dropped = old.policies.keys().filter(|slot| !new.policies.contains_key(slot));
-        let (dropped, reads_less) = (BTreeSet::from_iter(dropped.copied()), old.reads != new.reads);
+        let dropped = old
+            .policies
+            .keys()
+            .filter(|slot| !new.policies.contains_key(slot));
+        let (dropped, reads_less) = (
+            BTreeSet::from_iter(dropped.copied()),
+            old.reads != new.reads,
+        );
         if !dropped.is_empty() {
             self.drop_results(gvk, &dropped);
         }
         if has_new_views {
-            self.objects_of(gvk).iter().for_each(|object| self.review_repeat(object));
+            self.objects_of(gvk)
+                .iter()
+                .for_each(|object| self.review_repeat(object));
         }
         if reads_less {
             // They would keep what no policy reads any more.
@@ -122,7 +158,10 @@ impl Audit {
             Some(table) if !is_kept => {
                 (table.is_listed, table.health) = (false, Health::default());
                 table.unreadable.clear();
-                table.objects.values_mut().for_each(|stored| stored.projection = None);
+                table
+                    .objects
+                    .values_mut()
+                    .for_each(|stored| stored.projection = None);
             }
             _ if reads_less => self.narrow(gvk),
             _ => {}
@@ -131,15 +170,25 @@ impl Audit {
 
     fn drop_results(&mut self, gvk: &Gvk, slots: &BTreeSet<Slot>) {
         for slot in slots {
-            self.policies.entry(*slot).and_modify(|state| state.epoch += 1);
+            self.policies
+                .entry(*slot)
+                .and_modify(|state| state.epoch += 1);
         }
         for object in self.objects_of(gvk) {
-            slots.iter().for_each(|slot| self.forget_verdict(*slot, &object));
-            let Some(stored) = self.tables.get_mut(gvk).and_then(|it| it.objects.get_mut(&object)) else {
+            slots
+                .iter()
+                .for_each(|slot| self.forget_verdict(*slot, &object));
+            let Some(stored) = self
+                .tables
+                .get_mut(gvk)
+                .and_then(|it| it.objects.get_mut(&object))
+            else {
                 continue;
             };
             let is_dropped = |slot| slots.contains(&slot);
-            let new = self.interners.revise(&stored.results, is_dropped, Vec::new(), Vec::new());
+            let new = self
+                .interners
+                .revise(&stored.results, is_dropped, Vec::new(), Vec::new());
             let old = replace(&mut stored.results, new.clone());
             self.recount(&object, &old, &new);
         }
@@ -155,7 +204,11 @@ impl Audit {
             };
             let narrowed = pool::map(objects, |batch| batch.iter().map(narrow).collect());
             for (object, projection) in objects.iter().zip(narrowed) {
-                let Some(stored) = self.tables.get_mut(gvk).and_then(|it| it.objects.get_mut(object)) else {
+                let Some(stored) = self
+                    .tables
+                    .get_mut(gvk)
+                    .and_then(|it| it.objects.get_mut(object))
+                else {
                     continue;
                 };
                 stored.projection.clone_from(&projection);

@@ -25,7 +25,10 @@ impl Audit {
         };
         for (slot, state) in &mut self.policies {
             let (id, totals) = (&**state.policy.id(), &mut state.totals);
-            let tables = self.tables.values().filter(|it| it.wants.policies.contains_key(slot));
+            let tables = self
+                .tables
+                .values()
+                .filter(|it| it.wants.policies.contains_key(slot));
             let objects = tables.flat_map(|table| &table.objects);
             let violators = (objects.map(|(object, stored)| (object, &stored.results)))
                 .filter(|(_, results)| results.messages.iter().any(|it| it.slot == *slot));
@@ -38,12 +41,17 @@ impl Audit {
             listed.truncate(self.options.listed_violations);
             let by_action = totals.by_action.iter().filter(|(_, count)| **count > 0);
             let total = Total {
-                by_action: by_action.map(|(action, count)| (action.clone(), *count as u64)).collect(),
+                by_action: by_action
+                    .map(|(action, count)| (action.clone(), *count as u64))
+                    .collect(),
                 listed,
                 is_pending: state.is_new && state.pace != Pace::Slow,
             };
             summary.totals.insert(id.clone(), total);
-            summary.coverage.work.insert(id.clone(), take(&mut totals.work));
+            summary
+                .coverage
+                .work
+                .insert(id.clone(), take(&mut totals.work));
         }
         summary
     }
@@ -54,8 +62,12 @@ impl Audit {
         let mut violations = Violations::default();
         for table in self.tables.values() {
             let all = table.objects.iter().take_while(|_| namespaces.is_none());
-            let some = namespaces.into_iter().flatten().flat_map(|name| table.in_namespace(name));
-            all.chain(some).for_each(|(object, stored)| violations.push(object, &stored.results));
+            let some = namespaces
+                .into_iter()
+                .flatten()
+                .flat_map(|name| table.in_namespace(name));
+            all.chain(some)
+                .for_each(|(object, stored)| violations.push(object, &stored.results));
         }
         violations
     }
@@ -71,7 +83,11 @@ impl Audit {
 
     /// What was looked at, and what could not be, without the policies' work.
     pub fn coverage(&self) -> Coverage {
-        let mut coverage = self.plan.as_ref().map(|plan| plan.coverage.clone()).unwrap_or_default();
+        let mut coverage = self
+            .plan
+            .as_ref()
+            .map(|plan| plan.coverage.clone())
+            .unwrap_or_default();
         for table in self.tables.values() {
             self.cover(table, &mut coverage);
         }
@@ -93,17 +109,25 @@ impl Audit {
             coverage.gaps.extend((!slots.is_empty()).then_some(gap));
         };
         if let Some(trouble) = table.health.trouble() {
-            let readers = wants.namespace_readers.iter().filter(|_| self.namespaces.find.is_none());
+            let readers = wants
+                .namespace_readers
+                .iter()
+                .filter(|_| self.namespaces.find.is_none());
             let users = Vec::from_iter(wants.policies.keys().chain(readers).copied());
             add_gap(trouble.reason, &trouble.message, &users);
-            add_gap(Reason::InventoryUnavailable, &trouble.message, &wants.inventory_readers);
+            add_gap(
+                Reason::InventoryUnavailable,
+                &trouble.message,
+                &wants.inventory_readers,
+            );
         }
         if let Some((object, cause)) = table.unreadable.first_key_value() {
             let message = format!("data.inventory lacks {object}: {cause}");
             add_gap(Reason::ObjectUnreadable, &message, &wants.inventory_readers);
         }
         if let Health::Polling(Some(refusal)) = &table.health {
-            let message = format!("{gvk} is listed each interval, as it cannot be watched: {refusal}");
+            let message =
+                format!("{gvk} is listed each interval, as it cannot be watched: {refusal}");
             coverage.warnings.push(Warning::general(message));
         }
         if counts.audited > 0 {
@@ -112,7 +136,9 @@ impl Audit {
         coverage.excluded += counts.excluded as u64;
         if !wants.inventory_readers.is_empty() {
             let is_whole = table.is_listed && table.health.trouble().is_none();
-            coverage.synced.insert(gvk.clone(), is_whole.then_some(counts.synced as u64));
+            coverage
+                .synced
+                .insert(gvk.clone(), is_whole.then_some(counts.synced as u64));
         }
     }
 }

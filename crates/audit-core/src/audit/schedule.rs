@@ -29,7 +29,9 @@ impl Audit {
                 && !(pace != Pace::Quick && self.inventory.is_behind() && state.policy.reads_inventory())
         });
         let ready = Vec::from_iter(ready.map(|(slot, _)| *slot));
-        ready.into_iter().find_map(|slot| self.job_from_backlog(slot))
+        ready
+            .into_iter()
+            .find_map(|slot| self.job_from_backlog(slot))
     }
 
     /// Takes in the results of a job.
@@ -55,7 +57,9 @@ impl Audit {
     pub fn is_settled(&self) -> bool {
         let mut policies = self.policies.values();
         self.plan.is_some()
-            && policies.all(|it| it.pending_kinds == 0 && (it.pace == Pace::Slow || !(it.is_new || it.is_sweeping())))
+            && policies.all(|it| {
+                it.pending_kinds == 0 && (it.pace == Pace::Slow || !(it.is_new || it.is_sweeping()))
+            })
     }
 
     /// Starts an interval: what can change by itself, or has ended at a limit, is evaluated again.
@@ -64,7 +68,11 @@ impl Audit {
             let is_retried = state.start_interval();
             for table in self.tables.values() {
                 if (table.wants.policies.get(slot)).is_some_and(|it| is_retried || it.is_volatile) {
-                    state.backlog.sweeps.entry(table.gvk.clone()).or_insert(Bound::Unbounded);
+                    state
+                        .backlog
+                        .sweeps
+                        .entry(table.gvk.clone())
+                        .or_insert(Bound::Unbounded);
                 }
             }
         }
@@ -95,7 +103,10 @@ impl Audit {
         match (self.tables.get(&*object.gvk), self.policies.get_mut(&slot)) {
             // One sweep after the list takes less memory than each object by itself.
             (Some(table), Some(state)) if table.is_pending() => {
-                state.backlog.sweeps.insert(table.gvk.clone(), Bound::Unbounded);
+                state
+                    .backlog
+                    .sweeps
+                    .insert(table.gvk.clone(), Bound::Unbounded);
             }
             _ => self.enqueue(slot, object),
         }
@@ -135,10 +146,19 @@ impl Audit {
 
     fn job(&mut self, gvk: &Gvk, slots: &[Slot], objects: &[Arc<Object>], pace: Pace) -> Job {
         let table = self.tables.get(gvk);
-        let uses = Vec::from_iter(slots.iter().filter_map(|slot| table?.wants.policies.get(slot)));
+        let uses = Vec::from_iter(
+            slots
+                .iter()
+                .filter_map(|slot| table?.wants.policies.get(slot)),
+        );
         let reads_namespace = uses.iter().any(|it| it.reads_namespace);
         let mut items = Vec::with_capacity(objects.len());
-        for (table, object) in table.filter(|_| !uses.is_empty()).into_iter().cycle().zip(objects) {
+        for (table, object) in table
+            .filter(|_| !uses.is_empty())
+            .into_iter()
+            .cycle()
+            .zip(objects)
+        {
             let Some((object, stored)) = table.objects.get_key_value(object) else {
                 continue;
             };
@@ -154,15 +174,22 @@ impl Audit {
             items.push(Item {
                 object: object.clone(),
                 content: content.filter(|_| stored.roles.audited),
-                skipped: earlier.flat_map(|it| it.wants.policies.keys().copied()).collect(),
+                skipped: earlier
+                    .flat_map(|it| it.wants.policies.keys().copied())
+                    .collect(),
                 namespace: Namespace::Absent,
             });
         }
-        for item in items.iter_mut().filter(|item| reads_namespace && item.content.is_some()) {
+        for item in items
+            .iter_mut()
+            .filter(|item| reads_namespace && item.content.is_some())
+        {
             item.namespace = self.namespaces.get(item.object.namespace());
         }
         let states = Vec::from_iter(slots.iter().map(|slot| (*slot, &self.policies[slot])));
-        let reads_inventory = states.iter().any(|(_, state)| state.policy.reads_inventory());
+        let reads_inventory = states
+            .iter()
+            .any(|(_, state)| state.policy.reads_inventory());
         let policies = states.into_iter().map(|(slot, state)| {
             let allowance = state.allowance(self.options.time_limit);
             JobPolicy::new(slot, state.epoch, state.policy.clone(), allowance)
@@ -199,7 +226,11 @@ impl Audit {
         }
         let mut resume = job.sweep.take();
         let is_sweep = resume.is_some();
-        let left_out = job.items.iter().zip(&outcomes).find(|(_, it)| !it.deferred.is_empty());
+        let left_out = job
+            .items
+            .iter()
+            .zip(&outcomes)
+            .find(|(_, it)| !it.deferred.is_empty());
         if let Some((item, _)) = left_out.filter(|_| is_sweep) {
             resume = Some(Bound::Included(item.object.clone()));
         }
@@ -223,7 +254,14 @@ impl Audit {
     }
 
     fn record_one(&mut self, object: &Arc<Object>, slots: &[Slot], outcome: Outcome) {
-        let Outcome { evaluated, messages, misses, topics, prints, deferred } = outcome;
+        let Outcome {
+            evaluated,
+            messages,
+            misses,
+            topics,
+            prints,
+            deferred,
+        } = outcome;
         let is_replaced = |slot| slots.binary_search(&slot).is_ok() && !deferred.contains(&slot);
         let table = self.tables.get_mut(&*object.gvk);
         let Some((table, known)) = table.and_then(|table| {
@@ -236,12 +274,17 @@ impl Audit {
         let Some(stored) = table.objects.get_mut(object) else {
             return;
         };
-        let new = self.interners.revise(&stored.results, is_replaced, evaluated, messages);
+        let new = self
+            .interners
+            .revise(&stored.results, is_replaced, evaluated, messages);
         let old = std::mem::replace(&mut stored.results, new.clone());
         self.recount(&known, &old, &new);
 
         let is_continuous = self.options.mode == Mode::Continuous;
-        for slot in slots.iter().filter(|slot| is_continuous && !deferred.contains(slot)) {
+        for slot in slots
+            .iter()
+            .filter(|slot| is_continuous && !deferred.contains(slot))
+        {
             self.forget_verdict(*slot, object);
         }
         for (slot, topics) in topics.into_iter().filter(|_| is_continuous) {

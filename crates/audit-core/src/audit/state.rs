@@ -88,7 +88,10 @@ impl Audit {
             if was_waiting && !state.is_waiting {
                 let tables = self.tables.values();
                 for table in tables.filter(|table| table.wants.policies.contains_key(slot)) {
-                    state.backlog.sweeps.insert(table.gvk.clone(), Bound::Unbounded);
+                    state
+                        .backlog
+                        .sweeps
+                        .insert(table.gvk.clone(), Bound::Unbounded);
                 }
                 (state.epoch, state.is_new) = (state.epoch + 1, true);
             }
@@ -99,7 +102,11 @@ impl Audit {
 
     pub(super) fn enqueue(&mut self, slot: Slot, object: &Arc<Object>) {
         // A policy that waits will go through all its objects afterwards.
-        if let Some(state) = self.policies.get_mut(&slot).filter(|state| !state.is_waiting) {
+        if let Some(state) = self
+            .policies
+            .get_mut(&slot)
+            .filter(|state| !state.is_waiting)
+        {
             state.backlog.push(object);
         }
     }
@@ -112,9 +119,11 @@ impl Audit {
         let (wants, is_pending) = (&table.wants, table.is_pending());
         // Namespaces that cannot be listed may still be found one by one.
         let namespace_readers = wants.namespace_readers.iter();
-        let namespace_readers = namespace_readers.filter(|_| is_pending || self.namespaces.find.is_none());
+        let namespace_readers =
+            namespace_readers.filter(|_| is_pending || self.namespaces.find.is_none());
         let readers = wants.inventory_readers.iter().chain(namespace_readers);
-        let users = (wants.policies.keys().map(|slot| (slot, 0))).chain(readers.map(|slot| (slot, sign)));
+        let users =
+            (wants.policies.keys().map(|slot| (slot, 0))).chain(readers.map(|slot| (slot, sign)));
         for (slot, as_context) in users {
             let Some(state) = self.policies.get_mut(slot) else {
                 continue;
@@ -131,7 +140,8 @@ impl Audit {
 
     /// Moves the policies' totals from an object's `old` results to its `new` ones.
     pub(super) fn recount(&mut self, object: &Arc<Object>, old: &Arc<Results>, new: &Arc<Results>) {
-        let (has_new_slots, has_new_messages) = (old.evaluated != new.evaluated, !old.has_same_messages(new));
+        let (has_new_slots, has_new_messages) =
+            (old.evaluated != new.evaluated, !old.has_same_messages(new));
         for (results, sign) in [(old, -1), (new, 1)] {
             for slot in results.evaluated.iter().filter(|_| has_new_slots) {
                 if let Some(state) = self.policies.get_mut(slot) {

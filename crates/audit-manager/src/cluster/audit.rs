@@ -23,7 +23,12 @@ use crate::{
 const WAITING_PAGES: usize = 2;
 
 /// Evaluates every object that some policy can match. What it cannot reach is in the coverage.
-pub async fn audit(api: &Api, policies: &Policies, page_size: u32, once: Once) -> anyhow::Result<Outcome> {
+pub async fn audit(
+    api: &Api,
+    policies: &Policies,
+    page_size: u32,
+    once: Once,
+) -> anyhow::Result<Outcome> {
     let discovered = Discovery::run(api, |group| plan::wants_group(policies, group)).await;
     let (discovery, failure) = match discovered {
         Ok(discovery) => (discovery, None),
@@ -52,7 +57,16 @@ pub async fn audit(api: &Api, policies: &Policies, page_size: u32, once: Once) -
                 // One object needs the whole inventory, but only its own Namespace.
                 if role == Role::Any || !kind.inventory_readers.is_empty() {
                     let resource = discovery.resource(gvk);
-                    if let Err(error) = list(api, &resource, page_size, Form::covering(&kind.reads), role, &send).await {
+                    if let Err(error) = list(
+                        api,
+                        &resource,
+                        page_size,
+                        Form::covering(&kind.reads),
+                        role,
+                        &send,
+                    )
+                    .await
+                    {
                         send(Update::Health(error.health(Reason::ListFailed, "list"))).await;
                         continue;
                     }
@@ -62,7 +76,10 @@ pub async fn audit(api: &Api, policies: &Policies, page_size: u32, once: Once) -
         };
         for round in plan.rounds() {
             let lists = Vec::from_iter(round.into_iter().map(&list_views));
-            stream::iter(lists).buffer_unordered(CONCURRENT_LISTS).collect::<()>().await;
+            stream::iter(lists)
+                .buffer_unordered(CONCURRENT_LISTS)
+                .collect::<()>()
+                .await;
         }
     };
     tokio::join!(evaluation, lists).0
@@ -78,7 +95,10 @@ async fn list(
 ) -> Result<(), ApiError> {
     let mut pager = Pager::new(api, resource, "", page_size).in_form(form);
     while let Some(page) = pager.next().await? {
-        let objects = page.into_iter().map(|json| RawObject { role, ..json.into() });
+        let objects = page.into_iter().map(|json| RawObject {
+            role,
+            ..json.into()
+        });
         send(Update::Listed(objects.collect())).await;
     }
     Ok(())
@@ -86,7 +106,10 @@ async fn list(
 
 /// One Namespace, by its name.
 pub async fn namespace(api: &Api, name: &str) -> Namespace {
-    match api.get::<Value>(&format!("/api/v1/namespaces/{name}")).await {
+    match api
+        .get::<Value>(&format!("/api/v1/namespaces/{name}"))
+        .await
+    {
         Ok(namespace) => Namespace::Known(Arc::new(namespace)),
         Err(error) => Namespace::Unavailable(format!("cannot read its Namespace: {error}").into()),
     }

@@ -145,7 +145,9 @@ impl Discovery {
     }
 
     fn push(&mut self, resource: Resource) {
-        self.places.entry(resource.gvk.clone()).or_insert(self.resources.len());
+        self.places
+            .entry(resource.gvk.clone())
+            .or_insert(self.resources.len());
         self.resources.push(resource);
     }
 

@@ -5,9 +5,7 @@ use futures::{StreamExt, stream};
 use policy_engine::gatekeeper::CONSTRAINT_GROUP;
 
 use super::{Api, ApiError, Discovery, Pager, Resource};
-use crate::{
-    policies::{Document, Documents, Role, Source},
-};
+use crate::policies::{Document, Documents, Role, Source};
 
 const CONCURRENT_LISTS: usize = 8;
 const PAGE_SIZE: u32 = 500;

@@ -29,8 +29,11 @@ pub fn for_cluster(discovery: &Discovery, policies: &Policies, synced_only: bool
     let mut plan = policies.plan.clone();
     for (api_version, error) in &discovery.failures {
         let group = Gvk::new(api_version, "").group;
-        let gap = discovery_gap(api_version, error).affecting(users_of_group(&policies.plan, &group));
-        plan.coverage.gaps.extend((!gap.constraints.is_empty()).then_some(gap));
+        let gap =
+            discovery_gap(api_version, error).affecting(users_of_group(&policies.plan, &group));
+        plan.coverage
+            .gaps
+            .extend((!gap.constraints.is_empty()).then_some(gap));
     }
     let mut all = plan.clone();
     all.audit(discovery.preferred().map(|resource| resource.served()));
@@ -44,7 +47,9 @@ pub fn for_cluster(discovery: &Discovery, policies: &Policies, synced_only: bool
     add_inventory(&mut plan, discovery, policies);
 
     let audited = kinds_by_policy(&plan);
-    for (((id, constraint), matched), audited) in policies.constraints.iter().zip(matched).zip(audited) {
+    for (((id, constraint), matched), audited) in
+        policies.constraints.iter().zip(matched).zip(audited)
+    {
         let skipped = Vec::from_iter(&matched - &audited).join(", ");
         let message = if !skipped.is_empty() {
             format!("--audit-from-cache skips the kinds that are not synced: {skipped}")
@@ -93,7 +98,10 @@ fn add_inventory(plan: &mut Plan, discovery: &Discovery, policies: &Policies) {
     plan.sync(kinds.iter().filter(|gvk| discovery.find(gvk).is_some()));
     let coverage = &mut plan.coverage;
     for reader in &readers {
-        let lacking = match policies.constraints[*reader].template().unsynced_kinds(kinds.iter()) {
+        let lacking = match policies.constraints[*reader]
+            .template()
+            .unsynced_kinds(kinds.iter())
+        {
             missing if !missing.is_empty() => missing.join(", "),
             _ if kinds.is_empty() => "anything".to_owned(),
             _ => continue,
@@ -109,8 +117,9 @@ fn add_inventory(plan: &mut Plan, discovery: &Discovery, policies: &Policies) {
             coverage.gaps.push(gap.affecting(readers.iter().copied()));
             plan.lacks_inventory = true;
         } else if discovery.find(gvk).is_none() {
-            let message =
-                format!("it reads data.inventory, which lacks {gvk}: the cluster does not serve that");
+            let message = format!(
+                "it reads data.inventory, which lacks {gvk}: the cluster does not serve that"
+            );
             let warnings = readers.iter().map(|id| Warning::about(id, message.clone()));
             coverage.warnings.extend(warnings);
         }

@@ -60,9 +60,22 @@ impl Recorder {
     }
 
     fn violation_event(&self, violation: &Violation) -> Event {
-        let Violation { policy: id, object, enforcement, .. } = violation;
-        let Gvk { group, version, kind } = &*object.gvk;
-        let (namespace, name, message) = (object.namespace(), object.name(), cut_message(&violation.message));
+        let Violation {
+            policy: id,
+            object,
+            enforcement,
+            ..
+        } = violation;
+        let Gvk {
+            group,
+            version,
+            kind,
+        } = &*object.gvk;
+        let (namespace, name, message) = (
+            object.namespace(),
+            object.name(),
+            cut_message(&violation.message),
+        );
         let annotations: [(&str, &str); 15] = [
             ("process", "audit"),
             ("auditTimestamp", &self.audit_id),

@@ -1,6 +1,9 @@
 //! Gatekeeper's metrics, and ours on coverage.
 
-use std::{collections::{BTreeMap, HashMap}, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use audit_core::Coverage;
 use parking_lot::Mutex;
@@ -236,7 +239,8 @@ impl Metrics {
             .flat_map(|action| [([*action, "active"], 0), ([*action, "error"], 0)]);
         self.constraints.replace(loaded.chain(zeros));
         let evaluators = policies.evaluators.iter().map(|it| ([it.name()], 1));
-        self.evaluators.replace(evaluators.chain(Evaluator::NAMES.map(|name| ([name], 0))));
+        self.evaluators
+            .replace(evaluators.chain(Evaluator::NAMES.map(|name| ([name], 0))));
         let failed = policies.templates_failed as u64;
         self.templates.replace([
             (["active"], documents.templates.len() as u64 - failed),
@@ -267,7 +271,9 @@ impl Metrics {
             let found = found.map(|(action, count)| (action_label(action), *count));
             let unconfirmed = outcome.known_violations() - outcome.total.violations();
             let row = Figures {
-                violations: found.chain([(action(outcome.document), unconfirmed)]).collect(),
+                violations: found
+                    .chain([(action(outcome.document), unconfirmed)])
+                    .collect(),
                 is_complete: outcome.gaps.is_empty(),
                 evaluated: outcome.evaluated,
             };

@@ -1,6 +1,10 @@
 //! Notices another auditor writing the same statuses.
 
-use std::{collections::{BTreeMap, HashMap}, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    sync::Arc,
+};
 
 use audit_report::text::count;
 use policy_engine::PolicyId;

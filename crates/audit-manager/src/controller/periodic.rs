@@ -27,19 +27,38 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(60);
 
 pub async fn run(shared: &Arc<Shared>) {
     let mut publisher = Publisher::new(shared);
-    audit_for_ever(shared, async |next_due| audit(shared, &mut publisher, next_due).await).await
+    audit_for_ever(shared, async |next_due| {
+        audit(shared, &mut publisher, next_due).await
+    })
+    .await
 }
 
-async fn audit(shared: &Arc<Shared>, publisher: &mut Publisher<'_>, next_due: Instant) -> anyhow::Result<()> {
-    let Shared { args, api, metrics, outlets, .. } = shared.as_ref();
+async fn audit(
+    shared: &Arc<Shared>,
+    publisher: &mut Publisher<'_>,
+    next_due: Instant,
+) -> anyhow::Result<()> {
+    let Shared {
+        args,
+        api,
+        metrics,
+        outlets,
+        ..
+    } = shared.as_ref();
     let (started, log) = (Instant::now(), AuditLog::start(shared, true));
     let snapshot = Snapshot::read(shared).await?;
     let policies = &snapshot.policies;
-    let (recorder, logged) = (Recorder::new(shared, &log.audit_id), Arc::new(policies.clone()));
+    let (recorder, logged) = (
+        Recorder::new(shared, &log.audit_id),
+        Arc::new(policies.clone()),
+    );
     // Once this audit is given up, the pages that are still being evaluated go unlogged.
     let is_wanted = Arc::downgrade(&logged);
     let once = Once {
-        options: Options { mode: Mode::Once, ..shared.options() },
+        options: Options {
+            mode: Mode::Once,
+            ..shared.options()
+        },
         subject: None,
         keeps_violations: outlets.wants_export() || outlets.wants_reports(),
         observe: Box::new(move |changes| {
@@ -52,7 +71,9 @@ async fn audit(shared: &Arc<Shared>, publisher: &mut Publisher<'_>, next_due: In
 
     let documents = policies.documents.constraints.iter();
     let constraints = Constraints {
-        latest: documents.map(|(id, document)| (id.clone(), Arc::new(document.value.clone()))).collect(),
+        latest: documents
+            .map(|(id, document)| (id.clone(), Arc::new(document.value.clone())))
+            .collect(),
         by_pod: snapshot.by_pod().into(),
     };
     let mut view = View {
@@ -77,7 +98,10 @@ async fn audit(shared: &Arc<Shared>, publisher: &mut Publisher<'_>, next_due: In
         violations: outcome.violations,
         misses: outcome.misses,
     });
-    tokio::join!(outlets.export(&log.audit_id, result.clone()), outlets.update(result));
+    tokio::join!(
+        outlets.export(&log.audit_id, result.clone()),
+        outlets.update(result)
+    );
     publish_pod_statuses(shared, &snapshot).await;
     Ok(())
 }
@@ -105,5 +129,7 @@ pub async fn report_for_ever(shared: &Arc<Shared>) {
 /// The next round mends what fails.
 async fn publish_pod_statuses(shared: &Shared, snapshot: &Snapshot<'_>) {
     let of_templates = shared.reporter.list(&shared.api, Subject::Template).await;
-    snapshot.publish(of_templates.ok().flatten().unwrap_or_default()).await;
+    snapshot
+        .publish(of_templates.ok().flatten().unwrap_or_default())
+        .await;
 }

@@ -126,7 +126,10 @@ impl Reporter {
             .await
         {
             Ok(objects) => Ok(Some(
-                objects.into_iter().collect::<Result<_, _>>().map_err(<serde_json::Error as serde::de::Error>::custom)?,
+                objects
+                    .into_iter()
+                    .collect::<Result<_, _>>()
+                    .map_err(<serde_json::Error as serde::de::Error>::custom)?,
             )),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),

@@ -75,7 +75,12 @@ impl<'a> Publisher<'a> {
 
     /// An audit writes every status, under its id. Between audits, only those are written that would
     /// say something new. It takes the policies' work out of the view, so that it counts once.
-    pub async fn publish(&mut self, view: &mut View, constraints: &Constraints, audit: Option<&AuditLog>) -> Pass {
+    pub async fn publish(
+        &mut self,
+        view: &mut View,
+        constraints: &Constraints,
+        audit: Option<&AuditLog>,
+    ) -> Pass {
         let (shared, metrics, latest) = (self.shared, &self.shared.metrics, &constraints.latest);
         metrics.work_done(std::mem::take(&mut view.summary.coverage.work));
         let (policies, coverage) = (&view.policies, &view.summary.coverage);
@@ -83,13 +88,16 @@ impl<'a> Publisher<'a> {
         if audit.is_some() || relisted != self.relisted {
             self.written.clear();
         }
-        self.audit_id = audit.map(|log| log.audit_id.clone()).or(self.audit_id.take());
+        self.audit_id = audit
+            .map(|log| log.audit_id.clone())
+            .or(self.audit_id.take());
         let audit_id = self.audit_id.clone().unwrap_or_default();
         let outcomes = policies.documents.constraints.iter().map(|(id, loaded)| {
             let document = latest.get(id).map_or(&loaded.value, Arc::as_ref);
             Outcome::new(id, document, policies, &view.summary)
         });
-        let (pending, mut outcomes): (Vec<_>, Vec<_>) = outcomes.partition(|it| it.total.is_pending);
+        let (pending, mut outcomes): (Vec<_>, Vec<_>) =
+            outcomes.partition(|it| it.total.is_pending);
 
         let recorder = Recorder::new(shared, &audit_id);
         if let Some(log) = audit {
@@ -104,10 +112,18 @@ impl<'a> Publisher<'a> {
         } else {
             let log = AuditLog::new(&audit_id, &shared.args);
             let gaps = coverage.gaps.iter();
-            let new = gaps.filter(|gap| !self.logged_gaps.contains(&(gap.reason, gap.subject.clone())));
+            let new = gaps.filter(|gap| {
+                !self
+                    .logged_gaps
+                    .contains(&(gap.reason, gap.subject.clone()))
+            });
             new.for_each(|gap| log.gap(gap));
         }
-        self.logged_gaps = coverage.gaps.iter().map(|gap| (gap.reason, gap.subject.clone())).collect();
+        self.logged_gaps = coverage
+            .gaps
+            .iter()
+            .map(|gap| (gap.reason, gap.subject.clone()))
+            .collect();
         recorder.gaps(&outcomes);
         metrics.policies_loaded(policies);
         if pending.is_empty() {
@@ -120,7 +136,12 @@ impl<'a> Publisher<'a> {
         self.write(&outcomes, &constraints.by_pod, &audit_id).await
     }
 
-    async fn write(&mut self, outcomes: &[Outcome<'_>], by_pod: &BTreeMap<PolicyId, Value>, audit_id: &str) -> Pass {
+    async fn write(
+        &mut self,
+        outcomes: &[Outcome<'_>],
+        by_pod: &BTreeMap<PolicyId, Value>,
+        audit_id: &str,
+    ) -> Pass {
         let (mut writes, mut contents) = (Vec::new(), HashMap::new());
         for outcome in outcomes {
             let (patch, by_pod) = (outcome.status_patch(audit_id), by_pod.get(outcome.id));
@@ -131,7 +152,12 @@ impl<'a> Publisher<'a> {
                 // A write that fails may have been made all the same.
                 self.written.remove(outcome.id);
                 contents.insert(outcome.id.clone(), content);
-                writes.push(StatusWrite::new(outcome.id, outcome.document, patch, by_pod.cloned()));
+                writes.push(StatusWrite::new(
+                    outcome.id,
+                    outcome.document,
+                    patch,
+                    by_pod.cloned(),
+                ));
             }
         }
         let count = writes.len();
@@ -140,6 +166,9 @@ impl<'a> Publisher<'a> {
             contents.remove(&write.id);
         }
         self.written.extend(contents);
-        Pass { writes: count, failures: failed.len() }
+        Pass {
+            writes: count,
+            failures: failed.len(),
+        }
     }
 }

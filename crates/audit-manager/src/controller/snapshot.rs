@@ -75,10 +75,18 @@ impl<'a> Snapshot<'a> {
             PodStatuses::Unknown => return BTreeMap::new(),
         };
         let by_pod = |id: &PolicyId| {
-            let by_pod = self.shared.reporter.by_pod(&self.own_status(id, listed), listed.iter());
+            let by_pod = self
+                .shared
+                .reporter
+                .by_pod(&self.own_status(id, listed), listed.iter());
             Some((id.clone(), by_pod?))
         };
-        self.policies.documents.constraints.keys().filter_map(by_pod).collect()
+        self.policies
+            .documents
+            .constraints
+            .keys()
+            .filter_map(by_pod)
+            .collect()
     }
 
     /// Brings our PodStatus objects up to date, and tells whether that worked.

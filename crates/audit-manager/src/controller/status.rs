@@ -28,13 +28,24 @@ pub struct Outcome<'a> {
 }
 
 impl<'a> Outcome<'a> {
-    pub fn new(id: &'a PolicyId, document: &'a Value, policies: &'a Policies, summary: &'a Summary) -> Self {
+    pub fn new(
+        id: &'a PolicyId,
+        document: &'a Value,
+        policies: &'a Policies,
+        summary: &'a Summary,
+    ) -> Self {
         let coverage = &summary.coverage;
-        let warnings = coverage.warnings.iter().filter(|it| it.constraint.as_ref() == Some(id));
+        let warnings = coverage
+            .warnings
+            .iter()
+            .filter(|it| it.constraint.as_ref() == Some(id));
         Self {
             id,
             document,
-            enforcement: policies.constraints.get(id).map(|constraint| constraint.enforcement()),
+            enforcement: policies
+                .constraints
+                .get(id)
+                .map(|constraint| constraint.enforcement()),
             refusal: policies.refused.get(id).map(String::as_str),
             total: summary.totals.get(id).cloned().unwrap_or_default(),
             evaluated: coverage.evaluated.get(id).copied().unwrap_or(0),
@@ -84,8 +95,19 @@ impl<'a> Outcome<'a> {
     }
 }
 
-fn listed(Violation { object, message, enforcement, .. }: &Violation) -> Value {
-    let Gvk { group, version, kind } = &*object.gvk;
+fn listed(
+    Violation {
+        object,
+        message,
+        enforcement,
+        ..
+    }: &Violation,
+) -> Value {
+    let Gvk {
+        group,
+        version,
+        kind,
+    } = &*object.gvk;
     let mut listed = json!({"group": group, "version": version, "kind": kind, "name": object.name(), "message": cut_message(message), "enforcementAction": enforcement.action});
     if !object.namespace().is_empty() {
         listed["namespace"] = json!(object.namespace());
@@ -110,12 +132,7 @@ pub struct StatusWrite {
 }
 
 impl StatusWrite {
-    pub fn new(
-        id: &PolicyId,
-        document: &Value,
-        mut status: Value,
-        by_pod: Option<Value>,
-    ) -> Self {
+    pub fn new(id: &PolicyId, document: &Value, mut status: Value, by_pod: Option<Value>) -> Self {
         let (PolicyId { kind, name }, metadata) = (id, &document["metadata"]);
         if let Some(by_pod) = by_pod {
             status["byPod"] = by_pod;

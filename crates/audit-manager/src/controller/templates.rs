@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    shared::Shared,
     crds::{ensure_crd, follow_crds},
     pod_status::{Duties, Subject, TEMPLATE_LABEL},
+    shared::Shared,
 };
 use crate::cluster::{Api, ApiError, templates_resource};
 

@@ -8,7 +8,10 @@ use super::{
 };
 
 /// Runs `audit` each interval, and sooner after a failure. It is told when the next one is due.
-pub async fn audit_for_ever(shared: &Shared, mut audit: impl AsyncFnMut(Instant) -> anyhow::Result<()>) {
+pub async fn audit_for_ever(
+    shared: &Shared,
+    mut audit: impl AsyncFnMut(Instant) -> anyhow::Result<()>,
+) {
     let mut failures = 0;
     loop {
         let due = Instant::now() + shared.interval();

@@ -15,9 +15,16 @@ pub const AUDITED: &str = "violation_audited";
 /// The event type of violations as they appear. Having their own keeps an audit's lines countable.
 pub const FOUND: &str = "violation_found";
 
-pub fn log_violations(event_type: &str, recorder: &Recorder, policies: &Policies, violations: &Violations) {
+pub fn log_violations(
+    event_type: &str,
+    recorder: &Recorder,
+    policies: &Policies,
+    violations: &Violations,
+) {
     let Some(mut batch) = Batch::info("controller") else {
-        return violations.iter().for_each(|violation| recorder.violation(&violation));
+        return violations
+            .iter()
+            .for_each(|violation| recorder.violation(&violation));
     };
     let (mut of_object, mut of_violation) = (batch.fields(), batch.fields());
     // `violations` keeps alive all whose addresses are compared here.
@@ -40,7 +47,10 @@ pub fn log_violations(event_type: &str, recorder: &Recorder, policies: &Policies
         if message.len() != violation.message.len() {
             of_violation.add("full_message", &violation.message);
         }
-        let key = (Arc::as_ptr(&violation.policy), Arc::as_ptr(&violation.enforcement));
+        let key = (
+            Arc::as_ptr(&violation.policy),
+            Arc::as_ptr(&violation.enforcement),
+        );
         let of_policy = (by_policy.entry(key))
             .or_insert_with(|| policy_fields(&batch, event_type, recorder, policies, &violation));
         batch.line(&message, &[of_policy, &of_object, &of_violation]);
@@ -53,7 +63,11 @@ fn policy_fields(
     event_type: &str,
     recorder: &Recorder,
     policies: &Policies,
-    Violation { policy, enforcement, .. }: &Violation,
+    Violation {
+        policy,
+        enforcement,
+        ..
+    }: &Violation,
 ) -> Fields {
     let document = policies.documents.constraints.get(policy);
     let annotated = document.filter(|it| it.value["metadata"]["annotations"].is_object());
@@ -68,7 +82,13 @@ fn policy_fields(
         .add("constraint_name", &policy.name)
         .add("constraint_namespace", "")
         .add("constraint_action", &enforcement.action)
-        .add("constraint_enforcement_actions", &enforcement.scoped_actions)
-        .add("constraint_annotations", &annotated.map(|it| it.annotations()));
+        .add(
+            "constraint_enforcement_actions",
+            &enforcement.scoped_actions,
+        )
+        .add(
+            "constraint_annotations",
+            &annotated.map(|it| it.annotations()),
+        );
     fields
 }

@@ -103,15 +103,25 @@ impl Explanation {
         let mut explainer = Explainer {
             policies,
             namespace,
-            is_excluded: policies.plan.settings.excludes_from_audit(&name.gvk, &name.namespace, &name.name),
+            is_excluded: policies.plan.settings.excludes_from_audit(
+                &name.gvk,
+                &name.namespace,
+                &name.name,
+            ),
             violations: outcome.violations.iter().collect(),
             prints: outcome.prints,
             coverage: outcome.summary.coverage,
         };
         explainer.violations.sort();
-        let expansions = policies.expansions.iter().filter(|_| !explainer.is_excluded);
-        let children = Vec::from_iter(expansions.flat_map(|it| it.expand(&value, namespace).children));
-        let generated = children.iter().map(|child| explainer.explain(&child.object, Some(child)));
+        let expansions = policies
+            .expansions
+            .iter()
+            .filter(|_| !explainer.is_excluded);
+        let children =
+            Vec::from_iter(expansions.flat_map(|it| it.expand(&value, namespace).children));
+        let generated = children
+            .iter()
+            .map(|child| explainer.explain(&child.object, Some(child)));
         Ok(Self {
             generated: generated.collect(),
             original: explainer.explain(&value, None),
@@ -142,10 +152,16 @@ impl Explainer<'_> {
         let mut constraints = Vec::new();
         for (id, constraint) in &policies.constraints {
             let is_own = |policy: &PolicyId, text: &str| policy == id && text.starts_with(&prefix);
-            let found = self.violations.extract_if(.., |it| is_own(&it.policy, &it.message));
+            let found = self
+                .violations
+                .extract_if(.., |it| is_own(&it.policy, &it.message));
             let found = Vec::from_iter(found);
-            let prints = self.prints.extract_if(.., |(policy, line)| is_own(policy, line));
-            let prints = prints.map(|(_, line)| line[prefix.len()..].to_owned()).collect();
+            let prints = self
+                .prints
+                .extract_if(.., |(policy, line)| is_own(policy, line));
+            let prints = prints
+                .map(|(_, line)| line[prefix.len()..].to_owned())
+                .collect();
             let evaluator = constraint.template().evaluator();
             constraints.push(Explained {
                 constraint: id.clone(),
@@ -161,7 +177,9 @@ impl Explainer<'_> {
         }
         constraints.extend(policies.refused.iter().map(|(id, problem)| Explained {
             constraint: id.clone(),
-            result: ConstraintResult::Unknown { reason: format!("it did not load: {problem}") },
+            result: ConstraintResult::Unknown {
+                reason: format!("it did not load: {problem}"),
+            },
             admission_only: Vec::new(),
             evaluator: None,
             evaluator_reason: None,
@@ -173,7 +191,10 @@ impl Explainer<'_> {
             expansion_template: child.map(|child| child.template.to_string()),
             mutators: mutators.map(ToString::to_string).collect(),
             constraints,
-            review: Review::of_object(object.clone()).in_namespace(self.namespace).as_json().clone(),
+            review: Review::of_object(object.clone())
+                .in_namespace(self.namespace)
+                .as_json()
+                .clone(),
         }
     }
 
@@ -190,23 +211,35 @@ impl Explainer<'_> {
         };
         let evaluation = Evaluation {
             action: enforcement.to_string(),
-            messages: found.into_iter().map(|violation| violation.message).collect(),
+            messages: found
+                .into_iter()
+                .map(|violation| violation.message)
+                .collect(),
             parameters: constraint.parameters().clone(),
             reads_inventory: constraint.reads_inventory(),
         };
-        let excluded = |field: &str, reason| ConstraintResult::Excluded { field: field.to_owned(), reason };
+        let excluded = |field: &str, reason| ConstraintResult::Excluded {
+            field: field.to_owned(),
+            reason,
+        };
         if !evaluation.messages.is_empty() {
             ConstraintResult::Violated(evaluation)
         } else if self.is_excluded {
             let reason = "the Config excludes this namespace from the audit";
             excluded("Config spec.match.excludedNamespaces", reason.to_owned())
         } else if !constraint.enforcement().applies() {
-            let reason = format!("no action is for the enforcement point {}", self.policies.point.name());
+            let reason = format!(
+                "no action is for the enforcement point {}",
+                self.policies.point.name()
+            );
             excluded("spec.scopedEnforcementActions", reason)
-        } else if let Some(mismatch) = constraint.mismatch(object, self.namespace, child.is_some()) {
+        } else if let Some(mismatch) = constraint.mismatch(object, self.namespace, child.is_some())
+        {
             excluded(&format!("spec.match.{}", mismatch.field), mismatch.reason)
         } else if let Some(gap) = self.coverage.gaps_of(constraint.id()).next() {
-            ConstraintResult::Unknown { reason: gap.to_string() }
+            ConstraintResult::Unknown {
+                reason: gap.to_string(),
+            }
         } else {
             ConstraintResult::Passed(evaluation)
         }

@@ -21,7 +21,9 @@ use crate::{
 };
 
 pub async fn run(mut args: ExplainArgs) -> anyhow::Result<ExitCode> {
-    let target = args.take_object().context("name an object, such as pod/web")?;
+    let target = args
+        .take_object()
+        .context("name an object, such as pod/web")?;
     let target = Target::parse(&target, args.namespace.as_deref())?;
     let sources = Sources::read(&args.sources, None, true).await?;
     let policies = sources.policies.clone();
@@ -33,7 +35,9 @@ pub async fn run(mut args: ExplainArgs) -> anyhow::Result<ExitCode> {
     let object = object.inspect_err(|_| print_problems(&policies.plan.coverage.gaps, &[]))?;
 
     let namespace = namespace_of(&sources, &object.name).await?;
-    let outcome = sources.audit(Once::new(policies.time_limit, Some(object.clone()))).await?;
+    let outcome = sources
+        .audit(Once::new(policies.time_limit, Some(object.clone())))
+        .await?;
     let mut explanation = Explanation::new(&policies, &object, namespace.known(), outcome)?;
     if !args.show_secrets {
         explanation.hide_secrets();
@@ -55,7 +59,9 @@ async fn namespace_of(sources: &Sources, object: &ObjectRef) -> anyhow::Result<N
     let mut documents = sources.objects.iter().rev();
     Ok(match &sources.api {
         _ if name.is_empty() => Namespace::Absent,
-        Some(api) if needs.any(|needs| needs.namespace.is_some()) => cluster::namespace(api, name).await,
+        Some(api) if needs.any(|needs| needs.namespace.is_some()) => {
+            cluster::namespace(api, name).await
+        }
         Some(_) => Namespace::Absent,
         None => match documents.find(|it| it.name.gvk.is_namespace() && it.name.name == *name) {
             Some(document) => Namespace::Known(document.parse()?.into()),

@@ -71,15 +71,24 @@ fn describe_outcomes(lines: &mut Vec<String>, reviewed: &Reviewed) {
                 format!("{constraint} ({})", evaluation.action),
                 notes(evaluation),
             ),
-            ConstraintResult::Unknown { reason } => (2, format!("{constraint}: {reason}"), Vec::new()),
+            ConstraintResult::Unknown { reason } => {
+                (2, format!("{constraint}: {reason}"), Vec::new())
+            }
             ConstraintResult::Excluded { field, reason } => {
                 (3, format!("{constraint}: {field}: {reason}"), Vec::new())
             }
         };
         notes.extend(prints.iter().map(|line| format!("print: {line}")));
-        if let Some(evaluator) = evaluator.filter(|_| !matches!(result, ConstraintResult::Excluded { .. })) {
-            let reason = evaluator_reason.iter().map(|reason| format!(", as {reason}"));
-            notes.push(format!("evaluator: {evaluator}{}", String::from_iter(reason)));
+        if let Some(evaluator) =
+            evaluator.filter(|_| !matches!(result, ConstraintResult::Excluded { .. }))
+        {
+            let reason = evaluator_reason
+                .iter()
+                .map(|reason| format!(", as {reason}"));
+            notes.push(format!(
+                "evaluator: {evaluator}{}",
+                String::from_iter(reason)
+            ));
         }
         if !admission_only.is_empty() && !matches!(result, ConstraintResult::Excluded { .. }) {
             notes.push(format!(

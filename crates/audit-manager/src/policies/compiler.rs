@@ -8,7 +8,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use policy_engine::{LoadError, PolicyId, gatekeeper::{Constraint, EnforcementPoint, Options, Template}};
+use policy_engine::{
+    LoadError, PolicyId,
+    gatekeeper::{Constraint, EnforcementPoint, Options, Template},
+};
 use serde_json::Value;
 
 use super::documents::Documents;

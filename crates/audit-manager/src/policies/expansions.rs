@@ -37,7 +37,8 @@ impl Loader<'_> {
         let templates = self.load_each(&documents.expansions, ExpansionTemplate::load);
         let mutators = self.load_each(&documents.mutators, Mutator::load);
         let (expander, disabled) = Expander::new(templates, mutators);
-        self.problems.extend(disabled.into_iter().map(|it| (it.id, it.problem)));
+        self.problems
+            .extend(disabled.into_iter().map(|it| (it.id, it.problem)));
         let mut hasher = DefaultHasher::new();
         for (name, document) in documents.expansions.iter().chain(&documents.mutators) {
             (name, &document.value["spec"]).hash(&mut hasher);
@@ -68,7 +69,9 @@ impl Loader<'_> {
     fn warn_of_idle(&mut self, expansions: &Expansions) {
         for document in self.documents.expansions.values() {
             let warning = |mistake| Warning::general(format!("{}: {mistake}", document.id()));
-            self.coverage.warnings.extend(mistakes(&document.value["spec"]).into_iter().map(warning));
+            self.coverage
+                .warnings
+                .extend(mistakes(&document.value["spec"]).into_iter().map(warning));
         }
         for (id, constraint) in self.constraints {
             if self.documents.constraints[id].value["spec"]["match"]["source"] == "Generated"
@@ -76,7 +79,9 @@ impl Loader<'_> {
                 && expansions.parents_for(constraint).is_empty()
             {
                 let message = "its source is Generated, and no ExpansionTemplate generates a kind that it matches";
-                self.coverage.warnings.push(Warning::about(id, message.to_owned()));
+                self.coverage
+                    .warnings
+                    .push(Warning::about(id, message.to_owned()));
             }
         }
     }
@@ -84,35 +89,61 @@ impl Loader<'_> {
     /// One that is not in force is a gap for the constraints whose results it might have changed.
     fn note_problems(&mut self, expansions: &Expansions) {
         let (documents, constraints) = (self.documents, self.constraints);
-        let parents = BTreeSet::from_iter(constraints.values().flat_map(|it| expansions.parents_for(it)));
-        let generated = BTreeSet::from_iter(parents.iter().flat_map(|it| expansions.generated_kinds(it)));
+        let parents = BTreeSet::from_iter(
+            constraints
+                .values()
+                .flat_map(|it| expansions.parents_for(it)),
+        );
+        let generated =
+            BTreeSet::from_iter(parents.iter().flat_map(|it| expansions.generated_kinds(it)));
         // `None` stands for any kind.
         let mut note = |gap: Gap, kinds: Option<Vec<Gvk>>| {
             let kinds = kinds.map(|kinds| {
-                let below = kinds.iter().flat_map(|kind| expansions.generated_kinds(kind));
+                let below = kinds
+                    .iter()
+                    .flat_map(|kind| expansions.generated_kinds(kind));
                 Vec::from_iter(below.chain(kinds.iter().cloned()))
             });
             let affected = constraints.iter().filter(|(_, constraint)| {
-                (kinds.as_ref()).is_none_or(|kinds| kinds.iter().any(|it| constraint.may_match_generated(it)))
+                (kinds.as_ref())
+                    .is_none_or(|kinds| kinds.iter().any(|it| constraint.may_match_generated(it)))
             });
             let gap = gap.affecting(affected.map(|(id, _)| id));
             match gap.constraints.is_empty() {
-                true => self.coverage.warnings.push(Warning::general(gap.to_string())),
+                true => self
+                    .coverage
+                    .warnings
+                    .push(Warning::general(gap.to_string())),
                 false => self.coverage.gaps.push(gap),
             }
         };
         let broken = |document| Some((document, self.problems.get(&Document::id(document))?));
         for (document, problem) in documents.expansions.values().filter_map(broken) {
-            let kind = serde_json::from_value::<Gvk>(document.value["spec"]["generatedGVK"].clone());
-            let kinds = kind.ok().filter(|it| !it.kind.is_empty()).map(|kind| vec![kind]);
+            let kind =
+                serde_json::from_value::<Gvk>(document.value["spec"]["generatedGVK"].clone());
+            let kinds = kind
+                .ok()
+                .filter(|it| !it.kind.is_empty())
+                .map(|kind| vec![kind]);
             note(document.gap(Reason::ExpansionInvalid, problem), kinds);
         }
         for (document, problem) in documents.mutators.values().filter_map(broken) {
-            let mutated = generated.iter().chain(parents.iter().filter(|_| self.point == EnforcementPoint::Offline));
+            let mutated = generated.iter().chain(
+                parents
+                    .iter()
+                    .filter(|_| self.point == EnforcementPoint::Offline),
+            );
             let targets = mutated.filter(|kind| may_name(&document.value, kind));
-            note(document.gap(Reason::MutatorInvalid, problem), Some(targets.cloned().collect()));
+            note(
+                document.gap(Reason::MutatorInvalid, problem),
+                Some(targets.cloned().collect()),
+            );
         }
-        if let Some(gap) = documents.unreadable.get(&Role::Mutator).filter(|_| !generated.is_empty()) {
+        if let Some(gap) = documents
+            .unreadable
+            .get(&Role::Mutator)
+            .filter(|_| !generated.is_empty())
+        {
             note(gap.clone(), Some(Vec::from_iter(generated)));
         }
     }
@@ -154,7 +185,9 @@ fn mistakes(spec: &Value) -> Vec<String> {
     }
     let action = spec["enforcementAction"].as_str();
     if let Some(action) = action.filter(|action| !["", "deny", "dryrun", "warn"].contains(action)) {
-        mistakes.push(format!("spec.enforcementAction: {action:?} is not deny, dryrun or warn, and does not deny"));
+        mistakes.push(format!(
+            "spec.enforcementAction: {action:?} is not deny, dryrun or warn, and does not deny"
+        ));
     }
     mistakes
 }

@@ -49,7 +49,11 @@ impl Policies {
             providers: compiler.providers.clone(),
             ..Self::default()
         };
-        policies.plan.coverage.warnings.clone_from(&documents.warnings);
+        policies
+            .plan
+            .coverage
+            .warnings
+            .clone_from(&documents.warnings);
         policies.plan.coverage.gaps.clone_from(&documents.missed);
         policies.load_settings(&documents);
         if !policies.is_blocked {
@@ -58,7 +62,10 @@ impl Policies {
             policies.load_expansions(&documents);
             policies.report_namesakes(&documents);
         }
-        Self { documents, ..policies }
+        Self {
+            documents,
+            ..policies
+        }
     }
 
     fn load_constraints(&mut self, documents: &Documents, compiler: &Compiler) {
@@ -72,7 +79,10 @@ impl Policies {
                     self.refused.insert(id.clone(), problem);
                     continue;
                 }
-                None => Err(format!("there is no ConstraintTemplate for the kind {}", id.kind)),
+                None => Err(format!(
+                    "there is no ConstraintTemplate for the kind {}",
+                    id.kind
+                )),
             };
             match loaded {
                 Ok(constraint) => drop(self.constraints.insert(id.clone(), constraint)),
@@ -94,14 +104,20 @@ impl Policies {
             coverage: &mut self.plan.coverage,
         };
         let expansions = Arc::new(loader.load(self.providers.clone()));
-        let policy = |it: &Arc<Constraint>| -> Arc<dyn Policy> { ExpandedConstraint::policy(it.clone(), &expansions) };
+        let policy = |it: &Arc<Constraint>| -> Arc<dyn Policy> {
+            ExpandedConstraint::policy(it.clone(), &expansions)
+        };
         self.plan.policies = self.constraints.values().map(policy).collect();
         self.expansions = Some(expansions);
     }
 
     fn report_namesakes(&mut self, documents: &Documents) {
         let is_any_used = !documents.expansions.is_empty()
-            || (self.providers.is_some() && self.constraints.values().any(|it| it.any_needs().is_volatile));
+            || (self.providers.is_some()
+                && self
+                    .constraints
+                    .values()
+                    .any(|it| it.any_needs().is_volatile));
         for gap in &documents.namesakes {
             if is_any_used {
                 self.plan.coverage.gaps.push(gap.clone());

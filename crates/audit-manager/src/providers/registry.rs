@@ -16,7 +16,11 @@ use policy_engine::gatekeeper::{
 };
 use serde_json::Value;
 
-use super::{client::Settings, provider::Provider, wire::{self, Reply}};
+use super::{
+    client::Settings,
+    provider::Provider,
+    wire::{self, Reply},
+};
 
 const CAUSE_BYTES: usize = 512;
 

@@ -34,11 +34,15 @@ pub fn run(
     }
     let mut object = read_one(folder, "object", &case.object)?;
     if Review::is_admission(&Gvk::of(&object.value)) {
-        let review = Review::of_admission(&object.value).map_err(|error| located(&object, error))?;
+        let review =
+            Review::of_admission(&object.value).map_err(|error| located(&object, error))?;
         // The audit looks an object's Namespace up by this field.
         object.value["metadata"]["namespace"] = review.namespace().into();
     }
-    let plan = Plan { policies: vec![policy.clone()], ..Plan::default() };
+    let plan = Plan {
+        policies: vec![policy.clone()],
+        ..Plan::default()
+    };
     let once = Once::new(time_limit, Some(NamedObject::new(&object.value, None)));
     let outcome = files::audit(plan, inventory, once);
 

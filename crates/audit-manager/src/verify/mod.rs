@@ -27,7 +27,11 @@ const SUITE_GROUP: &str = "test.gatekeeper.sh";
 pub async fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
     let filter = Filter::parse(args.run.as_deref().unwrap_or_default())?;
     let mut runner = Runner {
-        options: Options { prints: true, admission_reviews: true, ..args.engine.options() },
+        options: Options {
+            prints: true,
+            admission_reviews: true,
+            ..args.engine.options()
+        },
         filter,
         verbose: args.verbose,
         passed: 0,
@@ -170,7 +174,7 @@ impl Runner {
             outcomes.push((
                 test.name.0.clone(),
                 runs.then(|| policy.as_ref().map(drop).map_err(Clone::clone)),
-Vec::new(),
+                Vec::new(),
             ));
         }
         for case in test.cases.iter().filter(|_| !test.invalid) {
@@ -181,7 +185,9 @@ Vec::new(),
                     .as_ref()
                     .map_err(Clone::clone)?
                     .iter()
-                    .try_for_each(|policy| case::run(folder, policy, self.options.time_limit, case, &mut prints))
+                    .try_for_each(|policy| {
+                        case::run(folder, policy, self.options.time_limit, case, &mut prints)
+                    })
             };
             let outcome = runs.then(run);
             outcomes.push((format!("{}/{}", test.name.0, case.name.0), outcome, prints));

@@ -22,33 +22,40 @@ use super::{
 use crate::policies::Role;
 
 /// `None` if the test says that its constraint is invalid, and it is.
-pub fn load(folder: &Path, test: &Test, options: &Options) -> Result<Option<Arc<dyn Policy>>, String> {
-        if let Some(field) =
-            (test.unknown.keys().next()).filter(|_| test.cases.is_empty() && !test.invalid)
-        {
-            return Err(format!("it has no `cases`, but an unknown field `{field}`"));
+pub fn load(
+    folder: &Path,
+    test: &Test,
+    options: &Options,
+) -> Result<Option<Arc<dyn Policy>>, String> {
+    if let Some(field) =
+        (test.unknown.keys().next()).filter(|_| test.cases.is_empty() && !test.invalid)
+    {
+        return Err(format!("it has no `cases`, but an unknown field `{field}`"));
+    }
+    let (providers, mut options) = (Arc::new(load_providers(folder, test)?), options.clone());
+    options.providers = Some(providers.clone());
+    let template = load_template(folder, test, &options)?;
+    let document = read_one(folder, "constraint", &test.constraint)?;
+    match Constraint::load(
+        &document.value,
+        Arc::new(template),
+        EnforcementPoint::Offline,
+    ) {
+        Ok(_) if test.invalid => Err(located(
+            &document,
+            "the test says `invalid: true`, but the constraint fits its schema",
+        )),
+        Ok(constraint) => {
+            let expander = load_expander(folder, test)?;
+            let expansions = Expansions::new(expander, providers, EnforcementPoint::Offline, 0);
+            Ok(Some(ExpandedConstraint::policy(
+                constraint.into(),
+                &expansions.into(),
+            )))
         }
-        let (providers, mut options) = (Arc::new(load_providers(folder, test)?), options.clone());
-        options.providers = Some(providers.clone());
-        let template = load_template(folder, test, &options)?;
-        let document = read_one(folder, "constraint", &test.constraint)?;
-        match Constraint::load(
-            &document.value,
-            Arc::new(template),
-            EnforcementPoint::Offline,
-        ) {
-            Ok(_) if test.invalid => Err(located(
-                &document,
-                "the test says `invalid: true`, but the constraint fits its schema",
-            )),
-            Ok(constraint) => {
-                let expander = load_expander(folder, test)?;
-                let expansions = Expansions::new(expander, providers, EnforcementPoint::Offline, 0);
-                Ok(Some(ExpandedConstraint::policy(constraint.into(), &expansions.into())))
-            }
-            Err(error) if test.invalid && error.kind == LoadErrorKind::Schema => Ok(None),
-            Err(error) => Err(located(&document, error)),
-        }
+        Err(error) if test.invalid && error.kind == LoadErrorKind::Schema => Ok(None),
+        Err(error) => Err(located(&document, error)),
+    }
 }
 
 fn load_template(folder: &Path, test: &Test, options: &Options) -> Result<Template, String> {

@@ -54,7 +54,10 @@ impl Code {
         let (read_set, language) = match program {
             Program::Cel(program) => {
                 let params = policy_cel::Params::new(constraint);
-                (program.reads(&params), Language::Cel(program.clone(), params))
+                (
+                    program.reads(&params),
+                    Language::Cel(program.clone(), params),
+                )
             }
             Program::Rego(program) => {
                 let parameters = match &constraint["spec"]["parameters"] {
@@ -63,7 +66,11 @@ impl Code {
                 };
                 let (read_set, program) = program.specialise(parameters);
                 let rego = Rego {
-                    program: if options.plain { program.plain() } else { program },
+                    program: if options.plain {
+                        program.plain()
+                    } else {
+                        program
+                    },
                     parameters: Document::from_json(parameters),
                     idle: Mutex::default(),
                 };
@@ -72,12 +79,14 @@ impl Code {
         };
         let mut inputs = Inputs::new(read_set);
         if options.plain {
-            inputs = Inputs {
-                admission_only: inputs.admission_only,
-                ..Inputs::new(ReadSet::everything())
-            };
+            let admission_only = inputs.admission_only;
+            inputs = Inputs::new(ReadSet::everything());
+            inputs.admission_only = admission_only;
         }
-        let is_memoised = !(options.plain || options.prints || program.is_volatile() || program.reads_inventory());
+        let is_memoised = !(options.plain
+            || options.prints
+            || program.is_volatile()
+            || program.reads_inventory());
         Self {
             inputs,
             enforcement: Arc::new(enforcement),
@@ -157,8 +166,14 @@ impl Code {
         let outcome = program.evaluate(&policy_cel::Review::new(review.as_json()), parameters);
         let messages = outcome.messages.into_iter();
         Verdict {
-            failure: outcome.error.map(|error| Failure::new(FailureKind::Limit, error)),
-            ..Verdict::of(messages.map(|text| self.message(text, &Value::Null)).collect())
+            failure: outcome
+                .error
+                .map(|error| Failure::new(FailureKind::Limit, error)),
+            ..Verdict::of(
+                messages
+                    .map(|text| self.message(text, &Value::Null))
+                    .collect(),
+            )
         }
     }
 

@@ -86,7 +86,10 @@ impl Constraint {
 
         let enforcement = point.enforcement(&document)?;
         Ok(Self {
-            id: Arc::new(PolicyId { kind: gvk.kind, name }),
+            id: Arc::new(PolicyId {
+                kind: gvk.kind,
+                name,
+            }),
             version: LOADED.fetch_add(1, Relaxed),
             criteria: Match::load(&document)?,
             parameters: document["spec"]["parameters"].clone(),
@@ -218,7 +221,10 @@ impl Policy for Constraint {
     fn needs(&self, gvk: &Gvk, namespaced: Option<bool>) -> Option<Needs> {
         if self.is_admission_review(gvk) {
             let object = Reads::whole();
-            return Some(Needs { object, ..self.any_needs() });
+            return Some(Needs {
+                object,
+                ..self.any_needs()
+            });
         }
         self.may_match(gvk, namespaced).then(|| self.any_needs())
     }
@@ -238,7 +244,9 @@ impl Policy for Constraint {
         if self.is_admission_review(&subject.names.gvk) {
             return self.evaluate_request(subject, inventory);
         }
-        self.if_matched(&subject.names, subject, || self.code.evaluate(subject, inventory))
+        self.if_matched(&subject.names, subject, || {
+            self.code.evaluate(subject, inventory)
+        })
     }
 }
 

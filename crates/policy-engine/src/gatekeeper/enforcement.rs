@@ -75,7 +75,7 @@ impl EnforcementPoint {
                     LoadError::invalid(SCOPED_FIELD, "required when enforcementAction is scoped")
                 })?;
             for (index, entry) in entries.into_iter().enumerate() {
- let (action, enforcement_points) = (entry.action, entry.enforcement_points);
+                let (action, enforcement_points) = (entry.action, entry.enforcement_points);
                 check(
                     &format!("{SCOPED_FIELD}[{index}].action"),
                     &action,

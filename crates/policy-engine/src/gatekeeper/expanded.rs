@@ -154,7 +154,10 @@ impl Policy for ExpandedConstraint {
         if !self.parents.contains(gvk) {
             return own;
         }
-        let (parent, code) = (&self.expansions.parents[gvk].needs, self.constraint.any_needs());
+        let (parent, code) = (
+            &self.expansions.parents[gvk].needs,
+            self.constraint.any_needs(),
+        );
         let mut object = parent.object.clone();
         own.inspect(|own| object.merge(&own.object));
         Some(Needs {
@@ -178,7 +181,9 @@ impl Policy for ExpandedConstraint {
         if !self.parents.contains(&subject.names.gvk) {
             return verdict;
         }
-        let implied = subject.implied.get_or_init(|| self.expansions.implied(subject));
+        let implied = subject
+            .implied
+            .get_or_init(|| self.expansions.implied(subject));
         if let Some(failure) = &implied.failure {
             let own = &mut verdict.get_or_insert_default().failure;
             own.get_or_insert_with(|| failure.clone());

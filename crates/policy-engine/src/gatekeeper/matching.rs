@@ -121,10 +121,8 @@ impl Match {
             false => (namespace_object.ok_or(UnknownNamespace))
                 .map(|known| selector.matches(&known["metadata"]["labels"])),
         };
-        let is_named = || {
-            self.name.matches(&object.name)
-                || self.name.matches_prefix(&object.generate_name)
-        };
+        let is_named =
+            || self.name.matches(&object.name) || self.name.matches_prefix(&object.generate_name);
         Ok(Some(
             if !self.covers_scope(!is_namespace && !namespace.is_empty()) {
                 Clause::Scope

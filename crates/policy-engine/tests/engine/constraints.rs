@@ -1,6 +1,6 @@
 use policy_engine::{
-    EnforcementPoint::{Audit, Offline},
-    LoadErrorKind, Review,
+    LoadErrorKind,
+    gatekeeper::EnforcementPoint::{Audit, Offline},
 };
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::*;
 fn with_parameters(schema: &Value, parameters: &Value) -> Result<Value, LoadError> {
     let template = rego_template(ECHO_PARAMETERS, json!({"openAPIV3Schema": schema}));
     let constraint = constraint(template, json!({"parameters": parameters}), Audit)?;
-    Ok(serde_json::from_str(&messages(constraint, &Review::of_object(pod()))[0]).unwrap())
+    Ok(serde_json::from_str(&messages(constraint, &pod(), None)[0]).unwrap())
 }
 
 fn object(properties: Value) -> Value {
@@ -219,8 +219,8 @@ fn scoped_actions_depend_on_the_enforcement_point() {
         assert_eq!(loaded.enforcement().scoped_actions, actions);
         assert_eq!(
             (
-                loaded.enforcement().denies(),
-                messages(loaded, &Review::of_object(pod())).len()
+                loaded.enforcement().has_action("deny"),
+                messages(loaded, &pod(), None).len()
             ),
             (denies, violations),
             "{action} {point:?}"

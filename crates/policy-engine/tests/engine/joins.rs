@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use policy_engine::{
-    Assessment, Assessor, Constraint, Inventory, ObjectRef, Options, Projection, Reads, Subject,
+    Inventory, ObjectRef, Policy, Projection, Reads, Verdict,
+    gatekeeper::{Constraint, Options},
 };
 use serde_json::{Value, json};
 
-use crate::{constraint_of, on_large_stack};
+use crate::{constraint_of, evaluate, insert, on_large_stack, plain};
 
 const PRELUDE: &str = r#"
 o := input.review.object
@@ -133,22 +134,12 @@ fn random_object(rng: &mut Rng) -> Value {
     })
 }
 
-fn load(rules: &str) -> Constraint {
-    constraint_of(
-        format!("{PRELUDE}{rules}"),
-        json!({"kind": "Web"}),
-        &Options::default(),
-    )
+fn load(rules: &str, options: &Options) -> Constraint {
+    constraint_of(format!("{PRELUDE}{rules}"), json!({"kind": "Web"}), options)
 }
 
-fn assess(
-    assessor: &mut Assessor,
-    constraint: &Constraint,
-    object: &Value,
-    inventory: &Inventory,
-) -> Assessment {
-    let subject = Subject::new(&Projection::of(object, &Reads::whole()), None);
-    assessor.assess(constraint, &subject, inventory).unwrap()
+fn assess(constraint: &Constraint, object: &Value, inventory: &Inventory) -> Verdict {
+    evaluate(constraint, object, None, inventory).unwrap()
 }
 
 #[test]
@@ -156,16 +147,15 @@ fn results_that_are_renewed_by_topic_equal_fresh_ones() {
     on_large_stack(|| {
         for (seed, (_, rules)) in POLICIES.iter().enumerate() {
             let rng = &mut Rng::with_seed(seed as u64);
-            let constraint = load(rules);
-            let (mut quick, mut plain) = (Assessor::default(), Assessor::plain());
+            let (constraint, plain) = (load(rules, &Options::default()), load(rules, &plain()));
             let (mut running, mut stored) = (Inventory::default(), BTreeMap::new());
             let subjects: Vec<_> = (0..5).map(|_| random_object(rng)).collect();
-            let mut kept: Vec<Option<Assessment>> = subjects.iter().map(|_| None).collect();
+            let mut kept: Vec<Option<Verdict>> = subjects.iter().map(|_| None).collect();
             let mut seen = Vec::new();
             for step in 0..40 {
                 let object = random_object(rng);
                 let name = ObjectRef::of(&object);
-                let reads = constraint.inventory_reads(&name.gvk).unwrap();
+                let reads = constraint.inventory_reads(&name.gvk);
                 let object = Some(object).filter(|_| rng.u8(..5) < if step < 20 { 4 } else { 1 });
                 let touched =
                     running.put(&name, object.as_ref().map(|o| Projection::of(o, &reads)));
@@ -178,17 +168,16 @@ fn results_that_are_renewed_by_topic_equal_fresh_ones() {
                 stored
                     .values()
                     .flatten()
-                    .for_each(|object| fresh.insert(object));
+                    .for_each(|object| insert(&mut fresh, object));
                 for (subject, kept) in subjects.iter().zip(&mut kept) {
                     kept.take_if(|kept| kept.topics.iter().any(|topic| touched.contains(topic)));
-                    let kept = kept
-                        .get_or_insert_with(|| assess(&mut quick, &constraint, subject, &running));
-                    let wanted = assess(&mut plain, &constraint, subject, &fresh);
+                    let kept = kept.get_or_insert_with(|| assess(&constraint, subject, &running));
+                    let wanted = assess(&plain, subject, &fresh);
                     assert_eq!(
-                        kept.violations, wanted.violations,
+                        kept.messages, wanted.messages,
                         "step {step} of {rules}\n{subject}"
                     );
-                    seen.push(wanted.violations);
+                    seen.push(wanted.messages);
                 }
             }
             seen.dedup();
@@ -210,10 +199,11 @@ fn a_join_takes_no_notice_of_objects_with_other_keys() {
             json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec, "status": tick})
         };
         for (_, rules) in POLICIES.iter().filter(|(is_join, _)| *is_join) {
-            let (constraint, mut inventory) = (load(rules), Inventory::default());
+            let (constraint, mut inventory) =
+                (load(rules, &Options::default()), Inventory::default());
             let subject = object("Web", "a", "x", 1, 0);
-            inventory.insert(&subject);
-            let read = assess(&mut Assessor::default(), &constraint, &subject, &inventory).topics;
+            insert(&mut inventory, &subject);
+            let read = assess(&constraint, &subject, &inventory).topics;
             let mut put = |object: Value| {
                 let whole = Projection::of(&object, &Reads::whole());
                 inventory.put(&ObjectRef::of(&object), Some(whole))

@@ -9,7 +9,8 @@ mod templates;
 use std::sync::Arc;
 
 use policy_engine::{
-    Constraint, EnforcementPoint, Inventory, LoadError, Options, Review, Reviewer, Template,
+    Inventory, LoadError, Namespace, ObjectRef, Policy, Projection, Reads, Subject, Verdict,
+    gatekeeper::{Constraint, EnforcementPoint, Options, Template},
 };
 use serde_json::{Value, json};
 
@@ -48,13 +49,39 @@ fn pod() -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web-1", "generateName": "gen-", "namespace": "shop", "labels": {"app": "web"}}})
 }
 
-fn messages(constraint: Constraint, review: &Review) -> Vec<String> {
-    let verdicts = Reviewer::new(&[constraint], &Inventory::default()).review(0, &review.prepare());
-    verdicts
-        .into_iter()
-        .flat_map(|verdict| verdict.violations)
-        .map(|violation| violation.message)
+fn evaluate(
+    constraint: &Constraint,
+    object: &Value,
+    namespace: Option<Value>,
+    inventory: &Inventory,
+) -> Option<Verdict> {
+    let projection = Projection::of(object, &constraint.any_needs().object);
+    let namespace = namespace.map_or(Namespace::Absent, |it| Namespace::Known(it.into()));
+    constraint.evaluate(&Subject::new(&projection, namespace), inventory)
+}
+
+fn messages(constraint: Constraint, object: &Value, namespace: Option<Value>) -> Vec<String> {
+    let verdict =
+        evaluate(&constraint, object, namespace, &Inventory::default()).unwrap_or_default();
+    verdict
+        .messages
+        .iter()
+        .map(|message| message.text.clone())
         .collect()
+}
+
+fn insert(inventory: &mut Inventory, object: &Value) {
+    inventory.put(
+        &ObjectRef::of(object),
+        Some(Projection::of(object, &Reads::whole())),
+    );
+}
+
+fn plain() -> Options {
+    Options {
+        plain: true,
+        ..Options::default()
+    }
 }
 
 /// A constraint of Rego rules, or of CEL where `code` is a `K8sNativeValidation` source.
@@ -76,9 +103,3 @@ fn on_large_stack(test: impl FnOnce() + Send + 'static) {
     let ended = thread.spawn(test).unwrap().join();
     ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }
-
-/// Callers guard evaluations with `catch_unwind`, so losing these traits would break their builds.
-const _: () = {
-    const fn unwinds<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
-    unwinds::<(Options, Template, Constraint, Inventory, Review)>();
-};

@@ -1,4 +1,4 @@
-use policy_engine::{EnforcementPoint::Audit, ObjectRef, Review, Settings};
+use policy_engine::{ObjectRef, Review, Settings, gatekeeper::EnforcementPoint::Audit};
 use serde_json::{Value, json};
 
 use crate::*;
@@ -75,23 +75,26 @@ fn each_field_of_match_on_a_pod_a_namespace_and_a_cluster_role() {
         (json!({"source": "Generated"}), [false; 3]),
     ];
     let reviews = [
-        Review::of_object(pod()).in_namespace(namespace()),
-        Review::of_object(namespace()),
-        Review::of_object(role()),
+        (pod(), Some(namespace())),
+        (namespace(), None),
+        (role(), None),
     ];
     for (criteria, expected) in cases {
         assert_eq!(
-            reviews
-                .each_ref()
-                .map(|review| !messages(matching(&criteria), review).is_empty()),
+            reviews.each_ref().map(|(object, namespace)| !messages(
+                matching(&criteria),
+                object,
+                namespace.clone()
+            )
+            .is_empty()),
             expected,
             "{criteria}"
         );
         // Narrowing the lists must never lose a match.
         for (review, _) in reviews.iter().zip(expected).filter(|(_, matches)| *matches) {
-            let object = ObjectRef::of(review.object());
+            let object = ObjectRef::of(&review.0);
             assert!(
-                matching(&criteria).may_match(&object.gvk, !object.namespace.is_empty()),
+                matching(&criteria).may_match(&object.gvk, Some(!object.namespace.is_empty())),
                 "{criteria}"
             );
         }
@@ -100,11 +103,11 @@ fn each_field_of_match_on_a_pod_a_namespace_and_a_cluster_role() {
 
 #[test]
 fn an_unknown_namespace_is_an_error_only_if_the_fields_before_it_match() {
-    let review = Review::of_object(pod());
     assert_eq!(
         messages(
             matching(&json!({"namespaceSelector": {}, "name": "other"})),
-            &review
+            &pod(),
+            None
         ),
         [
             "unable to match constraints: error matching the requested object: web-1 :failed to run Match criteria: \
@@ -114,7 +117,8 @@ fn an_unknown_namespace_is_an_error_only_if_the_fields_before_it_match() {
     assert!(
         messages(
             matching(&json!({"namespaceSelector": {}, "namespaces": ["other"]})),
-            &review
+            &pod(),
+            None
         )
         .is_empty()
     );
@@ -136,12 +140,16 @@ fn a_config_excludes_by_process() {
         assert_eq!(
             objects
                 .each_ref()
-                .map(|object| settings.excludes_from_audit(object)),
+                .map(|object| settings.excludes_from_audit(
+                    &object.gvk,
+                    &object.namespace,
+                    &object.name
+                )),
             from_audit,
             "{globs} {processes}"
         );
         assert_eq!(
-            settings.excludes_from_sync(&objects[0]),
+            settings.excludes_from_sync(&objects[0].gvk, "shop", "web-1"),
             pod_from_sync,
             "{globs} {processes}"
         );
@@ -150,23 +158,26 @@ fn a_config_excludes_by_process() {
 
 #[test]
 fn rego_sees_the_review_that_gatekeeper_makes() {
-    let seen = |review: &Review| -> Value {
-        let template = rego_template(
-            "package x\nviolation[{\"msg\": json.marshal(input.review)}] { true }",
-            Value::Null,
-        );
-        serde_json::from_str(&messages(constraint(template, json!({}), Audit).unwrap(), review)[0])
+    let seen = |object: &Value| -> Value {
+        let options = Options {
+            admission_reviews: true,
+            ..Options::default()
+        };
+        let rules = "violation[{\"msg\": json.marshal(input.review)}] { true }";
+        serde_json::from_str(&messages(constraint_of(rules, json!({}), &options), object, None)[0])
             .unwrap()
     };
     let expected = json!({
         "uid": "", "kind": {"group": "", "version": "v1", "kind": "Namespace"}, "resource": {"group": "", "version": "", "resource": ""},
         "name": "shop", "operation": "", "userInfo": {}, "object": namespace(), "oldObject": null, "options": null,
     });
-    assert_eq!(seen(&Review::of_object(namespace())), expected);
+    assert_eq!(seen(&namespace()), expected);
 
+    assert_eq!(Review::of_object(namespace()).as_json(), &expected);
+
+    let request = json!({"operation": "DELETE", "oldObject": pod()});
     let deletion = seen(
-        &Review::of_admission(&json!({"request": {"operation": "DELETE", "oldObject": pod()}}))
-            .unwrap(),
+        &json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}),
     );
     assert_eq!(
         (

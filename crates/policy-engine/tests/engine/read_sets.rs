@@ -7,12 +7,12 @@ use std::sync::{
 
 use fastrand::Rng;
 use policy_engine::{
-    Answer, Assessment, Assessor, Constraint, FailureKind, Inventory, Options, Projection,
-    Providers, Reads, Subject,
+    FailureKind, Inventory, Reads, Verdict,
+    gatekeeper::{Answer, Constraint, Options, Providers},
 };
 use serde_json::{Value, json};
 
-use crate::{constraint_of, on_large_stack};
+use crate::{constraint_of, evaluate, on_large_stack, plain};
 
 const PRELUDE: &str = r#"
 o := input.review.object
@@ -129,12 +129,7 @@ fn random_pod(rng: &mut Rng) -> Value {
     pod
 }
 
-fn assess(
-    assessor: &mut Assessor,
-    constraint: &Constraint,
-    object: &Value,
-    reads: &Reads,
-) -> Assessment {
+fn assess(constraint: &Constraint, object: &Value) -> Verdict {
     let name = &object["metadata"]["namespace"];
     let team = if object["spec"]["pointer"] == "init" {
         "a"
@@ -142,18 +137,15 @@ fn assess(
         "b"
     };
     let namespace = json!({"metadata": {"name": name, "labels": {"team": team}}});
-    let subject = Subject::new(&Projection::of(object, reads), Some(Arc::new(namespace)));
-    assessor
-        .assess(constraint, &subject, &Inventory::default())
-        .unwrap()
+    evaluate(constraint, object, Some(namespace), &Inventory::default()).unwrap()
+}
+
+fn load_with(code: impl Into<Value>, options: &Options) -> Constraint {
+    constraint_of(code, json!({"fields": ["name"], "empty": {}}), options)
 }
 
 fn load(code: impl Into<Value>) -> Constraint {
-    constraint_of(
-        code,
-        json!({"fields": ["name"], "empty": {}}),
-        &Options::default(),
-    )
+    load_with(code, &Options::default())
 }
 
 #[test]
@@ -164,13 +156,11 @@ fn projections_and_the_memo_change_no_result() {
         let pods: Vec<_> = (0..100).map(|_| random_pod(rng)).collect();
         for code in rego.chain(CEL.iter().map(|message| cel(message))) {
             let constraint = load(code.clone());
-            let (mut quick, mut plain, mut seen) =
-                (Assessor::default(), Assessor::plain(), Vec::new());
+            let (plain, mut seen) = (load_with(code.clone(), &plain()), Vec::new());
             for pod in &pods {
-                let found = assess(&mut quick, &constraint, pod, constraint.reads());
-                let wanted = assess(&mut plain, &constraint, pod, &Reads::whole());
-                assert!(!wanted.remembered);
-                let [found, wanted] = [found, wanted].map(|a| (a.violations, a.failure));
+                let (found, wanted) = (assess(&constraint, pod), assess(&plain, pod));
+                assert_eq!(wanted.work.evaluations, 1);
+                let [found, wanted] = [found, wanted].map(|it| (it.messages, it.failure));
                 assert_eq!(found, wanted, "{code}\n{pod}");
                 seen.push(wanted);
             }
@@ -216,7 +206,7 @@ fn only_what_can_be_read_is_kept() {
         ),
     ];
     for (code, expected) in cases {
-        let mut paths = load(code.clone()).reads().paths();
+        let mut paths = load(code.clone()).any_needs().object.paths();
         paths.retain(|path| !Reads::default().paths().contains(path));
         assert_eq!(paths.join(" "), expected, "{code}");
     }
@@ -230,7 +220,7 @@ fn a_policy_too_intricate_to_follow_reads_everything() {
     for (functions, last) in [(doubling.collect::<String>(), 39), (nesting.collect(), 299)] {
         let rules =
             format!("{PRELUDE}f0(x) := x\n{functions}violation[say(1)] {{ f{last}(o.spec) }}");
-        assert_eq!(load(rules).reads(), &Reads::whole());
+        assert_eq!(load(rules).any_needs().object, Reads::whole());
     }
 }
 
@@ -243,13 +233,13 @@ fn replicas_are_evaluated_once_and_keep_their_names() {
             json!(rego),
             cel("object.spec.init[0].image == 'a' ? object.metadata.name : ''"),
         ] {
-            let (constraint, mut assessor) = (load(code), Assessor::default());
+            let constraint = load(code);
             for (name, remembered) in [("web-7f9c8-aaaaa", false), ("web-7f9c8-bbbbb", true)] {
                 let spec = json!({"init": [{"image": "a", "name": name}]});
                 let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
-                let found = assess(&mut assessor, &constraint, &pod, &Reads::whole());
+                let found = assess(&constraint, &pod);
                 assert_eq!(
-                    (&*found.violations[0].message, found.remembered),
+                    (&*found.messages[0].text, found.work.evaluations == 0),
                     (name, remembered)
                 );
             }
@@ -272,34 +262,30 @@ impl Providers for Flaky {
 #[test]
 fn the_clock_and_providers_are_never_remembered() {
     on_large_stack(|| {
-        let mut options = Options::default();
-        options.providers = Some(Arc::new(Flaky(AtomicUsize::new(0))));
+        let options = Options {
+            providers: Some(Arc::new(Flaky(AtomicUsize::new(0)))),
+            ..Options::default()
+        };
         let ask = r#"ask(key) := external_data({"provider": "p", "keys": [key]})
             wrap(key) := ask(key).responses[0][1]
             violation[{"msg": wrap("k")}] { wrap("k") }"#;
         let constraint = constraint_of(ask, json!({}), &options);
-        let mut assessor = Assessor::default();
         for (message, failure) in [
             ("p 0", None),
             ("p 1", Some(FailureKind::Provider)),
             ("p 2", None),
         ] {
-            let found = assess(
-                &mut assessor,
-                &constraint,
-                &crate::pod(),
-                constraint.reads(),
-            );
-            assert_eq!(found.violations[0].message, message);
+            let found = assess(&constraint, &crate::pod());
+            assert_eq!(found.messages[0].text, message);
             assert_eq!(found.failure.map(|failure| failure.kind), failure);
         }
 
         let clock = load(format!(
             "{PRELUDE}now := time.now_ns()\nviolation[say(now)] {{ true }}"
         ));
-        assert!(constraint.is_volatile() && clock.is_volatile());
+        assert!(constraint.any_needs().is_volatile && clock.any_needs().is_volatile);
         for _ in 0..2 {
-            assert!(!assess(&mut assessor, &clock, &crate::pod(), clock.reads()).remembered);
+            assert_eq!(assess(&clock, &crate::pod()).work.evaluations, 1);
         }
     });
 }
@@ -316,7 +302,10 @@ fn what_only_a_webhook_has_is_pointed_out() {
 #[test]
 fn the_namespace_counts_as_read_however_a_policy_comes_to_it() {
     let reads = |value: &str| {
-        load(format!("{PRELUDE}violation[say({value})] {{ true }}")).reads_namespace()
+        load(format!("{PRELUDE}violation[say({value})] {{ true }}"))
+            .any_needs()
+            .namespace
+            .is_some()
     };
     assert!(reads("input.review") && reads("input.review[o.spec.pointer]"));
     assert!(!reads("input.review.namespace"));

@@ -1,4 +1,7 @@
-use policy_engine::{EnforcementPoint::Audit, Gvk, Options, Review};
+use policy_engine::{
+    Gvk,
+    gatekeeper::{EnforcementPoint::Audit, Options},
+};
 use serde_json::{Value, json};
 
 use crate::*;
@@ -33,13 +36,16 @@ fn the_engine_is_chosen_as_gatekeeper_chooses() {
         ),
     ];
     for (target, cel_enabled, expected) in cases {
-        let mut options = Options::default();
-        options.cel = cel_enabled;
+        let options = Options {
+            cel: cel_enabled,
+            ..Options::default()
+        };
         let template = Template::load(&template_document(target, Value::Null), &options).unwrap();
         assert_eq!(
             messages(
                 constraint(template, json!({}), Audit).unwrap(),
-                &Review::of_object(pod())
+                &pod(),
+                None
             ),
             [expected]
         );

@@ -3,7 +3,9 @@
 mod mutators;
 mod templates;
 
-use policy_engine::expansion::{Expander, Expansion, ExpansionTemplate, Lookup, Mutator};
+use policy_engine::gatekeeper::expansion::{
+    Expander, Expansion, ExpansionTemplate, Lookup, Mutator,
+};
 use serde_json::{Value, json};
 
 fn template(name: &str, parent: &str, child: &str) -> Value {

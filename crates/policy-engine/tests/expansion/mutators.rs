@@ -1,6 +1,6 @@
 use std::cell::RefCell;
 
-use policy_engine::expansion::{Items, Lookup, Mutator, NoProviders};
+use policy_engine::gatekeeper::expansion::{Items, Lookup, Mutator, NoProviders};
 use serde_json::{Value, json};
 
 use crate::*;
@@ -236,7 +236,12 @@ fn external_data_is_asked_for_once_and_follows_its_failure_policy() {
             json!({"spec": pod(["a", "b"])}),
             providers,
         );
-        let failures = Vec::from_iter(expansion.failures.iter().map(|failure| failure.is_provider));
+        let failures = Vec::from_iter(
+            expansion
+                .failures
+                .iter()
+                .map(|failure| failure.kind == policy_engine::FailureKind::Provider),
+        );
         (
             expansion
                 .children

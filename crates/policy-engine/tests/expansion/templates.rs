@@ -1,6 +1,6 @@
 use policy_engine::{
     Gvk, Projection,
-    expansion::{ExpansionTemplate, NoProviders},
+    gatekeeper::expansion::{ExpansionTemplate, NoProviders},
 };
 use serde_json::json;
 

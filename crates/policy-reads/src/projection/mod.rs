@@ -72,6 +72,13 @@ impl Projection {
         })
     }
 
+    /// The parts of it that `selection` keeps.
+    pub fn narrow(&self, selection: &Selection) -> Self {
+        let mut bytes = Vec::new();
+        self.expand().fingerprint(selection, &mut bytes);
+        Self::new(bytes)
+    }
+
     /// All that it holds.
     pub fn to_json(&self) -> Value {
         self.expand().to_json(&Selection::whole())

@@ -24,7 +24,12 @@ pub struct Feeds<Message>(Arc<Common<Message>>);
 
 impl<Message: From<Delivery> + Send + 'static> Feeds<Message> {
     /// `interval` is how often a kind that cannot be watched is listed.
-    pub fn new(api: &Api, page_size: u32, interval: Duration, receiver: mpsc::UnboundedSender<Message>) -> Self {
+    pub fn new(
+        api: &Api,
+        page_size: u32,
+        interval: Duration,
+        receiver: mpsc::UnboundedSender<Message>,
+    ) -> Self {
         Self(Arc::new(Common {
             api: api.clone(),
             page_size,

@@ -44,7 +44,9 @@ pub async fn lead(watcher: &Watcher<'_>) {
     };
     let mut next_listing = Instant::now();
     tokio::join!(
-        audit_for_ever(watcher.shared, async |_| leader.audit(&mut next_listing).await),
+        audit_for_ever(watcher.shared, async |_| leader
+            .audit(&mut next_listing)
+            .await),
         leader.publish_changes(),
         leader.publish_pod_statuses(),
         leader.publish_reports(),
@@ -78,7 +80,10 @@ impl Leader<'_> {
             bail!("cannot read the policies: {outage}");
         }
         let recorder = Recorder::new(shared, &log.audit_id);
-        let (needs_all, for_changes) = (log.lists_violations || shared.outlets.wants_export(), recorder.clone());
+        let (needs_all, for_changes) = (
+            log.lists_violations || shared.outlets.wants_export(),
+            recorder.clone(),
+        );
         worker.tell(|worker| worker.start_interval(for_changes));
         let (mut statuses, mut view, result) = loop {
             worker.settled().await;
@@ -88,18 +93,31 @@ impl Leader<'_> {
             }
         };
 
-        let listing = result.clone().filter(|_| log.lists_violations).map(|result| {
-            tokio::task::spawn_blocking(move || {
-                log_violations(AUDITED, &recorder, &result.policies, &result.violations)
-            })
-        });
-        if self.publish(&mut statuses, &mut view, Some(&log)).await.failures > 0 {
+        let listing = result
+            .clone()
+            .filter(|_| log.lists_violations)
+            .map(|result| {
+                tokio::task::spawn_blocking(move || {
+                    log_violations(AUDITED, &recorder, &result.policies, &result.violations)
+                })
+            });
+        if self
+            .publish(&mut statuses, &mut view, Some(&log))
+            .await
+            .failures
+            > 0
+        {
             self.watcher.news.notify_one();
         }
         drop(statuses);
         if let Some(listing) = listing {
             listing.await?;
-            let lines: u64 = view.summary.totals.values().map(|total| total.violations()).sum();
+            let lines: u64 = view
+                .summary
+                .totals
+                .values()
+                .map(|total| total.violations())
+                .sum();
             let seconds = lines.checked_div(shared.args.audit_log_rate).unwrap_or(0);
             *next_listing = started + Duration::from_secs(seconds);
         }
@@ -113,9 +131,17 @@ impl Leader<'_> {
         Ok(())
     }
 
-    async fn publish(&self, statuses: &mut Statuses<'_>, view: &mut View, audit: Option<&AuditLog>) -> Pass {
+    async fn publish(
+        &self,
+        statuses: &mut Statuses<'_>,
+        view: &mut View,
+        audit: Option<&AuditLog>,
+    ) -> Pass {
         let policies = view.policies.clone();
-        view.summary.coverage.gaps.extend(self.watcher.gaps(&policies));
+        view.summary
+            .coverage
+            .gaps
+            .extend(self.watcher.gaps(&policies));
         let (latest, is_new) = {
             let watch = self.watcher.policy_watch.lock();
             let is_new = !Arc::ptr_eq(&self.reported.borrow(), &policies)
@@ -128,7 +154,10 @@ impl Leader<'_> {
             }
             (watch.latest_constraints(&policies.documents), is_new)
         };
-        let constraints = Constraints { latest, by_pod: statuses.by_pod.clone() };
+        let constraints = Constraints {
+            latest,
+            by_pod: statuses.by_pod.clone(),
+        };
         let pass = statuses.publisher.publish(view, &constraints, audit).await;
         if is_new {
             self.reported.send_replace(policies);
@@ -138,7 +167,15 @@ impl Leader<'_> {
     }
 
     async fn publish_changes(&self) {
-        let (Watcher { shared, worker, news, .. }, mut failures) = (self.watcher, 0);
+        let (
+            Watcher {
+                shared,
+                worker,
+                news,
+                ..
+            },
+            mut failures,
+        ) = (self.watcher, 0);
         loop {
             match failures {
                 0 => news.notified().await,
@@ -149,11 +186,14 @@ impl Leader<'_> {
             if !statuses.publisher.has_audited() {
                 continue;
             }
-            let pass = self.publish(&mut statuses, &mut worker.ask(Worker::view).await, None).await;
+            let pass = self
+                .publish(&mut statuses, &mut worker.ask(Worker::view).await, None)
+                .await;
             drop(statuses);
             failures = if pass.failures > 0 { failures + 1 } else { 0 };
             if pass.writes > 0 {
-                let pause = (TIME_PER_WRITE * pass.writes as u32).max(shared.args.audit_status_interval);
+                let pause =
+                    (TIME_PER_WRITE * pass.writes as u32).max(shared.args.audit_status_interval);
                 sleep_until(started + pause.saturating_sub(GATHER)).await;
             }
         }
@@ -166,7 +206,9 @@ impl Leader<'_> {
                 .map(|subject| self.watcher.policy_watch.lock().pod_statuses(subject));
             let policies = reported.borrow_and_update().clone();
             let snapshot = Snapshot::new(self.watcher.shared, policies, of_constraints);
-            let is_done = snapshot.publish(of_templates.ok().flatten().unwrap_or_default()).await;
+            let is_done = snapshot
+                .publish(of_templates.ok().flatten().unwrap_or_default())
+                .await;
             failures = if is_done { 0 } else { failures + 1 };
             // Time for the watch to show what was written.
             sleep(RETRY.delay(failures)).await;

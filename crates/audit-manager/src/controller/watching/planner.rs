@@ -76,10 +76,15 @@ impl<'a> Planner<'a> {
         }
     }
 
-
     /// Tells whether discovery left nothing in doubt.
     async fn plan(&mut self) -> anyhow::Result<bool> {
-        let Watcher { shared, policy_watch, replan, worker, .. } = self.watcher;
+        let Watcher {
+            shared,
+            policy_watch,
+            replan,
+            worker,
+            ..
+        } = self.watcher;
         let (groups, known) = {
             let watch = policy_watch.lock();
             (watch.groups(), watch.resources())
@@ -104,7 +109,11 @@ impl<'a> Planner<'a> {
         for (gvk, kind) in &plan.kinds {
             let resource = discovery.resource(gvk);
             let feed = match before.remove(gvk) {
-                Some((old, feed)) if old.plural == resource.plural && plan.can_keep(&self.plan, gvk) => feed,
+                Some((old, feed))
+                    if old.plural == resource.plural && plan.can_keep(&self.plan, gvk) =>
+                {
+                    feed
+                }
                 _ => (self.feeds).start(&resource, "", Depth::Objects(Form::covering(&kind.reads))),
             };
             self.followed.insert(gvk.clone(), (resource, feed));

@@ -160,9 +160,7 @@ impl PolicyWatch {
                 self.feeds.start(&resource, namespace, content.depth()),
             )
         };
-        self.kinds
-            .entry(resource.gvk.clone())
-            .or_insert_with(start);
+        self.kinds.entry(resource.gvk.clone()).or_insert_with(start);
     }
 
     pub fn receive(&mut self, Delivery { gvk, update, .. }: Delivery) -> Effect {

@@ -68,7 +68,9 @@ impl WatchedKind {
                 page.into_iter().filter(|change| self.apply(change)).count() > 0
             }
             Update::Changed(change) => self.content == Content::Kinds || self.apply(&change),
-            Update::Deleted(raw) => self.content == Content::Kinds || self.items.remove(&name_of(&raw)).is_some(),
+            Update::Deleted(raw) => {
+                self.content == Content::Kinds || self.items.remove(&name_of(&raw)).is_some()
+            }
             Update::ListFinished => {
                 let vanished = self.items.extract_if(.., |_, item| !item.is_seen).count();
                 !std::mem::replace(&mut self.is_listed, true)

@@ -46,7 +46,11 @@ pub struct Handle {
 impl Handle {
     /// `news` is woken whenever a [`View`] would say something new that should not wait. `outcomes`
     /// counts what became of the changes that watches brought.
-    pub fn start(options: Options, outcomes: IntCounterVec, news: Arc<Notify>) -> anyhow::Result<Self> {
+    pub fn start(
+        options: Options,
+        outcomes: IntCounterVec,
+        news: Arc<Notify>,
+    ) -> anyhow::Result<Self> {
         let (inbox, calls) = mpsc::unbounded_channel();
         let worker = Worker {
             audit: Audit::new(options, None),
@@ -71,7 +75,10 @@ impl Handle {
     }
 
     /// Never answers once the thread has died.
-    pub async fn ask<T: Send + 'static>(&self, call: impl FnOnce(&mut Worker) -> T + Send + 'static) -> T {
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Worker) -> T + Send + 'static,
+    ) -> T {
         let (reply, answer) = oneshot::channel();
         self.tell(|worker| drop(reply.send(call(worker))));
         or_never(answer).await
@@ -230,7 +237,9 @@ impl Worker {
 
     fn note_if_settled(&mut self) {
         if (self.has_garbage || !self.awaiting.is_empty()) && self.audit.is_settled() {
-            self.awaiting.drain(..).for_each(|waiter| _ = waiter.send(()));
+            self.awaiting
+                .drain(..)
+                .for_each(|waiter| _ = waiter.send(()));
             if std::mem::take(&mut self.has_garbage) {
                 self.audit.tidy();
                 // The allocator would keep what a burst of work has freed.
@@ -246,8 +255,15 @@ impl Worker {
         let is_list_end = matches!(update, Update::ListFinished);
         let changes = self.audit.apply(gvk, update);
         self.has_garbage |= is_list_end && changes.has_new_coverage;
-        let counts = [("evaluated", changes.evaluated), ("unseen", changes.unseen), ("removed", changes.removed)];
-        for (outcome, count) in counts.into_iter().filter(|(_, count)| is_watched && *count > 0) {
+        let counts = [
+            ("evaluated", changes.evaluated),
+            ("unseen", changes.unseen),
+            ("removed", changes.removed),
+        ];
+        for (outcome, count) in counts
+            .into_iter()
+            .filter(|(_, count)| is_watched && *count > 0)
+        {
             self.outcomes.with_label_values(&[outcome]).inc_by(count);
         }
         self.take(changes, is_watched);

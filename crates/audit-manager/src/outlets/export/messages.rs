@@ -51,7 +51,11 @@ pub fn for_each(
     let constraints = audit.policies.documents.constraints.iter();
     let annotations = BTreeMap::from_iter(constraints.map(|(id, it)| (id, it.annotations())));
     for violation in audit.violations.iter() {
-        let (constraint, object, enforcement) = (&*violation.policy, &violation.object, &violation.enforcement);
+        let (constraint, object, enforcement) = (
+            &*violation.policy,
+            &violation.object,
+            &violation.enforcement,
+        );
         let labels: Option<&RawValue> = serde_json::from_str(object.labels())?;
         send(&serde_json::to_vec(&ExportedViolation {
             id,

@@ -35,8 +35,7 @@ pub fn owner_of<'a>(audit: &'a AuditResult, constraint: &PolicyId) -> &'a str {
 pub fn covers(audit: &AuditResult, id: &ReportId) -> bool {
     use Reason::*;
     let (documents, policies) = (&audit.policies.documents, &audit.policies);
-    let is_in_scope =
-        (audit.namespaces.as_ref()).is_none_or(|names| names.contains(&id.namespace));
+    let is_in_scope = (audit.namespaces.as_ref()).is_none_or(|names| names.contains(&id.namespace));
     let has_run = match policies.constraints.contains_key(&id.constraint) {
         true => audit.coverage.gaps_of(&id.constraint).all(|gap| {
             matches!(
@@ -49,9 +48,7 @@ pub fn covers(audit: &AuditResult, id: &ReportId) -> bool {
             )
         }),
         // A deleted constraint has no violations. One that is invalid or unread may have.
-        false => {
-            !documents.constraints.contains_key(&id.constraint) && documents.missed.is_empty()
-        }
+        false => !documents.constraints.contains_key(&id.constraint) && documents.missed.is_empty(),
     };
     is_in_scope && has_run && !policies.is_blocked
 }
@@ -59,7 +56,9 @@ pub fn covers(audit: &AuditResult, id: &ReportId) -> bool {
 pub fn of_all(audit: &AuditResult) -> BTreeMap<ReportId, Found> {
     let mut by_report: BTreeMap<ReportId, Found> = BTreeMap::new();
     for violation in reported(audit) {
-        let found = by_report.entry(report_of(&violation.policy, &violation.object)).or_default();
+        let found = by_report
+            .entry(report_of(&violation.policy, &violation.object))
+            .or_default();
         found.digest += ReportResult::of(&violation).digest(owner_of(audit, &violation.policy));
         found.count += 1;
     }
@@ -101,7 +100,11 @@ impl Found {
 fn reported(audit: &AuditResult) -> impl Iterator<Item = Violation> {
     let is_ours = |object: &Object| {
         object.gvk.group == REPORT_GROUP
-            && serde_json::from_str::<Value>(object.labels()).is_ok_and(|it| it[MANAGER_LABEL] == MANAGER)
+            && serde_json::from_str::<Value>(object.labels())
+                .is_ok_and(|it| it[MANAGER_LABEL] == MANAGER)
     };
-    audit.violations.iter().filter(move |violation| !is_ours(&violation.object))
+    audit
+        .violations
+        .iter()
+        .filter(move |violation| !is_ours(&violation.object))
 }

@@ -1,9 +1,9 @@
 //! Keeps a PolicyReport for each constraint and namespace that has violations.
 
-mod result;
-mod parts;
-mod store;
 mod digests;
+mod parts;
+mod result;
+mod store;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,14 +13,14 @@ use std::{
 
 use audit_report::text::count;
 use ctrl_common::Context;
-use result::{Digest, ReportResult};
+use digests::Found;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use prometheus::{
     IntGauge, register_int_counter_vec_with_registry, register_int_gauge_with_registry,
 };
+use result::{Digest, ReportResult};
 use store::{Draft, Parts, ReportId, Store};
-use digests::Found;
 use tokio::task::spawn_blocking;
 
 use super::result::AuditResult;
@@ -88,7 +88,8 @@ impl Reports {
     pub async fn update(&self, audit: Arc<AuditResult>) -> anyhow::Result<()> {
         let (known, is_whole) = (self.known.lock().take(), audit.namespaces.is_none());
         let is_fresh = |known: &Known| {
-            Instant::now() < known.relist_at && audit.policies.documents.relisted < Some(known.listed)
+            Instant::now() < known.relist_at
+                && audit.policies.documents.relisted < Some(known.listed)
         };
         let mut known = match known {
             Some(known) if !is_whole || is_fresh(&known) => known,

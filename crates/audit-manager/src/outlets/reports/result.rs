@@ -64,7 +64,11 @@ pub fn object_key(object: &Object) -> u64 {
 
 impl<'a> ReportResult<'a> {
     pub fn of(violation: &'a Violation) -> Self {
-        let Violation { object, enforcement, .. } = violation;
+        let Violation {
+            object,
+            enforcement,
+            ..
+        } = violation;
         let details = match violation.details.as_str() {
             "null" | "{}" => "",
             details => details,

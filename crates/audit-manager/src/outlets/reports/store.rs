@@ -205,7 +205,11 @@ impl Store {
         Ok(reports)
     }
 
-    pub async fn read(&self, namespace: &str, name: &str) -> anyhow::Result<Vec<ReportResult<'static>>> {
+    pub async fn read(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> anyhow::Result<Vec<ReportResult<'static>>> {
         #[derive(Deserialize)]
         struct Report {
             #[serde(default)]

@@ -1,9 +1,9 @@
 //! Templates and mutators that cannot work together.
 
 use super::{
-    mutator::Mutator,
     edit::{Change, Edit},
     location::Step,
+    mutator::Mutator,
     template::{ExpansionTemplate, descendants},
 };
 

@@ -146,7 +146,9 @@ impl Expander {
                 let problem = format!(
                     "an object may imply {MAX_CHILDREN} others, on fewer than {MAX_DEPTH} levels"
                 );
-                return into.failures.push(Failure::of_expansion(&template.id(), problem));
+                return into
+                    .failures
+                    .push(Failure::of_expansion(&template.id(), problem));
             }
             let made = template.child_of(parent).and_then(|mut object| {
                 let mutators = mutation.apply(&mut object, true, &mut into.failures)?;

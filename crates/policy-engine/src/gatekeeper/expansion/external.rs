@@ -56,4 +56,3 @@ impl ExternalData {
         Some(json!({MARK: [mutator, key]}))
     }
 }
-

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{lookup::{self, Lookup}, mutator::Mutator};
+use super::{
+    lookup::{self, Lookup},
+    mutator::Mutator,
+};
 use crate::{identity::Names, verdict::Failure};
 
 pub(super) struct Mutation<'a> {
@@ -66,7 +69,11 @@ impl<'a> Mutation<'a> {
             let names = identity.get_or_insert_with(|| Names::of(object));
             let failure = |problem: String| Failure::of_expansion(&mutator.id, problem);
             let matches = mutator.may_apply(&names.gvk)
-                && (mutator.criteria.mismatch(names, self.namespace, is_generated)).map(|clause| clause.is_none()).map_err(|_| {
+                && (mutator
+                    .criteria
+                    .mismatch(names, self.namespace, is_generated))
+                .map(|clause| clause.is_none())
+                .map_err(|_| {
                     failure(format!(
                         "namespaceSelector needs the Namespace {}, which was not found",
                         names.namespace

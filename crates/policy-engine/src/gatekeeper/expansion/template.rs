@@ -58,7 +58,8 @@ impl ExpansionTemplate {
     }
 
     pub(super) fn child_of(&self, parent: &Value) -> Result<Value, Failure> {
-        let failure = |problem: &str| Failure::of_expansion(&self.id(), format!("{}{problem}", self.source));
+        let failure =
+            |problem: &str| Failure::of_expansion(&self.id(), format!("{}{problem}", self.source));
         let mut child = match self.source.split('.').fold(parent, |at, key| &at[key]) {
             Value::Null => return Err(failure(" is missing")),
             source @ Value::Object(_) => source.clone(),

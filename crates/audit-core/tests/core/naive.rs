@@ -1,0 +1,110 @@
+//! An audit from scratch, which shares no code with the core: every policy on every whole object.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use policy_engine::{
+    Gvk, Inventory, Namespace, ObjectRef, Policy, Projection, Reads, Settings, Subject,
+};
+use serde_json::Value;
+
+/// What is compared.
+#[derive(Debug, Default, PartialEq)]
+pub struct Result {
+    /// By policy, in the order of a report.
+    pub violations: BTreeMap<String, Vec<String>>,
+    pub evaluated: BTreeMap<String, u64>,
+    /// Each policy and object that came to no result.
+    pub misses: BTreeSet<String>,
+    pub objects: u64,
+    pub excluded: u64,
+}
+
+pub fn audit(
+    policies: &[Arc<dyn Policy>],
+    settings: &Settings,
+    objects: &BTreeMap<ObjectRef, Value>,
+) -> Result {
+    let whole = |object| Projection::of(object, &Reads::whole());
+    let mut inventory = Inventory::default();
+    for (name, object) in objects
+        .iter()
+        .filter(|(name, _)| name.gvk.kind == "Service")
+    {
+        if !settings.excludes_from_sync(&name.gvk, &name.namespace, &name.name) {
+            inventory.put(name, Some(whole(object)));
+        }
+    }
+    let may_match = |policy: &Arc<dyn Policy>, gvk: &Gvk| {
+        policy.needs(gvk, Some(!gvk.is_namespace())).is_some()
+    };
+    let mut result = Result::default();
+    for policy in policies {
+        result
+            .violations
+            .insert(policy.id().name.clone(), Vec::new());
+        result.evaluated.insert(policy.id().name.clone(), 0);
+    }
+    for (name, object) in objects {
+        // The core group sorts first, and shows an object first.
+        let in_core = ObjectRef {
+            gvk: Gvk::new("v1", &name.gvk.kind),
+            ..name.clone()
+        };
+        let is_repeat = in_core != *name
+            && objects
+                .get(&in_core)
+                .is_some_and(|it| it["metadata"]["uid"] == object["metadata"]["uid"]);
+        let is_audited = |gvk| policies.iter().any(|policy| may_match(policy, gvk));
+        let is_counted = is_audited(&name.gvk) && !(is_repeat && is_audited(&in_core.gvk));
+        if settings.excludes_from_audit(&name.gvk, &name.namespace, &name.name) {
+            result.excluded += u64::from(is_counted);
+            continue;
+        }
+        result.objects += u64::from(is_counted);
+        let namespace = ObjectRef {
+            gvk: Gvk::new("v1", "Namespace"),
+            namespace: String::new(),
+            name: name.namespace.clone(),
+        };
+        let namespace = match objects.get(&namespace) {
+            Some(namespace) => Namespace::Known(namespace.clone().into()),
+            None if name.namespace.is_empty() => Namespace::Absent,
+            None => Namespace::Unavailable("gone".into()),
+        };
+        for policy in policies
+            .iter()
+            .filter(|it| !(is_repeat && may_match(it, &in_core.gvk)))
+        {
+            // In the plain mode every policy counts as reading the Namespace, so only those that do get none.
+            let reads_namespace = policy.id().name.starts_with("namespace");
+            let namespace = match namespace {
+                Namespace::Unavailable(_) if !reads_namespace => Namespace::Absent,
+                _ => namespace.clone(),
+            };
+            let Some(verdict) =
+                policy.evaluate(&Subject::new(&whole(object), namespace), &inventory)
+            else {
+                continue;
+            };
+            let id = &policy.id().name;
+            match verdict.failure {
+                Some(_) => drop(result.misses.insert(format!("{id} {} {name}", name.gvk))),
+                None => *result.evaluated.get_mut(id).unwrap() += 1,
+            }
+            let mut messages = verdict.messages.to_vec();
+            messages.sort();
+            let api_version = name.gvk.api_version();
+            let lines = messages.iter().map(|it| {
+                format!(
+                    "{id} {api_version} {name}: {} ({})",
+                    it.text, it.enforcement
+                )
+            });
+            result.violations.get_mut(id).unwrap().extend(lines);
+        }
+    }
+    result
+}
