@@ -56,7 +56,7 @@ pub struct Reached {
 struct Outside {
     source: Source,
     providers: Option<Arc<dyn Providers>>,
-    /// By request. An evaluation may start again, and must not wait again.
+    /// By request, so that an evaluation waits only once for each.
     answers: BTreeMap<Value, Value>,
     reached: Reached,
 }

@@ -116,6 +116,18 @@ fn negation_under_the_future_keyword() {
 }
 
 #[test]
+fn with_reaches_into_template_strings_and_negated_bodies() {
+    let policy = v1(r#"import future.keywords.not
+        kind := input.review.object.kind
+        violation contains {"msg": $"{kind} {kind with input.review.object.kind as 1} {kind with input as input.none}"}
+        violation contains {"msg": m} if m := $"{kind} {input.a}" with input as {"a": 2}
+        violation contains {"msg": "body"} if not { kind == "Workload" } with input.review as {}
+        violation contains {"msg": "inside"} if not { kind with input as input.none }
+        violation contains {"msg": "outside"} if not kind with input as input.none"#);
+    assert_agrees_with_opa(&policy, &[workload()], 4);
+}
+
+#[test]
 fn a_name_in_a_template_string_decides_only_if_the_string_does() {
     let name = "input.review.object.metadata.name";
     let cases = [
