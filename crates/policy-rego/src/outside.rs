@@ -56,7 +56,7 @@ pub struct Reached {
 struct Outside {
     source: Source,
     providers: Option<Arc<dyn Providers>>,
-    /// By request, so that an evaluation waits only once for each.
+    /// By request. An evaluation that repeats a request does not wait again.
     answers: BTreeMap<Value, Value>,
     reached: Reached,
 }

@@ -40,7 +40,7 @@ fn on_both(program: &Program) -> [Program; 2] {
 fn evaluate_on_both(program: &Program, inventory: &Inventory, review: &Document) -> Outcome {
     let [direct, interpreted] =
         on_both(program).map(|it| it.evaluator(inventory).evaluate(review, &no_parameters()));
-    assert_eq!(direct, interpreted, "the evaluators differ on {program:?}");
+    assert_eq!(direct, interpreted, "the evaluators differ");
     direct
 }
 
@@ -79,6 +79,13 @@ fn on_large_stack(test: impl FnOnce() + Send + 'static) {
 
 /// Fails with every disagreement, or if OPA found fewer violations than make the test meaningful.
 fn assert_agrees_with_opa(policy: &opa::Policy, cases: &[opa::Case], at_least: usize) {
+    let overrides = (policy.module.lines()).any(|it| it.contains(" with ") && it.contains(" as "));
+    let reason = (policy.compile(&Options::default()).unwrap()).interpreter_reason();
+    assert_eq!(
+        reason.is_some(),
+        overrides,
+        "the engine is wrong: {reason:?}"
+    );
     let verdicts = opa::compare(policy, cases).unwrap();
     let disagreements: Vec<_> = verdicts
         .iter()
