@@ -113,6 +113,45 @@ async fn every_constraint_is_accounted_for() -> Result<()> {
 }
 
 #[tokio::test]
+async fn it_shows_each_evaluator_and_what_a_policy_prints_but_no_secret() -> Result<()> {
+    let printing = "package x\nviolation[{\"msg\": \"m\"}] { print(\"saw\", input.review.object.data.key); false }";
+    let mocking =
+        "package x\nyes { input.a }\nviolation[{\"msg\": \"m\"}] { yes with input.a as true }";
+    let documents = [
+        template("Mocking", mocking),
+        template("Printing", printing),
+        constraint("Mocking", "all", &["/Secret"]),
+        constraint("Printing", "all", &["/Secret"]),
+        with(
+            bad("Secret", "shop", "key"),
+            "data.key",
+            json!("aHVudGVyMg=="),
+        ),
+    ];
+    let report = Checked::of(explain(&documents, "secret/key -o json").await?)?.report;
+    let shown = list(&report["constraints"]).iter();
+    assert_eq!(
+        Vec::from_iter(shown.map(|it| json!([
+            it["evaluator"],
+            it["evaluatorReason"],
+            it["prints"]
+        ]))),
+        [
+            json!(["interpreter", "rego line 3 uses `with`", null]),
+            json!(["direct", null, ["saw <hidden>"]]),
+        ]
+    );
+    let prose = explain(&documents, "secret/key --show-secrets")
+        .await?
+        .stdout;
+    assert!(
+        prose.contains("    print: saw aHVudGVyMg==\n    evaluator: direct\n"),
+        "{prose}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_generated_pod_has_an_account_of_its_own() -> Result<()> {
     let documents = [
         template("Flag", FLAG_BAD),

@@ -9,6 +9,9 @@ use crate::support::*;
 const ASK: &str = r#"package ask
 violation[{"msg": "asked"}] { external_data({"provider": "signatures", "keys": ["a"]}) }"#;
 
+const PRINT: &str = r#"package x
+violation[{"msg": "m"}] { print("saw", input.review.name) }"#;
+
 /// The exit code and the output, for one Suite in a subfolder.
 async fn verify(tests: Value, flags: &[&str]) -> Result<(Option<i32>, String)> {
     let folder = Scratch::new()?;
@@ -19,6 +22,7 @@ async fn verify(tests: Value, flags: &[&str]) -> Result<(Option<i32>, String)> {
         ("suite", suite),
         ("template", template("Flag", FLAG_BAD)),
         ("asking", template("Flag", ASK)),
+        ("printing", template("Flag", PRINT)),
         ("constraint", constraint("Flag", "all", &[])),
         (
             "gold",
@@ -111,6 +115,28 @@ async fn cases_are_counted_and_a_failure_is_explained() -> Result<()> {
             && code == Some(0),
         "{output}"
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_policys_prints_show_with_a_failure_or_when_asked_for() -> Result<()> {
+    for (violations, flags, is_shown) in [
+        (1, &["."][..], false),
+        (0, &["."], true),
+        (1, &[".", "-v"], true),
+    ] {
+        let test = test("constraint", json!([case("pod", json!(violations))]));
+        let (_, output) = verify(
+            json!([with(test, "template", json!("printing.yaml"))]),
+            flags,
+        )
+        .await?;
+        assert_eq!(
+            output.contains("\n    print: saw web\n"),
+            is_shown,
+            "{output}"
+        );
+    }
     Ok(())
 }
 

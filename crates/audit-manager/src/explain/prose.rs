@@ -79,6 +79,12 @@ fn describe_outcomes(lines: &mut Vec<String>, reviewed: &Reviewed) {
             }
         };
         notes.extend(prints.iter().map(|line| format!("print: {line}")));
+        if !admission_only.is_empty() && !matches!(result, ConstraintResult::Excluded { .. }) {
+            notes.push(format!(
+                "note: it reads {}, which only admission has, so the webhook may decide otherwise",
+                admission_only.join(" and ")
+            ));
+        }
         if let Some(evaluator) =
             evaluator.filter(|_| !matches!(result, ConstraintResult::Excluded { .. }))
         {
@@ -88,12 +94,6 @@ fn describe_outcomes(lines: &mut Vec<String>, reviewed: &Reviewed) {
             notes.push(format!(
                 "evaluator: {evaluator}{}",
                 String::from_iter(reason)
-            ));
-        }
-        if !admission_only.is_empty() && !matches!(result, ConstraintResult::Excluded { .. }) {
-            notes.push(format!(
-                "note: it reads {}, which only admission has, so the webhook may decide otherwise",
-                admission_only.join(" and ")
             ));
         }
         sections[section].1.push(format!("  {heading}"));
