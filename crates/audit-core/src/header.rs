@@ -9,18 +9,18 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-/// Part of an object's `metadata`. A missing field is empty.
+/// Part of an object's `metadata`. A field that is missing, or is no string, is empty.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs, reason = "the fields are those of Kubernetes")]
 pub struct Header<'a> {
-    #[serde(borrow)]
+    #[serde(borrow, deserialize_with = "text")]
     pub name: Cow<'a, str>,
-    #[serde(borrow)]
+    #[serde(borrow, deserialize_with = "text")]
     pub namespace: Cow<'a, str>,
-    #[serde(borrow)]
+    #[serde(borrow, deserialize_with = "text")]
     pub uid: Cow<'a, str>,
-    #[serde(borrow)]
+    #[serde(borrow, deserialize_with = "text")]
     pub resource_version: Cow<'a, str>,
     #[serde(borrow)]
     labels: Option<&'a RawValue>,
@@ -64,6 +64,17 @@ impl<'a> Header<'a> {
     }
 }
 
+fn text<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Cow<'a, str>, D::Error> {
+    let json = <&RawValue>::deserialize(deserializer)?.get();
+    Ok(match serde_json::from_str::<&str>(json) {
+        Ok(text) => text.into(),
+        // Only a string without escapes can be borrowed.
+        Err(_) => serde_json::from_str::<String>(json)
+            .unwrap_or_default()
+            .into(),
+    })
+}
+
 struct Finder<'f, 'a>(&'f mut Option<Header<'a>>);
 
 #[derive(Deserialize)]
@@ -84,7 +95,7 @@ impl<'a> Visitor<'a> for Finder<'_, 'a> {
     fn visit_map<Fields: MapAccess<'a>>(self, mut fields: Fields) -> Result<(), Fields::Error> {
         while let Some(field) = fields.next_key()? {
             if let Field::Metadata = field {
-                *self.0 = Some(fields.next_value()?);
+                *self.0 = Some(fields.next_value::<Option<_>>()?.unwrap_or_default());
                 break;
             }
             fields.next_value::<IgnoredAny>()?;
@@ -107,8 +118,10 @@ mod tests {
         let named =
             r#"{"a":{"metadata":1},"metadata":{"labels":{"k":"v"},"name":"\u0061"},"z":[]}"#;
         assert_eq!(read(named), Some(("a".to_owned(), r#"{"k":"v"}"#)));
-        assert_eq!(read(r#"{"spec":{}}"#), Some((String::new(), "null")));
-        assert_eq!(read(r#"{"metadata":{"name":1}}"#), None);
+        let odd = r#"{"metadata":{"name":null,"namespace":null,"uid":[],"resourceVersion":1}}"#;
+        for nameless in [r#"{"spec":{}}"#, r#"{"metadata":null}"#, odd] {
+            assert_eq!(read(nameless), Some((String::new(), "null")));
+        }
         assert_eq!(read("[]"), None);
     }
 }

@@ -20,7 +20,7 @@ pub struct TrackedInventory {
     topics: BTreeMap<Slot, BTreeMap<Arc<Object>, Box<[Topic]>>>,
     /// How many jobs are reading it. Changes wait for them, so that none goes unnoticed.
     readers: usize,
-    waiting: BTreeMap<Arc<Object>, Option<Projection>>,
+    postponed: BTreeMap<Arc<Object>, Option<Projection>>,
     outdated: Vec<Dependent>,
 }
 
@@ -28,7 +28,7 @@ impl TrackedInventory {
     /// Adds, replaces or removes an object.
     pub fn put(&mut self, object: &Arc<Object>, projection: Option<Projection>) {
         if self.readers > 0 {
-            self.waiting.insert(object.clone(), projection);
+            self.postponed.insert(object.clone(), projection);
             return;
         }
         for topic in self.inventory.put(&object.reference(), projection) {
@@ -43,8 +43,8 @@ impl TrackedInventory {
     }
 
     /// Whether a change is waiting for a job to end.
-    pub fn is_behind(&self) -> bool {
-        !self.waiting.is_empty()
+    pub fn has_postponed(&self) -> bool {
+        !self.postponed.is_empty()
     }
 
     /// The inventory for a job, which must [give it back](Self::give_back).
@@ -56,7 +56,7 @@ impl TrackedInventory {
     pub fn give_back(&mut self) {
         self.readers -= 1;
         if self.readers == 0 {
-            for (object, projection) in std::mem::take(&mut self.waiting) {
+            for (object, projection) in std::mem::take(&mut self.postponed) {
                 self.put(&object, projection);
             }
         }

@@ -5,7 +5,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -17,18 +17,14 @@ use policy_engine::{
 use crate::{
     coverage::Reason,
     object::Object,
-    pool,
+    pace, pool,
     results::{Slot, StoredMessage},
     totals::Miss,
 };
 
-/// A policy is slow once it has spent more on a job than this, and [`TIME_PER_EVALUATION`] besides.
-const TIME_PER_JOB: Duration = Duration::from_millis(200);
-const TIME_PER_EVALUATION: Duration = Duration::from_millis(1);
-
 /// Evaluations that need nothing more from the audit, and so can run on any thread.
 pub struct Job {
-    pub(crate) gvk: Gvk,
+    pub(crate) gvk: Arc<Gvk>,
     pub(crate) policies: Vec<JobPolicy>,
     pub(crate) items: Vec<Item>,
     /// `None` if no policy reads it.
@@ -50,6 +46,7 @@ pub(crate) struct JobPolicy {
     nanoseconds: AtomicU64,
     wasted_nanoseconds: AtomicU64,
     evaluations: AtomicU64,
+    verdicts: AtomicU32,
 }
 
 pub(crate) struct Item {
@@ -110,7 +107,7 @@ impl Job {
                 else {
                     continue;
                 };
-                if self.may_defer && policy.is_slow() {
+                if self.may_defer && pace::is_slow(policy.work().time, policy.verdicts()) {
                     outcome.deferred.push(policy.slot);
                     continue;
                 }
@@ -140,6 +137,7 @@ impl JobPolicy {
             nanoseconds: AtomicU64::new(0),
             wasted_nanoseconds: AtomicU64::new(0),
             evaluations: AtomicU64::new(0),
+            verdicts: AtomicU32::new(0),
         }
     }
 
@@ -154,9 +152,9 @@ impl JobPolicy {
         Duration::from_nanos(self.wasted_nanoseconds.load(Relaxed))
     }
 
-    pub fn is_slow(&self) -> bool {
-        let Work { time, evaluations } = self.work();
-        time > TIME_PER_JOB && time > TIME_PER_JOB + TIME_PER_EVALUATION * evaluations as u32
+    /// How many of its verdicts cost something.
+    pub fn verdicts(&self) -> u32 {
+        self.verdicts.load(Relaxed)
     }
 
     fn evaluate(
@@ -182,11 +180,12 @@ impl JobPolicy {
         }))
         .map_err(|_| miss(Reason::EvaluationFailed, "the evaluator failed"))?;
         if let Some(Verdict { work, failure, .. }) =
-            verdict.as_ref().filter(|it| it.work.evaluations > 0)
+            verdict.as_ref().filter(|it| it.work != Work::default())
         {
             let nanoseconds = work.time.as_nanos() as u64;
             self.nanoseconds.fetch_add(nanoseconds, Relaxed);
             self.evaluations.fetch_add(work.evaluations, Relaxed);
+            self.verdicts.fetch_add(1, Relaxed);
             if failure
                 .as_ref()
                 .is_some_and(|failure| failure.kind == FailureKind::Limit)

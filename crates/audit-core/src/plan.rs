@@ -48,6 +48,8 @@ pub struct Kind {
     pub inventory_readers: Vec<usize>,
     /// The policies that read it as other objects' Namespace.
     pub namespace_readers: Vec<usize>,
+    /// The cluster serves it from another place than under the plan before, so it must be listed again.
+    pub has_moved: bool,
     /// The views that show its objects first.
     pub(crate) earlier: Vec<Gvk>,
 }
@@ -158,7 +160,8 @@ impl Plan {
                 kind.reads.is_metadata(),
             ]
         };
-        roles(new) == roles(old)
+        !new.has_moved
+            && roles(new) == roles(old)
             && old.reads.covers(&new.reads)
             && self.settings.has_same_exclusions(&before.settings)
     }

@@ -1,12 +1,13 @@
 //! What the audit keeps for one policy.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem::replace, ops::Bound, sync::Arc, time::Duration};
 
-use policy_engine::Policy;
+use policy_engine::{Gvk, Policy};
 
 use crate::{
     backlog::Backlog,
     coverage::{Gap, Reason},
+    pace::{Pace, PaceRecord},
     totals::Totals,
 };
 
@@ -15,25 +16,12 @@ use crate::{
 const TIME_LIMITS_WASTED: u32 = 3;
 /// A policy that keeps hitting limits is tried ever more rarely, down to this.
 const MOST_INTERVALS_BETWEEN_RETRIES: u32 = 32;
-/// A slow policy counts as quick again after this many quick evaluations in a row.
-const QUICK_EVALUATIONS: u64 = 100;
-
-/// How long a policy takes, which decides where its jobs should run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Pace {
-    /// Changed objects are evaluated at once, and nothing else may happen during one of its jobs.
-    Quick,
-    /// It is new, or was slow once. Its next job, which may run beside other calls, will tell.
-    Untried,
-    /// Its jobs may run beside other calls, and no audit waits for it.
-    Slow,
-}
 
 pub struct PolicyState {
     pub policy: Arc<dyn Policy>,
     pub totals: Totals,
     pub backlog: Backlog,
-    pub pace: Pace,
+    pub record: PaceRecord,
     /// Whether a job has been handed out, and has not come back.
     pub is_running: bool,
     /// Whether its last job was due to be of a sweep, and not of single objects.
@@ -53,8 +41,8 @@ pub struct PolicyState {
     /// The time of its evaluations that ended at a limit.
     pub wasted: Duration,
     intervals_with_waste: u32,
-    intervals_with_backlog: u32,
-    quick_evaluations: u64,
+    /// Whether it was new, slow and behind when its progress was last noted.
+    noted: (bool, bool, bool),
 }
 
 impl PolicyState {
@@ -63,7 +51,7 @@ impl PolicyState {
             policy,
             totals: Totals::new(listed),
             backlog: Backlog::default(),
-            pace: Pace::Quick,
+            record: PaceRecord::default(),
             is_running: false,
             sweeps_next: false,
             epoch: 0,
@@ -74,15 +62,14 @@ impl PolicyState {
             is_waiting: false,
             wasted: Duration::ZERO,
             intervals_with_waste: 0,
-            intervals_with_backlog: 0,
-            quick_evaluations: 0,
+            noted: Default::default(),
         }
     }
 
     /// Forgets what was learnt about the code that has been replaced.
     pub fn reset(&mut self) {
         (self.wasted, self.intervals_with_waste) = (Duration::ZERO, 0);
-        self.pace = Pace::Untried;
+        self.record = PaceRecord::untried();
     }
 
     /// How much more time it may waste before it is stopped. `None` if it is stopped.
@@ -92,41 +79,28 @@ impl PolicyState {
             .checked_sub(self.wasted)
     }
 
-    /// Takes note of how a job went: whether it ran out of time, and how often the code ran.
-    pub fn observe(&mut self, was_slow: bool, evaluations: u64) {
-        self.quick_evaluations = if was_slow {
-            0
-        } else {
-            self.quick_evaluations + evaluations
-        };
-        self.pace = match (self.pace, was_slow) {
-            (Pace::Quick, true) => Pace::Untried,
-            (_, true) => Pace::Slow,
-            (Pace::Untried, false) if evaluations > 0 => Pace::Quick,
-            (Pace::Slow, false) if self.quick_evaluations >= QUICK_EVALUATIONS => Pace::Quick,
-            (pace, false) => pace,
-        };
+    /// Has it go through all objects of a kind from the first. A job that is away no longer counts.
+    pub fn restart(&mut self, gvk: &Arc<Gvk>) {
+        *self.backlog.sweep(gvk) = Bound::Unbounded;
+        (self.epoch, self.is_new) = (self.epoch + 1, true);
     }
 
-    /// Takes note of what it has caught up with. Tells whether that ends a wait or a gap.
+    /// Takes note of what it has caught up with. Tells whether that changes what a summary says.
     pub fn note_progress(&mut self) -> bool {
         let is_about_to_sweep = self.is_waiting && self.failed_context == 0;
-        if self.is_running || self.pending_kinds > 0 || self.is_sweeping() || is_about_to_sweep {
-            return false;
-        }
-        let was_behind = self.is_behind();
-        if self.backlog.is_empty() {
-            self.intervals_with_backlog = 0;
-            if self.pace == Pace::Untried {
-                self.pace = Pace::Quick;
-            }
-        }
-        std::mem::take(&mut self.is_new) || was_behind != self.is_behind()
+        let is_busy =
+            self.is_running || self.pending_kinds > 0 || self.is_sweeping() || is_about_to_sweep;
+        self.is_new &= is_busy;
+        let state = (self.is_new, self.is_slow(), self.is_behind());
+        replace(&mut self.noted, state) != state
     }
 
-    /// Work that was there at the start of two intervals is more than an interval old.
+    pub fn is_slow(&self) -> bool {
+        self.record.pace == Pace::Slow
+    }
+
     fn is_behind(&self) -> bool {
-        self.pace == Pace::Slow && (self.is_new || self.intervals_with_backlog > 1)
+        self.is_slow() && (self.is_new || self.backlog.is_overdue())
     }
 
     /// Whether it is going through all objects of a kind. A policy whose context has failed is not.
@@ -135,20 +109,23 @@ impl PolicyState {
         !self.backlog.sweeps.is_empty() && !is_stuck
     }
 
-    /// Starts an interval. Tells whether what ended at a limit is to be tried again now.
-    pub fn start_interval(&mut self) -> bool {
-        self.intervals_with_backlog += u32::from(self.is_running || !self.backlog.is_empty());
+    /// Starts an interval, in which what ended at a limit may be due to be tried again.
+    pub fn start_interval(&mut self) {
+        self.backlog.start_interval();
         if self.wasted.is_zero() {
             self.intervals_with_waste = 0;
-            return false;
+            return;
         }
         self.intervals_with_waste += 1;
         let is_due = self.intervals_with_waste.is_power_of_two()
             || (self.intervals_with_waste).is_multiple_of(MOST_INTERVALS_BETWEEN_RETRIES);
         if is_due {
             self.wasted = Duration::ZERO;
+            self.totals
+                .misses
+                .keys()
+                .for_each(|object| self.backlog.push(object));
         }
-        is_due
     }
 
     pub fn gaps(&self, time_limit: Duration) -> Vec<Gap> {

@@ -122,7 +122,7 @@ pub enum FailureKind {
 }
 
 /// What running a policy's code cost. An answer from the memo costs nothing.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Work {
     /// Wall time.
     pub time: Duration,

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem::{replace, take},
-    ops::Bound,
     sync::Arc,
 };
 
@@ -13,8 +12,9 @@ use super::state::Audit;
 use crate::{
     changes::Changes,
     object::Object,
+    pace::PaceRecord,
     plan::{Kind, Plan},
-    policy::{Pace, PolicyState},
+    policy::PolicyState,
     pool,
     results::Slot,
     table::{Table, Use, Wants},
@@ -27,6 +27,9 @@ impl Audit {
         let before = self.plan.take();
         for gvk in Vec::from_iter(self.tables.keys().cloned()) {
             if !plan.kinds.contains_key(&gvk) {
+                self.void_jobs(&Vec::from_iter(
+                    self.tables[&gvk].wants.policies.keys().copied(),
+                ));
                 for object in self.objects_of(&gvk) {
                     self.remove(&object);
                 }
@@ -77,11 +80,9 @@ impl Audit {
                 self.serial += 1;
                 let mut state = PolicyState::new(policy.clone(), self.options.listed_violations);
                 // At the start there is nothing yet that a slow policy could hold up.
-                state.pace = if is_running {
-                    Pace::Untried
-                } else {
-                    Pace::Quick
-                };
+                if is_running {
+                    state.record = PaceRecord::untried();
+                }
                 (self.serial, state)
             });
             state.policy = policy.clone();
@@ -123,22 +124,18 @@ impl Audit {
                 state.reset();
             }
             if version != Some(now.version) || has_new_views || !is_kept {
-                (state.epoch, state.is_new) = (state.epoch + 1, true);
+                state.restart(&table.gvk);
                 // A new list shows every object anyway.
-                match is_kept {
-                    true => state
-                        .backlog
-                        .sweeps
-                        .insert(table.gvk.clone(), Bound::Unbounded),
-                    false => state.backlog.sweeps.remove(gvk),
-                };
+                if !is_kept {
+                    state.backlog.sweeps.remove(gvk);
+                }
             }
         }
         let dropped = old
             .policies
             .keys()
             .filter(|slot| !new.policies.contains_key(slot));
-        let (dropped, reads_less) = (
+        let (dropped, has_new_reads) = (
             BTreeSet::from_iter(dropped.copied()),
             old.reads != new.reads,
         );
@@ -150,7 +147,7 @@ impl Audit {
                 .iter()
                 .for_each(|object| self.review_repeat(object));
         }
-        if reads_less {
+        if has_new_reads {
             // They would keep what no policy reads any more.
             self.twins = Twins::default();
         }
@@ -163,17 +160,22 @@ impl Audit {
                     .values_mut()
                     .for_each(|stored| stored.projection = None);
             }
-            _ if reads_less => self.narrow(gvk),
+            _ if has_new_reads => self.narrow(gvk),
             _ => {}
         }
     }
 
-    fn drop_results(&mut self, gvk: &Gvk, slots: &BTreeSet<Slot>) {
+    /// Sees to it that no job of these policies that is away still counts.
+    fn void_jobs<'a>(&mut self, slots: impl IntoIterator<Item = &'a Slot>) {
         for slot in slots {
             self.policies
                 .entry(*slot)
                 .and_modify(|state| state.epoch += 1);
         }
+    }
+
+    fn drop_results(&mut self, gvk: &Gvk, slots: &BTreeSet<Slot>) {
+        self.void_jobs(slots);
         for object in self.objects_of(gvk) {
             slots
                 .iter()

@@ -8,7 +8,6 @@ use super::state::Audit;
 use crate::{
     coverage::{Coverage, Gap, Reason, Warning},
     object::Object,
-    policy::Pace,
     results::{Slot, Violations},
     summary::{Summary, Total},
     table::Table,
@@ -24,6 +23,7 @@ impl Audit {
             ..Summary::default()
         };
         for (slot, state) in &mut self.policies {
+            let is_pending = state.is_new && !state.is_slow();
             let (id, totals) = (&**state.policy.id(), &mut state.totals);
             let tables = self
                 .tables
@@ -45,7 +45,7 @@ impl Audit {
                     .map(|(action, count)| (action.clone(), *count as u64))
                     .collect(),
                 listed,
-                is_pending: state.is_new && state.pace != Pace::Slow,
+                is_pending,
             };
             summary.totals.insert(id.clone(), total);
             summary

@@ -9,7 +9,7 @@ use crate::{
     changes::Changes,
     job::{Done, Item, Job, JobPolicy, Outcome},
     object::Object,
-    policy::Pace,
+    pace::Pace,
     results::Slot,
 };
 
@@ -23,10 +23,10 @@ impl Audit {
         let turn = self.turn;
         let order = (self.policies.range(turn + 1..)).chain(self.policies.range(..=turn));
         let ready = order.filter(|(_, state)| {
-            state.pace == pace
+            state.record.pace == pace
                 && !(state.backlog.is_empty() || state.is_running || state.is_waiting)
                 // Overlapping jobs could otherwise keep a change out of the inventory for ever.
-                && !(pace != Pace::Quick && self.inventory.is_behind() && state.policy.reads_inventory())
+                && !(pace != Pace::Quick && self.inventory.has_postponed() && state.policy.reads_inventory())
         });
         let ready = Vec::from_iter(ready.map(|(slot, _)| *slot));
         ready
@@ -36,9 +36,26 @@ impl Audit {
 
     /// Takes in the results of a job.
     pub fn finish(&mut self, done: Done) -> Changes {
-        for policy in &done.job.policies {
-            if let Some(state) = self.policies.get_mut(&policy.slot) {
-                state.is_running = false;
+        let Done { job, outcomes } = &done;
+        for policy in &job.policies {
+            let Some(state) = self.policies.get_mut(&policy.slot) else {
+                continue;
+            };
+            state.is_running = false;
+            let is_void = state.epoch != policy.epoch;
+            let left = job.items.iter().zip(outcomes);
+            let mut left = left
+                .filter(|(_, outcome)| is_void || !outcome.deferred.is_empty())
+                .map(|(item, _)| &item.object);
+            match (&job.sweep, left.clone().next()) {
+                (None, _) => state.backlog.put_back(&mut left),
+                // The sweep has started again, or is gone.
+                _ if is_void => {}
+                (Some(_), Some(first)) => {
+                    *state.backlog.sweep(&job.gvk) = Bound::Included(first.clone())
+                }
+                (Some(Bound::Unbounded), None) => drop(state.backlog.sweeps.remove(&job.gvk)),
+                (Some(next), None) => *state.backlog.sweep(&job.gvk) = next.clone(),
             }
         }
         self.record(done);
@@ -58,21 +75,18 @@ impl Audit {
         let mut policies = self.policies.values();
         self.plan.is_some()
             && policies.all(|it| {
-                it.pending_kinds == 0 && (it.pace == Pace::Slow || !(it.is_new || it.is_sweeping()))
+                it.pending_kinds == 0 && (it.is_slow() || !(it.is_new || it.is_sweeping()))
             })
     }
 
     /// Starts an interval: what can change by itself, or has ended at a limit, is evaluated again.
     pub fn refresh(&mut self) {
         for (slot, state) in &mut self.policies {
-            let is_retried = state.start_interval();
+            state.start_interval();
+            state.note_progress();
             for table in self.tables.values() {
-                if (table.wants.policies.get(slot)).is_some_and(|it| is_retried || it.is_volatile) {
-                    state
-                        .backlog
-                        .sweeps
-                        .entry(table.gvk.clone())
-                        .or_insert(Bound::Unbounded);
+                if (table.wants.policies.get(slot)).is_some_and(|it| it.is_volatile) {
+                    state.backlog.sweep(&table.gvk);
                 }
             }
         }
@@ -86,15 +100,32 @@ impl Audit {
             let state = &self.policies[&slot];
             if state.is_waiting {
                 is_needed_later |= state.failed_context == 0;
-            } else if state.pace == Pace::Quick && !state.is_running {
+            } else if state.record.pace == Pace::Quick && !state.is_running {
                 now.push(slot);
             } else {
                 objects.iter().for_each(|object| self.defer(slot, object));
             }
         }
         if !objects.is_empty() && !now.is_empty() {
-            let job = self.job(gvk, &now, objects, Pace::Quick);
-            self.record(job.run());
+            let done = self
+                .job(&self.tables[gvk].gvk.clone(), &now, objects, Pace::Quick)
+                .run();
+            let deferred = done
+                .job
+                .items
+                .iter()
+                .zip(&done.outcomes)
+                .flat_map(|(item, outcome)| {
+                    outcome
+                        .deferred
+                        .iter()
+                        .map(|slot| (*slot, item.object.clone()))
+                });
+            let deferred = Vec::from_iter(deferred);
+            self.record(done);
+            deferred
+                .iter()
+                .for_each(|(slot, object)| self.defer(*slot, object));
         }
         is_needed_later
     }
@@ -102,12 +133,7 @@ impl Audit {
     fn defer(&mut self, slot: Slot, object: &Arc<Object>) {
         match (self.tables.get(&*object.gvk), self.policies.get_mut(&slot)) {
             // One sweep after the list takes less memory than each object by itself.
-            (Some(table), Some(state)) if table.is_pending() => {
-                state
-                    .backlog
-                    .sweeps
-                    .insert(table.gvk.clone(), Bound::Unbounded);
-            }
+            (Some(table), Some(state)) if !table.is_listed => state.restart(&table.gvk),
             _ => self.enqueue(slot, object),
         }
     }
@@ -133,7 +159,7 @@ impl Audit {
                 gvk
             }
         };
-        let pace = state.pace;
+        let pace = state.record.pace;
         (state.is_running, self.turn) = (true, slot);
         let sweep_end = match objects.last() {
             Some(last) if objects.len() == JOB_SIZE => Bound::Excluded(last.clone()),
@@ -144,8 +170,8 @@ impl Audit {
         Some(job)
     }
 
-    fn job(&mut self, gvk: &Gvk, slots: &[Slot], objects: &[Arc<Object>], pace: Pace) -> Job {
-        let table = self.tables.get(gvk);
+    fn job(&mut self, gvk: &Arc<Gvk>, slots: &[Slot], objects: &[Arc<Object>], pace: Pace) -> Job {
+        let table = self.tables.get(&**gvk);
         let uses = Vec::from_iter(
             slots
                 .iter()
@@ -212,40 +238,16 @@ impl Audit {
                 continue;
             };
             state.totals.work += policy.work();
-            if state.epoch != policy.epoch {
-                // The sweep that it may have been part of has not moved on.
-                let items = job.items.iter().filter(|_| job.sweep.is_none());
-                items.for_each(|item| state.backlog.push(&item.object));
-                continue;
+            if state.epoch == policy.epoch {
+                if job.may_defer {
+                    state.record.observe(policy.work().time, policy.verdicts());
+                }
+                state.wasted += policy.wasted();
+                slots.push(policy.slot);
             }
-            state.wasted += policy.wasted();
-            let pace = state.pace;
-            state.observe(job.may_defer && policy.is_slow(), policy.work().evaluations);
-            self.changes.has_new_coverage |= state.pace != pace;
-            slots.push(policy.slot);
-        }
-        let mut resume = job.sweep.take();
-        let is_sweep = resume.is_some();
-        let left_out = job
-            .items
-            .iter()
-            .zip(&outcomes)
-            .find(|(_, it)| !it.deferred.is_empty());
-        if let Some((item, _)) = left_out.filter(|_| is_sweep) {
-            resume = Some(Bound::Included(item.object.clone()));
         }
         for (item, outcome) in job.items.iter().zip(outcomes).filter(|_| !slots.is_empty()) {
-            for slot in outcome.deferred.iter().filter(|_| !is_sweep) {
-                self.defer(*slot, &item.object);
-            }
             self.record_one(&item.object, &slots, outcome);
-        }
-        if let Some(state) = slots.first().and_then(|slot| self.policies.get_mut(slot)) {
-            match (resume, state.backlog.sweeps.get_mut(&job.gvk)) {
-                (Some(Bound::Unbounded), _) => drop(state.backlog.sweeps.remove(&job.gvk)),
-                (Some(resume), Some(start)) => *start = resume,
-                _ => {}
-            }
         }
         // While the job holds the inventory, changing that would copy it.
         if job.inventory.take().map(drop).is_some() {

@@ -1,6 +1,6 @@
 //! What an audit holds, and the bookkeeping that all its calls share.
 
-use std::{collections::BTreeMap, ops::Bound, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use policy_engine::{Gvk, Twins};
 
@@ -84,16 +84,15 @@ impl Audit {
         for (slot, state) in &mut self.policies {
             let was_waiting = state.is_waiting;
             state.is_waiting = state.pending_context + state.failed_context > 0
-                || (was_waiting && self.inventory.is_behind());
+                || (was_waiting && self.inventory.has_postponed());
             if was_waiting && !state.is_waiting {
-                let tables = self.tables.values();
+                let tables = self
+                    .tables
+                    .values()
+                    .filter(|table| !table.objects.is_empty());
                 for table in tables.filter(|table| table.wants.policies.contains_key(slot)) {
-                    state
-                        .backlog
-                        .sweeps
-                        .insert(table.gvk.clone(), Bound::Unbounded);
+                    state.restart(&table.gvk);
                 }
-                (state.epoch, state.is_new) = (state.epoch + 1, true);
             }
             self.changes.has_new_coverage |= state.note_progress();
         }
@@ -128,10 +127,10 @@ impl Audit {
             let Some(state) = self.policies.get_mut(slot) else {
                 continue;
             };
+            state.is_new = true;
             if is_pending {
                 state.pending_kinds += sign;
                 state.pending_context += as_context;
-                state.is_new = true;
             } else {
                 state.failed_context += as_context;
             }

@@ -47,14 +47,16 @@ pub fn for_cluster(discovery: &Discovery, policies: &Policies, synced_only: bool
     add_inventory(&mut plan, discovery, policies);
 
     let audited = kinds_by_policy(&plan);
-    for (((id, constraint), matched), audited) in
-        policies.constraints.iter().zip(matched).zip(audited)
-    {
+    for ((policy, matched), audited) in policies.plan.policies.iter().zip(matched).zip(audited) {
+        let id = policy.id();
         let skipped = Vec::from_iter(&matched - &audited).join(", ");
         let message = if !skipped.is_empty() {
             format!("--audit-from-cache skips the kinds that are not synced: {skipped}")
         } else if matched.is_empty()
-            && constraint.enforcement().applies()
+            && policies
+                .constraints
+                .get(id)
+                .is_none_or(|it| it.enforcement().applies())
             && plan.coverage.gaps_of(id).next().is_none()
         {
             // A wrong `apiGroups` or a misspelt kind otherwise just reads as 0.
@@ -97,11 +99,12 @@ fn add_inventory(plan: &mut Plan, discovery: &Discovery, policies: &Policies) {
     let kinds = policies.plan.settings.synced_kinds();
     plan.sync(kinds.iter().filter(|gvk| discovery.find(gvk).is_some()));
     let coverage = &mut plan.coverage;
-    for reader in &readers {
-        let lacking = match policies.constraints[*reader]
-            .template()
-            .unsynced_kinds(kinds.iter())
-        {
+    for (reader, constraint) in policies
+        .constraints
+        .iter()
+        .filter(|(id, _)| readers.contains(id))
+    {
+        let lacking = match constraint.template().unsynced_kinds(kinds.iter()) {
             missing if !missing.is_empty() => missing.join(", "),
             _ if kinds.is_empty() => "anything".to_owned(),
             _ => continue,

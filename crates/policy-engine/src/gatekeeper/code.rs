@@ -115,7 +115,9 @@ impl Code {
         // An error may quote the name.
         let is_error = |failure: &Failure| failure.kind != FailureKind::Limit;
         if with_stand_in && verdict.failure.as_ref().is_some_and(is_error) {
-            return self.run(subject, inventory, false);
+            let mut named = self.run(subject, inventory, false);
+            named.work += verdict.work;
+            return named;
         }
         if self.inputs.name == NameUse::Printed {
             self.restore_name(subject, &mut verdict.messages);

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use serde_json::Value;
@@ -181,9 +182,13 @@ impl Policy for ExpandedConstraint {
         if !self.parents.contains(&subject.names.gvk) {
             return verdict;
         }
-        let implied = subject
-            .implied
-            .get_or_init(|| self.expansions.implied(subject));
+        let mut expanding = Duration::ZERO;
+        let implied = subject.implied.get_or_init(|| {
+            let started = Instant::now();
+            let implied = self.expansions.implied(subject);
+            expanding = started.elapsed();
+            implied
+        });
         if let Some(failure) = &implied.failure {
             let own = &mut verdict.get_or_insert_default().failure;
             own.get_or_insert_with(|| failure.clone());
@@ -193,6 +198,10 @@ impl Policy for ExpandedConstraint {
                 add(verdict.get_or_insert_default(), found, child);
             }
         }
+        // A mutator may have waited for a provider, which makes the first policy to ask a slow one.
+        verdict
+            .iter_mut()
+            .for_each(|verdict| verdict.work.time += expanding);
         verdict
     }
 }

@@ -104,16 +104,16 @@ impl<'a> Planner<'a> {
         let known = self.followed.values().map(|(resource, _)| resource.clone());
         let is_wanted = |group: &str| plan::wants_group(&policies, group);
         let (discovery, is_sure) = self.discover(is_wanted, known.collect()).await?;
-        let plan = plan::for_cluster(&discovery, &policies, shared.args.audit_from_cache);
+        let mut plan = plan::for_cluster(&discovery, &policies, shared.args.audit_from_cache);
         let mut before = std::mem::take(&mut self.followed);
+        for (gvk, kind) in &mut plan.kinds {
+            kind.has_moved = (before.get(gvk))
+                .is_some_and(|(old, _)| old.plural != discovery.resource(gvk).plural);
+        }
         for (gvk, kind) in &plan.kinds {
             let resource = discovery.resource(gvk);
             let feed = match before.remove(gvk) {
-                Some((old, feed))
-                    if old.plural == resource.plural && plan.can_keep(&self.plan, gvk) =>
-                {
-                    feed
-                }
+                Some((_, feed)) if plan.can_keep(&self.plan, gvk) => feed,
                 _ => (self.feeds).start(&resource, "", Depth::Objects(Form::covering(&kind.reads))),
             };
             self.followed.insert(gvk.clone(), (resource, feed));

@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeSet,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -132,7 +133,10 @@ impl Worker {
 
     /// Starts an interval as the leader.
     pub fn start_interval(&mut self, recorder: Recorder) {
-        self.recorder = Some(recorder);
+        // A standby counts no intervals, so the work that it brings along may be of any age.
+        if self.recorder.replace(recorder).is_none() {
+            self.audit.refresh();
+        }
         self.audit.refresh();
     }
 
@@ -219,19 +223,22 @@ impl Worker {
         false
     }
 
+    /// If the job is lost, to a panic or for want of a thread, the controller stops: its policy would
+    /// otherwise never run again.
     fn run_in_background(&mut self, job: Job, lane: usize) {
         self.running[lane] += 1;
         let inbox = self.inbox.clone();
         let spawned = once::spawn(move || {
-            let done = job.run();
+            let done = catch_unwind(AssertUnwindSafe(|| job.run()));
             let finish = Call(Box::new(move |worker| {
                 worker.running[lane] -= 1;
-                let changes = worker.audit.finish(done);
+                let changes = worker
+                    .audit
+                    .finish(done.unwrap_or_else(|panic| resume_unwind(panic)));
                 worker.take(changes, false);
             }));
             inbox.upgrade().inspect(|inbox| drop(inbox.send(finish)));
         });
-        // The job is lost with its thread, so the controller must stop rather than go on without it.
         spawned.expect("a thread for a slow policy");
     }
 
