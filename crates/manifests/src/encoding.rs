@@ -11,10 +11,8 @@ pub fn decode(bytes: Vec<u8>) -> Result<String, SyntaxError> {
         [0xff, 0xfe, ..] | [_, 0, ..] => from_utf16(&bytes, u16::from_le_bytes)?,
         [0xfe, 0xff, ..] | [0, _, ..] => from_utf16(&bytes, u16::from_be_bytes)?,
         _ => String::from_utf8(bytes).map_err(|error| {
-            not_text(
-                &error.as_bytes()[..error.utf8_error().valid_up_to()],
-                "invalid UTF-8",
-            )
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            not_text(valid, "invalid UTF-8")
         })?,
     };
     if text.contains('\r') {
@@ -39,14 +37,11 @@ fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, SyntaxEr
     for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
         text.push(character.map_err(|_| not_text(text.as_bytes(), "invalid UTF-16"))?);
     }
-    if rest.is_empty() {
-        Ok(text)
-    } else {
-        Err(not_text(
-            text.as_bytes(),
-            "UTF-16 that ends in half a character",
-        ))
+    if !rest.is_empty() {
+        let problem = "UTF-16 that ends in half a character";
+        return Err(not_text(text.as_bytes(), problem));
     }
+    Ok(text)
 }
 
 fn not_text(before: &[u8], problem: &str) -> SyntaxError {

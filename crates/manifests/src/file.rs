@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     encoding, json,
-    manifest::{Found, unpack},
+    manifest::{Sink, unpack},
     origin::{Origin, Unreadable, is_stdin, name_of},
     parsed::{Parsed, SyntaxError},
     yaml,
@@ -19,10 +19,10 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 const JSON_EXTENSIONS: [&str; 3] = ["json", "jsonl", "ndjson"];
 
 /// Reports each object of a file, and each part of it that is none. `-` is standard input.
-pub fn read_file(path: &Path, found: Found) {
+pub fn read_file(path: &Path, sink: Sink) {
     match bytes_of(path) {
-        Ok(bytes) => read_bytes(path, bytes, found),
-        Err(error) => found(Err(error)),
+        Ok(bytes) => read_bytes(path, bytes, sink),
+        Err(error) => sink(Err(error)),
     }
 }
 
@@ -53,29 +53,17 @@ fn read_capped(source: impl Read, known_size: u64) -> io::Result<Vec<u8>> {
 }
 
 /// As [`read_file`], for a file that is already in memory.
-pub fn read_bytes(path: &Path, bytes: Vec<u8>, found: Found) {
+pub fn read_bytes(path: &Path, bytes: Vec<u8>, sink: Sink) {
     let file: Arc<str> = name_of(path);
     let mut each = |parsed: Result<Parsed, SyntaxError>| match parsed {
-        Ok(Parsed {
-            value,
-            line,
-            item_lines,
-        }) => unpack(
-            value,
-            Origin {
-                file: file.clone(),
-                line,
-            },
-            &item_lines,
-            found,
-        ),
-        Err(SyntaxError { line, problem }) => found(Err(Unreadable {
-            origin: Origin {
-                file: file.clone(),
-                line,
-            },
-            problem,
-        })),
+        Ok(parsed) => {
+            let origin = Origin::at(&file, parsed.line);
+            unpack(parsed.value, origin, &parsed.item_lines, sink)
+        }
+        Err(SyntaxError { line, problem }) => {
+            let origin = Origin::at(&file, line);
+            sink(Err(Unreadable { origin, problem }))
+        }
     };
     match encoding::decode(bytes) {
         Ok(text) if json::is_json(&text, has_extension(path, &JSON_EXTENSIONS)) => {
@@ -86,15 +74,12 @@ pub fn read_bytes(path: &Path, bytes: Vec<u8>, found: Found) {
     }
 }
 
-/// Whether the file's extension is one of YAML or JSON.
+/// Tells whether the file's extension is one of YAML or JSON.
 pub fn is_manifest(path: &Path) -> bool {
     has_extension(path, &["yaml", "yml"]) || has_extension(path, &JSON_EXTENSIONS)
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|actual| {
-        extensions
-            .iter()
-            .any(|wanted| actual.eq_ignore_ascii_case(wanted))
-    })
+    let actual = path.extension().unwrap_or_default();
+    extensions.iter().any(|it| actual.eq_ignore_ascii_case(it))
 }

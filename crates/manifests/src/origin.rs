@@ -14,7 +14,12 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// Whether there is a file to open.
+    pub(crate) fn at(file: &Arc<str>, line: usize) -> Self {
+        let file = file.clone();
+        Self { file, line }
+    }
+
+    /// Tells whether there is a file to open.
     pub fn is_on_disk(&self) -> bool {
         *self.file != *STDIN
     }
@@ -42,16 +47,13 @@ pub struct Unreadable {
 impl Unreadable {
     pub(crate) fn file(path: &Path, problem: impl ToString) -> Self {
         Self {
-            origin: Origin {
-                file: name_of(path),
-                line: 0,
-            },
+            origin: Origin::at(&name_of(path), 0),
             problem: problem.to_string(),
         }
     }
 }
 
-/// Whether the path is `-`, which stands for standard input.
+/// Tells whether the path is `-`, which stands for standard input.
 pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }

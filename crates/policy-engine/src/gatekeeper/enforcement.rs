@@ -1,5 +1,7 @@
 //! What a constraint's violations are labelled with, and where it applies.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -47,63 +49,51 @@ impl EnforcementPoint {
 
     /// A constraint's action at this point.
     pub(crate) fn enforcement(self, constraint: &Value) -> Result<Enforcement, LoadError> {
-        const SCOPED_FIELD: &str = "spec.scopedEnforcementActions";
-        let strict = self == Self::Audit;
-        let check =
-            |field: &str, value: &str, known: &[&str]| match strict && !known.contains(&value) {
-                true => Err(LoadError::invalid(
-                    field,
-                    format!("{value:?} is not one of {}", known.join(", ")),
-                )),
-                false => Ok(()),
-            };
-        let action: String = read(constraint, "spec.enforcementAction")?;
-        let action = if action.is_empty() {
-            "deny".to_owned()
-        } else {
-            action
-        };
-        check(
-            "spec.enforcementAction",
-            &action,
-            &[&ACTIONS[..], &["scoped"]].concat(),
-        )?;
-        let mut scoped_actions = Vec::new();
-        if action == "scoped" {
-            let entries =
-                read::<Option<Vec<ScopedAction>>>(constraint, SCOPED_FIELD)?.ok_or_else(|| {
-                    LoadError::invalid(SCOPED_FIELD, "required when enforcementAction is scoped")
-                })?;
-            for (index, entry) in entries.into_iter().enumerate() {
-                let (action, enforcement_points) = (entry.action, entry.enforcement_points);
-                check(
-                    &format!("{SCOPED_FIELD}[{index}].action"),
-                    &action,
-                    &ACTIONS,
-                )?;
-                let points_field = format!("{SCOPED_FIELD}[{index}].enforcementPoints");
-                if strict && enforcement_points.is_empty() {
-                    return Err(LoadError::invalid(
-                        points_field,
-                        "it names no enforcement point",
-                    ));
-                }
-                enforcement_points
-                    .iter()
-                    .try_for_each(|named| check(&points_field, &named.name, &POINTS))?;
-                if enforcement_points
-                    .iter()
-                    .any(|named| named.name == self.name() || named.name == "*")
-                {
-                    scoped_actions.push(action);
-                }
-            }
-            scoped_actions.sort();
-            scoped_actions.dedup();
+        const FIELD: &str = "spec.enforcementAction";
+        let mut action: String = read(constraint, FIELD)?;
+        if action.is_empty() {
+            action = "deny".to_owned();
         }
+        self.check(FIELD, &action, &[&ACTIONS[..], &["scoped"]].concat())?;
+        let scoped_actions = match action.as_str() {
+            "scoped" => self.scoped_actions(constraint)?,
+            _ => Vec::new(),
+        };
         Ok(Enforcement {
             action,
             scoped_actions,
         })
+    }
+
+    /// The actions that are scoped to this point, sorted.
+    fn scoped_actions(self, constraint: &Value) -> Result<Vec<String>, LoadError> {
+        const FIELD: &str = "spec.scopedEnforcementActions";
+        let missing = || LoadError::invalid(FIELD, "required when enforcementAction is scoped");
+        let all = read::<Option<Vec<ScopedAction>>>(constraint, FIELD)?.ok_or_else(missing)?;
+        let mut actions = BTreeSet::new();
+        for (index, scoped) in all.iter().enumerate() {
+            let field = format!("{FIELD}[{index}].action");
+            self.check(&field, &scoped.action, &ACTIONS)?;
+            let field = format!("{FIELD}[{index}].enforcementPoints");
+            if self == Self::Audit && scoped.enforcement_points.is_empty() {
+                return Err(LoadError::invalid(field, "it names no enforcement point"));
+            }
+            for point in &scoped.enforcement_points {
+                self.check(&field, &point.name, &POINTS)?;
+                if point.name == self.name() || point.name == "*" {
+                    actions.insert(scoped.action.clone());
+                }
+            }
+        }
+        Ok(Vec::from_iter(actions))
+    }
+
+    /// Refuses an unknown value, but only in a cluster.
+    fn check(self, field: &str, value: &str, known: &[&str]) -> Result<(), LoadError> {
+        if self == Self::Audit && !known.contains(&value) {
+            let problem = format!("{value:?} is not one of {}", known.join(", "));
+            return Err(LoadError::invalid(field, problem));
+        }
+        Ok(())
     }
 }

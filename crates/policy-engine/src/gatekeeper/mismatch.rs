@@ -25,69 +25,51 @@ impl Match {
         namespace_object: Option<&Value>,
     ) -> Mismatch {
         let namespace = namespace_of(object, namespace_object);
-        let globs = |globs: &[Glob]| {
-            globs
-                .iter()
-                .map(Glob::as_str)
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
-        let (field, reason) = match clause {
+        let globs = |globs: &[Glob]| Vec::from_iter(globs.iter().map(Glob::as_str)).join(", ");
+        let reason = match clause {
             Clause::Kinds => {
                 let Gvk { group, kind, .. } = &object.gvk;
                 let entries = self.kinds.iter();
                 let entries = entries
                     .map(|entry| format!("{:?} in the groups {:?}", entry.kinds, entry.api_groups));
                 let wanted = entries.collect::<Vec<_>>().join(" or ");
-                (
-                    "kinds",
-                    format!("{kind} in the group {group:?} is not among {wanted}"),
-                )
+                format!("{kind} in the group {group:?} is not among {wanted}")
             }
-            Clause::Scope => ("scope", format!("only {} objects match", self.scope)),
-            Clause::Namespaces => (
-                "namespaces",
-                format!(
-                    "the namespace {namespace} fits none of {}",
-                    globs(&self.namespaces)
-                ),
-            ),
-            Clause::ExcludedNamespaces => (
-                "excludedNamespaces",
-                format!(
-                    "the namespace {namespace} fits one of {}",
-                    globs(&self.excluded_namespaces)
-                ),
-            ),
+            Clause::Scope => format!("only {} objects match", self.scope),
+            Clause::Namespaces => {
+                let wanted = globs(&self.namespaces);
+                format!("the namespace {namespace} fits none of {wanted}")
+            }
+            Clause::ExcludedNamespaces => {
+                let excluded = globs(&self.excluded_namespaces);
+                format!("the namespace {namespace} fits one of {excluded}")
+            }
             Clause::LabelSelector => {
-                let unmet = self
-                    .label_selector
-                    .iter()
-                    .filter_map(|s| s.unmet(&object.labels));
-                ("labelSelector", unmet.collect())
+                let selector = self.label_selector.iter();
+                selector.filter_map(|it| it.unmet(&object.labels)).collect()
             }
             Clause::NamespaceSelector => {
                 let holder = namespace_object.filter(|_| !object.gvk.is_namespace());
                 let labels = holder.map_or(&object.labels, |it| &it["metadata"]["labels"]);
-                let unmet: String = self
-                    .namespace_selector
-                    .iter()
-                    .filter_map(|s| s.unmet(labels))
-                    .collect();
-                (
-                    "namespaceSelector",
-                    format!("on the Namespace {namespace}, {unmet}"),
-                )
+                let selector = self.namespace_selector.iter();
+                let unmet: String = selector.filter_map(|it| it.unmet(labels)).collect();
+                format!("on the Namespace {namespace}, {unmet}")
             }
-            Clause::Name => (
-                "name",
-                format!(
-                    "the name {} does not fit {}",
-                    object.name,
-                    self.name.as_str()
-                ),
-            ),
-            Clause::Source => ("source", format!("only {} objects match", self.source)),
+            Clause::Name => {
+                let wanted = self.name.as_str();
+                format!("the name {} does not fit {wanted}", object.name)
+            }
+            Clause::Source => format!("only {} objects match", self.source),
+        };
+        let field = match clause {
+            Clause::Kinds => "kinds",
+            Clause::Scope => "scope",
+            Clause::Namespaces => "namespaces",
+            Clause::ExcludedNamespaces => "excludedNamespaces",
+            Clause::LabelSelector => "labelSelector",
+            Clause::NamespaceSelector => "namespaceSelector",
+            Clause::Name => "name",
+            Clause::Source => "source",
         };
         Mismatch { field, reason }
     }

@@ -23,7 +23,7 @@ pub(super) enum Change {
 }
 
 impl Edit {
-    /// Whether the object changed. `index` marks the places that wait for this mutator's provider.
+    /// Tells whether the object changed. `index` marks the places that wait for this mutator's provider.
     pub fn apply(&self, object: &mut Value, index: usize) -> Result<bool, String> {
         let copied = match &self.change {
             Change::FromMetadata(field) => text(&object["metadata"][field]).to_owned(),

@@ -67,13 +67,11 @@ impl Expander {
         mutators.retain(|mutator| is_enabled(&mutator.id));
         // `/` sorts before every letter, so this is by kind and then by name.
         mutators.sort_by(|a, b| a.id.cmp(&b.id));
-        (
-            Self {
-                templates,
-                mutators,
-            },
-            disabled,
-        )
+        let expander = Self {
+            templates,
+            mutators,
+        };
+        (expander, disabled)
     }
 
     /// The kinds that have children.
@@ -111,7 +109,11 @@ impl Expander {
         providers: &dyn Lookup,
     ) -> Expansion {
         let mut expansion = Expansion::default();
-        let mutation = Mutation::new(&self.mutators, namespace, providers);
+        let mutation = Mutation {
+            mutators: &self.mutators,
+            namespace,
+            providers,
+        };
         self.descend(parent, &mutation, 1, &mut expansion);
         expansion
     }
@@ -124,7 +126,11 @@ impl Expander {
         providers: &dyn Lookup,
     ) -> Expansion {
         let (mut expansion, mut parent) = (Expansion::default(), parent.clone());
-        let mutation = Mutation::new(&self.mutators, namespace, providers);
+        let mutation = Mutation {
+            mutators: &self.mutators,
+            namespace,
+            providers,
+        };
         if self.templates_for(&Gvk::of(&parent)).next().is_some() {
             match mutation.apply(&mut parent, false, &mut expansion.failures) {
                 Ok(_) => self.descend(&parent, &mutation, 1, &mut expansion),

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// It keeps a mutated object within the nesting that is read anywhere else.
+/// This limit keeps a mutated object within the nesting that is read anywhere else.
 const MAX_STEPS: usize = 100;
 
 #[derive(Debug, Clone, PartialEq)]

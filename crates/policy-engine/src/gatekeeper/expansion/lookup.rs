@@ -9,7 +9,10 @@ use super::{
     external::{ExternalData, FailurePolicy, MARK},
     mutator::Mutator,
 };
-use crate::verdict::{Failure, FailureKind};
+use crate::{
+    identity::text,
+    verdict::{Failure, FailureKind},
+};
 
 /// By key, a provider's value or its error.
 pub type Items = HashMap<String, Result<Value, String>>;
@@ -44,7 +47,7 @@ fn find_places<'a>(at: &'a mut Value, mutators: &'a [Mutator], places: &mut Vec<
         && let Change::External(external) = &mutator.edit.change
     {
         return places.push(Place {
-            key: at[MARK][1].as_str().unwrap_or_default().to_owned(),
+            key: text(&at[MARK][1]).to_owned(),
             slot: at,
             mutator: &mutator.id,
             external,
@@ -77,23 +80,16 @@ pub(super) fn resolve(
         .into_iter()
         .map(|(provider, keys)| (provider, providers.look_up(provider, &Vec::from_iter(keys))))
         .collect();
-    for Place {
-        slot,
-        key,
-        mutator,
-        external,
-    } in places
-    {
+    for place in places {
+        let (mutator, external, key) = (place.mutator, place.external, place.key);
         let provider = external.provider.as_str();
         let refusal = |problem: &str| {
-            Failure::of_expansion(
-                mutator,
-                format!("the provider {provider}, on {key:?}: {problem}"),
-            )
+            let problem = format!("the provider {provider}, on {key:?}: {problem}");
+            Failure::of_expansion(mutator, problem)
         };
         let failure = match answers[provider].as_ref().map(|items| items.get(&key)) {
             Ok(Some(Ok(value))) if value.is_string() => {
-                *slot = value.clone();
+                *place.slot = value.clone();
                 continue;
             }
             Ok(Some(Ok(_))) => refusal("the value is not a string"),
@@ -104,7 +100,7 @@ pub(super) fn resolve(
                 ..Failure::of_expansion(mutator, problem)
             },
         };
-        *slot = match external.failure_policy {
+        *place.slot = match external.failure_policy {
             FailurePolicy::Fail => return Err(failure),
             FailurePolicy::Ignore => json!(key),
             FailurePolicy::UseDefault => json!(external.default),

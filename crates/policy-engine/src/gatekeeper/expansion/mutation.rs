@@ -11,24 +11,12 @@ use super::{
 use crate::{identity::Names, verdict::Failure};
 
 pub(super) struct Mutation<'a> {
-    mutators: &'a [Mutator],
-    namespace: Option<&'a Value>,
-    providers: &'a dyn Lookup,
+    pub mutators: &'a [Mutator],
+    pub namespace: Option<&'a Value>,
+    pub providers: &'a dyn Lookup,
 }
 
-impl<'a> Mutation<'a> {
-    pub fn new(
-        mutators: &'a [Mutator],
-        namespace: Option<&'a Value>,
-        providers: &'a dyn Lookup,
-    ) -> Self {
-        Self {
-            mutators,
-            namespace,
-            providers,
-        }
-    }
-
+impl Mutation<'_> {
     /// Gives the mutators that changed the object. After an error the object is of no use.
     pub fn apply(
         &self,
@@ -57,6 +45,7 @@ impl<'a> Mutation<'a> {
                 return Ok(applied);
             }
         }
+
         Err(Failure::of_expansion(
             &last_pass.join(", "),
             "the object keeps changing",
@@ -68,18 +57,19 @@ impl<'a> Mutation<'a> {
         for (index, mutator) in self.mutators.iter().enumerate() {
             let names = identity.get_or_insert_with(|| Names::of(object));
             let failure = |problem: String| Failure::of_expansion(&mutator.id, problem);
-            let matches = mutator.may_apply(&names.gvk)
-                && (mutator
-                    .criteria
-                    .mismatch(names, self.namespace, is_generated))
-                .map(|clause| clause.is_none())
-                .map_err(|_| {
-                    failure(format!(
-                        "namespaceSelector needs the Namespace {}, which was not found",
-                        names.namespace
-                    ))
-                })?;
-            if matches && mutator.edit.apply(object, index).map_err(failure)? {
+            if !mutator.may_apply(&names.gvk) {
+                continue;
+            }
+            let Ok(mismatch) = mutator
+                .criteria
+                .mismatch(names, self.namespace, is_generated)
+            else {
+                return Err(failure(format!(
+                    "namespaceSelector needs the Namespace {}, which was not found",
+                    names.namespace
+                )));
+            };
+            if mismatch.is_none() && mutator.edit.apply(object, index).map_err(failure)? {
                 changed.push(mutator.id.clone());
                 identity = None;
             }

@@ -64,12 +64,12 @@ impl Mutator {
         })
     }
 
-    /// Whether it asks a provider.
+    /// Tells whether the mutator asks a provider.
     pub fn uses_external_data(&self) -> bool {
         matches!(self.edit.change, Change::External(_))
     }
 
-    /// Whether its match reads the Namespace that an object is in.
+    /// Tells whether the mutator's match reads the Namespace that an object is in.
     pub fn reads_namespace(&self) -> bool {
         self.criteria.selects_namespaces()
     }

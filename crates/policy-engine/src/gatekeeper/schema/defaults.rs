@@ -52,32 +52,17 @@ fn find_unknown(schema: &Value, value: &Value, path: &str, list_preserves: bool)
     let preserves = list_preserves || schema[PRESERVE_UNKNOWN] == true;
     let is_resource = path.is_empty() || schema["x-kubernetes-embedded-resource"] == true;
     match value {
-        Value::Object(fields) => {
-            fields
-                .iter()
-                .find_map(|(key, field)| match schema_of(schema, key) {
-                    _ if is_resource
-                        && matches!(key.as_str(), "apiVersion" | "kind" | "metadata") =>
-                    {
-                        None
-                    }
-                    Some(inner) => find_unknown(inner, field, &child(path, key), false),
-                    None if preserves
-                        || field.is_null()
-                        || schema["additionalProperties"] == true =>
-                    {
-                        None
-                    }
-                    None => Some(child(path, key)),
-                })
-        }
+        Value::Object(fields) => fields.iter().find_map(|(key, field)| {
+            let is_allowed = preserves || field.is_null() || schema["additionalProperties"] == true;
+            match schema_of(schema, key) {
+                _ if is_resource && ["apiVersion", "kind", "metadata"].contains(&&**key) => None,
+                Some(inner) => find_unknown(inner, field, &child(path, key), false),
+                None => (!is_allowed).then(|| child(path, key)),
+            }
+        }),
         Value::Array(items) => (items.iter().enumerate()).find_map(|(index, item)| {
-            find_unknown(
-                &schema["items"],
-                item,
-                &format!("{path}[{index}]"),
-                preserves,
-            )
+            let path = format!("{path}[{index}]");
+            find_unknown(&schema["items"], item, &path, preserves)
         }),
         _ => None,
     }

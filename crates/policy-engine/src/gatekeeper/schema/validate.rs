@@ -31,23 +31,18 @@ fn validate_fields(
     fields: &Map<String, Value>,
     path: &str,
 ) -> Result<(), LoadError> {
-    let refuse = |key: &str, problem: &str| {
-        Err(LoadError::new(
-            LoadErrorKind::Schema,
-            child(path, key),
-            problem,
-        ))
-    };
+    let error =
+        |key: &str, problem| LoadError::new(LoadErrorKind::Schema, child(path, key), problem);
     let mut required = listed(schema, "required").iter().filter_map(Value::as_str);
     if let Some(missing) = required.find(|key| !fields.contains_key(*key)) {
-        return refuse(missing, "required, but missing");
+        return Err(error(missing, "required, but missing"));
     }
     fields
         .iter()
         .try_for_each(|(key, field)| match schema_of(schema, key) {
             Some(inner) => validate(inner, field, &child(path, key)),
             None if schema["additionalProperties"] == false => {
-                refuse(key, "the schema allows no such field")
+                Err(error(key, "the schema allows no such field"))
             }
             None => Ok(()),
         })
