@@ -108,10 +108,8 @@ impl PolicyArgs {
     pub fn compiler(&self, point: EnforcementPoint) -> Compiler {
         let compiler = Compiler::new(self.engine.options());
         // Files may come from a pull request, which must not choose where CI sends requests.
-        if !self
-            .enable_external_data
-            .unwrap_or(point == EnforcementPoint::Audit)
-        {
+        let is_cluster = point == EnforcementPoint::Audit;
+        if !self.enable_external_data.unwrap_or(is_cluster) {
             return compiler;
         }
         compiler.with_providers(Registry::new(providers::Settings {

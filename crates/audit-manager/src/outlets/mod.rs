@@ -28,13 +28,11 @@ impl Outlets {
         if args.enable_violation_export {
             export::check_channel(&args.audit_channel)?;
         }
+        let reports = args.policy_reports.then(|| Reports::new(context));
         Ok(Self {
             exporter: args.enable_violation_export.then(|| Exporter::new(args)),
             export_problem: Mutex::default(),
-            reports: args
-                .policy_reports
-                .then(|| Reports::new(context))
-                .transpose()?,
+            reports: reports.transpose()?,
             healthy: register_int_gauge_vec_with_registry!(
                 "flotilla_audit_outlet_healthy",
                 "Whether the last export, or the last update of the PolicyReports, worked",

@@ -79,12 +79,9 @@ impl Client {
                 .post(&self.url)
                 .header(CONTENT_TYPE, "application/json");
             let mut response = request.send(&body)?;
-            let bytes = response
-                .body_mut()
-                .with_config()
-                .limit(MAX_REPLY_BYTES)
-                .read_to_vec()?;
-            Ok((response.status().as_u16(), bytes))
+            let status = response.status().as_u16();
+            let body = response.body_mut().with_config().limit(MAX_REPLY_BYTES);
+            Ok((status, body.read_to_vec()?))
         };
         let exchanged = match post() {
             Err(ureq::Error::Io(_)) if started.elapsed() < STALE_CONNECTION => post(),
@@ -103,7 +100,7 @@ impl Client {
         Reply::parse(status, &bytes)
     }
 
-    /// A new one whenever the client certificate has changed.
+    /// The agent is made anew whenever the client certificate has changed.
     fn agent(&self) -> Result<Agent, String> {
         let folder = &self.settings.cert_dir;
         let unusable = |problem: String| format!("--cert-dir {}: {problem}", folder.display());
@@ -171,13 +168,11 @@ fn roots(bundle: &str) -> Result<RootCerts, String> {
     }
 }
 
-/// It checks the pair first, as ureq panics on one that does not fit.
+/// The pair is checked first, as ureq panics on one that does not fit.
 fn client_cert(chain: &[u8], key: &[u8], crypto: &CryptoProvider) -> Result<ClientCert, String> {
     let chain = certificates(chain).map_err(|problem| format!("tls.crt: {problem}"))?;
-    let (Ok(der), Ok(key)) = (
-        PrivateKeyDer::from_pem_slice(key),
-        PrivateKey::from_pem(key),
-    ) else {
+    let der = PrivateKeyDer::from_pem_slice(key);
+    let (Ok(der), Ok(key)) = (der, PrivateKey::from_pem(key)) else {
         return Err("tls.key: it holds no private key in PEM".to_owned());
     };
     CertifiedKey::from_der(chain.clone(), der, crypto)

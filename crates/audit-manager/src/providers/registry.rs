@@ -33,7 +33,7 @@ struct Configured {
 pub struct Registry {
     settings: Arc<Settings>,
     /// The error is why the Providers could not be read.
-    entries: RwLock<Result<HashMap<String, Configured>, String>>,
+    by_name: RwLock<Result<HashMap<String, Configured>, String>>,
     failures: AtomicU64,
 }
 
@@ -44,36 +44,36 @@ impl Registry {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings: Arc::new(settings),
-            entries: RwLock::new(Ok(HashMap::new())),
+            by_name: RwLock::new(Ok(HashMap::new())),
             failures: AtomicU64::new(0),
         }
     }
 
     /// Replaces the Providers. One whose spec is unchanged keeps its cache and its connections.
     pub fn configure<'a>(&self, documents: impl Iterator<Item = (&'a String, &'a Value)>) {
-        let mut entries = self.entries.write();
-        let mut old = entries.as_mut().map(std::mem::take).unwrap_or_default();
-        let entry = |(name, document): (&String, &Value)| {
+        let mut by_name = self.by_name.write();
+        let mut old = by_name.as_mut().map(std::mem::take).unwrap_or_default();
+        let configure = |(name, document): (&String, &Value)| {
             let spec = &document["spec"];
-            let kept = old.remove(name).filter(|entry| entry.spec == *spec);
-            let entry = kept.unwrap_or_else(|| Configured {
+            let kept = old.remove(name).filter(|old| old.spec == *spec);
+            let configured = kept.unwrap_or_else(|| Configured {
                 spec: spec.clone(),
                 provider: Provider::load(spec, self.settings.clone()).map(Arc::new),
             });
-            (name.clone(), entry)
+            (name.clone(), configured)
         };
-        *entries = Ok(documents.map(entry).collect());
+        *by_name = Ok(documents.map(configure).collect());
     }
 
     pub fn mark_unreadable(&self, cause: String) {
-        *self.entries.write() = Err(cause);
+        *self.by_name.write() = Err(cause);
     }
 
     /// Why this Provider did not load.
     pub fn problem(&self, name: &str) -> Option<String> {
-        let entries = self.entries.read();
-        let entry = entries.as_ref().ok()?.get(name)?;
-        entry.provider.as_ref().err().cloned()
+        let by_name = self.by_name.read();
+        let configured = by_name.as_ref().ok()?.get(name)?;
+        configured.provider.as_ref().err().cloned()
     }
 
     /// How many questions have failed so far.
@@ -82,13 +82,8 @@ impl Registry {
     }
 
     fn reply(&self, name: &str, keys: &[String]) -> Result<Reply, Unanswered> {
-        let provider = match self
-            .entries
-            .read()
-            .as_ref()
-            .map(|entries| entries.get(name))
-        {
-            Ok(Some(entry)) => entry.provider.clone(),
+        let provider = match self.by_name.read().as_ref().map(|all| all.get(name)) {
+            Ok(Some(configured)) => configured.provider.clone(),
             Ok(None) => Err("there is no Provider of that name".to_owned()),
             Err(cause) => Err(cause.clone()),
         };

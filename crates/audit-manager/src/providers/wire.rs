@@ -51,12 +51,10 @@ impl Reply {
         struct Body {
             response: Response,
         }
-        match serde_json::from_slice(body) {
-            Ok(Body { response }) => Ok(Self { status, response }),
-            Err(error) => Err(format!(
-                "its reply, of status {status}, is no ProviderResponse: {error}"
-            )),
-        }
+        let Body { response } = serde_json::from_slice(body).map_err(|error| {
+            format!("its reply, of status {status}, is no ProviderResponse: {error}")
+        })?;
+        Ok(Self { status, response })
     }
 
     /// Why keys may have gone unanswered.
@@ -89,11 +87,11 @@ impl Reply {
         if !self.response.idempotent {
             return Err("a mutator needs a response with `idempotent: true`".to_owned());
         }
-        let entry = |Item { key, value, error }| match error.as_str() {
+        let keyed = |Item { key, value, error }| match error.as_str() {
             "" => (key, Ok(value)),
             _ => (key, Err(error)),
         };
-        Ok(self.response.items.into_iter().map(entry).collect())
+        Ok(self.response.items.into_iter().map(keyed).collect())
     }
 }
 

@@ -7,6 +7,7 @@ mod providers;
 mod suite;
 
 use std::{
+    cell::LazyCell,
     io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -38,20 +39,14 @@ pub async fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
         failed: 0,
         skipped: 0,
     };
-    args.engine
-        .warnings()
-        .iter()
-        .for_each(|warning| eprintln!("warning: {warning}"));
+    for warning in args.engine.warnings() {
+        eprintln!("warning: {warning}");
+    }
     let finished = evaluating(move || {
         args.paths.iter().for_each(|path| runner.run_path(path));
-        runner
+        (runner.passed, runner.failed, runner.skipped)
     });
-    let Runner {
-        passed,
-        failed,
-        skipped,
-        ..
-    } = finished.await?;
+    let (passed, failed, skipped) = finished.await?;
     if skipped > 0 {
         say(&format!("{skipped} skipped"));
     }
@@ -59,11 +54,7 @@ pub async fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
         say("FAIL\tno case ran");
     }
     say(&format!("{passed} passed, {failed} failed"));
-    Ok(if failed > 0 || passed == 0 {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(ExitCode::from(u8::from(failed > 0 || passed == 0)))
 }
 
 /// A closed pipe must not change the exit code.
@@ -121,8 +112,9 @@ impl Runner {
         };
         let mut found = false;
         for file in manifests::files_under(&path) {
-            for (file, suite) in suites_in(file, !path.is_dir()) {
-                found = true;
+            let (file, suites) = suites_in(file, !path.is_dir());
+            found |= !suites.is_empty();
+            for suite in suites {
                 match suite {
                     Ok(suite) => self.run_suite(&file, &suite),
                     Err(problem) => self.record(&file.display().to_string(), Some(Err(problem))),
@@ -130,71 +122,47 @@ impl Runner {
             }
         }
         if !found {
-            self.record(
-                &path.display().to_string(),
-                Some(Err(format!(
-                    "there is no Suite of the group {SUITE_GROUP} here"
-                ))),
-            );
+            let problem = format!("there is no Suite of the group {SUITE_GROUP} here");
+            self.record(&path.display().to_string(), Some(Err(problem)));
         }
     }
 
     fn run_suite(&mut self, file: &Path, suite: &Suite) {
         let (started, passed_before, failed_before) = (Instant::now(), self.passed, self.failed);
+        let folder = Path::new(".").join(file).with_file_name("");
+        let folder = match folder.strip_prefix(".") {
+            Ok(below) if folder != Path::new(".") => below,
+            _ => &folder,
+        };
         for test in &suite.tests {
-            self.run_test(
-                &Path::new(".").join(file).with_file_name(""),
-                test,
-                suite.skip || test.skip,
-            );
+            self.run_test(folder, test, suite.skip || test.skip);
         }
         let verdict = match (self.failed > failed_before, self.passed > passed_before) {
             (true, _) => "FAIL",
             (_, true) => "ok",
             _ => "skip",
         };
-        say(&format!(
-            "{verdict}\t{}\t{:.3}s",
-            file.display(),
-            started.elapsed().as_secs_f64()
-        ));
+        let seconds = started.elapsed().as_secs_f64();
+        say(&format!("{verdict}\t{}\t{seconds:.3}s", file.display()));
     }
 
     fn run_test(&mut self, folder: &Path, test: &Test, skip: bool) {
-        let folder = if folder == Path::new(".") {
-            folder
-        } else {
-            folder.strip_prefix(".").unwrap_or(folder)
-        };
-        let policy = std::cell::LazyCell::new(|| policy::load(folder, test, &self.options));
-        let mut outcomes = Vec::new();
+        let options = self.options.clone();
+        let policy = LazyCell::new(|| policy::load(folder, test, &options));
         // A test without cases still loads its policy, and counts as one.
         if test.invalid || test.cases.is_empty() {
             let runs = !skip && self.filter.selects(&test.name.0, "");
-            outcomes.push((
-                test.name.0.clone(),
-                runs.then(|| policy.as_ref().map(drop).map_err(Clone::clone)),
-                Vec::new(),
-            ));
+            return self.record(&test.name.0, runs.then(|| (*policy).clone().map(drop)));
         }
-        for case in test.cases.iter().filter(|_| !test.invalid) {
+        for case in &test.cases {
             let runs = !skip && !case.skip && self.filter.selects(&test.name.0, &case.name.0);
             let mut prints = Vec::new();
-            let run = || {
-                policy
-                    .as_ref()
-                    .map_err(Clone::clone)?
-                    .iter()
-                    .try_for_each(|policy| {
-                        case::run(folder, policy, self.options.time_limit, case, &mut prints)
-                    })
-            };
-            let outcome = runs.then(run);
-            outcomes.push((format!("{}/{}", test.name.0, case.name.0), outcome, prints));
-        }
-        for (name, outcome, prints) in outcomes {
+            let outcome = runs.then(|| match (*policy).clone()? {
+                Some(policy) => case::run(folder, &policy, options.time_limit, case, &mut prints),
+                None => Ok(()),
+            });
             let is_shown = self.verbose || matches!(outcome, Some(Err(_)));
-            self.record(&name, outcome);
+            self.record(&format!("{}/{}", test.name.0, case.name.0), outcome);
             for line in prints.iter().filter(|_| is_shown) {
                 say(&format!("    print: {line}"));
             }
@@ -223,10 +191,10 @@ impl Runner {
 fn suites_in(
     file: Result<PathBuf, Unreadable>,
     named: bool,
-) -> Vec<(PathBuf, Result<Suite, String>)> {
+) -> (PathBuf, Vec<Result<Suite, String>>) {
     let file = match file {
         Ok(file) => file,
-        Err(error) => return vec![(PathBuf::from(&*error.origin.file), Err(error.problem))],
+        Err(error) => return (PathBuf::from(&*error.origin.file), vec![Err(error.problem)]),
     };
     let mut suites = Vec::new();
     manifests::read_file(&file, &mut |manifest| match manifest {
@@ -239,10 +207,7 @@ fn suites_in(
         Err(error) if named || may_be_suite(&file) => suites.push(Err(error.to_string())),
         Err(_) => {}
     });
-    suites
-        .into_iter()
-        .map(|suite| (file.clone(), suite))
-        .collect()
+    (file, suites)
 }
 
 fn may_be_suite(file: &Path) -> bool {

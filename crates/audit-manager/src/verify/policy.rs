@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use manifests::Manifest;
 use policy_engine::{
     Gvk, LoadError, LoadErrorKind, Policy,
     gatekeeper::{
@@ -36,22 +37,17 @@ pub fn load(
     options.providers = Some(providers.clone());
     let template = load_template(folder, test, &options)?;
     let document = read_one(folder, "constraint", &test.constraint)?;
-    match Constraint::load(
-        &document.value,
-        Arc::new(template),
-        EnforcementPoint::Offline,
-    ) {
+    let point = EnforcementPoint::Offline;
+    match Constraint::load(&document.value, Arc::new(template), point) {
         Ok(_) if test.invalid => Err(located(
             &document,
             "the test says `invalid: true`, but the constraint fits its schema",
         )),
         Ok(constraint) => {
             let expander = load_expander(folder, test)?;
-            let expansions = Expansions::new(expander, providers, EnforcementPoint::Offline, 0);
-            Ok(Some(ExpandedConstraint::policy(
-                constraint.into(),
-                &expansions.into(),
-            )))
+            let expansions = Arc::new(Expansions::new(expander, providers, point, 0));
+            let policy = ExpandedConstraint::policy(constraint.into(), &expansions);
+            Ok(Some(policy))
         }
         Err(error) if test.invalid && error.kind == LoadErrorKind::Schema => Ok(None),
         Err(error) => Err(located(&document, error)),
@@ -60,12 +56,7 @@ pub fn load(
 
 fn load_template(folder: &Path, test: &Test, options: &Options) -> Result<Template, String> {
     let document = read_one(folder, "template", &test.template)?;
-    if Role::of(&Gvk::of(&document.value)) != Some(Role::Template) {
-        return Err(format!(
-            "template: {} is not a ConstraintTemplate",
-            document.origin
-        ));
-    }
+    check_role(&document, "template", Role::Template)?;
     let template =
         Template::load(&document.value, options).map_err(|error| located(&document, error))?;
     match template.broken_expressions().first() {
@@ -87,22 +78,22 @@ fn load_providers(folder: &Path, test: &Test) -> Result<Recorded, String> {
 }
 
 fn load_expander(folder: &Path, test: &Test) -> Result<Expander, String> {
-    let expansion = test
-        .expansion
-        .iter()
-        .filter(|path| !path.as_os_str().is_empty());
-    let templates = Files {
-        field: "expansion",
-        role: Role::Expansion,
-        noun: "an ExpansionTemplate",
-    };
-    let mutators = Files {
-        field: "mutators",
-        role: Role::Mutator,
-        noun: "a mutator",
-    };
-    let templates = templates.load(folder, expansion, ExpansionTemplate::load)?;
-    let mutators = mutators.load(folder, test.mutators.iter(), Mutator::load)?;
+    let mut paths = Vec::from_iter(test.expansion.clone());
+    paths.retain(|path| !path.as_os_str().is_empty());
+    let templates = load_all(
+        folder,
+        "expansion",
+        &paths,
+        Role::Expansion,
+        ExpansionTemplate::load,
+    )?;
+    let mutators = load_all(
+        folder,
+        "mutators",
+        &test.mutators,
+        Role::Mutator,
+        Mutator::load,
+    )?;
     if templates.is_empty() && !mutators.is_empty() {
         return Err(
             "mutators: they change only what an `expansion` generates, and there is none"
@@ -116,36 +107,35 @@ fn load_expander(folder: &Path, test: &Test) -> Result<Expander, String> {
     }
 }
 
-/// A field of a test that names files with documents of one role.
-struct Files {
-    field: &'static str,
+/// Loads the documents in the files that a test's `field` names.
+fn load_all<T>(
+    folder: &Path,
+    field: &str,
+    paths: &[PathBuf],
     role: Role,
-    noun: &'static str,
+    load: fn(&Value) -> Result<T, LoadError>,
+) -> Result<Vec<T>, String> {
+    let mut loaded = Vec::new();
+    for path in paths {
+        let documents = read_all(folder, field, path)?;
+        if documents.is_empty() {
+            let file = folder.join(path);
+            return Err(format!("{field}: {} holds no document", file.display()));
+        }
+        for document in documents {
+            check_role(&document, field, role)?;
+            loaded.push(load(&document.value).map_err(|error| located(&document, error))?);
+        }
+    }
+    Ok(loaded)
 }
 
-impl Files {
-    fn load<'a, T>(
-        &self,
-        folder: &Path,
-        paths: impl Iterator<Item = &'a PathBuf>,
-        load: fn(&Value) -> Result<T, LoadError>,
-    ) -> Result<Vec<T>, String> {
-        let (Self { field, role, noun }, mut loaded) = (self, Vec::new());
-        for path in paths {
-            let documents = read_all(folder, field, path)?;
-            if documents.is_empty() {
-                return Err(format!(
-                    "{field}: {} holds no document",
-                    folder.join(path).display()
-                ));
-            }
-            for document in documents {
-                if Role::of(&Gvk::of(&document.value)) != Some(*role) {
-                    return Err(format!("{field}: {} is not {noun}", document.origin));
-                }
-                loaded.push(load(&document.value).map_err(|error| located(&document, error))?);
-            }
-        }
-        Ok(loaded)
-    }
+fn check_role(document: &Manifest, field: &str, role: Role) -> Result<(), String> {
+    let noun = match role {
+        _ if Role::of(&Gvk::of(&document.value)) == Some(role) => return Ok(()),
+        Role::Template => "a ConstraintTemplate",
+        Role::Expansion => "an ExpansionTemplate",
+        _ => "a mutator",
+    };
+    Err(format!("{field}: {} is not {noun}", document.origin))
 }

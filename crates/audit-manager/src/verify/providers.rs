@@ -66,10 +66,9 @@ impl Lookup for Recorded {
     fn look_up(&self, provider: &str, keys: &[String]) -> Result<Items, String> {
         let items = self.reply(provider, keys)?.into_items();
         // As errors of the keys, which the mutator's failure policy then decides on.
-        Ok(items.unwrap_or_else(|problem| {
-            keys.iter()
-                .map(|key| (key.clone(), Err(problem.clone())))
-                .collect()
-        }))
+        let fail_all = |problem: String| {
+            Items::from_iter(keys.iter().map(|key| (key.clone(), Err(problem.clone()))))
+        };
+        Ok(items.unwrap_or_else(fail_all))
     }
 }

@@ -46,11 +46,10 @@ pub struct Name(pub String);
 
 impl From<Value> for Name {
     fn from(value: Value) -> Self {
-        Self(
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned),
-        )
+        match value {
+            Value::String(name) => Self(name),
+            other => Self(other.to_string()),
+        }
     }
 }
 
@@ -83,20 +82,10 @@ fn drop_nulls(value: &mut Value) {
 
 impl Assertion {
     pub fn check(&self, messages: &[String]) -> Result<(), String> {
-        let filter = self
-            .message
-            .as_deref()
-            .map(go_regex::compile)
-            .transpose()
-            .map_err(|error| format!("message: {error}"))?;
-        let found = messages
-            .iter()
-            .filter(|message| {
-                filter
-                    .as_ref()
-                    .is_none_or(|filter| filter.is_match(message))
-            })
-            .count() as u64;
+        let pattern = self.message.as_deref();
+        let filter = go_regex::compile(pattern.unwrap_or_default());
+        let filter = filter.map_err(|error| format!("message: {error}"))?;
+        let found = messages.iter().filter(|it| filter.is_match(it)).count() as u64;
         let (holds, wanted) = match &self.violations {
             yes if yes.is_null() || yes == true || yes == "yes" => {
                 (found > 0, "at least 1".to_owned())
@@ -112,14 +101,10 @@ impl Assertion {
         if holds {
             return Ok(());
         }
-        let matching = self
-            .message
-            .as_ref()
-            .map(|pattern| format!(" matching {pattern:?}"))
-            .unwrap_or_default();
+        let got = audit_report::text::count(found, "violation");
+        let matching = pattern.map_or_else(String::new, |it| format!(" matching {it:?}"));
         Err(format!(
-            "wanted {wanted}, got {}{matching}; all messages: {messages:?}",
-            audit_report::text::count(found, "violation")
+            "wanted {wanted}, got {got}{matching}; all messages: {messages:?}"
         ))
     }
 }

@@ -55,16 +55,12 @@ impl Dapr {
         let mut response = request
             .send(message)
             .context("no answer from the Dapr sidecar")?;
-        let reply = response
-            .body_mut()
-            .with_config()
-            .limit(4096)
-            .read_to_string();
+        let status = response.status();
+        let body = response.body_mut().with_config().limit(4096);
+        let reply = body.read_to_string().unwrap_or_default();
         ensure!(
-            response.status().is_success(),
-            "the Dapr sidecar answered {}: {}",
-            response.status(),
-            reply.unwrap_or_default()
+            status.is_success(),
+            "the Dapr sidecar answered {status}: {reply}"
         );
         Ok(())
     }

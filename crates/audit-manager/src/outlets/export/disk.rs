@@ -74,12 +74,10 @@ impl Disk {
         let (pattern, mut paths) = (format!("{STEM}.{extension}"), Vec::new());
         for entry in fs::read_dir(&self.folder)?.flatten() {
             let name = entry.file_name();
-            if name
+            let shape = name
                 .to_string_lossy()
-                .replace(|next: char| next.is_ascii_digit(), "0")
-                == pattern
-                && entry.file_type().is_ok_and(|kind| kind.is_file())
-            {
+                .replace(|next: char| next.is_ascii_digit(), "0");
+            if shape == pattern && entry.file_type().is_ok_and(|kind| kind.is_file()) {
                 paths.push(entry.path());
             }
         }
@@ -115,10 +113,8 @@ pub struct AuditFile<'a> {
 
 impl AuditFile<'_> {
     pub fn write_line(&mut self, message: &[u8]) -> anyhow::Result<()> {
-        let written = self
-            .writer
-            .write_all(message)
-            .and_then(|()| self.writer.write_all(b"\n"));
+        let written = self.writer.write_all(message);
+        let written = written.and_then(|()| self.writer.write_all(b"\n"));
         written.with_context(|| self.failure())
     }
 
@@ -129,20 +125,17 @@ impl AuditFile<'_> {
             self.writer.get_ref().unlock()?;
             fs::rename(&self.path, &finished)?;
             // Whatever the clock has done, the file just written stays.
-            let others = self
-                .disk
-                .own_files("log")?
-                .into_iter()
-                .filter(|path| *path != finished);
-            others
-                .rev()
+            let mut others = self.disk.own_files("log")?;
+            others.retain(|path| *path != finished);
+            let newest_first = others.into_iter().rev();
+            newest_first
                 .skip(self.disk.files_kept - 1)
                 .try_for_each(remove)
         };
         finish().with_context(|| self.failure())
     }
 
-    /// It leaves the file's name out, so that a lasting failure is a lasting status.
+    /// The message leaves the file's name out, so that a lasting failure is a lasting status.
     fn failure(&self) -> String {
         format!("cannot write in {}", self.disk.folder.display())
     }

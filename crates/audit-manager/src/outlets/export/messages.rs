@@ -44,18 +44,13 @@ pub fn for_each(
     audit: &AuditResult,
     mut send: impl FnMut(&[u8]) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    send(&serde_json::to_vec(
-        &json!({"id": id, "message": "audit is started"}),
-    )?)?;
+    let start = json!({"id": id, "message": "audit is started"});
+    send(&serde_json::to_vec(&start)?)?;
 
     let constraints = audit.policies.documents.constraints.iter();
     let annotations = BTreeMap::from_iter(constraints.map(|(id, it)| (id, it.annotations())));
     for violation in audit.violations.iter() {
-        let (constraint, object, enforcement) = (
-            &*violation.policy,
-            &violation.object,
-            &violation.enforcement,
-        );
+        let (constraint, object) = (&*violation.policy, &violation.object);
         let labels: Option<&RawValue> = serde_json::from_str(object.labels())?;
         send(&serde_json::to_vec(&ExportedViolation {
             id,
@@ -66,8 +61,8 @@ pub fn for_each(
             kind: &constraint.kind,
             name: &constraint.name,
             message: &violation.message,
-            enforcement_action: &enforcement.action,
-            enforcement_actions: &enforcement.scoped_actions,
+            enforcement_action: &violation.enforcement.action,
+            enforcement_actions: &violation.enforcement.scoped_actions,
             constraint_annotations: &annotations[constraint],
             resource_group: &object.gvk.group,
             resource_version: &object.gvk.version,

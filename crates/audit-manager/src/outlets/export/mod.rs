@@ -86,10 +86,8 @@ impl Exporter {
             message: format!("Connection {}: {cause}", self.connection),
         };
         let documents = &audit.policies.documents;
-        let driver = match (
-            documents.connections.get(&self.connection),
-            documents.unreadable.get(&Role::Connection),
-        ) {
+        let connection = documents.connections.get(&self.connection);
+        let driver = match (connection, documents.unreadable.get(&Role::Connection)) {
             (Some(connection), _) => Driver::load(&connection.value["spec"], &self.channel),
             (None, Some(gap)) => Err(gap.message.clone()),
             (None, None) => Err("there is none of that name in --gatekeeper-namespace".to_owned()),
