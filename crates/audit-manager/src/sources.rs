@@ -1,6 +1,9 @@
 //! Reads the files and the cluster that the command line names, and loads their policies.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::Context;
 use audit_core::{Gap, Reason, Warning};
@@ -45,13 +48,10 @@ impl Sources {
             let client = args.connection.client()?;
             default_namespace = client.default_namespace().to_owned();
             let api = api.insert(Api::new(client));
-            documents = cluster::read_documents(
-                api,
-                &args.policy.gatekeeper_namespace,
-                Source::all(args.policy.enable_generator_resource_expansion, false).collect(),
-            )
-            .await
-            .context("cannot read the cluster's policies")?;
+            let sources = Source::all(args.policy.enable_generator_resource_expansion, false);
+            let read =
+                cluster::read_documents(api, &args.policy.gatekeeper_namespace, sources.collect());
+            documents = read.await.context("cannot read the cluster's policies")?;
             if input.plain_objects() > 0 {
                 let ignored = count(input.plain_objects(), "other object");
                 documents.warnings.push(Warning::general(format!(
@@ -62,10 +62,8 @@ impl Sources {
             name = subject.to_owned();
         } else {
             if input.plain_objects() == 0 {
-                let message = "the files hold no object other than policies";
-                documents
-                    .warnings
-                    .push(Warning::general(message.to_owned()));
+                let message = "the files hold no object other than policies".to_owned();
+                documents.warnings.push(Warning::general(message));
             }
             (point, subject) = (EnforcementPoint::Offline, "the files");
             name = Vec::from_iter(args.filename.iter().map(|path| manifests::name_of(path)))
@@ -73,14 +71,12 @@ impl Sources {
         }
 
         let mut policies = load(&args.policy, documents, &mut input, point, prints);
-        policies.plan.coverage.gaps.extend(input.gaps);
-        if policies.constraints.is_empty() && policies.plan.coverage.is_complete() {
+        let coverage = &mut policies.plan.coverage;
+        coverage.gaps.extend(input.gaps);
+        if policies.constraints.is_empty() && coverage.is_complete() {
             let message = "there is no constraint to audit against; add policies with -f";
-            policies
-                .plan
-                .coverage
-                .gaps
-                .push(Gap::new(Reason::NoConstraints, subject, message));
+            let gap = Gap::new(Reason::NoConstraints, subject, message);
+            coverage.gaps.push(gap);
         }
         Ok(Self {
             policies: Arc::new(policies),
@@ -108,21 +104,16 @@ impl Sources {
 
 /// A failed export or `helm template` leaves an empty file, which must not pass as clean.
 fn note_empty_paths(input: &mut Input, cluster: bool) {
-    let nothing_else = if cluster {
-        input.policies.is_empty()
-    } else {
-        input.plain_objects() == 0
+    let nothing_else = match cluster {
+        true => input.policies.is_empty(),
+        false => input.plain_objects() == 0,
     };
-    let needed = input
-        .empty_paths
-        .extract_if(.., |path| nothing_else || path == Path::new("-"));
-    input.gaps.extend(needed.map(|path| {
-        Gap::new(
-            Reason::InputUnreadable,
-            manifests::name_of(&path),
-            "it holds no document",
-        )
-    }));
+    let is_needed = |path: &mut PathBuf| nothing_else || path == Path::new("-");
+    for path in input.empty_paths.extract_if(.., is_needed) {
+        let name = manifests::name_of(&path);
+        let gap = Gap::new(Reason::InputUnreadable, name, "it holds no document");
+        input.gaps.push(gap);
+    }
 }
 
 /// Lays the files' policies over `documents`.
@@ -133,11 +124,10 @@ fn load(
     point: EnforcementPoint,
     prints: bool,
 ) -> Policies {
-    let empty = input
-        .empty_paths
-        .iter()
-        .map(|path| Warning::general(format!("{} holds no document", manifests::name_of(path))));
-    documents.warnings.extend(empty);
+    for path in &input.empty_paths {
+        let message = format!("{} holds no document", manifests::name_of(path));
+        documents.warnings.push(Warning::general(message));
+    }
     for (role, document) in input.policies.drain(..) {
         if !matches!(role, Role::Expansion | Role::Mutator)
             || args.enable_generator_resource_expansion

@@ -11,7 +11,7 @@ use http::{
 };
 use kube::{client::Body, core::Status};
 use policy_engine::Reads;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 /// A little over the API server's own limit, so that its answer comes first.
@@ -23,6 +23,7 @@ const READ_RETRY_PAUSES: [Duration; 3] = [
     Duration::from_millis(400),
     Duration::from_millis(1500),
 ];
+const JSON: &str = "application/json";
 pub const FIELD_MANAGER: &str = "flotilla-audit-manager";
 
 /// A server that cannot leave out all but the metadata sends whole objects.
@@ -49,14 +50,12 @@ impl Form {
     }
 
     fn get(self, path: &str, metadata: &'static str) -> http::Result<Request<Body>> {
-        let accept = if self == Self::Metadata {
-            metadata
-        } else {
-            "application/json"
+        let accept = match self {
+            Self::Metadata => metadata,
+            Self::Whole => JSON,
         };
-        Request::get(path)
-            .header(ACCEPT, accept)
-            .body(Body::empty())
+        let request = Request::get(path).header(ACCEPT, accept);
+        request.body(Body::empty())
     }
 }
 
@@ -68,6 +67,8 @@ pub enum ApiError {
         message: String,
         /// With an expired page token, one that carries on from the same place in newer data.
         resume_token: Option<String>,
+        /// The namespace of the object to create is deleted, or is being deleted.
+        is_namespace_gone: bool,
     },
     #[error("{0}")]
     Transport(String),
@@ -83,27 +84,25 @@ impl ApiError {
     /// From a `Status` object, or whatever else came with the HTTP status `code`.
     pub(super) fn refusal(code: Option<StatusCode>, body: &[u8]) -> Self {
         let status = serde_json::from_slice::<Status>(body).unwrap_or_default();
+        let message = match status.message.as_str() {
+            "" => code.and_then(|code| code.canonical_reason()),
+            message => Some(message),
+        };
+        let token = status.metadata.and_then(|metadata| metadata.continue_);
         Self::Refused {
             code: code.map_or(status.code, |code| code.as_u16()),
-            message: if status.message.is_empty() {
-                code.and_then(|code| code.canonical_reason())
-                    .unwrap_or_default()
-                    .to_owned()
-            } else {
-                status.message
-            },
-            resume_token: status
-                .metadata
-                .and_then(|metadata| metadata.continue_)
-                .filter(|token| !token.is_empty()),
+            message: message.unwrap_or_default().to_owned(),
+            resume_token: token.filter(|token| !token.is_empty()),
+            is_namespace_gone: status.details.is_some_and(|details| {
+                let mut reasons = details.causes.iter().map(|cause| &cause.reason);
+                details.kind == "namespaces" || reasons.any(|it| it == "NamespaceTerminating")
+            }),
         }
     }
 
     pub(super) fn transport(error: anyhow::Error) -> Self {
-        Self::Transport(format!(
-            "no answer from the API server: {}",
-            error.root_cause()
-        ))
+        let cause = error.root_cause();
+        Self::Transport(format!("no answer from the API server: {cause}"))
     }
 
     /// The health of a kind on which `action` has failed so.
@@ -126,16 +125,13 @@ impl ApiError {
         self.code() == Some(404)
     }
 
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
     /// The client has already retried 429, 503 and 504.
     fn may_pass(&self) -> bool {
-        matches!(
-            self,
-            Self::Transport(_)
-                | Self::Refused {
-                    code: 500 | 502,
-                    ..
-                }
-        )
+        matches!(self, Self::Transport(_)) || matches!(self.code(), Some(500 | 502))
     }
 }
 
@@ -154,104 +150,82 @@ impl Api {
 
     /// Reads a path, and tries again briefly after a failure that may pass.
     pub async fn get_bytes(&self, path: &str, form: Form) -> Result<Bytes, ApiError> {
-        let mut pauses = READ_RETRY_PAUSES.into_iter();
-        loop {
-            match (
-                self.exchange(form.get(path, METADATA_LIST)).await,
-                pauses.next(),
-            ) {
-                (Err(error), Some(pause)) if error.may_pass() => tokio::time::sleep(pause).await,
-                (outcome, _) => return outcome,
+        let attempt = || self.exchange(form.get(path, METADATA_LIST));
+        for pause in READ_RETRY_PAUSES {
+            match attempt().await {
+                Err(error) if error.may_pass() => tokio::time::sleep(pause).await,
+                reply => return reply,
             }
         }
+        attempt().await
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        Ok(serde_json::from_slice(
-            &self.get_bytes(path, Form::Whole).await?,
-        )?)
+        let json = self.get_bytes(path, Form::Whole).await?;
+        Ok(serde_json::from_slice(&json)?)
     }
 
     /// The body of a watch.
     pub(super) async fn stream(&self, path: &str, form: Form) -> Result<Body, ApiError> {
-        in_time(self.open(form.get(path, METADATA_WATCH))).await
+        within(REQUEST_TIMEOUT, self.open(form.get(path, METADATA_WATCH))).await
     }
 
     pub async fn discover<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        tokio::time::timeout(DISCOVERY_TIMEOUT, self.get(path))
-            .await
-            .unwrap_or(Err(ApiError::Timeout(DISCOVERY_TIMEOUT)))
+        within(DISCOVERY_TIMEOUT, self.get(path)).await
     }
 
     /// `None` if there is no such object, or no such kind.
     pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
         match self.get(path).await {
             Err(error) if error.is_not_found() => Ok(None),
-            outcome => outcome.map(Some),
+            reply => reply.map(Some),
         }
     }
 
-    pub async fn create(&self, collection: &str, object: &Value) -> Result<(), ApiError> {
-        self.write(Method::POST, collection, "application/json", object)
-            .await
+    /// Returns the object as it was stored.
+    pub async fn create(&self, path: &str, object: &impl Serialize) -> Result<Bytes, ApiError> {
+        self.send(Method::POST, path, object).await
     }
 
-    pub async fn replace(&self, path: &str, object: &Value) -> Result<(), ApiError> {
-        self.write(Method::PUT, path, "application/json", object)
-            .await
+    /// Returns the object as it was stored.
+    pub async fn replace(&self, path: &str, object: &impl Serialize) -> Result<Bytes, ApiError> {
+        self.send(Method::PUT, path, object).await
     }
 
     pub async fn merge(&self, path: &str, patch: &Value) -> Result<(), ApiError> {
-        self.write(Method::PATCH, path, "application/merge-patch+json", patch)
-            .await
+        self.send(Method::PATCH, path, patch).await.map(drop)
     }
 
-    /// Deletes the object of this UID, if it is still there.
-    pub async fn delete(&self, path: &str, uid: &Value) -> Result<(), ApiError> {
+    /// Deletes the object of this UID, and tells whether it was still there.
+    pub async fn delete(&self, path: &str, uid: &Value) -> Result<bool, ApiError> {
         let options = serde_json::json!({"preconditions": {"uid": uid}});
-        match self
-            .send(Method::DELETE, path, "application/json", &options)
-            .await
-        {
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(()),
+        match self.send(Method::DELETE, path, &options).await {
+            Err(error) if error.is_not_found() => Ok(false),
+            reply => reply.map(|_| true),
         }
-    }
-
-    async fn write(
-        &self,
-        method: Method,
-        path: &str,
-        content_type: &str,
-        body: &Value,
-    ) -> Result<(), ApiError> {
-        self.send(
-            method,
-            &format!("{path}?fieldManager={FIELD_MANAGER}"),
-            content_type,
-            body,
-        )
-        .await
-        .map(drop)
     }
 
     async fn send(
         &self,
         method: Method,
         path: &str,
-        content_type: &str,
-        body: &Value,
+        body: &impl Serialize,
     ) -> Result<Bytes, ApiError> {
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header(CONTENT_TYPE, content_type);
-        self.exchange(request.body(serde_json::to_vec(body)?.into()))
-            .await
+        let managed = format!("{path}?fieldManager={FIELD_MANAGER}");
+        let (uri, content_type) = match method {
+            Method::DELETE => (path, JSON),
+            Method::PATCH => (managed.as_str(), "application/merge-patch+json"),
+            _ => (managed.as_str(), JSON),
+        };
+        let request = Request::builder().method(method).uri(uri);
+        let request = request.header(CONTENT_TYPE, content_type);
+        let body = serde_json::to_vec(body)?;
+        self.exchange(request.body(body.into())).await
     }
 
     async fn exchange(&self, request: http::Result<Request<Body>>) -> Result<Bytes, ApiError> {
-        in_time(async { collect(self.open(request).await?).await }).await
+        let reply = async { collect(self.open(request).await?).await };
+        within(REQUEST_TIMEOUT, reply).await
     }
 
     async fn open(&self, request: http::Result<Request<Body>>) -> Result<Body, ApiError> {
@@ -270,8 +244,10 @@ async fn collect(body: Body) -> Result<Bytes, ApiError> {
         .map_err(|error| ApiError::transport(error.into()))
 }
 
-async fn in_time<T>(call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-    tokio::time::timeout(REQUEST_TIMEOUT, call)
-        .await
-        .unwrap_or(Err(ApiError::Timeout(REQUEST_TIMEOUT)))
+async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    let reply = tokio::time::timeout(limit, call).await;
+    reply.unwrap_or(Err(ApiError::Timeout(limit)))
 }

@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use audit_core::ServedKind;
+use audit_core::{Gap, Reason, ServedKind};
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
-use policy_engine::Gvk;
+use policy_engine::{Gvk, gatekeeper::CONSTRAINT_GROUP};
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::{Api, ApiError};
 
@@ -44,26 +45,24 @@ impl Resource {
 
     /// The path that lists it in one namespace, or with `""` everywhere.
     pub fn collection(&self, namespace: &str) -> String {
+        let root = root(&self.gvk.api_version());
         match namespace {
-            "" => format!("{}/{}", root(&self.gvk.api_version()), self.plural),
-            _ => format!(
-                "{}/namespaces/{namespace}/{}",
-                root(&self.gvk.api_version()),
-                self.plural
-            ),
+            "" => format!("{root}/{}", self.plural),
+            _ => format!("{root}/namespaces/{namespace}/{}", self.plural),
         }
+    }
+
+    /// The path of one object. `namespace` is `""` for an object that is in none.
+    pub fn path(&self, namespace: &str, name: &str) -> String {
+        format!("{}/{name}", self.collection(namespace))
     }
 }
 
 fn root(api_version: &str) -> String {
-    format!(
-        "/{}/{api_version}",
-        if api_version.contains('/') {
-            "apis"
-        } else {
-            "api"
-        }
-    )
+    match api_version.contains('/') {
+        true => format!("/apis/{api_version}"),
+        false => format!("/api/{api_version}"),
+    }
 }
 
 #[derive(Default)]
@@ -82,40 +81,23 @@ impl Discovery {
     /// Describes the groups that are `wanted`. It asks each one, and so notices one that is down.
     pub async fn run(api: &Api, wanted: impl Fn(&str) -> bool) -> Result<Self, ApiError> {
         let announced: APIGroupList = api.discover("/apis").await?;
-        let groups = announced
-            .groups
-            .iter()
-            .map(|group| group.name.clone())
-            .collect();
+        let mut discovery = Self::default();
         let mut api_versions = Vec::from_iter(wanted("").then(|| "v1".to_owned()));
-        for mut group in announced
-            .groups
-            .into_iter()
-            .filter(|group| wanted(&group.name))
-        {
-            group
-                .versions
-                .sort_by_key(|version| Some(version) != group.preferred_version.as_ref());
-            api_versions.extend(
-                group
-                    .versions
-                    .into_iter()
-                    .map(|version| version.group_version),
-            );
+        for group in announced.groups {
+            if wanted(&group.name) {
+                let mut versions = group.versions;
+                versions.sort_by_key(|version| Some(version) != group.preferred_version.as_ref());
+                api_versions.extend(versions.into_iter().map(|version| version.group_version));
+            }
+            discovery.groups.insert(group.name);
         }
         let describe = |api_version: String| async move {
-            (
-                api.discover::<APIResourceList>(&root(&api_version)).await,
-                api_version,
-            )
+            let reply = api.discover::<APIResourceList>(&root(&api_version)).await;
+            (reply, api_version)
         };
         let mut replies = stream::iter(api_versions)
             .map(describe)
             .buffered(CONCURRENT_REQUESTS);
-        let mut discovery = Self {
-            groups,
-            ..Self::default()
-        };
         while let Some((reply, api_version)) = replies.next().await {
             match reply {
                 Ok(list) => discovery.add(&api_version, list),
@@ -160,12 +142,9 @@ impl Discovery {
                 continue;
             }
             let probe = format!("{}?limit=1", resource.collection(""));
-            if self.failure(&resource.gvk).is_some()
-                || !api
-                    .discover::<IgnoredAny>(&probe)
-                    .await
-                    .is_err_and(|error| error.is_not_found())
-            {
+            let is_gone =
+                |reply: Result<IgnoredAny, ApiError>| reply.is_err_and(|it| it.is_not_found());
+            if self.failure(&resource.gvk).is_some() || !is_gone(api.discover(&probe).await) {
                 self.push(resource);
             }
         }
@@ -185,10 +164,18 @@ impl Discovery {
     /// Why it is unknown whether this kind is served.
     pub fn failure(&self, gvk: &Gvk) -> Option<&ApiError> {
         let api_version = gvk.api_version();
-        self.failures
-            .iter()
-            .find(|(failed, _)| *failed == api_version)
-            .map(|(_, error)| error)
+        let mut failures = self.failures.iter();
+        failures.find_map(|(failed, error)| (*failed == api_version).then_some(error))
+    }
+
+    /// A gap for each version of the constraints' group that could not be discovered.
+    pub fn constraint_gaps(&self) -> Vec<Gap> {
+        let gap = |(api_version, error): &(String, ApiError)| {
+            let message = format!("cannot discover its kinds: {error}");
+            (Gvk::new(api_version, "").group == CONSTRAINT_GROUP)
+                .then(|| Gap::new(Reason::PoliciesUnreadable, api_version, message))
+        };
+        self.failures.iter().filter_map(gap).collect()
     }
 
     /// Each resource once, in the most preferred version that has it.
@@ -200,15 +187,11 @@ impl Discovery {
     }
 }
 
-/// True in doubt.
+/// Tells whether an APIService sends this version to another server. In doubt it says yes.
 async fn is_aggregated(api: &Api, api_version: &str) -> bool {
     let Gvk { group, version, .. } = Gvk::new(api_version, "");
-    match api
-        .find::<serde_json::Value>(&format!(
-            "/apis/apiregistration.k8s.io/v1/apiservices/{version}.{group}"
-        ))
-        .await
-    {
+    let path = format!("/apis/apiregistration.k8s.io/v1/apiservices/{version}.{group}");
+    match api.find::<Value>(&path).await {
         Ok(service) => service.is_some_and(|service| service["spec"]["service"].is_object()),
         Err(_) => true,
     }

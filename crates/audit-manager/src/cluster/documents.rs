@@ -5,17 +5,22 @@ use futures::{StreamExt, stream};
 use policy_engine::gatekeeper::CONSTRAINT_GROUP;
 
 use super::{Api, ApiError, Discovery, Pager, Resource};
-use crate::policies::{Document, Documents, Role, Source};
+use crate::policies::{Documents, Role, Source};
 
 const CONCURRENT_LISTS: usize = 8;
 const PAGE_SIZE: u32 = 500;
 
+impl From<&Source> for Resource {
+    fn from(source: &Source) -> Self {
+        Self {
+            namespaced: source.namespaced,
+            ..Self::known(source.api_version, source.kind, source.plural)
+        }
+    }
+}
+
 pub fn templates_resource() -> Resource {
-    Resource::known(
-        "templates.gatekeeper.sh/v1",
-        "ConstraintTemplate",
-        "constrainttemplates",
-    )
+    Source::templates().into()
 }
 
 pub fn crds_resource() -> Resource {
@@ -34,68 +39,36 @@ pub async fn read_documents(
     sources: Vec<&'static Source>,
 ) -> Result<Documents, ApiError> {
     let discovery = Discovery::run(api, |group| group == CONSTRAINT_GROUP).await?;
-    let mut documents = Documents::default();
-    for (api_version, error) in &discovery.failures {
-        documents.missed.push(Gap::new(
-            Reason::PoliciesUnreadable,
-            api_version,
-            format!("cannot discover its kinds: {error}"),
-        ));
-    }
-    let constraints: Vec<_> = discovery
+    let mut documents = Documents {
+        missed: discovery.constraint_gaps(),
+        ..Documents::default()
+    };
+    let constraints = discovery
         .preferred()
-        .map(|resource| (Role::Constraint, resource.clone(), ""))
-        .collect();
-    let mut basics = Vec::new();
-    for source in sources {
-        let resource = Resource::known(source.api_version, source.kind, source.plural);
-        // RBAC answers before routing, so to most users a group that is not there says 403.
-        if discovery.groups.contains(&resource.gvk.group) {
-            basics.push((
-                source.role,
-                resource,
-                if source.namespaced { namespace } else { "" },
-            ));
-        }
-    }
+        .map(|it| (Role::Constraint, it.clone(), ""));
+    let others = sources.into_iter().map(|source| {
+        let scope = if source.namespaced { namespace } else { "" };
+        (source.role, Resource::from(source), scope)
+    });
+    // RBAC answers before routing, so to most users a group that is not there says 403.
+    let others = others.filter(|(_, resource, _)| discovery.groups.contains(&resource.gvk.group));
 
     // Constraints before templates: the template of any constraint that was read is then read too.
-    for kinds in [constraints, basics] {
+    for kinds in [Vec::from_iter(constraints), Vec::from_iter(others)] {
         let lists: Vec<_> = kinds
             .iter()
             .map(|(_, resource, scope)| Pager::new(api, resource, scope, PAGE_SIZE).collect())
             .collect();
-        let lists: Vec<_> = stream::iter(lists)
-            .buffered(CONCURRENT_LISTS)
-            .collect()
-            .await;
-        for ((role, resource, _), list) in kinds.iter().zip(lists) {
-            for object in list.iter().flatten() {
-                match object.clone() {
-                    Ok(value) => documents.add(
-                        *role,
-                        Document {
-                            value,
-                            origin: None,
-                        },
-                        namespace,
-                    ),
-                    Err(error) => documents.missed.push(Gap::new(
-                        Reason::ObjectUnreadable,
-                        &resource.gvk,
-                        error,
-                    )),
+        let lists = stream::iter(lists).buffered(CONCURRENT_LISTS);
+        for ((role, resource, _), list) in kinds.iter().zip(lists.collect::<Vec<_>>().await) {
+            match list {
+                Ok(objects) => documents.add_listed(*role, &resource.gvk, objects, namespace),
+                Err(error) if error.is_not_found() => {}
+                Err(error) => {
+                    let message = format!("cannot list it: {error}");
+                    let gap = Gap::new(Reason::PoliciesUnreadable, &resource.gvk, message);
+                    documents.add_unreadable(*role, gap);
                 }
-            }
-            if let Some(error) = list.err().filter(|error| !error.is_not_found()) {
-                documents.add_unreadable(
-                    *role,
-                    Gap::new(
-                        Reason::PoliciesUnreadable,
-                        &resource.gvk,
-                        format!("cannot list it: {error}"),
-                    ),
-                );
             }
         }
     }

@@ -6,7 +6,7 @@ use audit_core::{Coverage, Gap};
 use ctrl_common::log::json;
 use policy_engine::gatekeeper::CONSTRAINT_GROUP;
 
-use super::{other_auditor::ForeignWrites, shared::Shared, status::Outcome};
+use super::{other_auditor::ForeignWrites, shared::Shared, status::ConstraintSummary};
 use crate::{cli::ControllerArgs, policies::CONSTRAINT_VERSION};
 
 macro_rules! log {
@@ -36,7 +36,7 @@ pub fn audit_failed(error: &anyhow::Error) {
 
 pub struct AuditLog {
     pub audit_id: String,
-    /// If not, it has none of Gatekeeper's lines, as they would read as an audit without violations.
+    /// If not, Gatekeeper's lines are left out, as they would read as an audit without violations.
     pub lists_violations: bool,
     log_stats: bool,
     dropped_before: u64,
@@ -76,17 +76,17 @@ impl AuditLog {
         log!(warn, self, "another_auditor", "{writes}");
     }
 
-    pub fn results(&self, outcomes: &[Outcome], coverage: &Coverage) {
-        for outcome in outcomes {
-            let Some(enforcement) = outcome.enforcement else {
+    pub fn results(&self, summaries: &[ConstraintSummary], coverage: &Coverage) {
+        for summary in summaries {
+            let Some(enforcement) = summary.enforcement else {
                 continue;
             };
-            if self.lists_violations && outcome.total.violations() > 0 {
-                let found = outcome.total.violations().to_string();
+            if self.lists_violations && summary.total.violations() > 0 {
+                let found = summary.total.violations().to_string();
                 log_constraint!(
                     self,
                     "constraint_audited",
-                    outcome.id,
+                    summary.id,
                     enforcement,
                     constraint_status = "enforced",
                     constraint_violations = found,
@@ -97,9 +97,9 @@ impl AuditLog {
                 log_constraint!(
                     self,
                     "constraint_stats",
-                    outcome.id,
+                    summary.id,
                     enforcement,
-                    evaluated_objects = outcome.evaluated,
+                    evaluated_objects = summary.evaluated,
                     "audit statistics for constraint"
                 );
             }

@@ -8,7 +8,10 @@ use policy_engine::gatekeeper::{CONSTRAINT_GROUP, Template};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::cluster::{Api, ApiError, Delivery, Depth, Feeds, crds_resource};
+use crate::{
+    cluster::{Api, ApiError, Delivery, Depth, Feeds, crds_resource},
+    policies::uid_of,
+};
 
 /// On a CRD: which template, release of this program and schema it was made from.
 const SOURCE_ANNOTATION: &str = "flotilla/generated-from";
@@ -23,7 +26,7 @@ pub async fn ensure_crd(api: &Api, document: &Value, template: &Template) -> Res
     let hash = Sha256::digest(json!([spec["names"]["shortNames"], spec["versions"]]).to_string());
     let source = format!(
         "{}/{}/{}/{:08x}",
-        metadata["uid"].as_str().unwrap_or_default(),
+        uid_of(document),
         metadata["generation"],
         env!("CARGO_PKG_VERSION"),
         u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]])
@@ -40,14 +43,11 @@ pub async fn ensure_crd(api: &Api, document: &Value, template: &Template) -> Res
     let crds = crds_resource().collection("");
     let path = format!("{crds}/{name}");
     let Some(existing) = api.find::<Value>(&path).await? else {
-        return api.create(&crds, &crd).await;
+        return api.create(&crds, &crd).await.map(drop);
     };
     let existing = &existing["metadata"];
-    if existing["annotations"][SOURCE_ANNOTATION] == source
-        && labels
-            .iter()
-            .all(|(key, value)| existing["labels"][key] == *value)
-    {
+    let has_label = |(key, value): (&String, &Value)| existing["labels"][key] == *value;
+    if existing["annotations"][SOURCE_ANNOTATION] == source && labels.iter().all(has_label) {
         return Ok(());
     }
     crd["metadata"]["resourceVersion"] = existing["resourceVersion"].clone();
@@ -69,11 +69,8 @@ pub async fn follow_crds(
         match delivery.update {
             Update::Changed(change) | Update::Deleted(change) => {
                 let crd = Header::of(&change.json).unwrap_or_default();
-                woken.extend(
-                    crd.name
-                        .strip_suffix(&suffix)
-                        .map(|name| Key::new("", name)),
-                );
+                let template = crd.name.strip_suffix(&suffix);
+                woken.extend(template.map(|name| Key::new("", name)));
             }
             Update::ListFinished | Update::Health(_) => {
                 drop(listed.take());

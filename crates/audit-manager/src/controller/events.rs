@@ -7,10 +7,10 @@ use audit_report::text::cut_message;
 use ctrl_common::Events;
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use kube::api::ObjectMeta;
-use policy_engine::{Gvk, gatekeeper::CONSTRAINT_GROUP};
+use policy_engine::gatekeeper::CONSTRAINT_GROUP;
 use serde_json::Value;
 
-use super::{other_auditor::ForeignWrites, shared::Shared, status::Outcome};
+use super::{other_auditor::ForeignWrites, shared::Shared, status::ConstraintSummary};
 use crate::policies::CONSTRAINT_VERSION;
 
 #[derive(Clone)]
@@ -40,42 +40,24 @@ impl Recorder {
     }
 
     pub fn foreign_writes(&self, writes: &ForeignWrites) {
-        self.events.warning(
-            &reference(writes.example),
-            "AnotherAuditor",
-            &writes.to_string(),
-        );
+        let (constraint, note) = (reference(writes.example), writes.to_string());
+        self.events.warning(&constraint, "AnotherAuditor", &note);
     }
 
-    pub fn gaps(&self, outcomes: &[Outcome]) {
-        for outcome in outcomes {
-            if let Some(gap) = outcome.gaps.first() {
-                self.events.warning(
-                    &reference(outcome.document),
-                    "AuditIncomplete",
-                    &gap.to_string(),
-                );
+    pub fn gaps(&self, summaries: &[ConstraintSummary]) {
+        for summary in summaries {
+            if let Some(gap) = summary.gaps.first() {
+                let (constraint, note) = (reference(summary.document), gap.to_string());
+                self.events.warning(&constraint, "AuditIncomplete", &note);
             }
         }
     }
 
     fn violation_event(&self, violation: &Violation) -> Event {
-        let Violation {
-            policy: id,
-            object,
-            enforcement,
-            ..
-        } = violation;
-        let Gvk {
-            group,
-            version,
-            kind,
-        } = &*object.gvk;
-        let (namespace, name, message) = (
-            object.namespace(),
-            object.name(),
-            cut_message(&violation.message),
-        );
+        let (id, object) = (&violation.policy, &violation.object);
+        let (kind, namespace, name) = (&object.gvk.kind, object.namespace(), object.name());
+        let message = cut_message(&violation.message);
+        let scoped_actions = violation.enforcement.scoped_actions.join(",");
         let annotations: [(&str, &str); 15] = [
             ("process", "audit"),
             ("auditTimestamp", &self.audit_id),
@@ -85,13 +67,10 @@ impl Recorder {
             ("constraint_kind", &id.kind),
             ("constraint_name", &id.name),
             ("constraint_namespace", ""),
-            ("constraint_action", &enforcement.action),
-            (
-                "constraint_enforcement_actions",
-                &enforcement.scoped_actions.join(","),
-            ),
-            ("resource_group", group),
-            ("resource_api_version", version),
+            ("constraint_action", &violation.enforcement.action),
+            ("constraint_enforcement_actions", &scoped_actions),
+            ("resource_group", &object.gvk.group),
+            ("resource_api_version", &object.gvk.version),
             ("resource_kind", kind),
             ("resource_namespace", namespace),
             ("resource_name", name),
@@ -112,10 +91,8 @@ impl Recorder {
             [involved.uid, involved.resource_version] = [object.uid(), object.resource_version()]
                 .map(|text| (!text.is_empty()).then(|| text.to_owned()));
         } else {
-            involved.uid = Some(format!(
-                "{kind}/{namespace}/{name}/{}//{}",
-                id.kind, id.name
-            ));
+            let constraint = format!("{}//{}", id.kind, id.name);
+            involved.uid = Some(format!("{kind}/{namespace}/{name}/{constraint}"));
             text = format!("Resource Namespace: {namespace}, {text}");
         }
         Event {

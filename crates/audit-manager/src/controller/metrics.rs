@@ -5,20 +5,22 @@ use std::{
     time::Duration,
 };
 
-use audit_core::Coverage;
+use audit_core::{Coverage, Gap};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use policy_engine::{PolicyId, Work, gatekeeper::Evaluator};
 use prometheus::{
-    CounterVec, Gauge, Histogram, HistogramVec, IntCounterVec, Registry,
+    CounterVec, Gauge, Histogram, HistogramVec, IntCounter, IntCounterVec, Registry,
     register_counter_vec_with_registry as float_counters,
     register_gauge_vec_with_registry as gauges, register_gauge_with_registry as gauge,
     register_histogram_vec_with_registry as histograms,
     register_histogram_with_registry as histogram,
     register_int_counter_vec_with_registry as counters,
+    register_int_counter_with_registry as counter,
 };
 use serde_json::Value;
 
-use super::{series::GaugeSet, status::Outcome};
+use super::{pod_status::StatusKind, series::GaugeSet, status::ConstraintSummary};
 use crate::policies::{Compiled, Policies};
 
 const ACTIONS: [&str; 5] = ["deny", "dryrun", "warn", "scoped", "unrecognized"];
@@ -39,7 +41,7 @@ struct Figures {
 }
 
 pub struct Metrics {
-    rows: Mutex<HashMap<PolicyId, Figures>>,
+    shown: Mutex<HashMap<PolicyId, Figures>>,
     violations: GaugeSet,
     audit_duration: Histogram,
     audit_start: Gauge,
@@ -47,6 +49,10 @@ pub struct Metrics {
     constraints: GaugeSet,
     templates: GaugeSet,
     evaluators: GaugeSet,
+    expansions: GaugeSet,
+    mutators: GaugeSet,
+    providers: GaugeSet,
+    provider_errors: IntCounter,
     ingestions: IntCounterVec,
     ingestion_duration: HistogramVec,
     synced: GaugeSet,
@@ -71,9 +77,14 @@ impl Metrics {
             gauges!(name, help, labels, registry).map(GaugeSet::new)
         };
         let gauge = |name: &str, help: &str| gauge!(name, help, registry);
-        let per_constraint = &["constraint_kind", "constraint_name"];
+        let by_constraint = &["constraint_kind", "constraint_name"];
+        let per_constraint = |name, help| gauge_set(name, help, by_constraint);
+        let in_force = |name, documents: &str| {
+            let help = format!("{documents} that are in force (active) or not (error)");
+            gauge_set(name, &help, &["status"])
+        };
         Ok(Self {
-            rows: Mutex::default(),
+            shown: Mutex::default(),
             violations: gauge_set(
                 "gatekeeper_violations",
                 "Violations that the last audit knows of",
@@ -107,6 +118,14 @@ impl Metrics {
                 "flotilla_audit_templates_by_evaluator",
                 "Templates by what runs their code: direct or interpreter for Rego, or cel",
                 &["evaluator"],
+            )?,
+            expansions: in_force("gatekeeper_expansion_templates", "ExpansionTemplates")?,
+            mutators: in_force("gatekeeper_mutators", "Mutators")?,
+            providers: in_force("gatekeeper_providers", "Providers")?,
+            provider_errors: counter!(
+                "gatekeeper_provider_error_count",
+                "Questions to a provider that got no usable answer",
+                registry
             )?,
             ingestions: counters!(
                 "gatekeeper_constraint_template_ingestion_count",
@@ -148,31 +167,28 @@ impl Metrics {
                 "flotilla_audit_objects",
                 "Objects that the last audit looked at",
             )?,
-            constraint_complete: gauge_set(
+            constraint_complete: per_constraint(
                 "flotilla_audit_constraint_complete",
                 "1 if the last audit covered all that the constraint matches",
-                per_constraint,
             )?,
-            constraint_violations: gauge_set(
+            constraint_violations: per_constraint(
                 "flotilla_audit_constraint_violations",
                 "Violations of the constraint that the last audit knows of",
-                per_constraint,
             )?,
-            constraint_evaluated: gauge_set(
+            constraint_evaluated: per_constraint(
                 "flotilla_audit_constraint_evaluated_objects",
                 "Objects that the last audit evaluated the constraint on",
-                per_constraint,
             )?,
             constraint_seconds: float_counters!(
                 "flotilla_audit_constraint_evaluation_seconds_total",
                 "Time spent evaluating the constraint",
-                &["constraint_kind", "constraint_name"],
+                by_constraint,
                 registry
             )?,
             constraint_evaluations: counters!(
                 "flotilla_audit_constraint_evaluations_total",
                 "Times that the constraint's code ran, which leaves out answers from the memo",
-                &["constraint_kind", "constraint_name"],
+                by_constraint,
                 registry
             )?,
             changes: counters!(
@@ -212,7 +228,7 @@ impl Metrics {
         }
     }
 
-    pub fn audit_started(&self, now: jiff::Timestamp) {
+    pub fn audit_started(&self, now: Timestamp) {
         self.audit_start.set(now.as_second() as f64);
     }
 
@@ -226,13 +242,8 @@ impl Metrics {
             return;
         }
         let loaded = documents.constraints.iter().map(|(id, document)| {
-            (
-                [
-                    action(&document.value),
-                    status(!policies.refused.contains_key(id)),
-                ],
-                1,
-            )
+            let is_active = !policies.refused.contains_key(id);
+            ([action(&document.value), status(is_active)], 1)
         });
         let zeros = ACTIONS
             .iter()
@@ -241,91 +252,94 @@ impl Metrics {
         let evaluators = policies.evaluators.iter().map(|it| ([it.name()], 1));
         self.evaluators
             .replace(evaluators.chain(Evaluator::NAMES.map(|name| ([name], 0))));
-        let failed = policies.templates_failed as u64;
-        self.templates.replace([
-            (["active"], documents.templates.len() as u64 - failed),
-            (["error"], failed),
-        ]);
+        let (total, failed) = (documents.templates.len(), policies.templates_failed);
+        self.templates.replace(by_status(total, failed));
     }
 
-    /// With `some_unread`, a constraint without an outcome may still exist, and keeps its figure.
-    pub fn audit_results(&self, outcomes: &[Outcome], coverage: &Coverage, some_unread: bool) {
-        let mut rows = self.rows.lock();
-        let is_gone = |id: &PolicyId| {
-            outcomes
-                .binary_search_by_key(&id, |outcome| outcome.id)
-                .is_err()
+    pub fn documents_checked(&self, kind: StatusKind, total: usize, failed: usize) {
+        let gauges = match kind {
+            StatusKind::Expansion => &self.expansions,
+            StatusKind::Mutator => &self.mutators,
+            StatusKind::Provider => &self.providers,
+            _ => return,
         };
-        for (id, _) in rows.extract_if(|id, _| !some_unread && is_gone(id)) {
-            self.constraint_seconds
-                .remove_label_values(&[&id.kind, &id.name])
-                .ok();
-            self.constraint_evaluations
-                .remove_label_values(&[&id.kind, &id.name])
-                .ok();
+        gauges.replace(by_status(total, failed));
+    }
+
+    /// `total` is the count since the start.
+    pub fn provider_failures(&self, total: u64) {
+        let counted = self.provider_errors.get();
+        self.provider_errors.inc_by(total.saturating_sub(counted));
+    }
+
+    /// With `some_unread`, a constraint without a summary may still exist, and keeps its figure.
+    pub fn audit_results(
+        &self,
+        summaries: &[ConstraintSummary],
+        coverage: &Coverage,
+        some_unread: bool,
+    ) {
+        let mut shown = self.shown.lock();
+        let is_gone = |id: &PolicyId| summaries.binary_search_by_key(&id, |it| it.id).is_err();
+        for (id, _) in shown.extract_if(|id, _| !some_unread && is_gone(id)) {
+            let labels = [&id.kind, &id.name];
+            _ = self.constraint_seconds.remove_label_values(&labels);
+            _ = self.constraint_evaluations.remove_label_values(&labels);
         }
-        rows.values_mut()
-            .for_each(|row| (row.is_complete, row.evaluated) = (false, 0));
-        rows.extend(outcomes.iter().map(|outcome| {
-            let found = outcome.total.by_action.iter();
+        shown
+            .values_mut()
+            .for_each(|it| (it.is_complete, it.evaluated) = (false, 0));
+        shown.extend(summaries.iter().map(|summary| {
+            let found = summary.total.by_action.iter();
             let found = found.map(|(action, count)| (action_label(action), *count));
-            let unconfirmed = outcome.known_violations() - outcome.total.violations();
-            let row = Figures {
-                violations: found
-                    .chain([(action(outcome.document), unconfirmed)])
-                    .collect(),
-                is_complete: outcome.gaps.is_empty(),
-                evaluated: outcome.evaluated,
+            let unconfirmed = summary.known_violations() - summary.total.violations();
+            let violations = found.chain([(action(summary.document), unconfirmed)]);
+            let figures = Figures {
+                violations: violations.collect(),
+                is_complete: summary.gaps.is_empty(),
+                evaluated: summary.evaluated,
             };
-            (outcome.id.clone(), row)
+            (summary.id.clone(), figures)
         }));
-        let by_action = rows
-            .values()
-            .flat_map(|row| &row.violations)
-            .map(|(action, count)| ([*action], *count));
+        let violations = shown.values().flat_map(|it| &it.violations);
+        let by_action = violations.map(|(action, count)| ([*action], *count));
         self.violations
             .replace(by_action.chain(ACTIONS.map(|action| ([action], 0))));
         let each = |value: fn(&Figures) -> u64| {
-            rows.iter()
-                .map(move |(id, row)| ([&id.kind, &id.name], value(row)))
+            shown
+                .iter()
+                .map(move |(id, it)| ([&id.kind, &id.name], value(it)))
         };
         self.constraint_complete
-            .replace(each(|row| row.is_complete.into()));
-        self.constraint_violations.replace(each(|row| {
-            row.violations.iter().map(|(_, count)| count).sum()
+            .replace(each(|it| it.is_complete.into()));
+        self.constraint_violations.replace(each(|it| {
+            it.violations.iter().map(|(_, count)| count).sum()
         }));
-        self.constraint_evaluated.replace(each(|row| row.evaluated));
+        self.constraint_evaluated.replace(each(|it| it.evaluated));
 
-        self.synced
-            .replace(coverage.synced.iter().map(|(gvk, count)| {
-                (
-                    [gvk.kind.as_str(), status(count.is_some())],
-                    count.unwrap_or(1),
-                )
-            }));
+        let synced = coverage.synced.iter().map(|(gvk, count)| {
+            let labels = [gvk.kind.as_str(), status(count.is_some())];
+            (labels, count.unwrap_or(1))
+        });
+        self.synced.replace(synced);
 
         self.complete.set(coverage.is_complete().into());
         self.objects.set(coverage.object_count() as f64);
-        self.gaps.replace(
-            coverage
-                .gaps
-                .iter()
-                .map(|gap| ([format!("{:?}", gap.reason), gap.subject.clone()], 1)),
-        );
+        let labels = |gap: &Gap| [format!("{:?}", gap.reason), gap.subject.clone()];
+        let gaps = coverage.gaps.iter().map(|gap| (labels(gap), 1));
+        self.gaps.replace(gaps);
     }
 
     pub fn inventory_built(&self, coverage: &Coverage, time: Duration) {
         if !coverage.synced.is_empty() {
             self.sync_duration.observe(time.as_secs_f64());
-            self.sync_time
-                .set(jiff::Timestamp::now().as_second() as f64);
+            self.sync_time.set(Timestamp::now().as_second() as f64);
         }
     }
 
     pub fn audit_finished(&self, duration: Duration) {
         self.audit_duration.observe(duration.as_secs_f64());
-        self.audit_end
-            .set(jiff::Timestamp::now().as_second() as f64);
+        self.audit_end.set(Timestamp::now().as_second() as f64);
     }
 
     pub fn status_writes_pending(&self, count: usize) {
@@ -341,12 +355,16 @@ fn status(is_active: bool) -> &'static str {
     if is_active { "active" } else { "error" }
 }
 
+fn by_status(total: usize, failed: usize) -> [([&'static str; 1], u64); 2] {
+    let (total, failed) = (total as u64, failed as u64);
+    [(["active"], total - failed), (["error"], failed)]
+}
+
 fn action(constraint: &Value) -> &'static str {
-    let named = constraint["spec"]["enforcementAction"]
-        .as_str()
-        .filter(|action| !action.is_empty())
-        .unwrap_or("deny");
-    action_label(named)
+    match constraint["spec"]["enforcementAction"].as_str() {
+        None | Some("") => "deny",
+        Some(named) => action_label(named),
+    }
 }
 
 fn action_label(named: &str) -> &'static str {

@@ -1,6 +1,7 @@
 //! The controller: audits the cluster and, where no Gatekeeper does, looks after the templates.
 
 mod audit_log;
+mod constraint_pod_status;
 mod crds;
 mod events;
 mod metrics;
@@ -11,7 +12,6 @@ mod policy_status;
 mod publisher;
 mod series;
 mod shared;
-mod snapshot;
 mod status;
 mod templates;
 mod timer;
@@ -23,7 +23,7 @@ use std::{process::ExitCode, sync::Arc};
 
 use ctrl_common::{Context, Need};
 use metrics::Metrics;
-use pod_status::{Duties, Reporter};
+use pod_status::{Duties, PodStatusWriter};
 use policy_engine::gatekeeper::EnforcementPoint;
 use policy_status::PolicyStatuses;
 use shared::Shared;
@@ -40,30 +40,20 @@ pub async fn run(args: ControllerArgs) -> anyhow::Result<ExitCode> {
 }
 
 async fn serve(args: Arc<ControllerArgs>, context: Context) -> anyhow::Result<()> {
-    args.policy
-        .engine
-        .warnings()
-        .iter()
-        .for_each(|warning| tracing::warn!("{warning}"));
-    for backend in args
-        .upstream
-        .metrics_backend
-        .iter()
-        .filter(|backend| !backend.eq_ignore_ascii_case("prometheus"))
-    {
-        tracing::warn!(
-            "--metrics-backend={backend} is not supported; metrics are served for Prometheus only"
-        );
+    for warning in args.policy.engine.warnings() {
+        tracing::warn!("{warning}");
+    }
+    for backend in &args.upstream.metrics_backend {
+        if !backend.eq_ignore_ascii_case("prometheus") {
+            tracing::warn!(
+                "--metrics-backend={backend} is not supported; metrics are served for Prometheus only"
+            );
+        }
     }
     let templates = templates_resource();
-    context
-        .require(&[Need::new(
-            &templates.gvk.group,
-            &templates.gvk.version,
-            &templates.plural,
-            &["list", "watch"],
-        )])
-        .await;
+    let (group, version) = (&templates.gvk.group, &templates.gvk.version);
+    let need = Need::new(group, version, &templates.plural, &["list", "watch"]);
+    context.require(&[need]).await;
 
     let wants = |operation| args.operation.is_empty() || args.operation.contains(&operation);
     let duties = Duties {
@@ -72,24 +62,17 @@ async fn serve(args: Arc<ControllerArgs>, context: Context) -> anyhow::Result<()
         status: wants(Operation::Status),
     };
     let api = Api::new(context.client().clone());
-    let registry = series::leaders_registry(&context)?;
-    let metrics = Arc::new(Metrics::register(&registry)?);
+    let metrics = Arc::new(Metrics::register(&series::leaders_registry(&context)?)?);
     let ingestion = metrics.clone();
+    let compiler = args.policy.compiler(EnforcementPoint::Audit);
+    let (pod, namespace) = (context.pod_name(), &args.policy.gatekeeper_namespace);
+    let yields = args.operation.is_empty();
     let shared = Arc::new(Shared {
-        compiler: args
-            .policy
-            .compiler(EnforcementPoint::Audit)
+        compiler: compiler
             .observed_by(move |compiled, time| ingestion.template_compiled(compiled, time)),
-        reporter: Reporter::new(
-            &api,
-            context.pod_name(),
-            &args.policy.gatekeeper_namespace,
-            duties,
-            args.operation.is_empty(),
-        )
-        .await,
+        pod_statuses: PodStatusWriter::new(&api, pod, namespace, duties, yields).await,
         outlets: Outlets::start(&args.outlets, &context)?,
-        policy_statuses: PolicyStatuses::new(&args.outlets, &registry)?.into(),
+        policy_statuses: PolicyStatuses::new(&args.outlets, metrics.clone()).into(),
         args,
         context,
         api,
@@ -106,7 +89,7 @@ async fn serve(args: Arc<ControllerArgs>, context: Context) -> anyhow::Result<()
     tokio::select! {
         biased;
         () = shared.context.shutdown().cancelled() => Ok(()),
-        outcome = audit(&shared, duties) => outcome,
+        result = audit(&shared, duties) => result,
         never = templates => never,
     }
 }

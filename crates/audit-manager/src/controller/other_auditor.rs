@@ -29,10 +29,8 @@ pub struct ForeignWrites<'a> {
 
 impl fmt::Display for ForeignWrites<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (manager, constraints) = (
-            manager_of_timestamp(self.example),
-            count(self.count, "constraint"),
-        );
+        let manager = manager_of_timestamp(self.example);
+        let constraints = count(self.count, "constraint");
         write!(
             f,
             "another auditor ({manager}) wrote the status of {constraints}, such as {}; ",
@@ -52,10 +50,8 @@ impl OtherAuditor {
         let previous = std::mem::take(&mut self.seen_by_uid);
         let mut writes = Vec::new();
         for (id, document) in constraints {
-            let (uid, timestamp) = (
-                document["metadata"]["uid"].to_string(),
-                &document["status"]["auditTimestamp"],
-            );
+            let uid = document["metadata"]["uid"].to_string();
+            let timestamp = &document["status"]["auditTimestamp"];
             let changed = previous.get(&uid).is_some_and(|seen| {
                 // A restore of etcd brings back one of our own earlier writes.
                 let is_restored = timestamp.as_str() < seen.as_str()
@@ -81,16 +77,12 @@ impl OtherAuditor {
 }
 
 fn manager_of_timestamp(document: &Value) -> &str {
-    let mut entries = document["metadata"]["managedFields"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let entry = entries.find(|entry| {
-        entry["fieldsV1"]["f:status"]
-            .get("f:auditTimestamp")
-            .is_some()
-    });
-    entry
-        .and_then(|entry| entry["manager"].as_str())
-        .unwrap_or("unknown")
+    let owns_timestamp = |fields: &&Value| {
+        let status = &fields["fieldsV1"]["f:status"];
+        status.get("f:auditTimestamp").is_some()
+    };
+    let managed = document["metadata"]["managedFields"].as_array();
+    let owner = managed.into_iter().flatten().find(owns_timestamp);
+    let manager = owner.and_then(|fields| fields["manager"].as_str());
+    manager.unwrap_or("unknown")
 }

@@ -2,23 +2,24 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Context as _;
 use audit_core::{Mode, Options};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{
     audit_log::AuditLog,
+    constraint_pod_status::{self, by_pod},
     events::Recorder,
-    pod_status::Subject,
+    pod_status::{Listing, StatusKind},
     publisher::{Constraints, Publisher, View},
     shared::{RETRY, Shared},
-    snapshot::Snapshot,
     status::StatusWrite,
     timer::audit_for_ever,
     violation_log::{AUDITED, log_violations},
     writer::StatusWriter,
 };
-use crate::{cluster, once::Once, outlets::AuditResult};
+use crate::{cluster, once::Once, outlets::AuditResult, policies::Policies};
 
 /// A failed write gets this many more tries even if the next audit is due.
 const LEAST_RETRIES: u32 = 3;
@@ -38,20 +39,11 @@ async fn audit(
     publisher: &mut Publisher<'_>,
     next_due: Instant,
 ) -> anyhow::Result<()> {
-    let Shared {
-        args,
-        api,
-        metrics,
-        outlets,
-        ..
-    } = shared.as_ref();
+    let outlets = &shared.outlets;
     let (started, log) = (Instant::now(), AuditLog::start(shared, true));
-    let snapshot = Snapshot::read(shared).await?;
-    let policies = &snapshot.policies;
-    let (recorder, logged) = (
-        Recorder::new(shared, &log.audit_id),
-        Arc::new(policies.clone()),
-    );
+    let (policies, listing) = read(shared).await?;
+    let recorder = Recorder::new(shared, &log.audit_id);
+    let logged = Arc::new(policies.clone());
     // Once this audit is given up, the pages that are still being evaluated go unlogged.
     let is_wanted = Arc::downgrade(&logged);
     let once = Once {
@@ -67,14 +59,15 @@ async fn audit(
             }
         }),
     };
-    let outcome = cluster::audit(api, policies, args.policy.audit_chunk_size, once).await?;
+    let page_size = shared.args.policy.audit_chunk_size;
+    let outcome = cluster::audit(&shared.api, &policies, page_size, once).await?;
 
     let documents = policies.documents.constraints.iter();
     let constraints = Constraints {
         latest: documents
             .map(|(id, document)| (id.clone(), Arc::new(document.value.clone())))
             .collect(),
-        by_pod: snapshot.by_pod().into(),
+        by_pod: by_pod(shared, &policies, &listing).into(),
     };
     let mut view = View {
         policies: policies.clone(),
@@ -82,7 +75,7 @@ async fn audit(
         inventory_time: outcome.inventory_time,
     };
     let mut pass = publisher.publish(&mut view, &constraints, Some(&log)).await;
-    metrics.audit_finished(started.elapsed());
+    shared.metrics.audit_finished(started.elapsed());
     log.finish(started.elapsed(), &view.summary.coverage);
     for retries in 1.. {
         if pass.failures == 0 || (retries > LEAST_RETRIES && Instant::now() >= next_due) {
@@ -102,7 +95,7 @@ async fn audit(
         outlets.export(&log.audit_id, result.clone()),
         outlets.update(result)
     );
-    publish_pod_statuses(shared, &snapshot).await;
+    publish_pod_statuses(shared, &policies, &listing).await;
     Ok(())
 }
 
@@ -110,15 +103,16 @@ async fn audit(
 pub async fn report_for_ever(shared: &Arc<Shared>) {
     let mut writer = StatusWriter::new(shared);
     loop {
-        match Snapshot::read(shared).await {
-            Ok(snapshot) => {
-                let writes = snapshot.by_pod().into_iter().filter_map(|(id, by_pod)| {
-                    let document = &snapshot.policies.documents.constraints[&id].value;
+        match read(shared).await {
+            Ok((policies, listing)) => {
+                let filled = by_pod(shared, &policies, &listing).into_iter();
+                let writes = filled.filter_map(|(id, by_pod)| {
+                    let document = &policies.documents.constraints[&id].value;
                     (by_pod != document["status"]["byPod"])
                         .then(|| StatusWrite::new(&id, document, json!({}), Some(by_pod)))
                 });
                 writer.write(writes.collect()).await;
-                publish_pod_statuses(shared, &snapshot).await;
+                publish_pod_statuses(shared, &policies, &listing).await;
             }
             Err(error) => tracing::error!("{error:#}"),
         }
@@ -126,10 +120,25 @@ pub async fn report_for_ever(shared: &Arc<Shared>) {
     }
 }
 
+/// Reads and loads the policies, and lists the ConstraintPodStatuses.
+async fn read(shared: &Arc<Shared>) -> anyhow::Result<(Arc<Policies>, Listing)> {
+    let namespace = &shared.args.policy.gatekeeper_namespace;
+    let (documents, listing) = tokio::join!(
+        cluster::read_documents(&shared.api, namespace, shared.sources()),
+        shared.pod_statuses.list(StatusKind::Constraint),
+    );
+    let mut documents = documents.context("cannot read the policies")?;
+    documents.relisted = Some(Instant::now().into_std());
+    let policies = shared.load(documents).await?;
+    if let Err(error) = &listing {
+        tracing::warn!("cannot list the ConstraintPodStatuses: {error}");
+    }
+    Ok((policies, listing.unwrap_or_default()))
+}
+
 /// The next round mends what fails.
-async fn publish_pod_statuses(shared: &Shared, snapshot: &Snapshot<'_>) {
-    let of_templates = shared.reporter.list(&shared.api, Subject::Template).await;
-    snapshot
-        .publish(of_templates.ok().flatten().unwrap_or_default())
-        .await;
+async fn publish_pod_statuses(shared: &Shared, policies: &Policies, of_constraints: &Listing) {
+    let of_templates = shared.pod_statuses.list(StatusKind::Template).await;
+    let of_templates = of_templates.unwrap_or_default();
+    constraint_pod_status::publish(shared, policies, of_constraints, &of_templates).await;
 }

@@ -2,16 +2,20 @@
 //!
 //! They also show whether a Gatekeeper is there to create CRDs and to fill `status.byPod`.
 
+use std::sync::Arc;
+
 use audit_report::text::cut;
+use policy_engine::Gvk;
 use serde_json::{Value, json};
 
 use crate::{
     cluster::{Api, ApiError, Pager, Resource},
-    policies::Document,
+    policies::{Document, name_of},
 };
 
 pub const TEMPLATE_LABEL: &str = "internal.gatekeeper.sh/constrainttemplate-name";
 const OURS_LABEL: &str = "flotilla/managed";
+const PAGE_SIZE: u32 = 500;
 const ERROR_BYTES: usize = 2048;
 
 /// The operations of Gatekeeper that this controller can take on.
@@ -22,8 +26,9 @@ pub struct Duties {
     pub status: bool,
 }
 
+/// A kind of PodStatus, named after the documents that it reports on.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject {
+pub enum StatusKind {
     Template,
     Constraint,
     Expansion,
@@ -33,60 +38,106 @@ pub enum Subject {
     Connection,
 }
 
-impl Subject {
+impl StatusKind {
     pub fn resource(self) -> Resource {
-        let kind = format!("{}PodStatus", self.names().0);
+        let kind = format!("{}PodStatus", self.prefix());
         let api_version = match self {
             Self::Connection => "status.gatekeeper.sh/v1alpha1",
             _ => "status.gatekeeper.sh/v1beta1",
         };
-        Resource::known(api_version, &kind, &format!("{}es", kind.to_lowercase()))
+        let plural = format!("{}es", kind.to_lowercase());
+        Resource {
+            namespaced: true,
+            ..Resource::known(api_version, &kind, &plural)
+        }
     }
 
-    fn uid_field(self) -> &'static str {
-        self.names().1
-    }
-
-    fn names(self) -> (&'static str, &'static str) {
+    fn prefix(self) -> &'static str {
         match self {
-            Self::Template => ("ConstraintTemplate", "templateUID"),
-            Self::Constraint => ("Constraint", "constraintUID"),
-            Self::Expansion => ("ExpansionTemplate", "templateUID"),
-            Self::Mutator => ("Mutator", "mutatorUID"),
-            Self::Config => ("Config", "configUID"),
-            Self::Provider => ("Provider", "providerUID"),
-            Self::Connection => ("Connection", "connectionUID"),
+            Self::Template => "ConstraintTemplate",
+            Self::Constraint => "Constraint",
+            Self::Expansion => "ExpansionTemplate",
+            Self::Mutator => "Mutator",
+            Self::Config => "Config",
+            Self::Provider => "Provider",
+            Self::Connection => "Connection",
+        }
+    }
+
+    fn uid_field(self) -> String {
+        match self {
+            Self::Template | Self::Expansion => "templateUID".to_owned(),
+            _ => format!("{}UID", self.prefix().to_lowercase()),
         }
     }
 
     /// Such as `internal.gatekeeper.sh/mutator-kind`.
     fn label(self, suffix: &str) -> String {
-        format!(
-            "internal.gatekeeper.sh/{}-{suffix}",
-            self.names().0.to_lowercase()
-        )
+        let prefix = self.prefix().to_lowercase();
+        format!("internal.gatekeeper.sh/{prefix}-{suffix}")
     }
 
-    fn error(self, about: &Value, code: &str, message: &str) -> Value {
+    fn error(self, document: &Value, code: &str, message: &str) -> Value {
         let message = cut(message, ERROR_BYTES);
         match self {
             Self::Template | Self::Constraint => json!({"code": code, "message": message}),
             Self::Provider => {
-                json!({"type": code, "message": message, "retryable": false, "errorTimestamp": last_edit(about)})
+                json!({"type": code, "message": message, "retryable": false, "errorTimestamp": last_edit(document)})
             }
             _ => json!({"type": code, "message": message}),
         }
     }
 }
 
+/// The code and the message of what is wrong with a policy document.
+pub type StatusError = (&'static str, String);
+
+/// The cluster's PodStatus objects of one kind.
+#[derive(Default)]
+pub enum Listing {
+    Listed(Vec<Arc<Value>>),
+    /// The cluster lacks their CRD.
+    NotServed,
+    /// They could not be listed, so what stands is left alone.
+    #[default]
+    Unknown,
+}
+
+impl Listing {
+    pub fn objects(&self) -> &[Arc<Value>] {
+        match self {
+            Self::Listed(objects) => objects,
+            Self::NotServed | Self::Unknown => &[],
+        }
+    }
+}
+
 /// What this pod has to say about one policy document.
 pub struct PodStatus {
-    subject: Subject,
+    kind: StatusKind,
     duties: Duties,
     object: Value,
 }
 
-pub struct Reporter {
+impl PodStatus {
+    /// The document's `status.byPod`: Gatekeeper's pods and this one. `None` if it is not ours to fill.
+    pub fn by_pod(&self, listed: &[Arc<Value>]) -> Option<Value> {
+        let (own, uid_field) = (&self.object["status"], self.kind.uid_field());
+        let mut statuses: Vec<_> = listed
+            .iter()
+            .filter(|other| !is_ours(other))
+            .map(|other| &other["status"])
+            .filter(|other| other[&uid_field] == own[&uid_field] && other["id"] != own["id"])
+            .chain([own])
+            .collect();
+        statuses.sort_by_key(|status| status["id"].as_str());
+        self.duties.status.then(|| json!(statuses))
+    }
+}
+
+/// Lists the PodStatus objects, and writes and deletes this pod's.
+pub struct PodStatusWriter {
+    api: Api,
     pod: String,
     namespace: String,
     /// Empty outside a pod.
@@ -96,7 +147,7 @@ pub struct Reporter {
     yields: bool,
 }
 
-impl Reporter {
+impl PodStatusWriter {
     pub async fn new(api: &Api, pod: &str, namespace: &str, offered: Duties, yields: bool) -> Self {
         // Outside a pod this is a host's name, which need not fit a label.
         let pod: String = pod
@@ -106,11 +157,11 @@ impl Reporter {
             .take(63)
             .collect();
         let pod = pod.trim_matches('-').to_owned();
-        let found = api
-            .get::<Value>(&format!("/api/v1/namespaces/{namespace}/pods/{pod}"))
-            .await;
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{pod}");
+        let found = api.get::<Value>(&path).await;
         let owners = found.iter().map(|found| json!({"apiVersion": "v1", "kind": "Pod", "name": pod, "uid": found["metadata"]["uid"]})).collect();
         Self {
+            api: api.clone(),
             pod,
             namespace: namespace.to_owned(),
             owners,
@@ -119,31 +170,24 @@ impl Reporter {
         }
     }
 
-    /// `None` if the cluster lacks the CRD.
-    pub async fn list(&self, api: &Api, subject: Subject) -> Result<Option<Vec<Value>>, ApiError> {
-        match Pager::new(api, &subject.resource(), &self.namespace, 500)
-            .collect()
-            .await
-        {
-            Ok(objects) => Ok(Some(
-                objects
-                    .into_iter()
-                    .collect::<Result<_, _>>()
-                    .map_err(<serde_json::Error as serde::de::Error>::custom)?,
-            )),
-            Err(error) if error.is_not_found() => Ok(None),
-            Err(error) => Err(error),
-        }
+    pub async fn list(&self, kind: StatusKind) -> Result<Listing, ApiError> {
+        let resource = kind.resource();
+        let pager = Pager::new(&self.api, &resource, &self.namespace, PAGE_SIZE);
+        let objects = match pager.collect().await {
+            Err(error) if error.is_not_found() => return Ok(Listing::NotServed),
+            objects => objects?,
+        };
+        let objects: Result<_, _> = objects.into_iter().map(|it| it.map(Arc::new)).collect();
+        let garbled = <serde_json::Error as serde::de::Error>::custom::<String>;
+        Ok(Listing::Listed(objects.map_err(garbled)?))
     }
 
-    /// What is left to us, given the PodStatus objects of one kind.
-    pub fn duties<'a>(&self, listed: impl Iterator<Item = &'a Value> + Clone) -> Duties {
-        let operations = listed
-            .filter(|status| !is_ours(status))
-            .filter_map(|status| status["status"]["operations"].as_array())
-            .flatten();
-        let is_taken =
-            |operation: &str| self.yields && operations.clone().any(|taken| taken == operation);
+    /// The duties that are left to us, given what Gatekeeper's pods say that they do.
+    pub fn duties<'a>(&self, listed: impl IntoIterator<Item = &'a Arc<Value>>) -> Duties {
+        let others = listed.into_iter().filter(|status| !is_ours(status));
+        let operations = others.filter_map(|status| status["status"]["operations"].as_array());
+        let taken = Vec::from_iter(operations.flatten().filter_map(Value::as_str));
+        let is_taken = |operation| self.yields && taken.contains(&operation);
         Duties {
             audit: self.offered.audit,
             generate: self.offered.generate && !is_taken("generate"),
@@ -151,18 +195,13 @@ impl Reporter {
         }
     }
 
-    /// `error` is a code and a message.
     pub fn describe(
         &self,
-        subject: Subject,
-        about: &Value,
-        error: Option<(&str, String)>,
+        kind: StatusKind,
+        document: &Value,
+        error: Option<StatusError>,
         duties: Duties,
     ) -> PodStatus {
-        let (kind, name) = (
-            about["kind"].as_str().unwrap_or_default(),
-            about["metadata"]["name"].as_str().unwrap_or_default(),
-        );
         let operations = [
             ("audit", duties.audit),
             ("generate", duties.generate),
@@ -170,120 +209,76 @@ impl Reporter {
         ];
         let mut status = json!({
             "id": self.pod,
-            subject.uid_field(): about["metadata"]["uid"],
-            "observedGeneration": about["metadata"]["generation"],
+            kind.uid_field(): document["metadata"]["uid"],
+            "observedGeneration": document["metadata"]["generation"],
             "operations": operations.iter().filter(|(_, done)| *done).map(|(name, _)| *name).collect::<Vec<_>>(),
         });
-        let mut labels = json!({OURS_LABEL: "true", "internal.gatekeeper.sh/pod": self.pod, subject.label("name"): name});
-        let mut name_parts = vec![self.pod.clone(), name.to_owned()];
-        if let Subject::Constraint | Subject::Mutator = subject {
+        let mut labels = json!({OURS_LABEL: "true", "internal.gatekeeper.sh/pod": self.pod, kind.label("name"): name_of(document)});
+        let document_kind = Gvk::of(document).kind;
+        if let StatusKind::Constraint = kind {
+            labels[TEMPLATE_LABEL] = document_kind.to_lowercase().into();
+        }
+        if let StatusKind::Constraint | StatusKind::Mutator = kind {
             status["enforced"] = error.is_none().into();
-            labels[subject.label("kind")] = kind.into();
-            name_parts.insert(1, kind.to_lowercase());
+            labels[kind.label("kind")] = document_kind.into();
         }
-        if let Subject::Constraint = subject {
-            labels[TEMPLATE_LABEL] = kind.to_lowercase().into();
-        }
-        if let Subject::Config | Subject::Connection = subject {
-            name_parts.insert(1, self.namespace.clone());
-        }
-        if let Subject::Provider | Subject::Connection = subject {
+        if let StatusKind::Provider | StatusKind::Connection = kind {
             status["active"] = error.is_none().into();
         }
         if let Some((code, message)) = error {
-            status["errors"] = json!([subject.error(about, code, &message)]);
+            status["errors"] = json!([kind.error(document, code, &message)]);
         }
-        let name = name_parts
-            .iter()
-            .map(|part| part.replace('-', "--"))
-            .collect::<Vec<_>>()
-            .join("-");
-        let gvk = subject.resource().gvk;
+        let (gvk, name) = (kind.resource().gvk, self.name(kind, document));
         let metadata = json!({"name": name, "namespace": self.namespace, "labels": labels, "ownerReferences": self.owners});
         PodStatus {
-            subject,
+            kind,
             duties,
             object: json!({"apiVersion": gvk.api_version(), "kind": gvk.kind, "metadata": metadata, "status": status}),
         }
     }
 
-    /// The subject's `status.byPod`: Gatekeeper's pods and this one. `None` if it is not ours to fill.
-    pub fn by_pod<'a>(
-        &self,
-        own: &PodStatus,
-        listed: impl Iterator<Item = &'a Value>,
-    ) -> Option<Value> {
-        let (own_status, uid_field) = (&own.object["status"], own.subject.uid_field());
-        let others = listed
-            .filter(|other| !is_ours(other))
-            .map(|other| &other["status"]);
-        let mut entries: Vec<_> = others
-            .filter(|other| {
-                other[uid_field] == own_status[uid_field] && other["id"] != own_status["id"]
-            })
-            .collect();
-        entries.push(own_status);
-        entries.sort_by_key(|entry| entry["id"].as_str());
-        own.duties.status.then(|| json!(entries))
+    /// The name of this pod's PodStatus for `document`, as Gatekeeper forms it.
+    fn name(&self, kind: StatusKind, document: &Value) -> String {
+        let (pod, name) = (self.pod.as_str(), name_of(document));
+        let document_kind = Gvk::of(document).kind.to_lowercase();
+        let parts = match kind {
+            StatusKind::Constraint | StatusKind::Mutator => vec![pod, &document_kind, name],
+            StatusKind::Config | StatusKind::Connection => vec![pod, &self.namespace, name],
+            _ => vec![pod, name],
+        };
+        Vec::from_iter(parts.iter().map(|part| part.replace('-', "--"))).join("-")
     }
 
-    /// Writes the object unless `listed` shows that it is up to date.
-    pub async fn publish<'a>(
-        &self,
-        api: &Api,
-        own: &PodStatus,
-        mut listed: impl Iterator<Item = &'a Value>,
-    ) -> Result<(), ApiError> {
-        let (collection, name) = (
-            own.subject.resource().collection(&self.namespace),
-            &own.object["metadata"]["name"],
-        );
-        match listed.find(|existing| existing["metadata"]["name"] == *name) {
-            None => api.create(&collection, &own.object).await,
-            Some(existing) if existing["status"] == own.object["status"] => Ok(()),
-            Some(existing) => {
-                let mut object = own.object.clone();
-                object["metadata"]["resourceVersion"] =
-                    existing["metadata"]["resourceVersion"].clone();
-                api.replace(
-                    &format!("{collection}/{}", name.as_str().unwrap_or_default()),
-                    &object,
-                )
-                .await
-            }
+    /// Writes the object, unless its kind is not served or `listing` shows that it is up to date.
+    pub async fn publish(&self, own: PodStatus, listing: &Listing) -> Result<(), ApiError> {
+        let Listing::Listed(listed) = listing else {
+            return Ok(());
+        };
+        let (resource, mut object) = (own.kind.resource(), own.object);
+        let Some(existing) = listed.iter().find(|it| name_of(it) == name_of(&object)) else {
+            let collection = resource.collection(&self.namespace);
+            return self.api.create(&collection, &object).await.map(drop);
+        };
+        if existing["status"] != object["status"] {
+            object["metadata"]["resourceVersion"] = existing["metadata"]["resourceVersion"].clone();
+            let path = resource.path(&self.namespace, name_of(&object));
+            self.api.replace(&path, &object).await?;
         }
+        Ok(())
     }
 
-    /// Deletes those of ours that a former leader wrote, or whose subject is gone.
+    /// Deletes those of ours that a former leader wrote, or that report on none of `documents`.
     pub async fn tidy<'a>(
         &self,
-        api: &Api,
-        subject: Subject,
-        listed: &[Value],
-        existing: impl Iterator<Item = &'a Document>,
+        kind: StatusKind,
+        listing: &Listing,
+        documents: impl Iterator<Item = &'a Document>,
     ) -> Result<(), ApiError> {
-        let existing: Vec<_> = existing
-            .map(|document| {
-                self.describe(subject, &document.value, None, self.offered)
-                    .object["metadata"]["name"]
-                    .take()
-            })
-            .collect();
-        let collection = subject.resource().collection(&self.namespace);
-        for metadata in listed
-            .iter()
-            .filter(|status| is_ours(status))
-            .map(|status| &status["metadata"])
-        {
-            if !existing.contains(&metadata["name"]) {
-                api.delete(
-                    &format!(
-                        "{collection}/{}",
-                        metadata["name"].as_str().unwrap_or_default()
-                    ),
-                    &metadata["uid"],
-                )
-                .await?;
+        let wanted = Vec::from_iter(documents.map(|document| self.name(kind, &document.value)));
+        for status in listing.objects() {
+            if is_ours(status) && !wanted.iter().any(|name| name == name_of(status)) {
+                let path = kind.resource().path(&self.namespace, name_of(status));
+                self.api.delete(&path, &status["metadata"]["uid"]).await?;
             }
         }
         Ok(())

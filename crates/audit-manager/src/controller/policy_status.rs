@@ -2,86 +2,53 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
     time::Instant,
 };
 
 use policy_engine::ObjectRef;
-use prometheus::{
-    IntCounter, IntGaugeVec, Registry, register_int_counter_with_registry,
-    register_int_gauge_vec_with_registry,
-};
+
 use serde_json::{Value, json};
 
-use super::pod_status::{Reporter, Subject, is_ours};
+use super::{
+    metrics::Metrics,
+    pod_status::{PodStatusWriter, StatusError, StatusKind, is_ours},
+};
 use crate::{
     cli::OutletArgs,
     cluster::{Api, ApiError, Resource},
     outlets::ExportProblem,
-    policies::{Document, Documents, Policies, Role, Source},
+    policies::{Document, Policies, Role, Source, uid_of},
 };
 
-/// A document, and the type and the message of its error.
-type Reported<'a> = (&'a Document, Option<(&'static str, String)>);
+/// A document, and why it is not in force.
+type Checked<'a> = (&'a Document, Option<StatusError>);
 
 pub struct PolicyStatuses {
     connection: String,
     /// By kind, the UID, generation and error of each document that was last reported on.
-    published: BTreeMap<Subject, Vec<Value>>,
+    published: BTreeMap<StatusKind, Vec<Value>>,
     /// By UID. The documents are not read again when only their status changes.
     by_pod: HashMap<String, Value>,
-    /// The [`Documents::relisted`] since which those two were noted.
+    /// The [`Documents::relisted`](crate::policies::Documents::relisted) since which those two were noted.
     relisted: Option<Instant>,
     /// Gatekeeper's pods report too, and `byPod` is ours to fill. They report when they like.
     follows_others: bool,
     last_failure: Option<String>,
-    gauges: [(Subject, IntGaugeVec); 3],
-    provider_errors: IntCounter,
+    metrics: Arc<Metrics>,
 }
 
 impl PolicyStatuses {
-    pub fn new(args: &OutletArgs, registry: &Registry) -> prometheus::Result<Self> {
-        let gauges = |name: &str, help: &str, labels: &[&str]| {
-            register_int_gauge_vec_with_registry!(name, help, labels, registry)
-        };
-        Ok(Self {
+    pub fn new(args: &OutletArgs, metrics: Arc<Metrics>) -> Self {
+        Self {
             connection: args.audit_connection.clone(),
             published: BTreeMap::new(),
             by_pod: HashMap::new(),
             relisted: None,
             follows_others: false,
             last_failure: None,
-            gauges: [
-                (
-                    Subject::Expansion,
-                    gauges(
-                        "gatekeeper_expansion_templates",
-                        "ExpansionTemplates that are in force (active) or not (error)",
-                        &["status"],
-                    )?,
-                ),
-                (
-                    Subject::Mutator,
-                    gauges(
-                        "gatekeeper_mutators",
-                        "Mutators that are in force (active) or not (error)",
-                        &["status"],
-                    )?,
-                ),
-                (
-                    Subject::Provider,
-                    gauges(
-                        "gatekeeper_providers",
-                        "Providers that are in force (active) or not (error)",
-                        &["status"],
-                    )?,
-                ),
-            ],
-            provider_errors: register_int_counter_with_registry!(
-                "gatekeeper_provider_error_count",
-                "Questions to a provider that got no usable answer",
-                registry
-            )?,
-        })
+            metrics,
+        }
     }
 
     /// For the start of a term, as another leader has reported since.
@@ -90,10 +57,11 @@ impl PolicyStatuses {
         self.by_pod.clear();
     }
 
-    /// It makes no request unless something has changed or was listed anew. The next call mends what fails.
+    /// No request is made unless something has changed or was listed anew. The next call mends what fails.
     pub async fn update(
         &mut self,
-        (api, reporter): (&Api, &Reporter),
+        api: &Api,
+        writer: &PodStatusWriter,
         policies: &Policies,
         export_problem: Option<ExportProblem>,
     ) {
@@ -106,35 +74,35 @@ impl PolicyStatuses {
             }
             self.by_pod.clear();
         }
-        let rows = self.rows(documents, policies, export_problem);
-        self.measure(&rows, policies);
+        if let Some(providers) = &policies.providers {
+            self.metrics.provider_failures(providers.failures());
+        }
+        let by_kind = self.check(policies, export_problem);
+        for (kind, checked) in &by_kind {
+            let failed = checked.iter().filter(|(_, error)| error.is_some()).count();
+            self.metrics.documents_checked(*kind, checked.len(), failed);
+        }
         let mut failure = None;
-        for (subject, rows) in rows {
-            let describe = |(document, error): &Reported| {
+        for (kind, checked) in by_kind {
+            let describe = |(document, error): &Checked| {
                 let metadata = &document.value["metadata"];
                 json!([metadata["uid"], metadata["generation"], error])
             };
-            let state: Vec<_> = rows.iter().map(describe).collect();
-            let is_unchanged = self.published.get(&subject).map_or(&[][..], Vec::as_slice) == state;
+            let state: Vec<_> = checked.iter().map(describe).collect();
+            let is_unchanged = self.published.get(&kind).map_or(&[][..], Vec::as_slice) == state;
             if is_unchanged && (state.is_empty() || !self.follows_others) {
                 continue;
             }
-            match self.publish(api, reporter, subject, &rows).await {
-                Ok(()) => drop(self.published.insert(subject, state)),
+            match self.publish(api, writer, kind, &checked).await {
+                Ok(()) => drop(self.published.insert(kind, state)),
                 Err(error) => {
-                    failure = Some(format!(
-                        "cannot update a {}: {error}",
-                        subject.resource().gvk.kind
-                    ))
+                    let kind = kind.resource().gvk.kind;
+                    failure = Some(format!("cannot update a {kind}: {error}"));
                 }
             }
         }
-        let reported: BTreeSet<_> = self
-            .published
-            .values()
-            .flatten()
-            .filter_map(|state| state[0].as_str())
-            .collect();
+        let states = self.published.values().flatten();
+        let reported = BTreeSet::from_iter(states.filter_map(|state| state[0].as_str()));
         self.by_pod.retain(|uid, _| reported.contains(uid.as_str()));
         if let Some(failure) = failure.as_ref().filter(|_| failure != self.last_failure) {
             tracing::warn!("{failure}");
@@ -142,108 +110,72 @@ impl PolicyStatuses {
         self.last_failure = failure;
     }
 
-    /// It leaves out a kind that was not read or not loaded, so that its statuses stay.
-    fn rows<'a>(
+    /// A kind that was not read or not loaded is left out, so that its statuses stay.
+    fn check<'a>(
         &self,
-        documents: &'a Documents,
-        policies: &Policies,
+        policies: &'a Policies,
         export_problem: Option<ExportProblem>,
-    ) -> BTreeMap<Subject, Vec<Reported<'a>>> {
-        let row = |kind: &'static str| {
-            move |document: &'a Document| {
-                let problem = policies.problems.get(&document.id());
-                (document, problem.map(|problem| (kind, problem.clone())))
-            }
+    ) -> BTreeMap<StatusKind, Vec<Checked<'a>>> {
+        let documents = &policies.documents;
+        let check = |code: &'static str, document: &'a Document| {
+            let problem = policies.problems.get(&document.id());
+            (document, problem.map(|problem| (code, problem.clone())))
         };
-        let mut rows = BTreeMap::new();
+        let check_all = |code, documents: &'a BTreeMap<String, Document>| {
+            Vec::from_iter(documents.values().map(|document| check(code, document)))
+        };
+        let mut by_kind = BTreeMap::new();
         if documents.blockers.is_empty() {
-            rows.insert(
-                Subject::Config,
-                documents.config.iter().map(row("Invalid")).collect(),
-            );
+            let config = documents.config.iter().map(|it| check("Invalid", it));
+            by_kind.insert(StatusKind::Config, config.collect());
         }
         if policies.is_blocked {
-            return rows;
+            return by_kind;
         }
         let is_read = |role| !documents.unreadable.contains_key(&role);
-        rows.insert(
-            Subject::Expansion,
-            documents.expansions.values().map(row("Invalid")).collect(),
-        );
+        let expansions = check_all("Invalid", &documents.expansions);
+        by_kind.insert(StatusKind::Expansion, expansions);
         if is_read(Role::Mutator) {
-            rows.insert(
-                Subject::Mutator,
-                documents.mutators.values().map(row("Invalid")).collect(),
-            );
+            let mutators = check_all("Invalid", &documents.mutators);
+            by_kind.insert(StatusKind::Mutator, mutators);
         }
         if is_read(Role::Provider) && policies.providers.is_some() {
-            rows.insert(
-                Subject::Provider,
-                documents
-                    .providers
-                    .values()
-                    .map(row("UpsertCache"))
-                    .collect(),
-            );
+            let providers = check_all("UpsertCache", &documents.providers);
+            by_kind.insert(StatusKind::Provider, providers);
         }
         if is_read(Role::Connection) {
             let error = export_problem.map(|problem| (problem.kind, problem.message));
             let connection = documents.connections.get(&self.connection);
-            rows.insert(
-                Subject::Connection,
-                Vec::from_iter(connection.map(|document| (document, error))),
-            );
+            let connection = connection.map(|document| (document, error));
+            by_kind.insert(StatusKind::Connection, Vec::from_iter(connection));
         }
-        rows
-    }
-
-    fn measure(&self, rows: &BTreeMap<Subject, Vec<Reported>>, policies: &Policies) {
-        for (subject, gauges) in &self.gauges {
-            let Some(rows) = rows.get(subject) else {
-                continue;
-            };
-            let failed = rows.iter().filter(|(_, error)| error.is_some()).count();
-            gauges.with_label_values(&["error"]).set(failed as i64);
-            gauges
-                .with_label_values(&["active"])
-                .set((rows.len() - failed) as i64);
-        }
-        if let Some(providers) = &policies.providers {
-            let counted = self.provider_errors.get();
-            self.provider_errors
-                .inc_by(providers.failures().saturating_sub(counted));
-        }
+        by_kind
     }
 
     async fn publish(
         &mut self,
         api: &Api,
-        reporter: &Reporter,
-        subject: Subject,
-        rows: &[Reported<'_>],
+        writer: &PodStatusWriter,
+        kind: StatusKind,
+        checked: &[Checked<'_>],
     ) -> Result<(), ApiError> {
-        let served = reporter.list(api, subject).await?;
-        let listed = served.as_deref().unwrap_or_default();
+        let listing = writer.list(kind).await?;
         // A Gatekeeper may not have got to a new document yet, but it reports on every template.
-        let witnesses = reporter
-            .list(api, Subject::Template)
-            .await?
-            .unwrap_or_default();
-        let duties = reporter.duties(witnesses.iter().chain(listed));
-        self.follows_others = duties.status && !witnesses.iter().chain(listed).all(is_ours);
+        let of_templates = writer.list(StatusKind::Template).await?;
+        let mut all = of_templates.objects().iter().chain(listing.objects());
+        let duties = writer.duties(all.clone());
+        self.follows_others = duties.status && !all.all(|status| is_ours(status));
 
-        let mut outcome = Ok(());
-        for (document, error) in rows {
-            let own = reporter.describe(subject, &document.value, error.clone(), duties);
-            if let Some(by_pod) = reporter.by_pod(&own, listed.iter()) {
-                outcome = outcome.and(self.write_by_pod(api, &document.value, by_pod).await);
+        let mut written = Ok(());
+        for (document, error) in checked {
+            let own = writer.describe(kind, &document.value, error.clone(), duties);
+            if let Some(by_pod) = own.by_pod(listing.objects()) {
+                written = written.and(self.write_by_pod(api, &document.value, by_pod).await);
             }
-            if served.is_some() {
-                outcome = outcome.and(reporter.publish(api, &own, listed.iter()).await);
-            }
+            written = written.and(writer.publish(own, &listing).await);
         }
-        let existing = rows.iter().map(|(document, _)| *document);
-        outcome.and(reporter.tidy(api, subject, listed, existing).await)
+        let documents = checked.iter().map(|(document, _)| *document);
+        written.and(writer.tidy(kind, &listing, documents).await)
     }
 
     async fn write_by_pod(
@@ -252,17 +184,12 @@ impl PolicyStatuses {
         document: &Value,
         by_pod: Value,
     ) -> Result<(), ApiError> {
-        let (object, uid) = (
-            ObjectRef::of(document),
-            document["metadata"]["uid"].as_str().unwrap_or_default(),
-        );
+        let (object, uid) = (ObjectRef::of(document), uid_of(document));
         let current = self.by_pod.get(uid).unwrap_or(&document["status"]["byPod"]);
         if let Some(source) = Source::of(&object.gvk).filter(|_| *current != by_pod) {
-            let collection = Resource::known(source.api_version, source.kind, source.plural)
-                .collection(&object.namespace);
-            let path = format!("{collection}/{}/status", object.name);
-            api.merge(&path, &json!({"status": {"byPod": by_pod}}))
-                .await?;
+            let path = Resource::from(source).path(&object.namespace, &object.name);
+            let patch = json!({"status": {"byPod": by_pod}});
+            api.merge(&format!("{path}/status"), &patch).await?;
         }
         self.by_pod.insert(uid.to_owned(), by_pod);
         Ok(())

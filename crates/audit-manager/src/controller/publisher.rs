@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use audit_core::{Reason, Summary};
+use audit_core::{Gap, Reason, Summary};
 use policy_engine::PolicyId;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use super::{
     events::Recorder,
     other_auditor::OtherAuditor,
     shared::Shared,
-    status::{Outcome, StatusWrite},
+    status::{ConstraintSummary, StatusWrite},
     writer::StatusWriter,
 };
 use crate::policies::Policies;
@@ -42,7 +42,7 @@ pub struct Pass {
     pub failures: usize,
 }
 
-/// It lasts for one term as the leader.
+/// Publishes the audits of one term as the leader.
 pub struct Publisher<'a> {
     shared: &'a Shared,
     writer: StatusWriter<'a>,
@@ -88,17 +88,18 @@ impl<'a> Publisher<'a> {
         if audit.is_some() || relisted != self.relisted {
             self.written.clear();
         }
-        self.audit_id = audit
-            .map(|log| log.audit_id.clone())
-            .or(self.audit_id.take());
+        if let Some(log) = audit {
+            self.audit_id = Some(log.audit_id.clone());
+        }
         let audit_id = self.audit_id.clone().unwrap_or_default();
-        let outcomes = policies.documents.constraints.iter().map(|(id, loaded)| {
+        let summaries = policies.documents.constraints.iter().map(|(id, loaded)| {
             let document = latest.get(id).map_or(&loaded.value, Arc::as_ref);
-            Outcome::new(id, document, policies, &view.summary)
+            ConstraintSummary::new(id, document, policies, &view.summary)
         });
-        let (pending, mut outcomes): (Vec<_>, Vec<_>) =
-            outcomes.partition(|it| it.total.is_pending);
+        let (pending, mut summaries): (Vec<_>, Vec<_>) =
+            summaries.partition(|it| it.total.is_pending);
 
+        let key = |gap: &Gap| (gap.reason, gap.subject.clone());
         let recorder = Recorder::new(shared, &audit_id);
         if let Some(log) = audit {
             let writes = self.other_auditor.find(latest, &audit_id);
@@ -107,64 +108,50 @@ impl<'a> Publisher<'a> {
                 log.foreign_writes(writes);
                 recorder.foreign_writes(writes);
             }
-            log.results(&outcomes, coverage);
+            log.results(&summaries, coverage);
             metrics.inventory_built(coverage, view.inventory_time);
         } else {
             let log = AuditLog::new(&audit_id, &shared.args);
             let gaps = coverage.gaps.iter();
-            let new = gaps.filter(|gap| {
-                !self
-                    .logged_gaps
-                    .contains(&(gap.reason, gap.subject.clone()))
-            });
+            let new = gaps.filter(|gap| !self.logged_gaps.contains(&key(gap)));
             new.for_each(|gap| log.gap(gap));
         }
-        self.logged_gaps = coverage
-            .gaps
-            .iter()
-            .map(|gap| (gap.reason, gap.subject.clone()))
-            .collect();
-        recorder.gaps(&outcomes);
+        self.logged_gaps = coverage.gaps.iter().map(key).collect();
+        recorder.gaps(&summaries);
         metrics.policies_loaded(policies);
         if pending.is_empty() {
-            metrics.audit_results(&outcomes, coverage, !policies.documents.missed.is_empty());
+            metrics.audit_results(&summaries, coverage, !policies.documents.missed.is_empty());
         }
 
         self.written.retain(|id, _| latest.contains_key(id));
         // One that was edited since it was loaded is about to be loaded again.
-        outcomes.retain(|outcome| latest.contains_key(outcome.id));
-        self.write(&outcomes, &constraints.by_pod, &audit_id).await
+        summaries.retain(|summary| latest.contains_key(summary.id));
+        self.write(&summaries, &constraints.by_pod, &audit_id).await
     }
 
     async fn write(
         &mut self,
-        outcomes: &[Outcome<'_>],
+        summaries: &[ConstraintSummary<'_>],
         by_pod: &BTreeMap<PolicyId, Value>,
         audit_id: &str,
     ) -> Pass {
         let (mut writes, mut contents) = (Vec::new(), HashMap::new());
-        for outcome in outcomes {
-            let (patch, by_pod) = (outcome.status_patch(audit_id), by_pod.get(outcome.id));
-            let mut content = json!([patch, by_pod, outcome.document["metadata"]["uid"]]);
+        for summary in summaries {
+            let (patch, by_pod) = (summary.status_patch(audit_id), by_pod.get(summary.id));
+            let mut content = json!([patch, by_pod, summary.document["metadata"]["uid"]]);
             // This count changes with every pod that comes or goes, and can wait for the next audit.
             content[0]["coverage"]["evaluatedObjects"].take();
-            if self.written.get(outcome.id) != Some(&content) {
+            if self.written.get(summary.id) != Some(&content) {
                 // A write that fails may have been made all the same.
-                self.written.remove(outcome.id);
-                contents.insert(outcome.id.clone(), content);
-                writes.push(StatusWrite::new(
-                    outcome.id,
-                    outcome.document,
-                    patch,
-                    by_pod.cloned(),
-                ));
+                self.written.remove(summary.id);
+                contents.insert(summary.id.clone(), content);
+                let write = StatusWrite::new(summary.id, summary.document, patch, by_pod.cloned());
+                writes.push(write);
             }
         }
         let count = writes.len();
         let failed = self.writer.write(writes).await;
-        for write in &failed {
-            contents.remove(&write.id);
-        }
+        contents.retain(|id, _| !failed.contains(id));
         self.written.extend(contents);
         Pass {
             writes: count,

@@ -51,16 +51,15 @@ impl GaugeSet {
         }
     }
 
-    /// Rows with the same labels add up.
+    /// Values with the same labels add up.
     pub fn replace<const N: usize>(
         &self,
-        rows: impl IntoIterator<Item = ([impl ToString; N], u64)>,
+        values: impl IntoIterator<Item = ([impl ToString; N], u64)>,
     ) {
         let mut series = Series::new();
-        for (labels, value) in rows {
-            *series
-                .entry(labels.iter().map(ToString::to_string).collect())
-                .or_default() += value as f64;
+        for (labels, value) in values {
+            let labels = labels.iter().map(ToString::to_string).collect();
+            *series.entry(labels).or_default() += value as f64;
         }
         let mut shown = self.shown.lock();
         series

@@ -6,7 +6,7 @@ use audit_core::{Mode, Options};
 use ctrl_common::{Backoff, Context};
 use policy_engine::gatekeeper::EnforcementPoint;
 
-use super::{metrics::Metrics, pod_status::Reporter, policy_status::PolicyStatuses};
+use super::{metrics::Metrics, pod_status::PodStatusWriter, policy_status::PolicyStatuses};
 use crate::{
     cli::ControllerArgs,
     cluster::Api,
@@ -24,7 +24,7 @@ pub struct Shared {
     pub api: Api,
     pub compiler: Compiler,
     pub metrics: Arc<Metrics>,
-    pub reporter: Reporter,
+    pub pod_statuses: PodStatusWriter,
     pub outlets: Outlets,
     pub policy_statuses: tokio::sync::Mutex<PolicyStatuses>,
 }
@@ -51,22 +51,16 @@ impl Shared {
 
     /// The kinds of policy document to read, besides constraints.
     pub fn sources(&self) -> Vec<&'static Source> {
-        Source::all(
-            self.args.policy.enable_generator_resource_expansion,
-            self.outlets.wants_export(),
-        )
-        .collect()
+        let expands = self.args.policy.enable_generator_resource_expansion;
+        Source::all(expands, self.outlets.wants_export()).collect()
     }
 
     /// Says whether the Config, ExpansionTemplates, mutators, Providers and the Connection are in force.
     pub async fn report_on_other_policies(&self, policies: &Policies) {
         let mut statuses = self.policy_statuses.lock().await;
+        let problem = self.outlets.export_problem();
         statuses
-            .update(
-                (&self.api, &self.reporter),
-                policies,
-                self.outlets.export_problem(),
-            )
+            .update(&self.api, &self.pod_statuses, policies, problem)
             .await;
     }
 

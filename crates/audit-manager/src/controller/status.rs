@@ -15,7 +15,7 @@ const LISTED_PROBLEMS: usize = 10;
 const PROBLEM_BYTES: usize = 1024;
 
 /// One constraint's share of an audit.
-pub struct Outcome<'a> {
+pub struct ConstraintSummary<'a> {
     pub id: &'a PolicyId,
     pub document: &'a Value,
     /// `None` if it did not load.
@@ -27,7 +27,7 @@ pub struct Outcome<'a> {
     warnings: Vec<&'a str>,
 }
 
-impl<'a> Outcome<'a> {
+impl<'a> ConstraintSummary<'a> {
     pub fn new(
         id: &'a PolicyId,
         document: &'a Value,
@@ -35,17 +35,12 @@ impl<'a> Outcome<'a> {
         summary: &'a Summary,
     ) -> Self {
         let coverage = &summary.coverage;
-        let warnings = coverage
-            .warnings
-            .iter()
-            .filter(|it| it.constraint.as_ref() == Some(id));
+        let warnings = coverage.warnings.iter();
+        let warnings = warnings.filter(|it| it.constraint.as_ref() == Some(id));
         Self {
             id,
             document,
-            enforcement: policies
-                .constraints
-                .get(id)
-                .map(|constraint| constraint.enforcement()),
+            enforcement: policies.constraints.get(id).map(|it| it.enforcement()),
             refusal: policies.refused.get(id).map(String::as_str),
             total: summary.totals.get(id).cloned().unwrap_or_default(),
             evaluated: coverage.evaluated.get(id).copied().unwrap_or(0),
@@ -70,10 +65,7 @@ impl<'a> Outcome<'a> {
     pub fn status_patch(&self, audit_id: &str) -> Value {
         let complete = self.gaps.is_empty();
         let gaps = self.gaps.iter().map(|gap| json!({"reason": gap.reason, "subject": gap.subject, "message": cut(&gap.message, PROBLEM_BYTES)}));
-        let warnings = self
-            .warnings
-            .iter()
-            .map(|warning| json!(cut(warning, PROBLEM_BYTES)));
+        let warnings = self.warnings.iter().map(|it| json!(cut(it, PROBLEM_BYTES)));
         let mut status = json!({"coverage": {
             "complete": complete,
             "checkedAt": audit_id,
@@ -95,20 +87,10 @@ impl<'a> Outcome<'a> {
     }
 }
 
-fn listed(
-    Violation {
-        object,
-        message,
-        enforcement,
-        ..
-    }: &Violation,
-) -> Value {
-    let Gvk {
-        group,
-        version,
-        kind,
-    } = &*object.gvk;
-    let mut listed = json!({"group": group, "version": version, "kind": kind, "name": object.name(), "message": cut_message(message), "enforcementAction": enforcement.action});
+fn listed(violation: &Violation) -> Value {
+    let (object, enforcement) = (&violation.object, &violation.enforcement);
+    let gvk = &object.gvk;
+    let mut listed = json!({"group": gvk.group, "version": gvk.version, "kind": gvk.kind, "name": object.name(), "message": cut_message(&violation.message), "enforcementAction": enforcement.action});
     if !object.namespace().is_empty() {
         listed["namespace"] = json!(object.namespace());
     }
@@ -122,7 +104,7 @@ fn list_or_null(items: impl Iterator<Item = Value>) -> Value {
     json!(Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty()))
 }
 
-/// It holds all that it writes, so it can be sent again.
+/// A patch of one constraint's status.
 pub struct StatusWrite {
     pub id: PolicyId,
     path: String,
@@ -137,13 +119,10 @@ impl StatusWrite {
         if let Some(by_pod) = by_pod {
             status["byPod"] = by_pod;
         }
+        let (version, plural) = (Gvk::of(document).version, kind.to_lowercase());
         Self {
             id: id.clone(),
-            path: format!(
-                "/apis/{CONSTRAINT_GROUP}/{}/{}/{name}",
-                Gvk::of(document).version,
-                kind.to_lowercase()
-            ),
+            path: format!("/apis/{CONSTRAINT_GROUP}/{version}/{plural}/{name}"),
             audited: json!({"metadata": {"uid": metadata["uid"], "generation": metadata["generation"]}, "spec": document["spec"]}),
             patch: json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}),
         }
@@ -151,12 +130,10 @@ impl StatusWrite {
 
     /// Writes nothing to a constraint that was deleted, replaced or edited since the audit read it.
     pub async fn send(&mut self, api: &Api) -> Result<(), ApiError> {
-        match api
-            .merge(&format!("{}/status", self.path), &self.patch)
-            .await
-        {
+        let status_path = format!("{}/status", self.path);
+        match api.merge(&status_path, &self.patch).await {
             Err(error) if matches!(error.code(), Some(404 | 409)) => {}
-            outcome => return outcome,
+            written => return written,
         }
         let Some(current) = api.find::<Value>(&self.path).await? else {
             return Ok(());
@@ -165,8 +142,7 @@ impl StatusWrite {
             return Ok(());
         }
         self.patch["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
-        api.merge(&format!("{}/status", self.path), &self.patch)
-            .await
+        api.merge(&status_path, &self.patch).await
     }
 }
 
@@ -197,7 +173,7 @@ mod tests {
             let gap = reason.map(|reason| Gap::new(reason, "subject", "message"));
             let refusal = (reason == Some(ConstraintInvalid)).then_some("bad");
             let gaps = gap.iter().collect();
-            let outcome = Outcome {
+            let summary = ConstraintSummary {
                 id: &id,
                 document: &document,
                 enforcement: None,
@@ -210,9 +186,9 @@ mod tests {
                 gaps,
                 warnings: vec![],
             };
-            let patch = outcome.status_patch("now");
+            let patch = summary.status_patch("now");
             assert_eq!(
-                (patch.get("totalViolations"), outcome.known_violations()),
+                (patch.get("totalViolations"), summary.known_violations()),
                 (total.as_ref(), known),
                 "{reason:?}"
             );

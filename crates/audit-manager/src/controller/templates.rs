@@ -9,13 +9,17 @@ use parking_lot::Mutex;
 use policy_engine::LoadErrorKind;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
 use super::{
     crds::{ensure_crd, follow_crds},
-    pod_status::{Duties, Subject, TEMPLATE_LABEL},
+    pod_status::{Duties, Listing, StatusKind, TEMPLATE_LABEL},
     shared::Shared,
 };
-use crate::cluster::{Api, ApiError, templates_resource};
+use crate::{
+    cluster::{Api, ApiError, templates_resource},
+    policies::name_of,
+};
 
 /// A watched kind, kept as JSON so that no field is lost and no object fails to parse.
 macro_rules! untyped_resource {
@@ -54,7 +58,7 @@ macro_rules! untyped_resource {
 }
 
 untyped_resource!(WatchedTemplate, templates_resource());
-untyped_resource!(WatchedPodStatus, Subject::Template.resource());
+untyped_resource!(WatchedPodStatus, StatusKind::Template.resource());
 
 struct Reconciler {
     shared: Arc<Shared>,
@@ -67,87 +71,63 @@ pub async fn run(shared: Arc<Shared>) {
     let context = shared.context.clone();
     let controller = Controller::new(&context, "constrainttemplate", Limits::default())
         .watching(watch(context.client(), None, watcher::Config::default()));
-    let is_served = !matches!(
-        shared.reporter.list(&shared.api, Subject::Template).await,
-        Ok(None)
-    );
+    let listing = shared.pod_statuses.list(StatusKind::Template);
+    let is_served = !matches!(listing.await, Ok(Listing::NotServed));
     let reconciler = Arc::new(Reconciler {
         shared,
         pod_statuses: is_served.then(Mutex::default),
         announced: Mutex::default(),
     });
 
-    let (synced, on_synced) = tokio::sync::oneshot::channel();
+    let (synced, on_synced) = oneshot::channel();
     let following = reconciler.follow_pod_statuses(controller.cache(), synced);
-    let (crds_listed, on_crds_listed) = tokio::sync::oneshot::channel();
+    let (crds_listed, on_crds_listed) = oneshot::channel();
     let crds = follow_crds(&reconciler.shared.api, controller.cache(), crds_listed);
     let following = async { tokio::join!(following, crds) };
+    let shutdown = context.shutdown();
     let reconciling = async {
         // Until then a Gatekeeper, or the loss of a CRD, would go unnoticed.
-        if context
-            .shutdown()
-            .run_until_cancelled(async { tokio::join!(on_synced, on_crds_listed) })
-            .await
-            .is_some()
-        {
+        let listed = async { tokio::join!(on_synced, on_crds_listed) };
+        if shutdown.run_until_cancelled(listed).await.is_some() {
             let reconciler = reconciler.clone();
-            controller
-                .run(move |template| reconciler.clone().reconcile(template))
-                .await;
+            let reconcile = move |template| reconciler.clone().reconcile(template);
+            controller.run(reconcile).await;
         }
     };
-    tokio::join!(
-        context.shutdown().run_until_cancelled(following),
-        reconciling
-    );
+    tokio::join!(shutdown.run_until_cancelled(following), reconciling);
 }
 
 impl Reconciler {
     async fn follow_pod_statuses(
         &self,
         templates: Cache<WatchedTemplate>,
-        synced: tokio::sync::oneshot::Sender<()>,
+        synced: oneshot::Sender<()>,
     ) {
         let Some(known) = &self.pod_statuses else {
             return;
         };
-        let (
-            Shared {
-                context,
-                args,
-                reporter,
-                ..
-            },
-            mut synced,
-        ) = (self.shared.as_ref(), Some(synced));
-        let mut changes = watch::<WatchedPodStatus>(
-            context.client(),
-            Some(&args.policy.gatekeeper_namespace),
-            watcher::Config::default(),
-        )
-        .boxed();
+        let (shared, mut synced) = (&self.shared, Some(synced));
+        let (client, config) = (shared.context.client(), watcher::Config::default());
+        let namespace = &shared.args.policy.gatekeeper_namespace;
+        let mut changes = watch::<WatchedPodStatus>(client, Some(namespace), config).boxed();
         while let Some(change) = changes.next().await {
             let mut known = known.lock();
-            let before = reporter.duties(known.values().map(Arc::as_ref));
+            let before = shared.pod_statuses.duties(known.values());
             let changed = match change {
-                Change::Applied(key, status) => Some(
-                    known
-                        .entry(key.name().to_owned())
-                        .insert_entry(Arc::new(json!(status)))
-                        .get()
-                        .clone(),
-                ),
+                Change::Applied(key, status) => {
+                    let status = Arc::new(json!(status));
+                    known.insert(key.name().to_owned(), status.clone());
+                    Some(status)
+                }
                 Change::Gone(key) => known.remove(key.name()),
                 Change::Synced => synced.take().and(None),
                 _ => None,
             };
             let mut woken = Vec::from_iter(changed.and_then(|status| {
-                Some(Key::new(
-                    "",
-                    status["metadata"]["labels"][TEMPLATE_LABEL].as_str()?,
-                ))
+                let template = status["metadata"]["labels"][TEMPLATE_LABEL].as_str()?;
+                Some(Key::new("", template))
             }));
-            if before != reporter.duties(known.values().map(Arc::as_ref)) {
+            if before != shared.pod_statuses.duties(known.values()) {
                 templates.for_each(|key, _, _| woken.push(key.clone()));
             }
             templates.wake(woken);
@@ -158,7 +138,7 @@ impl Reconciler {
         if watched.metadata.deletion_timestamp.is_some() {
             return Ok(Next::OnChange);
         }
-        let Shared { api, reporter, .. } = self.shared.as_ref();
+        let (api, writer) = (&self.shared.api, &self.shared.pod_statuses);
         let document = Arc::new(json!(*watched));
         let compile = {
             let (shared, document) = (self.shared.clone(), document.clone());
@@ -167,50 +147,40 @@ impl Reconciler {
         let compiled = tokio::task::spawn_blocking(compile)
             .await
             .map_err(Failure::retry("compile the template"))?;
-        let listed: Vec<_> = self
-            .pod_statuses
-            .iter()
-            .flat_map(|known| known.lock().values().cloned().collect::<Vec<_>>())
-            .collect();
-        let listed = listed.iter().map(Arc::as_ref);
-        let duties = reporter.duties(listed.clone());
+        let listing = match &self.pod_statuses {
+            Some(known) => Listing::Listed(known.lock().values().cloned().collect()),
+            None => Listing::NotServed,
+        };
+        let duties = writer.duties(listing.objects());
         self.announce(duties);
 
         let error = match (&compiled.error, &compiled.running) {
-            (Some(error), _) => Some((
-                if error.kind == LoadErrorKind::Compile {
-                    "ingest_error"
-                } else {
-                    "create_error"
-                },
-                error.to_string(),
-            )),
+            (Some(error), _) if error.kind == LoadErrorKind::Compile => {
+                Some(("ingest_error", error.to_string()))
+            }
+            (Some(error), _) => Some(("create_error", error.to_string())),
             (None, Some(template)) if duties.generate => {
                 match ensure_crd(api, &document, template).await {
                     Err(error) if matches!(error.code(), Some(400 | 422)) => {
                         Some(("create_error", format!("its CRD was refused: {error}")))
                     }
-                    outcome => outcome
+                    result => result
                         .map(|()| None)
                         .map_err(Failure::retry("write the constraint CRD"))?,
                 }
             }
             _ => None,
         };
-        let own = reporter.describe(Subject::Template, &document, error.clone(), duties);
+        let own = writer.describe(StatusKind::Template, &document, error.clone(), duties);
         let mut written = Ok(());
-        if let Some(by_pod) = reporter.by_pod(&own, listed.clone()) {
+        if let Some(by_pod) = own.by_pod(listing.objects()) {
             written = write_status(api, &document, by_pod)
                 .await
                 .map_err(Failure::retry("write the template's status"));
         }
-        if self.pod_statuses.is_some() {
-            written = written.and(
-                ignore_stale(reporter.publish(api, &own, listed).await)
-                    .map_err(Failure::retry("write the PodStatus")),
-            );
-        }
+        let published = ignore_stale(writer.publish(own, &listing).await);
         written?;
+        published.map_err(Failure::retry("write the PodStatus"))?;
         match error {
             Some((_, problem)) => Err(Failure::Stall {
                 reason: "InvalidTemplate",
@@ -233,30 +203,21 @@ impl Reconciler {
 }
 
 /// A conflict means that a newer version is on its way through the watch, and will wake the template.
-fn ignore_stale(outcome: Result<(), ApiError>) -> Result<(), ApiError> {
-    outcome.or_else(|error| {
-        if error.code() == Some(409) {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+fn ignore_stale(result: Result<(), ApiError>) -> Result<(), ApiError> {
+    match result {
+        Err(error) if error.is_conflict() => Ok(()),
+        result => result,
+    }
 }
 
 async fn write_status(api: &Api, document: &Value, by_pod: Value) -> Result<(), ApiError> {
-    let created = by_pod
-        .as_array()
-        .into_iter()
-        .flatten()
-        .any(|entry| entry["errors"][0].is_null());
+    let mut pods = by_pod.as_array().into_iter().flatten();
+    let created = pods.any(|pod| pod["errors"][0].is_null());
     if document["status"]["byPod"] == by_pod && document["status"]["created"] == created {
         return Ok(());
     }
-    let metadata = &document["metadata"];
-    let path = format!(
-        "{}/{}/status",
-        templates_resource().collection(""),
-        metadata["name"].as_str().unwrap_or_default()
-    );
-    ignore_stale(api.merge(&path, &json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": {"byPod": by_pod, "created": created}})).await)
+    let path = templates_resource().path("", name_of(document));
+    let version = &document["metadata"]["resourceVersion"];
+    let patch = json!({"metadata": {"resourceVersion": version}, "status": {"byPod": by_pod, "created": created}});
+    ignore_stale(api.merge(&format!("{path}/status"), &patch).await)
 }

@@ -63,14 +63,12 @@ fn policy_fields(
     event_type: &str,
     recorder: &Recorder,
     policies: &Policies,
-    Violation {
-        policy,
-        enforcement,
-        ..
-    }: &Violation,
+    violation: &Violation,
 ) -> Fields {
+    let (policy, enforcement) = (&violation.policy, &violation.enforcement);
     let document = policies.documents.constraints.get(policy);
     let annotated = document.filter(|it| it.value["metadata"]["annotations"].is_object());
+    let annotations = annotated.map(|it| it.annotations());
     let mut fields = batch.fields();
     fields
         .add("process", "audit")
@@ -86,9 +84,6 @@ fn policy_fields(
             "constraint_enforcement_actions",
             &enforcement.scoped_actions,
         )
-        .add(
-            "constraint_annotations",
-            &annotated.map(|it| it.annotations()),
-        );
+        .add("constraint_annotations", &annotations);
     fields
 }

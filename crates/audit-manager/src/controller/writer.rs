@@ -2,6 +2,7 @@
 
 use ctrl_common::NotReady;
 use futures::{StreamExt, stream};
+use policy_engine::PolicyId;
 
 use super::{shared::Shared, status::StatusWrite};
 
@@ -21,31 +22,23 @@ impl<'a> StatusWriter<'a> {
         }
     }
 
-    /// Returns the writes that failed.
-    pub async fn write(&mut self, writes: Vec<StatusWrite>) -> Vec<StatusWrite> {
-        let Shared {
-            api,
-            metrics,
-            context,
-            ..
-        } = self.shared;
+    /// Returns the constraints whose write failed.
+    pub async fn write(&mut self, writes: Vec<StatusWrite>) -> Vec<PolicyId> {
+        let shared = self.shared;
         let attempt = async |mut write: StatusWrite| {
-            let error = write.send(api).await.err()?;
+            let error = write.send(&shared.api).await.err()?;
             tracing::error!(target: "controller", process = "audit", "cannot write the status of {}: {error}", write.id);
-            Some((write, error))
+            Some((write.id, error))
         };
         let attempts = stream::iter(writes)
             .map(attempt)
             .buffer_unordered(CONCURRENT_WRITES);
         let (failed, errors): (Vec<_>, Vec<_>) =
             attempts.filter_map(std::future::ready).unzip().await;
-        metrics.status_writes_pending(failed.len());
+        shared.metrics.status_writes_pending(failed.len());
         let refusal = errors.iter().find(|error| error.code() == Some(403));
-        self.not_ready = refusal.map(|error| {
-            context
-                .readiness()
-                .hold(format!("cannot write the constraints' status: {error}"))
-        });
+        let reason = refusal.map(|error| format!("cannot write the constraints' status: {error}"));
+        self.not_ready = reason.map(|reason| shared.context.readiness().hold(reason));
         failed
     }
 }

@@ -72,7 +72,7 @@ pub struct Explained {
 pub enum ConstraintResult {
     Violated(Evaluation),
     Passed(Evaluation),
-    /// It did not load, or did not reach an answer.
+    /// The constraint did not load, or did not reach an answer.
     Unknown {
         reason: String,
     },
@@ -100,23 +100,18 @@ impl Explanation {
         outcome: once::Outcome,
     ) -> anyhow::Result<Self> {
         let (name, value) = (&object.name, object.parse()?);
+        let settings = &policies.plan.settings;
         let mut explainer = Explainer {
             policies,
             namespace,
-            is_excluded: policies.plan.settings.excludes_from_audit(
-                &name.gvk,
-                &name.namespace,
-                &name.name,
-            ),
+            is_excluded: settings.excludes_from_audit(&name.gvk, &name.namespace, &name.name),
             violations: outcome.violations.iter().collect(),
             prints: outcome.prints,
             coverage: outcome.summary.coverage,
         };
         explainer.violations.sort();
-        let expansions = policies
-            .expansions
-            .iter()
-            .filter(|_| !explainer.is_excluded);
+        let expansions = policies.expansions.iter();
+        let expansions = expansions.filter(|_| !explainer.is_excluded);
         let children =
             Vec::from_iter(expansions.flat_map(|it| it.expand(&value, namespace).children));
         let generated = children
@@ -138,7 +133,7 @@ struct Explainer<'a> {
     policies: &'a Policies,
     namespace: Option<&'a Value>,
     is_excluded: bool,
-    /// Those of both that no object has taken yet.
+    /// The violations and the prints that no object has taken yet.
     violations: Vec<Violation>,
     prints: Vec<(Arc<PolicyId>, String)>,
     coverage: Coverage,
@@ -152,20 +147,16 @@ impl Explainer<'_> {
         let mut constraints = Vec::new();
         for (id, constraint) in &policies.constraints {
             let is_own = |policy: &PolicyId, text: &str| policy == id && text.starts_with(&prefix);
-            let found = self
+            let violations = self
                 .violations
                 .extract_if(.., |it| is_own(&it.policy, &it.message));
-            let found = Vec::from_iter(found);
-            let prints = self
-                .prints
-                .extract_if(.., |(policy, line)| is_own(policy, line));
-            let prints = prints
-                .map(|(_, line)| line[prefix.len()..].to_owned())
-                .collect();
+            let messages = violations.map(|it| it.message).collect();
+            let prints = self.prints.extract_if(.., |it| is_own(&it.0, &it.1));
+            let prints = Vec::from_iter(prints.map(|(_, line)| line[prefix.len()..].to_owned()));
             let evaluator = constraint.template().evaluator();
             constraints.push(Explained {
                 constraint: id.clone(),
-                result: self.result(constraint, object, child, found),
+                result: self.result(constraint, object, child, messages),
                 admission_only: constraint.admission_only_reads().to_vec(),
                 evaluator: Some(evaluator.name()),
                 evaluator_reason: match evaluator {
@@ -203,7 +194,7 @@ impl Explainer<'_> {
         constraint: &Constraint,
         object: &Value,
         child: Option<&Child>,
-        found: Vec<Violation>,
+        messages: Vec<String>,
     ) -> ConstraintResult {
         let enforcement = match child.and_then(|child| child.action.as_deref()) {
             Some(action) => &constraint.enforcement().with_action(action),
@@ -211,10 +202,7 @@ impl Explainer<'_> {
         };
         let evaluation = Evaluation {
             action: enforcement.to_string(),
-            messages: found
-                .into_iter()
-                .map(|violation| violation.message)
-                .collect(),
+            messages,
             parameters: constraint.parameters().clone(),
             reads_inventory: constraint.reads_inventory(),
         };
@@ -228,10 +216,8 @@ impl Explainer<'_> {
             let reason = "the Config excludes this namespace from the audit";
             excluded("Config spec.match.excludedNamespaces", reason.to_owned())
         } else if !constraint.enforcement().applies() {
-            let reason = format!(
-                "no action is for the enforcement point {}",
-                self.policies.point.name()
-            );
+            let point = self.policies.point.name();
+            let reason = format!("no action is for the enforcement point {point}");
             excluded("spec.scopedEnforcementActions", reason)
         } else if let Some(mismatch) = constraint.mismatch(object, self.namespace, child.is_some())
         {
@@ -258,12 +244,12 @@ impl Explanation {
         if hidden.is_empty() {
             return;
         }
-        for outcome in objects
-            .into_iter()
-            .flat_map(|reviewed| &mut reviewed.constraints)
-        {
-            outcome.prints.iter_mut().for_each(|line| hidden.mask(line));
-            match &mut outcome.result {
+        for explained in objects.into_iter().flat_map(|it| &mut it.constraints) {
+            explained
+                .prints
+                .iter_mut()
+                .for_each(|line| hidden.mask(line));
+            match &mut explained.result {
                 ConstraintResult::Violated(evaluation) => evaluation
                     .messages
                     .iter_mut()

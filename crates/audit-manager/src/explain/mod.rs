@@ -31,7 +31,7 @@ pub async fn run(mut args: ExplainArgs) -> anyhow::Result<ExitCode> {
         Some(api) => target.in_cluster(api, &sources.default_namespace).await,
         None => target.in_files(&sources.objects),
     };
-    // It may be in a file that could not be read.
+    // The object may be in a file that could not be read.
     let object = object.inspect_err(|_| print_problems(&policies.plan.coverage.gaps, &[]))?;
 
     let namespace = namespace_of(&sources, &object.name).await?;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use audit_report::text::{count, printable};
 
-use super::explanation::{ConstraintResult, Evaluation, Explained, Explanation, Reviewed};
+use super::explanation::{ConstraintResult, Explained, Explanation, Reviewed};
 
 pub fn write(out: &mut dyn Write, explanation: &Explanation) -> io::Result<()> {
     let original = &explanation.original;
@@ -13,12 +13,10 @@ pub fn write(out: &mut dyn Write, explanation: &Explanation) -> io::Result<()> {
         None => original.object.to_string(),
     }];
     if !explanation.complete {
-        lines.push(format!(
-            "INCOMPLETE, with {}.",
-            count(explanation.gaps.len(), "gap")
-        ));
+        let gaps = count(explanation.gaps.len(), "gap");
+        lines.push(format!("INCOMPLETE, with {gaps}."));
     }
-    describe_outcomes(&mut lines, original);
+    describe_constraints(&mut lines, original);
     for child in &explanation.generated {
         let template = child.expansion_template.as_deref().unwrap_or_default();
         lines.push(String::new());
@@ -29,16 +27,13 @@ pub fn write(out: &mut dyn Write, explanation: &Explanation) -> io::Result<()> {
         if !child.mutators.is_empty() {
             lines.push(format!("Changed by {}", child.mutators.join(", ")));
         }
-        describe_outcomes(&mut lines, child);
+        describe_constraints(&mut lines, child);
     }
     for reviewed in [original].into_iter().chain(&explanation.generated) {
         lines.push(String::new());
         lines.push(format!("input.review of {}:", reviewed.object));
-        lines.extend(
-            format!("{:#}", reviewed.review)
-                .lines()
-                .map(|line| format!("  {line}")),
-        );
+        let review = format!("{:#}", reviewed.review);
+        lines.extend(review.lines().map(|line| format!("  {line}")));
     }
     if explanation.secrets_hidden {
         lines.push("The policies saw the Secret's data; --show-secrets prints it.".to_owned());
@@ -48,80 +43,61 @@ pub fn write(out: &mut dyn Write, explanation: &Explanation) -> io::Result<()> {
         .try_for_each(|line| writeln!(out, "{}", printable(line)))
 }
 
-fn describe_outcomes(lines: &mut Vec<String>, reviewed: &Reviewed) {
-    let mut sections =
-        ["Violated", "Passed", "Not evaluated", "Not matched"].map(|title| (title, Vec::new()));
-    for Explained {
-        constraint,
-        result,
-        admission_only,
-        evaluator,
-        evaluator_reason,
-        prints,
-    } in &reviewed.constraints
-    {
-        let (section, heading, mut notes) = match result {
-            ConstraintResult::Violated(evaluation) => (
-                0,
-                format!("{constraint} ({})", evaluation.action),
-                notes(evaluation),
-            ),
-            ConstraintResult::Passed(evaluation) => (
-                1,
-                format!("{constraint} ({})", evaluation.action),
-                notes(evaluation),
-            ),
-            ConstraintResult::Unknown { reason } => {
-                (2, format!("{constraint}: {reason}"), Vec::new())
-            }
-            ConstraintResult::Excluded { field, reason } => {
-                (3, format!("{constraint}: {field}: {reason}"), Vec::new())
-            }
-        };
-        notes.extend(prints.iter().map(|line| format!("print: {line}")));
-        if !admission_only.is_empty() && !matches!(result, ConstraintResult::Excluded { .. }) {
-            notes.push(format!(
-                "note: it reads {}, which only admission has, so the webhook may decide otherwise",
-                admission_only.join(" and ")
-            ));
+fn describe_constraints(lines: &mut Vec<String>, reviewed: &Reviewed) {
+    for title in ["Violated", "Passed", "Not evaluated", "Not matched"] {
+        let mut section = reviewed
+            .constraints
+            .iter()
+            .filter(|it| title_of(&it.result) == title)
+            .peekable();
+        if section.peek().is_some() {
+            lines.extend([String::new(), format!("{title}:")]);
         }
-        if let Some(evaluator) =
-            evaluator.filter(|_| !matches!(result, ConstraintResult::Excluded { .. }))
-        {
-            let reason = evaluator_reason
-                .iter()
-                .map(|reason| format!(", as {reason}"));
-            notes.push(format!(
-                "evaluator: {evaluator}{}",
-                String::from_iter(reason)
-            ));
-        }
-        sections[section].1.push(format!("  {heading}"));
-        sections[section]
-            .1
-            .extend(notes.iter().map(|note| format!("    {note}")));
-    }
-    for (title, entries) in sections
-        .into_iter()
-        .filter(|(_, entries)| !entries.is_empty())
-    {
-        lines.extend([String::new(), format!("{title}:")]);
-        lines.extend(entries);
+        section.for_each(|explained| describe(lines, explained));
     }
 }
 
-fn notes(evaluation: &Evaluation) -> Vec<String> {
-    let mut notes = Vec::from_iter(
-        evaluation
-            .messages
-            .iter()
-            .map(|message| format!("- {message}")),
-    );
-    if !evaluation.parameters.is_null() {
-        notes.push(format!("input.parameters: {}", evaluation.parameters));
+fn title_of(result: &ConstraintResult) -> &'static str {
+    match result {
+        ConstraintResult::Violated(_) => "Violated",
+        ConstraintResult::Passed(_) => "Passed",
+        ConstraintResult::Unknown { .. } => "Not evaluated",
+        ConstraintResult::Excluded { .. } => "Not matched",
     }
-    if evaluation.reads_inventory {
-        notes.push("note: it also reads other objects, from data.inventory".to_owned());
+}
+
+fn describe(lines: &mut Vec<String>, explained: &Explained) {
+    let id = &explained.constraint;
+    match &explained.result {
+        ConstraintResult::Violated(evaluation) | ConstraintResult::Passed(evaluation) => {
+            lines.push(format!("  {id} ({})", evaluation.action));
+            lines.extend(evaluation.messages.iter().map(|it| format!("    - {it}")));
+            if !evaluation.parameters.is_null() {
+                lines.push(format!("    input.parameters: {}", evaluation.parameters));
+            }
+            if evaluation.reads_inventory {
+                lines.push("    note: it also reads other objects, from data.inventory".to_owned());
+            }
+        }
+        ConstraintResult::Unknown { reason } => lines.push(format!("  {id}: {reason}")),
+        ConstraintResult::Excluded { field, reason } => {
+            lines.push(format!("  {id}: {field}: {reason}"))
+        }
     }
-    notes
+    lines.extend(explained.prints.iter().map(|it| format!("    print: {it}")));
+    if let ConstraintResult::Excluded { .. } = explained.result {
+        return;
+    }
+    if !explained.admission_only.is_empty() {
+        lines.push(format!(
+            "    note: it reads {}, which only admission has, so the webhook may decide otherwise",
+            explained.admission_only.join(" and ")
+        ));
+    }
+    if let Some(evaluator) = explained.evaluator {
+        lines.push(match &explained.evaluator_reason {
+            Some(reason) => format!("    evaluator: {evaluator}, as {reason}"),
+            None => format!("    evaluator: {evaluator}"),
+        });
+    }
 }

@@ -1,6 +1,6 @@
 //! Finds the object that `KIND/NAME` stands for.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use audit_core::group_order;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use policy_engine::{Gvk, ObjectRef};
@@ -78,9 +78,9 @@ impl Target {
     }
 
     pub fn in_files(&self, objects: &[NamedObject]) -> anyhow::Result<NamedObject> {
-        let named = objects
-            .iter()
-            .filter(|object| self.is_of_kind(&object.name.gvk) && object.name.name == self.name);
+        let (kind, name) = (&self.kind, &self.name);
+        let is_named = |it: &&NamedObject| self.is_of_kind(&it.name.gvk) && it.name.name == *name;
+        let named = objects.iter().filter(is_named);
         let (mut found, elsewhere): (Vec<_>, Vec<_>) = named.partition(|object| {
             self.namespace
                 .as_ref()
@@ -101,13 +101,7 @@ impl Target {
         };
         match found[..] {
             [object] => Ok(object.clone()),
-            [] if elsewhere.is_empty() => {
-                bail!(
-                    "the files have no {} named {}; {FORM}",
-                    self.kind,
-                    self.name
-                )
-            }
+            [] if elsewhere.is_empty() => bail!("the files have no {kind} named {name}; {FORM}"),
             [] => bail!(
                 "it is not in that namespace; the files have {}",
                 list(&elsewhere)
@@ -135,11 +129,8 @@ impl Target {
             let failures = discovery.failures.iter();
             let failures = failures
                 .map(|(api_version, error)| format!("; {api_version} did not answer: {error}"));
-            bail!(
-                "the cluster serves no kind {}{}; {FORM}",
-                self.kind,
-                String::from_iter(failures)
-            );
+            let (kind, failures) = (&self.kind, String::from_iter(failures));
+            bail!("the cluster serves no kind {kind}{failures}; {FORM}");
         };
         let namespace = match resource.namespaced {
             true => self.namespace.as_deref().unwrap_or(default_namespace),
@@ -151,22 +142,16 @@ impl Target {
             name: self.name.clone(),
         };
         let escape = |part| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string();
-        let path = format!(
-            "{}/{}",
-            resource.collection(&escape(namespace)),
-            escape(&self.name)
-        );
-        let object: Option<Value> = api
-            .find(&path)
-            .await
-            .with_context(|| format!("cannot read {name}"))?;
-        let hint = if resource.namespaced && self.namespace.is_none() {
-            "; name its namespace with -n"
-        } else {
-            ""
-        };
-        ensure!(object.is_some(), "the cluster has no {name}{hint}");
-        Ok(NamedObject::new(&object.unwrap_or_default(), None))
+        let path = resource.path(&escape(namespace), &escape(&self.name));
+        let object = api.find::<Value>(&path).await;
+        let object = object.with_context(|| format!("cannot read {name}"))?;
+        match object {
+            Some(object) => Ok(NamedObject::new(&object, None)),
+            None if resource.namespaced && self.namespace.is_none() => {
+                bail!("the cluster has no {name}; name its namespace with -n")
+            }
+            None => bail!("the cluster has no {name}"),
+        }
     }
 }
 

@@ -14,12 +14,13 @@ use policy_engine::{
 };
 use serde_json::Value;
 
-use super::documents::Documents;
+use super::documents::{Documents, name_of};
 use crate::providers::Registry;
 
 #[derive(Clone)]
 pub struct Compiled {
-    /// Its code, or else that of the last version that compiled. As in Gatekeeper, it outlives a bad update.
+    /// This version's code, or else that of the last one that compiled. As in Gatekeeper, a bad
+    /// update does not stop the code that runs.
     pub running: Option<Arc<Template>>,
     /// Why this version did not compile.
     pub error: Option<LoadError>,
@@ -74,34 +75,32 @@ impl Compiler {
 
     /// Calls `observer` after each real compilation, with the time that it took.
     pub fn observed_by(
-        self,
+        mut self,
         observer: impl Fn(&Compiled, Duration) + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            observer: Some(Box::new(observer)),
-            ..self
-        }
+        self.observer = Some(Box::new(observer));
+        self
     }
 
     pub fn compile(&self, document: &Value) -> Compiled {
         let metadata = &document["metadata"];
-        let (name, generation) = (
-            metadata["name"].as_str().unwrap_or_default(),
-            metadata["generation"].as_i64(),
-        );
+        let (name, generation) = (name_of(document), metadata["generation"].as_i64());
         // Held throughout, so that the audit and the template watch never both compile.
         let mut by_name = self.by_name.lock();
         let versions = by_name.entry(name.to_owned()).or_default();
-        versions.retain(|entry| entry.uid == metadata["uid"]);
-        let is_same = |entry: &Version| {
-            generation.is_some() && entry.generation == generation && entry.spec == document["spec"]
+        versions.retain(|version| version.uid == metadata["uid"]);
+        let is_same = |version: &Version| {
+            generation.is_some()
+                && version.generation == generation
+                && version.spec == document["spec"]
         };
         if let Some(index) = versions.iter().position(is_same) {
             versions[..=index].rotate_right(1);
             return versions[0].compiled.clone();
         }
         // Code that a restore has undone must not stand in for a version that does not compile.
-        let is_earlier = |entry: &&Version| generation.is_none() || entry.generation < generation;
+        let is_earlier =
+            |version: &&Version| generation.is_none() || version.generation < generation;
         let earlier = versions.iter().find(is_earlier);
         let started = Instant::now();
         let compiled = match Template::load(document, &self.options) {
@@ -110,22 +109,20 @@ impl Compiler {
                 error: None,
             },
             Err(error) => Compiled {
-                running: earlier.and_then(|entry| entry.compiled.running.clone()),
+                running: earlier.and_then(|version| version.compiled.running.clone()),
                 error: Some(error),
             },
         };
         if let Some(observer) = &self.observer {
             observer(&compiled, started.elapsed());
         }
-        versions.insert(
-            0,
-            Version {
-                uid: metadata["uid"].clone(),
-                generation,
-                spec: document["spec"].clone(),
-                compiled: compiled.clone(),
-            },
-        );
+        let version = Version {
+            uid: metadata["uid"].clone(),
+            generation,
+            spec: document["spec"].clone(),
+            compiled: compiled.clone(),
+        };
+        versions.insert(0, version);
         versions.truncate(VERSIONS_KEPT);
         compiled
     }
@@ -153,13 +150,11 @@ impl Compiler {
         }
         bound.remove(id);
         let constraint = Arc::new(Constraint::load(document, template.clone(), point)?);
-        bound.insert(
-            id.clone(),
-            Bound {
-                parts: parts.map(Value::clone),
-                constraint: constraint.clone(),
-            },
-        );
+        let known = Bound {
+            parts: parts.map(Value::clone),
+            constraint: constraint.clone(),
+        };
+        bound.insert(id.clone(), known);
         Ok(constraint)
     }
 

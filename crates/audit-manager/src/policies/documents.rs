@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Instant};
 
 use audit_core::{Gap, Reason, Warning};
 use manifests::Origin;
-use policy_engine::{ObjectRef, PolicyId};
+use policy_engine::{Gvk, ObjectRef, PolicyId};
 use serde_json::{Map, Value};
 
 use super::role::Role;
@@ -39,8 +39,18 @@ impl Document {
     }
 }
 
-/// Whether neither document is an edit or a replacement of the other. The generation alone cannot
-/// tell: after a restore of etcd it can come again with another spec.
+/// `metadata.name`, or `""`.
+pub fn name_of(document: &Value) -> &str {
+    document["metadata"]["name"].as_str().unwrap_or_default()
+}
+
+/// `metadata.uid`, or `""`.
+pub fn uid_of(document: &Value) -> &str {
+    document["metadata"]["uid"].as_str().unwrap_or_default()
+}
+
+/// Tells whether neither document is an edit or a replacement of the other. The generation alone
+/// cannot tell: after a restore of etcd it can come again with another spec.
 pub fn is_same_version(one: &Value, other: &Value) -> bool {
     let is_same = |field| one["metadata"][field] == other["metadata"][field];
     is_same("uid") && is_same("generation") && one["spec"] == other["spec"]
@@ -68,7 +78,7 @@ pub struct Documents {
     /// Other policies that are not here. The rest can run.
     pub missed: Vec<Gap>,
     /// Mutators and Providers that another file has replaced, which matters only if any is used.
-    pub namesakes: Vec<Gap>,
+    pub duplicates: Vec<Gap>,
     pub warnings: Vec<Warning>,
 }
 
@@ -86,34 +96,46 @@ impl Documents {
         }
     }
 
+    /// Adds the cluster's documents of one kind. One that could not be parsed is a gap.
+    pub fn add_listed(
+        &mut self,
+        role: Role,
+        gvk: &Gvk,
+        objects: Vec<Result<Value, String>>,
+        namespace: &str,
+    ) {
+        let document = |value| Document {
+            value,
+            origin: None,
+        };
+        for object in objects {
+            match object.map_err(|error| Gap::new(Reason::ObjectUnreadable, gvk, error)) {
+                Ok(value) => self.add(role, document(value), namespace),
+                Err(gap) => self.missed.push(gap),
+            }
+        }
+    }
+
     /// Adds a document in place of any of the same name. `namespace` is where the Config must be.
     pub fn add(&mut self, role: Role, document: Document, namespace: &str) {
         let object = ObjectRef::of(&document.value);
         let (source, spec) = (document.origin.clone(), document.value["spec"].clone());
+        let (kind, name) = (object.gvk.kind.clone(), object.name.clone());
         let replaced = match role {
-            Role::Template => self.templates.insert(object.name.to_lowercase(), document),
-            Role::Constraint => self.constraints.insert(
-                PolicyId {
-                    kind: object.gvk.kind.clone(),
-                    name: object.name.clone(),
-                },
-                document,
-            ),
-            Role::SyncSet => self.sync_sets.insert(object.name.clone(), document),
-            Role::Expansion => self.expansions.insert(object.name.clone(), document),
+            Role::Template => self.templates.insert(name.to_lowercase(), document),
+            Role::Constraint => self.constraints.insert(PolicyId { kind, name }, document),
+            Role::SyncSet => self.sync_sets.insert(name, document),
+            Role::Expansion => self.expansions.insert(name, document),
             Role::Mutator => self.mutators.insert(document.id(), document),
-            Role::Provider => self.providers.insert(object.name.clone(), document),
-            Role::Connection => self.connections.insert(object.name.clone(), document),
-            Role::Config
-                if object.name == "config"
-                    && ["", namespace].contains(&object.namespace.as_str()) =>
-            {
+            Role::Provider => self.providers.insert(name, document),
+            Role::Connection => self.connections.insert(name, document),
+            Role::Config if name == "config" && ["", namespace].contains(&&*object.namespace) => {
                 self.config.replace(document)
             }
             Role::Config => {
-                self.warnings.push(Warning::general(format!(
-                    "{object} is ignored: only the Config {namespace}/config counts"
-                )));
+                let message =
+                    format!("{object} is ignored: only the Config {namespace}/config counts");
+                self.warnings.push(Warning::general(message));
                 None
             }
         };
@@ -130,7 +152,7 @@ impl Documents {
                 Role::Config | Role::SyncSet | Role::Connection => {
                     self.warnings.push(Warning::general(gap.to_string()))
                 }
-                Role::Mutator | Role::Provider => self.namesakes.push(gap),
+                Role::Mutator | Role::Provider => self.duplicates.push(gap),
                 _ => self.missed.push(gap),
             }
         }

@@ -69,9 +69,8 @@ impl Loader<'_> {
     fn warn_of_idle(&mut self, expansions: &Expansions) {
         for document in self.documents.expansions.values() {
             let warning = |mistake| Warning::general(format!("{}: {mistake}", document.id()));
-            self.coverage
-                .warnings
-                .extend(mistakes(&document.value["spec"]).into_iter().map(warning));
+            let warnings = mistakes(&document.value["spec"]).into_iter().map(warning);
+            self.coverage.warnings.extend(warnings);
         }
         for (id, constraint) in self.constraints {
             if self.documents.constraints[id].value["spec"]["match"]["source"] == "Generated"
@@ -79,29 +78,24 @@ impl Loader<'_> {
                 && expansions.parents_for(constraint).is_empty()
             {
                 let message = "its source is Generated, and no ExpansionTemplate generates a kind that it matches";
-                self.coverage
-                    .warnings
-                    .push(Warning::about(id, message.to_owned()));
+                let warning = Warning::about(id, message.to_owned());
+                self.coverage.warnings.push(warning);
             }
         }
     }
 
-    /// One that is not in force is a gap for the constraints whose results it might have changed.
+    /// A document that is not in force is a gap for the constraints whose results it might have changed.
     fn note_problems(&mut self, expansions: &Expansions) {
         let (documents, constraints) = (self.documents, self.constraints);
-        let parents = BTreeSet::from_iter(
-            constraints
-                .values()
-                .flat_map(|it| expansions.parents_for(it)),
-        );
+        let parents = constraints.values().map(|it| expansions.parents_for(it));
+        let parents = BTreeSet::from_iter(parents.flatten());
+        let coverage = &mut *self.coverage;
         let generated =
             BTreeSet::from_iter(parents.iter().flat_map(|it| expansions.generated_kinds(it)));
         // `None` stands for any kind.
         let mut note = |gap: Gap, kinds: Option<Vec<Gvk>>| {
             let kinds = kinds.map(|kinds| {
-                let below = kinds
-                    .iter()
-                    .flat_map(|kind| expansions.generated_kinds(kind));
+                let below = kinds.iter().flat_map(|it| expansions.generated_kinds(it));
                 Vec::from_iter(below.chain(kinds.iter().cloned()))
             });
             let affected = constraints.iter().filter(|(_, constraint)| {
@@ -110,52 +104,41 @@ impl Loader<'_> {
             });
             let gap = gap.affecting(affected.map(|(id, _)| id));
             match gap.constraints.is_empty() {
-                true => self
-                    .coverage
-                    .warnings
-                    .push(Warning::general(gap.to_string())),
-                false => self.coverage.gaps.push(gap),
+                true => coverage.warnings.push(Warning::general(gap.to_string())),
+                false => coverage.gaps.push(gap),
             }
         };
         let broken = |document| Some((document, self.problems.get(&Document::id(document))?));
         for (document, problem) in documents.expansions.values().filter_map(broken) {
             let kind =
                 serde_json::from_value::<Gvk>(document.value["spec"]["generatedGVK"].clone());
-            let kinds = kind
-                .ok()
-                .filter(|it| !it.kind.is_empty())
-                .map(|kind| vec![kind]);
-            note(document.gap(Reason::ExpansionInvalid, problem), kinds);
+            let kind = kind.ok().filter(|it| !it.kind.is_empty());
+            let gap = document.gap(Reason::ExpansionInvalid, problem);
+            note(gap, kind.map(|kind| vec![kind]));
         }
+        // Only in files are the parents mutated too.
+        let is_offline = self.point == EnforcementPoint::Offline;
         for (document, problem) in documents.mutators.values().filter_map(broken) {
-            let mutated = generated.iter().chain(
-                parents
-                    .iter()
-                    .filter(|_| self.point == EnforcementPoint::Offline),
-            );
+            let mutated = generated
+                .iter()
+                .chain(parents.iter().filter(|_| is_offline));
             let targets = mutated.filter(|kind| may_name(&document.value, kind));
-            note(
-                document.gap(Reason::MutatorInvalid, problem),
-                Some(targets.cloned().collect()),
-            );
+            let gap = document.gap(Reason::MutatorInvalid, problem);
+            note(gap, Some(targets.cloned().collect()));
         }
-        if let Some(gap) = documents
-            .unreadable
-            .get(&Role::Mutator)
-            .filter(|_| !generated.is_empty())
+        if let Some(gap) = documents.unreadable.get(&Role::Mutator)
+            && !generated.is_empty()
         {
             note(gap.clone(), Some(Vec::from_iter(generated)));
         }
     }
 }
 
-/// Whether a mutator that did not load may have been meant for this kind.
+/// Tells whether a mutator that did not load may have been meant for this kind.
 fn may_name(mutator: &Value, gvk: &Gvk) -> bool {
     let entries = mutator["spec"]["applyTo"].as_array().into_iter().flatten();
-    let named: Vec<_> = entries
-        .filter_map(|entry| entry["kinds"].as_array())
-        .flatten()
-        .collect();
+    let lists = entries.filter_map(|entry| entry["kinds"].as_array());
+    let named = Vec::from_iter(lists.flatten());
     named.is_empty() || named.iter().any(|kind| **kind == *gvk.kind)
 }
 

@@ -2,15 +2,15 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use audit_core::{Plan, Reason, Warning};
+use audit_core::{Gap, Plan, Reason, Warning};
 use policy_engine::{
-    Policy, PolicyId,
+    LoadError, Policy, PolicyId,
     gatekeeper::{Constraint, EnforcementPoint, Evaluator, ExpandedConstraint, Expansions},
 };
 
 use super::{
     compiler::{Compiled, Compiler},
-    documents::Documents,
+    documents::{Document, Documents},
     expansions,
     role::Role,
 };
@@ -24,7 +24,7 @@ pub struct Policies {
     pub time_limit: Duration,
     /// The constraints that loaded.
     pub constraints: BTreeMap<PolicyId, Arc<Constraint>>,
-    /// Those as policies, in the same order, and the gaps and warnings of loading. It has no kind yet.
+    /// A plan without kinds: those constraints, in the same order, and the gaps and warnings of loading.
     pub plan: Plan,
     /// The constraints that did not load, and why.
     pub refused: BTreeMap<PolicyId, String>,
@@ -43,24 +43,22 @@ pub struct Policies {
 
 impl Policies {
     pub fn load(documents: Documents, compiler: &Compiler, point: EnforcementPoint) -> Self {
+        let mut plan = Plan::default();
+        plan.coverage.warnings.clone_from(&documents.warnings);
+        plan.coverage.gaps.clone_from(&documents.missed);
         let mut policies = Self {
+            plan,
             point,
             time_limit: compiler.options.time_limit,
             providers: compiler.providers.clone(),
             ..Self::default()
         };
-        policies
-            .plan
-            .coverage
-            .warnings
-            .clone_from(&documents.warnings);
-        policies.plan.coverage.gaps.clone_from(&documents.missed);
         policies.load_settings(&documents);
         if !policies.is_blocked {
             policies.load_providers(&documents);
             policies.load_constraints(&documents, compiler);
             policies.load_expansions(&documents);
-            policies.report_namesakes(&documents);
+            policies.report_duplicates(&documents);
         }
         Self {
             documents,
@@ -71,7 +69,8 @@ impl Policies {
     fn load_constraints(&mut self, documents: &Documents, compiler: &Compiler) {
         let templates = self.compile_templates(documents, compiler);
         for (id, document) in &documents.constraints {
-            let loaded = match templates.get(&id.kind.to_lowercase()).map(|it| &it.running) {
+            let kind = &id.kind;
+            let loaded = match templates.get(&kind.to_lowercase()).map(|it| &it.running) {
                 Some(Some(template)) => (compiler.bind(id, &document.value, template, self.point))
                     .map_err(|error| error.to_string()),
                 Some(None) => {
@@ -80,8 +79,7 @@ impl Policies {
                     continue;
                 }
                 None => Err(format!(
-                    "there is no ConstraintTemplate for the kind {}",
-                    id.kind
+                    "there is no ConstraintTemplate for the kind {kind}"
                 )),
             };
             match loaded {
@@ -111,14 +109,11 @@ impl Policies {
         self.expansions = Some(expansions);
     }
 
-    fn report_namesakes(&mut self, documents: &Documents) {
+    fn report_duplicates(&mut self, documents: &Documents) {
+        let asks_providers = |it: &Arc<Constraint>| it.any_needs().is_volatile;
         let is_any_used = !documents.expansions.is_empty()
-            || (self.providers.is_some()
-                && self
-                    .constraints
-                    .values()
-                    .any(|it| it.any_needs().is_volatile));
-        for gap in &documents.namesakes {
+            || (self.providers.is_some() && self.constraints.values().any(asks_providers));
+        for gap in &documents.duplicates {
             if is_any_used {
                 self.plan.coverage.gaps.push(gap.clone());
             } else {
@@ -130,26 +125,22 @@ impl Policies {
 
     fn load_settings(&mut self, documents: &Documents) {
         let mut gaps = documents.blockers.clone();
-        let config = documents
-            .config
-            .iter()
-            .map(|config| (config, self.plan.settings.add_config(&config.value)))
-            .collect::<Vec<_>>();
-        let sync_sets = documents
-            .sync_sets
-            .values()
-            .map(|sync_set| (sync_set, self.plan.settings.add_sync_set(&sync_set.value)));
-        for (document, outcome) in config.into_iter().chain(sync_sets) {
-            if let Err(error) = outcome {
+        let mut note = |document: &Document, added: Result<(), LoadError>| {
+            if let Err(error) = added {
                 self.problems.insert(document.id(), error.to_string());
                 gaps.push(document.gap(Reason::PoliciesUnreadable, error));
             }
+        };
+        if let Some(config) = &documents.config {
+            note(config, self.plan.settings.add_config(&config.value));
+        }
+        for sync_set in documents.sync_sets.values() {
+            note(sync_set, self.plan.settings.add_sync_set(&sync_set.value));
         }
         self.is_blocked = !gaps.is_empty();
-        self.plan.coverage.gaps.extend(
-            gaps.into_iter()
-                .map(|gap| gap.affecting(documents.constraints.keys())),
-        );
+        let affecting_all = |gap: Gap| gap.affecting(documents.constraints.keys());
+        let gaps = gaps.into_iter().map(affecting_all);
+        self.plan.coverage.gaps.extend(gaps);
     }
 
     fn compile_templates(
@@ -161,41 +152,34 @@ impl Policies {
         let mut templates = BTreeMap::new();
         for (name, document) in &documents.templates {
             let compiled = compiler.compile(&document.value);
-            let users = || {
-                documents
-                    .constraints
-                    .keys()
-                    .filter(|id| id.kind.eq_ignore_ascii_case(name))
+            let ids = documents.constraints.keys();
+            let users = Vec::from_iter(ids.filter(|id| id.kind.eq_ignore_ascii_case(name)));
+            let coverage = &mut self.plan.coverage;
+            let mut note = |reason, problem: String| {
+                let gap = document.gap(reason, problem);
+                coverage.gaps.push(gap.affecting(users.iter().copied()));
             };
-            let mut problems = match (&compiled.error, &compiled.running) {
-                (Some(error), Some(_)) => vec![(
+            match (&compiled.error, &compiled.running) {
+                (Some(error), Some(_)) => note(
                     Reason::TemplateOutdated,
                     format!("{error}; its previous code is still running"),
-                )],
-                (Some(error), None) => vec![(Reason::TemplateInvalid, error.to_string())],
-                (None, _) => Vec::new(),
-            };
+                ),
+                (Some(error), None) => note(Reason::TemplateInvalid, error.to_string()),
+                (None, _) => {}
+            }
             if let Some(template) = &compiled.running {
                 self.evaluators.push(template.evaluator());
-                problems.extend(
-                    template
-                        .broken_expressions()
-                        .into_iter()
-                        .map(|problem| (Reason::ExpressionInvalid, problem)),
-                );
-                let warnings = users().flat_map(|id| {
-                    template
-                        .warnings()
-                        .iter()
-                        .map(|warning| Warning::about(id, warning.clone()))
-                });
-                self.plan.coverage.warnings.extend(warnings);
+                for problem in template.broken_expressions() {
+                    note(Reason::ExpressionInvalid, problem);
+                }
+                for id in &users {
+                    let about = |warning: &String| Warning::about(id, warning.clone());
+                    coverage
+                        .warnings
+                        .extend(template.warnings().iter().map(about));
+                }
             }
             self.templates_failed += usize::from(compiled.error.is_some());
-            let gaps = problems
-                .into_iter()
-                .map(|(reason, problem)| document.gap(reason, problem).affecting(users()));
-            self.plan.coverage.gaps.extend(gaps);
             templates.insert(name.clone(), compiled);
         }
         templates
@@ -209,13 +193,11 @@ impl Policies {
             return registry.mark_unreadable(gap.to_string());
         }
         let providers = documents.providers.iter();
-        registry.configure(
-            providers
-                .clone()
-                .map(|(name, document)| (name, &document.value)),
-        );
-        self.problems.extend(
-            providers.filter_map(|(name, document)| Some((document.id(), registry.problem(name)?))),
-        );
+        registry.configure(providers.map(|(name, document)| (name, &document.value)));
+        for (name, document) in &documents.providers {
+            if let Some(problem) = registry.problem(name) {
+                self.problems.insert(document.id(), problem);
+            }
+        }
     }
 }

@@ -68,6 +68,10 @@ static SOURCES: [Source; 10] = [
 ];
 
 impl Source {
+    pub fn templates() -> &'static Self {
+        &SOURCES[0]
+    }
+
     pub fn all(
         with_expansions: bool,
         with_connection: bool,

@@ -55,7 +55,7 @@ struct Attempts {
     failures: u32,
     /// Apart from the failures, or a refusal just after an outage would be followed by minutes of rest.
     forbidden: u32,
-    /// Whether a watch has worked since the last list.
+    /// A watch has worked since the last list.
     has_watched: bool,
 }
 
@@ -108,14 +108,10 @@ impl<Message: From<Delivery>> Follower<Message> {
 
     /// Gives the version to watch from.
     async fn list(&self) -> Result<String, ApiError> {
-        let Common {
-            page_size, lists, ..
-        } = &*self.common;
-        let _turn = lists.acquire().await;
-        let page_size = if self.depth == Depth::Signals {
-            1
-        } else {
-            *page_size
+        let _turn = self.common.lists.acquire().await;
+        let page_size = match self.depth {
+            Depth::Signals => 1,
+            Depth::Objects(_) => self.common.page_size,
         };
         let mut pager =
             Pager::new(&self.api, &self.resource, &self.namespace, page_size).in_form(self.form());
@@ -159,10 +155,8 @@ impl<Message: From<Delivery>> Follower<Message> {
                 let advice = (error.code() == Some(403)).then(|| error.to_string());
                 self.set_health(Health::Polling(advice));
                 attempts.forbidden += 1;
-                if timeout_at(next_poll, sleep(RETRY_FORBIDDEN.delay(attempts.forbidden)))
-                    .await
-                    .is_err()
-                {
+                let pause = sleep(RETRY_FORBIDDEN.delay(attempts.forbidden));
+                if timeout_at(next_poll, pause).await.is_err() {
                     return;
                 }
                 continue;
@@ -170,19 +164,10 @@ impl<Message: From<Delivery>> Follower<Message> {
             self.set_health(error.health(Reason::WatchBroken, "watch"));
             self.back_off(&mut attempts.failures).await;
             is_first = false;
-            refusals += u32::from(
-                error
-                    .code()
-                    .is_some_and(|code| !matches!(code, 401 | 429 | 503)),
-            );
-            if matches!(
-                error,
-                ApiError::Garbled(_)
-                    | ApiError::Refused {
-                        code: 403..=405 | 410,
-                        ..
-                    }
-            ) || refusals >= REFUSALS_BEFORE_LISTING
+            refusals += u32::from(!matches!(error.code(), None | Some(401 | 429 | 503)));
+            if matches!(error, ApiError::Garbled(_))
+                || matches!(error.code(), Some(403..=405 | 410))
+                || refusals >= REFUSALS_BEFORE_LISTING
             {
                 return;
             }
@@ -191,11 +176,9 @@ impl<Message: From<Delivery>> Follower<Message> {
 
     /// One request. `Ok` if it worked for a while, and can be resumed at once.
     async fn watch(&self, version: &mut String, attempts: &mut Attempts) -> Result<(), ApiError> {
-        self.health.send_if_modified(|health| {
-            health
-                .take_if(|health| *health == Health::Watching)
-                .is_some()
-        });
+        let is_watching = |health: &mut Health| *health == Health::Watching;
+        self.health
+            .send_if_modified(|health| health.take_if(is_watching).is_some());
         let collection = self.resource.collection(&self.namespace);
         let mut events = Events::open(&self.api, &collection, version, self.form()).await?;
         let mut event = match timeout(PROBATION, events.next(version)).await {
@@ -261,23 +244,11 @@ impl<Message: From<Delivery>> Follower<Message> {
     }
 
     async fn deliver(&self, update: Update, bytes: usize) {
-        let room = self
-            .common
-            .room
-            .clone()
-            .acquire_many_owned(bytes.min(WAITING_BYTES) as u32);
-        if let Ok(_room) = room.await {
-            self.common
-                .receiver
-                .send(
-                    Delivery {
-                        gvk: self.resource.gvk.clone(),
-                        update,
-                        _room,
-                    }
-                    .into(),
-                )
-                .ok();
+        let (room, gvk) = (self.common.room.clone(), self.resource.gvk.clone());
+        let bytes = bytes.min(WAITING_BYTES) as u32;
+        if let Ok(_room) = room.acquire_many_owned(bytes).await {
+            let delivery = Delivery { gvk, update, _room };
+            self.common.receiver.send(delivery.into()).ok();
         }
     }
 

@@ -14,11 +14,11 @@ use super::{watcher::Watcher, worker::Worker};
 use crate::{
     controller::{
         audit_log::AuditLog,
+        constraint_pod_status,
         events::Recorder,
-        pod_status::Subject,
+        pod_status::StatusKind,
         publisher::{Constraints, Pass, Publisher, View},
         shared::RETRY,
-        snapshot::Snapshot,
         timer::audit_for_ever,
         violation_log::{AUDITED, log_violations},
     },
@@ -42,10 +42,10 @@ pub async fn lead(watcher: &Watcher<'_>) {
         published: Notify::new(),
         reported: watch::Sender::default(),
     };
-    let mut next_listing = Instant::now();
+    let mut next_full_log = Instant::now();
     tokio::join!(
         audit_for_ever(watcher.shared, async |_| leader
-            .audit(&mut next_listing)
+            .audit(&mut next_full_log)
             .await),
         leader.publish_changes(),
         leader.publish_pod_statuses(),
@@ -71,19 +71,17 @@ struct Statuses<'a> {
 }
 
 impl Leader<'_> {
-    /// `next_listing` is when `--audit-log-rate` allows every violation to be logged again.
-    async fn audit(&self, next_listing: &mut Instant) -> anyhow::Result<()> {
+    /// `next_full_log` is when `--audit-log-rate` allows every violation to be logged again.
+    async fn audit(&self, next_full_log: &mut Instant) -> anyhow::Result<()> {
         let Watcher { shared, worker, .. } = self.watcher;
         let started = Instant::now();
-        let log = AuditLog::start(shared, started >= *next_listing);
+        let log = AuditLog::start(shared, started >= *next_full_log);
         if let Some(outage) = self.watcher.policy_watch.lock().outage() {
             bail!("cannot read the policies: {outage}");
         }
         let recorder = Recorder::new(shared, &log.audit_id);
-        let (needs_all, for_changes) = (
-            log.lists_violations || shared.outlets.wants_export(),
-            recorder.clone(),
-        );
+        let needs_all = log.lists_violations || shared.outlets.wants_export();
+        let for_changes = recorder.clone();
         worker.tell(|worker| worker.start_interval(for_changes));
         let (mut statuses, mut view, result) = loop {
             worker.settled().await;
@@ -93,33 +91,23 @@ impl Leader<'_> {
             }
         };
 
-        let listing = result
-            .clone()
-            .filter(|_| log.lists_violations)
-            .map(|result| {
-                tokio::task::spawn_blocking(move || {
-                    log_violations(AUDITED, &recorder, &result.policies, &result.violations)
-                })
-            });
-        if self
-            .publish(&mut statuses, &mut view, Some(&log))
-            .await
-            .failures
-            > 0
-        {
+        let to_log = result.clone().filter(|_| log.lists_violations);
+        let logging = to_log.map(|result| {
+            tokio::task::spawn_blocking(move || {
+                log_violations(AUDITED, &recorder, &result.policies, &result.violations)
+            })
+        });
+        let pass = self.publish(&mut statuses, &mut view, Some(&log)).await;
+        if pass.failures > 0 {
             self.watcher.news.notify_one();
         }
         drop(statuses);
-        if let Some(listing) = listing {
-            listing.await?;
-            let lines: u64 = view
-                .summary
-                .totals
-                .values()
-                .map(|total| total.violations())
-                .sum();
+        if let Some(logging) = logging {
+            logging.await?;
+            let totals = view.summary.totals.values();
+            let lines: u64 = totals.map(|total| total.violations()).sum();
             let seconds = lines.checked_div(shared.args.audit_log_rate).unwrap_or(0);
-            *next_listing = started + Duration::from_secs(seconds);
+            *next_full_log = started + Duration::from_secs(seconds);
         }
         shared.metrics.audit_finished(started.elapsed());
         log.finish(started.elapsed(), &view.summary.coverage);
@@ -138,18 +126,17 @@ impl Leader<'_> {
         audit: Option<&AuditLog>,
     ) -> Pass {
         let policies = view.policies.clone();
-        view.summary
-            .coverage
-            .gaps
-            .extend(self.watcher.gaps(&policies));
+        let gaps = self.watcher.gaps(&policies);
+        view.summary.coverage.gaps.extend(gaps);
         let (latest, is_new) = {
             let watch = self.watcher.policy_watch.lock();
             let is_new = !Arc::ptr_eq(&self.reported.borrow(), &policies)
                 || statuses.pod_status_version != watch.pod_status_version;
             if is_new {
-                let listed = watch.pod_statuses(Subject::Constraint);
-                let snapshot = Snapshot::new(self.watcher.shared, policies.clone(), listed);
-                statuses.by_pod = Arc::new(snapshot.by_pod());
+                let listing = watch.pod_statuses(StatusKind::Constraint);
+                let by_pod =
+                    constraint_pod_status::by_pod(self.watcher.shared, &policies, &listing);
+                statuses.by_pod = Arc::new(by_pod);
                 statuses.pod_status_version = watch.pod_status_version;
             }
             (watch.latest_constraints(&policies.documents), is_new)
@@ -167,15 +154,8 @@ impl Leader<'_> {
     }
 
     async fn publish_changes(&self) {
-        let (
-            Watcher {
-                shared,
-                worker,
-                news,
-                ..
-            },
-            mut failures,
-        ) = (self.watcher, 0);
+        let (shared, news) = (self.watcher.shared, &self.watcher.news);
+        let mut failures = 0;
         loop {
             match failures {
                 0 => news.notified().await,
@@ -186,9 +166,8 @@ impl Leader<'_> {
             if !statuses.publisher.has_audited() {
                 continue;
             }
-            let pass = self
-                .publish(&mut statuses, &mut worker.ask(Worker::view).await, None)
-                .await;
+            let mut view = self.watcher.worker.ask(Worker::view).await;
+            let pass = self.publish(&mut statuses, &mut view, None).await;
             drop(statuses);
             failures = if pass.failures > 0 { failures + 1 } else { 0 };
             if pass.writes > 0 {
@@ -202,13 +181,13 @@ impl Leader<'_> {
     async fn publish_pod_statuses(&self) {
         let (mut reported, mut failures) = (self.reported.subscribe(), 0);
         while failures > 0 || reported.changed().await.is_ok() {
-            let [of_constraints, of_templates] = [Subject::Constraint, Subject::Template]
-                .map(|subject| self.watcher.policy_watch.lock().pod_statuses(subject));
+            let [of_constraints, of_templates] = [StatusKind::Constraint, StatusKind::Template]
+                .map(|kind| self.watcher.policy_watch.lock().pod_statuses(kind));
             let policies = reported.borrow_and_update().clone();
-            let snapshot = Snapshot::new(self.watcher.shared, policies, of_constraints);
-            let is_done = snapshot
-                .publish(of_templates.ok().flatten().unwrap_or_default())
-                .await;
+            let shared = self.watcher.shared;
+            let is_done =
+                constraint_pod_status::publish(shared, &policies, &of_constraints, &of_templates)
+                    .await;
             failures = if is_done { 0 } else { failures + 1 };
             // Time for the watch to show what was written.
             sleep(RETRY.delay(failures)).await;

@@ -28,20 +28,15 @@ use super::shared::Shared;
 
 /// Returns only if it cannot go on.
 pub async fn run(shared: &Arc<Shared>) -> anyhow::Result<()> {
-    let Shared {
-        args, api, metrics, ..
-    } = shared.as_ref();
-    let (policy_watch, mut deliveries) = PolicyWatch::new(
-        api,
-        &args.policy.gatekeeper_namespace,
-        shared.sources(),
-        shared.interval(),
-    );
+    let namespace = &shared.args.policy.gatekeeper_namespace;
+    let (policy_watch, mut deliveries) =
+        PolicyWatch::new(&shared.api, namespace, shared.sources(), shared.interval());
+    let changes = shared.metrics.changes.clone();
     let news = Arc::new(Notify::new());
     let watcher = Watcher {
         shared,
         policy_watch: Mutex::new(policy_watch),
-        worker: worker::Handle::start(shared.options(), metrics.changes.clone(), news.clone())?,
+        worker: worker::Handle::start(shared.options(), changes, news.clone())?,
         replan: Notify::new(),
         news,
         planning_problem: Mutex::default(),

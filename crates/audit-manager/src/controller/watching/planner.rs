@@ -39,37 +39,27 @@ impl<'a> Planner<'a> {
     }
 
     pub async fn plan_for_ever(&mut self) {
-        let Watcher {
-            shared,
-            policy_watch,
-            replan,
-            ..
-        } = self.watcher;
+        let (watcher, interval) = (self.watcher, self.watcher.shared.interval());
         let mut failures = 0;
         loop {
             let started = Instant::now();
-            let outcome = self.plan().await;
-            failures = if matches!(outcome, Ok(true)) {
-                0
-            } else {
-                failures + 1
-            };
-            let retry = Instant::now() + RETRY.delay(failures).min(shared.interval());
-            if self.watcher.note_planning(outcome.err()) {
+            let planned = self.plan().await;
+            let is_sure = matches!(planned, Ok(true));
+            failures = if is_sure { 0 } else { failures + 1 };
+            let retry = Instant::now() + RETRY.delay(failures).min(interval);
+            if watcher.note_planning(planned.err()) {
                 tokio::time::sleep_until(retry).await;
                 continue;
             }
             loop {
-                let unasked = match policy_watch.lock().hears_of_kinds() {
+                let unasked = match watcher.policy_watch.lock().hears_of_kinds() {
                     _ if failures > 0 => retry,
-                    true => started + REDISCOVERY.max(shared.interval()),
-                    false => started + shared.interval(),
+                    true => started + REDISCOVERY.max(interval),
+                    false => started + interval,
                 };
-                let due = policy_watch
-                    .lock()
-                    .next_plan(started)
-                    .map_or(unasked, |asked| asked.min(unasked));
-                if timeout_at(due, replan.notified()).await.is_err() {
+                let asked = watcher.policy_watch.lock().next_plan(started);
+                let due = asked.map_or(unasked, |asked| asked.min(unasked));
+                if timeout_at(due, watcher.replan.notified()).await.is_err() {
                     break;
                 }
             }
@@ -78,13 +68,7 @@ impl<'a> Planner<'a> {
 
     /// Tells whether discovery left nothing in doubt.
     async fn plan(&mut self) -> anyhow::Result<bool> {
-        let Watcher {
-            shared,
-            policy_watch,
-            replan,
-            worker,
-            ..
-        } = self.watcher;
+        let (shared, policy_watch) = (self.watcher.shared, &self.watcher.policy_watch);
         let (groups, known) = {
             let watch = policy_watch.lock();
             (watch.groups(), watch.resources())
@@ -93,7 +77,7 @@ impl<'a> Planner<'a> {
         let (discovery, is_sure_of_policies) = self.discover(is_wanted, known).await?;
         policy_watch.lock().arrange(&discovery);
         while !policy_watch.lock().is_ready() {
-            replan.notified().await;
+            self.watcher.replan.notified().await;
         }
         let documents = policy_watch.lock().take_documents();
         if let Some(documents) = documents {
@@ -121,6 +105,7 @@ impl<'a> Planner<'a> {
         // No feed has run since the old ones ended and the new ones started, so the worker gets this
         // plan after all that the old ones delivered, and before anything from the new ones.
         self.plan = plan.clone();
+        let worker = &self.watcher.worker;
         worker.tell(|worker| worker.replan(policies, plan));
         Ok(is_sure && is_sure_of_policies)
     }

@@ -2,15 +2,15 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use audit_core::{Gap, Reason, Update};
+use audit_core::{Gap, Health, Update};
 use policy_engine::{Gvk, PolicyId, gatekeeper::CONSTRAINT_GROUP};
 use serde_json::Value;
 use tokio::{sync::mpsc, time::Instant};
 
-use super::watched_kind::{Content, WatchedKind};
+use super::watched_kind::WatchedKind;
 use crate::{
-    cluster::{Api, Delivery, Discovery, Feeds, Resource, crds_resource},
-    controller::pod_status::Subject,
+    cluster::{Api, Delivery, Depth, Discovery, Feed, Feeds, Form, Resource, crds_resource},
+    controller::pod_status::{Listing, StatusKind},
     policies::{Documents, Role, Source, is_same_version},
 };
 
@@ -29,9 +29,12 @@ pub struct Effect {
 
 pub struct PolicyWatch {
     namespace: String,
-    sources: Vec<(Content, Resource)>,
+    /// What to watch besides constraints. PodStatus objects have no role.
+    sources: Vec<(Option<Role>, Resource)>,
     feeds: Feeds<Delivery>,
-    kinds: BTreeMap<Gvk, WatchedKind>,
+    watched: BTreeMap<Gvk, WatchedKind>,
+    /// The feeds of CRDs and APIServices. Any change of those may add or remove a kind.
+    signals: BTreeMap<Gvk, (Feed, Health)>,
     /// The versions of the constraints' group that could not be discovered.
     undiscovered: Vec<Gap>,
     /// When the documents first differed from those last taken.
@@ -40,7 +43,7 @@ pub struct PolicyWatch {
     relisted: Option<Instant>,
     /// When to look for new kinds.
     discoveries: Vec<Instant>,
-    /// It changes when a PodStatus does.
+    /// Counts the changes of PodStatus objects.
     pub pod_status_version: u64,
 }
 
@@ -52,176 +55,133 @@ impl PolicyWatch {
         interval: Duration,
     ) -> (Self, mpsc::UnboundedReceiver<Delivery>) {
         let (sender, deliveries) = mpsc::unbounded_channel();
-        let policy = |source: &Source| {
-            let resource = Resource::known(source.api_version, source.kind, source.plural);
-            (
-                Content::Policies(source.role),
-                Resource {
-                    namespaced: source.namespaced,
-                    ..resource
-                },
-            )
-        };
-        let pod_statuses = [Subject::Template, Subject::Constraint].map(|subject| {
-            (
-                Content::PodStatuses,
-                Resource {
-                    namespaced: true,
-                    ..subject.resource()
-                },
-            )
+        let feeds = Feeds::new(api, PAGE_SIZE, interval, sender);
+        let policies = sources.into_iter().map(|it| (Some(it.role), it.into()));
+        let pod_statuses =
+            [StatusKind::Template, StatusKind::Constraint].map(|it| (None, it.resource()));
+        let services = Resource::known("apiregistration.k8s.io/v1", "APIService", "apiservices");
+        let signals = [crds_resource(), services].map(|resource| {
+            let feed = feeds.start(&resource, "", Depth::Signals);
+            (resource.gvk, (feed, Health::default()))
         });
-        let mut watch = Self {
+        let watch = Self {
             namespace: namespace.to_owned(),
-            sources: sources
-                .into_iter()
-                .map(policy)
-                .chain(pod_statuses)
-                .collect(),
-            feeds: Feeds::new(api, PAGE_SIZE, interval, sender),
-            kinds: BTreeMap::new(),
+            sources: policies.chain(pod_statuses).collect(),
+            feeds,
+            watched: BTreeMap::new(),
+            signals: signals.into(),
             undiscovered: Vec::new(),
             outdated: Some(Instant::now()),
             relisted: None,
             discoveries: Vec::new(),
             pod_status_version: 0,
         };
-        watch.follow(Content::Kinds, crds_resource());
-        watch.follow(
-            Content::Kinds,
-            Resource::known("apiregistration.k8s.io/v1", "APIService", "apiservices"),
-        );
         (watch, deliveries)
     }
 
-    /// The API groups that serve what it watches.
+    /// The API groups of the documents.
     pub fn groups(&self) -> Vec<String> {
-        let groups = self
-            .sources
-            .iter()
-            .map(|(_, resource)| resource.gvk.group.clone());
+        let groups = self.sources.iter().map(|(_, it)| it.gvk.group.clone());
         groups.chain([CONSTRAINT_GROUP.to_owned()]).collect()
     }
 
     pub fn resources(&self) -> Vec<Resource> {
-        let kinds = self
-            .kinds
-            .values()
-            .filter(|kind| kind.content != Content::Kinds);
-        kinds.map(|kind| kind.resource.clone()).collect()
+        Vec::from_iter(self.watched.values().map(|it| it.resource.clone()))
     }
 
     /// Follows the kinds of document that the cluster serves, or may serve, and no others.
     pub fn arrange(&mut self, discovery: &Discovery) {
+        let may_be_served = |gvk| discovery.find(gvk).is_some() || discovery.failure(gvk).is_some();
+        let sources = self
+            .sources
+            .iter()
+            .map(|(role, resource)| (*role, resource));
         let constraints = discovery
             .preferred()
             .filter(|resource| resource.gvk.group == CONSTRAINT_GROUP);
-        let may_be_served = |gvk| discovery.find(gvk).is_some() || discovery.failure(gvk).is_some();
-        let wanted: BTreeMap<_, _> = (self
-            .sources
-            .iter()
+        let wanted: BTreeMap<_, _> = sources
             .filter(|(_, resource)| may_be_served(&resource.gvk))
-            .cloned())
-        .chain(constraints.map(|resource| (Content::Policies(Role::Constraint), resource.clone())))
-        .map(|(content, resource)| (resource.gvk.clone(), (content, resource)))
-        .collect();
-        let before = self.kinds.len();
-        self.kinds
-            .retain(|gvk, kind| kind.content == Content::Kinds || wanted.contains_key(gvk));
-        let undiscovered: Vec<_> = (discovery.failures.iter())
-            .filter(|(api_version, _)| Gvk::new(api_version, "").group == CONSTRAINT_GROUP)
-            .map(|(api_version, error)| {
-                Gap::new(
-                    Reason::PoliciesUnreadable,
-                    api_version,
-                    format!("cannot discover its kinds: {error}"),
-                )
-            })
+            .chain(constraints.map(|resource| (Some(Role::Constraint), resource)))
+            .map(|(role, resource)| (&resource.gvk, (role, resource)))
             .collect();
-        if self.kinds.len() != before || undiscovered != self.undiscovered {
+        let before = self.watched.len();
+        self.watched.retain(|gvk, _| wanted.contains_key(gvk));
+        let undiscovered = discovery.constraint_gaps();
+        if self.watched.len() != before || undiscovered != self.undiscovered {
             self.outdated.get_or_insert_with(Instant::now);
         }
         self.undiscovered = undiscovered;
-        wanted
-            .into_values()
-            .for_each(|(content, resource)| self.follow(content, resource));
-    }
-
-    fn follow(&mut self, content: Content, resource: Resource) {
-        let namespace = if resource.namespaced {
-            self.namespace.as_str()
-        } else {
-            ""
-        };
-        let start = || {
-            WatchedKind::new(
-                content,
-                &resource,
-                self.feeds.start(&resource, namespace, content.depth()),
-            )
-        };
-        self.kinds.entry(resource.gvk.clone()).or_insert_with(start);
+        for (gvk, (role, resource)) in wanted {
+            self.watched.entry(gvk.clone()).or_insert_with(|| {
+                let namespace = match resource.namespaced {
+                    true => self.namespace.as_str(),
+                    false => "",
+                };
+                let depth = Depth::Objects(Form::Whole);
+                WatchedKind::new(role, resource, self.feeds.start(resource, namespace, depth))
+            });
+        }
     }
 
     pub fn receive(&mut self, Delivery { gvk, update, .. }: Delivery) -> Effect {
-        let Some(kind) = self.kinds.get_mut(&gvk) else {
-            return Effect::default();
-        };
         let (now, is_about_health) = (Instant::now(), matches!(update, Update::Health(_)));
-        let is_change = matches!(update, Update::Changed(_) | Update::Deleted(_));
-        let is_relist = matches!(update, Update::ListFinished)
-            && kind.is_listed
-            && kind.content != Content::Kinds;
+        let Some(kind) = self.watched.get_mut(&gvk) else {
+            return self.receive_signal(&gvk, update);
+        };
+        let is_relist = matches!(update, Update::ListFinished) && kind.is_listed;
         if is_relist {
             self.relisted = Some(now);
             self.outdated.get_or_insert(now);
         }
         let is_news = kind.receive(update) || is_relist;
-        match kind.content {
+        match kind.role {
             _ if !is_news => {}
-            Content::Policies(_) => drop(self.outdated.get_or_insert(now)),
-            Content::PodStatuses => self.pod_status_version += 1,
-            Content::Kinds => {
-                let soonest = self
-                    .discoveries
-                    .iter()
-                    .copied()
-                    .chain(is_change.then(|| now + GATHER))
-                    .min();
-                self.discoveries = soonest
-                    .into_iter()
-                    .chain(DISCOVERY_LAGS.map(|lag| now + lag))
-                    .collect();
-            }
+            Some(_) => drop(self.outdated.get_or_insert(now)),
+            None => self.pod_status_version += 1,
         }
         Effect {
             planner: is_news,
-            publisher: is_about_health || (is_news && kind.content == Content::PodStatuses),
+            publisher: is_about_health || (is_news && kind.role.is_none()),
         }
     }
 
-    /// Whether each kind of document has been listed, or has failed to be.
-    pub fn is_ready(&self) -> bool {
-        self.kinds
-            .values()
-            .all(|kind| kind.content == Content::Kinds || !kind.is_pending())
+    /// Schedules discoveries after word of a CRD or an APIService.
+    fn receive_signal(&mut self, gvk: &Gvk, update: Update) -> Effect {
+        let Some((_, health)) = self.signals.get_mut(gvk) else {
+            return Effect::default();
+        };
+        let (now, is_about_health) = (Instant::now(), matches!(update, Update::Health(_)));
+        match update {
+            Update::ListStarted | Update::Listed(_) => return Effect::default(),
+            Update::Changed(_) | Update::Deleted(_) => self.discoveries.push(now + GATHER),
+            Update::Health(new) => *health = new,
+            Update::ListFinished => {}
+        }
+        let soonest = self.discoveries.iter().copied().min();
+        self.discoveries = Vec::from_iter(soonest);
+        self.discoveries.extend(DISCOVERY_LAGS.map(|lag| now + lag));
+        Effect {
+            planner: true,
+            publisher: is_about_health,
+        }
     }
 
-    /// Whether a new kind would be noticed without looking for it.
+    /// Tells whether each kind of document has been listed, or has failed to be.
+    pub fn is_ready(&self) -> bool {
+        !self.watched.values().any(WatchedKind::is_pending)
+    }
+
+    /// Tells whether a new kind would be noticed without looking for it.
     pub fn hears_of_kinds(&self) -> bool {
-        self.kinds
-            .values()
-            .all(|kind| kind.content != Content::Kinds || kind.health.trouble().is_none())
+        let mut signals = self.signals.values();
+        signals.all(|(_, health)| health.trouble().is_none())
     }
 
     /// When the plan that was begun at `planned` is to be made again, if anything calls for that.
     pub fn next_plan(&mut self, planned: Instant) -> Option<Instant> {
         self.discoveries.retain(|due| *due > planned);
-        self.discoveries
-            .iter()
-            .copied()
-            .chain(self.outdated.map(|since| since + GATHER))
-            .min()
+        let reload = self.outdated.map(|since| since + GATHER);
+        self.discoveries.iter().copied().chain(reload).min()
     }
 
     /// `None` unless they have changed since the last call.
@@ -229,21 +189,19 @@ impl PolicyWatch {
         self.outdated.take()?;
         let mut documents = Documents {
             relisted: self.relisted.map(Instant::into_std),
+            missed: self.undiscovered.clone(),
             ..Documents::default()
         };
-        documents.missed.clone_from(&self.undiscovered);
-        self.kinds
-            .values()
-            .for_each(|kind| kind.add_to(&mut documents, &self.namespace));
+        for kind in self.watched.values() {
+            kind.add_to(&mut documents, &self.namespace);
+        }
         Some(documents)
     }
 
     /// The kinds of document that were listed, but whose changes do not arrive now.
     pub fn gaps(&self, loaded: &Documents) -> Vec<Gap> {
         let gap = |kind: &WatchedKind| {
-            let (Content::Policies(role), true) = (kind.content, kind.is_listed) else {
-                return None;
-            };
+            let role = kind.role.filter(|_| kind.is_listed)?;
             let gap = kind.gap()?;
             let is_affected = |id: &&PolicyId| match role {
                 Role::Constraint => id.kind == kind.resource.gvk.kind,
@@ -253,36 +211,28 @@ impl PolicyWatch {
             };
             Some(gap.affecting(loaded.constraints.keys().filter(is_affected)))
         };
-        self.kinds.values().filter_map(gap).collect()
+        self.watched.values().filter_map(gap).collect()
     }
 
     /// Why the API server does not answer about templates, if so.
     pub fn outage(&self) -> Option<String> {
-        let templates = self
-            .kinds
-            .values()
-            .find(|kind| kind.content == Content::Policies(Role::Template))?;
-        templates
-            .health
-            .trouble()
-            .filter(|trouble| trouble.is_outage)
-            .map(|trouble| trouble.message.clone())
+        let mut kinds = self.watched.values();
+        let templates = kinds.find(|kind| kind.role == Some(Role::Template))?;
+        let trouble = templates.health.trouble()?;
+        trouble.is_outage.then(|| trouble.message.clone())
     }
 
     /// Each loaded constraint with its status of now, unless it has been edited or replaced since.
     pub fn latest_constraints(&self, loaded: &Documents) -> BTreeMap<PolicyId, Arc<Value>> {
         let latest = loaded.constraints.iter().filter_map(|(id, document)| {
-            let latest = self.kinds.get(&Gvk::of(&document.value))?.get(&id.name)?;
+            let latest = self.watched.get(&Gvk::of(&document.value))?.get(&id.name)?;
             is_same_version(latest, &document.value).then(|| (id.clone(), latest.clone()))
         });
         latest.collect()
     }
 
-    /// `Ok(None)` if the cluster lacks their CRD.
-    pub fn pod_statuses(&self, subject: Subject) -> Result<Option<Vec<Value>>, String> {
-        self.kinds
-            .get(&subject.resource().gvk)
-            .map(WatchedKind::values)
-            .transpose()
+    pub fn pod_statuses(&self, kind: StatusKind) -> Listing {
+        let watched = self.watched.get(&kind.resource().gvk);
+        watched.map_or(Listing::NotServed, WatchedKind::listing)
     }
 }

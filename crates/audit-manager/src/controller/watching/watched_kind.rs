@@ -6,36 +6,20 @@ use audit_core::{Gap, Header, Health, RawObject, Reason, Update};
 use serde_json::Value;
 
 use crate::{
-    cluster::{Depth, Feed, Form, Resource, parse},
-    policies::{Document, Documents, Role, is_same_version},
+    cluster::{Feed, Resource, parse},
+    controller::pod_status::Listing,
+    policies::{Documents, Role, is_same_version},
 };
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Content {
-    Policies(Role),
-    PodStatuses,
-    /// CRDs or APIServices. None is kept: all that counts is that one has changed.
-    Kinds,
-}
-
-impl Content {
-    pub fn depth(self) -> Depth {
-        if self == Self::Kinds {
-            Depth::Signals
-        } else {
-            Depth::Objects(Form::Whole)
-        }
-    }
-}
 
 struct Item {
     value: Result<Arc<Value>, String>,
-    /// Whether the latest list has shown it.
+    /// The latest list has shown the document.
     is_seen: bool,
 }
 
 pub struct WatchedKind {
-    pub content: Content,
+    /// `None` for PodStatus objects.
+    pub role: Option<Role>,
     pub resource: Resource,
     _feed: Feed,
     pub health: Health,
@@ -44,9 +28,9 @@ pub struct WatchedKind {
 }
 
 impl WatchedKind {
-    pub fn new(content: Content, resource: &Resource, feed: Feed) -> Self {
+    pub fn new(role: Option<Role>, resource: &Resource, feed: Feed) -> Self {
         Self {
-            content,
+            role,
             resource: resource.clone(),
             _feed: feed,
             health: Health::default(),
@@ -55,54 +39,44 @@ impl WatchedKind {
         }
     }
 
-    /// Tells whether it changes anything but a policy's status.
+    /// Tells whether the update changes anything but a policy's status.
     pub fn receive(&mut self, update: Update) -> bool {
         match update {
             Update::ListStarted => {
-                self.items
-                    .values_mut()
-                    .for_each(|item| item.is_seen = false);
+                for item in self.items.values_mut() {
+                    item.is_seen = false;
+                }
                 false
             }
-            Update::Listed(page) => {
-                page.into_iter().filter(|change| self.apply(change)).count() > 0
-            }
-            Update::Changed(change) => self.content == Content::Kinds || self.apply(&change),
-            Update::Deleted(raw) => {
-                self.content == Content::Kinds || self.items.remove(&name_of(&raw)).is_some()
-            }
+            Update::Listed(page) => page.iter().filter(|raw| self.apply(raw)).count() > 0,
+            Update::Changed(raw) => self.apply(&raw),
+            Update::Deleted(raw) => self.items.remove(&name_in(&raw)).is_some(),
             Update::ListFinished => {
                 let vanished = self.items.extract_if(.., |_, item| !item.is_seen).count();
-                !std::mem::replace(&mut self.is_listed, true)
-                    || vanished > 0
-                    || self.content == Content::Kinds
+                !std::mem::replace(&mut self.is_listed, true) || vanished > 0
             }
             Update::Health(health) => {
                 self.health = health;
-                !self.is_listed || !matches!(self.content, Content::Policies(_))
+                !self.is_listed || self.role.is_none()
             }
         }
     }
 
     fn apply(&mut self, raw: &RawObject) -> bool {
         let value = parse(&self.resource.gvk, &raw.json).map(Arc::new);
-        let old = self.items.insert(
-            name_of(raw),
-            Item {
-                value: value.clone(),
-                is_seen: true,
-            },
-        );
+        let item = Item {
+            value: value.clone(),
+            is_seen: true,
+        };
+        let old = self.items.insert(name_in(raw), item);
         let (Some(Item { value: Ok(old), .. }), Ok(new)) = (old, value) else {
             return true;
         };
-        match self.content {
-            Content::Policies(_) => {
-                let differs = |field| old["metadata"][field] != new["metadata"][field];
-                !is_same_version(&old, &new) || differs("labels") || differs("annotations")
-            }
-            _ => old != new,
+        if self.role.is_none() {
+            return old != new;
         }
+        let differs = |field| old["metadata"][field] != new["metadata"][field];
+        !is_same_version(&old, &new) || differs("labels") || differs("annotations")
     }
 
     pub fn is_pending(&self) -> bool {
@@ -113,58 +87,34 @@ impl WatchedKind {
         self.items.get(name)?.value.as_ref().ok()
     }
 
-    /// An error unless they are up to date.
-    pub fn values(&self) -> Result<Vec<Value>, String> {
-        match self.health.trouble() {
-            Some(trouble) => Err(trouble.message.clone()),
-            None if !self.is_listed => Err("they are not listed yet".to_owned()),
-            None => self
-                .items
-                .values()
-                .map(|item| item.value.clone().map(Arc::unwrap_or_clone))
-                .collect(),
+    /// The objects are unknown unless they are up to date.
+    pub fn listing(&self) -> Listing {
+        if !self.is_listed || self.health.trouble().is_some() {
+            return Listing::Unknown;
         }
+        let objects: Result<_, _> = self.items.values().map(|it| it.value.clone()).collect();
+        objects.map_or(Listing::Unknown, Listing::Listed)
     }
 
     pub fn gap(&self) -> Option<Gap> {
-        let trouble = self.health.trouble()?;
-        Some(Gap::new(
-            Reason::PoliciesUnreadable,
-            &self.resource.gvk,
-            &trouble.message,
-        ))
+        let (gvk, trouble) = (&self.resource.gvk, self.health.trouble()?);
+        Some(Gap::new(Reason::PoliciesUnreadable, gvk, &trouble.message))
     }
 
     pub fn add_to(&self, documents: &mut Documents, namespace: &str) {
-        let Content::Policies(role) = self.content else {
+        let Some(role) = self.role else {
             return;
         };
-        if !self.is_listed {
-            return self
-                .gap()
-                .into_iter()
-                .for_each(|gap| documents.add_unreadable(role, gap));
-        }
-        for item in self.items.values() {
-            match &item.value {
-                Ok(value) => documents.add(
-                    role,
-                    Document {
-                        value: Value::clone(value),
-                        origin: None,
-                    },
-                    namespace,
-                ),
-                Err(problem) => documents.missed.push(Gap::new(
-                    Reason::ObjectUnreadable,
-                    &self.resource.gvk,
-                    problem,
-                )),
-            }
+        if self.is_listed {
+            let value = |item: &Item| item.value.clone().map(Arc::unwrap_or_clone);
+            let objects = self.items.values().map(value).collect();
+            documents.add_listed(role, &self.resource.gvk, objects, namespace);
+        } else if let Some(gap) = self.gap() {
+            documents.add_unreadable(role, gap);
         }
     }
 }
 
-fn name_of(raw: &RawObject) -> String {
+fn name_in(raw: &RawObject) -> String {
     Header::of(&raw.json).unwrap_or_default().name.into_owned()
 }
