@@ -13,10 +13,11 @@ use super::{
     result::{Digest, ReportResult, object_key},
     store::{MANAGER, MANAGER_LABEL, REPORT_GROUP, ReportId},
 };
-use crate::outlets::result::AuditResult;
+use crate::{outlets::result::AuditResult, policies::uid_of};
 
+/// What one report should show.
 #[derive(Default)]
-pub struct Found {
+pub struct Expected {
     pub digest: Digest,
     pub count: usize,
     /// The keys of the objects that could not be evaluated. Their old results stay.
@@ -26,12 +27,10 @@ pub struct Found {
 /// The UID of a constraint, or `""` if it is gone.
 pub fn owner_of<'a>(audit: &'a AuditResult, constraint: &PolicyId) -> &'a str {
     let document = audit.policies.documents.constraints.get(constraint);
-    document
-        .and_then(|document| document.value["metadata"]["uid"].as_str())
-        .unwrap_or_default()
+    document.map_or("", |document| uid_of(&document.value))
 }
 
-/// Whether the audit can speak for this report, apart from single objects.
+/// Tells whether the audit can speak for this report, apart from single objects.
 pub fn covers(audit: &AuditResult, id: &ReportId) -> bool {
     use Reason::*;
     let (documents, policies) = (&audit.policies.documents, &audit.policies);
@@ -53,33 +52,31 @@ pub fn covers(audit: &AuditResult, id: &ReportId) -> bool {
     is_in_scope && has_run && !policies.is_blocked
 }
 
-pub fn of_all(audit: &AuditResult) -> BTreeMap<ReportId, Found> {
-    let mut by_report: BTreeMap<ReportId, Found> = BTreeMap::new();
+pub fn of_all(audit: &AuditResult) -> BTreeMap<ReportId, Expected> {
+    let mut by_report: BTreeMap<ReportId, Expected> = BTreeMap::new();
     for violation in reported(audit) {
-        let found = by_report
-            .entry(report_of(&violation.policy, &violation.object))
-            .or_default();
-        found.digest += ReportResult::of(&violation).digest(owner_of(audit, &violation.policy));
-        found.count += 1;
+        let id = report_of(&violation.policy, &violation.object);
+        let expected = by_report.entry(id).or_default();
+        expected.digest += ReportResult::of(&violation).digest(owner_of(audit, &violation.policy));
+        expected.count += 1;
     }
     for (policy, object, _) in &audit.misses {
-        let found = by_report.entry(report_of(policy, object)).or_default();
-        found.missed.insert(object_key(object));
+        let expected = by_report.entry(report_of(policy, object)).or_default();
+        expected.missed.insert(object_key(object));
     }
     by_report
 }
 
 /// The results of each of these reports.
 pub fn collect(audit: &AuditResult, reports: &[ReportId]) -> Vec<Vec<ReportResult<'static>>> {
-    let places: HashMap<_, _> = reports.iter().zip(0..).collect();
-    let mut entries = vec![Vec::new(); reports.len()];
+    let places: HashMap<_, usize> = reports.iter().zip(0..).collect();
+    let mut results = vec![Vec::new(); reports.len()];
     for violation in reported(audit) {
         if let Some(place) = places.get(&report_of(&violation.policy, &violation.object)) {
-            let place: usize = *place;
-            entries[place].push(ReportResult::of(&violation).into_owned());
+            results[*place].push(ReportResult::of(&violation).into_owned());
         }
     }
-    entries
+    results
 }
 
 fn report_of(policy: &PolicyId, object: &Object) -> ReportId {
@@ -89,8 +86,8 @@ fn report_of(policy: &PolicyId, object: &Object) -> ReportId {
     }
 }
 
-impl Found {
-    /// It differs if the results do, or the objects that were missed.
+impl Expected {
+    /// A digest of the results and of the objects that were missed.
     pub fn fingerprint(&self) -> Digest {
         self.digest + Wrapping(super::result::hash(&self.missed))
     }
@@ -103,8 +100,6 @@ fn reported(audit: &AuditResult) -> impl Iterator<Item = Violation> {
             && serde_json::from_str::<Value>(object.labels())
                 .is_ok_and(|it| it[MANAGER_LABEL] == MANAGER)
     };
-    audit
-        .violations
-        .iter()
-        .filter(move |violation| !is_ours(&violation.object))
+    let violations = audit.violations.iter();
+    violations.filter(move |violation| !is_ours(&violation.object))
 }

@@ -13,17 +13,18 @@ use std::{
 
 use audit_report::text::count;
 use ctrl_common::Context;
-use digests::Found;
+use digests::Expected;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use prometheus::{
     IntGauge, register_int_counter_vec_with_registry, register_int_gauge_with_registry,
 };
 use result::{Digest, ReportResult};
-use store::{Draft, Parts, ReportId, Store};
+use store::{Parts, ReportId, Store};
 use tokio::task::spawn_blocking;
 
 use super::result::AuditResult;
+use crate::cluster::{Api, ApiError};
 
 /// Reports are not watched, so this is how long one that somebody edited or deleted stays so.
 const RELIST: Duration = Duration::from_secs(600);
@@ -33,7 +34,7 @@ const CONCURRENT_REPORTS: usize = 4;
 
 pub struct Reports {
     store: Store,
-    /// An update takes it, so one that is cut short leaves nothing to be trusted.
+    /// An update takes this out, so one that is cut short leaves nothing to be trusted.
     known: Mutex<Option<Known>>,
     parts: IntGauge,
 }
@@ -52,10 +53,10 @@ struct Report {
 }
 
 impl Report {
-    fn shows(&self, found: &Found) -> bool {
+    fn shows(&self, expected: &Expected) -> bool {
         let digest: Option<Digest> = self.parts.values().map(|part| part.digest).sum();
-        digest == Some(found.digest)
-            || (digest.is_some() && self.carried_at == Some(found.fingerprint()))
+        digest == Some(expected.digest)
+            || (digest.is_some() && self.carried_at == Some(expected.fingerprint()))
     }
 }
 
@@ -69,7 +70,7 @@ impl Reports {
         )?;
         Ok(Self {
             store: Store {
-                client: context.client().clone(),
+                api: Api::new(context.client().clone()),
                 writes,
             },
             known: Mutex::default(),
@@ -96,18 +97,14 @@ impl Reports {
             None if !is_whole => return Ok(()),
             old => self.list(old).await?,
         };
-        let outcome = self.reconcile(&mut known.reports, &audit).await;
-        if outcome.is_err() {
+        let written = self.reconcile(&mut known.reports, &audit).await;
+        if written.is_err() {
             known.relist_at = Instant::now();
         }
-        let parts: usize = known
-            .reports
-            .values()
-            .map(|report| report.parts.len())
-            .sum();
+        let parts: usize = known.reports.values().map(|it| it.parts.len()).sum();
         self.parts.set(parts as i64);
         *self.known.lock() = Some(known);
-        outcome
+        written
     }
 
     async fn list(&self, old: Option<Known>) -> anyhow::Result<Known> {
@@ -139,50 +136,47 @@ impl Reports {
         audit: &Arc<AuditResult>,
     ) -> anyhow::Result<()> {
         let shared = audit.clone();
-        let mut found = spawn_blocking(move || digests::of_all(&shared)).await?;
-        let ids = found.keys().chain(reports.keys());
-        let ids: BTreeSet<_> = ids
-            .filter(|id| digests::covers(audit, id))
-            .cloned()
-            .collect();
+        let mut expected = spawn_blocking(move || digests::of_all(&shared)).await?;
+        let ids = expected.keys().chain(reports.keys());
+        let ids = BTreeSet::from_iter(ids.filter(|id| digests::covers(audit, id)).cloned());
         let mut changed: Vec<_> = (ids.into_iter())
-            .map(|id| (found.remove(&id).unwrap_or_default(), id))
-            .filter(|(found, id)| {
-                reports
-                    .get(id)
-                    .map_or(found.count > 0, |report| !report.shows(found))
+            .map(|id| (expected.remove(&id).unwrap_or_default(), id))
+            .filter(|(expected, id)| match reports.get(id) {
+                Some(report) => !report.shows(expected),
+                None => expected.count > 0,
             })
             .collect();
 
         let (mut failures, mut first_error) = (0, None);
         while !changed.is_empty() {
             let mut room = BATCH;
-            let fitting = changed.iter().take_while(|(found, _)| {
+            let fitting = changed.iter().take_while(|(expected, _)| {
                 let has_room = room > 0;
-                room = room.saturating_sub(found.count);
+                room = room.saturating_sub(expected.count);
                 has_room
             });
             let size = fitting.count();
-            let (found, ids): (Vec<_>, Vec<_>) = changed.drain(..size).unzip();
+            let (expected, ids): (Vec<_>, Vec<_>) = changed.drain(..size).unzip();
             let (shared, wanted) = (audit.clone(), ids.clone());
-            let entries = spawn_blocking(move || digests::collect(&shared, &wanted)).await?;
+            let results = spawn_blocking(move || digests::collect(&shared, &wanted)).await?;
 
             let mut writes = Vec::new();
-            for ((id, found), entries) in ids.into_iter().zip(found).zip(entries) {
+            for ((id, expected), results) in ids.into_iter().zip(expected).zip(results) {
                 let mut report = reports.remove(&id).unwrap_or_default();
                 writes.push(async move {
                     let owner = digests::owner_of(audit, &id.constraint);
-                    let outcome = self.rewrite(&id, owner, &mut report, &found, entries).await;
-                    (id, report, outcome)
+                    let written = self
+                        .rewrite(&id, owner, &mut report, &expected, results)
+                        .await;
+                    (id, report, written)
                 });
             }
             let mut writes = stream::iter(writes).buffer_unordered(CONCURRENT_REPORTS);
-            while let Some((id, report, outcome)) = writes.next().await {
-                if let Some(error) = outcome.err().filter(|error| !is_namespace_gone(error)) {
+            while let Some((id, report, written)) = writes.next().await {
+                if let Some(error) = written.err().filter(|error| !is_namespace_gone(error)) {
                     failures += 1;
-                    first_error.get_or_insert(
-                        error.context(format!("in the namespace {:?}", id.namespace)),
-                    );
+                    let place = format!("in the namespace {:?}", id.namespace);
+                    first_error.get_or_insert(error.context(place));
                 }
                 reports.extend((!report.parts.is_empty()).then_some((id, report)));
             }
@@ -192,41 +186,37 @@ impl Reports {
         })
     }
 
-    /// It deletes last, so a failure on the way loses no result.
+    /// Parts are deleted last, so a failure on the way loses no result.
     async fn rewrite(
         &self,
         id: &ReportId,
         owner: &str,
         report: &mut Report,
-        found: &Found,
-        mut entries: Vec<ReportResult<'static>>,
+        expected: &Expected,
+        mut results: Vec<ReportResult<'static>>,
     ) -> anyhow::Result<()> {
         report.carried_at = None;
-        if !found.missed.is_empty() {
+        if !expected.missed.is_empty() {
             let mut carried = BTreeSet::new();
             for name in report.parts.keys() {
                 let old = self.store.read(&id.namespace, name).await?.into_iter();
-                carried.extend(old.filter(|entry| found.missed.contains(&entry.object_key())));
+                carried.extend(old.filter(|result| expected.missed.contains(&result.object_key())));
             }
-            for entry in &entries {
-                carried.remove(entry);
+            for result in &results {
+                carried.remove(result);
             }
-            entries.extend(carried);
+            results.extend(carried);
         }
         let mut unwanted = report.parts.clone();
-        for part in spawn_blocking(|| parts::split(entries)).await? {
+        for part in spawn_blocking(|| parts::split(results)).await? {
             let name = store::part_name(&id.constraint, &part.prefix);
-            let digest = part.entries.iter().map(|entry| entry.digest(owner)).sum();
+            let digest = part.results.iter().map(|result| result.digest(owner)).sum();
             let old = unwanted.remove(&name);
             if old.as_ref().is_none_or(|old| old.digest != Some(digest)) {
-                let draft = Draft {
-                    id,
-                    name: &name,
-                    owner,
-                    digest,
-                    entries: &part.entries,
-                };
-                let stored = self.store.write(draft, old.as_ref()).await?;
+                let write = self
+                    .store
+                    .write(id, &name, owner, digest, &part.results, old.as_ref());
+                let stored = write.await?;
                 report.parts.insert(name, stored);
             }
         }
@@ -234,19 +224,18 @@ impl Reports {
             self.store.delete(&id.namespace, &name, &old).await?;
             report.parts.remove(&name);
         }
-        report.carried_at = Some(found.fingerprint());
+        report.carried_at = Some(expected.fingerprint());
         Ok(())
     }
 }
 
 /// A namespace that is being deleted takes no new object, and its violations go with it.
 fn is_namespace_gone(error: &anyhow::Error) -> bool {
-    let details = store::refusal(error).and_then(|status| status.details.as_ref());
-    details.is_some_and(|details| {
-        details.kind == "namespaces"
-            || details
-                .causes
-                .iter()
-                .any(|cause| cause.reason == "NamespaceTerminating")
-    })
+    matches!(
+        error.downcast_ref(),
+        Some(ApiError::Refused {
+            is_namespace_gone: true,
+            ..
+        })
+    )
 }

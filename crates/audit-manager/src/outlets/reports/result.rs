@@ -15,7 +15,7 @@ const DETAILS_BYTES: usize = 4 << 10;
 /// The keys, the constraint's kind and name, and the fields that never change.
 const FIXED_BYTES: usize = 400;
 
-/// Of some entries, in any order. The digests of a report's parts add up to that of the whole.
+/// A digest of results in any order. Those of a report's parts add up to that of the whole.
 pub type Digest = Wrapping<u64>;
 
 /// The same in every run of one build. Another build may have to write the reports once more.
@@ -64,11 +64,7 @@ pub fn object_key(object: &Object) -> u64 {
 
 impl<'a> ReportResult<'a> {
     pub fn of(violation: &'a Violation) -> Self {
-        let Violation {
-            object,
-            enforcement,
-            ..
-        } = violation;
+        let (object, enforcement) = (&violation.object, &violation.enforcement);
         let details = match violation.details.as_str() {
             "null" | "{}" => "",
             details => details,
@@ -110,7 +106,7 @@ impl<'a> ReportResult<'a> {
         }
     }
 
-    /// It equals [`object_key`] of its object.
+    /// The [`object_key`] of the object that the result is about.
     pub fn object_key(&self) -> u64 {
         let [resource] = &self.resources;
         hash((&resource.api_version, &resource.kind, &resource.name))
@@ -140,11 +136,7 @@ impl<'a> ReportResult<'a> {
             b'"' | b'\\' | 0x80.. => 2,
             _ => 1,
         };
-        FIXED_BYTES
-            + texts
-                .into_iter()
-                .flat_map(str::bytes)
-                .map(escaped)
-                .sum::<usize>()
+        let bytes = texts.into_iter().flat_map(str::bytes);
+        FIXED_BYTES + bytes.map(escaped).sum::<usize>()
     }
 }
