@@ -1,15 +1,13 @@
 //! The limits of one evaluation, and the arena from which it allocates.
 
 use std::cell::Cell;
-use std::fmt::Display;
-use std::rc::Rc;
 use std::time::Duration;
 
 use bumpalo::Bump;
 use nix::time::ClockId;
 
-use crate::compare::key_order;
-use crate::value::Value;
+use crate::fault::{Fault, Limit, Result};
+use crate::value::{Value, key_order};
 
 /// Gatekeeper's budget for one object and constraint.
 const MAX_COST: u64 = 1_000_000;
@@ -20,36 +18,6 @@ const MAX_NESTING: usize = 1_000;
 const WORK_BETWEEN_CLOCK_READS: usize = 20_000;
 /// The bytes that can be copied or scanned in about the time of one step of the evaluator.
 const BYTES_PER_WORK: usize = 8;
-
-pub(crate) type Result<T> = std::result::Result<T, Fault>;
-
-#[derive(Clone)]
-pub(crate) enum Fault {
-    /// An error in CEL's sense, which `&&`, `||`, `all` and `exists` can absorb.
-    Error(Rc<String>),
-    /// Nothing absorbs this: it ends the evaluation.
-    Stopped(Limit),
-}
-
-impl Fault {
-    #[cold]
-    pub fn new(cause: impl Display) -> Self {
-        Self::Error(Rc::new(cause.to_string()))
-    }
-
-    #[cold]
-    pub fn no_overload() -> Self {
-        Self::new("no such overload")
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Limit {
-    Cost,
-    Memory,
-    Nesting,
-    Time,
-}
 
 impl Limit {
     pub fn describe(self, time_limit: Duration) -> String {

@@ -2,9 +2,11 @@
 
 use std::cmp::Ordering;
 
-use crate::budget::{Budget, Fault, Result};
-use crate::functions::semver_order;
-use crate::value::{List, Value};
+use semver::Version;
+
+use crate::budget::Budget;
+use crate::fault::{Fault, Result};
+use crate::value::{List, Value, partial_order};
 
 #[inline]
 pub(crate) fn equal(budget: &Budget, left: Value, right: Value) -> Result<bool> {
@@ -75,46 +77,10 @@ pub(crate) fn order(left: Value, right: Value) -> Result<Ordering> {
     })
 }
 
-#[inline]
-fn partial_order(left: Value, right: Value) -> Option<Ordering> {
-    use Value::*;
-    Some(match (left, right) {
-        (Int(a), Int(b)) | (Duration(a), Duration(b)) => a.cmp(&b),
-        (Str(a), Str(b)) => a.cmp(b),
-        (Bool(a), Bool(b)) => a.cmp(&b),
-        (Uint(a), Uint(b)) => a.cmp(&b),
-        (Bytes(a), Bytes(b)) => a.cmp(b),
-        (Timestamp(a), Timestamp(b)) => a.utc.cmp(&b.utc),
-        (Int(a), Uint(b)) => i128::from(a).cmp(&b.into()),
-        (Uint(a), Int(b)) => i128::from(a).cmp(&b.into()),
-        _ => return as_double(left)?.partial_cmp(&as_double(right)?),
-    })
+pub(crate) fn parse_semver(text: &str) -> Result<Version> {
+    Version::parse(text).map_err(|cause| Fault::new(format!("invalid semantic version: {cause}")))
 }
 
-pub(crate) fn as_double(value: Value) -> Option<f64> {
-    match value {
-        Value::Int(int) => Some(int as f64),
-        Value::Uint(uint) => Some(uint as f64),
-        Value::Double(double) => Some(double),
-        _ => None,
-    }
-}
-
-/// A total order on the values that can be map keys. Numbers of all types sort together.
-pub(crate) fn key_order(left: Value, right: Value) -> Ordering {
-    // Rounding to a double merges large integers, which the exact part then tells apart.
-    let number = |value| {
-        let double = as_double(value)?;
-        let exact = match value {
-            Value::Int(int) => i128::from(int),
-            Value::Uint(uint) => i128::from(uint),
-            _ => double as i128,
-        };
-        Some((double + 0.0, exact))
-    };
-    match (number(left), number(right)) {
-        (Some(a), Some(b)) => a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)),
-        _ => partial_order(left, right)
-            .unwrap_or_else(|| (left.kind() as u8).cmp(&(right.kind() as u8))),
-    }
+pub(crate) fn semver_order(a: &str, b: &str) -> Result<Ordering> {
+    Ok(parse_semver(a)?.cmp_precedence(&parse_semver(b)?))
 }

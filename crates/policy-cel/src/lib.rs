@@ -1,14 +1,14 @@
 //! Gatekeeper's `K8sNativeValidation` engine: Kubernetes' dialect of CEL.
 //!
 //! ```
-//! use policy_cel::{Options, Params, Program, Review};
+//! use policy_cel::{Params, Program, Review};
 //! use serde_json::json;
 //!
 //! let source = json!({"validations": [{
 //!     "expression": "object.spec.replicas <= variables.params.most",
 //!     "messageExpression": "'%d replicas are too many'.format([object.spec.replicas])",
 //! }]});
-//! let program = Program::compile(&source, &Options::default())?;
+//! let program = Program::compile(&source, std::time::Duration::from_secs(5))?;
 //! let params = Params::new(&json!({"spec": {"parameters": {"most": 3}}}));
 //! let review = json!({"object": {"spec": {"replicas": 5}}});
 //!
@@ -21,8 +21,8 @@
 //! stopped, so the syntax tree is lowered to one of our own, which runs on the JSON in place:
 //!
 //! ```text
-//! source ─ expression (parse) ─ lower (names, types) ─ tree ─ eval ─ program (messages)
-//!                                            functions ────────┴─ budget (limits, arena)
+//! source ─ parse ─ lower (names, types) ─ tree ─ eval ─ program (messages)
+//!                               functions ────────┴─ budget (limits, arena)
 //! ```
 //!
 //! Compiling and evaluating recurse. The deepest expressions that are accepted need a thread
@@ -33,17 +33,23 @@ mod compare;
 mod error;
 mod eval;
 mod expression;
+mod fault;
 mod functions;
 mod inputs;
 mod kind;
 mod lower;
 mod operators;
+mod overload;
+mod parse;
 mod program;
+mod quantity;
 mod reads;
 mod source;
+mod text;
+mod time;
 mod tree;
 mod value;
 
 pub use error::Error;
 pub use inputs::{Params, Review};
-pub use program::{Options, Outcome, Program};
+pub use program::{Outcome, Program};

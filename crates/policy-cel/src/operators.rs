@@ -1,9 +1,10 @@
 //! The operators that evaluate all their operands: their types and their results.
 
-use crate::budget::{Budget, Fault, Result};
+use crate::budget::Budget;
 use crate::compare::{equal, order, position};
-use crate::functions::{duration_overflow, plain_text};
+use crate::fault::{Fault, Result};
 use crate::kind::Kind;
+use crate::text::shown;
 use crate::value::{Value, whole};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -132,7 +133,7 @@ impl Operator {
                 // The quotient overflows, so CEL refuses the remainder too.
                 let fits = i64::try_from(exact).ok();
                 let fits = fits.filter(|_| (self, a, b) != (Remainder, i64::MIN, -1));
-                Int(fits.ok_or_else(|| Fault::new("integer overflow"))?)
+                Int(fits.ok_or_else(Fault::overflow)?)
             }
             (_, Uint(a), Uint(b)) => {
                 let fits = u64::try_from(self.on_integers(a.into(), b.into())?);
@@ -144,7 +145,7 @@ impl Operator {
             (Divide, Double(a), Double(b)) => Double(a / b),
             (Add | Subtract, Duration(a), Duration(b)) => {
                 let fits = i64::try_from(self.on_integers(a.into(), b.into())?);
-                Duration(fits.map_err(|_| duration_overflow())?)
+                Duration(fits.map_err(|_| Fault::overflow())?)
             }
             (Add, Timestamp(time), Duration(span)) | (Add, Duration(span), Timestamp(time)) => {
                 Timestamp(budget.keep(time.shifted(span.into())?)?)
@@ -188,13 +189,13 @@ pub(crate) fn negate(value: Value) -> Result<Value> {
     match value {
         Value::Int(int) => {
             let negated = int.checked_neg().map(Value::Int);
-            negated.ok_or_else(|| Fault::new("integer overflow"))
+            negated.ok_or_else(Fault::overflow)
         }
         Value::Double(double) => Ok(Value::Double(-double)),
         Value::Duration(nanos) => nanos
             .checked_neg()
             .map(Value::Duration)
-            .ok_or_else(duration_overflow),
+            .ok_or_else(Fault::overflow),
         _ => Err(Fault::no_overload()),
     }
 }
@@ -239,9 +240,4 @@ pub(crate) fn index<'a>(
             _ => Fault::new(format!("no such key: {}", shown(key))),
         }),
     }
-}
-
-/// A value as an error's cause quotes it.
-pub(crate) fn shown(value: Value) -> String {
-    plain_text(value).map_or_else(|_| value.kind().to_string(), Into::into)
 }

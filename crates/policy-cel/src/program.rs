@@ -8,11 +8,12 @@ use bumpalo::Bump;
 use policy_reads::ReadSet;
 use serde_json::Value as Json;
 
-use crate::budget::{Budget, Fault, Limit};
+use crate::budget::Budget;
 use crate::error::describe_panic;
 use crate::eval::Machine;
-use crate::expression::{Expression, Role};
-use crate::lower::Variable;
+use crate::expression::{Expression, Variable};
+use crate::fault::{Fault, Limit};
+use crate::parse::{self, Role};
 use crate::reads::Reader;
 use crate::source::{Entry, Source};
 use crate::value::Value;
@@ -27,20 +28,6 @@ const MAX_KEPT_ARENA_BYTES: usize = 256 << 10;
 
 thread_local! {
     static ARENA: Cell<Bump> = Cell::default();
-}
-
-/// Settings for compiling a template.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// The CPU time that one evaluation may use. The default is 5 s.
-    pub time_limit: Duration,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        let time_limit = Duration::from_secs(5);
-        Self { time_limit }
-    }
 }
 
 /// What one constraint makes of one object.
@@ -79,19 +66,20 @@ struct Stop {
 type Verdict = Result<bool, String>;
 
 impl Program {
-    /// Compiles the `source` of a template's `K8sNativeValidation` code.
+    /// Compiles the `source` of a template's `K8sNativeValidation` code. Each evaluation may use
+    /// `time_limit` of CPU time.
     ///
     /// # Errors
     /// Only for what makes Gatekeeper refuse the template. An expression that does not compile
     /// is not among that: see [`Self::compile_errors`].
-    pub fn compile(source: &Json, options: &Options) -> Result<Self, Error> {
+    pub fn compile(source: &Json, time_limit: Duration) -> Result<Self, Error> {
         let source = Source::read(source)?;
         let compile = |entry: &Entry, role, variables: &[Variable]| {
             let (key, text) = match role {
                 Role::Message => ("messageExpression", entry.message_expression),
                 _ => ("expression", entry.expression),
             };
-            Expression::compile(format!("{}.{key}", entry.path), text, role, variables)
+            parse::compile(format!("{}.{key}", entry.path), text, role, variables)
         };
         let mut variables = Vec::new();
         for entry in &source.variables {
@@ -127,7 +115,7 @@ impl Program {
             conditions,
             validations,
             ignore_errors: source.ignore_errors,
-            time_limit: options.time_limit,
+            time_limit,
             compile_errors,
             warnings,
         })
@@ -143,7 +131,7 @@ impl Program {
         &self.warnings
     }
 
-    /// What it can read of a review under one constraint.
+    /// What the template can read of a review under one constraint.
     pub fn reads(&self, params: &Params) -> ReadSet {
         let mut reader = Reader::new(&self.variables, params);
         for condition in &self.conditions {
@@ -188,7 +176,7 @@ impl Program {
     fn violations<'a>(&'a self, machine: &mut Machine<'a>) -> Result<Vec<String>, Stop> {
         let mut errors = Vec::new();
         for condition in &self.conditions {
-            let verdict = judge(machine, condition).map_err(|limit| Stop {
+            let verdict = run_predicate(machine, condition).map_err(|limit| Stop {
                 limit,
                 messages: vec![failure(condition, CANCELLED)],
             });
@@ -218,7 +206,7 @@ impl Program {
         };
         let mut messages = Vec::new();
         for validation in &self.validations {
-            match judge(machine, &validation.predicate).map_err(in_validation)? {
+            match run_predicate(machine, &validation.predicate).map_err(in_validation)? {
                 Ok(false) => messages.push(validation.message(machine).map_err(in_message)?.into()),
                 Err(error) if !self.ignore_errors => messages.push(error),
                 _ => {}
@@ -252,7 +240,10 @@ fn failure(Expression { text, .. }: &Expression, cause: &str) -> String {
     format!("expression '{text}' resulted in error: {cause}")
 }
 
-fn judge<'a>(machine: &mut Machine<'a>, predicate: &'a Expression) -> Result<Verdict, Limit> {
+fn run_predicate<'a>(
+    machine: &mut Machine<'a>,
+    predicate: &'a Expression,
+) -> Result<Verdict, Limit> {
     let tree = match &predicate.tree {
         Ok(tree) => tree,
         Err(rejection) => {

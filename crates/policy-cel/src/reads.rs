@@ -3,8 +3,7 @@
 use policy_reads::{Flow, ReadSet, Trace};
 
 use crate::Params;
-use crate::expression::Expression;
-use crate::lower::Variable;
+use crate::expression::{Expression, Variable};
 use crate::operators::Operator;
 use crate::tree::{Call, Fold, Input, Loop, Node};
 use crate::value::Value;
@@ -13,7 +12,7 @@ use crate::value::Value;
 pub(crate) struct Reader<'a> {
     trace: Trace,
     params: &'a Params,
-    /// By name and value. Each may use those before it.
+    /// The template's variables, each of which may use those before it.
     variables: Vec<(&'a str, Flow)>,
     /// The variables of the enclosing macros, innermost last.
     locals: Vec<Flow>,

@@ -2,9 +2,11 @@
 
 use serde_json::Value as Json;
 
-use crate::functions::Overload;
+use crate::budget::Budget;
+use crate::fault::{Fault, Result};
 use crate::kind::Kind;
 use crate::operators::Operator;
+use crate::overload::Overload;
 use crate::value::Value;
 
 /// A byte offset in an expression's text.
@@ -77,7 +79,7 @@ pub(crate) struct Element {
 
 pub(crate) struct Call {
     pub name: &'static str,
-    /// Those that the arguments' static types allow.
+    /// The overloads that the arguments' static types allow.
     pub overloads: Vec<&'static Overload>,
     /// The receiver, if any, comes first.
     pub args: Vec<Node>,
@@ -116,5 +118,33 @@ pub(crate) struct Typed {
 impl Node {
     pub fn typed(self, kind: Kind) -> Typed {
         Typed { node: self, kind }
+    }
+}
+
+impl Call {
+    #[inline]
+    pub fn invoke<'a>(&self, budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
+        budget.step(1, 0)?;
+        budget.scan(args.iter().map(|arg| arg.byte_len()).sum())?;
+        for overload in &self.overloads {
+            let mut pairs = overload.params.iter().zip(args);
+            if pairs.all(|(param, arg)| param.fits(arg.kind())) {
+                return (overload.run)(budget, args);
+            }
+        }
+        Err(self.mismatch(args))
+    }
+
+    #[cold]
+    fn mismatch(&self, args: &[Value]) -> Fault {
+        let name = self.name;
+        match name {
+            "startsWith" | "endsWith" | "contains" | "matches" => Fault::no_overload(),
+            "size" => Fault::new("no such overload: size"),
+            _ => {
+                let kinds = Kind::list(args.iter().map(|arg| arg.kind()));
+                Fault::new(format!("no such overload: {name}({kinds})"))
+            }
+        }
     }
 }

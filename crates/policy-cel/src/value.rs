@@ -1,14 +1,16 @@
 //! Values. All of them borrow, from the documents, the program or the evaluation's arena, so
 //! copying one is free and none is ever dropped.
 
+use std::cmp::Ordering;
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use serde_json::Value as Json;
 
-use crate::budget::{Fault, Result};
-use crate::compare::key_order;
-use crate::functions::{Cidr, NamedFormat, Quantity, Timestamp};
+use crate::fault::{Fault, Result};
 use crate::kind::Kind;
+use crate::quantity::Quantity;
+use crate::time::Timestamp;
 
 /// 2^63: the doubles from its negative up to but excluding it fit an `i64`.
 pub(crate) const INT_BOUND: f64 = 9_223_372_036_854_775_808.0;
@@ -36,10 +38,16 @@ pub(crate) enum Value<'a> {
     /// Text that is known to parse.
     Url(&'a str),
     Ip(&'a IpAddr),
-    Cidr(&'a Cidr),
+    Cidr(&'a IpNet),
     /// Text that is known to parse.
     Semver(&'a str),
     Format(&'static NamedFormat),
+}
+
+/// A format of strings, such as `dns1123Label`.
+pub(crate) struct NamedFormat {
+    pub name: &'static str,
+    pub problems: fn(&str) -> Vec<String>,
 }
 
 /// Defines methods that unwrap one variant, or fail as CEL does on an operand of the wrong type.
@@ -67,7 +75,7 @@ impl<'a> Value<'a> {
         quantity: Quantity => &'a Quantity,
         url: Url => &'a str,
         ip: Ip => &'a IpAddr,
-        cidr: Cidr => &'a Cidr,
+        cidr: Cidr => &'a IpNet,
         semver: Semver => &'a str,
         format: Format => &'static NamedFormat,
     }
@@ -236,5 +244,49 @@ impl<'a> Map<'a> {
         let json = json.into_iter().flatten();
         let json = json.map(|(key, value)| (Value::Str(key), value.into()));
         built.iter().copied().chain(json)
+    }
+}
+
+#[inline]
+pub(crate) fn partial_order(left: Value, right: Value) -> Option<Ordering> {
+    use Value::*;
+    Some(match (left, right) {
+        (Int(a), Int(b)) | (Duration(a), Duration(b)) => a.cmp(&b),
+        (Str(a), Str(b)) => a.cmp(b),
+        (Bool(a), Bool(b)) => a.cmp(&b),
+        (Uint(a), Uint(b)) => a.cmp(&b),
+        (Bytes(a), Bytes(b)) => a.cmp(b),
+        (Timestamp(a), Timestamp(b)) => a.utc.cmp(&b.utc),
+        (Int(a), Uint(b)) => i128::from(a).cmp(&b.into()),
+        (Uint(a), Int(b)) => i128::from(a).cmp(&b.into()),
+        _ => return as_double(left)?.partial_cmp(&as_double(right)?),
+    })
+}
+
+pub(crate) fn as_double(value: Value) -> Option<f64> {
+    match value {
+        Value::Int(int) => Some(int as f64),
+        Value::Uint(uint) => Some(uint as f64),
+        Value::Double(double) => Some(double),
+        _ => None,
+    }
+}
+
+/// A total order on the values that can be map keys. Numbers of all types sort together.
+pub(crate) fn key_order(left: Value, right: Value) -> Ordering {
+    // Rounding to a double merges large integers, which the exact part then tells apart.
+    let number = |value| {
+        let double = as_double(value)?;
+        let exact = match value {
+            Value::Int(int) => i128::from(int),
+            Value::Uint(uint) => i128::from(uint),
+            _ => double as i128,
+        };
+        Some((double + 0.0, exact))
+    };
+    match (number(left), number(right)) {
+        (Some(a), Some(b)) => a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)),
+        _ => partial_order(left, right)
+            .unwrap_or_else(|| (left.kind() as u8).cmp(&(right.kind() as u8))),
     }
 }

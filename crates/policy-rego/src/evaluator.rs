@@ -1,17 +1,16 @@
 //! One evaluation: its input, its limits and its results.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use regorus::Value;
 
 use crate::{
-    Document, Error, ErrorKind, Inventory, Location, Program, Topic, Variant,
-    builtins::text,
+    Document, Error, ErrorKind, Inventory, Location, Topic,
     direct::Memo,
-    document::{field, to_json},
     interpreter::Interpreter,
-    meter,
-    outside::{self, Source},
+    meter, outside,
+    value::{field, json::to_json, text},
+    variant::Variant,
 };
 
 /// An [`Outcome`], and what it rests on besides the review.
@@ -20,7 +19,7 @@ use crate::{
 pub struct Evaluation {
     /// The results.
     pub outcome: Outcome,
-    /// What it read of the inventory, sorted.
+    /// What the evaluation read of the inventory, sorted.
     pub topics: Vec<Topic>,
     /// Why a provider of external data gave no answer.
     pub provider_failure: Option<String>,
@@ -49,41 +48,23 @@ pub struct Violation {
 /// Evaluates one policy, on one thread at a time. Reuse it: the first evaluation loads the policy.
 pub struct Evaluator {
     variant: Arc<Variant>,
-    inventory: Inventory,
     /// What the direct evaluator keeps between evaluations.
     memo: Memo,
-    /// Loaded only for a program whose engine it is.
+    /// Loaded only for a program that regorus runs.
     interpreter: Option<Box<Interpreter>>,
 }
 
-impl fmt::Debug for Evaluator {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Evaluator").finish_non_exhaustive()
-    }
-}
-
 impl Evaluator {
-    pub(crate) fn new(program: &Program, inventory: &Inventory) -> Self {
+    pub(crate) fn new(variant: Arc<Variant>) -> Self {
         Self {
-            variant: program.variant.clone(),
-            inventory: if program.reads_inventory() {
-                inventory.clone()
-            } else {
-                Inventory::default()
-            },
+            variant,
             memo: Memo::default(),
             interpreter: None,
         }
     }
 
     /// Evaluates `violation` with `input.review` and `input.parameters` as given.
-    pub fn evaluate(&mut self, review: &Document, parameters: &Document) -> Outcome {
-        let inventory = self.inventory.clone();
-        self.evaluate_in(&inventory, review, parameters).outcome
-    }
-
-    /// The same with another inventory than the one that it was made with.
-    pub fn evaluate_in(
+    pub fn evaluate(
         &mut self,
         inventory: &Inventory,
         review: &Document,
@@ -91,11 +72,8 @@ impl Evaluator {
     ) -> Evaluation {
         let variant = &self.variant;
         let (source, weight) = match variant.core.reads_inventory {
-            true => (
-                Source::Viewed(inventory.clone(), inventory.view(variant)),
-                inventory.weight(),
-            ),
-            false => (Source::Nothing, 0),
+            true => (Some(inventory.source(variant)), inventory.weight()),
+            false => (None, 0),
         };
         let evaluate = || {
             let (review, parameters) = (&review.0, &parameters.0);

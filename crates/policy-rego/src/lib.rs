@@ -1,7 +1,7 @@
 //! Gatekeeper's Rego, with OPA's semantics.
 //!
 //! A policy is checked and broken into ordered steps once, when it is compiled. That also chooses
-//! its [`Engine`] for good:
+//! its evaluator for good:
 //!
 //! ```text
 //!                                                          ┌─ plan ─ direct evaluator ─┐
@@ -22,12 +22,12 @@
 //! let module = r#"package owner
 //! violation[{"msg": "no owner"}] { not input.review.object.metadata.labels.owner }"#;
 //! let source = Source { module, libs: &[], syntax: Syntax::V0 };
-//! let program = Program::compile(&source, &Options::default())?;
+//! let program = Program::compile(&source, &Options::default(), None)?;
 //!
 //! let review = Document::from_json(&json!({"object": {"metadata": {"name": "web"}}}));
 //! let parameters = Document::from_json(&json!({}));
-//! let outcome = program.evaluator(&Inventory::default()).evaluate(&review, &parameters);
-//! assert_eq!(outcome.violations[0].message, "no owner");
+//! let evaluation = program.evaluator().evaluate(&Inventory::default(), &review, &parameters);
+//! assert_eq!(evaluation.outcome.violations[0].message, "no owner");
 //! # Ok::<(), policy_rego::Error>(())
 //! ```
 
@@ -37,136 +37,46 @@ mod direct;
 mod document;
 mod error;
 mod evaluator;
-mod gather;
 mod interpreter;
 mod inventory;
 mod meter;
+mod options;
 mod outside;
+mod steps;
 mod syntax;
+mod topic;
+mod value;
+mod variant;
 
-use std::{
-    collections::BTreeSet,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
+use std::sync::Arc;
 
 pub use document::Document;
 pub use error::{Error, ErrorKind, Location};
 pub use evaluator::{Evaluation, Evaluator, Outcome, Violation};
-pub use inventory::{Inventory, Topic};
+pub use inventory::Inventory;
+pub use options::{Options, Source, Syntax};
 pub use outside::{Answer, Providers};
 use policy_reads::{ReadSet, Selection};
-
-/// The version of Rego that a module and its libs are written in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Syntax {
-    /// `if`, `in`, `every` and `contains` are keywords only when imported.
-    V0,
-    /// Rule bodies need `if`, sets need `contains`, and deprecated builtins are refused.
-    V1,
-}
-
-/// The Rego of one template.
-#[derive(Clone, Copy, Debug)]
-pub struct Source<'a> {
-    /// The module that defines `violation`.
-    pub module: &'a str,
-    /// Modules whose packages are below `lib`.
-    pub libs: &'a [String],
-    /// The syntax of all of them.
-    pub syntax: Syntax,
-}
-
-/// What a policy may do.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// Builtins that a policy may not mention.
-    pub disabled_builtins: BTreeSet<String>,
-    /// Whether a policy may read `data.inventory`.
-    pub referential: bool,
-    /// The CPU time that one evaluation may take.
-    pub time_limit: Duration,
-    /// Whether `print` adds to [`Evaluation::prints`]. Otherwise its calls are left out.
-    pub prints: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            disabled_builtins: BTreeSet::new(),
-            referential: true,
-            time_limit: Duration::from_secs(5),
-            prints: false,
-        }
-    }
-}
+pub use topic::Topic;
+use variant::Variant;
 
 /// Whether OPA or Gatekeeper has a builtin of this name, supported here or not.
 pub fn is_builtin(name: &str) -> bool {
     builtins::find(name).is_some()
 }
 
-/// The evaluator that runs a [`Program`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Engine {
-    /// This crate's own, which is much the faster.
-    Direct,
-    /// regorus's interpreter, for what the direct evaluator does not cover.
-    Interpreter,
-}
-
 /// A checked policy. Compile it once and make an [`Evaluator`] for each thread.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Program {
     variant: Arc<Variant>,
     /// The policy as written: on regorus, and on the whole inventory.
     plain: Arc<Variant>,
 }
 
-// Providers are only asked: a panic in one leaves nothing of ours half changed.
-impl std::panic::UnwindSafe for Program {}
-impl std::panic::RefUnwindSafe for Program {}
-
-/// One way to run a policy: its evaluator, and what it may reach.
-#[derive(Clone, Debug)]
-struct Variant {
-    /// Keeps its topics apart from others'.
-    id: u64,
-    core: Arc<compile::Core>,
-    is_plain: bool,
-    /// What it sees of the inventory.
-    selection: Selection,
-    time_limit: Duration,
-    providers: Option<Arc<dyn Providers>>,
-}
-
-impl Variant {
-    fn next_id() -> u64 {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        NEXT.fetch_add(1, Ordering::Relaxed)
-    }
-
-    /// The one place that decides the evaluator: without a plan, regorus runs.
-    fn plan(&self) -> Option<&direct::Plan> {
-        self.core.plan.as_ref().ok().filter(|_| !self.is_plain)
-    }
-
-    fn joins(&self) -> &[direct::Join] {
-        self.plan().map_or(&[], |plan| &plan.joins)
-    }
-}
-
 impl Program {
     /// Checks and translates a policy. Every error is of kind [`ErrorKind::Compile`].
-    pub fn compile(source: &Source<'_>, options: &Options) -> Result<Self, Error> {
-        Self::compile_with(source, options, None)
-    }
-
-    /// The same for a policy that may call `external_data`, if there are `providers`.
-    pub fn compile_with(
+    /// The policy may call `external_data` only if there are `providers`.
+    pub fn compile(
         source: &Source<'_>,
         options: &Options,
         providers: Option<Arc<dyn Providers>>,
@@ -189,15 +99,7 @@ impl Program {
         Ok(Self { variant, plain })
     }
 
-    /// The evaluator that runs it, on every object and under all parameters.
-    pub fn engine(&self) -> Engine {
-        match self.variant.plan() {
-            Some(_) => Engine::Direct,
-            None => Engine::Interpreter,
-        }
-    }
-
-    /// Why its engine is the interpreter, such as ``rego line 7 uses `with` ``.
+    /// Why regorus runs it and not the direct evaluator, such as ``rego line 7 uses `with` ``.
     pub fn interpreter_reason(&self) -> Option<String> {
         match &self.variant.core.plan {
             Err(uncovered) => Some(uncovered.to_string()),
@@ -215,13 +117,8 @@ impl Program {
         self.variant.core.is_volatile
     }
 
-    /// How many of its searches of the inventory use an index.
-    pub fn indexed_joins(&self) -> usize {
-        self.variant.joins().len()
-    }
-
-    /// What it can read under these parameters, and a program, for these parameters only, that
-    /// takes no notice of the rest of the inventory.
+    /// What the policy can read under these parameters, and a program that sees only that much of
+    /// the inventory. That program must not be run with other parameters.
     pub fn specialise(&self, parameters: &serde_json::Value) -> (ReadSet, Self) {
         let reads = self.variant.core.reads(parameters);
         let variant = Arc::new(Variant {
@@ -242,8 +139,8 @@ impl Program {
         }
     }
 
-    /// An evaluator that sees the inventory as it is now.
-    pub fn evaluator(&self, inventory: &Inventory) -> Evaluator {
-        Evaluator::new(self, inventory)
+    /// An evaluator for one thread.
+    pub fn evaluator(&self) -> Evaluator {
+        Evaluator::new(self.variant.clone())
     }
 }

@@ -30,6 +30,10 @@ const FIRST_LOOK: Duration = Duration::from_millis(1);
 /// Keeps an enormous time limit from overflowing the clock.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
+pub const KEY_CONFLICT: &str = "object keys must be unique";
+pub const RULE_CONFLICT: &str = "complete rules must not produce multiple outputs";
+pub const FUNCTION_CONFLICT: &str = "functions must not produce multiple outputs for same inputs";
+
 /// Why a builtin gave no value.
 #[derive(Clone, Copy, Debug)]
 pub enum Stop {
@@ -71,7 +75,7 @@ struct Deadline {
     cpu: Option<Duration>,
 }
 
-/// It needs no destructor, which makes a thread-local as quick as a plain variable.
+/// The meter needs no destructor, which makes a thread-local as quick as a plain variable.
 struct Meter {
     allowance: Cell<u64>,
     built: Cell<u64>,

@@ -5,11 +5,9 @@ use std::{cell::RefCell, collections::BTreeMap, fmt, sync::Arc};
 use regorus::Value;
 
 use crate::{
-    Inventory, Topic,
-    builtins::{elements, text},
-    document::from_json,
-    inventory::View,
+    Topic,
     meter::Stop,
+    value::{elements, follow, json::from_json, text},
 };
 
 /// One evaluation keeps this many lines of `print`, and this many bytes of each.
@@ -37,12 +35,31 @@ pub struct Answer {
     pub failure: Option<String>,
 }
 
-#[derive(Default)]
-pub enum Source {
-    #[default]
-    Nothing,
-    Fixed(Value),
-    Viewed(Inventory, Arc<View>),
+/// The inventory as one evaluation sees it. Each method adds what it read to `topics`.
+pub trait Source {
+    /// The value at a path.
+    fn read(&self, keys: &[&Value], topics: &mut Vec<Topic>) -> Option<Value>;
+
+    /// An inventory of the objects that may have one of a join's keys.
+    fn candidates(&self, _join: usize, _keys: &Value, _: &mut Vec<Topic>) -> Result<Value, Stop> {
+        Err(Stop::Undefined)
+    }
+}
+
+/// A fixed inventory, which has no indexes.
+impl Source for Value {
+    fn read(&self, keys: &[&Value], _: &mut Vec<Topic>) -> Option<Value> {
+        Some(follow(self, keys.iter().copied()).clone())
+    }
+}
+
+/// How many keys lead to an object of the inventory, in the scope that a path starts with.
+pub fn object_depth(scope: &str) -> Option<usize> {
+    match scope {
+        "cluster" => Some(4),
+        "namespace" => Some(5),
+        _ => None,
+    }
 }
 
 #[derive(Default)]
@@ -54,9 +71,9 @@ pub struct Reached {
 
 #[derive(Default)]
 struct Outside {
-    source: Source,
+    source: Option<Box<dyn Source>>,
     providers: Option<Arc<dyn Providers>>,
-    /// By request. An evaluation that repeats a request does not wait again.
+    /// The answers by request, so that an evaluation that repeats one does not wait again.
     answers: BTreeMap<Value, Value>,
     reached: Reached,
 }
@@ -66,7 +83,7 @@ thread_local! {
 }
 
 pub fn with<T>(
-    source: Source,
+    source: Option<Box<dyn Source>>,
     providers: Option<Arc<dyn Providers>>,
     evaluate: impl FnOnce() -> T,
 ) -> (T, Reached) {
@@ -112,17 +129,12 @@ pub fn inventory(keys: &[&Value]) -> Result<Value, Stop> {
     } else {
         keys[last]
     };
-    Ok(after
-        .iter()
-        .fold(&parent[key], |value, key| &value[*key])
-        .clone())
+    Ok(follow(&parent[key], after.iter().copied()).clone())
 }
 
 fn read_inventory(keys: &[&Value]) -> Result<Value, Stop> {
-    let found = OUTSIDE.with_borrow_mut(|outside| match &outside.source {
-        Source::Nothing => None,
-        Source::Fixed(root) => Some(keys.iter().fold(root, |value, key| &value[*key]).clone()),
-        Source::Viewed(inventory, view) => view.read(inventory, keys, &mut outside.reached.topics),
+    let found = OUTSIDE.with_borrow_mut(|outside| {
+        (outside.source.as_ref()?).read(keys, &mut outside.reached.topics)
     });
     found.ok_or(Stop::Undefined)
 }
@@ -130,9 +142,8 @@ fn read_inventory(keys: &[&Value]) -> Result<Value, Stop> {
 /// The part of the inventory that a join has to search for a set of keys.
 pub fn candidates(arguments: &[&Value]) -> Result<Value, Stop> {
     OUTSIDE.with_borrow_mut(|outside| match (&outside.source, arguments[0].as_u64()) {
-        (Source::Viewed(inventory, view), Ok(join)) => {
-            let topics = &mut outside.reached.topics;
-            view.candidates(inventory, join as usize, arguments[1], topics)
+        (Some(source), Ok(join)) => {
+            source.candidates(join as usize, arguments[1], &mut outside.reached.topics)
         }
         _ => Err(Stop::Undefined),
     })

@@ -11,16 +11,19 @@ mod textproto;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use policy_cel::{Options, Params, Program, Review};
+use policy_cel::{Params, Program, Review};
 use serde_json::json;
 
 use case::Case;
 use departures::Departure;
 use page::Page;
 use textproto::Node;
+
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Tally<'a> {
@@ -167,7 +170,7 @@ fn judge<'a>(case: &Case, page: &'a Page) -> Result<Option<&'a str>> {
 /// The compile error of an expression, if it has one.
 fn refusal(expression: &str) -> Result<Option<String>> {
     let source = json!({"variables": [{"name": "result", "expression": expression}]});
-    let program = Program::compile(&source, &Options::default())?;
+    let program = Program::compile(&source, TIME_LIMIT)?;
     Ok(program.compile_errors().first().map(ToString::to_string))
 }
 
@@ -192,7 +195,7 @@ fn check_result(case: &Case) -> Result<()> {
             "messageExpression": format!("'{PRINTED}' + variables.text"),
         }],
     });
-    let program = Program::compile(&source, &Options::default())?;
+    let program = Program::compile(&source, TIME_LIMIT)?;
     if let Some(error) = program.compile_errors().first() {
         bail!("the probes do not compile: {error}");
     }

@@ -1,11 +1,13 @@
 //! Runs the comprehension macros.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
 use super::{LIST_COST, Machine, Scope};
-use crate::budget::{Fault, Result};
 use crate::compare::equal;
+use crate::fault::{Fault, Result};
 use crate::functions::sort_by_keys;
 use crate::kind::Kind;
-use crate::operators::shown;
+use crate::text::shown;
 use crate::tree::{Fold, Loop};
 use crate::value::Value;
 
@@ -14,11 +16,6 @@ struct Pass<'a> {
     /// The value of the first variable.
     first: Value<'a>,
     body: Result<Value<'a>>,
-}
-
-enum Flow {
-    Continue,
-    Break,
 }
 
 impl<'a> Machine<'a> {
@@ -32,7 +29,7 @@ impl<'a> Machine<'a> {
                 let mut count = 0;
                 self.each(spec, range, scope, |_, pass| {
                     count += usize::from(pass.body?.bool()?);
-                    Ok(Flow::Continue)
+                    Ok(Continue(()))
                 })?;
                 Ok(Value::Bool(count == 1))
             }
@@ -40,7 +37,7 @@ impl<'a> Machine<'a> {
                 this.each(spec, range, scope, |this, pass| {
                     this.budget.charge(LIST_COST + 1);
                     this.pending.push(pass.body?);
-                    Ok(Flow::Continue)
+                    Ok(Continue(()))
                 })
             }),
             Fold::SortBy => {
@@ -68,13 +65,13 @@ impl<'a> Machine<'a> {
             match pass.body.and_then(Value::bool) {
                 Ok(truth) if truth == decisive => {
                     verdict = Ok(Value::Bool(decisive));
-                    return Ok(Flow::Break);
+                    return Ok(Break(()));
                 }
                 Err(stopped @ Fault::Stopped(_)) => return Err(stopped),
                 Err(error) if verdict.is_ok() => verdict = Err(error),
                 _ => {}
             }
-            Ok(Flow::Continue)
+            Ok(Continue(()))
         })?;
         verdict
     }
@@ -97,7 +94,7 @@ impl<'a> Machine<'a> {
                     map.iter().try_for_each(|e| budget.push(&mut entries, e))?;
                 }
             }
-            Ok(Flow::Continue)
+            Ok(Continue(()))
         })?;
         Ok(entries)
     }
@@ -119,7 +116,7 @@ impl<'a> Machine<'a> {
         spec: &'a Loop,
         range: Value<'a>,
         scope: &Scope<'_, 'a>,
-        mut take: impl FnMut(&mut Self, Pass<'a>) -> Result<Flow>,
+        mut take: impl FnMut(&mut Self, Pass<'a>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         // As in Kubernetes, a loop goes on after an error. It reports the last error of a filter,
         // or else the first of the body.
@@ -131,7 +128,7 @@ impl<'a> Machine<'a> {
             let scope = if spec.two_variables { &two } else { &one };
             let admitted = spec.filter.as_ref().map(|filter| this.test(filter, scope));
             let (in_filter, flow) = match admitted {
-                Some(Ok(false)) => return Ok(Flow::Continue),
+                Some(Ok(false)) => return Ok(Continue(())),
                 Some(Err(fault)) => (true, Err(fault)),
                 Some(Ok(true)) | None => {
                     let body = this.eval(&spec.body, scope);
@@ -148,7 +145,7 @@ impl<'a> Machine<'a> {
                 Err(Fault::Error(_)) => {}
                 other => return other,
             }
-            Ok(Flow::Continue)
+            Ok(Continue(()))
         };
         if let Some(list) = range.as_list() {
             for (index, item) in list.iter().enumerate() {
@@ -157,13 +154,13 @@ impl<'a> Machine<'a> {
                 } else {
                     item
                 };
-                if let Flow::Break = visit(self, first, item)? {
+                if let Break(()) = visit(self, first, item)? {
                     break;
                 }
             }
         } else if let Some(map) = range.as_map() {
             for (key, value) in map.iter() {
-                if let Flow::Break = visit(self, key, value)? {
+                if let Break(()) = visit(self, key, value)? {
                     break;
                 }
             }

@@ -3,14 +3,15 @@
 mod loops;
 mod paths;
 
-use crate::budget::{Budget, Fault, Result};
-use crate::compare::key_order;
-use crate::expression::Expression;
-use crate::functions::{MAX_ARGS, go_quote};
-use crate::lower::Variable;
+use go_compat::format::quote;
+
+use crate::budget::Budget;
+use crate::expression::{Expression, Variable};
+use crate::fault::{Fault, Result};
 use crate::operators::negate;
+use crate::overload::MAX_ARGS;
 use crate::tree::{Call, Element, Input, Node, Offset};
-use crate::value::Value;
+use crate::value::{Value, key_order};
 use crate::{Params, Review};
 
 /// What Kubernetes charges for a literal that is not constant.
@@ -26,7 +27,7 @@ pub(crate) struct Machine<'a> {
     results: Vec<Option<Result<Value<'a>>>>,
     /// The items of the lists under construction, innermost last.
     pending: Vec<Value<'a>>,
-    /// Where a limit struck: the innermost expression, and the innermost operation in it.
+    /// Where a limit was exceeded: the innermost expression, and the innermost operation in it.
     pub stopped_in: Option<&'a Expression>,
     pub stopped_at: Option<Offset>,
 }
@@ -180,7 +181,7 @@ impl<'a> Machine<'a> {
         let Variable { name, expression } = &self.variables[index];
         let failed = |this: &Self, verb: &str, cause: &str| {
             this.budget.reserve(cause.len())?;
-            let name = go_quote(name);
+            let name = quote(name);
             let cause = format!("composited variable {name} fails to {verb}: {cause}");
             Err(Fault::new(cause))
         };

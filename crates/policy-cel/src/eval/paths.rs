@@ -1,7 +1,7 @@
 //! Follows paths such as `a.b[0].?c`.
 
 use super::{Machine, Scope};
-use crate::budget::Result;
+use crate::fault::Result;
 use crate::operators::{index, lookup};
 use crate::tree::{Input, Node};
 use crate::value::Value;

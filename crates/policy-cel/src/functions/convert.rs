@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::time::{Timestamp, parse_duration, seconds};
-use super::{Overload, global};
-use crate::budget::{Budget, Fault, Result};
-use crate::compare::as_double;
+use crate::budget::Budget;
+use crate::fault::{Fault, Result};
 use crate::kind::Kind::{self, *};
-use crate::value::{INT_BOUND, Value};
+use crate::overload::{Overload, global};
+use crate::text::plain_text;
+use crate::time::{Timestamp, parse_duration};
+use crate::value::{INT_BOUND, Value, as_double};
 
 #[rustfmt::skip]
 pub(super) const OVERLOADS: &[Overload] = &[
@@ -72,8 +73,7 @@ fn to_int<'a>(_: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         Value::Timestamp(time) => Some(time.unix()),
         other => Some(other.duration()?),
     };
-    int.map(Value::Int)
-        .ok_or_else(|| Fault::new("integer overflow"))
+    int.map(Value::Int).ok_or_else(Fault::overflow)
 }
 
 fn to_uint<'a>(_: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
@@ -104,42 +104,5 @@ fn to_string<'a>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     match plain_text(args[0])? {
         Cow::Borrowed(text) => Ok(Value::Str(text)),
         Cow::Owned(text) => budget.string(&text),
-    }
-}
-
-/// The text of a scalar.
-pub(crate) fn plain_text(value: Value<'_>) -> Result<Cow<'_, str>> {
-    Ok(match value {
-        Value::Null => "null".into(),
-        Value::Str(text) => text.into(),
-        Value::Bool(truth) => if truth { "true" } else { "false" }.into(),
-        Value::Type(kind) => kind.name().into(),
-        Value::Int(int) => int.to_string().into(),
-        Value::Uint(uint) => uint.to_string().into(),
-        Value::Double(double) => shortest(double).into(),
-        Value::Duration(nanos) => format!("{}s", seconds(nanos)).into(),
-        Value::Timestamp(time) => time.to_string().into(),
-        Value::Bytes(bytes) => str::from_utf8(bytes)
-            .map_err(|_| Fault::new("invalid UTF-8 in bytes, cannot convert to string"))?
-            .into(),
-        other => {
-            return Err(Fault::new(format!(
-                "no formatting function for {}",
-                other.kind()
-            )));
-        }
-    })
-}
-
-/// Go's `%g`.
-pub(super) fn shortest(double: f64) -> String {
-    let scientific = format!("{double:e}");
-    let parts = scientific.split_once('e');
-    match parts.and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
-        Some((_, -4..6)) => double.to_string(),
-        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
-        None if double.is_nan() => "NaN".into(),
-        None if double > 0.0 => "+Inf".into(),
-        None => "-Inf".into(),
     }
 }

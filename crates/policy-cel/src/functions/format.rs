@@ -1,12 +1,12 @@
 //! `'...'.format([...])`, as version 2 of the strings extension has it, in the `en_US` locale.
 
-use std::fmt::Write;
+use go_compat::format::{general, quote};
 
-use super::convert::{plain_text, shortest};
-use super::strings::escape_letter;
-use super::{Overload, method};
-use crate::budget::{Budget, Fault, Result};
+use crate::budget::Budget;
+use crate::fault::{Fault, Result};
 use crate::kind::Kind;
+use crate::overload::{Overload, method};
+use crate::text::plain_text;
 use crate::value::Value;
 
 const DEFAULT_PRECISION: u16 = 6;
@@ -202,10 +202,10 @@ impl Output<'_, '_> {
         // An escape is up to four times as long as what it stands for.
         self.budget.fits(value.byte_len().saturating_mul(4))?;
         Ok(match value {
-            Value::Str(text) => go_quote(text),
-            Value::Bytes(_) => format!("b{}", go_quote(&plain_text(value)?)),
+            Value::Str(text) => quote(text),
+            Value::Bytes(_) => format!("b{}", quote(&plain_text(value)?)),
             Value::Double(double) if double.is_finite() => format!("{double:.6}"),
-            Value::Double(double) => go_quote(&shortest(double)),
+            Value::Double(double) => quote(&general(double, None)),
             Value::Duration(_) => format!("duration(\"{}\")", plain_text(value)?),
             Value::Timestamp(time) => format!("timestamp(\"{time}\")"),
             _ => plain_text(value)?.into_owned(),
@@ -283,31 +283,4 @@ fn scientific(double: f64, width: u16) -> String {
         None => not_finite(double).unwrap_or_default().into(),
     };
     format!("{text:>0$}", usize::from(width))
-}
-
-/// Go's `%q`.
-pub(crate) fn go_quote(text: &str) -> String {
-    let mut quoted = String::with_capacity(text.len() + 2);
-    quoted.push('"');
-    for c in text.chars() {
-        let code = u32::from(c);
-        // Writing to a String cannot fail.
-        let _ = match (escape_letter(c), code) {
-            (Some(letter), _) => write!(quoted, "\\{letter}"),
-            _ if is_printable(c) => quoted.write_char(c),
-            (_, ..0x80) => write!(quoted, "\\x{code:02x}"),
-            (_, ..0x1_0000) => write!(quoted, "\\u{code:04x}"),
-            _ => write!(quoted, "\\U{code:08x}"),
-        };
-    }
-    quoted.push('"');
-    quoted
-}
-
-fn is_printable(c: char) -> bool {
-    if c.is_ascii() {
-        return !c.is_ascii_control();
-    }
-    // Rust's debug escapes use Go's definition, but for a combining mark that starts the string.
-    format!("a{c}").escape_debug().count() == 2
 }

@@ -2,11 +2,12 @@
 
 use std::cmp::Ordering;
 
-use super::{Overload, global, method};
-use crate::budget::{Budget, Fault, Result};
+use crate::budget::Budget;
 use crate::compare::{equal, order, position};
+use crate::fault::{Fault, Result};
 use crate::kind::Kind::{Bool, Dyn, Int, List, Map};
 use crate::operators::Operator;
+use crate::overload::{Overload, global, method};
 use crate::value::{self, Value};
 
 #[rustfmt::skip]

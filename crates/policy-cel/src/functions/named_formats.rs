@@ -1,17 +1,14 @@
 //! Kubernetes' format library: `format.dns1123Label().validate(name)`. The problems that it lists
 //! end up in violation messages, so they have Kubernetes' wording.
 
-use super::time::{fields, parse_clock, parse_date};
-use super::url::check_request_uri;
-use super::{Overload, global, method};
-use crate::budget::{Budget, Result};
-use crate::kind::Kind::{Format, Optional, Str};
-use crate::value::Value;
+use go_compat::url::Url;
 
-pub(crate) struct NamedFormat {
-    pub name: &'static str,
-    problems: fn(&str) -> Vec<String>,
-}
+use crate::budget::Budget;
+use crate::fault::Result;
+use crate::kind::Kind::{Format, Optional, Str};
+use crate::overload::{Overload, global, method};
+use crate::time::{fields, parse_clock, parse_date};
+use crate::value::{NamedFormat, Value};
 
 /// Each format is both a function and a name for `format.named`.
 macro_rules! formats {
@@ -37,7 +34,7 @@ formats! {
     "dns1035LabelPrefix" => |text| dns1035_label(&completed(text)),
     "qualifiedName" => qualified_name,
     "labelValue" => label_value,
-    "uri" => |text| Vec::from_iter(check_request_uri(text).err()),
+    "uri" => |text| Vec::from_iter(Url::parse_request(text).err()),
     "uuid" => |text| unless(is_uuid(text), "does not match the UUID format"),
     "byte" => |text| unless(is_base64(text), "invalid base64"),
     "date" => |text| unless(parse_date(text).is_some(), "invalid date"),

@@ -1,11 +1,13 @@
 //! Kubernetes' IP address and CIDR libraries.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 
-use super::time::all_digits;
-use super::{Overload, global, go_quote, method};
-use crate::budget::{Fault, Result};
+use go_compat::format::quote;
+use ipnet::IpNet;
+
+use crate::fault::{Fault, Result};
 use crate::kind::Kind::{self, Bool, Int, Ip, Str};
+use crate::overload::{Overload, global, method};
 use crate::value::Value;
 
 const CIDR: Kind = Kind::Cidr;
@@ -34,48 +36,19 @@ pub(super) const OVERLOADS: &[Overload] = &[
 
     global("cidr", &[Str], CIDR, |b, a| Ok(Value::Cidr(b.keep(parse_cidr(a[0].str()?)?)?))),
     global("isCIDR", &[Str], Bool, |_, a| Ok(parse_cidr(a[0].str()?).is_ok().into())),
-    global("string", &[CIDR], Str, |b, a| {
-        let Cidr { address, bits } = a[0].cidr()?;
-        b.string(&format!("{address}/{bits}"))
-    }),
-    method("ip", &[CIDR], Ip, |_, a| Ok(Value::Ip(&a[0].cidr()?.address))),
-    method("prefixLength", &[CIDR], Int, |_, a| Ok(Value::Int(a[0].cidr()?.bits.into()))),
-    method("masked", &[CIDR], CIDR, |b, a| Ok(Value::Cidr(b.keep(a[0].cidr()?.masked())?))),
-    method("containsIP", &[CIDR, Ip], Bool, |_, a| Ok(a[0].cidr()?.contains(*a[1].ip()?).into())),
+    global("string", &[CIDR], Str, |b, a| b.string(&a[0].cidr()?.to_string())),
+    method("ip", &[CIDR], Ip, |b, a| Ok(Value::Ip(b.keep(a[0].cidr()?.addr())?))),
+    method("prefixLength", &[CIDR], Int, |_, a| Ok(Value::Int(a[0].cidr()?.prefix_len().into()))),
+    method("masked", &[CIDR], CIDR, |b, a| Ok(Value::Cidr(b.keep(a[0].cidr()?.trunc())?))),
+    method("containsIP", &[CIDR, Ip], Bool, |_, a| Ok(a[0].cidr()?.contains(a[1].ip()?).into())),
     method("containsIP", &[CIDR, Str], Bool, |_, a| {
-        Ok(a[0].cidr()?.contains(parse_ip(a[1].str()?)?).into())
+        Ok(a[0].cidr()?.contains(&parse_ip(a[1].str()?)?).into())
     }),
-    method("containsCIDR", &[CIDR, CIDR], Bool, |_, a| Ok(a[0].cidr()?.covers(a[1].cidr()?).into())),
+    method("containsCIDR", &[CIDR, CIDR], Bool, |_, a| Ok(a[0].cidr()?.contains(a[1].cidr()?).into())),
     method("containsCIDR", &[CIDR, Str], Bool, |_, a| {
-        Ok(a[0].cidr()?.covers(&parse_cidr(a[1].str()?)?).into())
+        Ok(a[0].cidr()?.contains(&parse_cidr(a[1].str()?)?).into())
     }),
 ];
-
-/// An address and a prefix length. The bits after the prefix are kept.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Cidr {
-    address: IpAddr,
-    bits: u8,
-}
-
-impl Cidr {
-    fn masked(self) -> Self {
-        let bits = self.bits.into();
-        let address = match self.address {
-            IpAddr::V4(v4) => (v4 & !Ipv4Addr::from(u32::MAX.unbounded_shr(bits))).into(),
-            IpAddr::V6(v6) => (v6 & !Ipv6Addr::from(u128::MAX.unbounded_shr(bits))).into(),
-        };
-        Self { address, ..self }
-    }
-
-    fn contains(self, address: IpAddr) -> bool {
-        Self { address, ..self }.masked() == self.masked()
-    }
-
-    fn covers(self, other: &Self) -> bool {
-        self.bits <= other.bits && self.contains(other.address)
-    }
-}
 
 fn is_link_local(ip: &IpAddr) -> bool {
     match ip {
@@ -87,7 +60,7 @@ fn is_link_local(ip: &IpAddr) -> bool {
 fn parse_ip(text: &str) -> Result<IpAddr> {
     match text.parse() {
         Ok(IpAddr::V6(v6)) if v6.to_ipv4_mapped().is_some() => {
-            let text = go_quote(text);
+            let text = quote(text);
             Err(Fault::new(format!(
                 "IPv4-mapped IPv6 address {text} is not allowed"
             )))
@@ -95,22 +68,22 @@ fn parse_ip(text: &str) -> Result<IpAddr> {
         Ok(ip) => Ok(ip),
         Err(cause) => Err(Fault::new(format!(
             "IP Address {} parse error during conversion from string: {cause}",
-            go_quote(text)
+            quote(text)
         ))),
     }
 }
 
-fn parse_cidr(text: &str) -> Result<Cidr> {
+/// The bits after the prefix are kept.
+fn parse_cidr(text: &str) -> Result<IpNet> {
     let parsed = text.rsplit_once('/').and_then(|(address, length)| {
-        let (address, bits) = (parse_ip(address).ok()?, length.parse().ok()?);
-        let plain = all_digits(length) && (length == "0" || !length.starts_with('0'));
-        let most = if address.is_ipv4() { 32 } else { 128 };
-        (plain && bits <= most).then_some(Cidr { address, bits })
+        let plain = length == "0" || !length.starts_with(['0', '+']);
+        let network = IpNet::new(parse_ip(address).ok()?, length.parse().ok()?);
+        network.ok().filter(|_| plain)
     });
     parsed.ok_or_else(|| {
         Fault::new(format!(
             "network address parse error during conversion from string: {} is not a CIDR",
-            go_quote(text)
+            quote(text)
         ))
     })
 }

@@ -1,8 +1,9 @@
 //! Optional values. `or`, `orValue`, `optMap` and `optFlatMap` are lazy, so the evaluator has them.
 
-use super::{Overload, global, method};
-use crate::budget::{Budget, Fault, Result};
+use crate::budget::Budget;
+use crate::fault::{Fault, Result};
 use crate::kind::Kind::*;
+use crate::overload::{Overload, global, method};
 use crate::value::Value;
 
 #[rustfmt::skip]

@@ -1,23 +1,23 @@
-//! Kubernetes' resource quantities, such as `500m` and `1.5Gi`.
+//! Kubernetes' quantity library.
 
 use std::cmp::Ordering;
 
-use super::time::all_digits;
-use super::{Overload, global, method};
-use crate::budget::{Budget, Fault, Result};
+use crate::budget::Budget;
+use crate::fault::{Fault, Result};
 use crate::kind::Kind::{self, Bool, Double, Int, Str};
+use crate::overload::{Overload, global, method};
+use crate::quantity::{Quantity, parse};
 use crate::value::Value;
 
-const NANO: i64 = -9;
 const QUANTITY: Kind = Kind::Quantity;
 
 #[rustfmt::skip]
 pub(super) const OVERLOADS: &[Overload] = &[
     global("quantity", &[Str], QUANTITY, |b, a| Ok(Value::Quantity(b.keep(parse(a[0].str()?)?)?))),
     global("isQuantity", &[Str], Bool, |_, a| Ok(parse(a[0].str()?).is_ok().into())),
-    global("sign", &[QUANTITY], Int, sign),
+    global("sign", &[QUANTITY], Int, |_, a| Ok(Value::Int(a[0].quantity()?.sign()))),
     // Kubernetes documents this form and declares the other.
-    method("sign", &[QUANTITY], Int, sign),
+    method("sign", &[QUANTITY], Int, |_, a| Ok(Value::Int(a[0].quantity()?.sign()))),
     method("isGreaterThan", &[QUANTITY, QUANTITY], Bool, |_, a| Ok(compare(a)?.is_gt().into())),
     method("isLessThan", &[QUANTITY, QUANTITY], Bool, |_, a| Ok(compare(a)?.is_lt().into())),
     method("compareTo", &[QUANTITY, QUANTITY], Int, |_, a| Ok(Value::Int(compare(a)? as i64))),
@@ -35,181 +35,15 @@ pub(super) const OVERLOADS: &[Overload] = &[
     method("sub", &[QUANTITY, Int], QUANTITY, |b, a| add(b, a, -1)),
 ];
 
-/// `digits` times ten to the `exponent`.
-#[derive(Clone, Copy)]
-pub(crate) struct Quantity {
-    digits: i128,
-    exponent: i64,
-    /// Kubernetes holds it in 64 bits. No other quantity is an integer to it, not even `1.5Gi`.
-    compact: bool,
-}
-
-impl Quantity {
-    /// The digits for an exponent that is no greater than this one's, if they fit.
-    fn digits_at(&self, exponent: i64) -> Option<i128> {
-        if self.digits == 0 {
-            return Some(0);
-        }
-        let shift = u32::try_from(self.exponent - exponent).ok()?;
-        self.digits.checked_mul(10_i128.checked_pow(shift)?)
-    }
-
-    pub fn order(&self, other: &Self) -> Ordering {
-        let exponent = self.exponent.min(other.exponent);
-        match (self.digits_at(exponent), other.digits_at(exponent)) {
-            (Some(a), Some(b)) => a.cmp(&b),
-            // The one that does not fit is further from zero.
-            (None, _) => self.digits.cmp(&0),
-            (_, None) => 0.cmp(&other.digits),
-        }
-    }
-
-    fn integer(&self) -> Option<i64> {
-        let digits = self
-            .digits_at(0)
-            .filter(|_| self.compact && self.exponent >= 0)?;
-        i64::try_from(digits).ok()
-    }
-
-    /// Rounds as Kubernetes does, by multiplying with a power of ten that is itself rounded.
-    fn approximate(&self) -> f64 {
-        let power = format!("1e{}", self.exponent).parse().unwrap_or(f64::NAN);
-        self.digits as f64 * power
-    }
-}
-
-fn sign<'a>(_: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    Ok(Value::Int(args[0].quantity()?.digits.signum() as i64))
-}
-
 fn compare(args: &[Value]) -> Result<Ordering> {
     Ok(args[0].quantity()?.order(args[1].quantity()?))
 }
 
-fn out_of_range() -> Fault {
-    Fault::new("the quantity needs more than 38 digits")
-}
-
 fn add<'a>(budget: &Budget<'a>, args: &[Value<'a>], sign: i128) -> Result<Value<'a>> {
-    let a = *args[0].quantity()?;
-    let b = match args[1] {
-        Value::Int(int) => Quantity {
-            digits: int.into(),
-            exponent: 0,
-            compact: true,
-        },
+    let other = match args[1] {
+        Value::Int(int) => Quantity::from(int),
         other => *other.quantity()?,
     };
-    let exponent = match (a.digits, b.digits) {
-        (_, 0) => a.exponent,
-        (0, _) => b.exponent,
-        _ => a.exponent.min(b.exponent),
-    };
-    let terms = a.digits_at(exponent).zip(b.digits_at(exponent));
-    let sum = terms.and_then(|(a, b)| a.checked_add(b.checked_mul(sign)?));
-    let digits = sum.ok_or_else(out_of_range)?;
-    let compact = a.compact && b.compact && i64::try_from(digits).is_ok();
-    Ok(Value::Quantity(budget.keep(Quantity {
-        digits,
-        exponent,
-        compact,
-    })?))
-}
-
-enum Suffix {
-    PowerOfTen(i64),
-    PowerOfTwo(u32),
-}
-
-fn parse_suffix(suffix: &str) -> Option<Suffix> {
-    const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-    const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    if let Some(step) = DECIMAL.iter().position(|known| *known == suffix) {
-        return Some(Suffix::PowerOfTen(NANO + 3 * step as i64));
-    }
-    if let Some(step) = BINARY.iter().position(|known| *known == suffix) {
-        return Some(Suffix::PowerOfTwo(10 + 10 * step as u32));
-    }
-    let exponent: i32 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
-    Some(Suffix::PowerOfTen(exponent.into()))
-}
-
-fn split_digits(text: &str) -> (&str, &str) {
-    text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
-}
-
-fn parse(text: &str) -> Result<Quantity> {
-    let (whole, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(text));
-    let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-    let after_letters = suffix.trim_start_matches(|c| "eEinumkKMGTP".contains(c));
-    let after_sign = after_letters
-        .strip_prefix(['+', '-'])
-        .unwrap_or(after_letters);
-    if text.is_empty() || !all_digits(after_sign) {
-        return Err(Fault::new(
-            "quantities must match the regular expression \
-             '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'",
-        ));
-    }
-    let suffix = parse_suffix(suffix);
-    let suffix = suffix.ok_or_else(|| Fault::new("unable to parse quantity's suffix"))?;
-
-    let mut digits = 0_i128;
-    for digit in whole.bytes().chain(fraction.bytes()) {
-        let longer = digits
-            .checked_mul(10)
-            .and_then(|n| n.checked_add((digit - b'0').into()));
-        digits = longer.ok_or_else(out_of_range)?;
-    }
-    let length = whole.trim_start_matches('0').len().max(1) + fraction.len();
-    let mut exponent = -(fraction.len() as i64);
-    let compact = match suffix {
-        Suffix::PowerOfTen(power) => {
-            exponent += power;
-            length <= 18 && exponent >= NANO
-        }
-        Suffix::PowerOfTwo(power) => {
-            digits = digits.saturating_mul(1 << power);
-            fraction.is_empty() && length + power as usize * 3 / 10 <= 14
-        }
-    };
-    let mut quantity = Quantity {
-        digits,
-        exponent,
-        compact,
-    };
-    if !compact {
-        if whole.is_empty() && fraction.is_empty() {
-            return Err(Fault::new("unable to parse numeric part of quantity"));
-        }
-        quantity = in_nanos(quantity);
-    }
-    let largest = Quantity {
-        digits: i64::MAX.into(),
-        exponent: 0,
-        compact: false,
-    };
-    if matches!(suffix, Suffix::PowerOfTwo(_)) && quantity.order(&largest).is_gt() {
-        quantity = largest;
-    }
-    if text.starts_with('-') {
-        quantity.digits = -quantity.digits;
-    }
-    Ok(quantity)
-}
-
-/// Rounds a quantity that is not negative up to a whole number of billionths.
-fn in_nanos(quantity: Quantity) -> Quantity {
-    let digits = if quantity.exponent >= NANO {
-        quantity.digits_at(NANO)
-    } else {
-        let shift = u32::try_from(NANO - quantity.exponent).unwrap_or(u32::MAX);
-        let divisor = 10_u128.saturating_pow(shift);
-        Some(quantity.digits.unsigned_abs().div_ceil(divisor) as i128)
-    };
-    digits.map_or(quantity, |digits| Quantity {
-        digits,
-        exponent: NANO,
-        compact: false,
-    })
+    let sum = args[0].quantity()?.add(&other, sign)?;
+    Ok(Value::Quantity(budget.keep(sum)?))
 }

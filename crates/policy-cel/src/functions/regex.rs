@@ -9,9 +9,10 @@ use regex_automata::util::iter::Searcher;
 use regex_automata::util::syntax;
 
 use super::strings::limit;
-use super::{Overload, global, method};
-use crate::budget::{Budget, Fault, Limit, Result};
+use crate::budget::Budget;
+use crate::fault::{Fault, Limit, Result};
 use crate::kind::Kind::*;
+use crate::overload::{Overload, global, method};
 use crate::value::Value;
 
 const MAX_PATTERN_BYTES: usize = 100_000;
@@ -52,8 +53,8 @@ fn compile(pattern: &str) -> Result<Box<Pattern>> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(invalid("expression too large"));
     }
-    let go_regex::Translation { text, atoms, .. } =
-        go_regex::translate(pattern).map_err(|e| invalid(&e))?;
+    let go_compat::regex::Translation { text, atoms, .. } =
+        go_compat::regex::translate(pattern).map_err(|e| invalid(&e))?;
     let regex = Regex::builder()
         .syntax(syntax::Config::new().nest_limit(1_000))
         .build(&text)

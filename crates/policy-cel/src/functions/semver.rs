@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
-use semver::Version;
-
-use super::{Overload, global, method};
-use crate::budget::{Budget, Fault, Result};
+use crate::budget::Budget;
+use crate::compare::{parse_semver, semver_order};
+use crate::fault::{Fault, Result};
 use crate::kind::Kind::{Bool, Int, Semver, Str};
+use crate::overload::{Overload, global, method};
 use crate::value::Value;
 
 #[rustfmt::skip]
@@ -15,21 +15,13 @@ pub(super) const OVERLOADS: &[Overload] = &[
     global("semver", &[Str, Bool], Semver, semver),
     global("isSemver", &[Str], Bool, is_semver),
     global("isSemver", &[Str, Bool], Bool, is_semver),
-    method("major", &[Semver], Int, |_, a| Ok(Value::Int(parse(a[0].semver()?)?.major as i64))),
-    method("minor", &[Semver], Int, |_, a| Ok(Value::Int(parse(a[0].semver()?)?.minor as i64))),
-    method("patch", &[Semver], Int, |_, a| Ok(Value::Int(parse(a[0].semver()?)?.patch as i64))),
+    method("major", &[Semver], Int, |_, a| Ok(Value::Int(parse_semver(a[0].semver()?)?.major as i64))),
+    method("minor", &[Semver], Int, |_, a| Ok(Value::Int(parse_semver(a[0].semver()?)?.minor as i64))),
+    method("patch", &[Semver], Int, |_, a| Ok(Value::Int(parse_semver(a[0].semver()?)?.patch as i64))),
     method("isGreaterThan", &[Semver, Semver], Bool, |_, a| Ok(compare(a)?.is_gt().into())),
     method("isLessThan", &[Semver, Semver], Bool, |_, a| Ok(compare(a)?.is_lt().into())),
     method("compareTo", &[Semver, Semver], Int, |_, a| Ok(Value::Int(compare(a)? as i64))),
 ];
-
-fn parse(text: &str) -> Result<Version> {
-    Version::parse(text).map_err(|cause| Fault::new(format!("invalid semantic version: {cause}")))
-}
-
-pub(crate) fn semver_order(a: &str, b: &str) -> Result<Ordering> {
-    Ok(parse(a)?.cmp_precedence(&parse(b)?))
-}
 
 fn compare(args: &[Value]) -> Result<Ordering> {
     semver_order(args[0].semver()?, args[1].semver()?)
@@ -40,7 +32,7 @@ fn semver<'a>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         [text, Value::Bool(true)] => budget.string(&normalized(text.str()?))?.str()?,
         _ => args[0].str()?,
     };
-    parse(text).map(|_| Value::Semver(text))
+    parse_semver(text).map(|_| Value::Semver(text))
 }
 
 fn is_semver<'a>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {

@@ -1,11 +1,12 @@
 //! CEL's string functions and its strings extension, version 2. Positions count code points.
 
-use std::iter;
+use go_compat::format::escape_letter;
 
-use super::{Overload, global, method};
-use crate::budget::{Budget, Fault, Result};
+use crate::budget::Budget;
+use crate::fault::{Fault, Result};
 use crate::kind::Kind::{self, *};
-use crate::operators::shown;
+use crate::overload::{Overload, global, method};
+use crate::text::shown;
 use crate::value::Value;
 
 #[rustfmt::skip]
@@ -145,31 +146,17 @@ fn join<'a>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     budget.concat(texts.flat_map(|text| [separator, text]).skip(1))
 }
 
-/// The letter that follows the backslash when a character has a short escape.
-pub(super) fn escape_letter(c: char) -> Option<char> {
-    Some(match c {
-        '\x07' => 'a',
-        '\x08' => 'b',
-        '\x0c' => 'f',
-        '\n' => 'n',
-        '\r' => 'r',
-        '\t' => 't',
-        '\x0b' => 'v',
-        '\\' | '"' => c,
-        _ => return None,
-    })
-}
-
 fn quote<'a>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let text = args[0].str()?;
     budget.fits(text.len())?;
-    let escaped = text.chars().flat_map(|c| match escape_letter(c) {
-        Some(letter) => [Some('\\'), Some(letter)],
-        None => [Some(c), None],
-    });
-    let quoted: String = iter::once('"')
-        .chain(escaped.flatten())
-        .chain(['"'])
-        .collect();
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        match escape_letter(c) {
+            Some(letter) => quoted.extend(['\\', letter]),
+            None if matches!(c, '\\' | '"') => quoted.extend(['\\', c]),
+            None => quoted.push(c),
+        }
+    }
+    quoted.push('"');
     budget.string(&quoted)
 }

@@ -6,11 +6,12 @@ use serde_json::Value as Json;
 
 use super::constants::constant;
 use super::{Lowering, Result, dotted_name, string_literal};
-use crate::budget::Fault;
 use crate::expression::Rejection;
-use crate::functions::{self, Overload};
+use crate::fault::Fault;
+use crate::functions;
 use crate::kind::Kind;
 use crate::operators::Operator;
+use crate::overload::Overload;
 use crate::tree::{Call, Node, Typed};
 use crate::value::Value;
 

@@ -8,7 +8,8 @@ use cel::common::ast::{EntryExpr, Expr};
 use serde_json::Value as Json;
 
 use super::{Lowering, string_literal};
-use crate::budget::{Budget, Result};
+use crate::budget::Budget;
+use crate::fault::Result;
 use crate::functions::{check_format, check_pattern};
 use crate::kind::Kind;
 use crate::tree::{Call, Node};

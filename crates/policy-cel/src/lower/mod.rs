@@ -13,7 +13,7 @@ use cel::IdedExpr;
 use cel::common::ast::{EntryExpr, Expr, ListExpr, LiteralValue, MapExpr, SourceInfo};
 use serde_json::Value as Json;
 
-use crate::expression::{Expression, Rejection};
+use crate::expression::{Expression, Rejection, Variable};
 use crate::kind::Kind;
 use crate::tree::{Element, Input, Node, Offset, Typed};
 use crate::value::Value;
@@ -22,11 +22,6 @@ use crate::value::Value;
 const MAX_DEPTH: usize = 2_000;
 
 type Result<T> = std::result::Result<T, Rejection>;
-
-pub(crate) struct Variable {
-    pub name: String,
-    pub expression: Expression,
-}
 
 pub(crate) struct Lowering<'a> {
     positions: &'a SourceInfo,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use policy_cel::{Options, Outcome, Program};
+use policy_cel::{Outcome, Program};
 use serde_json::{Value, json};
 
 use crate::{compile, evaluate, on_large_stack, review, run, validating};
@@ -125,7 +125,7 @@ fn the_time_limit_stops_work_that_costs_little() {
     ];
     let time_limit = Duration::from_millis(20);
     for source in cases {
-        let program = Program::compile(&source, &Options { time_limit }).unwrap();
+        let program = Program::compile(&source, time_limit).unwrap();
         assert_eq!(
             error(evaluate(&program, &review())),
             "validations[0].expression, line 1: stopped at the CPU time limit of 20ms",

@@ -5,8 +5,12 @@ mod random;
 mod tables;
 mod templates;
 
-use policy_cel::{Options, Outcome, Params, Program, Review};
+use std::time::Duration;
+
+use policy_cel::{Outcome, Params, Program, Review};
 use serde_json::{Value, json};
+
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 /// The audit's review of the object that all the tests share.
 fn review() -> Value {
@@ -20,7 +24,7 @@ fn review() -> Value {
 }
 
 fn compile(source: &Value) -> Program {
-    Program::compile(source, &Options::default()).unwrap()
+    Program::compile(source, TIME_LIMIT).unwrap()
 }
 
 fn evaluate(program: &Program, review: &Value) -> Outcome {

@@ -1,6 +1,6 @@
 //! The rules around the expressions: bindings, variables, conditions, messages, failure policy.
 
-use policy_cel::{Options, Params, Program, Review};
+use policy_cel::{Params, Program, Review};
 use serde_json::{Value, json};
 
 use crate::{compile, evaluate, review, run, validating, value_of};
@@ -30,7 +30,7 @@ fn an_invalid_template_is_refused_with_its_field() {
         (json!({"matchCondition": named(&[("gatekeeper_internal_", "true")])}), r#"matchCondition[0].name: "gatekeeper_internal_" is a reserved name"#),
     ];
     for (source, expected) in cases {
-        let error = Program::compile(&source, &Options::default()).err();
+        let error = Program::compile(&source, crate::TIME_LIMIT).err();
         assert_eq!(error.map(|e| e.to_string()).as_deref(), Some(expected));
     }
 }

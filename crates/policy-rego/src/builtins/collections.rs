@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 
 use regorus::{Value, value::Set};
 
-use super::{Arguments, OrUndefined, Outcome, array, elements, entries, integer, numbers};
+use super::{
+    calls::{Arguments, OrUndefined, Outcome, integer},
+    numbers,
+};
 use crate::{
-    document::{child, object},
     meter::{self, NODE, Stop},
+    value::{array, child, elements, entries, follow, object},
 };
 
 fn as_set(value: &Value) -> Outcome<&Set> {
@@ -88,7 +91,7 @@ pub fn union<'a>(sets: impl Iterator<Item = &'a Value>) -> Outcome {
 
 pub fn get(arguments: Arguments<'_>) -> Outcome {
     let found = match arguments[1] {
-        Value::Array(path) => path.iter().fold(arguments[0], |value, key| &value[key]),
+        Value::Array(path) => follow(arguments[0], path.iter()),
         key => &arguments[0][key],
     };
     Ok(if matches!(found, Value::Undefined) {

@@ -6,8 +6,11 @@ use hmac::{
 };
 use regorus::Value;
 
-use super::{Arguments, OrUndefined, Outcome, array, encoding, string};
-use crate::meter::Stop;
+use super::{
+    calls::{Arguments, OrUndefined, Outcome, string},
+    encoding,
+};
+use crate::{meter::Stop, value::array};
 
 fn hex(bytes: &[u8]) -> Value {
     bytes

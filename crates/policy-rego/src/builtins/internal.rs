@@ -3,15 +3,14 @@
 use regorus::Value;
 
 use super::{
-    Arguments, Builtin,
-    Implementation::{Builds, Selects},
-    OrUndefined, Outcome, elements, text,
+    Builtin,
+    builtin::Implementation::{Builds, Selects},
+    calls::{Arguments, OrUndefined, Outcome},
 };
 use crate::{
-    document::child,
-    gather,
-    meter::{self, Stop},
+    meter::{self, KEY_CONFLICT, Stop},
     outside,
+    value::{child, elements, text},
 };
 
 /// Its argument, if that is within the limits.
@@ -80,7 +79,7 @@ fn nest(arguments: Arguments<'_>) -> Outcome {
         let mut slot = &mut root;
         for key in keys {
             if !matches!(slot, Value::Object(_) | Value::Undefined) {
-                return Err(Stop::Conflict(gather::KEY_CONFLICT));
+                return Err(Stop::Conflict(KEY_CONFLICT));
             }
             slot = child(slot, key.clone());
         }
@@ -89,12 +88,12 @@ fn nest(arguments: Arguments<'_>) -> Outcome {
                 *slot = Value::new_set();
             }
             slot.as_set_mut()
-                .map_err(|_| Stop::Conflict(gather::KEY_CONFLICT))?
+                .map_err(|_| Stop::Conflict(KEY_CONFLICT))?
                 .insert(value.clone());
         } else if *slot == Value::Undefined {
             *slot = value.clone();
         } else if slot != value {
-            return Err(Stop::Conflict(gather::KEY_CONFLICT));
+            return Err(Stop::Conflict(KEY_CONFLICT));
         }
     }
     Ok(root)

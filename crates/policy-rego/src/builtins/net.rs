@@ -5,10 +5,11 @@ use std::net::IpAddr;
 use ipnet::{IpAddrRange, IpNet, Ipv4AddrRange, Ipv6AddrRange};
 use regorus::Value;
 
-use super::{
-    Arguments, OrUndefined, Outcome, array, elements, entries, metered_array, set, string,
+use super::calls::{Arguments, OrUndefined, Outcome, metered_array, string};
+use crate::{
+    meter::{self, NODE, Stop},
+    value::{array, elements, entries, set},
 };
-use crate::meter::{self, NODE, Stop};
 
 pub fn network(value: &Value) -> Outcome<IpNet> {
     // Like Go, and unlike ipnet's own parser, the standard library refuses leading zeros.

@@ -3,8 +3,11 @@
 
 use regorus::Value;
 
-use super::{Arguments, OrUndefined, Outcome, elements, integer, string};
-use crate::meter::{self, Stop};
+use super::calls::{Arguments, OrUndefined, Outcome, integer, string};
+use crate::{
+    meter::{self, Stop},
+    value::elements,
+};
 
 pub fn patch(arguments: Arguments<'_>) -> Outcome {
     meter::weigh(arguments[1])?;

@@ -5,8 +5,11 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc};
 use regex_automata::{PatternID, meta::Regex, util::interpolate};
 use regorus::Value;
 
-use super::{Arguments, OrUndefined, Outcome, array, elements, integer, metered_array, string};
-use crate::meter::{self, Stop};
+use super::calls::{Arguments, OrUndefined, Outcome, integer, metered_array, string};
+use crate::{
+    meter::{self, Stop},
+    value::{array, elements},
+};
 
 const MAX_PATTERN_BYTES: usize = 256 << 10;
 const MAX_CACHE_BYTES: usize = 16 << 20;
@@ -56,7 +59,8 @@ fn compile(pattern: &str) -> Outcome<Option<Regex>> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(Stop::Memory);
     }
-    let Ok(translated) = go_regex::translate(pattern).map(|translation| translation.text) else {
+    let Ok(translated) = go_compat::regex::translate(pattern).map(|translation| translation.text)
+    else {
         return Ok(None);
     };
     let config = Regex::config().hybrid_cache_capacity(256 << 10);
@@ -172,7 +176,7 @@ pub fn template_match(arguments: Arguments<'_>) -> Outcome {
             depth = depth.checked_sub(1).or_undefined()?;
             pattern.push(if depth == 0 { ')' } else { next });
         } else if depth == 0 {
-            pattern += &go_regex::literal(next);
+            pattern += &go_compat::regex::literal(next);
         } else {
             pattern.push(next);
         }
@@ -192,9 +196,10 @@ fn short(pattern: &Value) -> Outcome<&str> {
 
 pub fn glob_match(arguments: Arguments<'_>) -> Outcome {
     let one_character = |value| match string(value)? {
-        text if text.chars().count() == 1 => {
-            Ok(text.chars().map(go_regex::literal).collect::<String>())
-        }
+        text if text.chars().count() == 1 => Ok(text
+            .chars()
+            .map(go_compat::regex::literal)
+            .collect::<String>()),
         _ => Err(Stop::Undefined),
     };
     let within_part = match arguments[1] {
@@ -234,13 +239,13 @@ pub fn glob_match(arguments: Arguments<'_>) -> Outcome {
                     match glob.next().or_undefined()? {
                         ']' => break pattern.push(']'),
                         '-' => pattern.push('-'),
-                        '\\' => pattern += &go_regex::literal(glob.next().or_undefined()?),
-                        member => pattern += &go_regex::literal(member),
+                        '\\' => pattern += &go_compat::regex::literal(glob.next().or_undefined()?),
+                        member => pattern += &go_compat::regex::literal(member),
                     }
                 }
             }
-            '\\' => pattern.extend(glob.next().map(go_regex::literal)),
-            _ => pattern += &go_regex::literal(next),
+            '\\' => pattern.extend(glob.next().map(go_compat::regex::literal)),
+            _ => pattern += &go_compat::regex::literal(next),
         }
     }
     matches(&(pattern + "$"), string(arguments[2])?)

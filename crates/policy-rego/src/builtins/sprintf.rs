@@ -1,11 +1,15 @@
 //! Go's `fmt.Sprintf`, for the integers, floats and strings that OPA hands it.
 
-use std::{borrow::Cow, iter};
+use std::borrow::Cow;
 
+use go_compat::format::{general, scientific, write_quoted};
 use regorus::Value;
 
-use super::{Arguments, OrUndefined, Outcome, numbers, string, text};
-use crate::meter;
+use super::calls::{Arguments, OrUndefined, Outcome, integer, string};
+use crate::{
+    meter,
+    value::{number, text},
+};
 
 /// Go refuses larger widths and precisions.
 const MAX_WIDTH: u64 = 1_000_000;
@@ -112,7 +116,7 @@ impl Printer<'_> {
     fn star(&mut self) -> Option<i64> {
         let value = self.values.get(self.next)?;
         self.next += 1;
-        super::integer(value)
+        integer(value)
             .ok()
             .filter(|number| number.unsigned_abs() <= MAX_WIDTH)
     }
@@ -211,7 +215,7 @@ fn format(value: &Value, verb: char, spec: Spec) -> Option<Cow<'_, str>> {
         _ if verb == 'T' => format_string(go_type(value), 's', spec),
         Value::String(text) => format_string(text, verb, spec),
         Value::Number(_) if go_type(value) == "float64" => {
-            format_float(numbers::to_float(value), verb, spec).map(Cow::Owned)
+            format_float(number::to_float(value), verb, spec).map(Cow::Owned)
         }
         Value::Number(_) => format_integer(value, verb, spec).map(Cow::Owned),
         other => Some(
@@ -243,7 +247,7 @@ fn sign(negative: bool, spec: Spec) -> &'static str {
 
 fn quoted(text: &str, mark: char, spec: Spec) -> String {
     let mut output = String::new();
-    text::quote(&mut output, text, mark, spec.plus);
+    write_quoted(&mut output, text, mark, spec.plus);
     output
 }
 
@@ -279,7 +283,7 @@ fn format_string(whole: &str, verb: char, spec: Spec) -> Option<Cow<'_, str>> {
 }
 
 fn format_integer(value: &Value, verb: char, mut spec: Spec) -> Option<String> {
-    let small = super::integer(value).ok();
+    let small = integer(value).ok();
     let character = |code: i64| {
         u32::try_from(code)
             .ok()
@@ -312,7 +316,7 @@ fn format_integer(value: &Value, verb: char, mut spec: Spec) -> Option<String> {
         }
         _ => return None,
     };
-    let signed = numbers::digits(value, radix)?;
+    let signed = number::digits(value, radix)?;
     let (sign, digits) = (
         sign(signed.starts_with('-'), spec),
         signed.trim_start_matches('-'),
@@ -349,33 +353,10 @@ fn format_float(float: f64, verb: char, spec: Spec) -> Option<String> {
     let precision = spec
         .precision
         .map(|precision| precision.min(MAX_FLOAT_DIGITS));
-    let split = |text: String| {
-        let (mantissa, exponent) = text.split_once('e')?;
-        Some((mantissa.to_owned(), exponent.parse::<i32>().ok()?))
-    };
-    let scientific = |mantissa: &str, exponent: i32| format!("{mantissa}e{exponent:+03}");
     let body = match verb {
         'f' | 'F' => format!("{magnitude:.*}", precision.unwrap_or(6)),
-        'e' | 'E' => {
-            let (mantissa, exponent) = split(format!("{magnitude:.*e}", precision.unwrap_or(6)))?;
-            scientific(&mantissa, exponent)
-        }
-        'g' | 'G' | 'v' => {
-            let (mantissa, exponent) = split(match precision {
-                Some(digits) => format!("{magnitude:.*e}", digits.saturating_sub(1)),
-                None => format!("{magnitude:e}"),
-            })?;
-            let mantissa = if mantissa.contains('.') {
-                mantissa.trim_end_matches('0').trim_end_matches('.')
-            } else {
-                &mantissa
-            };
-            if exponent < -4 || exponent >= precision.map_or(6, |digits| digits.max(1) as i32) {
-                scientific(mantissa, exponent)
-            } else {
-                positional(&mantissa.replace('.', ""), exponent)
-            }
-        }
+        'e' | 'E' => scientific(magnitude, precision.or(Some(6))),
+        'g' | 'G' | 'v' => general(magnitude, precision),
         _ => return None,
     };
     let body = if verb.is_uppercase() {
@@ -384,20 +365,4 @@ fn format_float(float: f64, verb: char, spec: Spec) -> Option<String> {
         body
     };
     Some(pad(sign(float < 0.0, spec), &body, spec))
-}
-
-/// `d.ddd` times ten to the `exponent`, written out.
-fn positional(digits: &str, exponent: i32) -> String {
-    match usize::try_from(exponent).map(|exponent| exponent + 1) {
-        Ok(whole) if whole >= digits.len() => digits
-            .chars()
-            .chain(iter::repeat('0'))
-            .take(whole)
-            .collect(),
-        Ok(whole) => format!("{}.{}", &digits[..whole], &digits[whole..]),
-        Err(_) => format!(
-            "0.{}{digits}",
-            "0".repeat(exponent.unsigned_abs() as usize - 1)
-        ),
-    }
 }

@@ -4,8 +4,11 @@ use std::collections::HashSet;
 
 use regorus::Value;
 
-use super::{Arguments, Outcome, array, elements, entries, integer, metered_array, string};
-use crate::meter::{self, NODE, Stop};
+use super::calls::{Arguments, Outcome, integer, metered_array, string};
+use crate::{
+    meter::{self, NODE, Stop},
+    value::{array, elements, entries},
+};
 
 fn strings(value: &Value) -> Outcome<Vec<&str>> {
     elements(value).map(string).collect()
@@ -86,7 +89,7 @@ pub fn substring(arguments: Arguments<'_>) -> Outcome {
     Ok(text[..offset(text, length)].into())
 }
 
-fn haystack_and_needle(arguments: Arguments<'_>) -> Outcome<(&str, &str)> {
+fn text_and_needle(arguments: Arguments<'_>) -> Outcome<(&str, &str)> {
     match (string(arguments[0])?, string(arguments[1])?) {
         (_, "") => Err(Stop::Undefined),
         both => Ok(both),
@@ -94,7 +97,7 @@ fn haystack_and_needle(arguments: Arguments<'_>) -> Outcome<(&str, &str)> {
 }
 
 pub fn index_of(arguments: Arguments<'_>) -> Outcome {
-    let (text, needle) = haystack_and_needle(arguments)?;
+    let (text, needle) = text_and_needle(arguments)?;
     Ok(text
         .find(needle)
         .map_or(-1, |offset| text[..offset].chars().count() as i64)
@@ -103,7 +106,7 @@ pub fn index_of(arguments: Arguments<'_>) -> Outcome {
 
 /// Unlike other searches, this one reports matches that overlap.
 pub fn indexes_of(arguments: Arguments<'_>) -> Outcome {
-    let (text, needle) = haystack_and_needle(arguments)?;
+    let (text, needle) = text_and_needle(arguments)?;
     meter::spend(text.len(), needle.len() / 16)?;
     let starts = text
         .char_indices()

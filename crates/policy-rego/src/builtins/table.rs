@@ -1,5 +1,6 @@
 //! Every builtin of OPA 1.17 and Gatekeeper, with its signature and what implements it.
 
+use go_compat::url::{query_escape, query_unescape};
 use md5::Md5;
 use regorus::Value;
 use sha1::Sha1;
@@ -7,10 +8,12 @@ use sha2::{Sha256, Sha384, Sha512};
 
 use super::{
     Builtin,
-    Implementation::{Builds, Comparison, Impure, Missing, Regorus, Selects},
-    Kinds, OrUndefined, array, collections, crypto, delegate, elements, encoding, entries, net,
-    numbers, patch, patterns, set, sprintf, string, strings, text, time, uri, uuid,
+    builtin::Implementation::{Builds, Comparison, Impure, Missing, Regorus, Selects},
+    calls::{OrUndefined, delegate, string},
+    collections, crypto, encoding, net, numbers, patch, patterns, sprintf, strings, time, url,
+    uuid,
 };
+use crate::value::{Kinds, array, elements, entries, set, text};
 
 #[rustfmt::skip]
 pub static ALL: &[Builtin] = &[
@@ -208,12 +211,12 @@ pub static ALL: &[Builtin] = &[
     Builtin::new("units.parse", "s n", Builds(numbers::parse_units)),
     Builtin::new("units.parse_bytes", "s n", Builds(numbers::parse_bytes)),
     Builtin::new("upper", "s s", Builds(|a| strings::change_case(a[0], char::to_uppercase))),
-    Builtin::new("uri.is_valid", "s b", Builds(|a| Ok((!string(a[0])?.is_empty() && uri::parse(a).is_ok()).into()))),
-    Builtin::new("uri.parse", "s o", Builds(uri::parse)),
-    Builtin::new("urlquery.decode", "s s", Builds(encoding::url_decode)),
-    Builtin::new("urlquery.decode_object", "s o", Builds(encoding::url_decode_object)),
-    Builtin::new("urlquery.encode", "s s", Builds(|a| Ok(encoding::url_encode(string(a[0])?).into()))),
-    Builtin::new("urlquery.encode_object", "o s", Builds(encoding::url_encode_object)),
+    Builtin::new("uri.is_valid", "s b", Builds(|a| Ok((!string(a[0])?.is_empty() && url::parse(a).is_ok()).into()))),
+    Builtin::new("uri.parse", "s o", Builds(url::parse)),
+    Builtin::new("urlquery.decode", "s s", Builds(|a| Ok(query_unescape(string(a[0])?).or_undefined()?.into()))),
+    Builtin::new("urlquery.decode_object", "s o", Builds(url::decode_object)),
+    Builtin::new("urlquery.encode", "s s", Builds(|a| Ok(query_escape(string(a[0])?).into()))),
+    Builtin::new("urlquery.encode_object", "o s", Builds(url::encode_object)),
     Builtin::new("uuid.parse", "s o", Builds(uuid::parse)),
     Builtin::new("uuid.rfc4122", "* *", Impure),
     Builtin::new("walk", "* a", Builds(collections::walk)),

@@ -4,7 +4,7 @@ use std::time::UNIX_EPOCH;
 
 use jiff::{Span, Timestamp, tz::Offset};
 
-use super::{Arguments, OrUndefined, Outcome, delegate, integer, string};
+use super::calls::{Arguments, OrUndefined, Outcome, delegate, integer, string};
 use crate::meter;
 
 const RFC_3339_NANO: [&str; 2] = ["RFC3339Nano", "2006-01-02T15:04:05.999999999Z07:00"];

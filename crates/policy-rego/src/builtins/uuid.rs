@@ -2,8 +2,8 @@
 
 use regorus::Value;
 
-use super::{Arguments, OrUndefined, Outcome, string};
-use crate::document::object;
+use super::calls::{Arguments, OrUndefined, Outcome, string};
+use crate::value::object;
 
 /// From 15 October 1582, where a UUID's time starts, to 1970, in steps of 100 ns.
 const STEPS_BEFORE_1970: i64 = 122_192_928_000_000_000;

@@ -6,21 +6,15 @@ use regorus::Value;
 
 use crate::{
     Error, Location, Options,
+    builtins::Builtin,
     error::Result,
-    syntax::{Form, Kind, Module, Rule, Shape, Statement, Term},
+    steps::GroupKind,
+    syntax::{Form, Kind, Module, Rule, Statement, Term},
+    value::Shape,
 };
 
 /// Stands in for the main module's package, whose name is discarded.
 const MAIN_PACKAGE: &str = "";
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum GroupKind {
-    Single,
-    Set,
-    /// An object whose keys are computed.
-    Keyed,
-    Function(usize),
-}
 
 pub struct Group<'a> {
     pub at: Location,
@@ -35,10 +29,33 @@ pub struct Catalog<'a> {
     pub options: &'a Options,
     pub has_providers: bool,
     pub groups: Vec<Group<'a>>,
-    /// By the path below `data`.
+    /// The index of each group, by its path below `data`.
     paths: BTreeMap<Vec<String>, usize>,
     /// The main module, then the libs.
     modules: &'a [Module],
+}
+
+#[derive(Clone, Copy)]
+pub enum Callee {
+    Builtin(&'static Builtin),
+    Rule { group: usize, arity: usize },
+}
+
+impl Callee {
+    /// `None` for `print`, which takes anything.
+    pub fn arity(self) -> Option<usize> {
+        match self {
+            Self::Builtin(builtin) => (builtin.name != "print").then(|| builtin.arity),
+            Self::Rule { arity, .. } => Some(arity),
+        }
+    }
+
+    pub fn name<'a>(self, catalog: &'a Catalog<'_>) -> &'a str {
+        match self {
+            Self::Builtin(builtin) => builtin.name,
+            Self::Rule { group, .. } => &catalog.groups[group].name,
+        }
+    }
 }
 
 pub fn package(module: &Module) -> Vec<String> {

@@ -10,19 +10,20 @@ use regorus::Value;
 use super::{
     Operation,
     body::{BodyWriter, Written},
-    catalog::{Catalog, GroupKind},
+    catalog::Catalog,
+    core::origin,
     expression::Writer,
     flatten::{self, Uses},
-    join::{Join, Rewriter},
+    join::Rewriter,
     narrowing::Narrowing,
-    origin,
-    steps::{Operand, Rule, Step},
 };
 use crate::{
     Error, Location,
     builtins::internal,
     error::Result,
-    syntax::{Kind, Shape, Term},
+    steps::{GroupKind, Join, Operand, Rule, Step},
+    syntax::{Kind, Term},
+    value::Shape,
 };
 
 /// A variable that no body uses.
@@ -60,10 +61,9 @@ impl Definition {
         let group = &catalog.groups[index];
         let mut uses = Uses::default();
         let (mut chains, mut default) = (Vec::new(), None);
-        let (mut constants, mut bodies) = (Vec::new(), Vec::new());
         let (mut definitions, mut default_body) = (Vec::new(), None);
         for (module, rule) in &group.rules {
-            let mut branches = Vec::new();
+            let (mut branches, mut bodies) = (Vec::new(), Vec::new());
             for branch in &rule.branches {
                 if rule.default && !is_valid_default(&branch.value) {
                     return Err(Error::compile(
@@ -82,12 +82,6 @@ impl Definition {
                         .push(Operand::Constant(Value::Bool(rule.member)));
                     body.outputs = vec![Operand::Collection(Shape::Array, body.outputs)];
                 }
-                if !rule.default {
-                    constants.push(match &body.outputs[0] {
-                        Operand::Constant(value) => Some(value.clone()),
-                        _ => None,
-                    });
-                }
                 if let Some(Tuning { pure, joins }) = tuning.as_mut().filter(|_| uses.inventory) {
                     // Only writing settles the order of the steps.
                     let sites = &mut Vec::new();
@@ -99,9 +93,9 @@ impl Definition {
                 bodies.push(body);
             }
             if rule.default {
-                (default, default_body) = (branches.pop(), bodies.len().checked_sub(1));
+                (default, default_body) = (branches.pop(), bodies.pop());
             } else {
-                definitions.push(bodies.len() - branches.len()..bodies.len());
+                definitions.push(bodies);
                 chains.push(Chain {
                     at: rule.at,
                     branches,
@@ -109,13 +103,15 @@ impl Definition {
             }
         }
 
+        let mut constants = (definitions.iter().flatten()).map(|it| it.outputs[0].as_constant());
+        let first = constants.clone().next().flatten();
+        let agree = constants.all(|value| value.is_some() && value == first);
         let is_costly = chains.len() > 2 || !uses.groups.is_empty();
         let rule = Rule {
             kind: group.kind,
-            bodies,
             definitions,
             default: default_body,
-            agree: (constants.iter()).all(|value| value.is_some() && *value == constants[0]),
+            agree,
             is_memoised: matches!(group.kind, GroupKind::Function(1..=MAX_MEMO_ARITY))
                 && tuning.is_some_and(|tuning| tuning.pure.contains(&index))
                 && is_costly,
@@ -149,7 +145,7 @@ impl Definition {
                     _ => String::new(),
                 };
                 // regorus would report a conflict in a function's loop at the caller's line.
-                let mut steps = rule.bodies.iter().flat_map(|body| &body.steps);
+                let mut steps = rule.bodies().flat_map(|body| &body.steps);
                 let may_loop = !parameters.is_empty() && steps.any(Step::may_loop);
                 let (helpers, mut branches) = if rule.agree || (chains.len() == 1 && !may_loop) {
                     (
@@ -160,7 +156,7 @@ impl Definition {
                             .collect(),
                     )
                 } else {
-                    competing(index, &parameters, chains, writer)
+                    checked_for_conflicts(index, kind.conflict(), &parameters, chains, writer)
                 };
                 branches.extend(default);
                 format!(
@@ -192,7 +188,7 @@ fn members(group: usize, chains: Vec<Chain>, writer: &mut Writer<'_>) -> String 
         return format!("contains {} if {{{}}}", only.outputs[0], only.statements);
     }
     for branch in &mut branches {
-        *branch = ending(
+        *branch = ending_in_call(
             &branch.statements,
             &writer.site(Operation::Add { group }, &branch.outputs),
         );
@@ -204,12 +200,12 @@ fn members(group: usize, chains: Vec<Chain>, writer: &mut Writer<'_>) -> String 
         },
         &[],
     );
-    branches.push(ending("", &take));
+    branches.push(ending_in_call("", &take));
     alternatives(&branches)
 }
 
 /// A branch whose value is that of a call after all its statements.
-fn ending(statements: &str, call: &str) -> Written {
+fn ending_in_call(statements: &str, call: &str) -> Written {
     let separator = if statements.is_empty() { " " } else { ";" };
     Written {
         statements: format!("{statements}{separator}{LAST} := {call} "),
@@ -229,8 +225,9 @@ fn alternatives(branches: &[Written]) -> String {
 
 /// Branches that each offer their value and then fail, and a last that takes what was offered.
 /// A definition with an `else` of its own becomes a helper rule, whose text is returned too.
-fn competing(
+fn checked_for_conflicts(
     group: usize,
+    conflict: &'static str,
     parameters: &str,
     chains: Vec<Chain>,
     writer: &mut Writer<'_>,
@@ -252,16 +249,10 @@ fn competing(
                 vec!["v".into()],
             )
         };
-        let offer = writer.site(
-            Operation::Offer {
-                group,
-                is_function: !parameters.is_empty(),
-            },
-            &outputs,
-        );
-        branches.push(ending(&statements, &offer));
+        let offer = writer.site(Operation::Offer { group, conflict }, &outputs);
+        branches.push(ending_in_call(&statements, &offer));
     }
-    branches.push(ending(
+    branches.push(ending_in_call(
         "",
         &writer.site(
             Operation::Take {

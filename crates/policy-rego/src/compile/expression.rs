@@ -5,8 +5,8 @@ use regorus::Value;
 use super::{Operation, Site, input_key};
 use crate::{
     Location,
-    builtins::{Builtin, Kinds, internal},
-    syntax::Shape,
+    builtins::{Builtin, internal},
+    value::{Kinds, Shape},
 };
 
 /// regorus's parser limits the length of a path, and a long one is quicker as a call anyway.
@@ -107,12 +107,12 @@ impl Writer<'_> {
                 literal(value).unwrap_or_else(|| self.site(Operation::Constant(value.clone()), &[]))
             }
             Form::Path(root, keys) if root == INVENTORY => {
-                let (constants, arguments) = self.split(keys);
+                let (constants, arguments) = self.split(keys, Self::unweighed);
                 self.site(Operation::Inventory(constants), &arguments)
             }
             Form::Path(root, keys) => self.written_path(root, keys).unwrap_or_else(|| {
                 // regorus would take a variable in brackets for a loop, whenever it could run one.
-                let (constants, mut arguments) = self.split(keys);
+                let (constants, mut arguments) = self.split(keys, Self::unweighed);
                 arguments.insert(0, root.clone());
                 self.site(Operation::Lookup(constants), &arguments)
             }),
@@ -167,17 +167,16 @@ impl Writer<'_> {
     }
 
     /// The constant operands, and the text of the others.
-    fn split(&mut self, operands: &[Expression]) -> (Vec<Option<Value>>, Vec<String>) {
-        let constants = operands
-            .iter()
-            .map(|operand| operand.as_constant().cloned())
-            .collect();
-        let others = operands
-            .iter()
-            .filter(|operand| operand.as_constant().is_none());
+    fn split(
+        &mut self,
+        operands: &[Expression],
+        text: fn(&mut Self, &Expression) -> String,
+    ) -> (Vec<Option<Value>>, Vec<String>) {
+        let constants = operands.iter().map(|it| it.as_constant().cloned());
+        let others = operands.iter().filter(|it| it.as_constant().is_none());
         (
-            constants,
-            others.map(|operand| self.unweighed(operand)).collect(),
+            constants.collect(),
+            others.map(|it| text(self, it)).collect(),
         )
     }
 
@@ -193,21 +192,14 @@ impl Writer<'_> {
         let form = if let Some(symbol) = builtin.comparison() {
             let (left, right) = (self.unweighed(&operands[0]), self.unweighed(&operands[1]));
             Form::Comparison(format!("{left} {symbol} {right}"))
-        } else if builtin.selects() {
-            let constants = operands
-                .iter()
-                .map(|operand| operand.as_constant().cloned())
-                .collect();
-            let others = operands
-                .iter()
-                .filter(|operand| operand.as_constant().is_none());
-            let arguments: Vec<_> = others.map(|operand| self.text(operand)).collect();
-            Form::Other(self.site(Operation::Builtin(builtin, constants), &arguments))
         } else {
-            let (constants, arguments) = self.split(operands);
+            let (constants, arguments) = match builtin.selects() {
+                true => self.split(operands, Self::text),
+                false => self.split(operands, Self::unweighed),
+            };
             Form::Other(self.site(Operation::Builtin(builtin, constants), &arguments))
         };
-        Expression::above(operands, form, builtin.result())
+        Expression::above(operands, form, builtin.result)
     }
 
     pub fn function(&mut self, name: &str, operands: &[Expression]) -> Expression {

@@ -5,17 +5,17 @@ use std::{collections::BTreeSet, mem};
 use regorus::Value;
 
 use super::{
-    catalog::Catalog,
-    names::{Callee, Scopes},
+    catalog::{Callee, Catalog},
     narrowing::Read,
-    steps::{Action, Body, Computation, Operand, Override, Root, Step},
+    scopes::Scopes,
 };
 use crate::{
     Error, Location,
     builtins::{self, Builtin, internal},
-    document::object,
     error::Result,
-    syntax::{Branch, Form, Iteration, Kind, Module, Overrides, Rule, Shape, Statement, Term},
+    steps::{Action, Body, Computation, Operand, Override, Root, Step},
+    syntax::{Branch, Form, Iteration, Kind, Module, Overrides, Rule, Statement, Term},
+    value::{Shape, object, set},
 };
 
 /// What the rules of a group depend on.
@@ -26,13 +26,13 @@ pub struct Uses {
     pub reads: Vec<(usize, Read)>,
     pub inventory: bool,
     pub overrides_input: bool,
-    /// It has a `with` of any kind.
+    /// The group has a `with` of any kind.
     pub overrides: bool,
-    /// It reads the input, the inventory, the clock or external data.
+    /// The group reads the input, the inventory, the clock or external data.
     pub varies: bool,
-    /// It reads the clock or external data.
+    /// The group reads the clock or external data.
     pub volatile: bool,
-    /// It calls `print`, and the lines are wanted.
+    /// The group calls `print`, and the lines are wanted.
     pub prints: bool,
     /// Valid Rego that cannot run here. It is an error only if `violation` needs the group.
     pub unsupported: Option<Error>,
@@ -115,16 +115,10 @@ impl Flattener<'_> {
     }
 
     fn unify(&mut self, left: Operand, right: Operand) {
-        use Operand::{Collection, Constant};
+        use Operand::Collection;
         let keys = |items: &[Operand]| -> Option<Vec<Value>> {
-            let key = |key: &Operand| {
-                if let Constant(key) = key {
-                    Some(key.clone())
-                } else {
-                    None
-                }
-            };
-            items.iter().step_by(2).map(key).collect()
+            let keys = items.iter().step_by(2);
+            keys.map(|key| key.as_constant().cloned()).collect()
         };
         match (left, right) {
             // Pair by pair, so that each side can bind variables of the other.
@@ -338,7 +332,7 @@ impl Flattener<'_> {
         if negated {
             let is_call = matches!(term.kind, Kind::Call(..) | Kind::Operator(..));
             let steps = self.negated_steps(&result, !is_call);
-            let result = self.settled(result);
+            let result = self.without_literal(result);
             self.push(Action::Not(steps, result));
         } else {
             self.push(Action::Test(result));
@@ -368,7 +362,7 @@ impl Flattener<'_> {
     }
 
     fn negate_equality(&mut self, mut steps: Vec<Step>, left: Operand, right: Operand) {
-        let operands = vec![self.settled(left), self.settled(right)];
+        let operands = vec![self.without_literal(left), self.without_literal(right)];
         let equal = self.builtin(builtins::known("eq"), operands);
         steps.extend(self.steps.pop());
         self.push(Action::Not(steps, equal));
@@ -391,7 +385,10 @@ impl Flattener<'_> {
                 Action::Compute(_, Computation::Load(_)) => {}
                 Action::Compute(_, Computation::Index { base, key, .. }) => {
                     wanted = base.clone();
-                    (*base, *key) = (self.settled(base.clone()), self.settled(key.clone()));
+                    (*base, *key) = (
+                        self.without_literal(base.clone()),
+                        self.without_literal(key.clone()),
+                    );
                 }
                 Action::Compute(
                     _,
@@ -399,7 +396,7 @@ impl Flattener<'_> {
                 ) if !is_reference => {
                     *operands = operands
                         .drain(..)
-                        .map(|operand| self.settled(operand))
+                        .map(|operand| self.without_literal(operand))
                         .collect();
                 }
                 _ => {
@@ -412,7 +409,7 @@ impl Flattener<'_> {
         covered
     }
 
-    fn settled(&mut self, operand: Operand) -> Operand {
+    fn without_literal(&mut self, operand: Operand) -> Operand {
         match operand {
             Operand::Collection(..) => self.compute(Computation::Hold(operand)),
             simple => simple,
@@ -502,16 +499,13 @@ impl Flattener<'_> {
 
 /// A collection of constants is itself a constant.
 fn collection(shape: Shape, items: Vec<Operand>) -> Operand {
-    let constant = |item: &Operand| match item {
-        Operand::Constant(value) => Some(value.clone()),
-        _ => None,
-    };
+    let constant = |item: &Operand| item.as_constant().cloned();
     let Some(values) = items.iter().map(constant).collect::<Option<Vec<_>>>() else {
         return Operand::Collection(shape, items);
     };
     Operand::Constant(match shape {
         Shape::Array => Value::from(values),
-        Shape::Set => builtins::set(values),
+        Shape::Set => set(values),
         Shape::Object => object(
             values
                 .chunks(2)

@@ -1,12 +1,13 @@
 //! Checks a policy and translates it into the core that regorus runs.
 //!
 //! [`catalog`] groups the rules of all modules. For each body, [`flatten`] resolves names and
-//! breaks statements into [`steps`], and [`body`] orders those and writes them as core Rego.
+//! breaks statements into [`steps`](crate::steps), and [`body`] orders those and writes them as core Rego.
 //! [`definition`] puts the bodies of a group together. [`join`] indexes searches of the inventory,
 //! and [`reads`] works out what the steps can read.
 
 mod body;
 mod catalog;
+mod core;
 mod definition;
 mod expression;
 mod flatten;
@@ -14,145 +15,17 @@ mod join;
 mod names;
 mod narrowing;
 mod reads;
-pub mod steps;
+mod scopes;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use policy_reads::ReadSet;
-use regorus::Value;
-
-use crate::{Error, Location, Options, Source, builtins::Builtin, direct, error::Result, syntax};
+pub use self::core::{Core, Operation, Site, input_key};
+use crate::{Error, Options, Source, direct, error::Result, syntax};
 use body::BodyWriter;
 use catalog::Catalog;
-pub use catalog::GroupKind;
 use definition::{Definition, Tuning};
 use expression::Writer;
-pub use join::Join;
 use narrowing::{Narrowing, Read};
-
-/// The keys of the core's `input`. Each step of a path costs regorus two allocations, so the
-/// usual starting points have keys of their own.
-pub mod input_key {
-    pub const INVENTORY: &str = "d";
-    pub const INPUT: &str = "i";
-    pub const OBJECT: &str = "o";
-    pub const PARAMETERS: &str = "p";
-}
-
-/// Starts a comment in the core that gives the origin of the lines after it.
-const ORIGIN: &str = "#@";
-
-pub struct Core {
-    pub text: String,
-    pub sites: Vec<Site>,
-    /// The name of the rule that gives the violations.
-    pub entry: String,
-    pub entry_at: Location,
-    pub reads_inventory: bool,
-    pub is_volatile: bool,
-    /// It has a `with`.
-    pub overrides: bool,
-    entry_group: usize,
-    /// By group.
-    rules: BTreeMap<usize, steps::Rule>,
-    /// The direct evaluator's form of the policy, or why it has none.
-    pub plan: std::result::Result<direct::Plan, direct::Uncovered>,
-}
-
-impl fmt::Debug for Core {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-impl Core {
-    pub const FILE: &str = "core.rego";
-    /// Evaluating this makes regorus analyse the module and nothing more.
-    pub const EMPTY_RULE: &str = "data.p.empty";
-
-    pub fn reads(&self, parameters: &serde_json::Value) -> ReadSet {
-        match self.overrides {
-            true => ReadSet::everything(),
-            false => reads::analyse(&self.rules, self.entry_group, parameters),
-        }
-    }
-
-    /// The author's line for a line of the core.
-    pub fn location(&self, line: usize) -> Option<Location> {
-        let origin = self
-            .text
-            .lines()
-            .take(line)
-            .filter_map(|text| text.strip_prefix(ORIGIN));
-        let (lib, line) = origin.last()?.split_once(':')?;
-        Some(Location {
-            lib: lib.parse().ok(),
-            line: line.parse().ok()?,
-        })
-    }
-}
-
-fn origin(at: Location) -> String {
-    let lib = at.lib.map(|lib| lib.to_string()).unwrap_or_default();
-    format!("\n{ORIGIN}{lib}:{}\n", at.line)
-}
-
-/// One call from the core into this crate.
-#[derive(Clone, Debug)]
-pub struct Site {
-    pub at: Location,
-    pub operation: Operation,
-}
-
-/// Constant operands are kept here; each `None` is filled by an argument of the call.
-#[derive(Clone, Debug)]
-pub enum Operation {
-    Constant(Value),
-    Builtin(&'static Builtin, Vec<Option<Value>>),
-    /// Follows keys from the first argument.
-    Lookup(Vec<Option<Value>>),
-    /// Follows keys from the root of the inventory.
-    Inventory(Vec<Option<Value>>),
-    /// Notes one definition's value, and is undefined so that the next is tried.
-    Offer {
-        group: usize,
-        is_function: bool,
-    },
-    /// The same for one member of a set.
-    Add {
-        group: usize,
-    },
-    /// What was offered or added.
-    Take {
-        group: usize,
-        otherwise: Value,
-    },
-    Tick {
-        bytes: u64,
-        arity: u8,
-    },
-}
-
-impl Site {
-    pub fn name(index: usize) -> String {
-        format!("e{index}")
-    }
-
-    pub fn arity(&self) -> u8 {
-        let open =
-            |operands: &[Option<Value>]| operands.iter().filter(|o| o.is_none()).count() as u8;
-        match &self.operation {
-            Operation::Constant(_) | Operation::Take { .. } => 0,
-            Operation::Offer { .. } | Operation::Add { .. } => 1,
-            Operation::Builtin(_, operands) | Operation::Inventory(operands) => open(operands),
-            Operation::Lookup(keys) => 1 + open(keys),
-            Operation::Tick { arity, .. } => *arity,
-        }
-    }
-}
 
 /// Only the direct evaluator gets joins and remembered results. regorus runs the policy as written.
 pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> Result<Core> {

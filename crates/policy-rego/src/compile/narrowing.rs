@@ -6,8 +6,11 @@
 
 use regorus::Value;
 
-use super::steps::{Action, Body, Computation, Operand, Step};
-use crate::syntax::{Kind, Shape, Term};
+use crate::{
+    steps::{Action, Body, Computation, Operand, Step},
+    syntax::{Kind, Term},
+    value::{Shape, set},
+};
 
 /// The constant fields of the pattern with which a set is read.
 pub type Read = Vec<(Value, Value)>;
@@ -37,7 +40,7 @@ impl Narrowing {
             let values = reads.iter().map(value).collect::<Option<Vec<_>>>()?;
             Some(Self {
                 key: key.clone(),
-                values: crate::builtins::set(values),
+                values: set(values),
             })
         })
     }
@@ -79,14 +82,7 @@ impl Narrowing {
             ),
             Action::Unify(Operand::Variable(field), Operand::Temporary(element)),
         ];
-        let at = body.at;
-        body.steps.splice(
-            ..0,
-            actions.map(|action| Step {
-                at,
-                action,
-                overrides: Vec::new(),
-            }),
-        );
+        body.steps
+            .splice(..0, actions.map(|action| Step::new(body.at, action)));
     }
 }

@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, HashMap};
 use policy_reads::{Flow, ReadSet, Trace};
 use regorus::Value;
 
-use super::{
-    catalog::GroupKind,
-    steps::{Action, Body, Computation, Operand, Root, Rule, Step, Variable},
+use crate::{
+    builtins::Builtin,
+    steps::{Action, Body, Computation, GroupKind, Operand, Root, Rule, Step, Variable},
+    value::{Shape, json::to_json},
 };
-use crate::{builtins::Builtin, document::to_json, syntax::Shape};
 
 pub fn analyse(
     rules: &BTreeMap<usize, Rule>,
@@ -39,7 +39,7 @@ struct Reader<'a> {
     rules: &'a BTreeMap<usize, Rule>,
     input: Flow,
     trace: Trace,
-    /// By group and arguments.
+    /// The result of each call so far, by group and arguments.
     results: BTreeMap<(usize, Vec<Flow>), Flow>,
 }
 
@@ -54,11 +54,7 @@ struct Scope<'a> {
 
 impl Scope<'_> {
     fn is_ground(&self, operand: &Operand) -> bool {
-        match operand {
-            Operand::Constant(_) => true,
-            Operand::Variable(id) | Operand::Temporary(id) => self.bound.contains_key(id),
-            Operand::Collection(_, items) => items.iter().all(|item| self.is_ground(item)),
-        }
+        operand.is_ground(&|id| self.bound.contains_key(id))
     }
 }
 
@@ -73,7 +69,7 @@ impl Reader<'_> {
         }
         let rule = &self.rules[&group];
         let (mut outputs, mut may_conflict) = (Flow::default(), rule.definitions.len() > 1);
-        for body in &rule.bodies {
+        for body in rule.bodies() {
             let mut scope = Scope {
                 arguments: &call.1,
                 ..Scope::default()

@@ -7,7 +7,7 @@ use regorus::{
 
 use crate::{
     meter::{self, Stop},
-    syntax::Shape,
+    value::Shape,
 };
 
 pub enum Collector {

@@ -5,7 +5,7 @@ use std::{borrow::Cow, cell::OnceCell};
 use regorus::Value;
 
 use super::{Slot, Term};
-use crate::document::{self, field};
+use crate::value::{self, field};
 
 /// A variable's value. One that outlives the evaluation, such as a part of the input, is borrowed,
 /// because counting a reference takes an atomic operation.
@@ -93,7 +93,7 @@ impl<'a> Frames<'a> {
 
     #[cold]
     fn input(&self) -> &'a Value {
-        (self.input).get_or_init(|| document::input(self.review, self.parameters))
+        (self.input).get_or_init(|| value::input(self.review, self.parameters))
     }
 }
 

@@ -8,12 +8,9 @@ use super::{Block, Branch, Join, Operation, Plan, Rule, Slot, Source, Step, Term
 use crate::{
     Location,
     builtins::{Builtin, internal},
-    compile::{
-        self, GroupKind,
-        steps::{self, Action, Body, Computation, Operand, Root, Variable},
-    },
     meter::NODE,
-    syntax::Shape,
+    steps::{self, Action, Body, Computation, GroupKind, Operand, Root, Variable},
+    value::Shape,
 };
 
 type Lowered<T> = Result<T, Uncovered>;
@@ -22,7 +19,7 @@ type Lowered<T> = Result<T, Uncovered>;
 pub fn lower(
     rules: &BTreeMap<usize, steps::Rule>,
     entry: usize,
-    joins: &[compile::Join],
+    joins: &[steps::Join],
 ) -> Lowered<Plan> {
     let positions: HashMap<_, _> = rules.keys().copied().zip(0..).collect();
     let branch = |body: &Body, arity: usize| {
@@ -44,20 +41,19 @@ pub fn lower(
             GroupKind::Function(arity) => arity,
             _ => 0,
         };
-        let branch = |position: usize| branch(&rule.bodies[position], arity);
-        let definitions = rule.definitions.iter().cloned();
+        let branch = |body| branch(body, arity);
+        let definitions = rule.definitions.iter();
         Ok(Rule {
-            at: rule.bodies[0].at,
             kind: rule.kind,
             definitions: definitions
-                .map(|bodies| bodies.map(branch).collect())
+                .map(|bodies| bodies.iter().map(branch).collect())
                 .collect::<Lowered<_>>()?,
-            default: rule.default.map(branch).transpose()?,
+            default: rule.default.as_ref().map(branch).transpose()?,
             agree: rule.agree,
             is_memoised: rule.is_memoised,
         })
     };
-    let join = |join: &compile::Join| {
+    let join = |join: &steps::Join| {
         let (path, keys) = (join.path.clone(), branch(&join.keys, 0)?);
         Ok(Join { path, keys })
     };
@@ -76,12 +72,12 @@ struct Path {
 }
 
 struct Lowering<'a> {
-    /// Of the rules, by group.
+    /// The position of each group's rule in the plan.
     positions: &'a HashMap<usize, usize>,
-    /// The line of the step in hand.
+    /// The line of the current step.
     at: Location,
     slots: usize,
-    /// What the literals of the block in hand allocate.
+    /// What the literals of the current block allocate.
     bytes: u64,
     bound: HashMap<Variable, Term>,
     /// The temporaries that nothing has read yet.
@@ -271,13 +267,7 @@ impl Lowering<'_> {
     }
 
     fn is_ground(&self, operand: &Operand) -> bool {
-        match operand {
-            Operand::Constant(_) => true,
-            Operand::Variable(id) | Operand::Temporary(id) => {
-                self.bound.contains_key(id) || self.paths.contains_key(id)
-            }
-            Operand::Collection(_, items) => items.iter().all(|item| self.is_ground(item)),
-        }
+        operand.is_ground(&|id| self.bound.contains_key(id) || self.paths.contains_key(id))
     }
 
     fn terms(&mut self, operands: &[Operand]) -> Lowered<Vec<Term>> {

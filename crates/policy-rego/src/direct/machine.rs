@@ -16,12 +16,10 @@ use super::{
 use crate::{
     Error, ErrorKind, Location,
     builtins::{Builtin, internal},
-    compile::GroupKind,
-    document::equal,
-    gather::{FUNCTION_CONFLICT, KEY_CONFLICT, RULE_CONFLICT},
-    meter::{self, NODE, Stop},
+    meter::{self, KEY_CONFLICT, NODE, Stop},
     outside,
-    syntax::Shape,
+    steps::GroupKind,
+    value::{Shape, equal},
 };
 
 /// How many calls, loops, negations and comprehensions may be open at once. It bounds the stack.
@@ -132,11 +130,13 @@ impl<'a> Machine<'a> {
 
     fn evaluate(&mut self, rule: &'a Rule) -> Attempt<Held<'a>> {
         let branches = rule.definitions.iter().flatten();
+        // Only a single value or a function can consist of nothing but a default.
+        let at = || rule.definitions[0][0].block.at;
         match rule.kind {
-            GroupKind::Set => self.members(branches, rule.at).map(Owned),
+            GroupKind::Set => self.members(branches, at()).map(Owned),
             GroupKind::Keyed => {
-                let entries = self.members(branches, rule.at)?;
-                settle(internal::NEST.call(&[&entries]), &rule.at)
+                let entries = self.members(branches, at())?;
+                value_or_error(internal::NEST.call(&[&entries]), &at())
             }
             GroupKind::Single | GroupKind::Function(_) => self.single(rule),
         }
@@ -190,11 +190,7 @@ impl<'a> Machine<'a> {
                 meter::charge(block.bytes).map_err(|stop| stopped(stop, &block.at))?;
                 *value = frames.hold(&block.outputs[0]);
             } else if !equal(value, frames.read(&block.outputs[0])) {
-                let message = match rule.kind {
-                    GroupKind::Function(_) => FUNCTION_CONFLICT,
-                    _ => RULE_CONFLICT,
-                };
-                return Err(stopped(Stop::Conflict(message), definition));
+                return Err(stopped(Stop::Conflict(rule.kind.conflict()), definition));
             }
             Ok(if rule.agree { Break(()) } else { Continue(()) })
         })?;
@@ -331,13 +327,13 @@ impl<'a> Machine<'a> {
             }
             Source::Builtin(builtin, terms) => {
                 self.ticks += BUILTIN_STEPS;
-                settle(self.builtin(builtin, terms), at)
+                value_or_error(self.builtin(builtin, terms), at)
             }
-            Source::Collection(shape, terms) => settle(self.literal(*shape, terms), at),
+            Source::Collection(shape, terms) => value_or_error(self.literal(*shape, terms), at),
             Source::Function(position, terms) => self.call(*position, terms),
             Source::Rule(position) => self.value_of(*position).map(Borrowed),
             Source::Comprehension(shape, block) => self.comprehension(*shape, block).map(Owned),
-            Source::Inventory(terms) => settle(self.inventory(terms), at),
+            Source::Inventory(terms) => value_or_error(self.inventory(terms), at),
             Source::Candidates(join, probes) => self.candidates(join, probes, at),
         }
     }
@@ -392,7 +388,7 @@ impl<'a> Machine<'a> {
             Err(error) if error.kind == ErrorKind::Conflict => outside::inventory(&[]),
             Err(error) => return Err(error),
         };
-        settle(found, at)
+        value_or_error(found, at)
     }
 
     fn defined(&self, term: &'a Term) -> Result<&Value, Stop> {
@@ -412,7 +408,7 @@ impl<'a> Machine<'a> {
 }
 
 #[inline]
-fn settle(outcome: Result<Value, Stop>, at: &Location) -> Attempt<Held<'static>> {
+fn value_or_error(outcome: Result<Value, Stop>, at: &Location) -> Attempt<Held<'static>> {
     match outcome {
         Ok(value) => Ok(Owned(value)),
         Err(Stop::Undefined) => Ok(UNDEFINED),

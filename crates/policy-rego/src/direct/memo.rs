@@ -11,9 +11,9 @@ use std::{
 use foldhash::fast::RandomState;
 use regorus::Value;
 
-use crate::{builtins::numbers, document::equal};
+use crate::value::{equal, number};
 
-/// It starts afresh at this size, so arguments that never repeat cost little.
+/// The memo is emptied at this size, so arguments that never repeat cost little.
 const MAX_ENTRIES: usize = 1024;
 const MAX_TEXT_BYTES: usize = 128;
 
@@ -33,7 +33,7 @@ impl Memo {
                 other if !is_small(other) => return None,
                 Value::String(text) => hasher.write(text.as_bytes()),
                 Value::Bool(flag) => hasher.write_u8(u8::from(*flag)),
-                number @ Value::Number(_) => hasher.write_u64(numbers::to_float(number).to_bits()),
+                number @ Value::Number(_) => hasher.write_u64(number::to_float(number).to_bits()),
                 _ => {}
             }
         }

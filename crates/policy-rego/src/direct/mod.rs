@@ -14,7 +14,7 @@ use std::fmt;
 use regorus::Value;
 
 pub use self::{lower::lower, memo::Memo};
-use crate::{Location, builtins::Builtin, compile::GroupKind, syntax::Shape};
+use crate::{Location, builtins::Builtin, steps, value::Shape};
 
 /// Something in a policy that only regorus can run.
 pub struct Uncovered {
@@ -46,16 +46,7 @@ pub struct Join {
     keys: Branch,
 }
 
-struct Rule {
-    at: Location,
-    kind: GroupKind,
-    /// Each definition's body, and the `else` bodies after it.
-    definitions: Vec<Vec<Branch>>,
-    default: Option<Branch>,
-    /// All definitions give the same constant.
-    agree: bool,
-    is_memoised: bool,
-}
+type Rule = steps::Rule<Branch>;
 
 struct Branch {
     block: Block,
@@ -86,7 +77,7 @@ enum Term {
     Lookup(Box<Term>, Vec<Term>),
 }
 
-/// Each fails if a term is undefined.
+/// An operation fails if a term is undefined.
 enum Operation {
     Store(Slot, Source),
     Test(Term),

@@ -4,8 +4,7 @@ use std::{collections::BTreeSet, fmt::Write, sync::Arc};
 
 use regorus::Value;
 
-use super::Topic;
-use crate::builtins::numbers;
+use crate::{Topic, value::number};
 
 /// The keys that lead to an object, in one allocation.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,7 +56,7 @@ impl Index {
         self.entries.insert((key, path.clone()));
     }
 
-    /// Whether it was there.
+    /// Tells whether the entry was there.
     pub fn remove(&mut self, key: Topic, path: &Path) -> bool {
         self.entries.remove(&(key, path.clone()))
     }
@@ -69,14 +68,14 @@ impl Index {
     }
 }
 
-/// The same for values that are equal, such as `1` and `1.0`.
+/// A hash that is the same for values that are equal, such as `1` and `1.0`.
 fn digest(value: &Value) -> u64 {
     let unordered = |parts: &mut dyn Iterator<Item = u64>| parts.fold(0, u64::wrapping_add);
     let topic = match value {
         Value::Null | Value::Undefined => Topic::of(0),
         Value::Bool(flag) => Topic::of((1, flag)),
         // Adding zero turns -0 into 0.
-        Value::Number(_) => Topic::of((2, (numbers::to_float(value) + 0.0).to_bits())),
+        Value::Number(_) => Topic::of((2, (number::to_float(value) + 0.0).to_bits())),
         Value::String(text) => Topic::of((3, text)),
         Value::Array(items) => Topic::of((4, Vec::from_iter(items.iter().map(digest)))),
         Value::Set(members) => Topic::of((5, unordered(&mut members.iter().map(digest)))),

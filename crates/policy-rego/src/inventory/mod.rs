@@ -8,42 +8,22 @@ mod index;
 mod tree;
 mod view;
 
-use std::{
-    fmt,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use policy_reads::{Projection, Selection};
-use serde_json::Value as Json;
+use policy_reads::Projection;
+use regorus::Value;
 use tree::Tree;
-pub(crate) use tree::object_depth;
-pub(crate) use view::View;
+use view::View;
 
-use crate::Variant;
+use crate::{Topic, meter::Stop, outside::Source, variant::Variant};
 
 /// What the meter would count for each byte of a projection.
 const WEIGHT_PER_BYTE: u64 = 8;
 
-/// Something that an evaluation read of the inventory, or that a change touched.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Topic(u64);
-
-impl Topic {
-    /// A collision only causes a needless evaluation.
-    fn of(subject: impl Hash) -> Self {
-        Self(BuildHasherDefault::<DefaultHasher>::default().hash_one(subject))
-    }
-}
-
 /// The objects that policies see as `data.inventory`. A clone is cheap until either is changed.
 #[derive(Clone, Default)]
 pub struct Inventory(Arc<Store>);
-
-// Its locks guard caches, which take in only finished results.
-impl std::panic::UnwindSafe for Inventory {}
-impl std::panic::RefUnwindSafe for Inventory {}
 
 #[derive(Default)]
 struct Store {
@@ -61,30 +41,11 @@ impl Clone for Store {
     }
 }
 
-impl fmt::Debug for Inventory {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Inventory").finish_non_exhaustive()
-    }
-}
-
 impl Inventory {
-    /// Adds or replaces an object. Earlier clones and evaluators do not see it.
-    pub fn insert(
-        &mut self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-        name: &str,
-        object: &Json,
-    ) {
-        let object = Projection::of(object, &Selection::whole());
-        self.put(api_version, kind, namespace, name, Some(object));
-    }
-
     /// Adds, replaces or removes an object. An earlier evaluation is out of date only if it has
     /// one of the topics that this returns.
     ///
-    /// It runs the policies' code to index the object, so it needs the same stack as evaluating.
+    /// Indexing the object runs the policies' code, so this needs the same stack as evaluating.
     pub fn put(
         &mut self,
         api_version: &str,
@@ -113,15 +74,32 @@ impl Inventory {
         self.0.tree.bytes() as u64 * WEIGHT_PER_BYTE
     }
 
-    /// The first call for a policy builds its indexes.
-    pub(crate) fn view(&self, variant: &Arc<Variant>) -> Arc<View> {
+    /// What a policy sees of it. The first call for a policy builds its indexes.
+    pub(crate) fn source(&self, variant: &Arc<Variant>) -> Box<dyn Source> {
         let mut views = self.0.views.lock();
         if let Some(view) = views.iter().find(|view| view.is_for(variant)) {
-            return view.clone();
+            return Box::new((self.0.clone(), view.clone()));
         }
         views.retain(|view| view.is_in_use());
         let view = Arc::new(View::new(variant, &self.0.tree));
         views.push(view.clone());
-        view
+        Box::new((self.0.clone(), view))
+    }
+}
+
+impl Source for (Arc<Store>, Arc<View>) {
+    fn read(&self, keys: &[&Value], topics: &mut Vec<Topic>) -> Option<Value> {
+        let (store, view) = self;
+        view.read(&store.tree, || store.views.lock().len(), keys, topics)
+    }
+
+    fn candidates(
+        &self,
+        join: usize,
+        keys: &Value,
+        topics: &mut Vec<Topic>,
+    ) -> Result<Value, Stop> {
+        let (store, view) = self;
+        view.candidates(&store.tree, join, keys, topics)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use policy_reads::{Projection, Selection};
 use regorus::Value;
 
-use crate::{Document, document::object};
+use crate::{Document, value::object};
 
 #[derive(Clone, Default)]
 pub struct Tree {
@@ -27,15 +27,6 @@ pub struct Change {
     pub new: Option<Projection>,
     /// The length of the shortest path that has come or gone.
     pub reshaped: Option<usize>,
-}
-
-/// How many keys lead to an object, in the scope that a path starts with.
-pub fn object_depth(scope: &str) -> Option<usize> {
-    match scope {
-        "cluster" => Some(4),
-        "namespace" => Some(5),
-        _ => None,
-    }
 }
 
 impl Tree {
@@ -79,9 +70,9 @@ impl Tree {
         })
     }
 
-    /// Meets each object whose path fits a pattern, in which `None` stands for any key.
-    pub fn each(&self, pattern: &[Option<String>], meet: &mut impl FnMut(&[&str], &Projection)) {
-        walk(&self.root, pattern, &mut Vec::new(), meet);
+    /// Visits each object whose path fits a pattern, in which `None` stands for any key.
+    pub fn each(&self, pattern: &[Option<String>], visit: &mut impl FnMut(&[&str], &Projection)) {
+        walk(&self.root, pattern, &mut Vec::new(), visit);
     }
 }
 
@@ -131,7 +122,7 @@ fn walk<'a>(
     folder: &'a Folder,
     pattern: &[Option<String>],
     path: &mut Vec<&'a str>,
-    meet: &mut impl FnMut(&[&str], &Projection),
+    visit: &mut impl FnMut(&[&str], &Projection),
 ) {
     let Some((wanted, rest)) = pattern.split_first() else {
         return;
@@ -140,8 +131,8 @@ fn walk<'a>(
         if wanted.as_deref().is_none_or(|wanted| wanted == &**key) {
             path.push(key);
             match node {
-                Node::Folder(inner) => walk(inner, rest, path, meet),
-                Node::Object(projection) => meet(path, projection),
+                Node::Folder(inner) => walk(inner, rest, path, visit),
+                Node::Object(projection) => visit(path, projection),
             }
             path.pop();
         }

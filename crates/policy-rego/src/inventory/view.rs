@@ -7,18 +7,17 @@ use policy_reads::Projection;
 use regorus::Value;
 
 use super::{
-    Inventory, Topic,
     folders::Folders,
     index::{Index, Path},
-    tree::{Change, Tree, object_depth, object_value},
+    tree::{Change, Tree, object_value},
 };
 use crate::{
-    Variant,
-    builtins::elements,
+    Topic,
     direct::Memo,
-    document::{child, object},
     meter::{self, Stop},
-    outside::{self, Source},
+    outside::{self, object_depth},
+    value::{child, elements, follow, object},
+    variant::Variant,
 };
 
 /// What the converted folders of all policies may take, besides those in use.
@@ -27,7 +26,7 @@ const MAX_CONVERTED_BYTES: u64 = 32 << 20;
 pub struct View {
     variant: Weak<Variant>,
     converted: Mutex<Folders>,
-    /// By join.
+    /// One index for each join.
     indexes: Mutex<Vec<Index>>,
     /// For computing the keys of objects.
     memo: Mutex<Memo>,
@@ -70,10 +69,11 @@ impl View {
         self.variant.strong_count() > 0
     }
 
-    /// The value at a path.
+    /// The value at a path. All views have an equal share of the memory for converted folders.
     pub fn read(
         &self,
-        inventory: &Inventory,
+        tree: &Tree,
+        count_views: impl FnOnce() -> usize,
         keys: &[&Value],
         topics: &mut Vec<Topic>,
     ) -> Option<Value> {
@@ -85,15 +85,9 @@ impl View {
         let outer = outer.iter().map(|key| Some(&**key.as_string().ok()?));
         let outer = outer.collect::<Option<Vec<_>>>()?;
         topics.push(Topic::of((variant.id, &outer[..])));
-        let convert = || inventory.0.tree.value(&outer, &variant.selection);
+        let convert = || tree.value(&outer, &variant.selection);
         if depth > 0 && outer.len() == depth {
-            let object = convert()?;
-            return Some(
-                inner
-                    .iter()
-                    .fold(&object, |value, key| &value[*key])
-                    .clone(),
-            );
+            return Some(follow(&convert()?, inner.iter().copied()).clone());
         }
         // Other threads wait for a conversion, which costs less than repeating it.
         let (mut converted, path) = (self.converted.lock(), Path::new(&outer));
@@ -101,7 +95,7 @@ impl View {
             return Some(known.clone());
         }
         let folder = convert()?;
-        let share = MAX_CONVERTED_BYTES / inventory.0.views.lock().len().max(1) as u64;
+        let share = MAX_CONVERTED_BYTES / count_views().max(1) as u64;
         let bytes = meter::weigh(&folder).unwrap_or(MAX_CONVERTED_BYTES);
         converted.insert(path, folder.clone(), bytes, share);
         Some(folder)
@@ -110,7 +104,7 @@ impl View {
     /// An inventory of the objects that may have one of a join's keys.
     pub fn candidates(
         &self,
-        inventory: &Inventory,
+        tree: &Tree,
         join: usize,
         probes: &Value,
         topics: &mut Vec<Topic>,
@@ -129,7 +123,7 @@ impl View {
         for path in paths {
             meter::charge(meter::NODE)?;
             let keys = path.keys();
-            if let Some(object) = inventory.0.tree.value(&keys, &variant.selection) {
+            if let Some(object) = tree.value(&keys, &variant.selection) {
                 *(keys.iter()).fold(&mut root, |slot, key| child(slot, Value::from(*key))) = object;
             }
         }
@@ -173,7 +167,7 @@ impl View {
                     (object.iter()).map(|object| self.keys(variant, join, index, keys, object));
                 found.flatten().collect::<Vec<_>>()
             });
-            // A limit may have struck when it was added, and not now.
+            // Computing its keys may have exceeded a limit when the object was added, and not now.
             if index.remove(index.wildcard, &path) {
                 old.push(index.wildcard);
             }
@@ -198,7 +192,7 @@ impl View {
             object([(Value::from(*key), inner)])
         });
         let keys = || plan.join_keys(join, &mut self.memo.lock());
-        let (found, _) = outside::with(Source::Fixed(alone), None, || {
+        let (found, _) = outside::with(Some(Box::new(alone)), None, || {
             meter::run(0, variant.time_limit, keys)
         });
         match found {

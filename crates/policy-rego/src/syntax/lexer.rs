@@ -2,7 +2,7 @@
 
 use regorus::Value;
 
-use crate::{Error, Location, builtins::numbers, error::Result};
+use crate::{Error, Location, error::Result, value::number};
 
 const SYMBOLS: [&str; 25] = [
     ":=", "==", "!=", "<=", ">=", "=", "<", ">", "+", "-", "*", "/", "%", "&", "|", "(", ")", "[",
@@ -140,7 +140,7 @@ fn scan(rest: &str) -> Scanned {
                 end += 2;
             }
             let text = &rest[..run(end, word)];
-            let value = numbers::parse(text).ok_or_else(|| match text.parse::<f64>() {
+            let value = number::parse(text).ok_or_else(|| match text.parse::<f64>() {
                 Ok(_) => format!("the number {text:.40} is not supported: it is too large"),
                 Err(_) => format!("invalid number {text:.40}"),
             })?;

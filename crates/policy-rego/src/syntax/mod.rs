@@ -7,7 +7,7 @@ mod terms;
 
 use regorus::Value;
 
-use crate::{Location, builtins::Builtin};
+use crate::{Location, builtins::Builtin, value::Shape};
 
 pub use rules::parse;
 
@@ -100,13 +100,6 @@ pub enum Kind {
     Call(Vec<String>, Vec<Term>),
     /// Unlike a call, an operator cannot be shadowed.
     Operator(&'static Builtin, Vec<Term>),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
-    Array,
-    Set,
-    Object,
 }
 
 impl Term {

@@ -14,7 +14,7 @@ const MAX_PASSES: usize = 50;
 pub struct Parser<'a> {
     tokens: Vec<Token<'a>>,
     position: usize,
-    fuel: usize,
+    steps_left: usize,
     pub depth: usize,
     pub future_keywords: Vec<&'static str>,
     pub v1: bool,
@@ -26,11 +26,11 @@ pub struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(tokens: Vec<Token<'a>>) -> Self {
-        let fuel = tokens.len() * MAX_PASSES;
+        let steps_left = tokens.len() * MAX_PASSES;
         Self {
             tokens,
             position: 0,
-            fuel,
+            steps_left,
             depth: 0,
             future_keywords: Vec::new(),
             v1: false,
@@ -99,8 +99,8 @@ impl<'a> Parser<'a> {
     /// Goes one level deeper into the tree. The caller restores `depth`.
     pub fn descend(&mut self) -> Result<()> {
         self.depth += 1;
-        self.fuel = self.fuel.saturating_sub(1);
-        if self.depth > MAX_DEPTH || self.fuel == 0 {
+        self.steps_left = self.steps_left.saturating_sub(1);
+        if self.depth > MAX_DEPTH || self.steps_left == 0 {
             return Err(Error::compile(
                 self.at(),
                 "the expression is nested too deeply",

@@ -2,11 +2,11 @@
 
 use regorus::Value;
 
-use super::{Kind, Shape, Term, parser::Parser};
+use super::{Kind, Term, parser::Parser};
 use crate::{
-    Error,
-    builtins::{self, numbers},
+    Error, builtins,
     error::Result,
+    value::{Shape, number},
 };
 
 /// The interpreter passes at most 255 values to a call.
@@ -169,7 +169,7 @@ impl Parser<'_> {
         } else if self.sees("true") || self.sees("false") {
             Kind::Constant(Value::Bool(self.advance().text == "true"))
         } else if self.eat("-") {
-            let negative = numbers::parse(&format!("-{}", self.peek().text));
+            let negative = number::parse(&format!("-{}", self.peek().text));
             let negative = negative.ok_or_else(|| self.unexpected("a number"))?;
             self.advance();
             Kind::Constant(negative)

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use policy_reads::{Detail, Projection, Selection};
 use policy_rego::{
-    Answer, Document, Engine, ErrorKind, Inventory, Options, Program, Providers, Source, Syntax,
+    Answer, Document, ErrorKind, Inventory, Options, Program, Providers, Source, Syntax,
 };
 use serde_json::json;
 
-use crate::{compile, evaluate, evaluate_on_both, messages, no_parameters, review};
+use crate::{compile, evaluate, evaluate_on_both, messages, no_parameters, put, review, run};
 
 #[test]
 fn the_engine_is_chosen_by_the_code_that_violation_needs() {
@@ -23,11 +23,8 @@ fn the_engine_is_chosen_by_the_code_that_violation_needs() {
     for (more, reason) in cases {
         let rules = format!("x = input\nviolation[{{\"msg\": \"m\"}}] {{ x }}\n{more}");
         let program = compile(&rules, &Options::default()).unwrap();
-        let engine = reason.map_or(Engine::Direct, |_| Engine::Interpreter);
         for program in [&program, &program.specialise(&json!({"a": 1})).1] {
-            assert_eq!(program.engine(), engine, "{more}");
             assert_eq!(program.interpreter_reason().as_deref(), reason);
-            assert_eq!(program.plain().engine(), Engine::Interpreter);
             assert!(program.plain().interpreter_reason().is_some());
         }
     }
@@ -106,7 +103,14 @@ fn a_conflict_in_the_keys_of_a_join_counts_only_if_the_policy_reaches_it() {
         }
         violation[{"msg": "reached"}] { true }"#;
     let program = compile(rules, &Options::default()).unwrap();
-    assert_eq!(program.indexed_joins(), 1);
+    // Only with an index does the result rest on no route of another host.
+    let (mut inventory, object) = (Inventory::default(), review(&json!({"hosts": ["a"]})));
+    let evaluation = (program.evaluator()).evaluate(&inventory, &object, &no_parameters());
+    for (host, is_read) in [("b", false), ("a", true)] {
+        let touched = put(&mut inventory, "Route", host, &json!({"host": host}));
+        let is_outdated = touched.iter().any(|it| evaluation.topics.contains(it));
+        assert_eq!(is_outdated, is_read, "{host}");
+    }
     let cases = [
         (true, json!(["a"]), Ok(vec!["r", "reached"])),
         (false, json!(["a", "b"]), Ok(vec!["reached"])),
@@ -115,7 +119,7 @@ fn a_conflict_in_the_keys_of_a_join_counts_only_if_the_policy_reaches_it() {
     for (active, hosts, expected) in cases {
         let mut inventory = Inventory::default();
         let route = json!({"host": "a", "active": active});
-        inventory.insert("v1", "Route", None, "r", &route);
+        put(&mut inventory, "Route", "r", &route);
         let outcome = evaluate_on_both(&program, &inventory, &review(&json!({"hosts": hosts})));
         let error = outcome.error.as_ref().map(|error| error.kind);
         assert_eq!(error.map_or(Ok(messages(&outcome)), Err), expected);
@@ -139,16 +143,16 @@ fn a_panic_is_an_error_of_that_evaluation_alone() {
         libs,
         syntax,
     };
-    let program = Program::compile_with(&source, &Options::default(), Some(Arc::new(Broken)));
+    let program = Program::compile(&source, &Options::default(), Some(Arc::new(Broken)));
     for program in crate::on_both(&program.unwrap()) {
-        let mut evaluator = program.evaluator(&Inventory::default());
-        let outcome = evaluator.evaluate(&review(&json!(true)), &no_parameters());
+        let mut evaluator = program.evaluator();
+        let outcome = run(&mut evaluator, &json!(true));
         let error = outcome.error.unwrap();
         assert_eq!(
             (error.kind, error.message.as_str()),
             (ErrorKind::Runtime, "the evaluator panicked: out of order")
         );
-        let outcome = evaluator.evaluate(&review(&json!(false)), &no_parameters());
+        let outcome = run(&mut evaluator, &json!(false));
         assert_eq!((messages(&outcome), &outcome.error), (vec!["first"], &None));
     }
 }

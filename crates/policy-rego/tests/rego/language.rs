@@ -177,11 +177,10 @@ fn printed(rules: &str, prints: bool) -> Vec<String> {
     let (inventory, parameters) = (Inventory::default(), Document::from_json(&json!({})));
     let [direct, plain] =
         [(specialised, projected), (program.plain(), whole)].map(|(program, review)| {
-            let (mut evaluator, review) =
-                (program.evaluator(&inventory), Document::from_json(&review));
+            let (mut evaluator, review) = (program.evaluator(), Document::from_json(&review));
             // The second evaluation could use what the first remembered.
             let [first, second] =
-                [(); 2].map(|()| evaluator.evaluate_in(&inventory, &review, &parameters));
+                [(); 2].map(|()| evaluator.evaluate(&inventory, &review, &parameters));
             assert_eq!((first.outcome.error, &first.prints), (None, &second.prints));
             second.prints
         });

@@ -2,10 +2,10 @@
 
 use std::{ops::RangeBounds, time::Duration};
 
-use policy_rego::{Error, ErrorKind, Inventory, Options, Program};
+use policy_rego::{Error, ErrorKind, Options, Program};
 use serde_json::json;
 
-use crate::{compile, messages, no_parameters, on_both, on_large_stack, review};
+use crate::{compile, messages, on_both, on_large_stack, run};
 
 /// `body` starts on line 4 and runs only for one of two objects.
 fn program(body: &str, rules: &str, time_limit: Duration) -> Program {
@@ -21,14 +21,14 @@ fn program(body: &str, rules: &str, time_limit: Duration) -> Program {
 
 /// The limit that a [`program`] meets. Its evaluator must go on to work for the other object.
 fn limit_of(program: &Program, cause: &str) -> Error {
-    let mut evaluator = program.evaluator(&Inventory::default());
-    let outcome = evaluator.evaluate(&review(&json!(true)), &no_parameters());
+    let mut evaluator = program.evaluator();
+    let outcome = run(&mut evaluator, &json!(true));
     let error = outcome.error.expect("it was not stopped");
     assert!(
         error.kind == ErrorKind::Limit && error.message.contains(cause),
         "{error}"
     );
-    let afterwards = evaluator.evaluate(&review(&json!(false)), &no_parameters());
+    let afterwards = run(&mut evaluator, &json!(false));
     assert_eq!(
         (messages(&afterwards), &afterwards.error),
         (vec!["fine"], &None)
@@ -178,8 +178,8 @@ fn the_direct_evaluator_follows_calls_much_deeper_than_regorus() {
         let calls = chain("fN(x) = y { y := concat(\"\", [fM(x), \"a\"]) }\n", 990);
         let body = r#"count(f990("b")) == 991"#;
         let [direct, plain] = on_both(&program(body, &format!("f0(x) = x\n{calls}"), AMPLE));
-        let mut evaluator = direct.evaluator(&Inventory::default());
-        let outcome = evaluator.evaluate(&review(&json!(true)), &no_parameters());
+        let mut evaluator = direct.evaluator();
+        let outcome = run(&mut evaluator, &json!(true));
         assert_eq!(messages(&outcome), ["fine", "m"], "{outcome:?}");
         assert!(limit_of(&plain, "nested").location.unwrap().line > 4);
     });
@@ -213,7 +213,7 @@ fn a_long_evaluation_within_the_limit_completes() {
         ..Options::default()
     };
     let program = compile(&rules.replace("ROW", &["a"; 500].join(", ")), &options).unwrap();
-    let mut evaluator = program.evaluator(&Inventory::default());
-    let outcome = evaluator.evaluate(&review(&json!(100)), &no_parameters());
+    let mut evaluator = program.evaluator();
+    let outcome = run(&mut evaluator, &json!(100));
     assert_eq!(messages(&outcome), ["100"]);
 }

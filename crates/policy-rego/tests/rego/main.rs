@@ -8,7 +8,10 @@ mod opa;
 mod refusals;
 mod results;
 
-use policy_rego::{Document, Engine, Error, Inventory, Options, Outcome, Program, Source, Syntax};
+use policy_reads::{Projection, Selection};
+use policy_rego::{
+    Document, Error, Evaluator, Inventory, Options, Outcome, Program, Source, Syntax, Topic,
+};
 use serde_json::{Value, json};
 
 /// Compiles rules that start on line 2.
@@ -21,6 +24,7 @@ fn compile(rules: &str, options: &Options) -> Result<Program, Error> {
             syntax: Syntax::V0,
         },
         options,
+        None,
     )
 }
 
@@ -28,8 +32,8 @@ fn compile(rules: &str, options: &Options) -> Result<Program, Error> {
 fn on_both(program: &Program) -> [Program; 2] {
     let both = [program.clone(), program.plain()];
     assert_eq!(
-        both.each_ref().map(Program::engine),
-        [Engine::Direct, Engine::Interpreter],
+        both.each_ref().map(|it| it.interpreter_reason().is_some()),
+        [false, true],
         "{:?}",
         program.interpreter_reason()
     );
@@ -38,8 +42,11 @@ fn on_both(program: &Program) -> [Program; 2] {
 
 /// The outcome that both evaluators must give, errors and their lines included.
 fn evaluate_on_both(program: &Program, inventory: &Inventory, review: &Document) -> Outcome {
-    let [direct, interpreted] =
-        on_both(program).map(|it| it.evaluator(inventory).evaluate(review, &no_parameters()));
+    let [direct, interpreted] = on_both(program).map(|it| {
+        it.evaluator()
+            .evaluate(inventory, review, &no_parameters())
+            .outcome
+    });
     assert_eq!(direct, interpreted, "the evaluators differ");
     direct
 }
@@ -48,6 +55,17 @@ fn evaluate(rules: &str, object: &Value) -> Outcome {
     let program =
         compile(rules, &Options::default()).unwrap_or_else(|error| panic!("{error}\n{rules}"));
     evaluate_on_both(&program, &Inventory::default(), &review(object))
+}
+
+/// Evaluates an object without parameters or inventory.
+fn run(evaluator: &mut Evaluator, object: &Value) -> Outcome {
+    (evaluator.evaluate(&Inventory::default(), &review(object), &no_parameters())).outcome
+}
+
+/// Adds an object that has no namespace, and returns the topics that it touches.
+fn put(inventory: &mut Inventory, kind: &str, name: &str, object: &Value) -> Vec<Topic> {
+    let object = Projection::of(object, &Selection::whole());
+    inventory.put("v1", kind, None, name, Some(object))
 }
 
 fn review(object: &Value) -> Document {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fs, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, bail};
-use policy_reads::Projection;
+use policy_reads::{Projection, Selection};
 use policy_rego::{Document, ErrorKind, Inventory, Options, Program, Source, Syntax};
 use serde_json::{Value, json};
 
@@ -69,7 +69,8 @@ impl Case {
             let [version, kind, name] =
                 ["/apiVersion", "/kind", "/metadata/name"].map(|p| field(p).unwrap_or(""));
             let namespace = field("/metadata/namespace");
-            ours.insert(version, kind, namespace, name, object);
+            let projection = Projection::of(object, &Selection::whole());
+            ours.put(version, kind, namespace, name, Some(projection));
             let scope = match namespace {
                 Some(namespace) => &mut theirs["namespace"][namespace],
                 None => &mut theirs["cluster"],
@@ -111,7 +112,7 @@ impl Policy {
             libs: &self.libs,
             syntax: self.syntax,
         };
-        Program::compile(&source, options)
+        Program::compile(&source, options, None)
     }
 
     /// What `opa` finds in each case.
@@ -148,8 +149,10 @@ pub fn disagreement(
         ("ours, on its read-set", &specialised, &projected),
     ];
     runs.into_iter().find_map(|(side, program, review)| {
-        let mut evaluator = program.evaluator(&inventory);
-        let outcome = evaluator.evaluate(&Document::from_json(review), &parameters);
+        let mut evaluator = program.evaluator();
+        let outcome = evaluator
+            .evaluate(&inventory, &Document::from_json(review), &parameters)
+            .outcome;
         let mut ours: Findings = (outcome.violations.into_iter())
             .map(|violation| finding(&violation.message, &arrange(violation.details)))
             .collect();

@@ -7,7 +7,9 @@ use crate::{compile, on_large_stack};
 const VIOLATION: &str = r#"violation[{"msg": "m"}] { r }"#;
 
 fn refusal(rules: &str, options: &Options) -> String {
-    let error = compile(&format!("{rules}\n{VIOLATION}"), options).expect_err(rules);
+    let error = compile(&format!("{rules}\n{VIOLATION}"), options)
+        .err()
+        .expect(rules);
     assert_eq!(error.kind, ErrorKind::Compile);
     error.to_string()
 }
@@ -199,8 +201,9 @@ fn invalid_template_strings_are_refused_with_their_line() {
             libs: &[],
             syntax: Syntax::V1,
         };
-        let message = Program::compile(&source, &Options::default())
-            .expect_err(text)
+        let message = Program::compile(&source, &Options::default(), None)
+            .err()
+            .expect(text)
             .to_string();
         assert!(message.starts_with(expected), "{text}\n{message}");
     }
@@ -271,8 +274,9 @@ fn modules_and_libs_are_checked() {
                 syntax: Syntax::V1,
             },
             &Options::default(),
+            None,
         );
-        let message = error.expect_err(expected).to_string();
+        let message = error.err().expect(expected).to_string();
         assert!(message.starts_with(expected), "{message}");
     }
 }
@@ -334,6 +338,7 @@ fn damaged_policies_never_reach_the_interpreter_broken() {
                 syntax,
             },
             &Options::default(),
+            None,
         ) {
             Ok(_) => loaded += 1,
             Err(error) => assert!(

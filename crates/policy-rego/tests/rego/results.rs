@@ -3,7 +3,7 @@
 use policy_rego::{Document, ErrorKind, Evaluator, Inventory, Options, Program};
 use serde_json::json;
 
-use crate::{compile, evaluate, messages, no_parameters, on_large_stack, review};
+use crate::{compile, evaluate, messages, no_parameters, on_large_stack, put, review, run};
 
 #[test]
 fn violations_are_a_set_of_message_and_details() {
@@ -61,21 +61,13 @@ fn a_conflict_names_its_line_and_passes() {
     for (rules, expected) in cases {
         let rules =
             format!("{rules}\nn := input.review.object\nviolation[{{\"msg\": \"m\"}}] {{ x }}");
-        let mut evaluator = compile(&rules, &Options::default())
-            .unwrap()
-            .evaluator(&Inventory::default());
-        let error = evaluator
-            .evaluate(&review(&json!(2)), &no_parameters())
-            .error
-            .unwrap();
+        let mut evaluator = compile(&rules, &Options::default()).unwrap().evaluator();
+        let error = run(&mut evaluator, &json!(2)).error.unwrap();
         assert_eq!(
             (error.kind, error.to_string().as_str()),
             (ErrorKind::Conflict, expected)
         );
-        assert_eq!(
-            messages(&evaluator.evaluate(&review(&json!(1)), &no_parameters())),
-            ["m"]
-        );
+        assert_eq!(messages(&run(&mut evaluator, &json!(1))), ["m"]);
     }
 }
 
@@ -107,23 +99,19 @@ fn deep_documents_and_long_lines_work() {
 }
 
 #[test]
-fn an_evaluator_keeps_the_inventory_it_was_given() {
+fn a_clone_of_the_inventory_does_not_see_later_changes() {
     let rules = r#"violation[{"msg": name}] { data.inventory.cluster.v1.Node[name] }"#;
     let program = compile(rules, &Options::default()).unwrap();
     let mut inventory = Inventory::default();
-    inventory.insert("v1", "Node", None, "a", &json!({}));
-    let mut earlier = program.evaluator(&inventory);
-    inventory.insert("v1", "Node", None, "b", &json!({}));
-    let names = |evaluator: &mut Evaluator| {
-        messages(&evaluator.evaluate(&review(&json!({})), &no_parameters())).concat()
+    put(&mut inventory, "Node", "a", &json!({}));
+    let earlier = inventory.clone();
+    put(&mut inventory, "Node", "b", &json!({}));
+    let (mut evaluator, review) = (program.evaluator(), review(&json!({})));
+    let names = |inventory| {
+        let evaluation = evaluator.evaluate(inventory, &review, &no_parameters());
+        messages(&evaluation.outcome).concat()
     };
-    assert_eq!(
-        (
-            names(&mut earlier),
-            names(&mut program.evaluator(&inventory))
-        ),
-        ("a".into(), "ab".into())
-    );
+    assert_eq!([&earlier, &inventory].map(names), ["a", "ab"]);
 }
 
 const _: fn() = || {
@@ -152,11 +140,9 @@ fn a_function_is_remembered_only_if_its_arguments_decide_it() {
         (overridden, ["[2, 11]", "[2, 21]"]),
     ];
     for (rules, expected) in cases {
-        let mut evaluator = compile(rules, &Options::default())
-            .unwrap()
-            .evaluator(&Inventory::default());
+        let mut evaluator = compile(rules, &Options::default()).unwrap().evaluator();
         for (offset, expected) in [10, 20].into_iter().zip(expected).cycle().take(4) {
-            let outcome = evaluator.evaluate(&review(&json!({"offset": offset})), &no_parameters());
+            let outcome = run(&mut evaluator, &json!({"offset": offset}));
             assert_eq!(messages(&outcome), [expected], "{outcome:?}");
         }
     }
@@ -169,7 +155,8 @@ fn a_policy_whose_results_could_never_be_reported_is_not_clean() {
             &format!("violation[{head}] {{ true }}"),
             &Options::default(),
         )
-        .unwrap_err();
+        .err()
+        .unwrap();
         assert!(
             error
                 .to_string()

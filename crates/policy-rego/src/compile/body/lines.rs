@@ -8,11 +8,11 @@ use super::BodyWriter;
 use crate::{
     compile::{
         Operation,
+        core::origin,
         expression::{Expression, Form},
-        origin,
-        steps::Operand,
     },
     meter,
+    steps::Operand,
 };
 
 /// regorus allows 64 levels in all, across calls, so deeper expressions get a variable.

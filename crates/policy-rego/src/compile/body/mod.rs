@@ -16,14 +16,14 @@ use super::{
     catalog::Catalog,
     expression::{Expression, Form, INVENTORY, Writer, bracket, join},
     input_key,
-    steps::{Action, Body, Computation, Operand, Override, Root, Step, Variable},
 };
 use crate::{
     Error, Location,
-    builtins::{self, Builtin, Kinds, internal},
+    builtins::{self, Builtin, internal},
     error::Result,
     meter,
-    syntax::Shape,
+    steps::{Action, Body, Computation, Operand, Override, Root, Step, Variable},
+    value::{Kinds, Shape},
 };
 
 /// Ordering is quadratic, here and in regorus.
@@ -278,7 +278,7 @@ impl<'a, 'w> BodyWriter<'a, 'w> {
             self.check_comparable(&operands[0], &operands[1])?;
         }
         for (position, operand) in operands.iter().enumerate() {
-            let wanted = builtin.parameter(position);
+            let wanted = builtin.parameters[position];
             if !operand.kinds.overlaps(wanted) {
                 let (name, position, given) = (builtin.name, position + 1, operand.kinds);
                 let problem = format!(

@@ -7,11 +7,9 @@ use regorus::Value;
 use super::BodyWriter;
 use crate::{
     Error, Location,
-    compile::{
-        expression::Expression,
-        steps::{Action, Computation, Operand, Step, Variable},
-    },
-    syntax::Shape,
+    compile::expression::Expression,
+    steps::{Action, Computation, Operand, Step, Variable},
+    value::Shape,
 };
 
 impl BodyWriter<'_, '_> {
@@ -23,11 +21,11 @@ impl BodyWriter<'_, '_> {
                 .retain(|variable| own.contains(variable) && !self.bound.contains_key(variable));
             variables
         };
-        let culprit = waiting
+        let step = waiting
             .iter()
             .find(|step| !unbound(step).is_empty())
             .unwrap_or(&waiting[0]);
-        self.unsafe_variable(unbound(culprit), culprit.at)
+        self.unsafe_variable(unbound(step), step.at)
     }
 
     pub(super) fn unsafe_variable(&self, candidates: BTreeSet<Variable>, at: Location) -> Error {
@@ -47,13 +45,7 @@ impl BodyWriter<'_, '_> {
     }
 
     pub(super) fn is_ground(&self, operand: &Operand) -> bool {
-        match operand {
-            Operand::Constant(_) => true,
-            Operand::Variable(variable) | Operand::Temporary(variable) => {
-                self.bound.contains_key(variable) || self.pending.contains_key(variable)
-            }
-            Operand::Collection(_, items) => items.iter().all(|item| self.is_ground(item)),
-        }
+        operand.is_ground(&|id| self.bound.contains_key(id) || self.pending.contains_key(id))
     }
 
     /// Whether matching it against a value would leave none of it unbound.

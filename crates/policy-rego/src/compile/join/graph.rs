@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::compile::steps::{Action, Body, Computation, Operand, Variable};
+use crate::steps::{Action, Body, Computation, Operand, Variable};
 
 #[derive(Clone, Copy)]
 pub struct Binding {

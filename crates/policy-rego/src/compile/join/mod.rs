@@ -17,20 +17,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use graph::Graph;
 use regorus::Value;
 
-use super::steps::{Action, Body, Computation, Operand, Root, Step, Variable};
-use crate::{Location, builtins::internal, inventory::object_depth, syntax::Shape};
+use crate::{
+    Location,
+    builtins::internal,
+    outside::object_depth,
+    steps::{Action, Body, Computation, Join, Operand, Root, Step, Variable},
+    value::Shape,
+};
 
 /// Each rewriting makes a body longer, and goes through all of it.
 const MAX_JOINS: usize = 16;
-
-/// A search that can use an index.
-pub struct Join {
-    /// The path to the objects that it searches. `None` stands for any key.
-    pub path: Vec<Option<String>>,
-    /// Gives the keys of the objects in the inventory.
-    pub keys: Body,
-    pub names: Vec<String>,
-}
 
 pub struct Rewriter<'a> {
     /// The groups that depend on nothing but their arguments.
@@ -197,11 +193,8 @@ impl Rewriter<'_> {
     fn looked_up(&mut self, search: &Search, body: &Body, probes: Body, at: Location) -> Vec<Step> {
         let keys = self.fresh();
         let join = Operand::Constant(Value::from(self.joins.len() - 1));
-        let mut moved = vec![Step {
-            at,
-            action: Action::Compute(keys, Computation::Comprehension(Shape::Set, probes)),
-            overrides: Vec::new(),
-        }];
+        let compute_keys = Action::Compute(keys, Computation::Comprehension(Shape::Set, probes));
+        let mut moved = vec![Step::new(at, compute_keys)];
         let mut steps = Vec::new();
         for (position, step) in body.steps.iter().enumerate() {
             let mut step = step.clone();

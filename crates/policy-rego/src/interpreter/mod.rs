@@ -1,5 +1,7 @@
 //! regorus, loaded with the core of one policy.
 
+mod gather;
+
 use std::{
     cell::Cell,
     num::{NonZeroU32, NonZeroUsize},
@@ -11,11 +13,10 @@ use regorus::{Engine, LimitError, PolicyLengthConfig, Value};
 use crate::{
     Error, ErrorKind, Location,
     compile::{Core, Operation, Site, input_key},
-    document::{self, object},
     error::catch_panic,
-    gather,
     meter::{self, Stop},
     outside,
+    value::{self, follow, object},
 };
 
 thread_local! {
@@ -27,7 +28,7 @@ thread_local! {
 
 pub struct Interpreter {
     core: Arc<Core>,
-    pristine: Engine,
+    unused: Engine,
     /// An error or a panic can leave an engine in mid-evaluation, so only a success returns it.
     idle: Option<Engine>,
 }
@@ -38,14 +39,14 @@ impl Interpreter {
     pub fn load(core: &Arc<Core>) -> Result<Self, Error> {
         Ok(Self {
             core: core.clone(),
-            pristine: catch_panic(|| engine(core).map_err(|error| explain(core, &error, None)))?,
+            unused: catch_panic(|| engine(core).map_err(|error| explain(core, &error, None)))?,
             idle: None,
         })
     }
 
     /// Evaluates `violation`. The meter must be running.
     pub fn violations(&mut self, review: &Value, parameters: &Value) -> Result<Value, Error> {
-        let mut engine = self.idle.take().unwrap_or_else(|| self.pristine.clone());
+        let mut engine = self.idle.take().unwrap_or_else(|| self.unused.clone());
         gather::reset();
         FAILURE.set(None);
         engine.set_input(self.input(review, parameters));
@@ -66,7 +67,7 @@ impl Interpreter {
                 input_key::INVENTORY,
                 inventory.flatten().unwrap_or(Value::Null),
             ),
-            (input_key::INPUT, document::input(review, parameters)),
+            (input_key::INPUT, value::input(review, parameters)),
             (input_key::OBJECT, review["object"].clone()),
             (input_key::PARAMETERS, parameters.clone()),
         ];
@@ -103,12 +104,7 @@ fn call(site: &Site, arguments: &[Value]) -> anyhow::Result<Value> {
             LAST_TICK.set(Some(site.at));
             (meter::check_time().and_then(|()| meter::charge(*bytes))).map(|()| Value::Bool(true))
         }
-        Operation::Offer { group, is_function } => {
-            let conflict = if *is_function {
-                gather::FUNCTION_CONFLICT
-            } else {
-                gather::RULE_CONFLICT
-            };
+        Operation::Offer { group, conflict } => {
             gather::offer(*group, next(), conflict).map(|()| Value::Undefined)
         }
         Operation::Add { group } => {
@@ -128,7 +124,7 @@ fn call(site: &Site, arguments: &[Value]) -> anyhow::Result<Value> {
             let keys = keys
                 .iter()
                 .map(|key| key.as_ref().unwrap_or_else(&mut next));
-            Ok(keys.fold(root, |value, key| &value[key]).clone())
+            Ok(follow(root, keys).clone())
         }
         Operation::Inventory(keys) => {
             let keys = keys
@@ -167,11 +163,11 @@ fn explain(core: &Core, error: &anyhow::Error, last_tick: Option<Location>) -> E
         .map_or(text.as_str(), |(_, cause)| cause);
     let conflict = |message| Error::new(ErrorKind::Conflict, at, message);
     if cause.starts_with("value for key") {
-        conflict(gather::KEY_CONFLICT)
+        conflict(meter::KEY_CONFLICT)
     } else if cause.starts_with("function") && cause.contains("multiple outputs") {
-        conflict(gather::FUNCTION_CONFLICT)
+        conflict(meter::FUNCTION_CONFLICT)
     } else if cause.contains("multiple outputs") || cause.starts_with("rule conflicts") {
-        conflict(gather::RULE_CONFLICT)
+        conflict(meter::RULE_CONFLICT)
     } else if cause.contains("nesting") {
         Stop::Depth.at(at)
     } else {

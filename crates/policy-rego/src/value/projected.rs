@@ -10,7 +10,7 @@ use foldhash::fast::FixedState;
 use policy_reads::Node;
 use regorus::{Value, value::Object};
 
-use super::from_number;
+use super::json::from_number;
 
 /// How many keys and how many parts are kept. Two of one place take turns in it.
 const PLACES: usize = 1024;
@@ -19,7 +19,7 @@ const MAX_SHARED_BYTES: usize = 512;
 
 struct Converter {
     keys: Vec<Arc<str>>,
-    /// Each with the bytes that it was converted from.
+    /// Each part is kept with the bytes that it was converted from.
     parts: Vec<(Vec<u8>, Value)>,
 }
 

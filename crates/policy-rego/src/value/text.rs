@@ -1,11 +1,11 @@
 //! Values as OPA prints and sorts them. These functions recurse: weigh a value first.
 
-use std::{cmp::Ordering, fmt::Write, sync::LazyLock};
+use std::cmp::Ordering;
 
-use regex::Regex;
+use go_compat::format::write_quoted;
 use regorus::Value;
 
-use super::{Kinds, numbers};
+use super::{Kinds, number};
 
 /// regorus puts sets before objects; OPA puts them after.
 pub fn compare(a: &Value, b: &Value) -> Ordering {
@@ -44,7 +44,7 @@ fn write(output: &mut String, value: &Value) {
         Value::Null | Value::Undefined => *output += "null",
         Value::Bool(flag) => *output += if *flag { "true" } else { "false" },
         Value::Number(_) => *output += &number(value),
-        Value::String(text) => quote(output, text, '"', false),
+        Value::String(text) => write_quoted(output, text, '"', false),
         Value::Array(items) => list(output, ['[', ']'], items.iter(), write),
         Value::Set(items) if items.is_empty() => *output += "set()",
         Value::Set(items) => list(output, ['{', '}'], sorted(items.iter()), write),
@@ -58,37 +58,14 @@ fn write(output: &mut String, value: &Value) {
 
 /// A number as Go writes it in JSON.
 pub fn number(value: &Value) -> String {
-    if let Some(whole) = numbers::small_integer(value) {
+    if let Some(whole) = number::small_integer(value) {
         return whole.to_string();
     }
-    let float = numbers::to_float(value);
-    match numbers::digits(value, 10) {
+    let float = number::to_float(value);
+    match number::digits(value, 10) {
         Some(digits) => digits,
         None if (1e-6..1e21).contains(&float.abs()) => float.to_string(),
         None if float.abs() < 1.0 => format!("{float:e}"),
         None => format!("{float:e}").replace('e', "e+"),
     }
-}
-
-/// Go's `strconv.Quote` and its relatives.
-pub fn quote(output: &mut String, text: &str, mark: char, ascii_only: bool) {
-    static PRINTABLE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"[\pL\pM\pN\pP\pS]").expect("the pattern is valid"));
-    output.push(mark);
-    for next in text.chars() {
-        let code = u32::from(next);
-        // Writing to a String cannot fail.
-        _ = match next {
-            _ if next == mark || next == '\\' => write!(output, "\\{next}"),
-            ' '..='~' => output.write_char(next),
-            '\x07'..='\r' => write!(output, "\\{}", char::from(b"abtnvfr"[code as usize - 7])),
-            ..='\x7f' => write!(output, "\\x{code:02x}"),
-            _ if !ascii_only && PRINTABLE.is_match(next.encode_utf8(&mut [0; 4])) => {
-                output.write_char(next)
-            }
-            ..='\u{ffff}' => write!(output, "\\u{code:04x}"),
-            _ => write!(output, "\\U{code:08x}"),
-        };
-    }
-    output.push(mark);
 }

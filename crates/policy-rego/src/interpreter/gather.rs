@@ -4,11 +4,7 @@ use std::{cell::RefCell, sync::Arc};
 
 use regorus::Value;
 
-use crate::{builtins, meter::Stop};
-
-pub const KEY_CONFLICT: &str = "object keys must be unique";
-pub const RULE_CONFLICT: &str = "complete rules must not produce multiple outputs";
-pub const FUNCTION_CONFLICT: &str = "functions must not produce multiple outputs for same inputs";
+use crate::{meter::Stop, value::set};
 
 thread_local! {
     /// A stack: rules cannot recurse, so a group is on it at most once, above its callers.
@@ -41,7 +37,7 @@ pub fn add(group: usize, member: &Value) {
         Some((top, Value::Set(members))) if *top == group => {
             Arc::make_mut(members).insert(member.clone());
         }
-        _ => offered.push((group, builtins::set([member.clone()]))),
+        _ => offered.push((group, set([member.clone()]))),
     });
 }
 

@@ -3,12 +3,16 @@
 //! OPA breaks statements up in the same way before it orders them. That decides what `not`
 //! covers, and lets one part of a statement bind a variable for another.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::collections::BTreeSet;
 
 use regorus::Value;
 
-use super::GroupKind;
-use crate::{Location, builtins::Builtin, syntax::Shape};
+use crate::{
+    Location,
+    builtins::Builtin,
+    meter::{FUNCTION_CONFLICT, RULE_CONFLICT},
+    value::Shape,
+};
 
 /// Indexes the names of a rule's variables. Temporaries have empty names.
 pub type Variable = usize;
@@ -78,19 +82,68 @@ pub struct Body {
 }
 
 /// The bodies of one group, with their steps in the order in which they run.
-pub struct Rule {
+pub struct Rule<B = Body> {
     pub kind: GroupKind,
-    pub bodies: Vec<Body>,
-    /// Of `bodies`: each definition's own, and the `else` bodies after it.
-    pub definitions: Vec<Range<usize>>,
-    pub default: Option<usize>,
+    /// Each definition's body, and the `else` bodies after it.
+    pub definitions: Vec<Vec<B>>,
+    pub default: Option<B>,
     /// All definitions give the same constant. They cannot conflict, so the first to hold decides.
     pub agree: bool,
     /// A pure function that is worth remembering.
     pub is_memoised: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum GroupKind {
+    Single,
+    Set,
+    /// An object whose keys are computed.
+    Keyed,
+    Function(usize),
+}
+
+/// A search that can use an index.
+pub struct Join {
+    /// The path to the objects that it searches. `None` stands for any key.
+    pub path: Vec<Option<String>>,
+    /// Gives the keys of the objects in the inventory.
+    pub keys: Body,
+    pub names: Vec<String>,
+}
+
+impl Rule {
+    pub fn bodies(&self) -> impl Iterator<Item = &Body> {
+        self.definitions.iter().flatten().chain(&self.default)
+    }
+}
+
+impl GroupKind {
+    /// The message for two definitions that give different values.
+    pub fn conflict(self) -> &'static str {
+        match self {
+            Self::Function(_) => FUNCTION_CONFLICT,
+            _ => RULE_CONFLICT,
+        }
+    }
+}
+
 impl Operand {
+    pub fn as_constant(&self) -> Option<&Value> {
+        match self {
+            Self::Constant(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// Whether all its variables and temporaries are bound.
+    pub fn is_ground(&self, is_bound: &impl Fn(&Variable) -> bool) -> bool {
+        match self {
+            Self::Constant(_) => true,
+            Self::Variable(id) | Self::Temporary(id) => is_bound(id),
+            Self::Collection(_, items) => items.iter().all(|item| item.is_ground(is_bound)),
+        }
+    }
+
     pub fn variables(&self, found: &mut BTreeSet<Variable>) {
         match self {
             Self::Variable(variable) => {
@@ -100,9 +153,26 @@ impl Operand {
             Self::Constant(_) | Self::Temporary(_) => {}
         }
     }
+
+    /// Visits each variable and temporary, and may rename it.
+    pub fn visit(&mut self, visitor: &mut impl FnMut(&mut Variable)) {
+        match self {
+            Self::Variable(id) | Self::Temporary(id) => visitor(id),
+            Self::Collection(_, items) => items.iter_mut().for_each(|item| item.visit(visitor)),
+            Self::Constant(_) => {}
+        }
+    }
 }
 
 impl Step {
+    pub fn new(at: Location, action: Action) -> Self {
+        Self {
+            at,
+            action,
+            overrides: Vec::new(),
+        }
+    }
+
     pub fn calls_function(&self) -> bool {
         match &self.action {
             Action::Compute(_, computation) => matches!(computation, Computation::Function(..)),
@@ -111,7 +181,7 @@ impl Step {
         }
     }
 
-    /// Whether it indexes by a key that may have unbound variables.
+    /// Whether the step indexes by a key that may have unbound variables.
     pub fn may_loop(&self) -> bool {
         matches!(
             &self.action,
@@ -119,7 +189,7 @@ impl Step {
         )
     }
 
-    /// Whether it only follows a fixed path or compares, and binds no variable.
+    /// Whether the step only follows a fixed path or compares, and binds no variable.
     pub fn is_cheap(&self) -> bool {
         self.overrides.is_empty()
             && match &self.action {
@@ -168,6 +238,38 @@ impl Step {
             Action::Compute(_, Load(_) | Comprehension(..)) => {}
         }
     }
+
+    /// [`Operand::visit`] for its result and its operands, at any depth.
+    pub fn visit(&mut self, visitor: &mut impl FnMut(&mut Variable)) {
+        if let Action::Compute(result, _) = &mut self.action {
+            visitor(result);
+        }
+        use Computation::{Builtin, Comprehension, Function, Hold, Index, Load};
+        match &mut self.action {
+            Action::Test(operand) | Action::Compute(_, Hold(operand)) => operand.visit(visitor),
+            Action::Unify(a, b)
+            | Action::Compute(
+                _,
+                Index {
+                    base: a, key: b, ..
+                },
+            ) => {
+                a.visit(visitor);
+                b.visit(visitor);
+            }
+            Action::Not(steps, operand) => {
+                steps.iter_mut().for_each(|step| step.visit(visitor));
+                operand.visit(visitor);
+            }
+            Action::Compute(_, Builtin(_, operands) | Function(_, operands)) => {
+                operands
+                    .iter_mut()
+                    .for_each(|operand| operand.visit(visitor));
+            }
+            Action::Compute(_, Comprehension(_, body)) => body.visit(visitor),
+            Action::Compute(_, Load(_)) => {}
+        }
+    }
 }
 
 impl Body {
@@ -182,57 +284,12 @@ impl Body {
             .for_each(|output| output.variables(&mut found));
         found
     }
-}
 
-impl Operand {
-    /// Meets each variable and temporary, and may rename it.
-    pub fn visit(&mut self, meet: &mut impl FnMut(&mut Variable)) {
-        match self {
-            Self::Variable(id) | Self::Temporary(id) => meet(id),
-            Self::Collection(_, items) => items.iter_mut().for_each(|item| item.visit(meet)),
-            Self::Constant(_) => {}
-        }
-    }
-}
-
-impl Step {
-    /// [`Operand::visit`] for its result and its operands, at any depth.
-    pub fn visit(&mut self, meet: &mut impl FnMut(&mut Variable)) {
-        if let Action::Compute(result, _) = &mut self.action {
-            meet(result);
-        }
-        use Computation::{Builtin, Comprehension, Function, Hold, Index, Load};
-        match &mut self.action {
-            Action::Test(operand) | Action::Compute(_, Hold(operand)) => operand.visit(meet),
-            Action::Unify(a, b)
-            | Action::Compute(
-                _,
-                Index {
-                    base: a, key: b, ..
-                },
-            ) => {
-                a.visit(meet);
-                b.visit(meet);
-            }
-            Action::Not(steps, operand) => {
-                steps.iter_mut().for_each(|step| step.visit(meet));
-                operand.visit(meet);
-            }
-            Action::Compute(_, Builtin(_, operands) | Function(_, operands)) => {
-                operands.iter_mut().for_each(|operand| operand.visit(meet));
-            }
-            Action::Compute(_, Comprehension(_, body)) => body.visit(meet),
-            Action::Compute(_, Load(_)) => {}
-        }
-    }
-}
-
-impl Body {
     /// [`Operand::visit`] for its steps and its outputs.
-    pub fn visit(&mut self, meet: &mut impl FnMut(&mut Variable)) {
-        self.steps.iter_mut().for_each(|step| step.visit(meet));
+    pub fn visit(&mut self, visitor: &mut impl FnMut(&mut Variable)) {
+        self.steps.iter_mut().for_each(|step| step.visit(visitor));
         self.outputs
             .iter_mut()
-            .for_each(|output| output.visit(meet));
+            .for_each(|output| output.visit(visitor));
     }
 }

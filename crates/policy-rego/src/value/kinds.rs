@@ -4,7 +4,13 @@ use std::fmt;
 
 use regorus::Value;
 
-use crate::syntax::Shape;
+/// The type of a literal or a comprehension.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Array,
+    Set,
+    Object,
+}
 
 /// In OPA's sort order. The letters spell signatures, where `*` is any type.
 const TYPES: [(u8, &str); 7] = [

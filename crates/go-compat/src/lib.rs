@@ -1,0 +1,5 @@
+//! Text as Go reads and writes it. Policies are written for OPA and Kubernetes, which are in Go.
+
+pub mod format;
+pub mod regex;
+pub mod url;
