@@ -81,7 +81,7 @@ enum Filter {
 impl Filter {
     fn parse(text: &str) -> anyhow::Result<Self> {
         let regex = |pattern| {
-            go_regex::compile(pattern)
+            go_compat::regex::compile(pattern)
                 .map_err(anyhow::Error::msg)
                 .context("--run")
         };

@@ -86,7 +86,7 @@ impl Assertion {
         let filter = self
             .message
             .as_deref()
-            .map(go_regex::compile)
+            .map(go_compat::regex::compile)
             .transpose()
             .map_err(|error| format!("message: {error}"))?;
         let found = messages

@@ -179,8 +179,8 @@ impl Code {
 
     fn run_rego(&self, rego: &Rego, review: &Document, inventory: &Inventory) -> Verdict {
         let idle = rego.idle.lock().pop();
-        let mut evaluator = idle.unwrap_or_else(|| rego.program.evaluator(&Default::default()));
-        let evaluation = evaluator.evaluate_in(&inventory.0, review, &rego.parameters);
+        let mut evaluator = idle.unwrap_or_else(|| rego.program.evaluator());
+        let evaluation = evaluator.evaluate(&inventory.0, review, &rego.parameters);
         rego.idle.lock().push(evaluator);
 
         let (found, error) = (evaluation.outcome.violations, evaluation.outcome.error);

@@ -179,13 +179,8 @@ impl Target {
 }
 
 fn compile_cel(field: &str, source: &Value, options: &Options) -> Result<Program, LoadError> {
-    let program = policy_cel::Program::compile(
-        source,
-        &policy_cel::Options {
-            time_limit: options.time_limit,
-        },
-    )
-    .map_err(|error| LoadError::new(LoadErrorKind::Compile, field, error))?;
+    let program = policy_cel::Program::compile(source, options.time_limit)
+        .map_err(|error| LoadError::new(LoadErrorKind::Compile, field, error))?;
     Ok(Program::Cel(Arc::new(program)))
 }
 
@@ -207,7 +202,7 @@ fn compile_rego(
         prints: options.prints,
         time_limit: options.time_limit,
     };
-    let program = policy_rego::Program::compile_with(
+    let program = policy_rego::Program::compile(
         &policy_rego::Source {
             module,
             libs,

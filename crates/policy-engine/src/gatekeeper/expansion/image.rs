@@ -17,7 +17,8 @@ impl ImageParts {
         let part = |name: &str, pattern: &str, wanted: &str| {
             let field = format!("spec.parameters.{name}");
             let part: String = read(document, &field)?;
-            let fits = || go_regex::compile(pattern).is_ok_and(|regex| regex.is_match(&part));
+            let fits =
+                || go_compat::regex::compile(pattern).is_ok_and(|regex| regex.is_match(&part));
             if !part.is_empty() && !fits() {
                 return Err(LoadError::invalid(
                     field,

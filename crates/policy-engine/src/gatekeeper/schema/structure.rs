@@ -76,7 +76,7 @@ pub(crate) fn check_structural(schema: &Value, path: &str) -> Result<(), LoadErr
     if schema["uniqueItems"] == true {
         return refuse("uniqueItems", "Kubernetes does not support it");
     }
-    if let Some(Err(error)) = schema["pattern"].as_str().map(go_regex::compile) {
+    if let Some(Err(error)) = schema["pattern"].as_str().map(go_compat::regex::compile) {
         return refuse("pattern", &error);
     }
     match &schema["items"] {

@@ -64,7 +64,7 @@ fn check_own_rules(schema: &Value, value: &Value) -> Result<(), String> {
         Value::String(text) => {
             check_size(schema, text.chars().count(), "Length", "characters")?;
             if let Some(pattern) = schema["pattern"].as_str()
-                && !go_regex::compile(pattern)?.is_match(text)
+                && !go_compat::regex::compile(pattern)?.is_match(text)
             {
                 return Err(format!("{value} does not match {pattern}"));
             }
