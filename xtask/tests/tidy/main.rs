@@ -15,13 +15,16 @@ use walkdir::WalkDir;
 
 use cycles::Level;
 
-const CRATES: [(&str, Level); 6] = [
+const CRATES: [(&str, Level); 9] = [
     ("audit-core", Level::Files),
     ("audit-manager", Level::Files),
     ("audit-report", Level::Files),
+    ("go-compat", Level::Files),
     ("manifests", Level::Files),
+    ("policy-cel", Level::Files),
     ("policy-engine", Level::Files),
     ("policy-reads", Level::TopModules),
+    ("policy-rego", Level::Files),
 ];
 
 fn checkout() -> Result<PathBuf> {
