@@ -83,7 +83,7 @@ fn drop_nulls(value: &mut Value) {
 impl Assertion {
     pub fn check(&self, messages: &[String]) -> Result<(), String> {
         let pattern = self.message.as_deref();
-        let filter = go_regex::compile(pattern.unwrap_or_default());
+        let filter = go_compat::regex::compile(pattern.unwrap_or_default());
         let filter = filter.map_err(|error| format!("message: {error}"))?;
         let found = messages.iter().filter(|it| filter.is_match(it)).count() as u64;
         let (holds, wanted) = match &self.violations {
