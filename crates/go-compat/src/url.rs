@@ -118,7 +118,6 @@ fn is_among(byte: u8, marks: &str) -> bool {
 fn host_of(authority: &str) -> Result<&str> {
     let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
     let (name, zone, port) = match host.strip_prefix('[') {
-        _ if host.rfind('[') > Some(0) => return Err("invalid IP-literal".into()),
         Some(rest) => {
             let (inside, port) = rest.rsplit_once(']').ok_or("missing ']' in host")?;
             let zoned = inside.split_once("%25").filter(|parts| !parts.1.is_empty());
@@ -128,6 +127,9 @@ fn host_of(authority: &str) -> Result<&str> {
         }
         None => (host, "", host.rfind(':').map_or("", |colon| &host[colon..])),
     };
+    if name.contains('[') || zone.contains('[') {
+        return Err("invalid IP-literal".into());
+    }
     if !port.is_empty() && !port.strip_prefix(':').is_some_and(is_port) {
         return Err(format!("invalid port {} after host", quote(port)));
     }
@@ -135,6 +137,7 @@ fn host_of(authority: &str) -> Result<&str> {
     {
         return Err(format!("invalid character {} in host name", quote(c)));
     }
+    check_escapes(host)?;
     check_escaped_bytes(name, |byte| byte == b'%' || !byte.is_ascii())?;
     check_escaped_bytes(zone, |byte| byte == b' ' || is_among(byte, HOST_MARKS))?;
     if !user.bytes().all(|byte| is_among(byte, USER_MARKS)) {

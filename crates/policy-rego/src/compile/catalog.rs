@@ -45,7 +45,7 @@ impl Callee {
     /// `None` for `print`, which takes anything.
     pub fn arity(self) -> Option<usize> {
         match self {
-            Self::Builtin(builtin) => (builtin.name != "print").then(|| builtin.arity),
+            Self::Builtin(builtin) => (builtin.name != "print").then_some(builtin.arity),
             Self::Rule { arity, .. } => Some(arity),
         }
     }
