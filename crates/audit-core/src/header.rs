@@ -29,6 +29,16 @@ pub struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
+    /// The fields of `metadata` that it reads.
+    pub(crate) const FIELDS: [&'static str; 6] = [
+        "name",
+        "namespace",
+        "uid",
+        "resourceVersion",
+        "labels",
+        "ownerReferences",
+    ];
+
     /// Stops after `metadata`, which spares the spec and the status.
     pub fn of(json: &'a [u8]) -> serde_json::Result<Self> {
         let mut found = None;

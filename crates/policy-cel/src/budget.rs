@@ -33,7 +33,7 @@ impl Limit {
 /// Counts two things. *Cost* follows Kubernetes' count of operations, so that the same loops run
 /// out of budget. *Work* follows real effort, and only decides when to look at the clock.
 pub(crate) struct Budget<'a> {
-    arena: &'a Bump,
+    pub arena: &'a Bump,
     cost: Cell<u64>,
     bytes: Cell<usize>,
     work: Cell<usize>,

@@ -2,43 +2,92 @@
 
 use std::cell::OnceCell;
 
+use bumpalo::{Bump, collections::Vec as ArenaVec};
+use policy_reads::Node;
 use serde_json::{Map, Value as Json, json};
 
-/// One object under review. Build it once and share it among all templates.
-#[derive(Debug)]
+use crate::value::Value;
+
+/// One object under review.
 pub struct Review<'a> {
-    review: &'a Json,
-    pub(crate) object: &'a Json,
-    pub(crate) old_object: &'a Json,
-    pub(crate) any_object: &'a Json,
+    source: Source<'a>,
     pub(crate) namespace_object: &'a Json,
     pub(crate) operation: &'a str,
     request: OnceCell<Json>,
 }
 
+enum Source<'a> {
+    Request(&'a Json),
+    Audit(Node<'a>, &'a dyn Fn() -> Json),
+}
+
 impl<'a> Review<'a> {
     /// Borrows an admission request, which may also hold a `namespaceObject`.
     pub fn new(review: &'a Json) -> Self {
-        let (object, old_object) = (&review["object"], &review["oldObject"]);
         let operation = review["operation"]
             .as_str()
-            .filter(|name| matches!(*name, "CREATE" | "UPDATE" | "DELETE" | "CONNECT"))
-            .unwrap_or("");
-        let deleted = operation == "DELETE";
+            .filter(|name| matches!(*name, "CREATE" | "UPDATE" | "DELETE" | "CONNECT"));
         Self {
-            review,
-            object: if deleted { &Json::Null } else { object },
-            old_object,
-            any_object: if deleted { old_object } else { object },
+            source: Source::Request(review),
             namespace_object: &review["namespaceObject"],
-            operation,
+            operation: operation.unwrap_or(""),
             request: OnceCell::new(),
         }
     }
 
+    /// A stored object. `request` makes the rest of its review, which few templates read.
+    pub fn of_audit(
+        object: Node<'a>,
+        namespace: Option<&'a Json>,
+        request: &'a dyn Fn() -> Json,
+    ) -> Self {
+        Self {
+            source: Source::Audit(object, request),
+            namespace_object: namespace.unwrap_or(&Json::Null),
+            operation: "",
+            request: OnceCell::new(),
+        }
+    }
+
+    /// `object`, `oldObject` and `variables.anyObject`.
+    pub(crate) fn objects(&self, arena: &'a Bump) -> [Value<'a>; 3] {
+        let (object, old) = match &self.source {
+            Source::Request(review) => ((&review["object"]).into(), (&review["oldObject"]).into()),
+            Source::Audit(object, _) => (convert(object.clone(), arena), Value::Null),
+        };
+        match self.operation {
+            "DELETE" => [Value::Null, old, old],
+            _ => [object, old, object],
+        }
+    }
+
     pub(crate) fn request(&self) -> &Json {
-        self.request
-            .get_or_init(|| request(self.review, self.operation))
+        self.request.get_or_init(|| match &self.source {
+            Source::Request(review) => request(review, self.operation),
+            Source::Audit(_, review) => request(&review(), self.operation),
+        })
+    }
+}
+
+fn convert<'a>(node: Node<'a>, arena: &'a Bump) -> Value<'a> {
+    match node {
+        Node::Null => Value::Null,
+        Node::Bool(truth) => Value::Bool(truth),
+        Node::Number(number) => Value::from_number(&number),
+        Node::String(text) => Value::Str(text),
+        Node::Array(items) => {
+            let items = items.map(|item| convert(item, arena));
+            Value::List(ArenaVec::from_iter_in(items, arena).into_bump_slice())
+        }
+        Node::Object(fields) => {
+            let entries = fields.map(|(key, field)| (Value::Str(key), convert(field, arena)));
+            let mut entries = ArenaVec::from_iter_in(entries, arena);
+            // Of two equal keys the later counts.
+            entries.reverse();
+            entries.sort_by_key(|(key, _)| key.str().ok());
+            entries.dedup_by_key(|(key, _)| key.str().ok());
+            Value::Map(entries.into_bump_slice())
+        }
     }
 }
 

@@ -81,6 +81,15 @@ impl<'a> Value<'a> {
     }
 
     #[inline]
+    pub fn from_number(number: &serde_json::Number) -> Self {
+        number.as_i64().map(Self::Int).unwrap_or_else(|| {
+            // Kubernetes stores `2.0` as `2`.
+            let double = number.as_f64().unwrap_or(f64::NAN);
+            whole(double).map_or(Self::Double(double), Self::Int)
+        })
+    }
+
+    #[inline]
     pub fn list(self) -> Result<List<'a>> {
         self.as_list().ok_or_else(Fault::no_overload)
     }
@@ -148,11 +157,7 @@ impl<'a> From<&'a Json> for Value<'a> {
             Json::String(text) => Self::Str(text),
             Json::Array(items) => Self::JsonList(items),
             Json::Object(map) => Self::JsonMap(map),
-            Json::Number(number) => number.as_i64().map(Self::Int).unwrap_or_else(|| {
-                // Kubernetes stores `2.0` as `2`.
-                let double = number.as_f64().unwrap_or(f64::NAN);
-                whole(double).map_or(Self::Double(double), Self::Int)
-            }),
+            Json::Number(number) => Self::from_number(number),
         }
     }
 }
@@ -228,6 +233,12 @@ impl<'a> Map<'a> {
         match (self, key) {
             (Self::Json(map), Value::Str(key)) => map.get(key).map(Value::from),
             (Self::Json(_), _) => None,
+            // Most keys differ in length, which is quicker to tell than their order.
+            (Self::Built(entries), Value::Str(key)) if entries.len() <= 16 => {
+                let is_key = |own: Value| matches!(own, Value::Str(own) if own == key);
+                let found = entries.iter().find(|entry| is_key(entry.0));
+                found.map(|entry| entry.1)
+            }
             (Self::Built(entries), _) => {
                 let found = entries.binary_search_by(|entry| key_order(entry.0, key));
                 found.ok().map(|index| entries[index].1)

@@ -1,7 +1,8 @@
 //! The names of kinds and objects.
 
-use std::fmt;
+use std::{cell::LazyCell, fmt};
 
+use policy_reads::{Expanded, Node};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -95,31 +96,31 @@ pub(crate) struct Names {
     pub namespace: String,
     pub name: String,
     pub generate_name: String,
-    pub labels: Value,
+    /// Few policies select by them.
+    pub labels: LazyCell<Value, Box<dyn FnOnce() -> Value>>,
 }
 
 impl Names {
     pub fn of(object: &Value) -> Self {
-        Self::new(object, object["metadata"]["labels"].clone())
+        let labels = object["metadata"]["labels"].clone();
+        let at = |path: &[&str]| text(path.iter().fold(object, |parent, key| &parent[key]));
+        Self::new(at, Box::new(|| labels))
     }
 
-    /// The same without a copy of the labels.
-    pub fn take_from(mut object: Value) -> Self {
-        let labels = object
-            .get_mut("metadata")
-            .and_then(|it| it.get_mut("labels"));
-        let labels = labels.map(Value::take).unwrap_or_default();
-        Self::new(&object, labels)
+    pub fn of_projection(object: &Expanded) -> Self {
+        let own = object.clone();
+        let labels = move || own.at(&["metadata", "labels"]).map(Node::into_json).into();
+        Self::new(|path| object.text_at(path), Box::new(labels))
     }
 
-    fn new(object: &Value, labels: Value) -> Self {
-        let field = |key: &str| text(&object["metadata"][key]).to_owned();
+    fn new<'a>(at: impl Fn(&[&str]) -> &'a str, labels: Box<dyn FnOnce() -> Value>) -> Self {
+        let field = |key| at(&["metadata", key]).to_owned();
         Self {
-            gvk: Gvk::of(object),
+            gvk: Gvk::new(at(&["apiVersion"]), at(&["kind"])),
             namespace: field("namespace"),
             name: field("name"),
             generate_name: field("generateName"),
-            labels,
+            labels: LazyCell::new(labels),
         }
     }
 }

@@ -38,6 +38,11 @@ impl Reads {
         self.0.merge(&other.0);
     }
 
+    /// Whether it has anything of what is at a path of fields.
+    pub fn has(&self, path: &[&str]) -> bool {
+        self.0.at(path).is_some()
+    }
+
     /// Whether it has all that `other` has.
     pub fn covers(&self, other: &Self) -> bool {
         self.0.covers(&other.0)

@@ -1,7 +1,6 @@
 //! What a policy is shown: Rego's `input.review`.
 
-use std::sync::LazyLock;
-
+use policy_reads::Selection;
 use policy_rego::Document;
 use serde_json::{Value, json};
 
@@ -95,48 +94,75 @@ impl Review {
             .filter(|object| object.is_object())
     }
 
+    pub(crate) fn into_json(self) -> Value {
+        self.json
+    }
+
     /// What Rego sees as `input.review`.
     pub fn as_json(&self) -> &Value {
         &self.json
     }
 }
 
-/// [`Review::of_object`] in Rego's own values. `stand_in` takes the place of the object's name.
-pub(crate) fn rego_review(
-    mut object: Document,
-    names: &Names,
-    stand_in: Option<&str>,
-    namespace: Option<&Value>,
-) -> Document {
-    static EMPTY: LazyLock<Document> = LazyLock::new(|| Document::from_json(&empty_request()));
-    let string = |text: &str| Document::from_json(&text.into());
-    if let Some(name) = stand_in {
-        object.set(&["metadata", "name"], string(name));
-    }
-    let gvk = &names.gvk;
-    let kind = [
-        ("group", &gvk.group),
-        ("version", &gvk.version),
-        ("kind", &gvk.kind),
-    ];
-    let mut review = EMPTY.clone();
-    review.set(
-        &["kind"],
-        Document::object(kind.map(|(key, text)| (key, string(text)))),
-    );
-    review.set(&["object"], object);
-    for (key, text) in [
-        ("name", stand_in.unwrap_or(&names.name)),
-        ("namespace", &names.namespace),
-    ] {
-        if !text.is_empty() {
-            review.set(&[key], string(text));
+/// The parts of an audit's review that one policy reads. Making the others would take longer than
+/// most policies run.
+pub(crate) struct ReviewShape {
+    pub object: Selection,
+    /// The fields that are the same for every object.
+    fixed: Document,
+    has_kind: bool,
+    has_name: bool,
+    has_namespace: bool,
+}
+
+impl ReviewShape {
+    pub fn new(read: &Selection) -> Self {
+        let mut fixed = empty_request();
+        if let Value::Object(fields) = &mut fixed {
+            fields.retain(|key, _| key != "object" && read.field(key).is_some());
+        }
+        Self {
+            object: read.field("object").cloned().unwrap_or_default(),
+            fixed: Document::from_json(&fixed),
+            has_kind: read.field("kind").is_some(),
+            has_name: read.field("name").is_some(),
+            has_namespace: read.field("namespace").is_some(),
         }
     }
-    if let Some(namespace) = namespace {
-        review.set(&["namespaceObject"], Document::from_json(namespace));
+
+    /// [`Review::of_object`] in Rego's own values. `stand_in` takes the place of the object's name.
+    pub fn for_rego(
+        &self,
+        object: Document,
+        names: &Names,
+        stand_in: Option<&str>,
+        namespace: Option<&Value>,
+    ) -> Document {
+        let mut review = self.fixed.clone();
+        review.set(&["object"], object);
+        if self.has_kind {
+            let gvk = &names.gvk;
+            let kind = [
+                ("version", &gvk.version),
+                ("kind", &gvk.kind),
+                ("group", &gvk.group),
+            ];
+            let kind = kind.map(|(key, text)| (key, Document::string(text)));
+            review.set(&["kind"], Document::object(kind));
+        }
+        for (key, is_read, text) in [
+            ("name", self.has_name, stand_in.unwrap_or(&names.name)),
+            ("namespace", self.has_namespace, &names.namespace),
+        ] {
+            if is_read && !text.is_empty() {
+                review.set(&[key], Document::string(text));
+            }
+        }
+        if let Some(namespace) = namespace {
+            review.set(&["namespaceObject"], Document::from_json(namespace));
+        }
+        review
     }
-    review
 }
 
 fn empty_request() -> Value {

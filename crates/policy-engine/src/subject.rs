@@ -13,15 +13,15 @@ use serde_json::Value;
 use crate::{
     identity::Names,
     reads::{Projection, Reads},
-    review::{Review, rego_review},
+    review::{Review, ReviewShape},
     verdict::Failure,
 };
 
 /// A shorter stand-in could turn up in a message by chance.
 const MIN_STAND_IN: usize = 12;
-/// A replica misses only a few memos, and a review for each of those is quicker to make than one of
-/// the whole object. After this many, the whole is made and kept.
-const PARTIAL_REVIEWS: usize = 2;
+/// A replica misses only a few memos, and what those read is quicker to convert than the whole
+/// object. After this many, the whole is converted and kept.
+const PARTIAL_CONVERSIONS: usize = 2;
 
 /// Stands in for the names that are only printed, so that replicas share one result. It is random
 /// and never shown, so no object or policy can hold it.
@@ -31,7 +31,7 @@ static STAND_IN: LazyLock<String> = LazyLock::new(|| {
     (0..253).map(letter).collect()
 });
 
-static NAMES: LazyLock<Reads> = LazyLock::new(Reads::default);
+static WHOLE: Selection = Selection::whole();
 
 /// The Namespace that an object is in.
 #[derive(Clone, Default)]
@@ -64,8 +64,10 @@ pub struct Subject {
     /// It has the name's length, which limits on messages can tell. `None` if the name must be used.
     pub(crate) stand_in: Option<&'static str>,
     pub(crate) implied: OnceCell<Implied>,
-    json: Reviews<Review>,
-    rego: Reviews<Document>,
+    /// The object under its stand-in.
+    renamed: OnceCell<Expanded>,
+    /// Without and with the stand-in: how often Rego has asked for the object, and the whole of it.
+    rego: [(Cell<usize>, OnceCell<Document>); 2],
 }
 
 /// The objects that an object implies, such as a Deployment's Pod.
@@ -87,19 +89,16 @@ pub(crate) struct Child {
 /// What a policy needs in its review.
 #[derive(Clone, Copy)]
 pub(crate) struct Wanted<'a> {
-    pub object: &'a Selection,
+    pub review: &'a ReviewShape,
     pub with_stand_in: bool,
     pub with_namespace: bool,
 }
-
-/// By whether it has the stand-in and the Namespace: how often a review was asked for, and the whole one.
-type Reviews<T> = [(Cell<usize>, OnceCell<T>); 4];
 
 impl Subject {
     /// An object, and the Namespace that it is in.
     pub fn new(projection: &Projection, namespace: Namespace) -> Self {
         let object = projection.0.expand();
-        let names = Names::take_from(object.to_json(&NAMES.0));
+        let names = Names::of_projection(&object);
         let name = &names.name;
         // A message is trimmed, and one with a line break is replaced.
         let is_plain = name.len() >= MIN_STAND_IN && name.bytes().all(|b| b.is_ascii_graphic());
@@ -110,7 +109,7 @@ impl Subject {
             namespace,
             is_generated: false,
             implied: OnceCell::new(),
-            json: Default::default(),
+            renamed: OnceCell::new(),
             rego: Default::default(),
         }
     }
@@ -122,42 +121,37 @@ impl Subject {
     }
 
     pub(crate) fn to_json(&self) -> Value {
-        self.object.to_json(&Selection::whole())
+        self.object.to_json(&WHOLE)
     }
 
-    pub(crate) fn with_json<T>(&self, wanted: Wanted, read: impl FnOnce(&Review) -> T) -> T {
-        self.with_review(&self.json, wanted, read, |selection, name, namespace| {
-            let mut object = self.object.to_json(selection);
-            if let Some(name) = name {
-                object["metadata"]["name"] = name.into();
-            }
-            Review::of_object(object).in_namespace(namespace)
-        })
+    pub(crate) fn with_cel<T>(
+        &self,
+        wanted: Wanted,
+        read: impl FnOnce(&policy_cel::Review) -> T,
+    ) -> T {
+        let (object, _, namespace) = self.shown(wanted);
+        let request = || Review::of_object(object.to_json(&Reads::default().0)).into_json();
+        let root = object.root(&wanted.review.object);
+        read(&policy_cel::Review::of_audit(root, namespace, &request))
     }
 
     pub(crate) fn with_rego<T>(&self, wanted: Wanted, read: impl FnOnce(&Document) -> T) -> T {
-        self.with_review(&self.rego, wanted, read, |selection, name, namespace| {
-            let object = Document::from_projection(&self.object, selection);
-            rego_review(object, &self.names, name, namespace)
-        })
+        let (object, stand_in, namespace) = self.shown(wanted);
+        let convert = |selection| Document::from_projection(object, selection);
+        let (uses, whole) = &self.rego[usize::from(stand_in.is_some())];
+        let object = match uses.replace(uses.get() + 1) {
+            ..PARTIAL_CONVERSIONS => convert(&wanted.review.object),
+            _ => whole.get_or_init(|| convert(&WHOLE)).clone(),
+        };
+        read(&(wanted.review).for_rego(object, &self.names, stand_in, namespace))
     }
 
-    fn with_review<R, T>(
-        &self,
-        reviews: &Reviews<R>,
-        wanted: Wanted,
-        read: impl FnOnce(&R) -> T,
-        make: impl Fn(&Selection, Option<&str>, Option<&Value>) -> R,
-    ) -> T {
-        let name = self.stand_in.filter(|_| wanted.with_stand_in);
+    /// The object, its stand-in and its Namespace, as a policy gets them.
+    fn shown(&self, wanted: Wanted) -> (&Expanded, Option<&str>, Option<&Value>) {
+        let stand_in = self.stand_in.filter(|_| wanted.with_stand_in);
+        let rename = |name| self.object.overwritten(&["metadata", "name"], name);
+        let renamed = stand_in.map(|name| self.renamed.get_or_init(|| rename(name)));
         let namespace = self.namespace.known().filter(|_| wanted.with_namespace);
-        let (uses, whole) =
-            &reviews[usize::from(name.is_some()) * 2 + usize::from(namespace.is_some())];
-        uses.set(uses.get() + 1);
-        if uses.get() <= PARTIAL_REVIEWS {
-            read(&make(wanted.object, name, namespace))
-        } else {
-            read(whole.get_or_init(|| make(&Selection::whole(), name, namespace)))
-        }
+        (renamed.unwrap_or(&self.object), stand_in, namespace)
     }
 }

@@ -21,6 +21,11 @@ impl Document {
         Self(projected::convert(projection.root(selection)))
     }
 
+    /// A string.
+    pub fn string(text: &str) -> Self {
+        Self(text.into())
+    }
+
     /// An object that shares its fields' values. Of two equal keys the later counts.
     pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
         let fields = fields.into_iter().map(|(key, field)| (key.into(), field.0));

@@ -9,7 +9,7 @@ use crate::{
     changes::Changes,
     header::Header,
     object::Object,
-    pool,
+    pool, skim,
     table::{Roles, Stored, Table},
     update::{RawObject, Role, Update},
     workload::Workload,
@@ -251,7 +251,12 @@ fn parse(
     twins: &Twins,
 ) -> Parsed {
     let (gvk, wants) = (&table.gvk, &table.wants);
-    let (header, problem) = match Header::of(&raw.json) {
+    let pruned = skim::prune(&raw.json, |path| {
+        wants.reads.has(path) || matches!(path, ["metadata", key] if Header::FIELDS.contains(key))
+    });
+    // serde_json says what is wrong with an object that cannot be pruned.
+    let json = pruned.as_deref().unwrap_or(&raw.json);
+    let (header, problem) = match Header::of(json) {
         Ok(header) => (header, None),
         Err(error) => (Header::default(), Some(error)),
     };
@@ -269,7 +274,7 @@ fn parse(
     };
     let is_kept = options.mode == Mode::Continuous || roles.synced;
     let content = (roles.audited || roles.synced || roles.is_namespace).then(|| {
-        match problem.map_or_else(|| Projection::decode(&raw.json, gvk, &wants.reads), Err) {
+        match problem.map_or_else(|| Projection::decode(json, gvk, &wants.reads), Err) {
             Ok(projection) if is_kept => Ok(twins.share(projection)),
             decoded => decoded.map_err(|error| error.to_string().into()),
         }

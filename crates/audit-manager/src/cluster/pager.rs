@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use audit_core::Header;
 use bytes::Bytes;
 use policy_engine::Gvk;
-use serde::Deserialize;
-use serde_json::{Map, Value, value::RawValue};
+use serde::{Deserialize, de::Error};
+use serde_json::{Map, Value};
 
 use super::{Api, ApiError, Form, Resource};
 
@@ -20,11 +20,11 @@ const PAGE_BYTES: usize = 2 << 20;
 const FIRST_PAGE: u32 = 100;
 
 #[derive(Deserialize)]
-struct Page<'a> {
+struct Page {
     metadata: PageMetadata,
     /// An empty list may be null, but a reply that leaves the field out is no list at all.
-    #[serde(borrow, deserialize_with = "Option::deserialize")]
-    items: Option<Vec<&'a RawValue>>,
+    #[serde(rename = "items", deserialize_with = "Option::deserialize")]
+    _items: Option<[(); 0]>,
 }
 
 #[derive(Deserialize)]
@@ -134,20 +134,19 @@ impl<'a> Pager<'a> {
     }
 
     fn split(&mut self, bytes: &Bytes) -> Result<Vec<Bytes>, ApiError> {
-        let page: Page = serde_json::from_slice(bytes)?;
+        let malformed = || serde_json::Error::custom("it is not one whole JSON object");
+        let (items, rest) = audit_core::split_list(bytes).ok_or_else(malformed)?;
+        let page: Page = serde_json::from_slice(&rest)?;
         let token = page.metadata.token.filter(|token| !token.is_empty());
         if token == self.token {
             return Err(ApiError::EndlessList);
         }
         (self.token, self.pages) = (token, self.pages + 1);
         self.version = self.version.take().or(page.metadata.version);
-        let fitting = (page.items.as_ref().map_or(0, Vec::len) * PAGE_BYTES / bytes.len()).max(1);
+        let fitting = (items.len() * PAGE_BYTES / bytes.len()).max(1);
         self.page_size = self
             .largest_page
             .min(fitting.try_into().unwrap_or(u32::MAX));
-        let items = page.items.into_iter().flatten();
-        Ok(items
-            .map(|raw| bytes.slice_ref(raw.get().as_bytes()))
-            .collect())
+        Ok(items.iter().map(|item| bytes.slice_ref(item)).collect())
     }
 }

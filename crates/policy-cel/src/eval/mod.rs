@@ -22,6 +22,8 @@ const MAP_COST: u64 = 30;
 pub(crate) struct Machine<'a> {
     pub budget: Budget<'a>,
     review: &'a Review<'a>,
+    /// See [`Review::objects`].
+    objects: [Value<'a>; 3],
     params: &'a Params,
     variables: &'a [Variable],
     results: Vec<Option<Result<Value<'a>>>>,
@@ -64,6 +66,7 @@ impl<'a> Machine<'a> {
         variables: &'a [Variable],
     ) -> Self {
         Self {
+            objects: review.objects(budget.arena),
             budget,
             review,
             params,
@@ -163,9 +166,9 @@ impl<'a> Machine<'a> {
 
     fn input(&self, input: Input) -> Value<'a> {
         Value::from(match input {
-            Input::Object => self.review.object,
-            Input::OldObject => self.review.old_object,
-            Input::AnyObject => self.review.any_object,
+            Input::Object => return self.objects[0],
+            Input::OldObject => return self.objects[1],
+            Input::AnyObject => return self.objects[2],
             Input::NamespaceObject => self.review.namespace_object,
             Input::Request => self.review.request(),
             Input::Constraint => &self.params.constraint,

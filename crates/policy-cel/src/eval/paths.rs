@@ -34,7 +34,6 @@ impl<'a> Machine<'a> {
             return Ok(true);
         }
         Ok(match self.container(operand, scope)? {
-            Value::JsonMap(map) => map.contains_key(name),
             Value::Optional(Some(inner)) => lookup(*inner, Value::Str(name))?.is_some(),
             other => lookup(other, Value::Str(name))?.is_some(),
         })
@@ -69,10 +68,9 @@ impl<'a> Machine<'a> {
     #[inline]
     fn field(&self, container: Value<'a>, name: &str) -> Result<Value<'a>> {
         self.budget.charge(1);
-        match container {
-            Value::JsonMap(map) if let Some(json) = map.get(name) => Ok(json.into()),
-            _ => index(&self.budget, container, Value::Str(name), false),
-        }
+        let key = Value::Str(name);
+        let found = container.as_map().and_then(|map| map.get(key));
+        found.map_or_else(|| index(&self.budget, container, key, false), Ok)
     }
 
     pub(super) fn entry(

@@ -145,7 +145,7 @@ impl Code {
 
     fn run(&self, subject: &Subject, inventory: &Inventory, with_stand_in: bool) -> Verdict {
         let wanted = Wanted {
-            object: &self.inputs.object.0,
+            review: &self.inputs.review,
             with_stand_in,
             with_namespace: self.inputs.namespace.is_some(),
         };
@@ -153,19 +153,26 @@ impl Code {
             Language::Rego(rego) => {
                 subject.with_rego(wanted, |review| self.run_rego(rego, review, inventory))
             }
-            Language::Cel(..) => subject.with_json(wanted, |review| self.review(review, inventory)),
+            Language::Cel(program, parameters) => {
+                self.of_cel(subject.with_cel(wanted, |review| program.evaluate(review, parameters)))
+            }
         })
     }
 
     /// Runs the code on a review as it is.
     pub fn review(&self, review: &Review, inventory: &Inventory) -> Verdict {
-        let (program, parameters) = match &self.language {
-            Language::Cel(program, parameters) => (program, parameters),
-            Language::Rego(rego) => {
-                return self.run_rego(rego, &Document::from_json(review.as_json()), inventory);
+        match &self.language {
+            Language::Cel(program, parameters) => {
+                let review = policy_cel::Review::new(review.as_json());
+                self.of_cel(program.evaluate(&review, parameters))
             }
-        };
-        let outcome = program.evaluate(&policy_cel::Review::new(review.as_json()), parameters);
+            Language::Rego(rego) => {
+                self.run_rego(rego, &Document::from_json(review.as_json()), inventory)
+            }
+        }
+    }
+
+    fn of_cel(&self, outcome: policy_cel::Outcome) -> Verdict {
         let messages = outcome.messages.into_iter();
         Verdict {
             failure: outcome

@@ -3,7 +3,7 @@
 use policy_reads::{Detail, ReadSet, Selection};
 use serde_json::Value;
 
-use crate::{identity::Gvk, reads::Reads, subject::Subject};
+use crate::{identity::Gvk, reads::Reads, review::ReviewShape, subject::Subject};
 
 /// The fields of a review that only a webhook can fill.
 const ADMISSION_ONLY: [&str; 6] = [
@@ -18,6 +18,8 @@ const ADMISSION_ONLY: [&str; 6] = [
 pub(crate) struct Inputs {
     /// What it reads of the object, with what matching needs.
     pub object: Reads,
+    /// What it reads of the review.
+    pub review: ReviewShape,
     /// What of the object can decide the result, but for the name.
     deciding: Selection,
     pub namespace: Option<Selection>,
@@ -55,6 +57,7 @@ impl Inputs {
         let is_read = |key: &&str| review.field(key).is_some();
         Self {
             object,
+            review: ReviewShape::new(review),
             deciding,
             namespace: review.field("namespaceObject").cloned(),
             name,

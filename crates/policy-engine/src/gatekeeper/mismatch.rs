@@ -50,7 +50,7 @@ impl Match {
             }
             Clause::NamespaceSelector => {
                 let holder = namespace_object.filter(|_| !object.gvk.is_namespace());
-                let labels = holder.map_or(&object.labels, |it| &it["metadata"]["labels"]);
+                let labels = holder.map_or(&*object.labels, |it| &it["metadata"]["labels"]);
                 let selector = self.namespace_selector.iter();
                 let unmet: String = selector.filter_map(|it| it.unmet(labels)).collect();
                 format!("on the Namespace {namespace}, {unmet}")

@@ -45,6 +45,7 @@ pub fn close(out: &mut [u8], start: usize) {
 }
 
 /// Reads bytes that this module wrote.
+#[derive(Clone)]
 pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
@@ -87,6 +88,19 @@ impl<'a> Reader<'a> {
             _ => 0,
         };
         (tag, self.take(length))
+    }
+
+    /// Moves to a field of the next value. Of two equal keys the later counts.
+    pub fn field(mut self, key: &str) -> Option<Self> {
+        let (tag, contents) = self.value();
+        let (mut fields, mut found) = (Reader(contents), None);
+        while tag == OBJECT && !fields.0.is_empty() {
+            if fields.text() == key.as_bytes() {
+                found = Some(fields.clone());
+            }
+            fields.value();
+        }
+        found
     }
 
     /// Writes the selected parts of the next value, in the same form.

@@ -25,6 +25,7 @@ pub struct Projection {
 }
 
 /// A [`Projection`] made ready for reading.
+#[derive(Clone)]
 pub struct Expanded(Arc<[u8]>);
 
 impl Projection {
@@ -94,6 +95,32 @@ impl Expanded {
     /// The same parts, to be read one at a time.
     pub fn root<'a>(&'a self, selection: &'a Selection) -> Node<'a> {
         Node::read(&mut encoding::Reader(&self.0), selection)
+    }
+
+    /// The value at a path of fields.
+    pub fn at(&self, path: &[&str]) -> Option<Node<'_>> {
+        static WHOLE: Selection = Selection::whole();
+        let reader = encoding::Reader(&self.0);
+        let found = path.iter().try_fold(reader, |it, key| it.field(key));
+        Some(Node::read(&mut found?, &WHOLE))
+    }
+
+    /// The string at a path of fields, or else `""`.
+    pub fn text_at(&self, path: &[&str]) -> &str {
+        match self.at(path) {
+            Some(Node::String(text)) => text,
+            _ => "",
+        }
+    }
+
+    /// The same object with another string at `path`, if that has one of the same length.
+    pub fn overwritten(&self, path: &[&str], text: &str) -> Self {
+        let (own, mut copy) = (self.text_at(path), Arc::<[u8]>::from(&*self.0));
+        if own.len() == text.len() && !own.is_empty() {
+            let start = own.as_ptr().addr() - self.0.as_ptr().addr();
+            Arc::make_mut(&mut copy)[start..][..own.len()].copy_from_slice(text.as_bytes());
+        }
+        Self(copy)
     }
 
     /// Appends bytes that are equal only for objects that `selection` cannot tell apart.

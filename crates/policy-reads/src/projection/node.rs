@@ -6,6 +6,7 @@ use super::encoding::{self, Reader};
 use crate::{Detail, Selection};
 
 /// One value of a projection, as far as a selection keeps it.
+#[derive(Clone)]
 pub enum Node<'a> {
     /// JSON's `null`.
     Null,
@@ -22,11 +23,14 @@ pub enum Node<'a> {
 }
 
 /// The items of an array.
+#[derive(Clone)]
 pub struct Items<'a>(Collection<'a>);
 
 /// The selected fields of an object, in the order of its text. Of two equal keys the later counts.
+#[derive(Clone)]
 pub struct Fields<'a>(Collection<'a>);
 
+#[derive(Clone)]
 struct Collection<'a> {
     /// With its tag.
     encoded: &'a [u8],
@@ -70,7 +74,8 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub(super) fn into_json(self) -> Value {
+    /// The value as a tree.
+    pub fn into_json(self) -> Value {
         match self {
             Self::Null => Value::Null,
             Self::Bool(flag) => flag.into(),

@@ -77,6 +77,25 @@ fn a_secret_whose_keys_alone_are_read_loses_its_values() {
 }
 
 #[test]
+fn a_string_is_found_and_overwritten_only_at_its_path() {
+    let json = br#"{"a": {"b": "one", "c": "one", "b": "two"}, "b": "two", "n": 1}"#;
+    let object = Projection::decode(json, &[], &Selection::whole()).unwrap();
+    let overwritten = |path: &[&str], text| {
+        let changed = object.expand().overwritten(path, text);
+        changed.to_json(&Selection::whole())
+    };
+    let expected = json!({"a": {"b": "new", "c": "one"}, "b": "two", "n": 1});
+    assert_eq!(overwritten(&["a", "b"], "new"), expected);
+    for (path, text) in [
+        (["a", "b"], "longer"),
+        (["n", "b"], "new"),
+        (["x", "b"], ""),
+    ] {
+        assert_eq!(overwritten(&path, text), object.to_json(), "{path:?}");
+    }
+}
+
+#[test]
 fn what_is_not_one_json_object_is_an_error() {
     let deep = format!(r#"{{"a": {}{}}}"#, "[".repeat(200), "]".repeat(200));
     for text in ["[]", "{} {}", r#"{"a": "#, "", &deep] {
