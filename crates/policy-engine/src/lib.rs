@@ -49,7 +49,7 @@ pub use identity::{Gvk, ObjectRef};
 pub use inventory::Inventory;
 pub use policy::{Needs, Policy, PolicyId, STACK_SIZE};
 pub use policy_rego::Topic;
-pub use reads::{Projection, Reads, Twins};
+pub use reads::{Packer, Projection, Reads};
 pub use review::Review;
 pub use settings::Settings;
 pub use subject::{Namespace, Subject};

@@ -96,13 +96,13 @@ impl Projection {
     }
 }
 
-/// Stores replicas as their differences from each other. Its own memory is bounded.
+/// Stores objects as their differences from earlier ones. Its own memory is bounded.
 #[derive(Default)]
-pub struct Twins(policy_reads::Twins);
+pub struct Packer(policy_reads::Packer);
 
-impl Twins {
-    /// An equal projection, which takes little memory if a replica of it was passed lately.
-    pub fn share(&self, projection: Projection) -> Projection {
-        Projection(self.0.share(projection.0))
+impl Packer {
+    /// An equal projection that takes less memory.
+    pub fn pack(&self, projection: &Projection) -> Projection {
+        Projection(self.0.pack(&projection.0))
     }
 }

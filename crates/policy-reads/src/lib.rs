@@ -20,6 +20,6 @@ mod projection;
 mod selection;
 mod trace;
 
-pub use projection::{Expanded, Fields, Items, Node, Projection, Twins};
+pub use projection::{Expanded, Fields, Items, Node, Packer, Projection};
 pub use selection::{Detail, Selection};
 pub use trace::{Flow, ReadSet, Trace};

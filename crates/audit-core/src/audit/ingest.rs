@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use policy_engine::{Gvk, Namespace, Projection, Settings, Twins};
+use policy_engine::{Gvk, Namespace, Packer, Projection, Settings};
 
 use super::state::{Audit, Mode, Options};
 use crate::{
@@ -69,8 +69,8 @@ impl Audit {
         let (Some(plan), table) = (&self.plan, &self.tables[gvk]) else {
             return;
         };
-        let (settings, options, twins) = (&plan.settings, self.options, &self.twins);
-        let parse = |raw: &RawObject| parse(raw, table, settings, options, twins);
+        let (settings, options, packer) = (&plan.settings, self.options, &self.packer);
+        let parse = |raw: &RawObject| parse(raw, table, settings, options, packer);
         let parsed = pool::map(page, |batch| batch.iter().map(parse).collect());
         let changed = page
             .iter()
@@ -248,7 +248,7 @@ fn parse(
     table: &Table,
     settings: &Settings,
     options: Options,
-    twins: &Twins,
+    packer: &Packer,
 ) -> Parsed {
     let (gvk, wants) = (&table.gvk, &table.wants);
     let pruned = skim::prune(&raw.json, |path| {
@@ -275,7 +275,7 @@ fn parse(
     let is_kept = options.mode == Mode::Continuous || roles.synced;
     let content = (roles.audited || roles.synced || roles.is_namespace).then(|| {
         match problem.map_or_else(|| Projection::decode(json, gvk, &wants.reads), Err) {
-            Ok(projection) if is_kept => Ok(twins.share(projection)),
+            Ok(projection) if is_kept => Ok(packer.pack(&projection)),
             decoded => decoded.map_err(|error| error.to_string().into()),
         }
     });

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use policy_engine::{Gvk, Twins};
+use policy_engine::{Gvk, Packer};
 
 use super::state::Audit;
 use crate::{
@@ -149,7 +149,7 @@ impl Audit {
         }
         if has_new_reads {
             // They would keep what no policy reads any more.
-            self.twins = Twins::default();
+            self.packer = Packer::default();
         }
         match self.tables.get_mut(gvk) {
             Some(table) if !is_kept => {
@@ -199,10 +199,10 @@ impl Audit {
     /// Drops the parts of a kind's objects that no policy reads any more.
     fn narrow(&mut self, gvk: &Gvk) {
         for objects in self.objects_of(gvk).chunks(4096) {
-            let (table, twins) = (&self.tables[gvk], &self.twins);
+            let (table, packer) = (&self.tables[gvk], &self.packer);
             let narrow = |object: &Arc<_>| {
                 let projection = table.objects[object].projection.as_ref()?;
-                Some(twins.share(projection.narrow(&table.wants.reads)))
+                Some(packer.pack(&projection.narrow(&table.wants.reads)))
             };
             let narrowed = pool::map(objects, |batch| batch.iter().map(narrow).collect());
             for (object, projection) in objects.iter().zip(narrowed) {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use policy_engine::{Gvk, Twins};
+use policy_engine::{Gvk, Packer};
 
 use crate::{
     changes::Changes,
@@ -49,7 +49,7 @@ pub struct Audit {
     pub(super) tables: BTreeMap<Gvk, Table>,
     pub(super) inventory: TrackedInventory,
     pub(super) namespaces: Namespaces,
-    pub(super) twins: Twins,
+    pub(super) packer: Packer,
     pub(super) interners: Interners,
     /// Those of the call that is under way.
     pub(super) changes: Changes,

@@ -3,16 +3,16 @@
 mod decode;
 mod encoding;
 mod node;
+mod packer;
 #[cfg(test)]
 mod tests;
-mod twins;
 
 use std::{fmt, sync::Arc};
 
 pub use node::{Fields, Items, Node};
+pub use packer::Packer;
 use serde::de::{DeserializeSeed, Error};
 use serde_json::Value;
-pub use twins::Twins;
 
 use crate::Selection;
 
@@ -20,8 +20,8 @@ use crate::Selection;
 #[derive(Clone)]
 pub struct Projection {
     bytes: Arc<[u8]>,
-    /// Where it differs from `bytes`, which are then a twin's.
-    patch: Option<Arc<[u8]>>,
+    /// `None` if it is not packed.
+    base: Option<Arc<packer::Base>>,
 }
 
 /// A [`Projection`] made ready for reading.
@@ -56,19 +56,19 @@ impl Projection {
     fn new(bytes: Vec<u8>) -> Self {
         Self {
             bytes: bytes.into(),
-            patch: None,
+            base: None,
         }
     }
 
-    /// Its size in bytes, were nothing shared.
+    /// Its size in bytes, were it not packed.
     pub fn size(&self) -> usize {
-        self.bytes.len()
+        (self.base.as_ref()).map_or(self.bytes.len(), |base| base.size(&self.bytes))
     }
 
-    /// Undoes the sharing with a twin, for as long as the result is kept.
+    /// Unpacks it, for as long as the result is kept.
     pub fn expand(&self) -> Expanded {
-        Expanded(match &self.patch {
-            Some(patch) => twins::patched(&self.bytes, patch),
+        Expanded(match &self.base {
+            Some(base) => base.unpack(&self.bytes),
             None => self.bytes.clone(),
         })
     }

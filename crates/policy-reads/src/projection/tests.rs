@@ -112,14 +112,29 @@ fn replicas_share_their_bytes_and_stay_themselves() {
         json!({"metadata": metadata, "spec": [filler.repeat(400), suffix]})
     };
     let pods = [pod("abcde", "x"), pod("fgcij", "x"), pod("klmno", "y")];
-    let twins = Twins::default();
+    let packer = Packer::default();
     let own = pods
         .each_ref()
         .map(|pod| Projection::of(pod, &Selection::whole()));
-    let shared = own.clone().map(|projection| twins.share(projection));
-    assert_eq!(shared, own);
-    assert_eq!(shared.each_ref().map(Projection::to_json), pods);
-    assert_ne!(shared[0], shared[1]);
-    assert!(Arc::ptr_eq(&shared[0].bytes, &shared[1].bytes));
-    assert!(shared[2].patch.is_none());
+    let packed = own.each_ref().map(|projection| packer.pack(projection));
+    assert_eq!(packed, own);
+    assert_eq!(packed.each_ref().map(Projection::to_json), pods);
+    assert_ne!(packed[0], packed[1]);
+    let is_patch = |it: &Projection| matches!(it.base.as_deref(), Some(packer::Base::Twin(_)));
+    assert_eq!(packed.each_ref().map(is_patch), [false, true, false]);
+    assert!(packed.iter().all(|it| it.bytes.len() < it.size() / 4));
+}
+
+/// There are enough objects for the dictionary to be replaced, and for all to be forgotten.
+#[test]
+fn packing_never_changes_an_object() {
+    let (packer, rng) = (Packer::default(), &mut Rng::with_seed(1));
+    let objects = Vec::from_iter((0..3000).map(|_| random_object(rng, 3)));
+    let pack = |object| packer.pack(&Projection::of(object, &Selection::whole()));
+    let large = json!({"a": "x".repeat(5 << 20)});
+    let all = || objects.iter().chain([&large]).chain(&objects);
+    for (object, packed) in all().zip(Vec::from_iter(all().map(pack))) {
+        assert_eq!(packed.size(), packed.expand().0.len());
+        assert_eq!(&packer.pack(&packed).to_json(), object);
+    }
 }
