@@ -17,6 +17,7 @@ pub enum Reason {
     ExpressionInvalid,
     ConstraintInvalid,
     DuplicatePolicy,
+    DuplicateObject,
     DiscoveryFailed,
     ListFailed,
     InventoryUnavailable,

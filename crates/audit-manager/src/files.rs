@@ -12,6 +12,7 @@ use policy_engine::{Gvk, Namespace, ObjectRef, Policy, gatekeeper::CONSTRAINT_GR
 use serde_json::json;
 
 use crate::{
+    duplicates,
     once::{NamedObject, Once, Outcome},
     policies::{Document, Documents, Policies, Role},
 };
@@ -110,28 +111,29 @@ pub fn absent_namespace(name: &str) -> Namespace {
 }
 
 /// Audits documents, all of which are also the inventory. It must run on a thread of its own.
-pub fn audit(mut plan: Plan, objects: Vec<NamedObject>, once: Once) -> Outcome {
-    let (mut by_kind, mut seen) = (BTreeMap::<Gvk, Vec<RawObject>>::new(), HashSet::new());
-    for NamedObject { name, raw } in objects {
-        // Documents of one name that differ are each audited: any of them may be the one applied.
-        if seen.insert(raw.json.clone()) {
-            by_kind.entry(name.gvk).or_default().push(RawObject {
-                role: once.role(),
-                ..raw
-            });
-        }
-    }
+pub fn audit(mut plan: Plan, mut objects: Vec<NamedObject>, once: Once) -> Outcome {
+    // Documents of one name that differ are each audited: any of them may be the one applied.
+    let mut seen = HashSet::new();
+    objects.retain(|object| seen.insert(object.raw.json.clone()));
     drop(seen);
+    let kinds = BTreeSet::from_iter(objects.iter().map(|object| &object.name.gvk));
     let audited = match &once.subject {
         Some(subject) => vec![&subject.name.gvk],
-        None => by_kind.keys().collect(),
+        None => kinds.iter().copied().collect(),
     };
     plan.audit(audited.into_iter().map(|gvk| ServedKind {
         gvk,
         namespaced: None,
         storage_hash: None,
     }));
-    plan.sync(by_kind.keys());
+    plan.sync(kinds);
+    let duplicates = duplicates::gaps(&plan, &objects);
+    plan.coverage.gaps.extend(duplicates);
+    let (mut by_kind, role) = (BTreeMap::<Gvk, Vec<RawObject>>::new(), once.role());
+    for NamedObject { name, raw } in objects {
+        let page = by_kind.entry(name.gvk).or_default();
+        page.push(RawObject { role, ..raw });
+    }
     let order = Vec::from_iter(plan.rounds().into_iter().flatten().flatten().cloned());
     let updates = order.into_iter().flat_map(|gvk| {
         let mut objects = by_kind.remove(&gvk).unwrap_or_default().into_iter();

@@ -11,6 +11,7 @@ mod check;
 mod cli;
 mod cluster;
 mod controller;
+mod duplicates;
 mod explain;
 mod files;
 mod once;

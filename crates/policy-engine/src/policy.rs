@@ -23,7 +23,7 @@ pub trait Policy: Send + Sync {
     /// Whether a verdict can depend on other objects, those of the [`Inventory`].
     fn reads_inventory(&self) -> bool;
 
-    /// What it can read of the inventory's objects of a kind.
+    /// What it can read of the inventory's objects of a kind. That may be less than [`Reads::default`].
     fn inventory_reads(&self, gvk: &Gvk) -> Reads;
 
     /// Its verdict, or `None` if it does not match. The subject and the inventory must have all

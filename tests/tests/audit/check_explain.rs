@@ -72,7 +72,7 @@ async fn every_constraint_is_accounted_for() -> Result<()> {
     let prose = explain(&documents, "Pod/shop/web").await?.stdout;
     assert!(
         prose.contains(
-            "Update/update (deny)\n    note: it reads operation, which only admission has"
+            "Update/update (deny)\n    note: it may read operation, which only admission has"
         ),
         "{prose}"
     );

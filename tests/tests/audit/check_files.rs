@@ -398,3 +398,39 @@ async fn a_few_objects_over_cels_budget_do_not_switch_the_constraint_off() -> Re
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn documents_of_one_name_are_a_gap_where_a_policy_reads_what_they_differ_in() -> Result<()> {
+    let [flag, all] = flag_all();
+    let selector = json!({"matchLabels": {"env": "prod"}});
+    let selecting = [flag, with(all, "spec.match.namespaceSelector", selector)];
+    let rego = r#"package peer
+        violation[{"msg": "clash"}] { data.inventory.namespace[_].v1.Service[_].spec.port == 80 }"#;
+    let referential = [template("Peer", rego), constraint("Peer", "all", &["/Pod"])];
+    let (shop, service) = (namespace("shop"), bad("Service", "shop", "web"));
+    let (label, note) = ("metadata.labels.env", "metadata.annotations.note");
+    let cases = [
+        (&selecting, &shop, label, Some("Namespace shop")),
+        (&selecting, &shop, note, None),
+        (&selecting, &service, label, None),
+        (
+            &referential,
+            &service,
+            "spec.port",
+            Some("Service shop/web"),
+        ),
+        (&referential, &service, label, None),
+        (&referential, &shop, label, None),
+    ];
+    for (policies, object, path, subject) in cases {
+        let [one, other] = ["prod", "dev"].map(|text| with(object.clone(), path, json!(text)));
+        let checked = check(&[policies, &[bad("Pod", "shop", "web"), one, other]], &[]).await?;
+        let expected = subject.map(|subject| format!("DuplicateObject {subject}"));
+        assert_eq!(
+            checked.gaps(),
+            Vec::from_iter(expected),
+            "{path} of {object}"
+        );
+    }
+    Ok(())
+}

@@ -90,7 +90,7 @@ fn describe(lines: &mut Vec<String>, explained: &Explained) {
     }
     if !explained.admission_only.is_empty() {
         lines.push(format!(
-            "    note: it reads {}, which only admission has, so the webhook may decide otherwise",
+            "    note: it may read {}, which only admission has, so the webhook may decide otherwise",
             explained.admission_only.join(" and ")
         ));
     }

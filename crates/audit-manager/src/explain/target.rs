@@ -107,7 +107,7 @@ impl Target {
                 list(&elsewhere)
             ),
             _ => bail!(
-                "it could be {}; choose with -n, KIND.GROUP or fewer files",
+                "it could be {}; choose with -n or KIND.GROUP, or pass only one of these documents",
                 list(&found)
             ),
         }

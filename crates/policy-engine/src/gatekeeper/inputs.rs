@@ -72,7 +72,7 @@ impl Inputs {
             self.inventory.field("cluster").cloned(),
             namespaced.and_then(Selection::any_field),
         ];
-        let mut reads = Reads::default();
+        let mut reads = Reads(Selection::default());
         for scope in scopes.iter().flatten() {
             let kind = scope.at(&[&gvk.api_version(), &gvk.kind]);
             if let Some(object) = kind.and_then(Selection::any_field) {
