@@ -122,8 +122,8 @@ async fn an_evaluation_has_limits_of_memory_and_nesting() -> Result<()> {
         ),
         ("512 levels", wrapped(9), Works),
         ("1,024 levels", wrapped(10), too_deep),
-        ("25 calls", calls(25), Works),
-        ("900 calls", calls(900), too_deep),
+        ("900 calls", calls(900), Works),
+        ("1,100 calls", calls(1100), too_deep),
         ("1,024 bits", shift(1023), Works),
         ("1,026 bits", shift(1025), too_large),
     ])

@@ -78,11 +78,6 @@ impl Metrics {
         };
         let gauge = |name: &str, help: &str| gauge!(name, help, registry);
         let by_constraint = &["constraint_kind", "constraint_name"];
-        let per_constraint = |name, help| gauge_set(name, help, by_constraint);
-        let in_force = |name, documents: &str| {
-            let help = format!("{documents} that are in force (active) or not (error)");
-            gauge_set(name, &help, &["status"])
-        };
         Ok(Self {
             shown: Mutex::default(),
             violations: gauge_set(
@@ -119,9 +114,21 @@ impl Metrics {
                 "Templates by what runs their code: direct or interpreter for Rego, or cel",
                 &["evaluator"],
             )?,
-            expansions: in_force("gatekeeper_expansion_templates", "ExpansionTemplates")?,
-            mutators: in_force("gatekeeper_mutators", "Mutators")?,
-            providers: in_force("gatekeeper_providers", "Providers")?,
+            expansions: gauge_set(
+                "gatekeeper_expansion_templates",
+                "ExpansionTemplates that are in force (active) or not (error)",
+                &["status"],
+            )?,
+            mutators: gauge_set(
+                "gatekeeper_mutators",
+                "Mutators that are in force (active) or not (error)",
+                &["status"],
+            )?,
+            providers: gauge_set(
+                "gatekeeper_providers",
+                "Providers that are in force (active) or not (error)",
+                &["status"],
+            )?,
             provider_errors: counter!(
                 "gatekeeper_provider_error_count",
                 "Questions to a provider that got no usable answer",
@@ -167,17 +174,20 @@ impl Metrics {
                 "flotilla_audit_objects",
                 "Objects that the last audit looked at",
             )?,
-            constraint_complete: per_constraint(
+            constraint_complete: gauge_set(
                 "flotilla_audit_constraint_complete",
                 "1 if the last audit covered all that the constraint matches",
+                by_constraint,
             )?,
-            constraint_violations: per_constraint(
+            constraint_violations: gauge_set(
                 "flotilla_audit_constraint_violations",
                 "Violations of the constraint that the last audit knows of",
+                by_constraint,
             )?,
-            constraint_evaluated: per_constraint(
+            constraint_evaluated: gauge_set(
                 "flotilla_audit_constraint_evaluated_objects",
                 "Objects that the last audit evaluated the constraint on",
+                by_constraint,
             )?,
             constraint_seconds: float_counters!(
                 "flotilla_audit_constraint_evaluation_seconds_total",
