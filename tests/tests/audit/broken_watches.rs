@@ -1,7 +1,7 @@
 //! A watch that breaks is resumed or replaced, and until then no status reads as complete.
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::{Verdict, eventually};
 
 use crate::support::*;
@@ -126,4 +126,37 @@ async fn a_watch_that_has_run_its_time_is_followed_by_no_list() -> Result<()> {
     lists.retain(|path| path.ends_with("/modifyset"));
     assert_eq!(lists.len(), 1);
     Ok(())
+}
+
+#[tokio::test]
+async fn reports_catch_up_when_a_gap_ends_without_waiting_for_an_audit() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let reports = testbed::workspace_root().join("deploy/audit-manager/policy-reports");
+    cluster.api.apply_path(reports).await?;
+    let flags = ["--audit-interval=3600", "--policy-reports"];
+    let (api, controller) = (&cluster.api, cluster.controller("audit-0", &flags).await?);
+    api.apply_all(&[
+        template("Flag", FLAG_BAD),
+        constraint("Flag", "both", &["/ConfigMap", "/Secret"]),
+        constraint("Flag", "secrets", &["/Secret"]),
+    ])
+    .await?;
+    cluster.total("flag/both", 0).await?;
+    let has_report = async |name: &str| {
+        let all = "/apis/wgpolicyk8s.io/v1alpha2/policyreports";
+        let path = format!("{all}?labelSelector=flotilla/constraint-name%3D{name}");
+        eventually(&format!("{name} has a report"), async || {
+            ensure!(api.get(&path).await?["items"][0]["summary"]["fail"] == 1);
+            Ok(())
+        })
+        .await
+    };
+
+    break_watch(&controller, MAPS, 503);
+    let is_broken = |status: &Value| gaps(&status["coverage"]) == ["WatchBroken v1 ConfigMap"];
+    cluster.audited("flag/both", is_broken).await?;
+    api.apply(&bad("Secret", "default", "a")).await?;
+    has_report("secrets").await?;
+    controller.proxy.clear_rule();
+    has_report("both").await
 }

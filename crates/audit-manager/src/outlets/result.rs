@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use audit_core::{Coverage, Miss, Object, Violations};
+use audit_core::{Coverage, Gap, Miss, Object, Reason, Violations};
 use policy_engine::PolicyId;
 
 use crate::policies::Policies;
@@ -17,4 +17,17 @@ pub struct AuditResult {
     pub violations: Violations,
     /// Each policy and object that came to no result.
     pub misses: Vec<(Arc<PolicyId>, Arc<Object>, Miss)>,
+}
+
+/// Whether the reports of the gap's constraints stay as they are while it lasts.
+pub fn withholds_reports(gap: &Gap) -> bool {
+    use Reason::*;
+    !matches!(
+        gap.reason,
+        EvaluationFailed
+            | ObjectUnreadable
+            | NamespaceUnavailable
+            | ExpansionFailed
+            | TemplateOutdated
+    )
 }

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use audit_core::{Audit, Changes, Job, Options, Pace, Plan, Update};
+use audit_core::{Audit, Changes, Job, Options, Pace, Plan, Reason, Update};
 use prometheus::IntCounterVec;
 use tokio::sync::{Notify, mpsc, oneshot};
 
@@ -22,7 +22,7 @@ use crate::{
         violation_log::{FOUND, log_violations},
     },
     once::{self, ListTimes},
-    outlets::AuditResult,
+    outlets::{AuditResult, withholds_reports},
     policies::Policies,
 };
 
@@ -64,6 +64,7 @@ impl Handle {
             recorder: None,
             has_audited: false,
             changed_namespaces: None,
+            withholding: BTreeSet::new(),
             has_garbage: false,
             awaiting: Vec::new(),
         };
@@ -115,6 +116,8 @@ pub struct Worker {
     has_audited: bool,
     /// The namespaces whose violations have changed. `None` stands for all.
     changed_namespaces: Option<BTreeSet<String>>,
+    /// The gaps of the last changed result that kept reports from being written, with their subjects.
+    withholding: BTreeSet<(Reason, String)>,
     /// Whether enough was listed or dropped to give memory back.
     has_garbage: bool,
     awaiting: Vec<oneshot::Sender<()>>,
@@ -162,10 +165,19 @@ impl Worker {
     }
 
     /// The violations of the namespaces where any has come or gone since the last call, or after an
-    /// audit all. `None` if there is no such namespace, or unless all is settled.
+    /// audit or a gap all. `None` if there is no such namespace, or unless all is settled.
     pub fn changed_result(&mut self) -> Option<AuditResult> {
         if !self.audit.is_settled() {
             return None;
+        }
+        let gaps = self.audit.coverage().gaps.into_iter();
+        let withholding = gaps
+            .filter(withholds_reports)
+            .map(|it| (it.reason, it.subject));
+        let before = std::mem::replace(&mut self.withholding, withholding.collect());
+        // What changed while a gap lasted has not been written.
+        if !before.is_subset(&self.withholding) {
+            self.changed_namespaces = None;
         }
         match self.changed_namespaces.replace(BTreeSet::new()) {
             Some(changed) if changed.is_empty() => None,

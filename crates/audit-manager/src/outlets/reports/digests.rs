@@ -5,7 +5,7 @@ use std::{
     num::Wrapping,
 };
 
-use audit_core::{Object, Reason, Violation};
+use audit_core::{Object, Violation};
 use policy_engine::PolicyId;
 use serde_json::Value;
 
@@ -13,7 +13,10 @@ use super::{
     result::{Digest, ReportResult, object_key},
     store::{MANAGER, MANAGER_LABEL, REPORT_GROUP, ReportId},
 };
-use crate::{outlets::result::AuditResult, policies::uid_of};
+use crate::{
+    outlets::result::{AuditResult, withholds_reports},
+    policies::uid_of,
+};
 
 /// What one report should show.
 #[derive(Default)]
@@ -32,20 +35,13 @@ pub fn owner_of<'a>(audit: &'a AuditResult, constraint: &PolicyId) -> &'a str {
 
 /// Tells whether the audit can speak for this report, apart from single objects.
 pub fn covers(audit: &AuditResult, id: &ReportId) -> bool {
-    use Reason::*;
     let (documents, policies) = (&audit.policies.documents, &audit.policies);
     let is_in_scope = (audit.namespaces.as_ref()).is_none_or(|names| names.contains(&id.namespace));
     let has_run = match policies.constraints.contains_key(&id.constraint) {
-        true => audit.coverage.gaps_of(&id.constraint).all(|gap| {
-            matches!(
-                gap.reason,
-                EvaluationFailed
-                    | ObjectUnreadable
-                    | NamespaceUnavailable
-                    | ExpansionFailed
-                    | TemplateOutdated
-            )
-        }),
+        true => !audit
+            .coverage
+            .gaps_of(&id.constraint)
+            .any(withholds_reports),
         // A deleted constraint has no violations. One that is invalid or unread may have.
         false => !documents.constraints.contains_key(&id.constraint) && documents.missed.is_empty(),
     };
