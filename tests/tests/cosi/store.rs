@@ -118,6 +118,8 @@ async fn a_key_works_on_its_own_bucket_until_its_access_is_deleted() -> Result<(
         .annotate("BucketAccess", "a", json!({"flotilla/rotate": "1"}))
         .await?;
     expect(&writer, "GET", &object, 403).await?;
+    // Without a grace, the old key may end before the Secret holds the new one.
+    scene.rotated("a", 1).await?;
     let (rotated, _) = key_of("a").await?;
     expect(&rotated, "GET", &object, 200).await?;
     scene.remove("BucketAccess", "a").await?;
