@@ -93,10 +93,18 @@ impl Job {
     }
 
     fn run_batch(&self, items: &[Item], inventory: &Inventory) -> Vec<Outcome> {
-        let subjects = Vec::from_iter(items.iter().map(|item| {
-            let content = item.content.as_ref()?.as_ref();
-            Some(content.map(|projection| Subject::new(projection, item.namespace.clone())))
-        }));
+        let mut subjects: Vec<Option<Result<Subject, _>>> = Vec::with_capacity(items.len());
+        for item in items {
+            let subject = |projection| {
+                let subject = Subject::new(projection, item.namespace.clone());
+                match subjects.last() {
+                    Some(Some(Ok(previous))) => subject.after(previous),
+                    _ => subject,
+                }
+            };
+            let content = item.content.as_ref().map(Result::as_ref);
+            subjects.push(content.map(|content| content.map(subject)));
+        }
         let mut outcomes = Vec::from_iter(items.iter().map(|_| Outcome::default()));
         // One policy on many objects, then the next: a policy's code then stays in the CPU's caches.
         for policy in &self.policies {

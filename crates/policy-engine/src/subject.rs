@@ -1,12 +1,13 @@
 //! One object, in the forms that evaluating it needs.
 
 use std::{
-    cell::{Cell, OnceCell},
+    cell::{Cell, OnceCell, RefCell},
     hash::{BuildHasher, RandomState},
+    rc::Rc,
     sync::{Arc, LazyLock},
 };
 
-use policy_reads::{Expanded, Selection};
+use policy_reads::{Difference, Expanded, Selection};
 use policy_rego::Document;
 use serde_json::Value;
 
@@ -14,7 +15,7 @@ use crate::{
     identity::Names,
     reads::{Projection, Reads},
     review::{Review, ReviewShape},
-    verdict::Failure,
+    verdict::{Failure, Message},
 };
 
 /// A shorter stand-in could turn up in a message by chance.
@@ -64,11 +65,23 @@ pub struct Subject {
     /// It has the name's length, which limits on messages can tell. `None` if the name must be used.
     pub(crate) stand_in: Option<&'static str>,
     pub(crate) implied: OnceCell<Implied>,
+    /// What it has in common with the objects next to it, and how it differs from the first of them.
+    replicas: Rc<Replicas>,
+    difference: Option<Difference>,
     /// The object under its stand-in.
     renamed: OnceCell<Expanded>,
     /// Without and with the stand-in: how often Rego has asked for the object, and the whole of it.
     rego: [(Cell<usize>, OnceCell<Document>); 2],
 }
+
+/// Objects of one kind and namespace that most policies cannot tell apart.
+struct Replicas {
+    first: Expanded,
+    result: SharedResult,
+}
+
+/// The address of the last code that ran on a replica that it could not tell from the first, and what it found.
+pub(crate) type SharedResult = RefCell<Option<(usize, Arc<[Message]>)>>;
 
 /// The objects that an object implies, such as a Deployment's Pod.
 #[derive(Default)]
@@ -104,6 +117,11 @@ impl Subject {
         let is_plain = name.len() >= MIN_STAND_IN && name.bytes().all(|b| b.is_ascii_graphic());
         Self {
             stand_in: STAND_IN.get(..name.len()).filter(|_| is_plain),
+            replicas: Rc::new(Replicas {
+                first: object.clone(),
+                result: RefCell::default(),
+            }),
+            difference: None,
             object,
             names,
             namespace,
@@ -112,6 +130,26 @@ impl Subject {
             renamed: OnceCell::new(),
             rego: Default::default(),
         }
+    }
+
+    /// Lets it share results with an object of the same kind, if the two may be replicas.
+    pub fn after(mut self, previous: &Self) -> Self {
+        let (own, other) = (&self.names, &previous.names);
+        if (&own.gvk, &own.namespace, &own.generate_name)
+            == (&other.gvk, &other.namespace, &other.generate_name)
+            && self.stand_in.is_some()
+            && self.stand_in == previous.stand_in
+            && let Some(difference) = Difference::between(&previous.replicas.first, &self.object)
+        {
+            (self.replicas, self.difference) = (previous.replicas.clone(), Some(difference));
+        }
+        self
+    }
+
+    /// Where its replicas keep their result, unless `selection` can tell it from the first of them.
+    pub(crate) fn shared_result(&self, selection: &Selection) -> Option<&SharedResult> {
+        let differs = (self.difference.as_ref()).is_some_and(|it| it.shows_in(selection));
+        (!differs && Rc::strong_count(&self.replicas) > 1).then_some(&self.replicas.result)
     }
 
     /// Marks it as made by an ExpansionTemplate, for `match.source`.

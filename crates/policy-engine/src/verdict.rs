@@ -30,6 +30,11 @@ impl Verdict {
             prints: Vec::new(),
         }
     }
+
+    /// Whether it holds for any subject that the policy cannot tell from this one.
+    pub(crate) fn rests_on_subject(&self) -> bool {
+        self.failure.is_none() && self.topics.is_empty()
+    }
 }
 
 /// What a policy says about one violation.

@@ -20,6 +20,6 @@ mod projection;
 mod selection;
 mod trace;
 
-pub use projection::{Expanded, Fields, Items, Node, Packer, Projection};
+pub use projection::{Difference, Expanded, Fields, Items, Node, Packer, Projection};
 pub use selection::{Detail, Selection};
-pub use trace::{Flow, ReadSet, Trace};
+pub use trace::{Facts, Flow, ReadSet, Trace};

@@ -71,19 +71,20 @@ impl Evaluator {
         parameters: &Document,
     ) -> Evaluation {
         let variant = &self.variant;
-        let (source, weight) = match variant.core.reads_inventory {
+        let (source, weight) = match variant.code.reads_inventory {
             true => (Some(inventory.source(variant)), inventory.weight()),
             false => (None, 0),
         };
         let evaluate = || {
             let (review, parameters) = (&review.0, &parameters.0);
+            let plain = &variant.code.plain;
             let results = match (variant.plan(), &mut self.interpreter) {
                 (Some(plan), _) => plan.violations(review, parameters, &mut self.memo),
-                (None, Some(loaded)) => loaded.violations(review, parameters),
-                (None, slot) => (slot.insert(Interpreter::load(&variant.core)?.into()))
-                    .violations(review, parameters),
+                (None, Some(loaded)) => loaded.violations(plain, review, parameters),
+                (None, slot) => (slot.insert(Interpreter::load(plain)?.into()))
+                    .violations(plain, review, parameters),
             };
-            outcome(&results?, variant.core.entry_at)
+            outcome(&results?, plain.at)
         };
         let (outcome, mut reached) = outside::with(source, variant.providers.clone(), || {
             meter::run(weight, variant.time_limit, evaluate)

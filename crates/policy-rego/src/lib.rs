@@ -4,9 +4,9 @@
 //! its evaluator for good:
 //!
 //! ```text
-//!                                                          ┌─ plan ─ direct evaluator ─┐
-//! module, libs ─ syntax ─ compile: resolve, flatten, order ┤                           ├ builtins
-//!                                                          └─ core Rego ─ regorus ─────┘
+//!                                                                 ┌─ direct evaluator ────┐
+//! module, libs ─ syntax ─ compile: resolve, flatten, order ─ plan ┤                       ├ builtins
+//!                                                                 └─ core Rego ─ regorus ─┘
 //! ```
 //!
 //! regorus differs from OPA in how it parses, orders statements, negates, and treats undefined
@@ -42,6 +42,7 @@ mod inventory;
 mod meter;
 mod options;
 mod outside;
+mod plan;
 mod steps;
 mod syntax;
 mod topic;
@@ -56,7 +57,7 @@ pub use evaluator::{Evaluation, Evaluator, Outcome, Violation};
 pub use inventory::Inventory;
 pub use options::{Options, Source, Syntax};
 pub use outside::{Answer, Providers};
-use policy_reads::{ReadSet, Selection};
+use policy_reads::{Facts, ReadSet, Selection};
 pub use topic::Topic;
 use variant::Variant;
 
@@ -81,15 +82,15 @@ impl Program {
         options: &Options,
         providers: Option<Arc<dyn Providers>>,
     ) -> Result<Self, Error> {
-        let core = Arc::new(compile::compile(source, options, providers.is_some())?);
-        if core.plan.is_err() {
+        let code = Arc::new(compile::compile(source, options, providers.is_some())?);
+        if code.tuned.is_none() {
             let kind = ErrorKind::Compile;
-            interpreter::Interpreter::load(&core).map_err(|error| Error { kind, ..error })?;
+            interpreter::Interpreter::load(&code.plain).map_err(|error| Error { kind, ..error })?;
         }
         let [variant, plain] = [false, true].map(|is_plain| {
             Arc::new(Variant {
                 id: Variant::next_id(),
-                core: core.clone(),
+                code: code.clone(),
                 is_plain,
                 selection: Selection::whole(),
                 time_limit: options.time_limit,
@@ -101,26 +102,26 @@ impl Program {
 
     /// Why regorus runs it and not the direct evaluator, such as ``rego line 7 uses `with` ``.
     pub fn interpreter_reason(&self) -> Option<String> {
-        match &self.variant.core.plan {
-            Err(uncovered) => Some(uncovered.to_string()),
-            Ok(_) => (self.variant.is_plain).then(|| "plain evaluation was asked for".into()),
+        match self.variant.code.plain.first_override {
+            Some(at) => Some(format!("{at} uses `with`")),
+            None => (self.variant.is_plain).then(|| "plain evaluation was asked for".into()),
         }
     }
 
     /// Whether `violation` depends on `data.inventory`.
     pub fn reads_inventory(&self) -> bool {
-        self.variant.core.reads_inventory
+        self.variant.code.reads_inventory
     }
 
     /// Whether `violation` depends on the clock or on external data.
     pub fn is_volatile(&self) -> bool {
-        self.variant.core.is_volatile
+        self.variant.code.is_volatile
     }
 
     /// What the policy can read under these parameters, and a program that sees only that much of
     /// the inventory. That program must not be run with other parameters.
     pub fn specialise(&self, parameters: &serde_json::Value) -> (ReadSet, Self) {
-        let reads = self.variant.core.reads(parameters);
+        let reads = self.variant.code.reads(parameters, &[]);
         let variant = Arc::new(Variant {
             id: Variant::next_id(),
             selection: reads.inventory.clone(),
@@ -128,6 +129,11 @@ impl Program {
         });
         let plain = self.plain.clone();
         (reads, Self { variant, plain })
+    }
+
+    /// What the policy can read under these parameters, of reviews of which the `facts` are true.
+    pub fn reads(&self, parameters: &serde_json::Value, facts: &Facts) -> ReadSet {
+        self.variant.code.reads(parameters, facts)
     }
 
     /// The same policy on regorus, without indexes or remembered results: slower, and a check on

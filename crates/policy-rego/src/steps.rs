@@ -36,10 +36,10 @@ pub enum Root {
 }
 
 #[derive(Clone)]
-pub struct Override {
+pub struct Override<Value = Operand> {
     pub root: Root,
     pub path: Vec<String>,
-    pub value: Operand,
+    pub value: Value,
 }
 
 #[derive(Clone)]
@@ -111,8 +111,8 @@ pub struct Join {
     pub names: Vec<String>,
 }
 
-impl Rule {
-    pub fn bodies(&self) -> impl Iterator<Item = &Body> {
+impl<B> Rule<B> {
+    pub fn bodies(&self) -> impl Iterator<Item = &B> {
         self.definitions.iter().flatten().chain(&self.default)
     }
 }
@@ -179,14 +179,6 @@ impl Step {
             Action::Not(steps, _) => steps.iter().any(Self::calls_function),
             _ => false,
         }
-    }
-
-    /// Whether the step indexes by a key that may have unbound variables.
-    pub fn may_loop(&self) -> bool {
-        matches!(
-            &self.action,
-            Action::Compute(_, Computation::Index { key, .. }) if !matches!(key, Operand::Constant(_))
-        )
     }
 
     /// Whether the step only follows a fixed path or compares, and binds no variable.

@@ -10,14 +10,18 @@ use std::{
 
 use policy_reads::Selection;
 
-use crate::{Providers, compile, direct};
+use crate::{
+    Providers,
+    compile::Compiled,
+    plan::{Join, Plan},
+};
 
 /// One way to run a policy: its evaluator, and what it may reach.
 #[derive(Clone)]
 pub struct Variant {
     /// Keeps its topics apart from others'.
     pub id: u64,
-    pub core: Arc<compile::Core>,
+    pub code: Arc<Compiled>,
     pub is_plain: bool,
     /// What the policy sees of the inventory.
     pub selection: Selection,
@@ -31,12 +35,12 @@ impl Variant {
         NEXT.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// The one place that decides the evaluator: without a plan, regorus runs.
-    pub fn plan(&self) -> Option<&direct::Plan> {
-        self.core.plan.as_ref().ok().filter(|_| !self.is_plain)
+    /// The one place that decides the evaluator: without a tuned plan, regorus runs.
+    pub fn plan(&self) -> Option<&Plan> {
+        self.code.tuned.as_ref().filter(|_| !self.is_plain)
     }
 
-    pub fn joins(&self) -> &[direct::Join] {
+    pub fn joins(&self) -> &[Join] {
         self.plan().map_or(&[], |plan| &plan.joins)
     }
 }

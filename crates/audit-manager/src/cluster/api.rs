@@ -9,6 +9,7 @@ use http::{
     Method, Request, StatusCode,
     header::{ACCEPT, CONTENT_TYPE},
 };
+use http_body_util::BodyExt;
 use kube::{client::Body, core::Status};
 use policy_engine::Reads;
 use serde::{Serialize, de::DeserializeOwned};
@@ -238,10 +239,14 @@ impl Api {
     }
 }
 
-async fn collect(body: Body) -> Result<Bytes, ApiError> {
-    body.collect_bytes()
-        .await
-        .map_err(|error| ApiError::transport(error.into()))
+/// Each frame is let go at once, so that the connection reads into one small buffer again and again.
+async fn collect(mut body: Body) -> Result<Bytes, ApiError> {
+    let mut all = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| ApiError::transport(error.into()))?;
+        all.extend_from_slice(&frame.into_data().unwrap_or_default());
+    }
+    Ok(all.into())
 }
 
 async fn within<T>(

@@ -1,7 +1,7 @@
 //! A template's code bound to one constraint's parameters. It does not run again on what it cannot
 //! tell from an object that it has seen.
 
-use std::{cell::RefCell, sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use policy_reads::ReadSet;
@@ -14,21 +14,20 @@ use super::{
     program::{Options, Program},
 };
 use crate::{
+    identity::Gvk,
     inventory::Inventory,
     review::Review,
     subject::{Subject, Wanted},
     verdict::{Enforcement, Failure, FailureKind, Message, Verdict, Work},
 };
 
-thread_local! {
-    static FINGERPRINT: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-}
-
 pub(crate) struct Code {
-    pub inputs: Inputs,
+    pub inputs: Arc<Inputs>,
     pub enforcement: Arc<Enforcement>,
+    /// What it reads of each kind, if that depends on the kind.
+    by_kind: Option<Mutex<HashMap<Gvk, Arc<Inputs>, foldhash::fast::RandomState>>>,
     language: Language,
-    /// `None` where a result depends on more than the subject, or running the code is the point.
+    /// `None` where a result can change by itself, or running the code is the point.
     memo: Option<Memo>,
 }
 
@@ -39,7 +38,7 @@ enum Language {
 
 struct Rego {
     program: policy_rego::Program,
-    parameters: Document,
+    parameters: (Value, Document),
     /// The evaluators that no thread is using.
     idle: Mutex<Vec<policy_rego::Evaluator>>,
 }
@@ -71,55 +70,74 @@ impl Code {
                     } else {
                         program
                     },
-                    parameters: Document::from_json(parameters),
+                    parameters: (parameters.clone(), Document::from_json(parameters)),
                     idle: Mutex::default(),
                 };
                 (read_set, Language::Rego(rego))
             }
         };
+        let reads_kind = |(path, _): &(&[&str], _)| read_set.review.at(path).is_some();
+        let varies = !options.plain
+            && matches!(language, Language::Rego(_))
+            && facts(&Gvk::default(), "").iter().any(reads_kind);
         let mut inputs = Inputs::new(read_set);
         if options.plain {
             let admission_only = inputs.admission_only;
             inputs = Inputs::new(ReadSet::everything());
             inputs.admission_only = admission_only;
         }
-        let is_memoised = !(options.plain
-            || options.prints
-            || program.is_volatile()
-            || program.reads_inventory());
+        let is_memoised = !(options.plain || options.prints || program.is_volatile());
         Self {
-            inputs,
+            inputs: Arc::new(inputs),
+            by_kind: varies.then(Mutex::default),
             enforcement: Arc::new(enforcement),
             language,
             memo: is_memoised.then(Memo::default),
         }
     }
 
-    pub fn evaluate(&self, subject: &Subject, inventory: &Inventory) -> Verdict {
-        let Some(memo) = &self.memo else {
-            return self.run(subject, inventory, false);
+    /// What it reads of one kind, if that may be less than [`Self::inputs`].
+    pub fn inputs_of(&self, gvk: &Gvk) -> Option<Arc<Inputs>> {
+        let (Some(by_kind), Language::Rego(rego)) = (&self.by_kind, &self.language) else {
+            return None;
         };
-        let with_stand_in = self.inputs.name != NameUse::Decides;
-        let mut verdict = FINGERPRINT.with_borrow_mut(|key| {
-            key.clear();
-            self.inputs.fingerprint(subject, key);
-            if let Some(messages) = memo.recall(key) {
-                return Verdict::of(messages);
-            }
-            let verdict = self.run(subject, inventory, with_stand_in);
-            if verdict.failure.is_none() {
-                memo.remember(key, &verdict.messages);
+        let mut by_kind = by_kind.lock();
+        if !by_kind.contains_key(gvk) {
+            let reads = (rego.program).reads(&rego.parameters.0, &facts(gvk, &gvk.api_version()));
+            by_kind.insert(gvk.clone(), Arc::new(Inputs::new(reads)));
+        }
+        by_kind.get(gvk).cloned()
+    }
+
+    pub fn evaluate(&self, subject: &Subject, inventory: &Inventory) -> Verdict {
+        let of_kind = self.inputs_of(&subject.names.gvk);
+        let inputs = of_kind.as_ref().unwrap_or(&self.inputs);
+        let run = |with_stand_in| self.run(inputs, subject, inventory, with_stand_in);
+        let Some(memo) = &self.memo else {
+            return run(false);
+        };
+        let with_stand_in = inputs.name != NameUse::Decides;
+        let shared = with_stand_in.then(|| subject.shared_result(&inputs.deciding));
+        let (shared, address) = (shared.flatten(), std::ptr::from_ref(self).addr());
+        let known = shared.and_then(|it| it.borrow().clone().filter(|it| it.0 == address));
+        let mut verdict = known.map(|it| Verdict::of(it.1)).unwrap_or_else(|| {
+            let verdict = memo.recall_or(
+                |key| inputs.fingerprint(subject, key),
+                || run(with_stand_in),
+            );
+            if let Some(shared) = shared.filter(|_| verdict.rests_on_subject()) {
+                shared.replace(Some((address, verdict.messages.clone())));
             }
             verdict
         });
         // An error may quote the name.
         let is_error = |failure: &Failure| failure.kind != FailureKind::Limit;
         if with_stand_in && verdict.failure.as_ref().is_some_and(is_error) {
-            let mut named = self.run(subject, inventory, false);
+            let mut named = run(false);
             named.work += verdict.work;
             return named;
         }
-        if self.inputs.name == NameUse::Printed {
+        if inputs.name == NameUse::Printed {
             self.restore_name(subject, &mut verdict.messages);
         }
         verdict
@@ -143,11 +161,17 @@ impl Code {
         *messages = named.into();
     }
 
-    fn run(&self, subject: &Subject, inventory: &Inventory, with_stand_in: bool) -> Verdict {
+    fn run(
+        &self,
+        inputs: &Inputs,
+        subject: &Subject,
+        inventory: &Inventory,
+        with_stand_in: bool,
+    ) -> Verdict {
         let wanted = Wanted {
-            review: &self.inputs.review,
+            review: &inputs.review,
             with_stand_in,
-            with_namespace: self.inputs.namespace.is_some(),
+            with_namespace: inputs.namespace.is_some(),
         };
         timed(|| match &self.language {
             Language::Rego(rego) => {
@@ -189,7 +213,7 @@ impl Code {
     fn run_rego(&self, rego: &Rego, review: &Document, inventory: &Inventory) -> Verdict {
         let idle = rego.idle.lock().pop();
         let mut evaluator = idle.unwrap_or_else(|| rego.program.evaluator());
-        let evaluation = evaluator.evaluate(&inventory.0, review, &rego.parameters);
+        let evaluation = evaluator.evaluate(&inventory.0, review, &rego.parameters.1);
         rego.idle.lock().push(evaluator);
 
         let (found, error) = (evaluation.outcome.violations, evaluation.outcome.error);
@@ -222,6 +246,17 @@ impl Code {
             enforcement: self.enforcement.clone(),
         }
     }
+}
+
+/// What the review of any object of one kind says about that kind.
+fn facts<'a>(gvk: &'a Gvk, api_version: &'a str) -> [(&'a [&'a str], &'a str); 5] {
+    [
+        (&["kind", "group"], &gvk.group),
+        (&["kind", "version"], &gvk.version),
+        (&["kind", "kind"], &gvk.kind),
+        (&["object", "kind"], &gvk.kind),
+        (&["object", "apiVersion"], api_version),
+    ]
 }
 
 fn timed(run: impl FnOnce() -> Verdict) -> Verdict {

@@ -226,7 +226,11 @@ impl Policy for Constraint {
                 ..self.any_needs()
             });
         }
-        self.may_match(gvk, namespaced).then(|| self.any_needs())
+        let mut needs = self.may_match(gvk, namespaced).then(|| self.any_needs())?;
+        if let Some(inputs) = self.code.inputs_of(gvk) {
+            needs.object = inputs.object.clone();
+        }
+        Some(needs)
     }
 
     fn reads_inventory(&self) -> bool {

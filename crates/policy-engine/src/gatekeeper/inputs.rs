@@ -21,7 +21,7 @@ pub(crate) struct Inputs {
     /// What it reads of the review.
     pub review: ReviewShape,
     /// What of the object can decide the result, but for the name.
-    deciding: Selection,
+    pub deciding: Selection,
     pub namespace: Option<Selection>,
     pub name: NameUse,
     pub admission_only: Vec<&'static str>,

@@ -1,10 +1,10 @@
 //! One constraint's latest results, by all that it could see of each object.
 
-use std::{collections::HashMap, mem, sync::Arc};
+use std::{cell::RefCell, collections::HashMap, mem, sync::Arc};
 
 use parking_lot::Mutex;
 
-use crate::verdict::Message;
+use crate::verdict::{Message, Verdict};
 
 /// For each of two generations. Replicas come together, so a small memo catches nearly all.
 const MAX_BYTES: usize = 128 << 10;
@@ -23,23 +23,41 @@ struct Generations {
     young_bytes: usize,
 }
 
-impl Memo {
-    pub fn recall(&self, key: &[u8]) -> Option<Arc<[Message]>> {
-        let mut generations = self.0.lock();
-        if let Some(found) = generations.young.get(key) {
-            return Some(found.clone());
-        }
-        let found = generations.old.remove(key)?;
-        generations.insert(key, &found);
-        Some(found)
-    }
+thread_local! {
+    static KEY: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
 
-    pub fn remember(&self, key: &[u8], messages: &Arc<[Message]>) {
-        self.0.lock().insert(key, messages);
+impl Memo {
+    /// The result that is known under the key that `write_key` gives, or else that of `run`.
+    pub fn recall_or(
+        &self,
+        write_key: impl FnOnce(&mut Vec<u8>),
+        run: impl FnOnce() -> Verdict,
+    ) -> Verdict {
+        KEY.with_borrow_mut(|key| {
+            key.clear();
+            write_key(key);
+            let known = self.0.lock().recall(key);
+            known.map(Verdict::of).unwrap_or_else(|| {
+                let verdict = run();
+                if verdict.rests_on_subject() {
+                    self.0.lock().insert(key, &verdict.messages);
+                }
+                verdict
+            })
+        })
     }
 }
 
 impl Generations {
+    fn recall(&mut self, key: &[u8]) -> Option<Arc<[Message]>> {
+        self.young.get(key).cloned().or_else(|| {
+            let found = self.old.remove(key)?;
+            self.insert(key, &found);
+            Some(found)
+        })
+    }
+
     fn insert(&mut self, key: &[u8], messages: &Arc<[Message]>) {
         let size = |message: &Message| ENTRY_BYTES + message.text.len() + message.details.len();
         let bytes = ENTRY_BYTES + key.len() + messages.iter().map(size).sum::<usize>();

@@ -1,6 +1,7 @@
 //! An object cut down to a [`Selection`], in one flat run of bytes.
 
 mod decode;
+mod difference;
 mod encoding;
 mod node;
 mod packer;
@@ -9,6 +10,7 @@ mod tests;
 
 use std::{fmt, sync::Arc};
 
+pub use difference::Difference;
 pub use node::{Fields, Items, Node};
 pub use packer::Packer;
 use serde::de::{DeserializeSeed, Error};

@@ -156,6 +156,12 @@ impl Flow {
         self.only_strings().is_some()
     }
 
+    /// Whether the two are sure to be different strings.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        let strings = self.only_strings().zip(other.only_strings());
+        strings.is_some_and(|(ours, theirs)| ours.is_disjoint(theirs))
+    }
+
     pub(super) fn parts(&self) -> impl Iterator<Item = &Self> {
         let collections = [&self.items, &self.members];
         (self.fields.values()).chain(collections.into_iter().flatten().map(|part| &**part))

@@ -51,9 +51,13 @@ impl ReadSet {
     }
 }
 
+/// Paths into the review, each with the string that is known to be there.
+pub type Facts<'a> = [(&'a [&'a str], &'a str)];
+
 /// The record of one analysis.
 #[derive(Default)]
 pub struct Trace {
+    facts: BTreeMap<Place, Flow>,
     reads: BTreeMap<Place, Detail>,
     name_decides: bool,
     work: usize,
@@ -62,6 +66,21 @@ pub struct Trace {
 }
 
 impl Trace {
+    /// An analysis for the reviews of which the facts are true.
+    pub fn new(facts: &Facts) -> Self {
+        let fact = |(path, text): &(&[&str], &str)| {
+            let keys = [ReadSet::REVIEW].iter().chain(*path);
+            (
+                keys.map(|key| Some((*key).into())).collect(),
+                Flow::string(text),
+            )
+        };
+        Self {
+            facts: facts.iter().map(fact).collect(),
+            ..Self::default()
+        }
+    }
+
     /// Call this before each recursive step. If it agrees, pass the result to [`Self::leave`].
     pub fn enter(&mut self) -> bool {
         self.gave_up |= self.nesting == MAX_NESTING;
@@ -126,6 +145,11 @@ impl Trace {
         for place in &base.places {
             let place: Place = place.iter().cloned().chain([key.clone()]).collect();
             self.gave_up |= place.len() > MAX_PATH;
+            if let Some(known) = self.facts.get(&place).cloned() {
+                self.mark(&place, Detail::Whole);
+                found = found.or(known);
+                continue;
+            }
             self.mark(&place, Detail::Outline);
             found.places.insert(place);
         }

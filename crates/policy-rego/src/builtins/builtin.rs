@@ -64,10 +64,6 @@ impl Builtin {
         }
     }
 
-    pub fn selects(&self) -> bool {
-        matches!(self.implementation, Implementation::Selects(_))
-    }
-
     /// Whether the builtin reads the clock or external data.
     pub fn is_volatile(&self) -> bool {
         matches!(self.name, "time.now_ns" | "external_data")

@@ -221,10 +221,6 @@ impl<'a> Catalog<'a> {
     pub fn packages_below(&self, path: &[String]) -> impl Iterator<Item = &'a [String]> {
         (self.modules[1..].iter()).filter_map(move |lib| lib.package.strip_prefix(path))
     }
-
-    pub fn core_name(group: usize) -> String {
-        format!("r{group}")
-    }
 }
 
 /// Whether the rule adds an object whose keys are all written out, and none is `msg`.

@@ -25,9 +25,8 @@ pub struct Uses {
     /// Each place where a set rule is read.
     pub reads: Vec<(usize, Read)>,
     pub inventory: bool,
-    pub overrides_input: bool,
-    /// The group has a `with` of any kind.
-    pub overrides: bool,
+    /// The line of the group's first `with`.
+    pub first_override: Option<Location>,
     /// The group reads the input, the inventory, the clock or external data.
     pub varies: bool,
     /// The group reads the clock or external data.

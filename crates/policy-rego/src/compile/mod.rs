@@ -1,34 +1,57 @@
-//! Checks a policy and translates it into the core that regorus runs.
+//! Checks a policy and translates it into a [`Plan`].
 //!
 //! [`catalog`] groups the rules of all modules. For each body, [`flatten`] resolves names and
-//! breaks statements into [`steps`](crate::steps), and [`body`] orders those and writes them as core Rego.
-//! [`definition`] puts the bodies of a group together. [`join`] indexes searches of the inventory,
-//! and [`reads`] works out what the steps can read.
+//! breaks statements into [`steps`], and [`order`] orders those. [`definition`] puts the bodies of
+//! a group together. [`join`] indexes searches of the inventory, and [`reads`] works out what the
+//! steps can read.
 
-mod body;
 mod catalog;
-mod core;
 mod definition;
-mod expression;
 mod flatten;
 mod join;
 mod names;
 mod narrowing;
+mod order;
 mod reads;
 mod scopes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::core::{Core, Operation, Site, input_key};
-use crate::{Error, Options, Source, direct, error::Result, syntax};
-use body::BodyWriter;
 use catalog::Catalog;
-use definition::{Definition, Tuning};
-use expression::Writer;
+use definition::{Tuning, define};
+use flatten::Uses;
 use narrowing::{Narrowing, Read};
+use policy_reads::{Facts, ReadSet};
 
-/// Only the direct evaluator gets joins and remembered results. regorus runs the policy as written.
-pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> Result<Core> {
+use crate::{
+    Error, Options, Source,
+    error::Result,
+    plan::{Plan, lower},
+    steps, syntax,
+};
+
+pub struct Compiled {
+    /// The policy as it is written, which regorus runs.
+    pub plain: Plan,
+    /// With joins and remembered results, for the direct evaluator. `None` if that cannot run it.
+    pub tuned: Option<Plan>,
+    pub reads_inventory: bool,
+    pub is_volatile: bool,
+    /// The rules that `violation` needs, by group, and its own group.
+    rules: BTreeMap<usize, steps::Rule>,
+    entry: usize,
+}
+
+impl Compiled {
+    pub fn reads(&self, parameters: &serde_json::Value, facts: &Facts) -> ReadSet {
+        match self.plain.first_override {
+            Some(_) => ReadSet::everything(),
+            None => reads::analyse(&self.rules, self.entry, parameters, facts),
+        }
+    }
+}
+
+pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> Result<Compiled> {
     let mut modules = vec![syntax::parse(source.module, None, source.syntax)?];
     for (index, lib) in source.libs.iter().enumerate() {
         modules.push(syntax::parse(lib, Some(index), source.syntax)?);
@@ -37,16 +60,8 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
     let entry = catalog.entry()?;
 
     // Every rule is checked, but only those that `violation` needs are loaded.
-    let entry_at = catalog.groups[entry].at;
-    let mut writer = Writer {
-        sites: &mut Vec::new(),
-        at: entry_at,
-        shortcuts: false,
-        inventory_in_input: false,
-        prints: false,
-    };
     let checked = (0..catalog.groups.len())
-        .map(|group| Definition::new(&catalog, group, None, None, &mut writer))
+        .map(|group| Ok(define(&catalog, group, None, None, false)?.1))
         .collect::<Result<Vec<_>>>()?;
     let mut walk = Walk {
         catalog: &catalog,
@@ -59,68 +74,50 @@ pub fn compile(source: &Source<'_>, options: &Options, has_providers: bool) -> R
     let needed = walk.done.clone();
     (0..checked.len()).try_for_each(|group| walk.visit(group))?;
 
-    let uses = || needed.iter().map(|group| &checked[*group].uses);
+    let uses = || needed.iter().map(|group| &checked[*group]);
     if let Some(error) = uses().find_map(|uses| uses.unsupported.clone()) {
         return Err(error);
     }
-    let shortcuts = !uses().any(|uses| uses.overrides_input);
-    let overrides = uses().any(|uses| uses.overrides);
+    let first_override = uses().find_map(|uses| uses.first_override);
     // Remembered results and indexes skip statements, and with them the lines that they print.
     let prints = uses().any(|uses| uses.prints);
     let mut reads: BTreeMap<usize, Vec<&Read>> = BTreeMap::new();
     for (group, read) in uses().flat_map(|uses| &uses.reads) {
         reads.entry(*group).or_default().push(read);
     }
-    let write = |is_tuned: bool| {
-        let (mut text, mut sites) = (String::from("package p\nempty := true\n"), Vec::new());
-        let mut writer = Writer {
-            sites: &mut sites,
-            at: entry_at,
-            shortcuts,
-            inventory_in_input: overrides,
-            prints,
-        };
+    let plan = |is_tuned: bool| {
         let (mut rules, mut joins) = (BTreeMap::new(), Vec::new());
         for group in &needed {
             let narrowing = reads.get(group).and_then(|reads| Narrowing::new(reads));
-            let tuning = (is_tuned && !prints).then_some(Tuning {
-                pure: &walk.pure,
-                joins: &mut joins,
-            });
-            let definition = Definition::new(&catalog, *group, narrowing, tuning, &mut writer)?;
-            text += &definition.text;
-            rules.insert(*group, definition.rule);
+            let (pure, joins) = (&walk.pure, &mut joins);
+            let tuning = (is_tuned && !prints).then_some(Tuning { pure, joins });
+            let (rule, _) = define(&catalog, *group, narrowing, tuning, prints)?;
+            rules.insert(*group, rule);
         }
         for join in &mut joins {
-            BodyWriter::new(&mut writer, &join.names).write(&mut join.keys)?;
+            order::order(&mut join.keys, &join.names, prints)?;
         }
-        let plan = direct::lower(&rules, entry, &joins);
-        Ok::<_, Error>((text, sites, rules, plan))
+        let entry = (entry, catalog.groups[entry].at);
+        Ok((lower(&rules, entry, first_override, &joins)?, rules))
     };
-    let (text, sites, rules, plain_plan) = write(false)?;
+    let (plain, rules) = plan(false)?;
     // What tuning adds can take a body past a limit.
-    let tuned = |plain| match write(true) {
-        Ok((.., Ok(plan))) => plan,
-        _ => plain,
-    };
-    Ok(Core {
-        text,
-        sites,
-        entry: format!("data.p.{}", Catalog::core_name(entry)),
-        entry_at,
+    let tuned = || plan(true).or_else(|_: Error| plan(false));
+    let tuned = first_override.is_none().then(tuned).transpose()?;
+    Ok(Compiled {
+        plain,
+        tuned: tuned.map(|(plan, _)| plan),
         reads_inventory: uses().any(|uses| uses.inventory),
         is_volatile: uses().any(|uses| uses.volatile),
-        overrides,
-        entry_group: entry,
         rules,
-        plan: plain_plan.map(tuned),
+        entry,
     })
 }
 
 /// A depth-first walk over the rules that refuses recursion.
 struct Walk<'a> {
     catalog: &'a Catalog<'a>,
-    checked: &'a [Definition],
+    checked: &'a [Uses],
     open: Vec<usize>,
     done: BTreeSet<usize>,
     /// Those of `done` that depend on nothing but their arguments.
@@ -149,13 +146,12 @@ impl Walk<'_> {
         }
         self.open.push(group);
         self.checked[group]
-            .uses
             .groups
             .iter()
             .try_for_each(|used| self.visit(*used))?;
         self.open.pop();
         self.done.insert(group);
-        let uses = &self.checked[group].uses;
+        let uses = &self.checked[group];
         if !uses.varies && uses.groups.is_subset(&self.pure) {
             self.pure.insert(group);
         }

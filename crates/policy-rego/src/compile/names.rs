@@ -218,16 +218,13 @@ impl Flattener<'_> {
     }
 
     pub fn with(&mut self, target: &Term, value: &Term) -> Result<Option<Override>> {
-        self.uses.overrides = true;
         let at = target.at;
+        self.uses.first_override.get_or_insert(at);
         let invalid = || Error::compile(at, "`with` must target input, data or a function");
         let written = target.path().ok_or_else(invalid)?;
         self.check_data_access(&written, at)?;
         let (root, path) = match self.data_path(&written) {
-            None if written[0] == "input" => {
-                self.uses.overrides_input = true;
-                (Some(Root::Input), written[1..].to_vec())
-            }
+            None if written[0] == "input" => (Some(Root::Input), written[1..].to_vec()),
             None => (
                 builtins::find(&written.join("."))
                     .map(|_| None)

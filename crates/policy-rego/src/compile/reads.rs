@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use policy_reads::{Flow, ReadSet, Trace};
+use policy_reads::{Facts, Flow, ReadSet, Trace};
 use regorus::Value;
 
 use crate::{
@@ -19,12 +19,13 @@ pub fn analyse(
     rules: &BTreeMap<usize, Rule>,
     entry: usize,
     parameters: &serde_json::Value,
+    facts: &Facts,
 ) -> ReadSet {
     let review = Flow::input(&[ReadSet::REVIEW]).under("review");
     let mut reader = Reader {
         rules,
         input: review.or(Flow::constant(parameters).under("parameters")),
-        trace: Trace::default(),
+        trace: Trace::new(facts),
         results: BTreeMap::new(),
     };
     let result = reader.rule(entry, Vec::new());
@@ -50,6 +51,8 @@ struct Scope<'a> {
     /// The body makes an array, which shows the order and number of its solutions.
     ordered: bool,
     has_loop: bool,
+    /// The latest comparison that is sure to be false.
+    last_false: Option<Variable>,
 }
 
 impl Scope<'_> {
@@ -98,29 +101,45 @@ impl Reader<'_> {
         if !self.trace.enter() {
             return Vec::new();
         }
-        body.steps.iter().for_each(|step| self.step(step, scope));
+        let may_hold = body.steps.iter().all(|step| self.step(step, scope));
         self.trace.leave(Flow::default());
-        self.operands(&body.outputs, scope)
+        self.operands(if may_hold { &body.outputs } else { &[] }, scope)
     }
 
-    fn step(&mut self, step: &Step, scope: &mut Scope<'_>) {
+    /// Tells whether the step may hold. If not, the steps after it never run.
+    fn step(&mut self, step: &Step, scope: &mut Scope<'_>) -> bool {
         match &step.action {
             Action::Compute(result, computation) => {
+                if let Computation::Builtin(builtin, sides) = computation
+                    && builtin.comparison() == Some("==")
+                    && self.differ(&sides[0], &sides[1], scope)
+                {
+                    scope.last_false = Some(*result);
+                }
                 let flow = self.compute(computation, scope);
                 scope.bound.insert(*result, self.trace.bounded(flow));
             }
             Action::Unify(a, b) => {
                 let (pattern, value) = if scope.is_ground(b) { (a, b) } else { (b, a) };
                 let value = self.operand(value, scope);
+                if scope.is_ground(pattern) && self.differ(a, b, scope) {
+                    return false;
+                }
                 self.unify(pattern, value, scope);
             }
+            Action::Test(Operand::Temporary(id)) if scope.last_false == Some(*id) => return false,
             // Whether a value exists and whether it is false are always kept.
-            Action::Test(operand) => _ = self.operand(operand, scope),
+            Action::Test(operand) => return !self.operand(operand, scope).is_nothing(),
             Action::Not(steps, operand) => {
-                steps.iter().for_each(|step| self.step(step, scope));
+                steps.iter().for_each(|step| _ = self.step(step, scope));
                 self.operand(operand, scope);
             }
         }
+        true
+    }
+
+    fn differ(&mut self, a: &Operand, b: &Operand, scope: &Scope<'_>) -> bool {
+        self.operand(a, scope).differs_from(&self.operand(b, scope))
     }
 
     fn unify(&mut self, pattern: &Operand, value: Flow, scope: &mut Scope<'_>) {

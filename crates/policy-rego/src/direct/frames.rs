@@ -4,8 +4,10 @@ use std::{borrow::Cow, cell::OnceCell};
 
 use regorus::Value;
 
-use super::{Slot, Term};
-use crate::value::{self, field};
+use crate::{
+    plan::{Slot, Term},
+    value::{self, field},
+};
 
 /// A variable's value. One that outlives the evaluation, such as a part of the input, is borrowed,
 /// because counting a reference takes an atomic operation.

@@ -9,7 +9,7 @@ use std::{
 use regorus::Value;
 
 use super::{
-    Block, Branch, Memo, Operation, Plan, Rule, Slot, Source, Step, Term,
+    Memo,
     collector::Collector,
     frames::{Frames, Held, UNDEFINED, is_defined},
 };
@@ -18,6 +18,7 @@ use crate::{
     builtins::{Builtin, internal},
     meter::{self, KEY_CONFLICT, NODE, Stop},
     outside,
+    plan::{Block, Branch, Operation, Plan, Rule, Slot, Source, Step, Term},
     steps::GroupKind,
     value::{Shape, equal},
 };
@@ -234,7 +235,7 @@ impl<'a> Machine<'a> {
     }
 
     fn run(&mut self, mut steps: &'a [Step], found: &mut Found<'_, 'a>) -> Search {
-        while let [Step { operation, at }, rest @ ..] = steps {
+        while let [Step { operation, at, .. }, rest @ ..] = steps {
             steps = rest;
             self.tick(at)?;
             let holds = match operation {

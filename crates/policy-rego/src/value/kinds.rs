@@ -30,8 +30,6 @@ pub struct Kinds(u8);
 impl Kinds {
     pub const NONE: Self = Self(0);
     pub const ANY: Self = Self(0x7f);
-    /// Strings and collections.
-    pub const UNBOUNDED: Self = Self(0x78);
 
     pub const fn with(self, letter: u8) -> Self {
         if letter == b'*' {

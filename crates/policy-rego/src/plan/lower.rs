@@ -4,27 +4,28 @@ use std::collections::{BTreeMap, HashMap};
 
 use regorus::Value;
 
-use super::{Block, Branch, Join, Operation, Plan, Rule, Slot, Source, Step, Term, Uncovered};
+use super::{Block, Branch, Join, Operation, Override, Plan, Rule, Slot, Source, Step, Term};
 use crate::{
-    Location,
+    Error, Location,
     builtins::{Builtin, internal},
+    error::Result,
     meter::NODE,
     steps::{self, Action, Body, Computation, GroupKind, Operand, Root, Variable},
     value::Shape,
 };
 
-type Lowered<T> = Result<T, Uncovered>;
-
-/// The plan for a policy, or the first thing in it that only regorus can run.
+/// `entry` is the group of `violation`, which is defined `at` that line.
 pub fn lower(
     rules: &BTreeMap<usize, steps::Rule>,
-    entry: usize,
+    (entry, at): (usize, Location),
+    first_override: Option<Location>,
     joins: &[steps::Join],
-) -> Lowered<Plan> {
+) -> Result<Plan> {
     let positions: HashMap<_, _> = rules.keys().copied().zip(0..).collect();
     let branch = |body: &Body, arity: usize| {
         let mut lowering = Lowering {
             positions: &positions,
+            has_overrides: first_override.is_some(),
             at: body.at,
             slots: arity,
             bytes: 0,
@@ -47,7 +48,7 @@ pub fn lower(
             kind: rule.kind,
             definitions: definitions
                 .map(|bodies| bodies.iter().map(branch).collect())
-                .collect::<Lowered<_>>()?,
+                .collect::<Result<_>>()?,
             default: rule.default.as_ref().map(branch).transpose()?,
             agree: rule.agree,
             is_memoised: rule.is_memoised,
@@ -58,9 +59,11 @@ pub fn lower(
         Ok(Join { path, keys })
     };
     Ok(Plan {
-        rules: rules.values().map(rule).collect::<Lowered<_>>()?,
+        rules: rules.values().map(rule).collect::<Result<_>>()?,
         entry: positions[&entry],
-        joins: joins.iter().map(join).collect::<Lowered<_>>()?,
+        at,
+        first_override,
+        joins: joins.iter().map(join).collect::<Result<_>>()?,
     })
 }
 
@@ -74,6 +77,8 @@ struct Path {
 struct Lowering<'a> {
     /// The position of each group's rule in the plan.
     positions: &'a HashMap<usize, usize>,
+    /// With `with`, even `input.review` may be undefined.
+    has_overrides: bool,
     /// The line of the current step.
     at: Location,
     slots: usize,
@@ -86,7 +91,7 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    fn block(&mut self, body: &Body) -> Lowered<Block> {
+    fn block(&mut self, body: &Body) -> Result<Block> {
         let outer_bytes = std::mem::take(&mut self.bytes);
         self.steps(&body.steps)?;
         self.at = body.at;
@@ -102,7 +107,7 @@ impl Lowering<'_> {
     }
 
     /// What `fill` binds is not seen outside it.
-    fn nested<T>(&mut self, fill: impl FnOnce(&mut Self) -> Lowered<T>) -> Lowered<T> {
+    fn nested<T>(&mut self, fill: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.follow_paths();
         let outer = (self.at, self.bound.clone(), std::mem::take(&mut self.steps));
         let inner = fill(self);
@@ -110,16 +115,34 @@ impl Lowering<'_> {
         inner
     }
 
-    fn steps(&mut self, steps: &[steps::Step]) -> Lowered<()> {
+    fn steps(&mut self, steps: &[steps::Step]) -> Result<()> {
         steps.iter().try_for_each(|step| self.step(step))
     }
 
-    fn step(&mut self, step: &steps::Step) -> Lowered<()> {
+    fn step(&mut self, step: &steps::Step) -> Result<()> {
         self.at = step.at;
-        if !step.overrides.is_empty() {
-            return Err(self.uncovered("`with`"));
+        if step.overrides.is_empty() {
+            return self.action(&step.action);
         }
-        match &step.action {
+        self.follow_paths();
+        let lower = |with: &steps::Override| {
+            let root = match with.root {
+                Root::Rule(group) => Root::Rule(self.positions[&group]),
+                ref root => root.clone(),
+            };
+            let (path, value) = (with.path.clone(), self.term(&with.value)?);
+            Ok(Override { root, path, value })
+        };
+        let overrides = step.overrides.iter().map(lower);
+        let (overrides, start) = (overrides.collect::<Result<Vec<_>>>()?, self.steps.len());
+        self.action(&step.action)?;
+        self.follow_paths();
+        (self.steps[start..].iter_mut()).for_each(|step| step.overrides.clone_from(&overrides));
+        Ok(())
+    }
+
+    fn action(&mut self, action: &Action) -> Result<()> {
+        match action {
             Action::Compute(result, computation) => self.compute(*result, computation),
             Action::Unify(a, b) => {
                 let (pattern, value) = if self.is_ground(b) { (a, b) } else { (b, a) };
@@ -140,13 +163,13 @@ impl Lowering<'_> {
         }
     }
 
-    fn test(&mut self, operand: &Operand) -> Lowered<()> {
+    fn test(&mut self, operand: &Operand) -> Result<()> {
         let term = self.term(operand)?;
         self.push(Operation::Test(term));
         Ok(())
     }
 
-    fn compute(&mut self, result: Variable, computation: &Computation) -> Lowered<()> {
+    fn compute(&mut self, result: Variable, computation: &Computation) -> Result<()> {
         let term = match computation {
             Computation::Load(Root::Inventory) => {
                 let (root, keys) = (None, Vec::new());
@@ -164,6 +187,9 @@ impl Lowering<'_> {
                 return Ok(());
             }
             Computation::Index { base, key, .. } => self.each(base, key)?,
+            Computation::Load(Root::Input) if self.has_overrides => {
+                self.store(Source::Term(Term::Input))
+            }
             Computation::Load(Root::Input) => Term::Input,
             Computation::Load(Root::Parameter(position)) => Term::Slot(*position),
             Computation::Load(Root::Rule(group)) => self.store(Source::Rule(self.positions[group])),
@@ -213,17 +239,17 @@ impl Lowering<'_> {
     }
 
     /// Merges a look-up in a join's index with the step before it, which computes its keys.
-    fn candidates(&mut self, join: &Operand) -> Lowered<Term> {
+    fn candidates(&mut self, join: &Operand) -> Result<Term> {
         let join = self.term(join)?;
         match self.steps.pop().map(|step| step.operation) {
             Some(Operation::Store(_, Source::Comprehension(_, probes))) => {
                 Ok(self.store(Source::Candidates(join, probes)))
             }
-            _ => Err(self.uncovered("a join without keys")),
+            _ => Err(self.unsupported("a join without keys")),
         }
     }
 
-    fn each(&mut self, base: &Operand, pattern: &Operand) -> Lowered<Term> {
+    fn each(&mut self, base: &Operand, pattern: &Operand) -> Result<Term> {
         let collection = self.term(base)?;
         self.follow_paths();
         let (key, value) = (self.slot(), self.slot());
@@ -236,7 +262,7 @@ impl Lowering<'_> {
         Ok(Term::Slot(value))
     }
 
-    fn unify(&mut self, pattern: &Operand, value: Term) -> Lowered<()> {
+    fn unify(&mut self, pattern: &Operand, value: Term) -> Result<()> {
         if self.is_ground(pattern) {
             let pattern = self.term(pattern)?;
             self.push(Operation::Equal(pattern, value));
@@ -254,9 +280,9 @@ impl Lowering<'_> {
             }
             Operand::Collection(Shape::Object, pairs) => {
                 let parts = (pairs.chunks(2)).map(|pair| Ok((self.term(&pair[0])?, &pair[1])));
-                (&internal::IS_OBJECT_OF, parts.collect::<Lowered<_>>()?)
+                (&internal::IS_OBJECT_OF, parts.collect::<Result<_>>()?)
             }
-            _ => return Err(self.uncovered("a set as a pattern")),
+            _ => return Err(self.unsupported("a set as a pattern")),
         };
         let length = Term::Constant(parts.len().into());
         let fits = self.store(Source::Builtin(check, vec![value.clone(), length]));
@@ -270,22 +296,22 @@ impl Lowering<'_> {
         operand.is_ground(&|id| self.bound.contains_key(id) || self.paths.contains_key(id))
     }
 
-    fn terms(&mut self, operands: &[Operand]) -> Lowered<Vec<Term>> {
+    fn terms(&mut self, operands: &[Operand]) -> Result<Vec<Term>> {
         operands.iter().map(|operand| self.term(operand)).collect()
     }
 
-    fn term(&mut self, operand: &Operand) -> Lowered<Term> {
+    fn term(&mut self, operand: &Operand) -> Result<Term> {
         let path = self.path(operand)?;
         Ok(self.end(path))
     }
 
-    fn path(&mut self, operand: &Operand) -> Lowered<Path> {
+    fn path(&mut self, operand: &Operand) -> Result<Path> {
         let root = match operand {
             Operand::Constant(value) => Term::Constant(value.clone()),
             Operand::Variable(id) | Operand::Temporary(id) => match self.paths.remove(id) {
                 Some(path) => return Ok(path),
                 None => (self.bound.get(id).cloned())
-                    .ok_or_else(|| self.uncovered("a variable before it is bound"))?,
+                    .ok_or_else(|| self.unsupported("a variable before it is bound"))?,
             },
             Operand::Collection(shape, items) => {
                 let items = self.terms(items)?;
@@ -334,13 +360,15 @@ impl Lowering<'_> {
     }
 
     fn push(&mut self, operation: Operation) {
-        let at = self.at;
-        self.steps.push(Step { operation, at });
+        self.steps.push(Step {
+            operation,
+            at: self.at,
+            overrides: Vec::new(),
+        });
     }
 
-    fn uncovered(&self, feature: &'static str) -> Uncovered {
-        let at = self.at;
-        Uncovered { at, feature }
+    fn unsupported(&self, feature: &str) -> Error {
+        Error::compile(self.at, format!("{feature} is not supported"))
     }
 }
 
