@@ -18,7 +18,13 @@ pub struct Object {
     ends: [u32; 3],
     /// Tells apart the documents of one name that files may hold.
     copy: u32,
-    labels: Arc<str>,
+    extras: Arc<Extras>,
+}
+
+/// What replicas have in common, or a cluster's objects lack.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Extras {
+    labels: Box<str>,
     source: Option<Box<(Option<Origin>, Option<Workload>)>>,
 }
 
@@ -26,10 +32,15 @@ impl Object {
     /// An object of which no more is known than a report says.
     pub fn named(name: ObjectRef, origin: Option<Origin>, owner: Option<Workload>) -> Self {
         let header = Header::named(&name.namespace, &name.name);
-        Self::new(&Arc::new(name.gvk.clone()), &header).with_source(origin, owner)
+        Self::new(&Arc::new(name.gvk.clone()), &header, origin, owner)
     }
 
-    pub(crate) fn new(gvk: &Arc<Gvk>, header: &Header) -> Self {
+    pub(crate) fn new(
+        gvk: &Arc<Gvk>,
+        header: &Header,
+        origin: Option<Origin>,
+        owner: Option<Workload>,
+    ) -> Self {
         let (namespace, name, uid) = (&*header.namespace, &*header.name, &*header.uid);
         let name_end = namespace.len() + 1 + name.len();
         Self {
@@ -39,24 +50,21 @@ impl Object {
                 .into(),
             ends: [namespace.len(), name_end, name_end + uid.len()].map(|end| end as u32),
             copy: 0,
-            labels: header.labels().into(),
-            source: None,
+            extras: Arc::new(Extras {
+                labels: header.labels().into(),
+                source: (origin.is_some() || owner.is_some()).then(|| Box::new((origin, owner))),
+            }),
         }
     }
 
-    pub(crate) fn with_source(mut self, origin: Option<Origin>, owner: Option<Workload>) -> Self {
-        self.source = (origin.is_some() || owner.is_some()).then(|| Box::new((origin, owner)));
-        self
-    }
-
-    /// Gives it its number among the documents of its name, and the labels that its replicas have.
-    pub(crate) fn share(&mut self, copy: u32, intern: impl FnOnce(Arc<str>) -> Arc<str>) {
-        (self.copy, self.labels) = (copy, intern(self.labels.clone()));
+    /// Gives it its number among the documents of its name, and the extras that its replicas have.
+    pub(crate) fn share(&mut self, copy: u32, intern: impl FnOnce(Arc<Extras>) -> Arc<Extras>) {
+        (self.copy, self.extras) = (copy, intern(self.extras.clone()));
     }
 
     /// A key that sorts before every other object of this name.
     pub(crate) fn key(gvk: &Arc<Gvk>, namespace: &str, name: &str) -> Self {
-        Self::new(gvk, &Header::named(namespace, name))
+        Self::new(gvk, &Header::named(namespace, name), None, None)
     }
 
     /// Empty for a cluster-scoped object.
@@ -81,17 +89,17 @@ impl Object {
 
     /// Its labels, as JSON.
     pub fn labels(&self) -> &str {
-        &self.labels
+        &self.extras.labels
     }
 
     /// Where it stands in a file.
     pub fn origin(&self) -> Option<&Origin> {
-        self.source.as_ref()?.0.as_ref()
+        self.extras.source.as_ref()?.0.as_ref()
     }
 
     /// The workload that it is a replica of. Only an audit that runs once notes this.
     pub fn owner(&self) -> Option<&Workload> {
-        self.source.as_ref()?.1.as_ref()
+        self.extras.source.as_ref()?.1.as_ref()
     }
 
     /// Its type, namespace and name.

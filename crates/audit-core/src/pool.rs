@@ -5,7 +5,7 @@ use std::{sync::OnceLock, thread};
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 /// Enough objects to warm the caches for a policy, and few enough that the cores finish together.
-pub const BATCH: usize = 32;
+pub const BATCH: usize = 48;
 
 /// It starts with the first work that is worth sharing, so an idle controller has no such threads.
 /// `None` if there is one core, or no thread would start.

@@ -10,7 +10,10 @@ use std::{
 use foldhash::fast::RandomState;
 use policy_engine::{Enforcement, Message, PolicyId};
 
-use crate::{object::Object, violation::Violation};
+use crate::{
+    object::{Extras, Object},
+    violation::Violation,
+};
 
 /// A policy's number, which outlasts a change of plan. No number is used twice.
 pub type Slot = u32;
@@ -190,7 +193,7 @@ impl<T: ?Sized + Eq + Hash> Interner<T> {
 
 #[derive(Default)]
 pub struct Interners {
-    pub labels: Interner<str>,
+    pub extras: Interner<Extras>,
     messages: Interner<StoredMessage>,
     slots: Interner<[Slot]>,
     results: Interner<Results>,
@@ -221,7 +224,7 @@ impl Interners {
         self.results.tidy();
         self.messages.tidy();
         self.slots.tidy();
-        self.labels.tidy();
+        self.extras.tidy();
     }
 }
 

@@ -38,7 +38,7 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
     if let Some(baseline) = baseline {
         report.compare(baseline, &|violation| could_find(&policies, violation));
     }
-    print(|out| report.write(args.output.into(), out))?;
+    print(|out| report.write(args.output, out))?;
     print_problems(&report.coverage.gaps, &report.coverage.warnings);
     Ok(report.exit_code().into())
 }

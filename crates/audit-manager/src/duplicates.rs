@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use audit_core::{Gap, Plan, Reason};
-use policy_engine::{ObjectRef, Projection, Reads};
+use policy_engine::{ObjectRef, Reads};
 
 use crate::once::NamedObject;
 
@@ -22,7 +22,7 @@ pub fn gaps(plan: &Plan, objects: &[NamedObject]) -> Vec<Gap> {
         let (last, others) = documents.split_last()?;
         let mut readers = readers(plan, name);
         let differs = |document: &NamedObject, reads: &Reads| {
-            let read = |it: &NamedObject| Projection::decode(&it.raw.json, &name.gvk, reads).ok();
+            let read = |it: &NamedObject| reads.decode(&it.raw.json, &name.gvk).ok();
             read(document) != read(last)
         };
         readers.retain(|(_, reads)| others.iter().any(|other| differs(other, reads)));

@@ -30,9 +30,24 @@ use cli::{Cli, Command};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-// This thread only moves bytes. Evaluating has threads of its own.
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
+    let pause = std::env::var("PAUSE")
+        .ok()
+        .and_then(|it| it.parse().ok())
+        .map(std::time::Duration::from_micros);
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .on_thread_park(move || {
+            pause.map(std::thread::sleep);
+        })
+        .build()
+        .unwrap()
+        .block_on(run())
+}
+
+async fn run() -> ExitCode {
+    // The default of a second lets a list's freed pages pile up.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 25);
     let cli: Cli = ctrl_common::parse();
     let outcome = match cli.command {
         Some(Command::Check(args)) => check::run(args).await,

@@ -18,6 +18,7 @@ pub struct Context(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub program: &'static str,
     pub client: Client,
+    config: kube::Config,
     pub registry: Registry,
     pub metrics: Metrics,
     pub readiness: Readiness,
@@ -52,7 +53,7 @@ impl Context {
             Fence::open()
         };
         let client = client::build(
-            config,
+            config.clone(),
             Some(D::NAME),
             fence.clone(),
             Some(metrics.requests.clone()),
@@ -74,6 +75,7 @@ impl Context {
             shards: Shards::new(shards, metrics.shards_held.clone()),
             shutdown: CancellationToken::new(),
             client,
+            config,
             registry,
             metrics,
             fence,
@@ -87,6 +89,11 @@ impl Context {
     /// It retries a 429, 503 or 504 five times. It sets no deadline on a call.
     pub fn client(&self) -> &Client {
         &self.0.client
+    }
+
+    /// The same, with connections of its own.
+    pub fn separate_client(&self) -> anyhow::Result<Client> {
+        self.connect(self.0.config.clone())
     }
 
     /// A client for another cluster, behind the same fence.

@@ -5,7 +5,7 @@ use std::{fmt, path::Path, sync::Arc};
 const STDIN: &str = "<stdin>";
 
 /// A place in a file. Line 0 stands for the whole file.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Origin {
     /// The file, as [`name_of`] names it.
     pub file: Arc<str>,

@@ -2,7 +2,7 @@
 
 use policy_rego::Topic;
 
-use crate::{identity::ObjectRef, reads::Projection};
+use crate::{Projection, identity::ObjectRef};
 
 /// The objects that Rego sees as `data.inventory`. A clone is cheap until either is changed.
 #[derive(Clone, Default)]
@@ -20,7 +20,6 @@ impl Inventory {
             namespace,
             name,
         } = object;
-        let projection = projection.map(|projection| projection.0);
         (self.0).put(
             &gvk.api_version(),
             &gvk.kind,

@@ -7,13 +7,13 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use policy_reads::{Difference, Expanded, Selection};
+use policy_reads::{Difference, Expanded, Projection, Selection};
 use policy_rego::Document;
 use serde_json::Value;
 
 use crate::{
     identity::Names,
-    reads::{Projection, Reads},
+    reads::Reads,
     review::{Review, ReviewShape},
     verdict::{Failure, Message},
 };
@@ -110,7 +110,7 @@ pub(crate) struct Wanted<'a> {
 impl Subject {
     /// An object, and the Namespace that it is in.
     pub fn new(projection: &Projection, namespace: Namespace) -> Self {
-        let object = projection.0.expand();
+        let object = projection.expand();
         let names = Names::of_projection(&object);
         let name = &names.name;
         // A message is trimmed, and one with a line break is replaced.
@@ -168,7 +168,7 @@ impl Subject {
         read: impl FnOnce(&policy_cel::Review) -> T,
     ) -> T {
         let (object, _, namespace) = self.shown(wanted);
-        let request = || Review::of_object(object.to_json(&Reads::default().0)).into_json();
+        let request = || Review::of_object(object.to_json(&Reads::default())).into_json();
         let root = object.root(&wanted.review.object);
         read(&policy_cel::Review::of_audit(root, namespace, &request))
     }

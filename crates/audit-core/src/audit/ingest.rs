@@ -1,6 +1,9 @@
 //! Takes in lists and changes of objects.
 
-use std::sync::Arc;
+use std::{
+    mem::{replace, take},
+    sync::Arc,
+};
 
 use policy_engine::{Gvk, Namespace, Packer, Projection, Settings};
 
@@ -48,7 +51,11 @@ impl Audit {
                 for object in Vec::from_iter(unseen.map(|(object, _)| object.clone())) {
                     self.remove(&object);
                 }
-                self.change_listing(gvk, |table| !std::mem::replace(&mut table.is_listed, true));
+                self.change_listing(gvk, |table| {
+                    // Inserting in order leaves each node half empty, and collecting fills them.
+                    table.objects = take(&mut table.objects).into_iter().collect();
+                    !replace(&mut table.is_listed, true)
+                });
             }
             Update::Health(health) => self.change_listing(gvk, |table| {
                 table.health = health;
@@ -100,7 +107,7 @@ impl Audit {
         let is_distinct = raw.origin.is_some() || raw.role == Role::Subject;
         self.serial += u32::from(is_distinct);
         let copy = if is_distinct { self.serial } else { 0 };
-        object.share(copy, |labels| self.interners.labels.intern(labels));
+        object.share(copy, |extras| self.interners.extras.intern(extras));
         let object = Arc::new(object);
         let table = self.tables.get_mut(&*object.gvk)?;
         if self.options.mode == Mode::Once && !table.see(&object) && !is_distinct {
@@ -114,7 +121,7 @@ impl Audit {
         roles.is_repeat = self.earlier_views(&object).next().is_some();
 
         let table = self.tables.get_mut(&*object.gvk)?;
-        let old = table.objects.remove(&object);
+        let old = (!is_new).then(|| table.objects.remove(&object)).flatten();
         let old_cause = table.unreadable.remove(&object);
         let (projection, cause) = match content {
             Some(Ok(projection)) => (Some(projection), None),
@@ -252,7 +259,8 @@ fn parse(
 ) -> Parsed {
     let (gvk, wants) = (&table.gvk, &table.wants);
     let pruned = skim::prune(&raw.json, |path| {
-        wants.reads.has(path) || matches!(path, ["metadata", key] if Header::FIELDS.contains(key))
+        wants.reads.at(path).is_some()
+            || matches!(path, ["metadata", key] if Header::FIELDS.contains(key))
     });
     // serde_json says what is wrong with an object that cannot be pruned.
     let json = pruned.as_deref().unwrap_or(&raw.json);
@@ -274,7 +282,7 @@ fn parse(
     };
     let is_kept = options.mode == Mode::Continuous || roles.synced;
     let content = (roles.audited || roles.synced || roles.is_namespace).then(|| {
-        match problem.map_or_else(|| Projection::decode(json, gvk, &wants.reads), Err) {
+        match problem.map_or_else(|| wants.reads.decode(json, gvk), Err) {
             Ok(projection) if is_kept => Ok(packer.pack(&projection)),
             decoded => decoded.map_err(|error| error.to_string().into()),
         }
@@ -282,7 +290,7 @@ fn parse(
     roles.is_unreadable = matches!(content, Some(Err(_)));
     let owner = (options.mode == Mode::Once).then(|| Workload::of(gvk, &header));
     Parsed {
-        object: Object::new(gvk, &header).with_source(raw.origin.clone(), owner.flatten()),
+        object: Object::new(gvk, &header, raw.origin.clone(), owner.flatten()),
         roles,
         content,
     }

@@ -266,16 +266,12 @@ impl Audit {
         } = outcome;
         let is_replaced = |slot| slots.binary_search(&slot).is_ok() && !deferred.contains(&slot);
         let table = self.tables.get_mut(&*object.gvk);
-        let Some((table, known)) = table.and_then(|table| {
-            let (known, _) = table.objects.get_key_value(object)?;
-            let known = (known.uid() == object.uid()).then(|| known.clone())?;
-            Some((table, known))
-        }) else {
+        let next = table.and_then(|it| it.objects.range_mut::<Arc<Object>, _>(object..).next());
+        let is_same = |known: &Arc<Object>| known == object && known.uid() == object.uid();
+        let Some((known, stored)) = next.filter(|(known, _)| is_same(known)) else {
             return;
         };
-        let Some(stored) = table.objects.get_mut(object) else {
-            return;
-        };
+        let known = known.clone();
         let new = self
             .interners
             .revise(&stored.results, is_replaced, evaluated, messages);

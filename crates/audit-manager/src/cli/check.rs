@@ -27,36 +27,13 @@ pub struct SourceArgs {
 #[derive(Args)]
 pub struct CheckArgs {
     /// Format of the report
-    #[arg(short, long, value_enum, default_value_t = Output::Table)]
-    pub output: Output,
+    #[arg(short, long, value_enum, default_value_t = Format::Table)]
+    pub output: Format,
     /// An earlier report from -o json. Show what is new and what is fixed, and fail only on the new
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
     #[command(flatten)]
     pub sources: SourceArgs,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Output {
-    Table,
-    Json,
-    Sarif,
-    Junit,
-    Csv,
-    Html,
-}
-
-impl From<Output> for Format {
-    fn from(output: Output) -> Self {
-        match output {
-            Output::Table => Self::Table,
-            Output::Json => Self::Json,
-            Output::Sarif => Self::Sarif,
-            Output::Junit => Self::Junit,
-            Output::Csv => Self::Csv,
-            Output::Html => Self::Html,
-        }
-    }
 }
 
 #[derive(Args)]

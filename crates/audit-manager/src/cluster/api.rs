@@ -14,6 +14,7 @@ use kube::{client::Body, core::Status};
 use policy_engine::Reads;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+use tokio_util::task::AbortOnDropHandle;
 
 /// A little over the API server's own limit, so that its answer comes first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -24,6 +25,9 @@ const READ_RETRY_PAUSES: [Duration; 3] = [
     Duration::from_millis(400),
     Duration::from_millis(1500),
 ];
+/// A body that outgrows the first size is likely a full page, and gets room for one.
+const SMALL_BODY: usize = 64 << 10;
+const LARGE_BODY: usize = 5 << 19;
 const JSON: &str = "application/json";
 pub const FIELD_MANAGER: &str = "flotilla-audit-manager";
 
@@ -137,16 +141,25 @@ impl ApiError {
 }
 
 #[derive(Clone)]
-pub struct Api(kube::Client);
+pub struct Api {
+    client: kube::Client,
+    /// A connection keeps the buffer that a list has grown, so watches do not take those over.
+    watches: kube::Client,
+}
 
 impl Api {
     pub fn new(client: kube::Client) -> Self {
-        Self(client)
+        let watches = client.clone();
+        Self { client, watches }
+    }
+
+    pub fn watching_with(self, watches: kube::Client) -> Self {
+        Self { watches, ..self }
     }
 
     /// The same server, for the lists and watches that `continuity` guards.
     pub(super) fn guarded_by(&self, continuity: &Continuity) -> Self {
-        Self(continuity.client(&self.0))
+        Self::new(continuity.client(&self.client)).watching_with(continuity.client(&self.watches))
     }
 
     /// Reads a path, and tries again briefly after a failure that may pass.
@@ -168,7 +181,11 @@ impl Api {
 
     /// The body of a watch.
     pub(super) async fn stream(&self, path: &str, form: Form) -> Result<Body, ApiError> {
-        within(REQUEST_TIMEOUT, self.open(form.get(path, METADATA_WATCH))).await
+        within(
+            REQUEST_TIMEOUT,
+            open(&self.watches, form.get(path, METADATA_WATCH)),
+        )
+        .await
     }
 
     pub async fn discover<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
@@ -225,28 +242,38 @@ impl Api {
     }
 
     async fn exchange(&self, request: http::Result<Request<Body>>) -> Result<Bytes, ApiError> {
-        let reply = async { collect(self.open(request).await?).await };
+        let reply = async { collect(open(&self.client, request).await?).await };
         within(REQUEST_TIMEOUT, reply).await
-    }
-
-    async fn open(&self, request: http::Result<Request<Body>>) -> Result<Body, ApiError> {
-        let response = async { Ok(self.0.send(request?).await?) };
-        let (head, body) = response.await.map_err(ApiError::transport)?.into_parts();
-        if head.status.is_success() {
-            return Ok(body);
-        }
-        Err(ApiError::refusal(Some(head.status), &collect(body).await?))
     }
 }
 
-/// Each frame is let go at once, so that the connection reads into one small buffer again and again.
-async fn collect(mut body: Body) -> Result<Bytes, ApiError> {
-    let mut all = Vec::new();
-    while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|error| ApiError::transport(error.into()))?;
-        all.extend_from_slice(&frame.into_data().unwrap_or_default());
+async fn open(
+    client: &kube::Client,
+    request: http::Result<Request<Body>>,
+) -> Result<Body, ApiError> {
+    let response = async { Ok(client.send(request?).await?) };
+    let (head, body) = response.await.map_err(ApiError::transport)?.into_parts();
+    if head.status.is_success() {
+        return Ok(body);
     }
-    Ok(all.into())
+    Err(ApiError::refusal(Some(head.status), &collect(body).await?))
+}
+
+/// A large body comes in thousands of frames. A task of its own spares the caller being polled for each.
+async fn collect(mut body: Body) -> Result<Bytes, ApiError> {
+    let collect = async move {
+        let mut all = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let data = frame?.into_data().unwrap_or_default();
+            if all.len() + data.len() > SMALL_BODY {
+                all.reserve(LARGE_BODY.saturating_sub(all.len()));
+            }
+            all.extend_from_slice(&data);
+        }
+        Ok(all.into())
+    };
+    let collected = AbortOnDropHandle::new(tokio::spawn(collect)).await;
+    (collected.unwrap_or_else(|error| Err(error.into()))).map_err(ApiError::transport)
 }
 
 async fn within<T>(

@@ -61,7 +61,7 @@ async fn serve(args: Arc<ControllerArgs>, context: Context) -> anyhow::Result<()
         generate: wants(Operation::Generate),
         status: wants(Operation::Status),
     };
-    let api = Api::new(context.client().clone());
+    let api = Api::new(context.client().clone()).watching_with(context.separate_client()?);
     let metrics = Arc::new(Metrics::register(&series::leaders_registry(&context)?)?);
     let ingestion = metrics.clone();
     let compiler = args.policy.compiler(EnforcementPoint::Audit);

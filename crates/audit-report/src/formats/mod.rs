@@ -14,7 +14,7 @@ use crate::report::Report;
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// A form in which a report is written.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Format {
     /// Columns, for a terminal.
     Table,

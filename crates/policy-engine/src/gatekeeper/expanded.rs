@@ -14,10 +14,11 @@ use super::{
     expansion::{Expander, Expansion, Lookup, Mutator},
 };
 use crate::{
+    Projection,
     identity::Gvk,
     inventory::Inventory,
     policy::{Needs, Policy, PolicyId},
-    reads::{Projection, Reads},
+    reads::Reads,
     subject::{Child, Implied, Namespace, Subject},
     verdict::{Enforcement, Failure, FailureKind, Message, Verdict},
 };

@@ -1,6 +1,14 @@
 //! One constraint's latest results, by all that it could see of each object.
 
-use std::{cell::RefCell, collections::HashMap, mem, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+};
 
 use parking_lot::Mutex;
 
@@ -9,12 +17,20 @@ use crate::verdict::{Message, Verdict};
 /// For each of two generations. Replicas come together, so a small memo catches nearly all.
 const MAX_BYTES: usize = 128 << 10;
 const ENTRY_BYTES: usize = 96;
+/// A key costs a third of a run, and to some policies all objects differ. So after this many misses
+/// in a row the memo pauses, and is then used for one part of the time in [`SPARING`].
+const PATIENCE: u32 = 128;
+const SPARING: u32 = 8;
 
 /// The key is the projection itself, not a hash of it, so nothing can collide.
 type Generation = HashMap<Box<[u8]>, Arc<[Message]>, foldhash::fast::RandomState>;
 
 #[derive(Default)]
-pub struct Memo(Mutex<Generations>);
+pub struct Memo {
+    generations: Mutex<Generations>,
+    /// The questions since the last one that it could answer.
+    misses: AtomicU32,
+}
 
 #[derive(Default)]
 struct Generations {
@@ -34,14 +50,19 @@ impl Memo {
         write_key: impl FnOnce(&mut Vec<u8>),
         run: impl FnOnce() -> Verdict,
     ) -> Verdict {
+        let misses = self.misses.fetch_add(1, Relaxed);
+        if misses % (PATIENCE * SPARING) >= PATIENCE {
+            return run();
+        }
         KEY.with_borrow_mut(|key| {
             key.clear();
             write_key(key);
-            let known = self.0.lock().recall(key);
+            let known = self.generations.lock().recall(key);
+            let known = known.inspect(|_| self.misses.store(0, Relaxed));
             known.map(Verdict::of).unwrap_or_else(|| {
                 let verdict = run();
                 if verdict.rests_on_subject() {
-                    self.0.lock().insert(key, &verdict.messages);
+                    self.generations.lock().insert(key, &verdict.messages);
                 }
                 verdict
             })
