@@ -52,7 +52,7 @@ impl Reason {
 }
 
 /// Something that the audit could not read, list, compile or evaluate.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Gap {
     /// The class of the cause.
     pub reason: Reason,
@@ -65,6 +65,9 @@ pub struct Gap {
     pub message: String,
     /// The constraints whose results it leaves in doubt.
     pub constraints: BTreeSet<PolicyId>,
+    /// The one kind whose objects it hides, or with an empty `kind` the one group. `None` for any.
+    #[serde(skip)]
+    pub only: Option<Gvk>,
 }
 
 impl Gap {
@@ -76,7 +79,14 @@ impl Gap {
             source: None,
             message: message.to_string(),
             constraints: BTreeSet::new(),
+            only: None,
         }
+    }
+
+    /// Whether objects of this kind may be among those that it hides.
+    pub fn may_hide(&self, gvk: &Gvk) -> bool {
+        let mut only = self.only.iter();
+        only.all(|it| it.group == gvk.group && (it.kind.is_empty() || it.kind == gvk.kind))
     }
 
     /// Adds policies whose results it leaves in doubt.

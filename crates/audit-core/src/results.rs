@@ -28,6 +28,7 @@ pub struct StoredMessage {
     /// Where the text ends and the details begin.
     split: u32,
     has_holes: bool,
+    is_error: bool,
     parts: Box<str>,
     policy: Arc<PolicyId>,
     pub enforcement: Arc<Enforcement>,
@@ -53,6 +54,7 @@ impl StoredMessage {
             slot,
             split,
             has_holes,
+            is_error: message.is_error,
             parts,
             policy: policy.clone(),
             enforcement: message.enforcement.clone(),
@@ -71,6 +73,7 @@ impl StoredMessage {
             message: fill(text),
             enforcement: self.enforcement.clone(),
             details: fill(details),
+            is_error: self.is_error,
         }
     }
 }

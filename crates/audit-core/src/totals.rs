@@ -1,6 +1,9 @@
 //! One policy's running totals.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use policy_engine::{Failure, FailureKind, PolicyId, Work};
 
@@ -13,6 +16,7 @@ use crate::{
 
 /// How many objects with violations are kept beyond those that a summary lists.
 const SPARE_OBJECTS: usize = 256;
+const NAMED_NAMESPACES: usize = 20;
 
 /// Why a policy has no result for an object.
 #[derive(Debug, Clone, PartialEq)]
@@ -82,10 +86,12 @@ impl Totals {
 
     /// A gap for each reason, with one example, as a broken policy fails alike on many objects.
     pub fn gaps(&self, id: &PolicyId, is_stopped: bool) -> Vec<Gap> {
-        let mut by_reason = BTreeMap::new();
+        let (mut by_reason, mut namespaces) = (BTreeMap::new(), BTreeSet::new());
         for (object, miss) in &self.misses {
             let first = || (0, format!("{object}: {}", miss.cause));
             by_reason.entry(miss.reason).or_insert_with(first).0 += 1;
+            namespaces
+                .extend((miss.reason == Reason::NamespaceUnavailable).then(|| object.namespace()));
         }
         let skipped = by_reason.remove(&Reason::PolicyStopped);
         let stopped = (is_stopped || skipped.is_some())
@@ -96,6 +102,19 @@ impl Totals {
                 (Reason::PolicyStopped, message)
             });
         let others = by_reason.into_iter().map(|(reason, missed)| match missed {
+            (_, example) if reason == Reason::NamespaceUnavailable && namespaces.len() > 1 => {
+                let named = Vec::from_iter(namespaces.iter().copied().take(NAMED_NAMESPACES));
+                let more = if named.len() < namespaces.len() {
+                    ", ..."
+                } else {
+                    ""
+                };
+                let places = format!("{}{more}", named.join(", "));
+                (
+                    reason,
+                    format!("not evaluated in the namespaces {places}, such as on {example}"),
+                )
+            }
             (1, example) => (reason, format!("not evaluated on {example}")),
             (count, example) => (
                 reason,

@@ -19,4 +19,6 @@ pub struct Violation {
     pub enforcement: Arc<Enforcement>,
     /// Rego's `details`, or `null`, as JSON.
     pub details: String,
+    /// Whether the message is that of an error in the policy, which admission takes for a violation.
+    pub is_error: bool,
 }

@@ -15,8 +15,12 @@ use crate::{
 };
 
 pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
-    let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
-    let sources = Sources::read(&args.sources, args.baseline.as_deref(), false).await?;
+    let (namespace, saved) = (args.namespace.as_deref(), args.baseline.as_deref());
+    let mut baseline = saved.map(Baseline::read).transpose()?;
+    let sources = Sources::read(&args.sources, namespace, saved, false).await?;
+    if let Some(baseline) = baseline.as_mut().filter(|_| sources.api.is_none()) {
+        baseline.place(|object| sources.placement.namespace_of(object).to_owned());
+    }
     let (policies, name) = (sources.policies.clone(), sources.name.clone());
 
     // It draws only on a terminal.

@@ -7,13 +7,14 @@
 //!                        policies
 //! ```
 
+mod builtin_kinds;
 mod check;
 mod cli;
 mod cluster;
 mod controller;
-mod duplicates;
 mod explain;
 mod files;
+mod idle;
 mod once;
 mod outlets;
 mod output;

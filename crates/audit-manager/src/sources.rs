@@ -11,9 +11,9 @@ use audit_report::text::count;
 use policy_engine::gatekeeper::EnforcementPoint;
 
 use crate::{
-    cli::{PolicyArgs, SourceArgs},
+    cli::SourceArgs,
     cluster::{self, Api},
-    files::{self, Input},
+    files::{self, Input, Placement},
     once::{NamedObject, Once, Outcome, evaluating},
     policies::{Documents, Policies, Role, Source},
 };
@@ -23,6 +23,7 @@ pub struct Sources {
     pub policies: Arc<Policies>,
     /// The documents of the files.
     pub objects: Vec<NamedObject>,
+    pub placement: Arc<Placement>,
     /// With `--cluster`.
     pub api: Option<Api>,
     /// The kubeconfig's.
@@ -33,27 +34,34 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// With `prints`, the policies keep the lines of Rego's `print`.
+    /// `namespace` is that of `-n`. With `prints`, the policies keep the lines of Rego's `print`.
     pub async fn read(
         args: &SourceArgs,
+        namespace: Option<&str>,
         baseline: Option<&Path>,
         prints: bool,
     ) -> anyhow::Result<Self> {
         let mut input = Input::read(&args.filename, baseline);
         note_empty_paths(&mut input, args.cluster);
         let (mut documents, mut api) = (Documents::default(), None);
-        let mut default_namespace = String::new();
+        let (mut default_namespace, mut placement) = (String::new(), Placement::default());
         let (point, name, subject);
+        let plain_objects = input.plain_objects();
         if args.cluster {
             let client = args.connection.client()?;
             default_namespace = client.default_namespace().to_owned();
             let api = api.insert(Api::new(client));
-            let sources = Source::all(args.policy.enable_generator_resource_expansion, false);
-            let read =
-                cluster::read_documents(api, &args.policy.gatekeeper_namespace, sources.collect());
-            documents = read.await.context("cannot read the cluster's policies")?;
-            if input.plain_objects() > 0 {
-                let ignored = count(input.plain_objects(), "other object");
+            if args.policies.is_empty() {
+                let sources = Source::all(args.policy.enable_generator_resource_expansion, false);
+                let read = cluster::read_documents(
+                    api,
+                    &args.policy.gatekeeper_namespace,
+                    sources.collect(),
+                );
+                documents = read.await.context("cannot read the cluster's policies")?;
+            }
+            if plain_objects > 0 {
+                let ignored = count(plain_objects, "other object");
                 documents.warnings.push(Warning::general(format!(
                     "with --cluster the files supply only policies; {ignored} in them went unaudited"
                 )));
@@ -61,26 +69,32 @@ impl Sources {
             (point, subject) = (EnforcementPoint::Audit, "the cluster");
             name = subject.to_owned();
         } else {
-            if input.plain_objects() == 0 {
+            if plain_objects == 0 {
                 let message = "the files hold no object other than policies".to_owned();
                 documents.warnings.push(Warning::general(message));
             }
+            placement = Placement::new(&mut input.objects, namespace);
             (point, subject) = (EnforcementPoint::Offline, "the files");
             name = Vec::from_iter(args.filename.iter().map(|path| manifests::name_of(path)))
                 .join(", ");
         }
 
-        let mut policies = load(&args.policy, documents, &mut input, point, prints);
+        add_trusted_policies(args, &mut input, &mut documents, baseline);
+        let mut compiler = args.policy.compiler(point);
+        compiler.options.prints = prints;
+        let mut policies = Policies::load(documents, &compiler, point);
         let coverage = &mut policies.plan.coverage;
         coverage.gaps.extend(input.gaps);
         if policies.constraints.is_empty() && coverage.is_complete() {
-            let message = "there is no constraint to audit against; add policies with -f";
+            let message =
+                "there is no constraint to audit against; add policies with --policies or -f";
             let gap = Gap::new(Reason::NoConstraints, subject, message);
             coverage.gaps.push(gap);
         }
         Ok(Self {
             policies: Arc::new(policies),
             objects: input.objects,
+            placement: Arc::new(placement),
             api,
             default_namespace,
             name,
@@ -93,18 +107,20 @@ impl Sources {
         if let Some(api) = &self.api {
             return cluster::audit(api, &self.policies, self.page_size, once).await;
         }
-        let mut plan = self.policies.plan.clone();
-        if once.subject.is_none() {
-            let warnings = files::near_miss_warnings(&self.objects, &self.policies);
-            plan.coverage.warnings.extend(warnings);
+        let (mut plan, subject) = (self.policies.plan.clone(), once.subject.as_ref());
+        let (objects, coverage) = (self.objects, &mut plan.coverage);
+        let subject = subject.map(|subject| &subject.name);
+        (coverage.gaps).extend(self.placement.gaps(&self.policies, &objects, subject));
+        if subject.is_none() {
+            (coverage.warnings).extend(files::warnings(&objects, &self.policies));
         }
-        evaluating(move || files::audit(plan, self.objects, once)).await
+        evaluating(move || files::audit(plan, objects, once, files::missing_namespace)).await
     }
 }
 
 /// A failed export or `helm template` leaves an empty file, which must not pass as clean.
-fn note_empty_paths(input: &mut Input, cluster: bool) {
-    let nothing_else = match cluster {
+fn note_empty_paths(input: &mut Input, needs_policies: bool) {
+    let nothing_else = match needs_policies {
         true => input.policies.is_empty(),
         false => input.plain_objects() == 0,
     };
@@ -116,31 +132,49 @@ fn note_empty_paths(input: &mut Input, cluster: bool) {
     }
 }
 
-/// Lays the files' policies over `documents`.
-fn load(
-    args: &PolicyArgs,
-    mut documents: Documents,
+/// Lays the files' policies over `documents`. The files that are audited may come from a pull request,
+/// so they supply no Config, and with `--policies` nothing at all.
+fn add_trusted_policies(
+    args: &SourceArgs,
     input: &mut Input,
-    point: EnforcementPoint,
-    prints: bool,
-) -> Policies {
-    for path in &input.empty_paths {
-        let message = format!("{} holds no document", manifests::name_of(path));
-        documents.warnings.push(Warning::general(message));
-    }
+    documents: &mut Documents,
+    baseline: Option<&Path>,
+) {
+    let mut trusted = Input::read(&args.policies, baseline);
+    note_empty_paths(&mut trusted, true);
     for (role, document) in input.policies.drain(..) {
-        if !matches!(role, Role::Expansion | Role::Mutator)
-            || args.enable_generator_resource_expansion
+        let is_trusted = args.policies.is_empty() && (args.cluster || role != Role::Config);
+        if is_trusted {
+            trusted.policies.push((role, document));
+        } else if !trusted
+            .policies
+            .iter()
+            .any(|it| it.1.value == document.value)
         {
-            documents.add(role, document, &args.gatekeeper_namespace);
+            let problem = "it is not used, as it does not come from --policies";
+            let unused = document.gap(Reason::DuplicatePolicy, problem);
+            documents
+                .warnings
+                .push(Warning::general(unused.to_string()));
         }
     }
-    documents
-        .warnings
-        .extend(args.engine.warnings().into_iter().map(Warning::general));
-    let misfiled = input.misfiled_constraints(&documents);
+    let empty = input.empty_paths.iter().chain(&trusted.empty_paths);
+    let empty = empty.map(|path| format!("{} holds no document", manifests::name_of(path)));
+    let warnings = empty.chain(args.policy.engine.warnings());
+    documents.warnings.extend(warnings.map(Warning::general));
+    for (role, document) in trusted.policies.drain(..) {
+        if !matches!(role, Role::Expansion | Role::Mutator)
+            || args.policy.enable_generator_resource_expansion
+        {
+            documents.add(role, document, &args.policy.gatekeeper_namespace);
+        }
+    }
+    let supplier = if args.policies.is_empty() {
+        &*input
+    } else {
+        &trusted
+    };
+    let misfiled = supplier.misfiled_constraints(documents);
     documents.missed.extend(misfiled);
-    let mut compiler = args.compiler(point);
-    compiler.options.prints = prints;
-    Policies::load(documents, &compiler, point)
+    input.gaps.append(&mut trusted.gaps);
 }

@@ -37,6 +37,16 @@ pub fn fails(violation: &Violation, state: Option<State>) -> bool {
     violation.enforcement.has_action("deny") && matches!(state, None | Some(State::New))
 }
 
+/// Its action, with a mark if its message is that of an error in the policy.
+pub fn label(violation: &Violation) -> String {
+    let mark = if violation.is_error {
+        " (policy error)"
+    } else {
+        ""
+    };
+    format!("{}{mark}", violation.enforcement)
+}
+
 /// `file:line` of the violation's object, or nothing.
 pub fn place(violation: &Violation) -> String {
     let origin = violation.object.origin();
@@ -94,11 +104,23 @@ impl Report {
                 baseline.file
             )));
         }
-        let (known, remaining) = pairing::in_common(&self.violations, &baseline.violations);
-        let states = known.into_iter().map(|is_known| match is_known {
-            true => State::Unchanged,
-            false => State::New,
+        let (now, before) = (self.violations.iter(), baseline.violations.iter());
+        let (known, remaining) = pairing::in_common(now.clone(), before.clone());
+        // What was let through as a warning or a dry run is new as a denial.
+        let denies = |violation: &&Violation| fails(violation, None);
+        let (denied, _) = pairing::in_common(now.clone().filter(denies), before.filter(denies));
+        let mut denied = denied.into_iter();
+        let states = now.zip(known).map(|(violation, is_known)| {
+            match denies(&violation)
+                .then(|| denied.next())
+                .flatten()
+                .unwrap_or(is_known)
+            {
+                true => State::Unchanged,
+                false => State::New,
+            }
         });
+        let states = states.collect();
         let gaps = GapIndex::of(&self.coverage);
         let gone = baseline.violations.into_iter().zip(remaining);
         let gone = gone.filter(|(_, remains)| !remains).map(|(violation, _)| {
@@ -109,7 +131,7 @@ impl Report {
         });
         self.comparison = Some(Comparison {
             file: baseline.file,
-            states: states.collect(),
+            states,
             gone: gone.collect(),
         });
     }
@@ -186,6 +208,10 @@ impl Report {
             count(coverage.object_count(), "object"),
             count(coverage.evaluated.len(), "constraint")
         );
+        match self.violations.iter().filter(|it| it.is_error).count() {
+            0 => {}
+            errors => line += &format!("; that counts {}", count(errors, "policy error")),
+        }
         if coverage.excluded > 0 {
             line += &format!("; the Config excludes {} more", coverage.excluded);
         }

@@ -33,8 +33,9 @@ const Column = {
   name: 7,
   message: 8,
   file: 9,
-  workload: 10,
-  finding: 11,
+  error: 10,
+  workload: 11,
+  finding: 12,
 };
 const WIDTH = Object.keys(Column).length;
 
@@ -76,7 +77,7 @@ class Violations {
     for (const word of words.toLowerCase().split(/[\s/]+/).filter(Boolean)) {
       const hits = this.lowered.map((text) => text.includes(word));
       rows = rows.filter((row) => {
-        for (let column = 0; column <= Column.file; column++) {
+        for (let column = 0; column <= Column.error; column++) {
           if (hits[this.cell(row, column)]) return true;
         }
         return false;

@@ -202,6 +202,7 @@ function drawFinding(rows) {
     if (text(Column.file)) where.append(` · ${text(Column.file)}`);
   }
   const tags = element("div", "tags", element("span", `tag ${severity(text(Column.action))}`, text(Column.action)));
+  if (text(Column.error)) tags.append(element("span", "tag other", text(Column.error)));
   const state = text(Column.state);
   if (state && state !== "unchanged") tags.append(element("span", `tag ${state}`, state));
   return element("div", "finding", tags, body);

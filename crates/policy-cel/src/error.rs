@@ -44,7 +44,7 @@ pub(crate) fn one_line(text: &str) -> String {
 }
 
 pub(crate) fn describe_panic(payload: &(dyn Any + Send)) -> String {
-    let text = payload.downcast_ref::<String>().map(String::as_str);
-    let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
-    format!("internal error: {}", text.unwrap_or("panic"))
+    // A message that was put together could quote a Secret.
+    let text = payload.downcast_ref::<&str>().unwrap_or(&"panic");
+    format!("internal error: {text}")
 }

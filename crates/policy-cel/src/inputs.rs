@@ -14,6 +14,8 @@ pub struct Review<'a> {
     pub(crate) namespace_object: &'a Json,
     pub(crate) operation: &'a str,
     request: OnceCell<Json>,
+    /// Whether errors must not quote the object. It is set for a request about a Secret.
+    pub is_secret: bool,
 }
 
 enum Source<'a> {
@@ -31,6 +33,9 @@ impl<'a> Review<'a> {
             source: Source::Request(review),
             namespace_object: &review["namespaceObject"],
             operation: operation.unwrap_or(""),
+            is_secret: ["object", "oldObject"]
+                .iter()
+                .any(|key| review[key]["kind"] == "Secret"),
             request: OnceCell::new(),
         }
     }
@@ -45,6 +50,7 @@ impl<'a> Review<'a> {
             source: Source::Audit(object, request),
             namespace_object: namespace.unwrap_or(&Json::Null),
             operation: "",
+            is_secret: false,
             request: OnceCell::new(),
         }
     }

@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 use bumpalo::Bump;
-use policy_reads::ReadSet;
+use policy_reads::{Facts, ReadSet};
 use serde_json::Value as Json;
 
 use crate::budget::Budget;
@@ -35,6 +35,8 @@ thread_local! {
 pub struct Outcome {
     /// The violations. Under `failurePolicy: Fail`, an expression that fails is one too.
     pub messages: Vec<String>,
+    /// The messages of the expressions that failed, whatever the failure policy.
+    pub failures: Vec<String>,
     /// Set when a limit or an internal fault stopped the evaluation, whatever the failure policy.
     pub error: Option<Error>,
 }
@@ -131,19 +133,21 @@ impl Program {
         &self.warnings
     }
 
-    /// What the template can read of a review under one constraint.
-    pub fn reads(&self, params: &Params) -> ReadSet {
-        let mut reader = Reader::new(&self.variables, params);
+    /// What the template can read under one constraint, of reviews of which the `facts` are true.
+    pub fn reads(&self, params: &Params, facts: &Facts) -> ReadSet {
+        let (mut reader, mut applies, mut live) =
+            (Reader::new(&self.variables, params, facts), true, 0);
         for condition in &self.conditions {
-            reader.expression(condition);
+            applies &= !reader.expression(condition).is(false);
         }
         for validation in &self.validations {
-            reader.expression(&validation.predicate);
+            let always_holds = reader.expression(&validation.predicate).is(true);
+            live += usize::from(applies && !always_holds);
             if let Some(message) = &validation.message_expression {
                 reader.message(message);
             }
         }
-        reader.finish()
+        reader.finish(live)
     }
 
     /// Evaluates one constraint on one object.
@@ -153,16 +157,16 @@ impl Program {
             let budget = Budget::new(&arena, self.time_limit);
             let mut machine = Machine::new(budget, review, params, &self.variables);
             match self.violations(&mut machine) {
-                Ok(messages) => Outcome {
-                    messages,
-                    error: None,
-                },
+                Ok(outcome) => outcome,
                 Err(stop) => self.stopped(&machine, stop),
             }
         });
         let outcome = panic::catch_unwind(attempt).unwrap_or_else(|payload| {
             let cause = describe_panic(&*payload);
-            self.failed(Error::new("validations", None, &cause), vec![cause])
+            self.failed(
+                vec![cause.clone()],
+                Some(Error::new("validations", None, &cause)),
+            )
         });
         if arena.allocated_bytes() <= MAX_KEPT_ARENA_BYTES {
             arena.reset();
@@ -173,7 +177,7 @@ impl Program {
 
     /// Gatekeeper words running out of budget differently at each stage, so each makes its own
     /// [`Stop`].
-    fn violations<'a>(&'a self, machine: &mut Machine<'a>) -> Result<Vec<String>, Stop> {
+    fn violations<'a>(&'a self, machine: &mut Machine<'a>) -> Result<Outcome, Stop> {
         let mut errors = Vec::new();
         for condition in &self.conditions {
             let verdict = run_predicate(machine, condition).map_err(|limit| Stop {
@@ -181,18 +185,18 @@ impl Program {
                 messages: vec![failure(condition, CANCELLED)],
             });
             match verdict? {
-                Ok(false) => return Ok(Vec::new()),
+                Ok(false) => return Ok(Outcome::default()),
                 Err(error) if !errors.contains(&error) => errors.push(error),
                 _ => {}
             }
         }
         match errors.len() {
             0 => machine.budget.reset_cost(),
-            _ if self.ignore_errors => return Ok(Vec::new()),
-            1 => return Ok(errors),
-            _ => return Ok(vec![format!("[{}]", errors.join(", "))]),
+            1 => return Ok(self.failed(errors, None)),
+            _ => return Ok(self.failed(vec![format!("[{}]", errors.join(", "))], None)),
         }
 
+        let mut outcome = Outcome::default();
         let in_validation = |limit| Stop {
             limit,
             messages: vec![OUT_OF_BUDGET.into()],
@@ -204,15 +208,20 @@ impl Program {
                 self.validations.len()
             ],
         };
-        let mut messages = Vec::new();
+        let Outcome {
+            messages, failures, ..
+        } = &mut outcome;
         for validation in &self.validations {
             match run_predicate(machine, &validation.predicate).map_err(in_validation)? {
                 Ok(false) => messages.push(validation.message(machine).map_err(in_message)?.into()),
-                Err(error) if !self.ignore_errors => messages.push(error),
-                _ => {}
+                Err(error) => {
+                    messages.extend((!self.ignore_errors).then(|| error.clone()));
+                    failures.push(error);
+                }
+                Ok(true) => {}
             }
         }
-        Ok(messages)
+        Ok(outcome)
     }
 
     fn stopped(&self, machine: &Machine, Stop { limit, messages }: Stop) -> Outcome {
@@ -221,17 +230,15 @@ impl Program {
             Some(expression) => expression.error(machine.stopped_at, &cause),
             None => Error::new("validations", None, &cause),
         };
-        self.failed(error, messages)
+        self.failed(messages, Some(error))
     }
 
-    fn failed(&self, error: Error, messages: Vec<String>) -> Outcome {
+    fn failed(&self, failures: Vec<String>, error: Option<Error>) -> Outcome {
+        let messages = failures.iter().filter(|_| !self.ignore_errors);
         Outcome {
-            messages: if self.ignore_errors {
-                Vec::new()
-            } else {
-                messages
-            },
-            error: Some(error),
+            messages: messages.cloned().collect(),
+            failures,
+            error,
         }
     }
 }
@@ -257,6 +264,7 @@ fn run_predicate<'a>(
         Err(Fault::Error(cause)) => cause,
         Err(Fault::Stopped(limit)) => return Err(limit),
     };
+    let cause = machine.without_secrets(cause, predicate);
     // A cause can quote a long string, and each validation can repeat it.
     if let Err(Fault::Stopped(limit)) = machine.budget.reserve(cause.len()) {
         machine.stopped_in = Some(predicate);

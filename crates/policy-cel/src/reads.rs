@@ -1,6 +1,8 @@
 //! What a template's expressions can read of the review.
 
-use policy_reads::{Flow, ReadSet, Trace};
+use policy_reads::{Facts, Flow, ReadSet, Trace};
+
+use serde_json::Value as Json;
 
 use crate::Params;
 use crate::expression::{Expression, Variable};
@@ -19,9 +21,9 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(variables: &'a [Variable], params: &'a Params) -> Self {
+    pub fn new(variables: &'a [Variable], params: &'a Params, facts: &Facts) -> Self {
         let mut reader = Self {
-            trace: Trace::default(),
+            trace: Trace::new(facts),
             params,
             variables: Vec::new(),
             locals: Vec::new(),
@@ -44,8 +46,8 @@ impl<'a> Reader<'a> {
         self.trace.text(&message);
     }
 
-    pub fn finish(self) -> ReadSet {
-        self.trace.finish()
+    pub fn finish(self, live_rules: usize) -> ReadSet {
+        self.trace.finish(live_rules)
     }
 
     fn flow(&mut self, node: &Node) -> Flow {
@@ -59,47 +61,48 @@ impl<'a> Reader<'a> {
     fn node(&mut self, node: &Node) -> Flow {
         match node {
             Node::Scalar(Value::Str(text)) => Flow::string(text),
+            Node::Scalar(Value::Bool(truth)) => Flow::truth(*truth),
             Node::Scalar(_) | Node::Bytes(_) => Flow::computed(),
             Node::Json(json) => Flow::constant(json),
-            // The Namespace is supplied only if it is read, and even `== null` depends on it.
-            Node::Input(Input::NamespaceObject) => {
-                let review = Flow::input(&[ReadSet::REVIEW]);
-                self.trace.index(&review, &Flow::string("namespaceObject"))
-            }
             Node::Input(input) => self.input(*input),
             Node::Variable(index) => self.variables[*index].1.clone(),
             Node::Variables(count) => {
+                let given = [
+                    self.input(Input::AnyObject).under("anyObject"),
+                    self.input(Input::Parameters).under("params"),
+                ];
                 let own = self.variables[..*count].iter();
-                own.map(|(name, flow)| flow.clone().under(name))
-                    .chain([
-                        self.input(Input::AnyObject).under("anyObject"),
-                        self.input(Input::Parameters).under("params"),
-                    ])
-                    .collect()
+                let own = own.map(|(name, flow)| held(flow.clone()).under(name));
+                own.chain(given).collect()
             }
             Node::Local(distance) => self.locals[self.locals.len() - 1 - distance].clone(),
             Node::Dyn(operand) => self.node(operand),
             Node::Select(operand, name) => self.select(operand, name),
-            Node::Has(operand, name) => {
-                self.select(operand, name);
-                Flow::computed()
-            }
+            Node::Has(operand, name) => false_if(self.select(operand, name).is_nothing()),
             Node::Index { operands, .. } => {
                 let [base, key] = operands.each_ref().map(|operand| self.flow(operand));
                 self.trace.index(&base, &key)
             }
-            Node::HasVariable(operand) | Node::Not(operand) | Node::Negate(operand) => {
+            Node::Not(operand) => not(&self.flow(operand)),
+            Node::HasVariable(operand) | Node::Negate(operand) => {
                 self.flow(operand);
                 Flow::computed()
             }
-            Node::Logic { terms, .. } => {
-                terms.iter().for_each(|term| _ = self.flow(term));
-                Flow::computed()
+            Node::Logic { decisive, terms } => {
+                let terms = Vec::from_iter(terms.iter().map(|term| self.flow(term)));
+                if terms.iter().any(|term| term.is(*decisive)) {
+                    Flow::truth(*decisive)
+                } else if terms.iter().all(|term| term.is(!decisive)) {
+                    Flow::truth(!decisive)
+                } else {
+                    Flow::computed()
+                }
             }
-            Node::Conditional(parts) => {
-                let [_, yes, no] = parts.each_ref().map(|part| self.flow(part));
-                yes.or(no)
-            }
+            Node::Conditional(parts) => match parts.each_ref().map(|part| self.flow(part)) {
+                [test, yes, _] if test.is(true) => yes,
+                [test, _, no] if test.is(false) => no,
+                [_, yes, no] => yes.or(no),
+            },
             Node::Binary(operator, operands, _) => self.binary(*operator, operands),
             Node::Fallback { operands, .. } => operands.iter().map(|n| self.flow(n)).collect(),
             Node::MapOptional { operands, .. } => {
@@ -125,13 +128,15 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn input(&self, input: Input) -> Flow {
-        let review = |key| Flow::input(&[ReadSet::REVIEW, key]);
+    /// An input is supplied only if it is read, and even `== null` depends on it.
+    fn input(&mut self, input: Input) -> Flow {
+        let request = Flow::input(&[ReadSet::REVIEW]);
+        let mut review = |key| self.trace.index(&request, &Flow::string(key));
         match input {
             Input::Object | Input::AnyObject => review("object"),
             Input::OldObject => review("oldObject"),
             Input::NamespaceObject => review("namespaceObject"),
-            Input::Request => Flow::input(&[ReadSet::REVIEW]),
+            Input::Request => request,
             Input::Constraint => Flow::constant(&self.params.constraint),
             Input::Parameters => Flow::constant(&self.params.parameters),
         }
@@ -146,6 +151,22 @@ impl<'a> Reader<'a> {
         let has_null = (operands.iter()).any(|node| matches!(node, Node::Scalar(Value::Null)));
         let flows = operands.each_ref().map(|operand| self.flow(operand));
         let trace = &mut self.trace;
+        let is_null = has_null
+            && matches!(operands[0], Node::Input(Input::OldObject))
+            && flows[0].is_nothing();
+        match (operator, &flows, &operands[1]) {
+            (Operator::Equal | Operator::NotEqual, [a, b], _)
+                if is_null || differ(a, b, operands) =>
+            {
+                return Flow::truth(matches!(operator, Operator::Equal) == is_null);
+            }
+            (Operator::In, [item, all], Node::Json(Json::Array(_)))
+                if item.differs_from(&trace.values(all)) =>
+            {
+                return Flow::truth(false);
+            }
+            _ => {}
+        }
         let each = |flow: &Flow| match operator {
             Operator::Equal | Operator::NotEqual if has_null => Flow::computed(),
             Operator::Add => Flow::list(trace.values(flow)).or(trace.text(flow)),
@@ -200,6 +221,30 @@ impl<'a> Reader<'a> {
             Fold::SortBy => Flow::list(values).or(self.trace.consume(&body)),
             Fold::Map | Fold::MapEntries => self.trace.consume(&body),
         }
+    }
+}
+
+/// Two empty optionals flow as nothing or as any string that they may hold, and are equal.
+fn differ(a: &Flow, b: &Flow, operands: &[Node; 2]) -> bool {
+    operands.iter().any(|node| {
+        matches!(
+            node,
+            Node::Scalar(Value::Str(_)) | Node::Json(Json::String(_))
+        )
+    }) && a.differs_from(b)
+}
+
+fn false_if(is_sure: bool) -> Flow {
+    match is_sure {
+        true => Flow::truth(false),
+        false => Flow::computed(),
+    }
+}
+
+fn not(flow: &Flow) -> Flow {
+    match flow.is(false) {
+        true => Flow::truth(true),
+        false => false_if(flow.is(true)),
     }
 }
 

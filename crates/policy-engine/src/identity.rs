@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use crate::error::or_default;
 
+/// The label in which the API server repeats each Namespace's name.
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
 /// A kind in one version of one API group. The core group is `""`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]

@@ -45,7 +45,7 @@ mod subject;
 mod verdict;
 
 pub use error::{LoadError, LoadErrorKind};
-pub use identity::{Gvk, ObjectRef};
+pub use identity::{Gvk, NAME_LABEL, ObjectRef};
 pub use inventory::Inventory;
 pub use policy::{Needs, Policy, PolicyId, STACK_SIZE};
 pub use policy_reads::{Packer, Projection};

@@ -50,6 +50,12 @@ impl Selector {
             && (self.match_expressions.iter()).all(|requirement| requirement.holds(labels))
     }
 
+    /// Whether it looks at no label but this one.
+    pub fn reads_only(&self, key: &str) -> bool {
+        let keys = self.match_expressions.iter().map(|it| &it.key);
+        keys.chain(self.match_labels.keys()).all(|it| it == key)
+    }
+
     /// The first requirement that the labels do not meet, in words.
     pub fn unmet(&self, labels: &Value) -> Option<String> {
         let describe = |key: &String, wanted: String| match labels[key].as_str() {

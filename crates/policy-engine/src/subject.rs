@@ -39,10 +39,10 @@ static WHOLE: Selection = Selection::whole();
 pub enum Namespace {
     /// As much of it as policies read.
     Known(Arc<Value>),
-    /// There is none, nothing reads it, or the files do not have it.
+    /// There is none, nothing reads it, or a Suite does not have it.
     #[default]
     Absent,
-    /// The cluster would not give it, for this reason.
+    /// The cluster or the files would not give it, for this reason.
     Unavailable(Arc<str>),
 }
 
@@ -170,7 +170,9 @@ impl Subject {
         let (object, _, namespace) = self.shown(wanted);
         let request = || Review::of_object(object.to_json(&Reads::default())).into_json();
         let root = object.root(&wanted.review.object);
-        read(&policy_cel::Review::of_audit(root, namespace, &request))
+        let mut review = policy_cel::Review::of_audit(root, namespace, &request);
+        review.is_secret = self.names.gvk.kind == "Secret";
+        read(&review)
     }
 
     pub(crate) fn with_rego<T>(&self, wanted: Wanted, read: impl FnOnce(&Document) -> T) -> T {

@@ -46,6 +46,8 @@ pub struct Message {
     pub details: String,
     /// What the violation is labelled with.
     pub enforcement: Arc<Enforcement>,
+    /// Whether the text is that of an error in the policy, which admission takes for a violation.
+    pub is_error: bool,
 }
 
 /// What a violation is labelled with.

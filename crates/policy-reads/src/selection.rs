@@ -67,6 +67,11 @@ impl Selection {
             .try_fold(self, |parent, key| parent.field(key.as_ref()))
     }
 
+    /// The fields that are asked for by name.
+    pub fn named_fields(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|(name, _)| &**name)
+    }
+
     /// What is kept of some field or other, if anything.
     pub fn any_field(&self) -> Option<Self> {
         let mut parts = self.fields.iter().map(|(_, part)| part).chain(self.item());

@@ -80,12 +80,11 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 /// Turns a panic into an error, so that it costs one evaluation and not the process.
 pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-        let message = format!(
-            "the evaluator panicked: {:.200}",
-            text.unwrap_or("no message")
-        );
+        // A message that was put together could quote a Secret.
+        let text = panic
+            .downcast_ref::<&str>()
+            .unwrap_or(&"see standard error");
+        let message = format!("the evaluator panicked: {text}");
         Err(Error::new(ErrorKind::Runtime, None, &message))
     })
 }

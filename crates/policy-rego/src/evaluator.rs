@@ -9,7 +9,7 @@ use crate::{
     direct::Memo,
     interpreter::Interpreter,
     meter, outside,
-    value::{field, json::to_json, text},
+    value::{Kinds, field, json::to_json},
     variant::Variant,
 };
 
@@ -114,8 +114,9 @@ fn outcome(results: &Value, at: Location) -> Result<Outcome, Error> {
         return Ok(Outcome::default());
     }
     meter::weigh(results).map_err(|stop| stop.at(at))?;
+    // The value could be a Secret's.
     let bad = |expected: &str, found: &Value| {
-        let message = format!("{expected}, not {:.100}", text::display(found));
+        let message = format!("{expected}, not of the type {}", Kinds::of(found));
         Some(Error::new(ErrorKind::BadResult, Some(at), &message))
     };
     let no_details = Value::new_object();

@@ -105,7 +105,10 @@ impl Audit {
         let (gvk, wants, counts) = (&*table.gvk, &table.wants, &table.counts);
         let mut add_gap = |reason, message: &str, slots: &[Slot]| {
             let ids = slots.iter().map(|slot| &**self.policies[slot].policy.id());
-            let gap = Gap::new(reason, gvk, message).affecting(ids);
+            let mut gap = Gap::new(reason, gvk, message).affecting(ids);
+            let is_context = reason == Reason::InventoryUnavailable
+                || (self.namespaces.find.is_none() && !wants.namespace_readers.is_empty());
+            gap.only = (!is_context).then(|| gvk.clone());
             coverage.gaps.extend((!slots.is_empty()).then_some(gap));
         };
         if let Some(trouble) = table.health.trouble() {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use audit_report::Format;
-use clap::{ArgGroup, Args, ValueEnum};
+use clap::{ArgGroup, Args, ValueEnum, builder::NonEmptyStringValueParser};
 
 use super::PolicyArgs;
 
@@ -15,7 +15,10 @@ pub struct SourceArgs {
     /// Files or folders with policies and objects, or - for standard input
     #[arg(short, long, value_name = "PATH", num_args = 1..)]
     pub filename: Vec<PathBuf>,
-    /// Audit the cluster. Policies in the files are added to its own, or replace those of the same name
+    /// Take policies and settings from these files or folders alone, and not from what is audited
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    pub policies: Vec<PathBuf>,
+    /// Audit the cluster. Policies from -f are added to its own, or replace those of the same name
     #[arg(long)]
     pub cluster: bool,
     #[command(flatten)]
@@ -32,6 +35,9 @@ pub struct CheckArgs {
     /// An earlier report from -o json. Show what is new and what is fixed, and fail only on the new
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
+    /// The namespace of the objects in files that name none [default: default]
+    #[arg(short, long, conflicts_with = "cluster", value_parser = NonEmptyStringValueParser::new())]
+    pub namespace: Option<String>,
     #[command(flatten)]
     pub sources: SourceArgs,
 }
@@ -41,7 +47,7 @@ pub struct ExplainArgs {
     /// The object, such as pod/web or deployment.apps/web
     #[arg(value_name = "KIND/NAME")]
     object: Option<String>,
-    /// The object's namespace [default: any in files, the kubeconfig's in a cluster]
+    /// The object's namespace, and that of the objects in files that name none [default: any in files, the kubeconfig's in a cluster]
     #[arg(short, long)]
     pub namespace: Option<String>,
     /// Format of the explanation
@@ -55,13 +61,14 @@ pub struct ExplainArgs {
 }
 
 impl ExplainArgs {
-    /// `-f` takes any number of paths, so an object that follows them arrives as the last.
+    /// `-f` and `--policies` take any number of paths, so an object that follows arrives as the last.
     pub fn take_object(&mut self) -> Option<String> {
-        let paths = &mut self.sources.filename;
-        self.object.take().or_else(|| {
+        let take_last = |paths: &mut Vec<PathBuf>| {
             let is_object = paths.len() > 1 && !paths.last()?.exists();
             Some(paths.pop_if(|_| is_object)?.display().to_string())
-        })
+        };
+        let lists = [&mut self.sources.filename, &mut self.sources.policies];
+        (self.object.take()).or_else(|| lists.into_iter().find_map(take_last))
     }
 }
 

@@ -17,7 +17,7 @@ pub use policy::*;
 #[command(version, args_conflicts_with_subcommands = true)]
 #[command(after_help = "\
 Examples:
-  audit-manager check -f policies/ -f manifests/     audit files
+  audit-manager check --policies rules/ -f apps/     audit files
   audit-manager check --cluster                      audit a cluster once, read-only
   audit-manager explain pod/web -n shop --cluster    learn why one object is flagged
   audit-manager verify policies/                     test policies
@@ -37,11 +37,11 @@ Exit code: 0 without a deny violation, 1 with one, 2 if the audit is incomplete 
 With --baseline, only a new deny violation gives 1.
 
 Examples:
-  audit-manager check -f policies/ -f manifests/
-  helm template my-chart | audit-manager check -f policies/ -f -
+  audit-manager check --policies policies/ -f manifests/
+  helm template my-chart | audit-manager check --policies policies/ -f - -n shop
   audit-manager check --cluster -o html > report.html
-  audit-manager check -f policies/ -f manifests/ -o json > main.json
-  audit-manager check -f policies/ -f manifests/ --baseline main.json
+  audit-manager check --policies policies/ -f manifests/ -o json > main.json
+  audit-manager check --policies policies/ -f manifests/ --baseline main.json
   audit-manager check --cluster -f new-policy.yaml")]
     Check(CheckArgs),
     /// Show why one object is flagged, or is not, and the input that the policies saw
@@ -49,7 +49,7 @@ Examples:
         override_usage = "audit-manager explain [OPTIONS] <KIND/NAME> <--filename <PATH>...|--cluster>",
         after_help = "\
 Examples:
-  audit-manager explain pod/debug -f policies/ -f manifests/
+  audit-manager explain pod/debug --policies policies/ -f manifests/
   audit-manager explain deploy/web -n shop --cluster
   audit-manager explain ingress.networking.k8s.io/pay -n shop --cluster -o json"
     )]

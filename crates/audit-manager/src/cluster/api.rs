@@ -134,6 +134,12 @@ impl ApiError {
         self.code() == Some(409)
     }
 
+    /// Some API servers pass etcd's refusal on as an internal error.
+    pub fn is_too_large(&self) -> bool {
+        self.code() == Some(413)
+            || (self.code() == Some(500) && self.to_string().contains(" large"))
+    }
+
     /// The client has already retried 429, 503 and 504.
     fn may_pass(&self) -> bool {
         matches!(self, Self::Transport(_)) || matches!(self.code(), Some(500 | 502))

@@ -6,7 +6,7 @@ use audit_core::{Gap, Plan, Reason, ServedKind, Warning};
 use policy_engine::{Gvk, ObjectRef, PolicyId};
 
 use super::{api::ApiError, discovery::Discovery};
-use crate::policies::Policies;
+use crate::{builtin_kinds, idle, policies::Policies};
 
 /// Whether the kinds of this API group are worth discovering.
 pub fn wants_group(policies: &Policies, group: &str) -> bool {
@@ -29,8 +29,9 @@ pub fn for_cluster(discovery: &Discovery, policies: &Policies, synced_only: bool
     let mut plan = policies.plan.clone();
     for (api_version, error) in &discovery.failures {
         let group = Gvk::new(api_version, "").group;
-        let gap =
+        let mut gap =
             discovery_gap(api_version, error).affecting(users_of_group(&policies.plan, &group));
+        gap.only = Some(Gvk::new(api_version, ""));
         plan.coverage
             .gaps
             .extend((!gap.constraints.is_empty()).then_some(gap));
@@ -46,6 +47,8 @@ pub fn for_cluster(discovery: &Discovery, policies: &Policies, synced_only: bool
     }
     add_inventory(&mut plan, discovery, policies);
 
+    let warnings = idle::unknown_kinds(policies, &|named| may_exist(discovery, policies, named));
+    let is_warned = |id: &PolicyId| warnings.iter().any(|it| it.constraint.as_ref() == Some(id));
     let audited = kinds_by_policy(&plan);
     for ((policy, matched), audited) in policies.plan.policies.iter().zip(matched).zip(audited) {
         let id = policy.id();
@@ -58,15 +61,31 @@ pub fn for_cluster(discovery: &Discovery, policies: &Policies, synced_only: bool
                 .get(id)
                 .is_none_or(|it| it.enforcement().applies())
             && plan.coverage.gaps_of(id).next().is_none()
+            && !is_warned(id)
         {
-            // A wrong `apiGroups` or a misspelt kind otherwise just reads as 0.
             "it matches no kind that the cluster serves".to_owned()
         } else {
             continue;
         };
         plan.coverage.warnings.push(Warning::about(id, message));
     }
+    plan.coverage.warnings.extend(warnings);
     plan
+}
+
+/// Only a kind's preferred version is audited. Without a version, Kubernetes' own kinds count even
+/// where they are not listed, such as Scale.
+fn may_exist(discovery: &Discovery, policies: &Policies, named: &Gvk) -> bool {
+    let is_named =
+        |group: &str, kind: &str| [group, "*"].contains(&&*named.group) && kind == named.kind;
+    let has_failed =
+        |(api_version, _): &(String, _)| is_named(&Gvk::new(api_version, "").group, &named.kind);
+    let mut served = discovery.preferred().map(|resource| &resource.gvk);
+    served.any(|it| is_named(&it.group, &it.kind) && ["", &it.version].contains(&&*named.version))
+        || (named.version.is_empty() && builtin_kinds::all().any(|it| is_named(it.0, it.1)))
+        || discovery.failures.iter().any(has_failed)
+        || (discovery.groups.contains(&named.group) || named.group.is_empty())
+            && !wants_group(policies, &named.group)
 }
 
 /// The plan for one object, against the cluster's inventory.
@@ -104,8 +123,8 @@ fn add_inventory(plan: &mut Plan, discovery: &Discovery, policies: &Policies) {
         .iter()
         .filter(|(id, _)| readers.contains(id))
     {
-        let lacking = match constraint.template().unsynced_kinds(kinds.iter()) {
-            missing if !missing.is_empty() => missing.join(", "),
+        let lacking = match constraint.unsynced_kinds(kinds) {
+            missing if !missing.is_empty() => Vec::from_iter(missing).join(", "),
             _ if kinds.is_empty() => "anything".to_owned(),
             _ => continue,
         };

@@ -92,9 +92,10 @@ impl<'a> Publisher<'a> {
             self.audit_id = Some(log.audit_id.clone());
         }
         let audit_id = self.audit_id.clone().unwrap_or_default();
+        let limit = shared.args.constraint_violations_limit;
         let summaries = policies.documents.constraints.iter().map(|(id, loaded)| {
             let document = latest.get(id).map_or(&loaded.value, Arc::as_ref);
-            ConstraintSummary::new(id, document, policies, &view.summary)
+            ConstraintSummary::new(id, document, policies, &view.summary, limit)
         });
         let (pending, mut summaries): (Vec<_>, Vec<_>) =
             summaries.partition(|it| it.total.is_pending);

@@ -1,8 +1,11 @@
 //! What an audit may say in a constraint's status, and the write that says it.
 
+use std::collections::HashSet;
+
 use audit_core::{Gap, Summary, Total, Violation};
 use audit_report::text::{cut, cut_message};
 use policy_engine::{Enforcement, Gvk, PolicyId, gatekeeper::CONSTRAINT_GROUP};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,6 +16,8 @@ use crate::{
 /// Caps that keep a status small. The log has everything.
 const LISTED_PROBLEMS: usize = 10;
 const PROBLEM_BYTES: usize = 1024;
+/// etcd takes 1.5 MiB by default, and the rest of the constraint needs room too.
+const VIOLATIONS_BYTES: usize = 1 << 20;
 
 /// One constraint's share of an audit.
 pub struct ConstraintSummary<'a> {
@@ -25,6 +30,8 @@ pub struct ConstraintSummary<'a> {
     pub evaluated: u64,
     pub gaps: Vec<&'a Gap>,
     warnings: Vec<&'a str>,
+    /// How many violations a status may list.
+    limit: usize,
 }
 
 impl<'a> ConstraintSummary<'a> {
@@ -33,6 +40,7 @@ impl<'a> ConstraintSummary<'a> {
         document: &'a Value,
         policies: &'a Policies,
         summary: &'a Summary,
+        limit: usize,
     ) -> Self {
         let coverage = &summary.coverage;
         let warnings = coverage.warnings.iter();
@@ -45,20 +53,43 @@ impl<'a> ConstraintSummary<'a> {
             total: summary.totals.get(id).cloned().unwrap_or_default(),
             evaluated: coverage.evaluated.get(id).copied().unwrap_or(0),
             gaps: coverage.gaps_of(id).collect(),
+            limit,
             warnings: warnings.map(|warning| warning.message.as_str()).collect(),
         }
     }
 
-    fn keeps_previous_result(&self) -> bool {
-        self.refusal.is_none() && self.gaps.iter().any(|gap| gap.reason.voids_count())
+    /// The gaps behind which violations that were found earlier may still stand.
+    fn blinding_gaps(&self) -> impl Iterator<Item = &&Gap> {
+        let gaps = self.gaps.iter();
+        gaps.filter(|gap| self.refusal.is_none() && gap.reason.voids_count())
+    }
+
+    /// The violations that the status lists, of objects that this audit could not look at.
+    fn carried(&self) -> impl Iterator<Item = &Value> {
+        let found =
+            HashSet::<_>::from_iter(self.total.listed.iter().map(|it| object_of(&listed(it))));
+        let previous = self.document["status"]["violations"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        previous.rev().filter(move |entry| {
+            let gvk = Gvk::deserialize(*entry).unwrap_or_default();
+            self.blinding_gaps().any(|gap| gap.may_hide(&gvk)) && !found.contains(&object_of(entry))
+        })
     }
 
     /// The best figure there is. It does not drop when an audit could not look.
     pub fn known_violations(&self) -> u64 {
-        let previous = self.document["status"]["totalViolations"]
-            .as_u64()
-            .filter(|_| self.keeps_previous_result());
-        self.total.violations().max(previous.unwrap_or(0))
+        let (found, status) = (self.total.violations(), &self.document["status"]);
+        if self.blinding_gaps().next().is_none() {
+            return found;
+        }
+        let listed = status["violations"].as_array().map_or(0, Vec::len) as u64;
+        // Where a list is cut short, the status does not tell which violations are still found.
+        match status["totalViolations"].as_u64() {
+            Some(previous) if previous > listed || found > self.limit as u64 => found.max(previous),
+            _ => found + self.carried().count() as u64,
+        }
     }
 
     /// A merge patch of our fields of the status, so null removes one.
@@ -75,16 +106,22 @@ impl<'a> ConstraintSummary<'a> {
             "gaps": list_or_null(gaps.take(LISTED_PROBLEMS)),
             "warnings": list_or_null(warnings.take(LISTED_PROBLEMS)),
         }});
-        if !self.keeps_previous_result() {
+        // Kept violations keep their time, and a 0 always means that everything was looked at.
+        if self.blinding_gaps().next().is_none() || self.total.violations() > 0 {
             status["auditTimestamp"] = json!(self.refusal.is_none().then_some(audit_id));
-            // A fresh 0 always means that everything was looked at.
-            status["totalViolations"] =
-                json!((complete || self.total.violations() > 0).then_some(self.total.violations()));
-            // Gatekeeper lists the smallest violations, with the largest of them first.
-            status["violations"] = list_or_null(self.total.listed.iter().rev().map(listed));
         }
+        let total = self.known_violations();
+        status["totalViolations"] = json!((complete || total > 0).then_some(total));
+        let found = self.total.listed.iter().map(listed);
+        let violations = Vec::from_iter(found.chain(self.carried().cloned()).take(self.limit));
+        // Gatekeeper lists the smallest violations, with the largest of them first.
+        status["violations"] = list_or_null(violations.into_iter().rev());
         status
     }
+}
+
+fn object_of(entry: &Value) -> [Value; 4] {
+    ["group", "kind", "namespace", "name"].map(|field| entry[field].clone())
 }
 
 fn listed(violation: &Violation) -> Value {
@@ -96,6 +133,9 @@ fn listed(violation: &Violation) -> Value {
     }
     if !enforcement.scoped_actions.is_empty() {
         listed["enforcementActions"] = json!(enforcement.scoped_actions);
+    }
+    if violation.is_error {
+        listed["policyError"] = true.into();
     }
     listed
 }
@@ -128,8 +168,33 @@ impl StatusWrite {
         }
     }
 
-    /// Writes nothing to a constraint that was deleted, replaced or edited since the audit read it.
+    /// Lists fewer violations where the cluster has no room for all. The total stays as it is.
     pub async fn send(&mut self, api: &Api) -> Result<(), ApiError> {
+        let mut bytes = self.shorten(VIOLATIONS_BYTES);
+        loop {
+            match self.send_once(api).await {
+                Err(error) if error.is_too_large() && bytes > 0 => bytes = self.shorten(bytes / 2),
+                written => return written,
+            }
+        }
+    }
+
+    /// Keeps the smallest violations that fit into `room` bytes, and tells how many they take.
+    fn shorten(&mut self, room: usize) -> usize {
+        let Some(Value::Array(listed)) = self.patch["status"].get_mut("violations") else {
+            return 0;
+        };
+        let sizes = listed.iter().rev().scan(0, |bytes, entry| {
+            *bytes += entry.to_string().len();
+            (*bytes <= room).then_some(*bytes)
+        });
+        let (count, bytes) = (1..).zip(sizes).last().unwrap_or((0, 0));
+        listed.drain(..listed.len() - count);
+        bytes
+    }
+
+    /// Writes nothing to a constraint that was deleted, replaced or edited since the audit read it.
+    async fn send_once(&mut self, api: &Api) -> Result<(), ApiError> {
         let status_path = format!("{}/status", self.path);
         match api.merge(&status_path, &self.patch).await {
             Err(error) if matches!(error.code(), Some(404 | 409)) => {}
@@ -149,6 +214,8 @@ impl StatusWrite {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::collections::HashSet;
+
     use audit_core::Reason::{self, *};
 
     #[test]

@@ -47,6 +47,9 @@ pub fn log_violations(
         if message.len() != violation.message.len() {
             of_violation.add("full_message", &violation.message);
         }
+        if violation.is_error {
+            of_violation.add("policy_error", &true);
+        }
         let key = (
             Arc::as_ptr(&violation.policy),
             Arc::as_ptr(&violation.enforcement),

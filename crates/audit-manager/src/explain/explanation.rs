@@ -87,6 +87,8 @@ pub enum ConstraintResult {
 pub struct Evaluation {
     pub action: String,
     pub messages: Vec<String>,
+    /// How many of the messages are those of errors in the policy.
+    pub policy_errors: usize,
     pub parameters: Value,
     pub reads_inventory: bool,
 }
@@ -150,13 +152,13 @@ impl Explainer<'_> {
             let violations = self
                 .violations
                 .extract_if(.., |it| is_own(&it.policy, &it.message));
-            let messages = violations.map(|it| it.message).collect();
+            let violations = violations.collect();
             let prints = self.prints.extract_if(.., |it| is_own(&it.0, &it.1));
             let prints = Vec::from_iter(prints.map(|(_, line)| line[prefix.len()..].to_owned()));
             let evaluator = constraint.template().evaluator();
             constraints.push(Explained {
                 constraint: id.clone(),
-                result: self.result(constraint, object, child, messages),
+                result: self.result(constraint, object, child, violations),
                 admission_only: constraint.admission_only_reads().to_vec(),
                 evaluator: Some(evaluator.name()),
                 evaluator_reason: match evaluator {
@@ -194,7 +196,7 @@ impl Explainer<'_> {
         constraint: &Constraint,
         object: &Value,
         child: Option<&Child>,
-        messages: Vec<String>,
+        violations: Vec<Violation>,
     ) -> ConstraintResult {
         let enforcement = match child.and_then(|child| child.action.as_deref()) {
             Some(action) => &constraint.enforcement().with_action(action),
@@ -202,7 +204,8 @@ impl Explainer<'_> {
         };
         let evaluation = Evaluation {
             action: enforcement.to_string(),
-            messages,
+            policy_errors: violations.iter().filter(|it| it.is_error).count(),
+            messages: violations.into_iter().map(|it| it.message).collect(),
             parameters: constraint.parameters().clone(),
             reads_inventory: constraint.reads_inventory(),
         };

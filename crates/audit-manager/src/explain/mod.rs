@@ -25,7 +25,7 @@ pub async fn run(mut args: ExplainArgs) -> anyhow::Result<ExitCode> {
         .take_object()
         .context("name an object, such as pod/web")?;
     let target = Target::parse(&target, args.namespace.as_deref())?;
-    let sources = Sources::read(&args.sources, None, true).await?;
+    let sources = Sources::read(&args.sources, target.namespace.as_deref(), None, true).await?;
     let policies = sources.policies.clone();
     let object = match &sources.api {
         Some(api) => target.in_cluster(api, &sources.default_namespace).await,
@@ -65,7 +65,7 @@ async fn namespace_of(sources: &Sources, object: &ObjectRef) -> anyhow::Result<N
         Some(_) => Namespace::Absent,
         None => match documents.find(|it| it.name.gvk.is_namespace() && it.name.name == *name) {
             Some(document) => Namespace::Known(document.parse()?.into()),
-            None => files::absent_namespace(name),
+            None => files::missing_namespace(name),
         },
     })
 }

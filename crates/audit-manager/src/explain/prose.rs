@@ -72,6 +72,12 @@ fn describe(lines: &mut Vec<String>, explained: &Explained) {
         ConstraintResult::Violated(evaluation) | ConstraintResult::Passed(evaluation) => {
             lines.push(format!("  {id} ({})", evaluation.action));
             lines.extend(evaluation.messages.iter().map(|it| format!("    - {it}")));
+            if evaluation.policy_errors > 0 {
+                let errors = count(evaluation.policy_errors, "policy error");
+                lines.push(format!(
+                    "    note: that counts {errors}, on which admission denies"
+                ));
+            }
             if !evaluation.parameters.is_null() {
                 lines.push(format!("    input.parameters: {}", evaluation.parameters));
             }

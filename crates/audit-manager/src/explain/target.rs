@@ -33,7 +33,7 @@ pub struct Target {
     /// In lower case; singular or plural.
     kind: String,
     group: Option<String>,
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     name: String,
 }
 
@@ -86,11 +86,6 @@ impl Target {
                 .as_ref()
                 .is_none_or(|wanted| ["", wanted].contains(&object.name.namespace.as_str()))
         });
-        // One without a namespace may be applied to any, but yields to one that names it.
-        if self.namespace.is_some() && found.iter().any(|object| !object.name.namespace.is_empty())
-        {
-            found.retain(|object| !object.name.namespace.is_empty());
-        }
         found.dedup_by_key(|object| object.raw.json.clone());
         let list = |objects: &[&NamedObject]| {
             let describe = |object: &&NamedObject| {

@@ -12,7 +12,7 @@ pub use export::Problem as ExportProblem;
 use parking_lot::Mutex;
 use prometheus::{IntGaugeVec, register_int_gauge_vec_with_registry};
 use reports::Reports;
-pub use result::{AuditResult, withholds_reports};
+pub use result::{AuditResult, keeps_old_results};
 
 use crate::cli::OutletArgs;
 

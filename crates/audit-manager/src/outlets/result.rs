@@ -19,8 +19,8 @@ pub struct AuditResult {
     pub misses: Vec<(Arc<PolicyId>, Arc<Object>, Miss)>,
 }
 
-/// Whether the reports of the gap's constraints stay as they are while it lasts.
-pub fn withholds_reports(gap: &Gap) -> bool {
+/// Whether the reports of the gap's constraints keep their old results of the objects that it may hide.
+pub fn keeps_old_results(gap: &Gap) -> bool {
     use Reason::*;
     !matches!(
         gap.reason,

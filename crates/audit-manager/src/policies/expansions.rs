@@ -145,19 +145,6 @@ fn may_name(mutator: &Value, gvk: &Gvk) -> bool {
 /// What is valid in an ExpansionTemplate, and yet leaves policies nothing to find.
 fn mistakes(spec: &Value) -> Vec<String> {
     let mut mistakes = Vec::new();
-    for entry in spec["applyTo"].as_array().into_iter().flatten() {
-        for field in ["groups", "versions", "kinds"] {
-            let names = entry[field].as_array().into_iter().flatten();
-            for name in names.filter_map(Value::as_str) {
-                if name.contains('*') || (field == "kinds" && name.starts_with(char::is_lowercase))
-                {
-                    mistakes.push(format!(
-                        "spec.applyTo.{field}: {name:?} applies to nothing, as names must be exact"
-                    ));
-                }
-            }
-        }
-    }
     if let Some(source) = spec["templateSource"].as_str()
         && source.ends_with("template.spec")
         && spec["generatedGVK"]["kind"] == "Pod"

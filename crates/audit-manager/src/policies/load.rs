@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use audit_core::{Gap, Plan, Reason, Warning};
 use policy_engine::{
     LoadError, Policy, PolicyId,
-    gatekeeper::{Constraint, EnforcementPoint, Evaluator, ExpandedConstraint, Expansions},
+    gatekeeper::{Constraint, EnforcementPoint, Evaluator, ExpandedConstraint, Expansions, Share},
 };
 
 use super::{
@@ -83,7 +83,11 @@ impl Policies {
                 )),
             };
             match loaded {
-                Ok(constraint) => drop(self.constraints.insert(id.clone(), constraint)),
+                Ok(constraint) => {
+                    let warning = admission_warning(&constraint).map(|it| Warning::about(id, it));
+                    self.plan.coverage.warnings.extend(warning);
+                    self.constraints.insert(id.clone(), constraint);
+                }
                 Err(problem) => {
                     let gap = document.gap(Reason::ConstraintInvalid, &problem);
                     self.plan.coverage.gaps.push(gap.affecting([id]));
@@ -200,4 +204,16 @@ impl Policies {
             }
         }
     }
+}
+
+fn admission_warning(constraint: &Constraint) -> Option<String> {
+    let subject = match constraint.rules_needing_admission() {
+        Share::All if constraint.enforcement().applies() => "it",
+        Share::Some if constraint.enforcement().applies() => "a part of it",
+        _ => return None,
+    };
+    let fields = constraint.admission_only_reads().join(" or ");
+    Some(format!(
+        "{subject} cannot fire in an audit: it needs the request's {fields}, which only admission has"
+    ))
 }

@@ -4,7 +4,8 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use audit_core::{Plan, Reason};
 use manifests::Manifest;
-use policy_engine::{Gvk, Policy, Review};
+use policy_engine::{Gvk, Namespace, Policy, Review};
+use serde_json::json;
 
 use super::{
     files::{located, read_all, read_one},
@@ -14,6 +15,15 @@ use crate::{
     files,
     once::{NamedObject, Once},
 };
+
+/// As in gator, `default` is assumed, without labels.
+fn missing_namespace(name: &str) -> Namespace {
+    let default = || json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    match name {
+        "default" => Namespace::Known(default().into()),
+        _ => Namespace::Absent,
+    }
+}
 
 /// `prints` gets the lines of Rego's `print`, however the case ends.
 pub fn run(
@@ -44,7 +54,7 @@ pub fn run(
         ..Plan::default()
     };
     let once = Once::new(time_limit, Some(NamedObject::new(&object.value, None)));
-    let outcome = files::audit(plan, inventory, once);
+    let outcome = files::audit(plan, inventory, once, missing_namespace);
 
     prints.extend(outcome.prints.into_iter().map(|(_, line)| line));
     if let Some((_, _, miss)) = outcome.misses.first() {

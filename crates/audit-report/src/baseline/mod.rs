@@ -6,7 +6,8 @@ mod saved;
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, ensure};
-use audit_core::Violation;
+use audit_core::{Object, Violation};
+use policy_engine::ObjectRef;
 
 /// The violations of a report that was saved as JSON.
 pub struct Baseline {
@@ -36,5 +37,15 @@ impl Baseline {
             is_complete: report.complete,
             violations: report.violations.into_iter().map(Violation::from).collect(),
         })
+    }
+
+    /// Moves each object to the namespace that this audit would give it. A report may have an
+    /// object of a file as it was written there.
+    pub fn place(&mut self, namespace_of: impl Fn(&ObjectRef) -> String) {
+        for Violation { object, .. } in &mut self.violations {
+            let mut name = object.reference();
+            name.namespace = namespace_of(&name);
+            *object = Object::named(name, object.origin().cloned(), object.owner().cloned()).into();
+        }
     }
 }

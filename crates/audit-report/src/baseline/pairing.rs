@@ -7,7 +7,10 @@ use audit_core::Violation;
 use crate::{identity::Identity, numbering::Numbering};
 
 /// For each violation of either audit, whether the other audit has it too.
-pub fn in_common(one: &[Violation], other: &[Violation]) -> (Vec<bool>, Vec<bool>) {
+pub fn in_common<'a>(
+    one: impl Iterator<Item = &'a Violation>,
+    other: impl Iterator<Item = &'a Violation>,
+) -> (Vec<bool>, Vec<bool>) {
     let mut identities = Numbering::new();
     let (one, other) = (keys(one, &mut identities), keys(other, &mut identities));
     (found_in(&one, &other), found_in(&other, &one))
@@ -23,7 +26,10 @@ struct Key<'a> {
     repeat: usize,
 }
 
-fn keys<'a>(violations: &'a [Violation], identities: &mut Numbering<Identity<'a>>) -> Vec<Key<'a>> {
+fn keys<'a>(
+    violations: impl Iterator<Item = &'a Violation>,
+    identities: &mut Numbering<Identity<'a>>,
+) -> Vec<Key<'a>> {
     let mut repeats = HashMap::new();
     let key = |violation: &'a Violation| {
         let object = &violation.object;
@@ -41,7 +47,7 @@ fn keys<'a>(violations: &'a [Violation], identities: &mut Numbering<Identity<'a>
             repeat: *repeat,
         }
     };
-    violations.iter().map(key).collect()
+    violations.map(key).collect()
 }
 
 /// For each of `keys`, whether `others` has it too. One replica stands for all of its workload's.

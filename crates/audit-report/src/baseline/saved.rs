@@ -25,6 +25,8 @@ pub struct SavedViolation {
     #[serde(default)]
     enforcement_actions: Vec<String>,
     message: String,
+    #[serde(default)]
+    policy_error: bool,
     file: Option<Arc<str>>,
     #[serde(default)]
     line: usize,
@@ -78,6 +80,7 @@ impl From<SavedViolation> for Violation {
                 scoped_actions: saved.enforcement_actions,
             }),
             details: "null".to_owned(),
+            is_error: saved.policy_error,
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     text::printable,
 };
 
-const HEADER: [&str; 10] = [
+const HEADER: [&str; 11] = [
     "state",
     "action",
     "constraint",
@@ -24,6 +24,7 @@ const HEADER: [&str; 10] = [
     "owner",
     "file",
     "message",
+    "policyError",
 ];
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -47,6 +48,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             "",
             "",
             &gap.to_string(),
+            "",
         ])?;
     }
     for (violation, state) in report.all() {
@@ -65,6 +67,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             &owner.unwrap_or_default(),
             &place(violation),
             &violation.message,
+            if violation.is_error { "yes" } else { "" },
         ])?;
     }
     let bytes = csv.into_inner().map_err(|error| error.into_error())?;

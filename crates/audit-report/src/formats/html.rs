@@ -69,7 +69,7 @@ fn data(report: &Report) -> Data<'_> {
                 .into(),
             false => printable(&violation.message),
         };
-        let own_texts: [Cow<str>; 10] = [
+        let own_texts: [Cow<str>; 11] = [
             violation.policy.to_string().into(),
             violation.enforcement.to_string().into(),
             state.map_or("", State::name).into(),
@@ -80,6 +80,12 @@ fn data(report: &Report) -> Data<'_> {
             printable(object.name()),
             message,
             place(violation).into(),
+            if violation.is_error {
+                "policy error"
+            } else {
+                ""
+            }
+            .into(),
         ];
         cells.extend(own_texts.map(|text| texts.number(text)));
         cells.push(workloads.number((object.namespace(), workload)));

@@ -55,6 +55,8 @@ struct JsonViolation<'a> {
     #[serde(skip_serializing_if = "<[String]>::is_empty")]
     enforcement_actions: &'a [String],
     message: &'a str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    policy_error: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,6 +75,7 @@ fn json_violation((violation, state): (&Violation, Option<State>)) -> JsonViolat
         enforcement_action: &violation.enforcement.action,
         enforcement_actions: &violation.enforcement.scoped_actions,
         message: &violation.message,
+        policy_error: violation.is_error,
         file: origin.map(|origin| &*origin.file),
         line: origin.map(|origin| origin.line),
         state: state.map(State::name),

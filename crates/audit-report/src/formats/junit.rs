@@ -13,7 +13,7 @@ use quick_xml::{
 
 use crate::{
     gaps::GapIndex,
-    report::{Report, State, fails, place},
+    report::{Report, State, fails, label, place},
     text::{count, printable},
 };
 
@@ -99,9 +99,9 @@ fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
 }
 
 fn case_of(violation: &Violation, state: Option<State>) -> Case {
-    let problem = |element, label: &str| Problem {
+    let problem = |element, prefix: &str| Problem {
         element,
-        message: format!("{label}: {}", violation.message),
+        message: format!("{prefix}: {}", violation.message),
         detail: format!("{} {}", violation.object, place(violation))
             .trim_end()
             .to_owned(),
@@ -119,10 +119,8 @@ fn case_of(violation: &Violation, state: Option<State>) -> Case {
             Some(state @ (State::Unchanged | State::Unchecked)) => {
                 Some(problem("skipped", state.name()))
             }
-            _ if fails(violation, state) => {
-                Some(problem("failure", &violation.enforcement.to_string()))
-            }
-            _ => Some(problem("skipped", &violation.enforcement.to_string())),
+            _ if fails(violation, state) => Some(problem("failure", &label(violation))),
+            _ => Some(problem("skipped", &label(violation))),
         },
     }
 }

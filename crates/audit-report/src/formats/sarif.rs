@@ -122,6 +122,10 @@ fn result(violation: &Violation, state: Option<State>, folder: &Path) -> Value {
         "locations": [location],
         "partialFingerprints": {"violation/v1": BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(identity))},
     });
+    if violation.is_error {
+        result["message"] = message(&format!("{object}: policy error: {}", violation.message));
+        result["properties"] = json!({"policyError": true});
+    }
     if let Some(state) = state {
         result["baselineState"] = state.name().into();
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    report::{Report, State, place},
+    report::{Report, State, label, place},
     text::printable,
 };
 
@@ -20,7 +20,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let rows = shown.map(|(violation, state)| {
         [
             state.map_or("", State::name),
-            &violation.enforcement.to_string(),
+            &label(violation),
             &violation.policy.to_string(),
             &violation.object.to_string(),
             &place(violation),

@@ -3,6 +3,8 @@
 mod loops;
 mod paths;
 
+use std::rc::Rc;
+
 use go_compat::format::quote;
 
 use crate::budget::Budget;
@@ -85,6 +87,30 @@ impl<'a> Machine<'a> {
             self.stopped_in.get_or_insert(expression);
         }
         result
+    }
+
+    /// A cause can quote any value. So of one about a Secret, nothing is kept but a type error, or
+    /// a missing key that the template spells out.
+    pub fn without_secrets(&self, cause: Rc<String>, predicate: &Expression) -> Rc<String> {
+        let mut all = self
+            .variables
+            .iter()
+            .map(|it| &it.expression)
+            .chain([predicate]);
+        let mut is_written = |key: &str| {
+            let forms = [format!(".{key}"), format!("'{key}'"), quote(key)];
+            all.any(|it| forms.iter().any(|form| it.text.contains(form)))
+        };
+        let innermost = cause
+            .rsplit(" fails to evaluate: ")
+            .next()
+            .unwrap_or(&cause);
+        match innermost.strip_prefix("no such key: ") {
+            _ if !self.review.is_secret => cause,
+            Some(key) if is_written(key) => innermost.to_owned().into(),
+            None if innermost == "no such overload" => innermost.to_owned().into(),
+            _ => Rc::new("its cause is hidden, as that may quote the Secret".into()),
+        }
     }
 
     #[inline]

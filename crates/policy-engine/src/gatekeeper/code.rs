@@ -4,11 +4,12 @@
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
-use policy_reads::ReadSet;
+use policy_reads::{Facts, ReadSet};
 use policy_rego::{Document, ErrorKind};
 use serde_json::{Value, json};
 
 use super::{
+    facts,
     inputs::{Inputs, NameUse},
     memo::Memo,
     program::{Options, Program},
@@ -24,6 +25,9 @@ use crate::{
 pub(crate) struct Code {
     pub inputs: Arc<Inputs>,
     pub enforcement: Arc<Enforcement>,
+    /// If it reads what only admission has: how many of its rules may fire in an audit, and at all.
+    pub live_rules: Option<(usize, usize)>,
+    in_suite: bool,
     /// What it reads of each kind, if that depends on the kind.
     by_kind: Option<Mutex<HashMap<Gvk, Arc<Inputs>, foldhash::fast::RandomState>>>,
     language: Language,
@@ -34,6 +38,15 @@ pub(crate) struct Code {
 enum Language {
     Rego(Rego),
     Cel(Arc<policy_cel::Program>, policy_cel::Params),
+}
+
+impl Language {
+    fn reads(&self, facts: &Facts) -> ReadSet {
+        match self {
+            Self::Rego(rego) => rego.program.reads(&rego.parameters.0, facts),
+            Self::Cel(program, parameters) => program.reads(parameters, facts),
+        }
+    }
 }
 
 struct Rego {
@@ -54,7 +67,7 @@ impl Code {
             Program::Cel(program) => {
                 let params = policy_cel::Params::new(constraint);
                 (
-                    program.reads(&params),
+                    program.reads(&params, &[]),
                     Language::Cel(program.clone(), params),
                 )
             }
@@ -77,18 +90,21 @@ impl Code {
             }
         };
         let reads_kind = |(path, _): &(&[&str], _)| read_set.review.at(path).is_some();
-        let varies = !options.plain
-            && matches!(language, Language::Rego(_))
-            && facts(&Gvk::default(), "").iter().any(reads_kind);
+        let varies = !options.plain && facts::of_kind(&Gvk::default()).iter().any(reads_kind);
+        let live_rules = read_set.live_rules;
         let mut inputs = Inputs::new(read_set);
         if options.plain {
             let admission_only = inputs.admission_only;
             inputs = Inputs::new(ReadSet::everything());
             inputs.admission_only = admission_only;
         }
+        let in_audit =
+            (!inputs.admission_only.is_empty()).then(|| language.reads(&facts::of_audit()));
         let is_memoised = !(options.plain || options.prints || program.is_volatile());
         Self {
             inputs: Arc::new(inputs),
+            live_rules: in_audit.and_then(|it| it.live_rules).zip(live_rules),
+            in_suite: options.admission_reviews,
             by_kind: varies.then(Mutex::default),
             enforcement: Arc::new(enforcement),
             language,
@@ -98,12 +114,9 @@ impl Code {
 
     /// What it reads of one kind, if that may be less than [`Self::inputs`].
     pub fn inputs_of(&self, gvk: &Gvk) -> Option<Arc<Inputs>> {
-        let (Some(by_kind), Language::Rego(rego)) = (&self.by_kind, &self.language) else {
-            return None;
-        };
-        let mut by_kind = by_kind.lock();
+        let mut by_kind = self.by_kind.as_ref()?.lock();
         if !by_kind.contains_key(gvk) {
-            let reads = (rego.program).reads(&rego.parameters.0, &facts(gvk, &gvk.api_version()));
+            let reads = self.language.reads(&facts::of_kind(gvk));
             by_kind.insert(gvk.clone(), Arc::new(Inputs::new(reads)));
         }
         by_kind.get(gvk).cloned()
@@ -153,6 +166,7 @@ impl Code {
             text: message.text.replace(stand_in, &subject.names.name),
             details: message.details.clone(),
             enforcement: message.enforcement.clone(),
+            is_error: message.is_error,
         }));
         if let Language::Rego(_) = self.language {
             named.sort();
@@ -197,16 +211,27 @@ impl Code {
     }
 
     fn of_cel(&self, outcome: policy_cel::Outcome) -> Verdict {
-        let messages = outcome.messages.into_iter();
+        let policy_cel::Outcome {
+            messages,
+            failures,
+            error,
+        } = outcome;
+        // `failurePolicy: Ignore` lets the object pass, which says nothing about it.
+        let ignored = failures
+            .iter()
+            .find(|it| !self.in_suite && !messages.contains(it));
+        let failure = match error {
+            Some(error) => Some(Failure::new(FailureKind::Limit, error)),
+            None => ignored.map(|it| Failure::new(FailureKind::Error, it)),
+        };
+        let message = |text| match failures.contains(&text) {
+            true => self.error(text),
+            false => self.message(text, &Value::Null),
+        };
+        let messages = messages.into_iter().map(message).collect();
         Verdict {
-            failure: outcome
-                .error
-                .map(|error| Failure::new(FailureKind::Limit, error)),
-            ..Verdict::of(
-                messages
-                    .map(|text| self.message(text, &Value::Null))
-                    .collect(),
-            )
+            failure,
+            ..Verdict::of(messages)
         }
     }
 
@@ -221,7 +246,7 @@ impl Code {
         // Gatekeeper reports an evaluation error as a violation, and its webhook denies on it.
         let denial = (error.iter())
             .filter(|error| matches!(error.kind, ErrorKind::Conflict | ErrorKind::Runtime))
-            .map(|error| self.message(error.to_string(), &Value::Null));
+            .map(|error| self.error(error.to_string()));
         let messages = messages.chain(denial).collect();
         let failure = match (evaluation.provider_failure, error) {
             (Some(cause), _) => Some(Failure::new(FailureKind::Provider, cause)),
@@ -239,24 +264,21 @@ impl Code {
         }
     }
 
-    pub fn message(&self, text: String, details: &Value) -> Message {
+    pub fn error(&self, text: String) -> Message {
+        Message {
+            is_error: true,
+            ..self.message(text, &Value::Null)
+        }
+    }
+
+    fn message(&self, text: String, details: &Value) -> Message {
         Message {
             text,
             details: serde_json::to_string(details).unwrap_or_else(|_| "null".to_owned()),
             enforcement: self.enforcement.clone(),
+            is_error: false,
         }
     }
-}
-
-/// What the review of any object of one kind says about that kind.
-fn facts<'a>(gvk: &'a Gvk, api_version: &'a str) -> [(&'a [&'a str], &'a str); 5] {
-    [
-        (&["kind", "group"], &gvk.group),
-        (&["kind", "version"], &gvk.version),
-        (&["kind", "kind"], &gvk.kind),
-        (&["object", "kind"], &gvk.kind),
-        (&["object", "apiVersion"], api_version),
-    ]
 }
 
 fn timed(run: impl FnOnce() -> Verdict) -> Verdict {

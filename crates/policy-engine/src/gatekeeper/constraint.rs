@@ -1,8 +1,11 @@
 //! Constraints.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use serde_json::Value;
@@ -29,6 +32,15 @@ use crate::{
 
 /// How many constraints have been loaded, which gives each a version of its own.
 static LOADED: AtomicU64 = AtomicU64::new(0);
+
+/// How many of a constraint's rules something is true of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Share {
+    None,
+    Some,
+    All,
+}
 
 /// A constraint, validated and defaulted against its template.
 pub struct Constraint {
@@ -85,13 +97,17 @@ impl Constraint {
         schema::apply_defaults(&template.schema, &mut document);
 
         let enforcement = point.enforcement(&document)?;
+        let mut criteria = Match::load(&document)?;
+        if !template.options.admission_reviews {
+            criteria.trust_name_label();
+        }
         Ok(Self {
             id: Arc::new(PolicyId {
                 kind: gvk.kind,
                 name,
             }),
             version: LOADED.fetch_add(1, Relaxed),
-            criteria: Match::load(&document)?,
+            criteria,
             parameters: document["spec"]["parameters"].clone(),
             code: Code::bind(&template.program, &template.options, &document, enforcement),
             template,
@@ -129,6 +145,35 @@ impl Constraint {
         &self.code.inputs.admission_only
     }
 
+    /// How many of its rules cannot fire in an audit for want of those fields.
+    pub fn rules_needing_admission(&self) -> Share {
+        match self.code.live_rules {
+            Some((0, 1..)) => Share::All,
+            Some((in_audit, at_all)) if in_audit < at_all => Share::Some,
+            _ => Share::None,
+        }
+    }
+
+    /// The kinds that it reads in the inventory, as far as it or its template's annotation names
+    /// them, and that `synced` lacks.
+    pub fn unsynced_kinds(&self, synced: &BTreeSet<Gvk>) -> BTreeSet<String> {
+        let mut kinds = self.code.inputs.unsynced_kinds(synced);
+        kinds.extend(self.template.unsynced_kinds(synced.iter()));
+        kinds
+    }
+
+    /// Whether the object could be let off by the namespace that it is said to be in, and flagged
+    /// in another. `is_child` stands for an object that this one implies.
+    pub fn depends_on_namespace(&self, object: &Value, is_child: bool) -> bool {
+        let (criteria, names) = (&self.criteria, Names::of(object));
+        let mut excluded = criteria.excluded_namespaces.iter();
+        let picks = !criteria.namespaces.is_empty()
+            || criteria.namespace_selector.is_some()
+            || excluded.any(|glob| glob.matches(&names.namespace))
+            || self.reads_namespace();
+        picks && (is_child || criteria.matches_anywhere(&names))
+    }
+
     /// The first clause of its `spec.match` that excludes the object.
     pub fn mismatch(
         &self,
@@ -155,8 +200,8 @@ impl Constraint {
             && self.criteria.covers_kind(&gvk.group, &gvk.kind)
     }
 
-    /// The kinds that its match spells out, wildcards aside.
-    pub fn named_kinds(&self) -> impl Iterator<Item = &str> {
+    /// The kinds that its match spells out, wildcards aside, each with its API groups.
+    pub fn named_kinds(&self) -> impl Iterator<Item = (&str, &[String])> {
         self.criteria.named_kinds()
     }
 
@@ -190,7 +235,7 @@ impl Constraint {
                      namespace selector for namespace-scoped object but missing Namespace",
                     object.name
                 );
-                Verdict::of([self.code.message(text, &Value::Null)].into())
+                Verdict::of([self.code.error(text)].into())
             }
         })
     }

@@ -215,8 +215,8 @@ fn add(verdict: &mut Verdict, found: Verdict, child: &Child) {
     };
     let messages = found.messages.iter().map(|message| Message {
         text: format!("{}{}", child.prefix, message.text),
-        details: message.details.clone(),
         enforcement: relabel(&message.enforcement),
+        ..message.clone()
     });
     verdict.messages = verdict.messages.iter().cloned().chain(messages).collect();
     verdict.failure = verdict.failure.take().or(found.failure);

@@ -1,5 +1,7 @@
 //! What one constraint's code can read, and the key under which its results are remembered.
 
+use std::collections::BTreeSet;
+
 use policy_reads::{Detail, ReadSet, Selection};
 use serde_json::Value;
 
@@ -67,19 +69,38 @@ impl Inputs {
     }
 
     pub fn of_inventory(&self, gvk: &Gvk) -> Reads {
-        let namespaced = self.inventory.field("namespace");
-        let scopes = [
-            self.inventory.field("cluster").cloned(),
-            namespaced.and_then(Selection::any_field),
-        ];
         let mut reads = Reads(Selection::default());
-        for scope in scopes.iter().flatten() {
+        for scope in self.scopes() {
             let kind = scope.at(&[&gvk.api_version(), &gvk.kind]);
             if let Some(object) = kind.and_then(Selection::any_field) {
                 reads.0.merge(&object);
             }
         }
         reads
+    }
+
+    /// The kinds that it asks the inventory for by name, and finds in no version among `synced`.
+    pub fn unsynced_kinds(&self, synced: &BTreeSet<Gvk>) -> BTreeSet<String> {
+        let scopes = self.scopes();
+        let versions = Vec::from_iter(scopes.iter().filter_map(Selection::any_field));
+        let is_read = |gvk: &Gvk| {
+            let path = [&gvk.api_version(), &gvk.kind];
+            scopes.iter().any(|scope| scope.at(&path).is_some())
+        };
+        let named = versions.iter().flat_map(Selection::named_fields);
+        let lacking = named.filter(|kind| !synced.iter().any(|it| it.kind == *kind && is_read(it)));
+        lacking.map(str::to_owned).collect()
+    }
+
+    /// What it reads below `cluster`, and below any namespace.
+    fn scopes(&self) -> Vec<Selection> {
+        let cluster = self.inventory.field("cluster").cloned();
+        let namespaced = self.inventory.field("namespace");
+        Vec::from_iter(
+            cluster
+                .into_iter()
+                .chain(namespaced.and_then(Selection::any_field)),
+        )
     }
 
     /// Appends bytes that are equal only for subjects that the code cannot tell apart.

@@ -1,12 +1,14 @@
 //! A constraint's `spec.match`.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     error::{LoadError, read},
     glob::Glob,
-    identity::{Names, text},
+    identity::{NAME_LABEL, Names, text},
     selector::Selector,
 };
 
@@ -21,6 +23,9 @@ pub(crate) struct Match {
     pub namespace_selector: Option<Selector>,
     pub name: Glob,
     pub source: String,
+    /// Whether the selector of Namespaces needs no more than their names.
+    #[serde(skip)]
+    by_name: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,7 +66,37 @@ impl Match {
     }
 
     pub fn selects_namespaces(&self) -> bool {
-        self.namespace_selector.is_some()
+        self.namespace_selector.is_some() && !self.by_name
+    }
+
+    /// Has it rely on the label that the API server gives each Namespace.
+    pub fn trust_name_label(&mut self) {
+        let selector = self.namespace_selector.as_ref();
+        self.by_name = selector.is_some_and(|selector| selector.reads_only(NAME_LABEL));
+    }
+
+    /// The labels of the Namespace that an object is in, as far as the selector needs them.
+    pub fn namespace_labels<'a>(
+        &self,
+        name: &str,
+        known: Option<&'a Value>,
+    ) -> Option<Cow<'a, Value>> {
+        match self.by_name {
+            true => Some(Cow::Owned(json!({NAME_LABEL: name}))),
+            false => known.map(|known| Cow::Borrowed(&known["metadata"]["labels"])),
+        }
+    }
+
+    /// Whether the clauses that do not depend on its namespace let an object through.
+    pub fn matches_anywhere(&self, object: &Names) -> bool {
+        let mut selector = self.label_selector.iter();
+        self.is_named(object) && selector.all(|it| it.matches(&object.labels))
+    }
+
+    fn is_named(&self, object: &Names) -> bool {
+        self.name.is_empty()
+            || self.name.matches(&object.name)
+            || self.name.matches_prefix(&object.generate_name)
     }
 
     pub fn covers_group(&self, group: &str) -> bool {
@@ -80,13 +115,11 @@ impl Match {
                 .any(|entry| allows(&entry.api_groups, group) && allows(&entry.kinds, kind))
     }
 
-    /// The kinds that it spells out, wildcards aside.
-    pub fn named_kinds(&self) -> impl Iterator<Item = &str> {
-        self.kinds
-            .iter()
-            .flat_map(|entry| &entry.kinds)
-            .map(String::as_str)
-            .filter(|kind| *kind != "*")
+    /// The kinds that it spells out, wildcards aside, each with the groups that it may be in.
+    pub fn named_kinds(&self) -> impl Iterator<Item = (&str, &[String])> {
+        let entries = self.kinds.iter();
+        let named = entries.flat_map(|it| it.kinds.iter().map(|kind| (&**kind, &*it.api_groups)));
+        named.filter(|(kind, _)| *kind != "*")
     }
 
     pub fn covers_scope(&self, namespaced: bool) -> bool {
@@ -118,11 +151,10 @@ impl Match {
         let is_selected = |selector: &Selector| match is_namespace {
             true => Ok(selector.matches(labels)),
             false if namespace.is_empty() => Ok(true),
-            false => (namespace_object.ok_or(UnknownNamespace))
-                .map(|known| selector.matches(&known["metadata"]["labels"])),
+            false => (self.namespace_labels(namespace, namespace_object))
+                .map(|labels| selector.matches(&labels))
+                .ok_or(UnknownNamespace),
         };
-        let is_named =
-            || self.name.matches(&object.name) || self.name.matches_prefix(&object.generate_name);
         Ok(Some(
             if !self.covers_scope(!is_namespace && !namespace.is_empty()) {
                 Clause::Scope
@@ -143,7 +175,7 @@ impl Match {
                 .map_or(Ok(true), is_selected)?
             {
                 Clause::NamespaceSelector
-            } else if !self.name.is_empty() && !is_named() {
+            } else if !self.is_named(object) {
                 Clause::Name
             } else if self.source
                 == if is_generated {

@@ -49,8 +49,9 @@ impl Match {
                 selector.filter_map(|it| it.unmet(&object.labels)).collect()
             }
             Clause::NamespaceSelector => {
-                let holder = namespace_object.filter(|_| !object.gvk.is_namespace());
-                let labels = holder.map_or(&*object.labels, |it| &it["metadata"]["labels"]);
+                let of_holder = self.namespace_labels(namespace, namespace_object);
+                let of_holder = of_holder.filter(|_| !object.gvk.is_namespace());
+                let labels = of_holder.as_deref().unwrap_or(&object.labels);
                 let selector = self.namespace_selector.iter();
                 let unmet: String = selector.filter_map(|it| it.unmet(labels)).collect();
                 format!("on the Namespace {namespace}, {unmet}")

@@ -9,6 +9,7 @@ mod crd;
 mod enforcement;
 mod expanded;
 pub mod expansion;
+mod facts;
 mod inputs;
 mod matching;
 mod memo;
@@ -17,7 +18,7 @@ mod program;
 mod schema;
 mod template;
 
-pub use constraint::Constraint;
+pub use constraint::{Constraint, Share};
 pub use crd::CONSTRAINT_GROUP;
 pub use enforcement::EnforcementPoint;
 pub use expanded::{ExpandedConstraint, Expansions};

@@ -20,6 +20,8 @@ pub struct Flow {
     /// Parts of the input, as they are.
     pub(super) places: BTreeSet<Place>,
     pub(super) strings: BTreeSet<Rc<str>>,
+    /// False, and true.
+    truths: [bool; 2],
     /// Any value that does not depend on what is left out of a projection.
     pub(super) computed: bool,
     /// Text into which the object's name has been printed.
@@ -57,6 +59,19 @@ impl Flow {
         }
     }
 
+    /// False, or true.
+    pub fn truth(truth: bool) -> Self {
+        Self {
+            truths: [!truth, truth],
+            ..Self::default()
+        }
+    }
+
+    /// Whether it has no value but this one.
+    pub fn is(&self, truth: bool) -> bool {
+        *self == Self::truth(truth)
+    }
+
     /// A known value, whose strings may come to be used as keys.
     pub fn constant(value: &Value) -> Self {
         Self::constant_within(value, MAX_CONSTANT_DEPTH)
@@ -66,6 +81,7 @@ impl Flow {
         let part = |part| Self::constant_within(part, depth - 1);
         match value {
             Value::String(text) => Self::string(text),
+            Value::Bool(truth) => Self::truth(*truth),
             Value::Array(items) if depth > 0 && items.len() <= MAX_CONSTANTS => {
                 Self::list(items.iter().map(part).collect())
             }
@@ -130,6 +146,7 @@ impl Flow {
     fn add(&mut self, other: Self) {
         self.places.extend(other.places);
         self.strings.extend(other.strings);
+        self.truths = [0, 1].map(|at| self.truths[at] || other.truths[at]);
         self.computed |= other.computed;
         self.names_object |= other.names_object;
         for (key, field) in other.fields {
@@ -146,14 +163,9 @@ impl Flow {
     }
 
     /// The strings that it may be, unless it may also be something else.
-    pub(super) fn only_strings(&self) -> Option<&BTreeSet<Rc<str>>> {
+    pub fn only_strings(&self) -> Option<&BTreeSet<Rc<str>>> {
         let is_other = self.computed || !self.places.is_empty() || self.parts().next().is_some();
-        (!is_other).then_some(&self.strings)
-    }
-
-    /// Whether it is sure to be one of some known strings.
-    pub fn is_known_string(&self) -> bool {
-        self.only_strings().is_some()
+        (!is_other && self.truths == [false; 2]).then_some(&self.strings)
     }
 
     /// Whether the two are sure to be different strings.

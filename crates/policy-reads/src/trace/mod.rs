@@ -33,6 +33,8 @@ pub struct ReadSet {
     pub inventory: Selection,
     /// Whether the object's name can do more than appear in a message.
     pub name_decides: bool,
+    /// How many of its rules or validations may report a violation. `None` if that is unknown.
+    pub live_rules: Option<usize>,
 }
 
 impl ReadSet {
@@ -47,12 +49,13 @@ impl ReadSet {
             review: Selection::whole(),
             inventory: Selection::whole(),
             name_decides: true,
+            live_rules: None,
         }
     }
 }
 
-/// Paths into the review, each with the string that is known to be there.
-pub type Facts<'a> = [(&'a [&'a str], &'a str)];
+/// Paths into the review, each with what is known to be there.
+pub type Facts<'a> = [(&'a [&'a str], Flow)];
 
 /// The record of one analysis.
 #[derive(Default)]
@@ -68,12 +71,9 @@ pub struct Trace {
 impl Trace {
     /// An analysis for the reviews of which the facts are true.
     pub fn new(facts: &Facts) -> Self {
-        let fact = |(path, text): &(&[&str], &str)| {
+        let fact = |(path, known): &(&[&str], Flow)| {
             let keys = [ReadSet::REVIEW].iter().chain(*path);
-            (
-                keys.map(|key| Some((*key).into())).collect(),
-                Flow::string(text),
-            )
+            (keys.map(|key| Some((*key).into())).collect(), known.clone())
         };
         Self {
             facts: facts.iter().map(fact).collect(),
@@ -109,7 +109,7 @@ impl Trace {
         let Some(keys) = key.only_strings() else {
             return self.values(base);
         };
-        let mut found = Self::unkeyed(base);
+        let mut found = Self::unkeyed(base, !key.differs_from(&base.members()));
         for key in keys {
             found = found.or(base.fields.get(key).cloned().unwrap_or_default());
             found = found.or(self.descend(base, Some(key.clone())));
@@ -130,12 +130,15 @@ impl Trace {
     /// The values that a loop over `base` may meet.
     pub fn values(&mut self, base: &Flow) -> Flow {
         let fields = base.fields.values().cloned().collect();
-        Self::unkeyed(base).or(fields).or(self.descend(base, None))
+        Self::unkeyed(base, true)
+            .or(fields)
+            .or(self.descend(base, None))
     }
 
-    fn unkeyed(base: &Flow) -> Flow {
+    fn unkeyed(base: &Flow, with_members: bool) -> Flow {
         let items = base.items.as_deref().cloned().unwrap_or_default();
-        let mut found = items.or(base.members());
+        let members = with_members.then(|| base.members());
+        let mut found = items.or(members.unwrap_or_default());
         found.computed |= base.computed;
         found
     }
@@ -215,7 +218,7 @@ impl Trace {
     }
 
     /// All that was noted.
-    pub fn finish(self) -> ReadSet {
+    pub fn finish(self, live_rules: usize) -> ReadSet {
         if self.gave_up || self.reads.len() > MAX_SELECTION {
             return ReadSet::everything();
         }
@@ -231,6 +234,7 @@ impl Trace {
             review: part(ReadSet::REVIEW),
             inventory: part(ReadSet::INVENTORY),
             name_decides: self.name_decides,
+            live_rules: Some(live_rules),
         }
     }
 }

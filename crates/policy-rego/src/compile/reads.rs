@@ -4,16 +4,25 @@
 //! whole wherever that would show: where they are compared, where a set of them is counted or put
 //! in order, and where two results of a rule would conflict.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use policy_reads::{Facts, Flow, ReadSet, Trace};
 use regorus::Value;
 
 use crate::{
     builtins::Builtin,
+    meter,
     steps::{Action, Body, Computation, GroupKind, Operand, Root, Rule, Step, Variable},
     value::{Shape, json::to_json},
 };
+
+/// Limits on the builtins that one analysis calls.
+const MAX_CALLS: usize = 1000;
+const MAX_TEXT: usize = 256;
+const CALL_TIME: Duration = Duration::from_millis(10);
 
 pub fn analyse(
     rules: &BTreeMap<usize, Rule>,
@@ -27,13 +36,15 @@ pub fn analyse(
         input: review.or(Flow::constant(parameters).under("parameters")),
         trace: Trace::new(facts),
         results: BTreeMap::new(),
+        live_bodies: BTreeMap::new(),
+        calls_left: MAX_CALLS,
     };
     let result = reader.rule(entry, Vec::new());
     let mut trace = reader.trace;
     let mut violations = trace.keys(&result).or(trace.values(&result));
     trace.print(&violations.take_field("msg"));
     trace.consume(&violations);
-    trace.finish()
+    trace.finish(reader.live_bodies.remove(&entry).unwrap_or(0))
 }
 
 struct Reader<'a> {
@@ -42,6 +53,9 @@ struct Reader<'a> {
     trace: Trace,
     /// The result of each call so far, by group and arguments.
     results: BTreeMap<(usize, Vec<Flow>), Flow>,
+    /// By group, how many bodies may hold.
+    live_bodies: BTreeMap<usize, usize>,
+    calls_left: usize,
 }
 
 #[derive(Clone, Default)]
@@ -51,8 +65,6 @@ struct Scope<'a> {
     /// The body makes an array, which shows the order and number of its solutions.
     ordered: bool,
     has_loop: bool,
-    /// The latest comparison that is sure to be false.
-    last_false: Option<Variable>,
 }
 
 impl Scope<'_> {
@@ -77,10 +89,9 @@ impl Reader<'_> {
                 arguments: &call.1,
                 ..Scope::default()
             };
-            outputs = self
-                .body(body, &mut scope)
-                .into_iter()
-                .fold(outputs, Flow::or);
+            let own = self.body(body, &mut scope);
+            *self.live_bodies.entry(group).or_default() += usize::from(!own.is_empty());
+            outputs = own.into_iter().fold(outputs, Flow::or);
             may_conflict |= scope.has_loop;
         }
         let result = match rule.kind {
@@ -110,14 +121,10 @@ impl Reader<'_> {
     fn step(&mut self, step: &Step, scope: &mut Scope<'_>) -> bool {
         match &step.action {
             Action::Compute(result, computation) => {
-                if let Computation::Builtin(builtin, sides) = computation
-                    && builtin.comparison() == Some("==")
-                    && self.differ(&sides[0], &sides[1], scope)
-                {
-                    scope.last_false = Some(*result);
-                }
                 let flow = self.compute(computation, scope);
+                let is_defined = !flow.is_nothing();
                 scope.bound.insert(*result, self.trace.bounded(flow));
+                return is_defined;
             }
             Action::Unify(a, b) => {
                 let (pattern, value) = if scope.is_ground(b) { (a, b) } else { (b, a) };
@@ -127,9 +134,11 @@ impl Reader<'_> {
                 }
                 self.unify(pattern, value, scope);
             }
-            Action::Test(Operand::Temporary(id)) if scope.last_false == Some(*id) => return false,
             // Whether a value exists and whether it is false are always kept.
-            Action::Test(operand) => return !self.operand(operand, scope).is_nothing(),
+            Action::Test(operand) => {
+                let flow = self.operand(operand, scope);
+                return !(flow.is_nothing() || flow.is(false));
+            }
             Action::Not(steps, operand) => {
                 steps.iter().for_each(|step| _ = self.step(step, scope));
                 self.operand(operand, scope);
@@ -251,9 +260,16 @@ impl Reader<'_> {
         if flows.iter().any(Flow::is_nothing) {
             return Flow::default();
         }
+        if let Some(known) = self.call_on_known(builtin, &flows) {
+            return known;
+        }
         let trace = &mut self.trace;
         match (builtin.name, &flows[..], operands) {
             ("weigh", [value], _) => value.clone(),
+            ("internal.member_2", [item, all], _) if item.differs_from(&trace.values(all)) => {
+                Flow::truth(false)
+            }
+            ("any", [all], _) if trace.values(all).is(false) => Flow::truth(false),
             ("count", [value], _) => trace.count(value),
             ("object.keys", [object], _) => Flow::set(trace.keys(object)),
             ("array.concat", [a, b], _) => Flow::list(trace.values(a).or(trace.values(b))),
@@ -266,7 +282,7 @@ impl Reader<'_> {
                 let step = |parent, key| trace.index(&parent, &constant(key));
                 path.iter().fold(object.clone(), step).or(default.clone())
             }
-            ("object.get", [object, key, default], _) if key.is_known_string() => {
+            ("object.get", [object, key, default], _) if key.only_strings().is_some() => {
                 trace.index(object, key).or(default.clone())
             }
             ("sprintf", [_, values], [Operand::Constant(Value::String(format)), _])
@@ -288,6 +304,33 @@ impl Reader<'_> {
                 Flow::computed()
             }
         }
+    }
+
+    /// Calls a builtin whose arguments are known strings, such as a comparison of `review.kind.kind`.
+    fn call_on_known(&mut self, builtin: &Builtin, flows: &[Flow]) -> Option<Flow> {
+        let mut calls = vec![Vec::new()];
+        for flow in flows {
+            let texts = flow.only_strings()?;
+            self.calls_left = self.calls_left.checked_sub(calls.len() * texts.len())?;
+            let longer = |call: &Vec<Value>| {
+                Vec::from_iter(
+                    texts
+                        .iter()
+                        .map(|it| [&call[..], &[Value::from(&**it)]].concat()),
+                )
+            };
+            calls = calls.iter().flat_map(longer).collect();
+        }
+        let result = |call: &Vec<Value>| {
+            let run = || Ok(builtin.call(&Vec::from_iter(call)));
+            match meter::run(0, CALL_TIME, run).ok()? {
+                Ok(Value::String(text)) if text.len() <= MAX_TEXT => Some(Flow::string(&text)),
+                Ok(Value::Bool(truth)) => Some(Flow::truth(truth)),
+                _ => None,
+            }
+        };
+        let results = (!builtin.varies()).then(|| calls.iter().map(result));
+        results?.collect()
     }
 }
 

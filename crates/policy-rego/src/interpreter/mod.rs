@@ -110,7 +110,12 @@ fn explain(error: &anyhow::Error, at: Option<Location>) -> Error {
     } else if cause.contains("nesting") {
         Stop::Depth.at(at)
     } else {
-        let message = format!("the interpreter failed: {cause:.200}");
+        // What it quotes could be a Secret's.
+        let words = cause
+            .split(['`', '"', '\'', '\n'])
+            .next()
+            .unwrap_or_default();
+        let message = format!("the interpreter failed: {words:.200}");
         Error::new(ErrorKind::Runtime, at, &message)
     }
 }

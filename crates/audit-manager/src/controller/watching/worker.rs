@@ -22,7 +22,7 @@ use crate::{
         violation_log::{FOUND, log_violations},
     },
     once::{self, ListTimes},
-    outlets::{AuditResult, withholds_reports},
+    outlets::{AuditResult, keeps_old_results},
     policies::Policies,
 };
 
@@ -64,7 +64,7 @@ impl Handle {
             recorder: None,
             has_audited: false,
             changed_namespaces: None,
-            withholding: BTreeSet::new(),
+            keeping: BTreeSet::new(),
             has_garbage: false,
             awaiting: Vec::new(),
         };
@@ -116,8 +116,8 @@ pub struct Worker {
     has_audited: bool,
     /// The namespaces whose violations have changed. `None` stands for all.
     changed_namespaces: Option<BTreeSet<String>>,
-    /// The gaps of the last changed result that kept reports from being written, with their subjects.
-    withholding: BTreeSet<(Reason, String)>,
+    /// The gaps of the last changed result under which reports kept old results, with their subjects.
+    keeping: BTreeSet<(Reason, String)>,
     /// Whether enough was listed or dropped to give memory back.
     has_garbage: bool,
     awaiting: Vec<oneshot::Sender<()>>,
@@ -171,12 +171,12 @@ impl Worker {
             return None;
         }
         let gaps = self.audit.coverage().gaps.into_iter();
-        let withholding = gaps
-            .filter(withholds_reports)
+        let keeping = gaps
+            .filter(keeps_old_results)
             .map(|it| (it.reason, it.subject));
-        let before = std::mem::replace(&mut self.withholding, withholding.collect());
-        // What changed while a gap lasted has not been written.
-        if !before.is_subset(&self.withholding) {
+        let before = std::mem::replace(&mut self.keeping, keeping.collect());
+        // The results that were kept for a gap may be in any namespace.
+        if !before.is_subset(&self.keeping) {
             self.changed_namespaces = None;
         }
         match self.changed_namespaces.replace(BTreeSet::new()) {

@@ -21,6 +21,8 @@ struct ExportedViolation<'a> {
     name: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
     message: &'a str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    policy_error: bool,
     enforcement_action: &'a str,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     enforcement_actions: &'a [String],
@@ -61,6 +63,7 @@ pub fn for_each(
             kind: &constraint.kind,
             name: &constraint.name,
             message: &violation.message,
+            policy_error: violation.is_error,
             enforcement_action: &violation.enforcement.action,
             enforcement_actions: &violation.enforcement.scoped_actions,
             constraint_annotations: &annotations[constraint],

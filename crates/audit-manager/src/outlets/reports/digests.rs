@@ -5,7 +5,7 @@ use std::{
     num::Wrapping,
 };
 
-use audit_core::{Object, Violation};
+use audit_core::{Gap, Object, Violation};
 use policy_engine::PolicyId;
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ use super::{
     store::{MANAGER, MANAGER_LABEL, REPORT_GROUP, ReportId},
 };
 use crate::{
-    outlets::result::{AuditResult, withholds_reports},
+    outlets::result::{AuditResult, keeps_old_results},
     policies::uid_of,
 };
 
@@ -25,6 +25,8 @@ pub struct Expected {
     pub count: usize,
     /// The keys of the objects that could not be evaluated. Their old results stay.
     pub missed: BTreeSet<u64>,
+    /// So do those of the objects that these may hide.
+    pub gaps: Vec<Gap>,
 }
 
 /// The UID of a constraint, or `""` if it is gone.
@@ -33,18 +35,13 @@ pub fn owner_of<'a>(audit: &'a AuditResult, constraint: &PolicyId) -> &'a str {
     document.map_or("", |document| uid_of(&document.value))
 }
 
-/// Tells whether the audit can speak for this report, apart from single objects.
+/// Tells whether the audit can speak for this report, apart from the objects that it missed.
 pub fn covers(audit: &AuditResult, id: &ReportId) -> bool {
     let (documents, policies) = (&audit.policies.documents, &audit.policies);
     let is_in_scope = (audit.namespaces.as_ref()).is_none_or(|names| names.contains(&id.namespace));
-    let has_run = match policies.constraints.contains_key(&id.constraint) {
-        true => !audit
-            .coverage
-            .gaps_of(&id.constraint)
-            .any(withholds_reports),
-        // A deleted constraint has no violations. One that is invalid or unread may have.
-        false => !documents.constraints.contains_key(&id.constraint) && documents.missed.is_empty(),
-    };
+    // A deleted constraint has no violations. One that is invalid or unread may have.
+    let has_run = policies.constraints.contains_key(&id.constraint)
+        || (!documents.constraints.contains_key(&id.constraint) && documents.missed.is_empty());
     is_in_scope && has_run && !policies.is_blocked
 }
 
@@ -85,7 +82,14 @@ fn report_of(policy: &PolicyId, object: &Object) -> ReportId {
 impl Expected {
     /// A digest of the results and of the objects that were missed.
     pub fn fingerprint(&self) -> Digest {
-        self.digest + Wrapping(super::result::hash(&self.missed))
+        self.digest + Wrapping(super::result::hash((&self.missed, &self.gaps)))
+    }
+
+    /// Notes the gaps that bear on the report `id`.
+    pub fn under_gaps(self, audit: &AuditResult, id: &ReportId) -> Self {
+        let gaps = audit.coverage.gaps_of(&id.constraint);
+        let gaps = gaps.filter(|gap| keeps_old_results(gap)).cloned().collect();
+        Self { gaps, ..self }
     }
 }
 

@@ -140,7 +140,15 @@ impl Reports {
         let ids = expected.keys().chain(reports.keys());
         let ids = BTreeSet::from_iter(ids.filter(|id| digests::covers(audit, id)).cloned());
         let mut changed: Vec<_> = (ids.into_iter())
-            .map(|id| (expected.remove(&id).unwrap_or_default(), id))
+            .map(|id| {
+                (
+                    expected
+                        .remove(&id)
+                        .unwrap_or_default()
+                        .under_gaps(audit, &id),
+                    id,
+                )
+            })
             .filter(|(expected, id)| match reports.get(id) {
                 Some(report) => !report.shows(expected),
                 None => expected.count > 0,
@@ -196,11 +204,17 @@ impl Reports {
         mut results: Vec<ReportResult<'static>>,
     ) -> anyhow::Result<()> {
         report.carried_at = None;
-        if !expected.missed.is_empty() {
+        if !expected.missed.is_empty() || !expected.gaps.is_empty() {
+            let found = BTreeSet::from_iter(results.iter().map(ReportResult::object_key));
+            let is_kept = |old: &ReportResult| {
+                let is_hidden = expected.gaps.iter().any(|gap| gap.may_hide(&old.gvk()));
+                let object = old.object_key();
+                expected.missed.contains(&object) || (is_hidden && !found.contains(&object))
+            };
             let mut carried = BTreeSet::new();
             for name in report.parts.keys() {
                 let old = self.store.read(&id.namespace, name).await?.into_iter();
-                carried.extend(old.filter(|result| expected.missed.contains(&result.object_key())));
+                carried.extend(old.filter(is_kept));
             }
             for result in &results {
                 carried.remove(result);

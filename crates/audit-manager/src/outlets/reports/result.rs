@@ -8,6 +8,7 @@ use std::{
 
 use audit_core::{Object, Violation};
 use audit_report::text::cut;
+use policy_engine::Gvk;
 use serde::{Deserialize, Serialize};
 
 const MESSAGE_BYTES: usize = 16 << 10;
@@ -32,7 +33,20 @@ pub fn hash(value: impl Hash) -> u64 {
 pub struct ReportResult<'a> {
     pub resources: [Resource<'a>; 1],
     pub message: Cow<'a, str>,
+    pub result: ResultKind,
     properties: Properties<'a>,
+}
+
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum ResultKind {
+    /// The message is that of an error in the policy.
+    Error,
+    #[default]
+    #[serde(other)]
+    Fail,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -78,6 +92,10 @@ impl<'a> ReportResult<'a> {
                 uid: object.uid().into(),
             }],
             message: cut(&violation.message, MESSAGE_BYTES),
+            result: match violation.is_error {
+                true => ResultKind::Error,
+                false => ResultKind::Fail,
+            },
             properties: Properties {
                 enforcement_action: enforcement.action.as_str().into(),
                 enforcement_actions: enforcement.scoped_actions.join(","),
@@ -98,12 +116,18 @@ impl<'a> ReportResult<'a> {
                 uid: own(resource.uid),
             }],
             message: own(self.message),
+            result: self.result,
             properties: Properties {
                 enforcement_action: own(properties.enforcement_action),
                 enforcement_actions: properties.enforcement_actions,
                 details: own(properties.details),
             },
         }
+    }
+
+    /// The type of the object that the result is about.
+    pub fn gvk(&self) -> Gvk {
+        Gvk::new(&self.resources[0].api_version, &self.resources[0].kind)
     }
 
     /// The [`object_key`] of the object that the result is about.

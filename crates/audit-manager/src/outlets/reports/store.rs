@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest as _, Sha256};
 
-use super::result::{Digest, ReportResult};
+use super::result::{Digest, ReportResult, ResultKind};
 use crate::{
     cluster::{Api, Form, Resource},
     policies::CONSTRAINT_VERSION,
@@ -174,7 +174,11 @@ impl Store {
         old: Option<&PartMetadata>,
     ) -> anyhow::Result<PartMetadata> {
         let (resource, constraint) = (resource(!id.namespace.is_empty()), &id.constraint);
-        let fixed = &json!({"source": MANAGER, "policy": constraint.kind, "rule": constraint.name, "result": "fail", "scored": true});
+        let fixed = &json!({"source": MANAGER, "policy": constraint.kind, "rule": constraint.name, "scored": true});
+        let errors = results
+            .iter()
+            .filter(|it| it.result == ResultKind::Error)
+            .count();
         let results = Vec::from_iter(results.iter().map(|rest| Joined { fixed, rest }));
         let fixed = json!({
             "apiVersion": API_VERSION,
@@ -186,7 +190,7 @@ impl Store {
                 "annotations": {DIGEST_ANNOTATION: format!("{digest:016x}")},
                 "ownerReferences": [{"apiVersion": format!("{CONSTRAINT_GROUP}/{CONSTRAINT_VERSION}"), "kind": constraint.kind, "name": constraint.name, "uid": owner}],
             },
-            "summary": {"pass": 0, "fail": results.len(), "warn": 0, "error": 0, "skip": 0},
+            "summary": {"pass": 0, "fail": results.len() - errors, "warn": 0, "error": errors, "skip": 0},
         });
         let rest = BTreeMap::from([("results", results)]);
         let report = Joined { fixed, rest };

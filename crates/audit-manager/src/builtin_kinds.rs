@@ -1,0 +1,55 @@
+//! The kinds that Kubernetes itself has, or has had.
+
+use policy_engine::Gvk;
+
+/// Each group with its namespaced kinds and its cluster-scoped ones. Those of subresources count.
+#[rustfmt::skip]
+const GROUPS: [(&str, &str, &str); 23] = [
+    ("", "Binding ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodAttachOptions PodExecOptions \
+          PodPortForwardOptions PodProxyOptions PodTemplate ReplicationController ResourceQuota Secret Service \
+          ServiceAccount ServiceProxyOptions",
+         "ComponentStatus Namespace Node NodeProxyOptions PersistentVolume"),
+    ("admissionregistration.k8s.io", "",
+         "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration \
+          ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"),
+    ("apiextensions.k8s.io", "", "CustomResourceDefinition"),
+    ("apiregistration.k8s.io", "", "APIService"),
+    ("apps", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", ""),
+    ("authentication.k8s.io", "TokenRequest", "SelfSubjectReview TokenReview"),
+    ("authorization.k8s.io", "LocalSubjectAccessReview", "SelfSubjectAccessReview SelfSubjectRulesReview SubjectAccessReview"),
+    ("autoscaling", "HorizontalPodAutoscaler Scale", ""),
+    ("batch", "CronJob Job", ""),
+    ("certificates.k8s.io", "PodCertificateRequest", "CertificateSigningRequest ClusterTrustBundle"),
+    ("coordination.k8s.io", "Lease LeaseCandidate", ""),
+    ("discovery.k8s.io", "EndpointSlice", ""),
+    ("events.k8s.io", "Event", ""),
+    ("extensions", "DaemonSet Deployment Ingress NetworkPolicy ReplicaSet", "PodSecurityPolicy"),
+    ("flowcontrol.apiserver.k8s.io", "", "FlowSchema PriorityLevelConfiguration"),
+    ("internal.apiserver.k8s.io", "", "StorageVersion"),
+    ("networking.k8s.io", "Ingress NetworkPolicy", "IPAddress IngressClass ServiceCIDR"),
+    ("node.k8s.io", "", "RuntimeClass"),
+    ("policy", "Eviction PodDisruptionBudget", "PodSecurityPolicy"),
+    ("rbac.authorization.k8s.io", "Role RoleBinding", "ClusterRole ClusterRoleBinding"),
+    ("resource.k8s.io", "ResourceClaim ResourceClaimTemplate", "DeviceClass DeviceTaintRule ResourceSlice"),
+    ("scheduling.k8s.io", "", "PriorityClass"),
+    ("storage.k8s.io", "CSIStorageCapacity", "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass"),
+];
+
+/// Each kind's group and name, and whether it is namespaced.
+pub fn all() -> impl Iterator<Item = (&'static str, &'static str, bool)> {
+    GROUPS.into_iter().flat_map(|(group, namespaced, others)| {
+        let namespaced = namespaced
+            .split_whitespace()
+            .map(move |kind| (group, kind, true));
+        namespaced.chain(
+            others
+                .split_whitespace()
+                .map(move |kind| (group, kind, false)),
+        )
+    })
+}
+
+/// Whether Kubernetes would have this kind, if anything does. No CRD can be in a group without a dot.
+pub fn is_in_builtin_group(gvk: &Gvk) -> bool {
+    !gvk.group.contains('.') || GROUPS.iter().any(|(group, ..)| *group == gvk.group)
+}

@@ -1,0 +1,92 @@
+//! Reads the files that the command line names.
+
+use std::path::{Path, PathBuf};
+
+use audit_core::{Gap, Reason};
+use manifests::{Manifest, Unreadable};
+use policy_engine::{ObjectRef, gatekeeper::CONSTRAINT_GROUP};
+
+use crate::{
+    once::NamedObject,
+    policies::{Document, Documents, Role},
+};
+
+/// Everything in the files that were named.
+#[derive(Default)]
+pub struct Input {
+    /// The policies too: as in gator, every document is audited.
+    pub objects: Vec<NamedObject>,
+    pub policies: Vec<(Role, Document)>,
+    pub gaps: Vec<Gap>,
+    /// The paths that held no document at all.
+    pub empty_paths: Vec<PathBuf>,
+}
+
+impl Input {
+    /// `baseline` is a report, which may lie in one of the folders.
+    pub fn read(paths: &[PathBuf], baseline: Option<&Path>) -> Self {
+        let baseline = baseline.and_then(|path| path.canonicalize().ok());
+        let mut input = Self::default();
+        for path in paths {
+            let before = input.objects.len() + input.gaps.len();
+            for file in manifests::files_under(path) {
+                match file {
+                    Ok(file) if baseline.is_some() && file.canonicalize().ok() == baseline => {}
+                    Ok(file) => manifests::read_file(&file, &mut |manifest| input.add(manifest)),
+                    Err(error) => input.add(Err(error)),
+                }
+            }
+            if input.objects.len() + input.gaps.len() == before {
+                input.empty_paths.push(path.clone());
+            }
+        }
+        input
+    }
+
+    fn add(&mut self, manifest: Result<Manifest, Unreadable>) {
+        let Manifest { value, origin } = match manifest {
+            Ok(manifest) => manifest,
+            Err(Unreadable { origin, problem }) => {
+                return self
+                    .gaps
+                    .push(Gap::new(Reason::InputUnreadable, origin, problem));
+            }
+        };
+        let object = NamedObject::new(&value, Some(origin.clone()));
+        let role = Role::of(&object.name.gvk);
+        self.objects.push(object);
+        self.policies.extend(role.map(|role| {
+            (
+                role,
+                Document {
+                    value,
+                    origin: Some(origin),
+                },
+            )
+        }));
+    }
+
+    /// Documents of a template's kind whose `apiVersion` keeps them from being its constraints.
+    pub fn misfiled_constraints(&self, documents: &Documents) -> Vec<Gap> {
+        let is_misfiled = |object: &&NamedObject| {
+            let ObjectRef { gvk, .. } = &object.name;
+            Role::of(gvk).is_none()
+                && gvk.api_version().contains("gatekeeper")
+                && documents.templates.contains_key(&gvk.kind.to_lowercase())
+        };
+        let gap = |NamedObject { name, raw }: &NamedObject| Gap {
+            source: raw.origin.as_ref().map(ToString::to_string),
+            ..Gap::new(
+                Reason::ConstraintInvalid,
+                format!("{}/{}", name.gvk.kind, name.name),
+                format!("apiVersion: the group must be {CONSTRAINT_GROUP}"),
+            )
+        };
+        self.objects.iter().filter(is_misfiled).map(gap).collect()
+    }
+
+    /// How many documents are not policies.
+    pub fn plain_objects(&self) -> usize {
+        self.objects.len() - self.policies.len()
+    }
+}

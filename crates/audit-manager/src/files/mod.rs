@@ -1,0 +1,12 @@
+//! Audits files as the cluster that they are applied to would have them.
+
+mod audit;
+mod duplicates;
+mod input;
+mod near_misses;
+mod placement;
+
+pub use audit::{audit, missing_namespace};
+pub use input::Input;
+pub use near_misses::warnings;
+pub use placement::Placement;

@@ -1,0 +1,30 @@
+//! What is known of a review before its object is.
+
+use policy_reads::Flow;
+
+use crate::identity::Gvk;
+
+type Fact = (&'static [&'static str], Flow);
+
+/// What the review of any object of one kind says about that kind.
+pub fn of_kind(gvk: &Gvk) -> [Fact; 5] {
+    [
+        (&["kind", "group"], Flow::string(&gvk.group)),
+        (&["kind", "version"], Flow::string(&gvk.version)),
+        (&["kind", "kind"], Flow::string(&gvk.kind)),
+        (&["object", "kind"], Flow::string(&gvk.kind)),
+        (&["object", "apiVersion"], Flow::string(&gvk.api_version())),
+    ]
+}
+
+/// What an audit leaves empty, as no request is under way.
+pub fn of_audit() -> [Fact; 5] {
+    let nothing = Flow::default;
+    [
+        (&["operation"], Flow::string("")),
+        (&["userInfo"], Flow::list(nothing())),
+        (&["oldObject"], nothing()),
+        (&["options"], nothing()),
+        (&["subResource"], nothing()),
+    ]
+}
