@@ -247,6 +247,7 @@ mod tests {
             scoped_actions: Vec::new(),
         };
         let message = Message {
+            is_error: false,
             text: text.into(),
             details: details.into(),
             enforcement: enforcement.into(),

@@ -23,44 +23,43 @@ mod providers;
 mod sources;
 mod verify;
 
-use std::process::ExitCode;
+use std::{ffi::c_long, process::ExitCode, time::Duration};
 
+use anyhow::Context;
+use audit_report::text::printable;
 use cli::{Cli, Command};
 
 // Evaluation is mostly small allocations.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// The API server sends a list in thousands of small writes. Letting some gather before each wait
+/// saves a tenth of an audit's CPU time.
+const PAUSE_BEFORE_WAITING: Duration = Duration::from_millis(1);
+/// The allocator's default of a second lets the freed pages of a list pile up.
+const PURGE_DELAY_MILLISECONDS: c_long = 20;
+
 fn main() -> ExitCode {
-    let pause = std::env::var("PAUSE")
-        .ok()
-        .and_then(|it| it.parse().ok())
-        .map(std::time::Duration::from_micros);
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .on_thread_park(move || {
-            pause.map(std::thread::sleep);
-        })
-        .build()
-        .unwrap()
-        .block_on(run())
+    mimalloc::option_set(
+        mimalloc::sys::mi_option_purge_delay,
+        PURGE_DELAY_MILLISECONDS,
+    );
+    // This thread only moves bytes. Evaluating has threads of its own.
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.on_thread_park(|| std::thread::sleep(PAUSE_BEFORE_WAITING));
+    let runtime = builder.enable_all().build().context("cannot start");
+    let outcome = runtime.and_then(|runtime| runtime.block_on(run(ctrl_common::parse())));
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", printable(&format!("{error:#}")));
+        ExitCode::from(2)
+    })
 }
 
-async fn run() -> ExitCode {
-    // The default of a second lets a list's freed pages pile up.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 25);
-    let cli: Cli = ctrl_common::parse();
-    let outcome = match cli.command {
+async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    match cli.command {
         Some(Command::Check(args)) => check::run(args).await,
         Some(Command::Explain(args)) => explain::run(args).await,
         Some(Command::Verify(args)) => verify::run(args).await,
         None => controller::run(cli.controller).await,
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!(
-            "error: {}",
-            audit_report::text::printable(&format!("{error:#}"))
-        );
-        ExitCode::from(2)
-    })
+    }
 }

@@ -46,6 +46,7 @@ fn violation(text: &str) -> Violation {
             scoped_actions: Vec::from_iter(get("scoped").map(str::to_owned)),
         }),
         details: "null".to_owned(),
+        is_error: false,
     }
 }
 

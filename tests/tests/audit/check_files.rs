@@ -10,18 +10,6 @@ fn flag_all() -> [Value; 2] {
     [template("Flag", FLAG_BAD), constraint("Flag", "all", &[])]
 }
 
-async fn check(documents: &[&[Value]], flags: &[&str]) -> Result<Checked> {
-    let launch = audit_manager()?
-        .args(["check", "-o", "json", "-f", "-"])
-        .args(flags);
-    Checked::of(
-        launch
-            .stdin(json_lines(&documents.concat()))
-            .output()
-            .await?,
-    )
-}
-
 #[tokio::test]
 async fn the_json_has_every_violation_uncut() -> Result<()> {
     let long = "x".repeat(400);

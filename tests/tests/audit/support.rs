@@ -31,6 +31,15 @@ pub fn template(kind: &str, rego: &str) -> Value {
     })
 }
 
+/// A template with one validation in CEL.
+pub fn cel_template(kind: &str, expression: &str, failure_policy: &str) -> Value {
+    let source =
+        json!({"failurePolicy": failure_policy, "validations": [{"expression": expression}]});
+    let code = json!([{"engine": "K8sNativeValidation", "source": source}]);
+    let targets = json!([{"target": "admission.k8s.gatekeeper.sh", "code": code}]);
+    with(template(kind, ""), "spec.targets", targets)
+}
+
 /// A constraint on the kinds, each `group/Kind`.
 pub fn constraint(kind: &str, name: &str, kinds: &[&str]) -> Value {
     let kinds: Vec<_> = kinds
@@ -117,6 +126,19 @@ pub fn text(value: &Value) -> &str {
 
 pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// `check`, with `documents` on standard input.
+pub async fn check(documents: &[&[Value]], flags: &[&str]) -> Result<Checked> {
+    let launch = audit_manager()?
+        .args(["check", "-o", "json", "-f", "-"])
+        .args(flags);
+    Checked::of(
+        launch
+            .stdin(json_lines(&documents.concat()))
+            .output()
+            .await?,
+    )
 }
 
 /// `check --cluster`, with `policies` on standard input.

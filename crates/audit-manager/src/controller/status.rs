@@ -214,7 +214,6 @@ impl StatusWrite {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::collections::HashSet;
 
     use audit_core::Reason::{self, *};
 

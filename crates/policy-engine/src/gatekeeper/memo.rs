@@ -18,7 +18,7 @@ use crate::verdict::{Message, Verdict};
 const MAX_BYTES: usize = 128 << 10;
 const ENTRY_BYTES: usize = 96;
 /// A key costs a third of a run, and to some policies all objects differ. So after this many misses
-/// in a row the memo pauses, and is then used for one part of the time in [`SPARING`].
+/// in a row the memo is emptied, and is then used for one part of the time in [`SPARING`].
 const PATIENCE: u32 = 128;
 const SPARING: u32 = 8;
 
@@ -51,6 +51,9 @@ impl Memo {
         run: impl FnOnce() -> Verdict,
     ) -> Verdict {
         let misses = self.misses.fetch_add(1, Relaxed);
+        if misses % (PATIENCE * SPARING) == PATIENCE {
+            *self.generations.lock() = Generations::default();
+        }
         if misses % (PATIENCE * SPARING) >= PATIENCE {
             return run();
         }

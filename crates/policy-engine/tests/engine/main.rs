@@ -1,15 +1,18 @@
 //! Templates, constraints and matching, through the crate's public API.
 
+mod admission;
 mod constraints;
+mod errors;
 mod joins;
 mod matching;
+mod random_cel;
 mod read_sets;
 mod templates;
 
 use std::sync::Arc;
 
 use policy_engine::{
-    Inventory, LoadError, Namespace, ObjectRef, Policy, Projection, Reads, Subject, Verdict,
+    Gvk, Inventory, LoadError, Namespace, ObjectRef, Policy, Projection, Reads, Subject, Verdict,
     gatekeeper::{Constraint, EnforcementPoint, Options, Template},
 };
 use serde_json::{Value, json};
@@ -58,6 +61,24 @@ fn evaluate(
     let projection = Projection::of(object, &constraint.any_needs().object);
     let namespace = namespace.map_or(Namespace::Absent, |it| Namespace::Known(it.into()));
     constraint.evaluate(&Subject::new(&projection, namespace), inventory)
+}
+
+/// The verdicts on objects that come one after another, as those of a list do.
+fn evaluate_list(constraint: &Constraint, objects: &[(Value, Option<Value>)]) -> Vec<Verdict> {
+    let mut subjects: Vec<Subject> = Vec::new();
+    for (object, namespace) in objects {
+        let needs = constraint.needs(&Gvk::of(object), None).unwrap();
+        let namespace = namespace.as_ref().zip(needs.namespace);
+        let namespace = namespace.map(|(it, reads)| Projection::of(it, &reads).to_json());
+        let namespace = namespace.map_or(Namespace::Absent, |it| Namespace::Known(it.into()));
+        let subject = Subject::new(&Projection::of(object, &needs.object), namespace);
+        subjects.push(match subjects.last() {
+            Some(previous) => subject.after(previous),
+            None => subject,
+        });
+    }
+    let evaluate = |subject| constraint.evaluate(subject, &Inventory::default()).unwrap();
+    subjects.iter().map(evaluate).collect()
 }
 
 fn messages(constraint: Constraint, object: &Value, namespace: Option<Value>) -> Vec<String> {

@@ -105,7 +105,7 @@ fn each_field_of_match_on_a_pod_a_namespace_and_a_cluster_role() {
 fn an_unknown_namespace_is_an_error_only_if_the_fields_before_it_match() {
     assert_eq!(
         messages(
-            matching(&json!({"namespaceSelector": {}, "name": "other"})),
+            matching(&json!({"namespaceSelector": {"matchLabels": {"a": "b"}}, "name": "other"})),
             &pod(),
             None
         ),

@@ -7,12 +7,12 @@ use std::sync::{
 
 use fastrand::Rng;
 use policy_engine::{
-    FailureKind, Inventory, Reads, Verdict,
+    FailureKind, Gvk, Inventory, Policy, Reads, Verdict,
     gatekeeper::{Answer, Constraint, Options, Providers},
 };
 use serde_json::{Value, json};
 
-use crate::{constraint_of, evaluate, on_large_stack, plain};
+use crate::{constraint_of, evaluate, evaluate_list, on_large_stack, plain};
 
 const PRELUDE: &str = r#"
 o := input.review.object
@@ -49,6 +49,13 @@ const REGO: &[&str] = &[
     "f { input.x.pointer == \"init\" }\nviolation[say(1)] { s := o.spec; f with input as {\"x\": s} }",
     "f(_, c) := c.image\nviolation[say(f({}, o.spec.init[_]))] { true }",
     "f(_, c) := c.image\nviolation[say(1)] { f(input.parameters.empty, o.spec.init[_]) == \"a\" }",
+    // What is known before the object is.
+    r#"violation[say(o.spec.pointer)] { input.review.kind.kind == "Pod" }"#,
+    r#"violation[say(o.spec.pointer)] { not o.kind == "Service"; x := o.kind == "Service"; x == false }"#,
+    r#"violation[say(o.spec.pointer)] { lower(o.kind) in {"pod"}; not {"Job"}[o.kind] }"#,
+    r#"violation[say([o.spec.pointer | o.kind = "Job"])] { true } violation[say(o.spec.init)] { true }"#,
+    r#"f := 1 { o.kind == "Job" } else := o.spec.pointer
+    violation[say(f)] { not any([o.apiVersion == "v2", false]) }"#,
     // The name.
     "violation[say(o.metadata.name)] { o.spec.init }",
     "violation[say(input.review.name)] { true }",
@@ -171,6 +178,46 @@ fn projections_and_the_memo_change_no_result() {
             );
         }
     });
+}
+
+#[test]
+fn replicas_share_no_result_that_could_differ() {
+    on_large_stack(|| {
+        let rego = REGO.iter().map(|rules| json!(format!("{PRELUDE}{rules}")));
+        let rng = &mut Rng::with_seed(2);
+        let mut pods = Vec::new();
+        for mut pod in Vec::from_iter((0..15).map(|_| random_pod(rng))) {
+            // Each differs from the one before in its name, and may in one more string of the same length.
+            for suffix in ["aaaaa", "bbbbb", "cccca", "ddddd"] {
+                pod["metadata"]["name"] = format!("web-7f9c8-{suffix}").into();
+                let place = rng.choice(["containers/0/name", "init/0/name", "init/1/name", "none"]);
+                if let Some(name) = pod.pointer_mut(&format!("/spec/{}", place.unwrap())) {
+                    *name = json!(rng.choice(["x", "y"]));
+                }
+                pods.push((pod.clone(), None));
+            }
+        }
+        for code in rego.chain(CEL.iter().map(|message| cel(message))) {
+            let [found, wanted] = [Options::default(), plain()].map(|options| {
+                let verdicts = evaluate_list(&load_with(code.clone(), &options), &pods);
+                Vec::from_iter(verdicts.into_iter().map(|it| (it.messages, it.failure)))
+            });
+            assert_eq!(found, wanted, "{code}");
+        }
+    });
+}
+
+#[test]
+fn nothing_is_read_of_a_kind_that_the_code_turns_away() {
+    let rego = r#"violation[{"msg": input.review.object.data.a}] { input.review.kind.kind == "ConfigMap" }"#;
+    let reads = |kind| {
+        load(rego)
+            .needs(&Gvk::new("v1", kind), None)
+            .unwrap()
+            .object
+    };
+    assert!(reads("Secret").is_metadata());
+    assert!(reads("ConfigMap").at(&["data", "a"]).is_some());
 }
 
 #[test]

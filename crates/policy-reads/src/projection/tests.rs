@@ -62,6 +62,40 @@ fn cutting_down_in_two_steps_equals_cutting_down_at_once() {
     }
 }
 
+/// Changes some strings and numbers, and now and then a key, without changing the size.
+fn alter(rng: &mut Rng, value: &mut Value) {
+    match value {
+        Value::String(text) if rng.u8(..4) == 0 => *text = text.replace('x', "y"),
+        Value::Number(_) if rng.u8(..6) == 0 => *value = rng.u64(..).into(),
+        Value::Bool(truth) if rng.u8(..6) == 0 => *truth = !*truth,
+        Value::Array(items) => items.iter_mut().for_each(|item| alter(rng, item)),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(|field| alter(rng, field));
+            if let Some(moved) = (rng.u8(..9) == 0).then(|| fields.remove("b")).flatten() {
+                fields.insert("c".into(), moved);
+            }
+        }
+        _ => {}
+    }
+}
+
+#[test]
+fn a_difference_that_does_not_show_cannot_be_read() {
+    let mut hidden = 0;
+    for seed in 0..3000 {
+        let rng = &mut Rng::with_seed(seed);
+        let (one, selection) = (random_object(rng, 3), random_selection(rng));
+        let mut other = one.clone();
+        alter(rng, &mut other);
+        let [a, b] = [&one, &other].map(|it| Projection::of(it, &Selection::whole()).expand());
+        if !Difference::between(&a, &b).unwrap().shows_in(&selection) {
+            assert_eq!(a.to_json(&selection), b.to_json(&selection), "seed {seed}");
+            hidden += usize::from(one != other);
+        }
+    }
+    assert!(hidden > 300, "{hidden}");
+}
+
 #[test]
 fn a_secret_whose_keys_alone_are_read_loses_its_values() {
     let mut keys = Selection::default();

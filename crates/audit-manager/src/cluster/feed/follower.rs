@@ -23,7 +23,7 @@ const FAILURE_GRACE: Duration = Duration::from_secs(2);
 const CONNECTING_GRACE: Duration = Duration::from_secs(10);
 
 /// What may wait for the receiver. It bounds the memory of a first pass.
-pub(super) const WAITING_BYTES: usize = 6 << 20;
+pub(super) const WAITING_BYTES: usize = 4 << 20;
 
 /// How much of each object is asked for.
 #[derive(Clone, Copy, PartialEq)]
