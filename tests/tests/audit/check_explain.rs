@@ -98,8 +98,10 @@ async fn every_constraint_is_accounted_for() -> Result<()> {
         json!({"match": [{"excludedNamespaces": ["lab"], "processes": ["audit"]}]}),
     ));
     documents.push(constraint("Missing", "orphan", &[]));
-    let Checked { code, report } =
-        Checked::of(explain(&documents, "pod/web -n lab -o json").await?)?;
+    let folder = testbed::Scratch::new()?;
+    let policies = folder.write("policies.json", json_lines(&documents))?;
+    let words = format!("-n lab -o json --policies {} pod/web", policies.display());
+    let Checked { code, report } = Checked::of(explain(&documents, &words).await?)?;
     let outcomes = outcomes(&report);
     assert_eq!(
         (code, &*outcomes[0], &*outcomes[6]),

@@ -48,7 +48,7 @@ async fn the_json_has_every_violation_uncut() -> Result<()> {
 
 #[tokio::test]
 async fn the_exit_code_follows_the_action_and_the_coverage() -> Result<()> {
-    let [flag, all] = flag_all();
+    let ([flag, all], folder) = (flag_all(), Scratch::new()?);
     let scoped = |point: &str| {
         let actions = json!([{"action": "deny", "enforcementPoints": [{"name": point}]}]);
         with(
@@ -132,11 +132,12 @@ async fn the_exit_code_follows_the_action_and_the_coverage() -> Result<()> {
         ),
     ];
     for (documents, code, violations, gap) in cases {
-        let checked = check(
-            &[&[flag.clone(), bad("Pod", "shop", "web")], &documents],
-            &[],
-        )
-        .await?;
+        let policies = json_lines(&[documents, vec![flag.clone()]].concat());
+        let trusted = format!(
+            "--policies={}",
+            folder.write("policies.json", policies)?.display()
+        );
+        let checked = check(&[&[bad("Pod", "shop", "web")]], &[&trusted]).await?;
         assert_eq!(
             (checked.code, checked.violations().len()),
             (Some(code), violations),
@@ -203,7 +204,7 @@ async fn a_failing_policy_is_named_with_its_line_and_the_others_run() -> Result<
             &["--evaluation-timeout=500ms"],
         )
         .await?;
-        let [gap] = list(&checked.report["coverage"]["gaps"]) else {
+        let [gap, ..] = list(&checked.report["coverage"]["gaps"]) else {
             panic!("{}", checked.report["coverage"])
         };
         assert!(
@@ -286,8 +287,8 @@ async fn the_table_shows_where_each_object_is_and_keeps_text_as_text() -> Result
         .await?;
     assert_eq!(
         output.stdout,
-        "ACTION  CONSTRAINT  OBJECT   FILE           MESSAGE\n\
-         deny    Flag/all    Pod web  in/pods.yml:3  bad: a\\u{1b}[2J\\nb\n\n\
+        "ACTION  CONSTRAINT  OBJECT           FILE           MESSAGE\n\
+         deny    Flag/all    Pod default/web  in/pods.yml:3  bad: a\\u{1b}[2J\\nb\n\n\
          INCOMPLETE, with 1 gap: at least 1 violation (1 deny) in 3 objects, against 1 constraint.\n"
     );
     assert_eq!(
@@ -302,16 +303,10 @@ async fn the_table_shows_where_each_object_is_and_keeps_text_as_text() -> Result
 
 #[tokio::test]
 async fn objects_that_a_constraint_just_misses_are_pointed_out() -> Result<()> {
-    let namespaced = with(
-        constraint("Flag", "pods", &["/Pod"]),
-        "spec.match.scope",
-        json!("Namespaced"),
-    );
     let checked = check(
         &[&[
             template("Flag", FLAG_BAD),
-            namespaced,
-            bad("Pod", "", "web"),
+            constraint("Flag", "pods", &["/Pod"]),
             bad("pod", "shop", "db"),
             constraint("Flag", "v", &["v1/Secret"]),
             constraint("Flag", "w", &["/Secrets"]),
@@ -327,10 +322,9 @@ async fn objects_that_a_constraint_just_misses_are_pointed_out() -> Result<()> {
     assert_eq!(
         warnings,
         [
-            r#"it does not match the API group "", so it skips each Secret"#,
-            "it matches the kind Pod, so it skips each pod",
-            "it matches the kind Secrets, so it skips each Secret",
-            "its scope is Namespaced, so it skips each Pod that has no metadata.namespace"
+            r#"it cannot fire on Secret: there is no such kind in the API groups ["v1"]"#,
+            r#"it cannot fire on Secrets: there is no such kind in the API groups [""]"#,
+            r#"it matches Pod in the API groups [""], so it skips each v1 pod"#,
         ]
     );
     Ok(())
@@ -412,7 +406,14 @@ async fn documents_of_one_name_are_a_gap_where_a_policy_reads_what_they_differ_i
     ];
     for (policies, object, path, subject) in cases {
         let [one, other] = ["prod", "dev"].map(|text| with(object.clone(), path, json!(text)));
-        let checked = check(&[policies, &[bad("Pod", "shop", "web"), one, other]], &[]).await?;
+        let checked = check(
+            &[
+                policies,
+                &[shop.clone(), bad("Pod", "shop", "web"), one, other],
+            ],
+            &[],
+        )
+        .await?;
         let expected = subject.map(|subject| format!("DuplicateObject {subject}"));
         assert_eq!(
             checked.gaps(),

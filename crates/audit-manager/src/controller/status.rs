@@ -106,8 +106,8 @@ impl<'a> ConstraintSummary<'a> {
             "gaps": list_or_null(gaps.take(LISTED_PROBLEMS)),
             "warnings": list_or_null(warnings.take(LISTED_PROBLEMS)),
         }});
-        // Kept violations keep their time, and a 0 always means that everything was looked at.
-        if self.blinding_gaps().next().is_none() || self.total.violations() > 0 {
+        // The time is that of the last audit that could look, and a 0 means that it looked at all.
+        if self.blinding_gaps().next().is_none() {
             status["auditTimestamp"] = json!(self.refusal.is_none().then_some(audit_id));
         }
         let total = self.known_violations();
@@ -224,18 +224,19 @@ mod tests {
             name: "n".into(),
         };
         let document = json!({"status": {"totalViolations": 7}});
-        let (kept, removed) = (None, Some(Value::Null));
-        let cases: [(Option<Reason>, u64, Option<Value>, u64); 8] = [
-            (None, 0, Some(json!(0)), 0),
-            (None, 3, Some(json!(3)), 3),
-            (Some(EvaluationFailed), 3, Some(json!(3)), 3),
-            (Some(EvaluationFailed), 0, removed.clone(), 0),
-            (Some(ListFailed), 0, kept.clone(), 7),
-            (Some(PolicyBehind), 0, kept.clone(), 7),
-            (Some(PolicyStopped), 9, kept, 9),
-            (Some(ConstraintInvalid), 0, removed, 0),
+        // The gap, the violations found, the total to write, and whether the time is written.
+        let cases: [(Option<Reason>, u64, Option<u64>, bool); 9] = [
+            (None, 0, Some(0), true),
+            (None, 3, Some(3), true),
+            (Some(EvaluationFailed), 3, Some(3), true),
+            (Some(EvaluationFailed), 0, None, true),
+            (Some(ListFailed), 0, Some(7), false),
+            (Some(ListFailed), 3, Some(7), false),
+            (Some(PolicyBehind), 0, Some(7), false),
+            (Some(PolicyStopped), 9, Some(9), false),
+            (Some(ConstraintInvalid), 0, None, true),
         ];
-        for (reason, found, total, known) in cases {
+        for (reason, found, total, is_timed) in cases {
             let gap = reason.map(|reason| Gap::new(reason, "subject", "message"));
             let refusal = (reason == Some(ConstraintInvalid)).then_some("bad");
             let gaps = gap.iter().collect();
@@ -251,16 +252,13 @@ mod tests {
                 evaluated: 0,
                 gaps,
                 warnings: vec![],
+                limit: 20,
             };
             let patch = summary.status_patch("now");
-            assert_eq!(
-                (patch.get("totalViolations"), summary.known_violations()),
-                (total.as_ref(), known),
-                "{reason:?}"
-            );
+            assert_eq!(patch["totalViolations"], json!(total), "{reason:?}");
             assert_eq!(
                 patch.get("auditTimestamp").is_some(),
-                total.is_some(),
+                is_timed,
                 "{reason:?}"
             );
             assert_eq!(patch["coverage"]["complete"], reason.is_none());

@@ -27,7 +27,24 @@ pub fn warnings(objects: &[NamedObject], policies: &Policies) -> Vec<Warning> {
     };
     let mut warnings = idle::unknown_kinds(policies, &may_exist);
     for (id, constraint) in &policies.constraints {
+        let is_matched =
+            |gvk: &Gvk| constraint.may_match(gvk, None) || constraint.may_match_generated(gvk);
+        let is_warned = warnings.iter().any(|it| it.constraint.as_ref() == Some(id));
         let enforcement = constraint.enforcement();
+        for gvk in kinds
+            .iter()
+            .filter(|gvk| enforcement.applies() && !is_warned && !is_matched(gvk))
+        {
+            let alike = constraint
+                .named_kinds()
+                .find(|(kind, _)| is_meant(kind, &gvk.kind));
+            warnings.extend(alike.map(|(kind, groups)| {
+                let message = format!(
+                    "it matches {kind} in the API groups {groups:?}, so it skips each {gvk}"
+                );
+                Warning::about(id, message)
+            }));
+        }
         let message = match enforcement.action.as_str() {
             _ if !enforcement.applies() => {
                 "it does not run on files, as it is not scoped to gator.gatekeeper.sh".to_owned()

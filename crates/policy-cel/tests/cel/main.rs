@@ -47,7 +47,9 @@ fn value_of(expression: &str, review: &Value) -> String {
         "expression": format!("[dyn({expression})].size() == 0"),
         "messageExpression": format!("'%s'.format([[dyn({expression})]])"),
     }]}));
-    let Outcome { messages, error } = evaluate(&program, review);
+    let Outcome {
+        messages, error, ..
+    } = evaluate(&program, review);
     assert_eq!((messages.len(), error), (1, None), "{expression}");
     let message = messages[0].as_str();
     let invalid = message.starts_with("compilation error: ");

@@ -283,7 +283,7 @@ fn any_use_of_the_namespace_counts_as_a_read() {
         ("object == null", false),
     ];
     for (expression, expected) in cases {
-        let reads = compile(&validating(expression)).reads(&Params::new(&json!({})));
+        let reads = compile(&validating(expression)).reads(&Params::new(&json!({})), &[]);
         let namespace = reads.review.field("namespaceObject");
         assert_eq!(namespace.is_some(), expected, "{expression}");
     }
