@@ -34,6 +34,16 @@ pub fn write_quoted(output: &mut String, text: &str, mark: char, ascii_only: boo
     output.push(mark);
 }
 
+/// Bytes as Go reads them as characters: each byte that is not UTF-8 becomes one U+FFFD.
+pub fn lossy(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text += chunk.valid();
+        text.extend(chunk.invalid().iter().map(|_| char::REPLACEMENT_CHARACTER));
+    }
+    text
+}
+
 /// The letter after the backslash, for a control character that has a short escape such as `\n`.
 pub fn escape_letter(control: char) -> Option<char> {
     "abtnvfr".chars().nth((control as usize).checked_sub(7)?)

@@ -2,4 +2,6 @@
 
 pub mod format;
 pub mod regex;
+pub mod time;
 pub mod url;
+pub mod yaml;

@@ -1,6 +1,7 @@
 //! Reads one file, or standard input.
 
 use std::{
+    borrow::Cow,
     fs::File,
     io::{self, Read},
     path::Path,
@@ -8,11 +9,9 @@ use std::{
 };
 
 use crate::{
-    encoding, json,
+    documents::{self, Parsed, SyntaxError},
     manifest::{Sink, unpack},
     origin::{Origin, Unreadable, is_stdin, name_of},
-    parsed::{Parsed, SyntaxError},
-    yaml,
 };
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
@@ -26,9 +25,26 @@ pub fn read_file(path: &Path, sink: Sink) {
     }
 }
 
-/// The text of a file, in whichever encoding it was saved.
+/// The text of a file, in UTF-8 or UTF-16.
 pub fn read_text(path: &Path) -> Result<String, Unreadable> {
-    encoding::decode(bytes_of(path)?).map_err(|error| Unreadable::file(path, error.problem))
+    let text = decode(&bytes_of(path)?).map(Cow::into_owned);
+    text.map_err(|error| Unreadable::file(path, error.problem))
+}
+
+/// As in kubectl, the text is UTF-8 unless a byte order mark says that it is UTF-16.
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, SyntaxError> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let (bad, problem) = match is_malformed {
+        true => ('\u{fffd}', format!("invalid {}", encoding.name())),
+        false => ('\0', "a zero byte".to_owned()),
+    };
+    match text.find(bad) {
+        None => Ok(text),
+        Some(offset) => Err(SyntaxError {
+            line: 1 + text[..offset].matches('\n').count(),
+            problem: format!("{problem}; save the file as UTF-8"),
+        }),
+    }
 }
 
 fn bytes_of(path: &Path) -> Result<Vec<u8>, Unreadable> {
@@ -58,18 +74,15 @@ pub fn read_bytes(path: &Path, bytes: Vec<u8>, sink: Sink) {
     let mut each = |parsed: Result<Parsed, SyntaxError>| match parsed {
         Ok(parsed) => {
             let origin = Origin::at(&file, parsed.line);
-            unpack(parsed.value, origin, &parsed.item_lines, sink)
+            unpack(parsed.value, origin, Some(&parsed.item_lines), sink)
         }
         Err(SyntaxError { line, problem }) => {
             let origin = Origin::at(&file, line);
             sink(Err(Unreadable { origin, problem }))
         }
     };
-    match encoding::decode(bytes) {
-        Ok(text) if json::is_json(&text, has_extension(path, &JSON_EXTENSIONS)) => {
-            json::parse(&text, &mut each)
-        }
-        Ok(text) => yaml::parse(&text, &mut each),
+    match decode(&bytes) {
+        Ok(text) => documents::parse(&text, has_extension(path, &JSON_EXTENSIONS), &mut each),
         Err(error) => each(Err(error)),
     }
 }

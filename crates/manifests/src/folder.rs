@@ -2,22 +2,54 @@
 
 use std::{
     collections::{BTreeMap, HashSet, VecDeque},
+    fs,
     path::{Path, PathBuf},
 };
 
 use walkdir::{DirEntry, WalkDir};
 
 use crate::{
-    file::is_manifest,
+    file::{is_manifest, read_file},
     origin::{Unreadable, is_stdin},
 };
 
 /// The files that a path stands for: itself, or the YAML and JSON files below a folder, sorted.
 /// Symbolic links are followed, but each folder is walked once, on the path with the fewest links.
+/// A hidden file, or one in a hidden folder, counts only if kubectl might apply something from it.
 pub fn files_under(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
     if is_stdin(path) || !path.is_dir() {
         return vec![Ok(path.to_owned())];
     }
+    let mut hidden = VecDeque::new();
+    let mut found = walk([path.to_owned()].into(), Some(&mut hidden));
+    let hidden = Vec::from_iter(walk(hidden, None).into_values().flatten());
+    if !hidden.is_empty() {
+        // A mounted ConfigMap has a hidden second path to each file.
+        let mut seen = HashSet::<_>::from_iter(found.keys().flat_map(fs::canonicalize));
+        for file in hidden {
+            if file.canonicalize().is_ok_and(|real| seen.insert(real)) && may_be_applied(&file) {
+                found.insert(file.clone(), Ok(file));
+            }
+        }
+    }
+    found.into_values().collect()
+}
+
+fn may_be_applied(file: &Path) -> bool {
+    // kubectl has these errors too. It replaces bytes that are not UTF-8, and goes on.
+    let shared = ["not a Kubernetes object", "invalid YAML", "invalid JSON"];
+    let mut may = false;
+    read_file(file, &mut |part| {
+        may |= !part.is_err_and(|it| shared.iter().any(|start| it.problem.starts_with(start)));
+    });
+    may
+}
+
+/// The files at and below `starts`. With `hidden`, names that start with a dot go there instead.
+fn walk(
+    mut starts: VecDeque<PathBuf>,
+    mut hidden: Option<&mut VecDeque<PathBuf>>,
+) -> BTreeMap<PathBuf, Result<PathBuf, Unreadable>> {
     let mut walked = HashSet::new();
     // A folder without a real path cannot be listed either, which the walk then reports.
     let mut is_first_visit = |folder: &Path| {
@@ -27,15 +59,19 @@ pub fn files_under(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
     };
     let mut found = BTreeMap::new();
     // WalkDir follows a link only where it starts, so each link waits here for a walk of its own.
-    let mut starts = VecDeque::from([path.to_owned()]);
     while let Some(start) = starts.pop_front() {
         if start.is_dir() && !is_first_visit(&start) {
             continue;
         }
-        let is_wanted = |entry: &DirEntry| {
-            entry.depth() == 0
-                || !is_hidden(entry)
-                    && (!entry.file_type().is_dir() || is_first_visit(entry.path()))
+        let is_wanted = |entry: &DirEntry| match (entry.file_name().as_encoded_bytes(), &mut hidden)
+        {
+            _ if entry.depth() == 0 => true,
+            (b".git", _) => false,
+            ([b'.', ..], Some(hidden)) => {
+                hidden.push_back(entry.path().to_owned());
+                false
+            }
+            _ => !entry.file_type().is_dir() || is_first_visit(entry.path()),
         };
         let walk = WalkDir::new(&start).sort_by_file_name().into_iter();
         for entry in walk.filter_entry(is_wanted) {
@@ -54,12 +90,7 @@ pub fn files_under(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
             }
         }
     }
-    found.into_values().collect()
-}
-
-/// Hidden folders hold tools' own files, and in a mounted ConfigMap a second copy of everything.
-fn is_hidden(entry: &DirEntry) -> bool {
-    entry.file_name().as_encoded_bytes().starts_with(b".")
+    found
 }
 
 fn is_file(entry: &DirEntry) -> bool {
@@ -68,7 +99,7 @@ fn is_file(entry: &DirEntry) -> bool {
 
 #[cfg(all(test, unix))]
 mod tests {
-    use std::{fs, os::unix::fs::symlink};
+    use std::os::unix::fs::symlink;
 
     use super::*;
 
@@ -80,7 +111,8 @@ mod tests {
             let path = root.path().join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             match target {
-                "" => fs::write(path, "").unwrap(),
+                "" if name.ends_with("tool.yaml") => fs::write(path, "jobs: []").unwrap(),
+                "" => fs::write(path, "{apiVersion: v1, kind: Pod}").unwrap(),
                 _ => symlink(root.path().join(target), path).unwrap(),
             }
         }
@@ -95,7 +127,18 @@ mod tests {
 
     #[test]
     fn links_are_followed_and_each_folder_is_walked_once() {
-        let cases: [(&str, &[&str], &[&str]); 8] = [
+        let cases: [(&str, &[&str], &[&str]); 9] = [
+            (
+                "hidden files that hold objects",
+                &[
+                    "top/.a.yaml",
+                    "top/.b/.c/x.yaml",
+                    "top/.b/tool.yaml",
+                    "top/.tool.yaml",
+                    "top/tool.yaml",
+                ],
+                &[".a.yaml", ".b/.c/x.yaml", "tool.yaml"],
+            ),
             (
                 "sorted by name, level by level",
                 &[

@@ -2,17 +2,13 @@
 //!
 //! [`files_under`] turns a path into files, and [`read_file`] turns each file into [`Manifest`]s.
 
-mod encoding;
+mod documents;
 mod file;
 mod folder;
-mod json;
 mod manifest;
 mod origin;
-mod parsed;
-mod scalar;
 #[cfg(test)]
 mod tests;
-mod yaml;
 
 pub use file::{read_file, read_text};
 pub use folder::files_under;

@@ -19,20 +19,21 @@ pub struct Manifest {
 /// Takes each object in turn, or the reason why a part of a file is none.
 pub type Sink<'a> = &'a mut dyn FnMut(Result<Manifest, Unreadable>);
 
-/// Takes lists apart, and checks that what is left is an object.
-pub fn unpack(mut value: Value, origin: Origin, item_lines: &[usize], sink: Sink) {
+/// Takes lists apart, and checks that what is left is an object. An item has no `item_lines`.
+pub fn unpack(mut value: Value, origin: Origin, item_lines: Option<&[usize]>, sink: Sink) {
+    let (is_item, item_lines) = (item_lines.is_none(), item_lines.unwrap_or_default());
     let is_too_long = |field: &&str| text(&value[field]).len() > MAX_TYPE_BYTES;
     if let Some(field) = ["apiVersion", "kind"].into_iter().find(is_too_long) {
         let problem = format!("{field}: it is longer than {MAX_TYPE_BYTES} bytes");
         return sink(Err(Unreadable { origin, problem }));
     }
-    // A custom resource may be called SomethingList too, but it has a name.
-    let is_list = |kind: &&str| {
-        value.get("items").is_some()
-            && (kind.is_empty() || text(&value["metadata"]["name"]).is_empty())
-    };
-    let item_kind = text(&value["kind"]).strip_suffix("List");
-    let item_kind = item_kind.filter(is_list).map(str::to_owned);
+    // kubectl applies the `items` of any kind in place of the object. Among the items of a list,
+    // it takes only an array for such.
+    let is_list = value
+        .get("items")
+        .is_some_and(|items| !is_item || items.is_array());
+    let kind = Some(text(&value["kind"])).filter(|kind| is_list && !kind.is_empty());
+    let item_kind = kind.map(|kind| kind.strip_suffix("List").unwrap_or(kind).to_owned());
     let api_version = Value::from(value["apiVersion"].as_str());
     if item_kind.is_some() {
         value = value["items"].take();
@@ -62,7 +63,7 @@ pub fn unpack(mut value: Value, origin: Origin, item_lines: &[usize], sink: Sink
                 .or_insert_with(|| api_version.clone());
         }
         let line = item_lines.get(index).copied().unwrap_or(origin.line);
-        unpack(item, Origin::at(&origin.file, line), &[], sink);
+        unpack(item, Origin::at(&origin.file, line), None, sink);
     }
 }
 

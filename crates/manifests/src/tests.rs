@@ -28,6 +28,18 @@ fn outline(name: &str, bytes: impl Into<Vec<u8>>) -> Vec<String> {
     read(name, bytes).into_iter().map(describe).collect()
 }
 
+/// UTF-8 without and with a byte order mark, and UTF-16 in both orders.
+fn encodings(text: &str) -> [Vec<u8>; 4] {
+    let marked = format!("\u{feff}{text}");
+    let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect();
+    [
+        text.into(),
+        marked.clone().into(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+    ]
+}
+
 fn spec(yaml: &str) -> Value {
     read("f", format!("{POD}{yaml}")).remove(0).unwrap().value["spec"].take()
 }
@@ -42,11 +54,8 @@ fn every_encoding_gives_the_same_object() {
             text.clone(),
             text.replace('\n', "\r\n"),
             text.replace('\n', "\r"),
-            format!("\u{feff}{text}"),
         ] {
-            let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-            for bytes in [text.clone().into_bytes(), little, big] {
+            for bytes in encodings(&text) {
                 assert_eq!(
                     read("f", bytes).remove(0).unwrap().value,
                     expected,
@@ -65,7 +74,6 @@ fn objects_are_found_with_their_lines() {
             format!("---\n# Source: empty\n---\n\n---\n{POD}---# next\n{POD}...\n"),
             vec!["Pod@6", "Pod@11"],
         ),
-        ("directive", format!("%YAML 1.1\n---\n{POD}"), vec!["Pod@3"]),
         (
             "joined with marks",
             format!("\u{feff}{POD}---\n\u{feff}{POD}"),
@@ -117,9 +125,9 @@ fn objects_are_found_with_their_lines() {
             vec!["Pod@2", "Pod@3"],
         ),
         (
-            "a resource called List",
-            "apiVersion: a/v1\nkind: AllowList\nmetadata: {name: x}\nitems: [1]".to_owned(),
-            vec!["AllowList@1"],
+            "items on any kind",
+            format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: x}}\nitems:\n- {POD_JSON}"),
+            vec!["Pod@5"],
         ),
     ];
     for (name, text, expected) in cases {
@@ -157,6 +165,32 @@ fn scalars_mean_what_they_mean_to_kubectl() {
         spec("spec: {on: 1, 80: 2, a: 3, a: 4}"),
         json!({"true": 1, "80": 2, "a": 4})
     );
+}
+
+#[test]
+fn line_breaks_and_tags_mean_what_they_mean_to_kubectl() {
+    let cases = [
+        (
+            "spec:\n  a: 1 # note\u{2028}  b: 2",
+            json!({"a": 1, "b": 2}),
+        ),
+        ("spec:\n  a: 1 # note\u{85}  b: 2", json!({"a": 1, "b": 2})),
+        ("spec:\n  !!merge <<: {a: 1}", json!({"a": 1})),
+        ("spec:\n  ! <<: {a: 1}", json!({"a": 1})),
+        ("spec:\n  '<<': {a: 1}", json!({"<<": {"a": 1}})),
+        (
+            "spec: {!!binary YQ==: !!binary /w==}",
+            json!({"a": "\u{fffd}"}),
+        ),
+        ("spec: |\n  no last line feed", json!("no last line feed\n")),
+        (
+            "spec: {1e6: a, 0.123456789: b}",
+            json!({"1e+06": "a", "0.12345679": "b"}),
+        ),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(spec(text), expected, "{text:?}");
+    }
 }
 
 #[test]
@@ -199,7 +233,7 @@ fn a_bad_part_is_named_and_the_rest_is_read() {
         ),
         (
             format!("{POD}spec: {{{{ .Values.x }}}}\n"),
-            "f:5: a key must be text",
+            "f:5: invalid YAML: a key must be text",
         ),
         (
             format!("{POD}  namespace: 2024\n"),
@@ -209,26 +243,45 @@ fn a_bad_part_is_named_and_the_rest_is_read() {
             format!("{POD}  labels: {{tls: yes}}\n"),
             "f:1: metadata.labels.tls: it must be a string",
         ),
-        (format!("{POD}spec: .inf\n"), "f:5: .inf is not a number"),
+        (
+            format!("{POD}spec: .inf\n"),
+            "f:5: unsupported YAML: JSON has no number for .inf",
+        ),
+        (
+            format!("{POD}...\n{POD}"),
+            "f:6: kubectl would ignore what follows",
+        ),
+        (
+            format!("{POD}spec: {{1: a, '1': b}}\n"),
+            "f:5: unsupported YAML: a number or a boolean stands twice",
+        ),
+        (
+            format!("{POD}spec: [!a, b]\n"),
+            "f:5: unsupported YAML: a tag needs a space",
+        ),
+        (
+            format!("{POD}spec: \"\x1b\"\n"),
+            "f:5: invalid YAML: control characters",
+        ),
         (
             format!("{POD}spec: &a [*a]\n"),
-            "f:5: an alias points into its own anchor",
+            "f:5: invalid YAML: an alias has no finished anchor",
         ),
         (
             format!("{POD}spec: {}\n", "[".repeat(100_000)),
-            "f:5: it is nested deeper",
+            "f:5: unsupported YAML: it is nested deeper",
         ),
         (
             format!("{POD}spec:\n{}x\n", "- ".repeat(100_000)),
-            "f:6: it is nested deeper",
+            "f:6: unsupported YAML: it is nested deeper",
         ),
         (
             format!("l0: &l0 x\n{alias_tower}"),
-            "f:128: it is nested deeper",
+            "f:128: unsupported YAML: it is nested deeper",
         ),
         (
             format!("l0: &l0 x\n{laughs}"),
-            "f:12: its aliases expand past the limit",
+            "f:12: unsupported YAML: its aliases expand past the limit",
         ),
     ];
     for (bad, expected) in cases {

@@ -135,7 +135,7 @@ fn outcome(results: &Value, at: Location) -> Result<Outcome, Error> {
     pairs.sort();
     pairs.dedup();
     let violation = |(message, details): (&str, _)| Violation {
-        message: message.to_owned(),
+        message: crate::value::binary::lossy(message).into(),
         details: to_json(details),
     };
     let violations = pairs.into_iter().map(violation).collect();

@@ -40,6 +40,8 @@ pub enum Stop {
     /// Bad input: the expression is undefined and evaluation goes on.
     Undefined,
     Conflict(&'static str),
+    /// OPA may have a value, which we cannot give. The cause never quotes an argument.
+    Unsupported(&'static str),
     Time,
     Memory,
     Depth,
@@ -51,6 +53,10 @@ impl Stop {
     pub fn at(self, at: impl Into<Option<Location>>) -> Error {
         let (kind, message) = match self {
             Self::Conflict(message) => (ErrorKind::Conflict, message),
+            Self::Unsupported(cause) => (
+                ErrorKind::Runtime,
+                &*format!("cannot give OPA's result: {cause}"),
+            ),
             Self::Time => (ErrorKind::Limit, "evaluation exceeded the time limit"),
             Self::Memory => (ErrorKind::Limit, "evaluation exceeded the memory limit"),
             Self::Depth => (ErrorKind::Limit, "values or calls are nested too deeply"),

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::read;
+use super::{encodings, read};
 
 fn text(random: &mut Rng) -> String {
     let pieces = [
@@ -73,11 +73,7 @@ fn every_notation_and_encoding_gives_the_same_objects() {
         let objects = objects(&mut random);
         for text in notations(&objects) {
             let text = text.replace('\n', random.choice(["\n", "\r\n"]).unwrap());
-            let bytes = match random.u8(..3) {
-                0 => text.clone().into_bytes(),
-                1 => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-                _ => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            };
+            let bytes = random.choice(encodings(&text)).unwrap();
             let values = read("f", bytes)
                 .into_iter()
                 .map(|one| one.expect(&text).value);

@@ -1,11 +1,18 @@
 //! What the builtins share for reading their arguments and giving their results.
 
+use std::borrow::Cow;
+
 use regorus::{
     Value,
     unstable::{BUILTINS, Expr, Ref, Source, Span},
 };
 
-use crate::meter::{self, Stop};
+use crate::{
+    meter::{self, Stop},
+    value::{binary, elements},
+};
+
+pub const NOT_UTF8: Stop = Stop::Unsupported("a string is not UTF-8");
 
 pub type Outcome<T = Value> = Result<T, Stop>;
 pub type Arguments<'a> = &'a [&'a Value];
@@ -50,11 +57,39 @@ impl<T, E> OrUndefined<T> for Result<T, E> {
     }
 }
 
+/// A string that is UTF-8. A builtin that can work on any string uses [`bytes`] or [`lossy`].
 pub fn string(value: &Value) -> Outcome<&str> {
-    if let Value::String(text) = value {
-        Ok(text)
-    } else {
-        Err(Stop::Undefined)
+    match held(value)? {
+        text if binary::is_binary(text) => Err(NOT_UTF8),
+        text => Ok(text),
+    }
+}
+
+pub fn bytes(value: &Value) -> Outcome<Cow<'_, [u8]>> {
+    held(value).map(binary::bytes)
+}
+
+/// A string for a builtin that reads it character by character.
+pub fn lossy(value: &Value) -> Outcome<Cow<'_, str>> {
+    held(value).map(binary::lossy)
+}
+
+fn held(value: &Value) -> Outcome<&str> {
+    match value {
+        Value::String(text) => Ok(text),
+        _ => Err(Stop::Undefined),
+    }
+}
+
+/// Checks every string in a value that is to be written out. The caller has weighed the value.
+pub fn check_utf8(value: &Value) -> Outcome<()> {
+    match value {
+        Value::String(_) => string(value).map(drop),
+        Value::Array(_) | Value::Set(_) => elements(value).try_for_each(check_utf8),
+        Value::Object(fields) => {
+            (fields.iter()).try_for_each(|(key, it)| check_utf8(key).and(check_utf8(it)))
+        }
+        _ => Ok(()),
     }
 }
 

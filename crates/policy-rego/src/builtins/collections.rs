@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     meter::{self, NODE, Stop},
-    value::{array, child, elements, entries, follow, object},
+    value::{array, binary, child, elements, entries, follow, object},
 };
 
 fn as_set(value: &Value) -> Outcome<&Set> {
@@ -23,7 +23,7 @@ fn as_set(value: &Value) -> Outcome<&Set> {
 
 pub fn count(arguments: Arguments<'_>) -> Outcome {
     Ok(Value::from(match arguments[0] {
-        Value::String(text) => text.chars().count(),
+        Value::String(text) => binary::lossy(text).chars().count(),
         Value::Array(items) => items.len(),
         Value::Set(items) => items.len(),
         Value::Object(fields) => fields.len(),

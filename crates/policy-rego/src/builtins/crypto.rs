@@ -7,33 +7,26 @@ use hmac::{
 use regorus::Value;
 
 use super::{
-    calls::{Arguments, OrUndefined, Outcome, string},
-    encoding,
+    calls::{Arguments, OrUndefined, Outcome, bytes, string},
+    encoding::{self, hex},
 };
-use crate::{meter::Stop, value::array};
+use crate::{
+    meter::Stop,
+    value::{array, binary},
+};
 
-fn hex(bytes: &[u8]) -> Value {
-    bytes
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect::<String>()
-        .into()
-}
-
-fn mac<D: Digest + BlockSizeUser>(message: &str, key: &Value) -> Outcome<SimpleHmac<D>> {
-    Ok(SimpleHmac::<D>::new_from_slice(string(key)?.as_bytes())
-        .or_undefined()?
-        .chain_update(message))
+fn mac<D: Digest + BlockSizeUser>(message: &[u8], key: &Value) -> Outcome<SimpleHmac<D>> {
+    let mac = SimpleHmac::<D>::new_from_slice(&bytes(key)?);
+    Ok(mac.or_undefined()?.chain_update(message))
 }
 
 pub fn hash<D: Digest>(arguments: Arguments<'_>) -> Outcome {
-    Ok(hex(&D::digest(string(arguments[0])?)))
+    Ok(hex(&D::digest(bytes(arguments[0])?)))
 }
 
 pub fn hmac<D: Digest + BlockSizeUser>(arguments: Arguments<'_>) -> Outcome {
-    Ok(hex(&mac::<D>(string(arguments[0])?, arguments[1])?
-        .finalize()
-        .into_bytes()))
+    let mac = mac::<D>(&bytes(arguments[0])?, arguments[1])?;
+    Ok(hex(&mac.finalize().into_bytes()))
 }
 
 /// The header, payload and signature, still encoded.
@@ -46,7 +39,7 @@ fn sections(token: &str) -> Outcome<[&str; 3]> {
 }
 
 pub fn jwt_decode(arguments: Arguments<'_>) -> Outcome {
-    let decode = |section| Ok(encoding::lossy(&encoding::base64url_bytes(section)?));
+    let decode = |section| Ok(binary::from_bytes(&encoding::base64url_bytes(section)?));
     let object = |text: &Value| match encoding::json_unmarshal(&[text])? {
         object @ Value::Object(_) => Ok(object),
         _ => Err(Stop::Undefined),
@@ -68,7 +61,7 @@ pub fn jwt_decode(arguments: Arguments<'_>) -> Outcome {
 
 pub fn jwt_verify<D: Digest + BlockSizeUser>(arguments: Arguments<'_>) -> Outcome {
     let [header, payload, signature] = sections(string(arguments[0])?)?;
-    let mac = mac::<D>(&format!("{header}.{payload}"), arguments[1])?;
+    let mac = mac::<D>(format!("{header}.{payload}").as_bytes(), arguments[1])?;
     Ok(mac
         .verify_slice(&encoding::base64url_bytes(signature)?)
         .is_ok()

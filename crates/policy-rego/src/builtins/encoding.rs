@@ -2,16 +2,17 @@
 
 use base64::{
     Engine, alphabet,
-    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
+    engine::{GeneralPurpose, GeneralPurposeConfig},
 };
+use go_compat::yaml;
 use regorus::Value;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, value::RawValue};
 
-use super::calls::{Arguments, OrUndefined, Outcome, string};
+use super::calls::{Arguments, OrUndefined, Outcome, bytes, check_utf8, lossy, string};
 use crate::{
     meter::{self, NODE, Stop},
     value::{
-        entries,
+        binary, entries,
         json::{self, from_json, to_json},
     },
 };
@@ -19,15 +20,7 @@ use crate::{
 const LENIENT: GeneralPurposeConfig =
     GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
 const STANDARD: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, LENIENT);
-const URL_SAFE: GeneralPurpose = GeneralPurpose::new(
-    &alphabet::URL_SAFE,
-    LENIENT.with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
-
-/// Go's strings hold any bytes; ours replace what is not UTF-8.
-pub fn lossy(bytes: &[u8]) -> Value {
-    String::from_utf8_lossy(bytes).as_ref().into()
-}
+const URL_SAFE: GeneralPurpose = GeneralPurpose::new(&alphabet::URL_SAFE, LENIENT);
 
 /// Whether the input was good. Exceeding a limit stays an error.
 pub fn is_valid<T>(attempt: Outcome<T>) -> Outcome {
@@ -38,29 +31,43 @@ pub fn is_valid<T>(attempt: Outcome<T>) -> Outcome {
     }
 }
 
-pub fn base64_decode(arguments: Arguments<'_>) -> Outcome {
-    Ok(lossy(
-        &STANDARD
-            .decode(string(arguments[0])?.replace(['\r', '\n'], ""))
-            .or_undefined()?,
-    ))
+fn decode(engine: &GeneralPurpose, text: &str) -> Outcome<Vec<u8>> {
+    engine.decode(text.replace(['\r', '\n'], "")).or_undefined()
 }
 
+pub fn base64_decode(arguments: Arguments<'_>) -> Outcome {
+    Ok(binary::from_bytes(&decode(
+        &STANDARD,
+        &lossy(arguments[0])?,
+    )?))
+}
+
+/// OPA adds padding to a text that has none, and counts its line breaks when it does.
 pub fn base64url_bytes(text: &str) -> Outcome<Vec<u8>> {
-    URL_SAFE.decode(text).or_undefined()
+    match text.len() % 4 {
+        _ if text.ends_with('=') => decode(&URL_SAFE, text),
+        1 => Err(Stop::Undefined),
+        rest => decode(&URL_SAFE, &[text, &"=="[..(4 - rest) % 4]].concat()),
+    }
+}
+
+pub fn base64_encode(engine: &impl Engine, value: &Value) -> Outcome {
+    Ok(engine.encode(bytes(value)?).into())
+}
+
+pub fn hex(bytes: &[u8]) -> Value {
+    String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))).into()
 }
 
 pub fn hex_decode(arguments: Arguments<'_>) -> Outcome {
     let digit = |digit: &u8| char::from(*digit).to_digit(16);
     let byte = |pair: &[u8]| Some((digit(&pair[0])? * 16 + digit(pair.get(1)?)?) as u8);
-    let pairs = string(arguments[0])?.as_bytes().chunks(2);
-    let bytes: Option<Vec<_>> = pairs.map(byte).collect();
-    Ok(lossy(&bytes.or_undefined()?))
+    let bytes: Option<Vec<_>> = bytes(arguments[0])?.chunks(2).map(byte).collect();
+    Ok(binary::from_bytes(&bytes.or_undefined()?))
 }
 
 /// Text that is short enough to parse: two bytes can make a value.
-pub fn parseable(value: &Value) -> Outcome<&str> {
-    let text = string(value)?;
+pub fn parseable(text: &str) -> Outcome<&str> {
     meter::room_for(text.len(), NODE / 2)?;
     Ok(text)
 }
@@ -73,14 +80,24 @@ fn built(json: &Json) -> Outcome {
 
 fn json(value: &Value) -> Outcome<Json> {
     meter::weigh(value)?;
+    check_utf8(value)?;
     Ok(to_json(value))
 }
 
+pub fn json_is_valid(arguments: Arguments<'_>) -> Outcome {
+    Ok(serde_json::from_str::<&RawValue>(&lossy(arguments[0])?)
+        .is_ok()
+        .into())
+}
+
 pub fn json_unmarshal(arguments: Arguments<'_>) -> Outcome {
-    match serde_json::from_str(parseable(arguments[0])?) {
+    match serde_json::from_str(parseable(&lossy(arguments[0])?)?) {
         Ok(json) => built(&json),
+        Err(_) if json_is_valid(arguments)? == false.into() => Err(Stop::Undefined),
         Err(error) if error.to_string().starts_with("recursion limit") => Err(Stop::Depth),
-        Err(_) => Err(Stop::Undefined),
+        Err(_) => Err(Stop::Unsupported(
+            "JSON has a huge number or half a surrogate pair",
+        )),
     }
 }
 
@@ -100,16 +117,20 @@ pub fn json_marshal(value: &Value, options: &Value) -> Outcome {
 }
 
 pub fn yaml_unmarshal(arguments: Arguments<'_>) -> Outcome {
-    // The parser's own budget bounds nesting and aliases.
-    let documents: Vec<Json> =
-        serde_saphyr::from_multiple(parseable(arguments[0])?).or_undefined()?;
-    built(documents.first().unwrap_or(&Json::Null))
+    match yaml::unmarshal(parseable(string(arguments[0])?)?) {
+        Ok(json) => built(&json),
+        Err(error) if error.is_invalid => Err(Stop::Undefined),
+        Err(_) => Err(Stop::Unsupported("a string has unsupported YAML")),
+    }
 }
 
 pub fn yaml_marshal(arguments: Arguments<'_>) -> Outcome {
     // Indentation can make the text much larger than the value.
     meter::room_for(16, meter::weigh(arguments[0])?)?;
-    Ok(serde_saphyr::to_string(&json(arguments[0])?)
-        .or_undefined()?
+    let text = yaml::marshal(&json(arguments[0])?);
+    Ok(text
+        .ok_or(Stop::Unsupported(
+            "a string or a key cannot be written as YAML",
+        ))?
         .into())
 }

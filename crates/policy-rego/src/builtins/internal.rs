@@ -5,12 +5,12 @@ use regorus::Value;
 use super::{
     Builtin,
     builtin::Implementation::{Builds, Selects},
-    calls::{Arguments, OrUndefined, Outcome},
+    calls::{Arguments, OrUndefined, Outcome, check_utf8},
 };
 use crate::{
     meter::{self, KEY_CONFLICT, Stop},
     outside,
-    value::{child, elements, text},
+    value::{binary, child, elements, text},
 };
 
 /// Its argument, if that is within the limits.
@@ -39,7 +39,7 @@ pub static PACKAGE: Builtin = Builtin::new("package", "a o", Builds(package));
 pub static TEMPLATE: Builtin = Builtin::new(
     "template string",
     "a s",
-    Builds(|a| Ok(joined(a[0], "")?.into())),
+    Builds(|a| joined(a[0], "").and_then(|text| check_utf8(a[0]).map(|()| text.into()))),
 );
 /// A call of `print`, with its arguments in the same form.
 pub static PRINT: Builtin = Builtin::new(
@@ -57,7 +57,7 @@ fn joined(parts: &Value, separator: &str) -> Outcome<String> {
         }
         match part.as_array().or_undefined()?.as_slice() {
             [] => output += "<undefined>",
-            [Value::String(text)] => output += text,
+            [Value::String(text)] => output += &binary::lossy(text),
             [other] => output += &text::display(other),
             _ => return Err(Stop::Conflict("a printed expression has several values")),
         }

@@ -1,4 +1,5 @@
-//! OPA's builtins. Bad input makes a call undefined; only a limit makes it an error.
+//! OPA's builtins. Bad input makes a call undefined; a limit makes it an error, and so
+//! does input for which we cannot give OPA's value.
 
 mod builtin;
 mod calls;
@@ -10,6 +11,7 @@ mod net;
 mod numbers;
 mod patch;
 mod patterns;
+mod semver;
 mod sprintf;
 mod strings;
 mod table;

@@ -1,6 +1,6 @@
 //! The `net.cidr_*` builtins.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::{IpAddrRange, IpNet, Ipv4AddrRange, Ipv6AddrRange};
 use regorus::Value;
@@ -17,12 +17,16 @@ pub fn network(value: &Value) -> Outcome<IpNet> {
     let length = Some(length)
         .filter(|length| !length.starts_with('+'))
         .or_undefined()?;
-    Ok(IpNet::new(
+    let (address, length): (IpAddr, u8) = (
         address.parse().or_undefined()?,
         length.parse().or_undefined()?,
-    )
-    .or_undefined()?
-    .trunc())
+    );
+    // Go takes a network within `::ffff:0:0/96` for one of IPv4.
+    let network = match address.to_canonical() {
+        short if short != address && length >= 96 => IpNet::new(short, length - 96),
+        _ => IpNet::new(address, length),
+    };
+    Ok(network.or_undefined()?.trunc())
 }
 
 fn address(value: &Value) -> Outcome<IpAddr> {
@@ -107,6 +111,10 @@ pub fn merge(arguments: Arguments<'_>) -> Outcome {
     let networks = elements(arguments[0])
         .map(parse)
         .collect::<Outcome<Vec<_>>>()?;
+    let ipv4 = IpAddr::from(Ipv4Addr::UNSPECIFIED.to_ipv6_mapped());
+    if networks.iter().any(|network| network.contains(&ipv4)) {
+        return Err(Stop::Unsupported("an IPv6 network includes those of IPv4"));
+    }
     Ok(set(IpNet::aggregate(&networks)
         .iter()
         .map(|network| network.to_string().into())))

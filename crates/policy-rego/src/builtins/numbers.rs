@@ -13,12 +13,22 @@ use crate::{
 };
 
 const MAX_INTEGER_BITS: u64 = 1024;
+const TOO_MANY_DIGITS: Stop = Stop::Unsupported("a number has too many digits");
 
 pub fn to_number(arguments: Arguments<'_>) -> Outcome {
     match arguments[0] {
         Value::Null => Ok(0.into()),
         Value::Bool(flag) => Ok(i64::from(*flag).into()),
-        Value::String(text) => parse(text).or_undefined(),
+        Value::String(text) => parse(text).ok_or_else(|| {
+            // Go also reads `1_000` and `0x1p4`, and OPA keeps them as they are written.
+            let text = text.trim_start_matches(['+', '-']).to_lowercase();
+            match text.starts_with("0x") && text.contains('p')
+                || parse(&text.replace('_', "")).is_some() && text.contains('_')
+            {
+                true => Stop::Unsupported("a number has underscores or a binary exponent"),
+                false => Stop::Undefined,
+            }
+        }),
         number => Ok(number.clone()),
     }
 }
@@ -42,12 +52,15 @@ fn fractional(
     exact: impl FnOnce(Decimal, Decimal) -> Option<Decimal>,
     rough: impl FnOnce(f64, f64) -> f64,
 ) -> Outcome {
+    matches!((a, b), (Value::Number(_), Value::Number(_)))
+        .then_some(())
+        .or_undefined()?;
     let exact = Decimal::of(a)
         .zip(Decimal::of(b))
         .and_then(|(a, b)| exact(a, b)?.value());
     exact
         .or_else(|| from_float(rough(to_float(a), to_float(b))))
-        .or_undefined()
+        .ok_or(TOO_MANY_DIGITS)
 }
 
 pub fn add(a: &Value, b: &Value) -> Outcome {
@@ -83,6 +96,7 @@ pub fn multiply(a: &Value, b: &Value) -> Outcome {
 
 pub fn divide(arguments: Arguments<'_>) -> Outcome {
     let (a, b) = (arguments[0], arguments[1]);
+    (to_float(b) != 0.0).then_some(()).or_undefined()?;
     // Scaling both to integers first leaves a single rounding.
     let aligned = Decimal::of(a)
         .zip(Decimal::of(b))
@@ -90,7 +104,7 @@ pub fn divide(arguments: Arguments<'_>) -> Outcome {
     match aligned {
         Some((a, b, _)) if a.checked_rem(b) == Some(0) => Ok((a / b).into()),
         Some((a, b, _)) => from_float(a as f64 / b as f64).or_undefined(),
-        None => from_float(to_float(a) / to_float(b)).or_undefined(),
+        None => from_float(to_float(a) / to_float(b)).ok_or(TOO_MANY_DIGITS),
     }
 }
 
@@ -154,7 +168,11 @@ pub fn range(first: &Value, last: &Value, step: &Value) -> Outcome {
 fn quantity(value: &Value) -> Outcome<(Decimal, String)> {
     let text = string(value)?.replace('"', "");
     let (amount, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-    Ok((Decimal::parse(amount).or_undefined()?, unit.into()))
+    // The amount is a number even if it is too long to be held.
+    (!amount.contains(['i', 'I', 'n', 'N']) && amount.parse::<f64>().is_ok())
+        .then_some(())
+        .or_undefined()?;
+    Ok((Decimal::parse(amount).ok_or(TOO_MANY_DIGITS)?, unit.into()))
 }
 
 /// The factor for `k`, `mi` and the like, in lower case.
@@ -182,7 +200,19 @@ pub fn parse_units(arguments: Arguments<'_>) -> Outcome {
     } else {
         factor(&unit.to_lowercase())?
     };
-    amount.times(factor).and_then(Decimal::value).or_undefined()
+    let mut product = amount.times(factor).ok_or(TOO_MANY_DIGITS)?;
+    // OPA rounds to ten decimals.
+    if product.exponent < -10 {
+        let cut = 10_i128
+            .checked_pow((-10 - product.exponent) as u32)
+            .ok_or(TOO_MANY_DIGITS)?;
+        let half = cut / 2 * product.digits.signum();
+        product = Decimal {
+            digits: product.digits.saturating_add(half) / cut,
+            exponent: -10,
+        };
+    }
+    product.value().ok_or(TOO_MANY_DIGITS)
 }
 
 pub fn parse_bytes(arguments: Arguments<'_>) -> Outcome {
@@ -192,11 +222,31 @@ pub fn parse_bytes(arguments: Arguments<'_>) -> Outcome {
         .strip_suffix('b')
         .filter(|rest| !rest.is_empty())
         .unwrap_or(&unit);
-    rounded(
-        &amount
-            .times(factor(unit)?)
-            .and_then(Decimal::value)
-            .or_undefined()?,
-        f64::trunc,
-    )
+    whole_bytes(amount, factor(unit)?.digits as u128).ok_or(TOO_MANY_DIGITS)
+}
+
+/// OPA rounds the amount and then the product to 64 bits, and cuts off the fraction. So a decimal
+/// amount can come out one byte short.
+fn whole_bytes(amount: Decimal, factor: u128) -> Option<Value> {
+    // The top 64 bits and the number of the others. A tie goes to the even neighbour.
+    let round = |number: u128| {
+        let cut = 64_u32.saturating_sub(number.leading_zeros());
+        let nudge = ((1 << cut) - 1 + (number >> cut & 1).min(cut.into())) / 2;
+        (number.saturating_add(nudge) >> cut, cut)
+    };
+    let one = Decimal {
+        digits: 1,
+        exponent: 0,
+    };
+    let (signed, divisor, _) = amount.aligned(one)?;
+    let (number, divisor) = (
+        u64::try_from(signed.unsigned_abs()).ok()?,
+        u128::from(u32::try_from(divisor).ok()?),
+    );
+    let shift = u128::from(number).leading_zeros().min(127);
+    let scaled = u128::from(number) << shift;
+    let (quotient, first_cut) = round((scaled / divisor) | u128::from(scaled % divisor != 0));
+    let (product, second_cut) = round(quotient.checked_mul(factor)?);
+    let whole = product.checked_shr(shift.checked_sub(first_cut + second_cut)?)?;
+    Some((whole as i128 * signed.signum()).into())
 }

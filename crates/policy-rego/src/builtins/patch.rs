@@ -1,12 +1,12 @@
-//! `json.patch`. It works on Rego's values, not on JSON: a path can lead into a set, where each
-//! member is its own key, or through a key that is not a string.
+//! `json.patch`, `json.filter` and `json.remove`. They work on Rego's values, not on JSON: a path
+//! can lead into a set, where each member is its own key, or through a key that is not a string.
 
 use regorus::Value;
 
 use super::calls::{Arguments, OrUndefined, Outcome, integer, string};
 use crate::{
     meter::{self, Stop},
-    value::elements,
+    value::{array, elements, entries, object, set},
 };
 
 pub fn patch(arguments: Arguments<'_>) -> Outcome {
@@ -36,6 +36,48 @@ pub fn patch(arguments: Arguments<'_>) -> Outcome {
         }
     }
     defined(&document)
+}
+
+/// What the paths lead to, or with `keep` false, all else.
+pub fn select(arguments: Arguments<'_>, keep: bool) -> Outcome {
+    fn visit(value: &Value, paths: &[&[Value]], keep: bool) -> Outcome {
+        let mut parts = Vec::new();
+        for (key, part) in entries(value) {
+            meter::charge(meter::NODE + paths.len() as u64)?;
+            // Here only a string names an item of an array.
+            let is_array = matches!(value, Value::Array(_));
+            let name = if is_array {
+                key.to_string().into()
+            } else {
+                key
+            };
+            let below = Vec::from_iter(
+                paths
+                    .iter()
+                    .filter_map(|path| path.strip_prefix(std::slice::from_ref(&name))),
+            );
+            match (below.is_empty(), below.iter().any(|rest| rest.is_empty())) {
+                (false, false) => parts.push((name, visit(part, &below, keep)?)),
+                (_, is_named) if is_named == keep => parts.push((name, part.clone())),
+                _ => {}
+            }
+        }
+        Ok(match value {
+            Value::Object(_) => object(parts),
+            Value::Array(_) => array(parts.into_iter().map(|(_, part)| part)),
+            Value::Set(_) => set(parts.into_iter().map(|(_, part)| part)),
+            _ => value.clone(),
+        })
+    }
+    meter::weigh(arguments[0]).and(meter::weigh(arguments[1]))?;
+    let paths = elements(arguments[1])
+        .map(keys)
+        .collect::<Outcome<Vec<_>>>()?;
+    visit(
+        arguments[0],
+        &Vec::from_iter(paths.iter().map(Vec::as_slice)),
+        keep,
+    )
 }
 
 fn defined(value: &Value) -> Outcome {

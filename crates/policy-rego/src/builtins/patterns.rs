@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc};
 use regex_automata::{PatternID, meta::Regex, util::interpolate};
 use regorus::Value;
 
-use super::calls::{Arguments, OrUndefined, Outcome, integer, metered_array, string};
+use super::calls::{Arguments, OrUndefined, Outcome, integer, lossy, metered_array, string};
 use crate::{
     meter::{self, Stop},
     value::{array, elements},
@@ -76,7 +76,7 @@ fn matches(pattern: &str, text: &str) -> Outcome {
 }
 
 pub fn is_match(arguments: Arguments<'_>) -> Outcome {
-    matches(string(arguments[0])?, string(arguments[1])?)
+    matches(string(arguments[0])?, &lossy(arguments[1])?)
 }
 
 pub fn is_valid(arguments: Arguments<'_>) -> Outcome {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use go_compat::format::{general, scientific, write_quoted};
 use regorus::Value;
 
-use super::calls::{Arguments, OrUndefined, Outcome, integer, string};
+use super::calls::{Arguments, OrUndefined, Outcome, check_utf8, integer, string};
 use crate::{
     meter,
     value::{number, text},
@@ -43,6 +43,7 @@ pub fn sprintf(arguments: Arguments<'_>) -> Outcome {
         arguments[1].as_array().or_undefined()?.as_slice(),
     );
     let output = String::with_capacity(rest.len() + meter::weigh(arguments[1])?.min(256) as usize);
+    check_utf8(arguments[1])?;
     let mut printer = Printer {
         rest,
         values,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use regorus::Value;
 
-use super::calls::{Arguments, Outcome, integer, metered_array, string};
+use super::calls::{Arguments, Outcome, integer, lossy, metered_array, string};
 use crate::{
     meter::{self, NODE, Stop},
     value::{array, elements, entries},
@@ -124,7 +124,7 @@ pub fn change_case<I: ExactSizeIterator<Item = char>>(
         mut changed if changed.len() == 1 => changed.next().unwrap_or(original),
         _ => original,
     };
-    Ok(string(text)?.chars().map(one).collect::<String>().into())
+    Ok(lossy(text)?.chars().map(one).collect::<String>().into())
 }
 
 pub fn trim(arguments: Arguments<'_>, left: bool, right: bool) -> Outcome {

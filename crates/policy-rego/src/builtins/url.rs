@@ -6,7 +6,7 @@ use go_compat::url::{Url, query_escape, query_pairs, unescape};
 use regorus::Value;
 
 use super::{
-    calls::{Arguments, OrUndefined, Outcome, string},
+    calls::{Arguments, NOT_UTF8, OrUndefined, Outcome, string},
     encoding::parseable,
 };
 use crate::{
@@ -14,9 +14,17 @@ use crate::{
     value::{array, elements, entries, object},
 };
 
+/// A text whose escapes stand for UTF-8.
+pub fn escaped(value: &Value) -> Outcome<&str> {
+    let text = string(value)?;
+    (!unescape(text).contains(char::REPLACEMENT_CHARACTER))
+        .then_some(text)
+        .ok_or(NOT_UTF8)
+}
+
 /// The parts that are not empty.
 pub fn parse(arguments: Arguments<'_>) -> Outcome {
-    let url = Url::parse(string(arguments[0])?).or_undefined()?;
+    let url = Url::parse(escaped(arguments[0])?).or_undefined()?;
     let (path, (hostname, port)) = (unescape(url.path), url.hostname_and_port());
     // Go keeps the path as written only if it would have encoded it in another way itself.
     let raw_path = match url.canonical_path() == url.path {
@@ -51,7 +59,7 @@ pub fn encode_object(arguments: Arguments<'_>) -> Outcome {
 
 pub fn decode_object(arguments: Arguments<'_>) -> Outcome {
     let mut fields: BTreeMap<Value, Vec<Value>> = BTreeMap::new();
-    for pair in query_pairs(parseable(arguments[0])?) {
+    for pair in query_pairs(parseable(escaped(arguments[0])?)?) {
         let (key, value) = pair.or_undefined()?;
         fields.entry(key.into()).or_default().push(value.into());
     }

@@ -37,7 +37,7 @@ pub fn to_json(value: &Value) -> Json {
             (_, Some(unsigned)) => unsigned.into(),
             _ => number::to_float(value).into(),
         },
-        Value::String(text) => Json::String(text.to_string()),
+        Value::String(text) => Json::String(super::binary::lossy(text).into()),
         Value::Array(items) => items.iter().map(to_json).collect(),
         Value::Set(items) => text::sorted(items.iter())
             .into_iter()
@@ -63,7 +63,7 @@ fn json_key(key: &Value) -> String {
         entries(value).map(of_entry).max().unwrap_or(0)
     }
     if let Value::String(text) = key {
-        return text.to_string();
+        return super::binary::lossy(text).into();
     }
     let written = (levels(key) < MAX_LEVELS).then(|| write(&to_json(key), None).ok());
     written.flatten().unwrap_or_else(|| text::display(key))

@@ -1,5 +1,6 @@
 //! Reading, building and printing regorus's values, which both evaluators use.
 
+pub mod binary;
 pub mod json;
 mod kinds;
 pub mod number;

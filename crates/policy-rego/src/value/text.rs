@@ -44,7 +44,7 @@ fn write(output: &mut String, value: &Value) {
         Value::Null | Value::Undefined => *output += "null",
         Value::Bool(flag) => *output += if *flag { "true" } else { "false" },
         Value::Number(_) => *output += &number(value),
-        Value::String(text) => write_quoted(output, text, '"', false),
+        Value::String(text) => write_quoted(output, &super::binary::lossy(text), '"', false),
         Value::Array(items) => list(output, ['[', ']'], items.iter(), write),
         Value::Set(items) if items.is_empty() => *output += "set()",
         Value::Set(items) => list(output, ['{', '}'], sorted(items.iter()), write),

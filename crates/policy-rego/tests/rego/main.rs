@@ -1,12 +1,16 @@
 //! Tests of the public API.
 
+mod arguments;
 mod builtins;
 mod engines;
+mod every_builtin;
 mod language;
 mod limits;
 mod opa;
 mod refusals;
 mod results;
+#[path = "../../../manifests/tests/kubectl/writer.rs"]
+mod yaml_writer;
 
 use policy_reads::{Projection, Selection};
 use policy_rego::{
