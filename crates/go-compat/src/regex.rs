@@ -17,6 +17,15 @@ pub struct Translation {
     pub text: String,
     /// The number of characters and classes, with counted repeats written out.
     pub atoms: usize,
+    /// The largest product of nested repeat counts.
+    repeats: usize,
+}
+
+impl Translation {
+    /// Go also refuses counts that multiply to more than 1,000, as in `(a{40}){40}`.
+    pub fn is_within_repeat_limit(&self) -> bool {
+        self.repeats <= MAX_REPEAT
+    }
 }
 
 enum Atom {
@@ -40,8 +49,11 @@ struct Translator<'p> {
     rest: &'p str,
     text: String,
     atoms: usize,
-    /// `atoms` at the start of each open group.
-    groups: Vec<usize>,
+    /// The largest product of repeat counts in the innermost open group, and that in `operand`.
+    repeats: usize,
+    operand_repeats: usize,
+    /// `atoms` and `repeats` at the start of each open group.
+    groups: Vec<(usize, usize)>,
     /// The atoms in what a repeat would apply to. None where a repeat cannot stand.
     operand: Option<usize>,
     after_repeat: bool,
@@ -74,9 +86,10 @@ pub fn translate(pattern: &str) -> Result<Translation> {
             '(' => this.open_group()?,
             ')' => {
                 let start = this.groups.pop();
-                let start = start.ok_or_else(|| format!("unexpected ): `{pattern}`"))?;
+                let (start, repeats) = start.ok_or_else(|| format!("unexpected ): `{pattern}`"))?;
                 this.text.push(')');
                 this.operand = Some(this.atoms - start);
+                (this.operand_repeats, this.repeats) = (this.repeats, this.repeats.max(repeats));
             }
             '|' => {
                 this.text.push('|');
@@ -87,15 +100,22 @@ pub fn translate(pattern: &str) -> Result<Translation> {
             '\\' => this.escape_outside_class()?,
             _ => this.atom(&Atom::Char(c).text()),
         }
+        this.check_size()?;
     }
     if !this.groups.is_empty() {
         return Err(format!("missing closing ): `{pattern}`"));
     }
-    if this.wide_sets > MAX_WIDE_SETS {
-        return Err("expression too large".into());
-    }
-    let Translator { text, atoms, .. } = this;
-    Ok(Translation { text, atoms })
+    let Translator {
+        text,
+        atoms,
+        repeats,
+        ..
+    } = this;
+    Ok(Translation {
+        text,
+        atoms,
+        repeats,
+    })
 }
 
 impl<'p> Translator<'p> {
@@ -120,10 +140,17 @@ impl<'p> Translator<'p> {
         taken
     }
 
+    fn check_size(&self) -> Result<()> {
+        match self.wide_sets > MAX_WIDE_SETS {
+            true => Err("expression too large".into()),
+            false => Ok(()),
+        }
+    }
+
     fn atom(&mut self, text: &str) {
         self.text.push_str(text);
         self.atoms = self.atoms.saturating_add(1);
-        self.operand = Some(1);
+        (self.operand, self.operand_repeats) = (Some(1), 1);
     }
 
     /// Takes a repetition operator, if one is next.
@@ -148,6 +175,9 @@ impl<'p> Translator<'p> {
             Some(atoms) => {
                 let copies = atoms.saturating_mul(most.saturating_sub(1));
                 self.atoms = self.atoms.saturating_add(copies);
+                self.repeats = self
+                    .repeats
+                    .max(self.operand_repeats.max(1).saturating_mul(most));
             }
         }
         self.text.push_str(operator);
@@ -194,7 +224,8 @@ impl<'p> Translator<'p> {
             opening = format!("(?{flags}:");
         }
         self.text.push_str(&opening);
-        self.groups.push(self.atoms);
+        self.groups
+            .push((self.atoms, std::mem::take(&mut self.repeats)));
         self.operand = None;
         Ok(())
     }
@@ -267,7 +298,11 @@ impl<'p> Translator<'p> {
         }
         self.wide_sets += 1;
         let letter = if negated { 'P' } else { 'p' };
-        Ok(Atom::Set(format!("\\{letter}{{{name}}}")))
+        self.check_size()?;
+        // Go knows categories and scripts, and none of Rust's other properties.
+        let is_category = regex::Regex::new(&format!("\\p{{gc={name}}}{{0}}")).is_ok();
+        let property = if is_category { "gc" } else { "sc" };
+        Ok(Atom::Set(format!("\\{letter}{{{property}={name}}}")))
     }
 
     fn class(&mut self) -> Result<()> {

@@ -124,9 +124,13 @@ pub fn parse(layout: &str, text: &str) -> Option<DateTime> {
         match field {
             "2006" => year = rest.number(4, 4)?,
             "06" => {
-                year = rest
-                    .number(2, 2)
-                    .map(|it| it + if it < 69 { 2000 } else { 1900 })?
+                // Go lets a sign stand for the first digit.
+                let digits;
+                (digits, rest.0) = rest.0.split_at_checked(2)?;
+                year = digits
+                    .parse()
+                    .ok()
+                    .map(|it: i32| it + if it < 69 { 2000 } else { 1900 })?;
             }
             "January" | "Jan" => month = Some(rest.name(MONTHS, field == "Jan")?),
             "Monday" | "Mon" => _ = rest.name(DAYS, field == "Mon")?,

@@ -215,6 +215,10 @@ fn a_bad_part_is_named_and_the_rest_is_read() {
     let cases = [
         ("a: b: c\n".to_owned(), "f:1: invalid YAML"),
         (
+            format!("{POD}\u{feff}spec: 1\n"),
+            "f:5: unsupported YAML: a line starts with a byte order mark",
+        ),
+        (
             "replicas: 3\n".to_owned(),
             "f:1: not a Kubernetes object: kind",
         ),

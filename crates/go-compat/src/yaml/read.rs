@@ -156,8 +156,16 @@ impl<'a> Reader<'a> {
     }
 
     fn first_document(&mut self) -> Result<(), Problem> {
-        if self.text.starts_with('\u{feff}') {
-            return Err(Unsupported("it has several byte order marks"));
+        // The parser skips a mark at the start of any line. Go reads it as text.
+        let starts_line = |at: &usize| *at == 0 || self.text[..*at].ends_with(LINE_BREAKS);
+        if let Some(at) = self
+            .text
+            .match_indices('\u{feff}')
+            .map(|it| it.0)
+            .find(starts_line)
+        {
+            self.start = at;
+            return Err(Unsupported("a line starts with a byte order mark"));
         }
         loop {
             match self.next_event()? {
@@ -198,6 +206,8 @@ impl<'a> Reader<'a> {
             || rest.starts_with("\\'")
             || error.problem() == "found unexpected ':'"
             || error.context().is_some_and(|it| it.to_lowercase().contains("tag"))
+            // Go does not look past a document that is an empty collection.
+            || (self.events <= 2 && ["{}", "[]", "{?", "[?"].iter().any(|it| before.replace([' ', '\t'], "").contains(it)))
             // A key may have 1,024 characters in Go, and 1,024 bytes here.
             || (line.len() > 1024 && !line.is_ascii());
         match go_may_accept {

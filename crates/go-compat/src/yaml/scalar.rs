@@ -4,7 +4,7 @@ use base64::{
     Engine, alphabet,
     engine::{GeneralPurpose, GeneralPurposeConfig},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::format::{general, lossy};
 
@@ -103,6 +103,10 @@ fn float(text: &str) -> Option<Value> {
 pub fn key(value: Value) -> Result<String, Problem> {
     match value {
         Value::String(key) => Ok(key),
+        // Go may end the document at such a key.
+        _ if value == json!([]) || value == json!({}) => {
+            Err(Problem::Unsupported("a key must be text"))
+        }
         Value::Array(_) | Value::Object(_) => Err(Problem::Invalid(
             "a key must be text; if this is a Helm template, render it first",
         )),

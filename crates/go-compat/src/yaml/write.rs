@@ -53,8 +53,9 @@ fn style(text: &str) -> Option<ScalarStyle> {
     });
     let is_time = |rest| time::parse(&format!("2006-1-2{rest}"), text).is_some();
     // Go escapes or drops these, and libyaml does not.
-    if text.contains(|it| matches!(it, '\x7f'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{fffe}'..))
-    {
+    if text.contains(
+        |it| matches!(it, '\x7f'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}'..),
+    ) {
         return None;
     }
     let is_string = scalar::plain(text.into()).is_ok_and(|value| value.is_string())

@@ -101,6 +101,8 @@ impl Builtin {
             .iter()
             .zip(self.parameters)
             .all(|(given, wanted)| Kinds::of(given).overlaps(wanted))
+            // This one finds nothing in a value of another type.
+            && self.name != "net.cidr_contains_matches"
         {
             // These answer for a value of any type.
             return self

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     meter::{self, NODE, Stop},
-    value::{array, binary, child, elements, entries, follow, object},
+    value::{array, binary, child, elements, entries, follow, object, text},
 };
 
 fn as_set(value: &Value) -> Outcome<&Set> {
@@ -39,6 +39,16 @@ pub fn member(arguments: Arguments<'_>) -> Outcome {
         Value::Object(fields) => fields.values().any(|value| value == wanted),
         _ => false,
     }))
+}
+
+/// In a set, OPA passes over a null if there is anything else.
+pub fn min(arguments: Arguments<'_>) -> Outcome {
+    let skips_null = as_set(arguments[0]).is_ok_and(|set| set.len() > 1);
+    let items = elements(arguments[0]).filter(|item| !skips_null || **item != Value::Null);
+    items
+        .min_by(|a, b| text::compare(a, b))
+        .cloned()
+        .or_undefined()
 }
 
 pub fn cast(value: &Value, collect: fn(Vec<Value>) -> Value) -> Outcome {
@@ -155,7 +165,9 @@ pub fn subset(whole: &Value, part: &Value) -> Outcome<bool> {
             true
         }
         (Value::Set(whole), Value::Set(part)) => part.is_subset(whole),
-        (Value::Array(whole), Value::Set(part)) => part.is_subset(&whole.iter().cloned().collect()),
+        (Value::Array(whole), Value::Set(part)) => {
+            !whole.is_empty() && part.is_subset(&whole.iter().cloned().collect())
+        }
         (Value::Array(whole), Value::Array(part)) => {
             meter::spend(whole.len(), part.len())?;
             part.is_empty()

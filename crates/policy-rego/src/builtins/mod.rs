@@ -6,6 +6,7 @@ mod calls;
 mod collections;
 mod crypto;
 mod encoding;
+mod glob;
 pub mod internal;
 mod net;
 mod numbers;

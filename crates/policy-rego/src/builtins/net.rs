@@ -54,27 +54,28 @@ pub fn intersects(arguments: Arguments<'_>) -> Outcome {
 }
 
 pub fn contains_matches(arguments: Arguments<'_>) -> Outcome {
-    fn candidates(value: &Value) -> Vec<(Value, &Value)> {
-        if matches!(value, Value::String(_)) {
-            return vec![(value.clone(), value)];
-        }
-        let first = |item| {
-            if matches!(item, &Value::Array(_)) {
-                &item[0]
-            } else {
-                item
+    /// OPA looks at an element only when it comes to it.
+    fn candidates(value: &Value) -> Vec<(Value, Outcome<&Value>)> {
+        fn first(item: &Value) -> Outcome<&Value> {
+            match item {
+                Value::Array(parts) => parts.as_slice().first().or_undefined(),
+                _ => string(item).map(|_| item),
             }
-        };
-        entries(value)
-            .map(|(key, item)| (key, first(item)))
-            .collect()
+        }
+        match value {
+            Value::String(_) => vec![(value.clone(), Ok(value))],
+            _ => entries(value)
+                .map(|(key, item)| (key, first(item)))
+                .collect(),
+        }
     }
     let (mut pairs, inners) = (Vec::new(), candidates(arguments[1]));
     let outers = candidates(arguments[0]);
     meter::spend(outers.len(), inners.len() * 32)?;
     for (outer_key, outer) in outers {
+        let outer = outer?;
         for (inner_key, inner) in &inners {
-            if covers(outer, inner)? {
+            if covers(outer, (*inner)?)? {
                 meter::charge(4 * NODE)?;
                 pairs.push(array([outer_key.clone(), inner_key.clone()]));
             }
@@ -111,9 +112,13 @@ pub fn merge(arguments: Arguments<'_>) -> Outcome {
     let networks = elements(arguments[0])
         .map(parse)
         .collect::<Outcome<Vec<_>>>()?;
+    // OPA keeps the host bits of some addresses, and takes IPv4 for a part of IPv6.
     let ipv4 = IpAddr::from(Ipv4Addr::UNSPECIFIED.to_ipv6_mapped());
-    if networks.iter().any(|network| network.contains(&ipv4)) {
-        return Err(Stop::Unsupported("an IPv6 network includes those of IPv4"));
+    if networks
+        .iter()
+        .any(|it| *it != it.trunc() || it.contains(&ipv4))
+    {
+        return Err(Stop::Unsupported("these networks cannot be merged"));
     }
     Ok(set(IpNet::aggregate(&networks)
         .iter()

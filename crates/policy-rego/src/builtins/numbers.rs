@@ -126,6 +126,15 @@ pub fn fold(items: &Value, start: i64, combine: fn(&Value, &Value) -> Outcome) -
     })
 }
 
+/// OPA adds integers in 64 bits, and wraps around.
+pub fn sum(arguments: Arguments<'_>) -> Outcome {
+    let total = fold(arguments[0], 0, add)?;
+    match integer(&total).is_err() && elements(arguments[0]).all(|item| integer(item).is_ok()) {
+        true => Err(TOO_MANY_DIGITS),
+        false => Ok(total),
+    }
+}
+
 pub fn rounded(value: &Value, round: fn(f64) -> f64) -> Outcome {
     if is_integer(value) {
         Ok(value.clone())

@@ -1,14 +1,14 @@
-//! The `regex` and `glob` builtins.
+//! The `regex` builtins.
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
-use regex_automata::{PatternID, meta::Regex, util::interpolate};
+use regex_automata::{meta::Regex, util::captures::Captures};
 use regorus::Value;
 
 use super::calls::{Arguments, OrUndefined, Outcome, integer, lossy, metered_array, string};
 use crate::{
     meter::{self, Stop},
-    value::{array, elements},
+    value::array,
 };
 
 const MAX_PATTERN_BYTES: usize = 256 << 10;
@@ -59,19 +59,28 @@ fn compile(pattern: &str) -> Outcome<Option<Regex>> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(Stop::Memory);
     }
-    let Ok(translated) = go_compat::regex::translate(pattern).map(|translation| translation.text)
-    else {
-        return Ok(None);
+    let translated = match go_compat::regex::translate(pattern) {
+        Ok(translation) if translation.is_within_repeat_limit() => translation.text,
+        Err(problem) if problem == "expression too large" => return Err(Stop::Memory),
+        _ => return Ok(None),
     };
     let config = Regex::config().hybrid_cache_capacity(256 << 10);
     match Regex::builder().configure(config).build(&translated) {
         Ok(regex) => Ok(Some(regex)),
         Err(error) if error.size_limit().is_some() => Err(Stop::Memory),
-        Err(_) => Ok(None),
+        Err(error) => match error.syntax_error().map(ToString::to_string) {
+            // Go refuses an unknown class and a `-` without a flag too.
+            Some(text) if text.ends_with("not found") || text.ends_with("negation operator") => {
+                Ok(None)
+            }
+            _ => Err(Stop::Unsupported(
+                "a regex repeats a name or a flag, or nests deeply",
+            )),
+        },
     }
 }
 
-fn matches(pattern: &str, text: &str) -> Outcome {
+pub fn matches(pattern: &str, text: &str) -> Outcome {
     Ok(compiled(pattern, text)?.is_match(text).into())
 }
 
@@ -145,19 +154,33 @@ pub fn replace(arguments: Arguments<'_>) -> Outcome {
         meter::room_for(output.len() + template.len() + references * whole.len(), 1)?;
         meter::check_time()?;
         output += &text[start..whole.start()];
-        interpolate::string(
-            template,
-            |index, output| output.extend(groups.get_group(index).map(|span| &text[span])),
-            |name| {
-                regex
-                    .group_info()
-                    .to_index(PatternID::ZERO, &format!("_{name}"))
-            },
-            &mut output,
-        );
+        expand(template, &groups, text, &mut output);
         start = whole.end();
     }
     Ok((output + &text[start..]).into())
+}
+
+/// Appends the template with a group's text in place of each `$1`, `$name` and `${name}`.
+fn expand(mut template: &str, groups: &Captures, text: &str, output: &mut String) {
+    while let Some((before, rest)) = template.split_once('$') {
+        *output += before;
+        let start = rest.strip_prefix('{').unwrap_or(rest);
+        let end = start.trim_start_matches(|it: char| it.is_alphanumeric() || it == '_');
+        let name = &start[..start.len() - end.len()];
+        let end = end.strip_prefix(if rest.starts_with('{') { "}" } else { "" });
+        let Some(end) = end.filter(|_| !name.is_empty()) else {
+            output.push('$');
+            template = rest.strip_prefix('$').unwrap_or(rest);
+            continue;
+        };
+        let group = match name.parse() {
+            Ok(index) if name == "0" || !name.starts_with('0') => groups.get_group(index),
+            _ => groups.get_group_by_name(&format!("_{name}")),
+        };
+        output.extend(group.map(|span| &text[span]));
+        template = end;
+    }
+    *output += template;
 }
 
 /// Matches a text against literal parts and, between delimiters, regular expressions.
@@ -181,10 +204,11 @@ pub fn template_match(arguments: Arguments<'_>) -> Outcome {
             pattern.push(next);
         }
     }
+    (depth == 0).then_some(()).or_undefined()?;
     matches(&(pattern + "$"), string(arguments[1])?)
 }
 
-fn short(pattern: &Value) -> Outcome<&str> {
+pub fn short(pattern: &Value) -> Outcome<&str> {
     string(pattern).and_then(|text| {
         if text.len() > MAX_PATTERN_BYTES {
             Err(Stop::Memory)
@@ -192,76 +216,4 @@ fn short(pattern: &Value) -> Outcome<&str> {
             Ok(text)
         }
     })
-}
-
-pub fn glob_match(arguments: Arguments<'_>) -> Outcome {
-    let one_character = |value| match string(value)? {
-        text if text.chars().count() == 1 => Ok(text
-            .chars()
-            .map(go_compat::regex::literal)
-            .collect::<String>()),
-        _ => Err(Stop::Undefined),
-    };
-    let within_part = match arguments[1] {
-        Value::Null => ".".into(),
-        Value::Array(delimiters) if delimiters.is_empty() => "[^.]".into(),
-        delimiters => format!(
-            "[^{}]",
-            elements(delimiters)
-                .map(one_character)
-                .collect::<Outcome<String>>()?
-        ),
-    };
-    let (mut pattern, mut alternatives) = (String::from("(?s)^"), 0_u32);
-    let mut glob = short(arguments[0])?.chars().peekable();
-    while let Some(next) = glob.next() {
-        meter::room_for(pattern.len(), 1)?;
-        match next {
-            '*' if glob.next_if_eq(&'*').is_some() => pattern += ".*",
-            '*' => pattern.extend([&within_part, "*"]),
-            '?' => pattern += &within_part,
-            '{' => {
-                alternatives += 1;
-                pattern += "(?:";
-            }
-            ',' if alternatives > 0 => pattern.push('|'),
-            '}' if alternatives > 0 => {
-                alternatives -= 1;
-                pattern.push(')');
-            }
-            '[' => {
-                pattern += if glob.next_if_eq(&'!').is_some() {
-                    "[^"
-                } else {
-                    "["
-                };
-                loop {
-                    match glob.next().or_undefined()? {
-                        ']' => break pattern.push(']'),
-                        '-' => pattern.push('-'),
-                        '\\' => pattern += &go_compat::regex::literal(glob.next().or_undefined()?),
-                        member => pattern += &go_compat::regex::literal(member),
-                    }
-                }
-            }
-            '\\' => pattern.extend(glob.next().map(go_compat::regex::literal)),
-            _ => pattern += &go_compat::regex::literal(next),
-        }
-    }
-    matches(&(pattern + "$"), string(arguments[2])?)
-}
-
-pub fn glob_quote(arguments: Arguments<'_>) -> Outcome {
-    let escaped = |next: char| {
-        "*?\\[]{}"
-            .contains(next)
-            .then_some('\\')
-            .into_iter()
-            .chain([next])
-    };
-    Ok(string(arguments[0])?
-        .chars()
-        .flat_map(escaped)
-        .collect::<String>()
-        .into())
 }

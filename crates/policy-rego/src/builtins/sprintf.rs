@@ -7,7 +7,7 @@ use regorus::Value;
 
 use super::calls::{Arguments, OrUndefined, Outcome, check_utf8, integer, string};
 use crate::{
-    meter,
+    meter::{self, Stop},
     value::{number, text},
 };
 
@@ -55,7 +55,7 @@ pub fn sprintf(arguments: Arguments<'_>) -> Outcome {
     while let Some((literal, rest)) = printer.rest.split_once('%') {
         printer.output += literal;
         printer.rest = rest;
-        printer.directive();
+        printer.directive()?;
         meter::room_for(printer.output.len(), 1)?;
     }
     printer.output += printer.rest;
@@ -122,7 +122,7 @@ impl Printer<'_> {
             .filter(|number| number.unsigned_abs() <= MAX_WIDTH)
     }
 
-    fn directive(&mut self) {
+    fn directive(&mut self) -> Outcome<()> {
         let mut spec = Spec::default();
         self.bad_index = false;
         while let Some(flag) = ['+', '-', '#', ' ', '0']
@@ -169,13 +169,21 @@ impl Printer<'_> {
         }
         let Some(verb) = self.rest.chars().next() else {
             self.output += "%!(NOVERB)";
-            return;
+            return Ok(());
         };
         self.rest = &self.rest[verb.len_utf8()..];
         match self.values.get(self.next) {
             _ if verb == '%' => self.output.push('%'),
             _ if self.bad_index => self.output += &format!("%!{verb}(BADINDEX)"),
             None => self.output += &format!("%!{verb}(MISSING)"),
+            Some(value)
+                if (spec.sharp || matches!(verb, 'b' | 'x' | 'X'))
+                    && go_type(value) == "float64" =>
+            {
+                return Err(Stop::Unsupported(
+                    "a fraction is formatted with %b, %x or #",
+                ));
+            }
             Some(value) => {
                 self.next += 1;
                 // `%+v` asks for field names, not for a sign.
@@ -186,6 +194,7 @@ impl Printer<'_> {
                 }
             }
         }
+        Ok(())
     }
 }
 

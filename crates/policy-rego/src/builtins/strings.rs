@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use regorus::Value;
 
-use super::calls::{Arguments, Outcome, integer, lossy, metered_array, string};
+use super::calls::{Arguments, NOT_UTF8, Outcome, integer, lossy, metered_array, string};
 use crate::{
     meter::{self, NODE, Stop},
     value::{array, elements, entries},
@@ -33,12 +33,20 @@ pub fn split(arguments: Arguments<'_>) -> Outcome {
     Ok(array(text.split(separator).map(Value::from)))
 }
 
+/// OPA finds the empty string between the bytes of a character too.
+fn check_replaceable(text: &str, old: &str) -> Outcome<()> {
+    (!old.is_empty() || text.is_ascii())
+        .then_some(())
+        .ok_or(NOT_UTF8)
+}
+
 pub fn replace(arguments: Arguments<'_>) -> Outcome {
     let (text, old, new) = (
         string(arguments[0])?,
         string(arguments[1])?,
         string(arguments[2])?,
     );
+    check_replaceable(text, old)?;
     let count = text.matches(old).count();
     if count == 0 {
         return Ok(arguments[0].clone());
@@ -57,6 +65,9 @@ pub fn replace_n(arguments: Arguments<'_>) -> Outcome {
         rest.len(),
         pairs.iter().map(|(old, _)| old.len() / 16 + 1).sum(),
     )?;
+    pairs
+        .iter()
+        .try_for_each(|(old, _)| check_replaceable(rest, old))?;
     let mut matched_empty = false;
     loop {
         let found = pairs
@@ -116,15 +127,19 @@ pub fn indexes_of(arguments: Arguments<'_>) -> Outcome {
 }
 
 /// Like Go, maps each character to exactly one.
-pub fn change_case<I: ExactSizeIterator<Item = char>>(
-    text: &Value,
-    change: fn(char) -> I,
-) -> Outcome {
-    let one = |original: char| match change(original) {
-        mut changed if changed.len() == 1 => changed.next().unwrap_or(original),
-        _ => original,
-    };
-    Ok(lossy(text)?.chars().map(one).collect::<String>().into())
+pub fn change_case(text: &Value, change: fn(char) -> Option<char>) -> Outcome {
+    Ok(String::from_iter(lossy(text)?.chars().map(|it| change(it).unwrap_or(it))).into())
+}
+
+pub fn upper(letter: char) -> Option<char> {
+    match u32::from(letter) {
+        // Rust gives two letters for a Greek letter with an iota below it.
+        code @ 0x1f80..0x1fb0 => char::from_u32(code | 8),
+        code @ (0x1fb3 | 0x1fc3 | 0x1ff3) => char::from_u32(code + 9),
+        _ => Some(letter.to_uppercase())
+            .filter(|it| it.len() == 1)?
+            .next(),
+    }
 }
 
 pub fn trim(arguments: Arguments<'_>, left: bool, right: bool) -> Outcome {

@@ -31,6 +31,7 @@ const SIGNATURES: &[(&str, &str)] = &[
     ("max min sort", "collection"),
     ("cast_array cast_boolean cast_null cast_object cast_set cast_string count type_name walk print", "any"),
     ("is_array is_boolean is_null is_number is_object is_set is_string", "any"),
+    ("cast_boolean cast_null", "constant"),
     ("eq equal neq", "any any"),
     ("gt gte lt lte", "json json"),
     ("internal.member_2", "scalar any"),
@@ -115,6 +116,22 @@ pub fn call(builtin: &str, random: &mut Rng) -> Value {
     if *sorts == "layout_and_time" {
         let (layout, time) = TIMES[this.0.usize(..TIMES.len())];
         return json!([{"value": layout}, {"value": this.mistype(time.into(), "0|1|3|9| |.5|Z|T|-|:|")}]);
+    }
+    if builtin == "regex.template_match" {
+        // OPA remembers a template without its delimiters, so each call gets one of its own.
+        let start = this.0.u64(..);
+        let [template, name, open, close] =
+            ["template", "name", "open", "close"].map(|it| this.string(it));
+        let arguments = [
+            format!("{start}{template}"),
+            format!("{start}{name}"),
+            open,
+            close,
+        ];
+        return arguments
+            .into_iter()
+            .map(|it| json!({"value": it}))
+            .collect();
     }
     let argument = |sort| match this.0.u8(..25) {
         0 => json!({"value": this.literal(r#"null|true|1|"1"|""|[]|["a"]|{}|{"a": 1}"#)}),
@@ -220,6 +237,7 @@ impl Generator<'_> {
     fn value(&mut self, sort: &str) -> Value {
         match (sort, self.0.u8(..10)) {
             ("scalar", _) => self.literal(r#"null|true|false|0|1|1|2|-1.5|""|"a"|"a"|"b"|"1"|"é""#),
+            ("constant", _) => self.literal("null|false"),
             ("small", 0) => self.literal("0.5|-1.5|63|64|100"),
             ("small", _) => self.0.i64(-2..7).into(),
             ("radix", _) => self.literal("2|8|10|10|16|16|3|0|2.5"),
@@ -269,7 +287,7 @@ impl Generator<'_> {
             ("instant", _) => self.0.i64(0..4_000_000_000_000_000_000).into(),
             ("zoned", 0..2) => self.value("instant"),
             ("zoned", _) => {
-                let zone = self.pick("|UTC|Local|Europe/Paris|America/St_Johns|Asia/Kathmandu|EST|europe/paris|Mars|+01:00");
+                let zone = self.pick("|UTC|Local|Europe/Paris|America/St_Johns|Asia/Kathmandu|Etc/GMT+5|europe/paris|Mars|+01:00");
                 let layout = self.pick(&Vec::from_iter(TIMES.iter().map(|it| it.0)).join("|"));
                 let parts = [self.value("instant"), zone.into(), self.mistype(layout, "|0|1|_|.0|.9|e").into(), 1.into()];
                 parts[..self.0.choice([1, 2, 2, 3, 3, 3, 4]).unwrap()].into()
@@ -308,14 +326,16 @@ impl Generator<'_> {
                 (0..self.0.usize(1..3)).map(|_| self.each(&directive)).collect()
             }
             "regex" => self.join(
-                r"a|a|b|é|k|1|.|.*|-|/|]|[|[^|[a-c]|[^/]+|[[:alpha:]]|(|)|(a)|(b¦)|(?P<n>.)|(?:|(?i)|(?s)|(?m)|(?U)|(?-)|¦|*|+|?|{|}|{2}|{1,}|(a{40}){40}|^|$|\d|\s|\w|\W|\b|\B|\.|\z|\Q|\E|\pL|\p{Greek}|\p{Emoji}|\p{greek}|\x{e9}|\1|(?=a)",
+                r"a|a|b|é|k|1|.|.*|-|/|]|[|[^|[a-c]|[^/]+|[[:alpha:]]|(|)|(a)|(b¦)|(?P<n>.)|(?:|(?i)|(?s)|(?m)|(?U)|(?-)|(?ii)|¦|*|+|?|{|}|{2}|{1,}|(a{40}){40}|^|$|\d|\s|\w|\W|\b|\B|\.|\z|\Q|\E|\pL|\p{Greek}|\p{Emoji}|\p{greek}|\x{e9}|\1|(?=a)",
                 5,
             ),
-            "replacement" => self.join("x|$0|$1|${1}|$n|${n}|$$|$|${|$1x|$é|$01|\\1", 3),
+            "replacement" => self.join("x|$0|$1|${1}|$n|${n}|$$|$|${|$1x|$é|${a b}|$01|\\1", 3),
             "template" => self.join("a|b|.|/|é|{.*}|{[ab]+}|{a¦b}|{a{1}}|{(a)}|{|}|{(}", 3),
             "open" => self.pick("{|{|{|{|{|{|<|é|}"),
             "close" => self.pick("}|}|}|}|}|}|>|"),
-            "glob" => self.join(r"a|a|b|.|/|:|é|*|*|*|**|?|[ab]|[!a]|[a-c]|[a-c.]|[b-a]|[]|{a,b}|{a*,b}|{a,}|{|}|[|,|\*|\", 4),
+            // OPA crashes on some empty alternatives, so there is no lone `{`.
+"glob" if self.0.bool() => self.join("a|a|b|ab|.|/|*|*|**|?|{a,b}", 5),
+"glob" => self.join(r"a|a|b|.|/|:|é|*|*|*|**|?|[ab]|[!a]|[a-c]|[a-c.]|[b-a]|[]|{a,b}|{a,b}|{ab,b}|{a*,b*}|{a*,b}|{a,*b}|[!ab]|{a,}|}|[|,|\*|\", 4) + &self.pick("|||||||||{a|{a,b"),
             "base64" => {
                 let text = STANDARD.encode(self.bytes());
                 let text = if self.0.bool() { text } else { text.replace('/', "_").replace('+', "-").replace('=', "") };

@@ -4,7 +4,7 @@ use policy_rego::{Syntax, is_builtin};
 use serde_json::json;
 
 use crate::{
-    assert_agrees_with_opa,
+    assert_agrees_with_opa, evaluate,
     opa::{Case, Policy},
 };
 
@@ -164,6 +164,65 @@ fn random_uuids() {
         format!(r#"uuid.parse("{text}")"#)
     };
     agree(&(0..60).map(expression).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_call_that_cannot_give_the_value_of_opa_fails_and_quotes_nothing() {
+    let cases = [
+        (
+            r#"split(base64.decode(secret), ",")"#,
+            "/3NlY3JldA==",
+            "a string is not UTF-8",
+        ),
+        (
+            r#"sprintf("%v", [[base64.decode(secret)]])"#,
+            "/3NlY3JldA==",
+            "a string is not UTF-8",
+        ),
+        (
+            "urlquery.decode(secret)",
+            "secret%ff",
+            "a string is not UTF-8",
+        ),
+        (
+            "yaml.is_valid(secret)",
+            "[secret:]",
+            "a string has unsupported YAML",
+        ),
+        (
+            "json.unmarshal(secret)",
+            r#"["secret", 1e400]"#,
+            "JSON has a huge number or half a surrogate pair",
+        ),
+        (
+            r#"glob.match("a/**/b", ["/"], secret)"#,
+            "a/b",
+            "OPA may not follow this glob",
+        ),
+    ];
+    for (call, secret, cause) in cases {
+        let rule =
+            format!(r#"violation[{{"msg": "m"}}] {{ secret := input.review.object; not {call} }}"#);
+        let error = evaluate(&rule, &json!(secret))
+            .error
+            .map(|error| error.to_string());
+        assert_eq!(
+            error,
+            Some(format!("rego line 2: cannot give OPA's result: {cause}"))
+        );
+    }
+}
+
+#[test]
+fn bytes_that_are_not_utf8_are_replaced_in_a_violation() {
+    let rule =
+        r#"violation[{"msg": b, "details": {b: [b]}}] { b := base64.decode(input.review.object) }"#;
+    let violation = evaluate(rule, &json!("YeKC")).violations.remove(0);
+    let shown = "a\u{fffd}\u{fffd}";
+    assert_eq!(
+        (&*violation.message, violation.details),
+        (shown, json!({shown: [shown]}))
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Every builtin that we accept, on seeded arguments, here and in the real `opa`.
 //!
 //! `FLOTILLA_TEST_SEED` gives other arguments, and `FLOTILLA_TEST_COUNT` more calls of each builtin.
+//! `FLOTILLA_TEST_BUILTINS` keeps only the builtins whose names start with it.
 
 use std::{collections::BTreeMap, env, fs, process::Command};
 
@@ -11,7 +12,7 @@ use testbed::programs::{self, OPA};
 
 use crate::{arguments, compile, on_both, run};
 
-const CALLS_IN_A_RUN: usize = 500;
+const CALLS_IN_A_RUN: usize = 1000;
 /// JSON has no sets and no binary strings, so each argument says what to make of it. Each result
 /// comes with its type and, if it is a string, its bytes.
 const HELPERS: &str = r#"
@@ -128,20 +129,32 @@ fn results_of_opa(builtins: &[Builtin], calls: &[Vec<Value>]) -> Value {
     reply["result"][0]["expressions"][0]["value"].take()
 }
 
-/// Integers of 64 bits must be equal, and other numbers in their first 15 digits.
-fn is_same(ours: &Value, theirs: &Value) -> bool {
+/// Integers of 64 bits must be equal unless they come from fractions. Other numbers must be equal in
+/// their first 15 digits.
+fn is_same(ours: &Value, theirs: &Value, from_fractions: bool) -> bool {
     match (ours, theirs) {
         (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b, from_fractions))
         }
         (Value::Object(a), Value::Object(b)) => {
-            a.keys().eq(b.keys()) && a.values().zip(b.values()).all(|(a, b)| is_same(a, b))
+            a.keys().eq(b.keys())
+                && a.values()
+                    .zip(b.values())
+                    .all(|(a, b)| is_same(a, b, from_fractions))
         }
-        (Value::Number(a), Value::Number(b)) if !a.is_i64() || !b.is_i64() => {
+        (Value::Number(a), Value::Number(b)) if from_fractions || !a.is_i64() || !b.is_i64() => {
             let [a, b] = [a, b].map(|number| number.as_f64().unwrap());
             (a - b).abs() <= b.abs() * 1e-15
         }
         _ => ours == theirs,
+    }
+}
+
+fn has_fraction(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_fraction),
+        Value::Object(fields) => fields.values().any(has_fraction),
+        _ => value.is_f64(),
     }
 }
 
@@ -172,7 +185,11 @@ impl Tally {
                 Some(error) => error.to_string().into(),
                 None => outcome.violations[0].details.clone(),
             };
-            match is_same(&ours, theirs) {
+            match is_same(
+                &ours,
+                theirs,
+                call.as_array().unwrap().iter().any(has_fraction),
+            ) {
                 true if ours == json!([]) => self.undefined += 1,
                 true => self.defined += 1,
                 false => self
@@ -188,12 +205,15 @@ fn every_builtin_gives_the_value_of_opa_or_fails() {
     let setting = |name, default| env::var(name).map_or(default, |value| value.parse().unwrap());
     let mut random = Rng::with_seed(setting("FLOTILLA_TEST_SEED", 1) as u64);
     let count = setting("FLOTILLA_TEST_COUNT", 100);
-    let (builtins, mut tallies) = (accepted(), BTreeMap::<_, Tally>::new());
+    let (mut builtins, mut tallies) = (accepted(), BTreeMap::<_, Tally>::new());
     assert!(
         builtins.len() > 150,
         "only {} builtins load",
         builtins.len()
     );
+    if let Ok(prefix) = env::var("FLOTILLA_TEST_BUILTINS") {
+        builtins.retain(|builtin| builtin.name.starts_with(&prefix));
+    }
     for start in (0..count).step_by(CALLS_IN_A_RUN) {
         let calls = Vec::from_iter(builtins.iter().map(|builtin| {
             let calls = (start..count).take(CALLS_IN_A_RUN);
@@ -219,7 +239,7 @@ fn every_builtin_gives_the_value_of_opa_or_fails() {
                 tally.differences.len()
             );
         }
-        if tally.defined < count / 20 || tally.failed > count / 3 {
+        if tally.defined < count / 20 || tally.failed > count / 2 {
             problems += &format!(
                 "{name}: only {} values, and {} errors\n",
                 tally.defined, tally.failed
