@@ -167,6 +167,11 @@ pub fn unescape(part: &str) -> Cow<'_, str> {
     percent_decode_str(part).decode_utf8_lossy()
 }
 
+/// The bytes of a part of a [`Url`].
+pub fn unescape_bytes(part: &str) -> Cow<'_, [u8]> {
+    percent_decode_str(part).into()
+}
+
 fn escape(bytes: impl Iterator<Item = u8>, marks: &str) -> String {
     let mut output = String::new();
     for byte in bytes {

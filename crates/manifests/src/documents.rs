@@ -75,9 +75,10 @@ fn parse_json<'a>(is_named_json: bool, lines: &mut LineCounter<'a>, each: Each) 
                 // kubectl turns to YAML within the first two values, after the rest of a blank line.
                 let yaml = unread.trim_start_matches(|it: char| it.is_whitespace() && it != '\n');
                 let yaml = yaml.strip_prefix('\n').unwrap_or(yaml);
-                let is_yaml = || {
-                    let first = sections(yaml).first().copied().unwrap_or_default();
-                    parse_yaml(first, 1, &mut { COPY_ALLOWANCE_BYTES }).is_ok()
+                let is_yaml = || match sections(yaml)[..] {
+                    [only] => parse_yaml(only, 1, &mut { COPY_ALLOWANCE_BYTES })
+                        .is_ok_and(|it| it.value.is_object()),
+                    _ => true,
                 };
                 let is_broken = Deserializer::from_str(rest).into_iter::<&RawValue>().next();
                 let is_broken = is_broken.is_some_and(|value| value.is_err());

@@ -212,6 +212,7 @@ impl<'a> Reader<'a> {
             || (line.len() > 1024 && !line.is_ascii());
         match go_may_accept {
             true => Unsupported(error.problem()),
+            false if rest.starts_with('\t') => Invalid("a tab stands where only spaces may"),
             false => Invalid(error.problem()),
         }
     }

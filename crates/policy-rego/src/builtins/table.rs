@@ -1,7 +1,7 @@
 //! Every builtin of OPA 1.17 and Gatekeeper, with its signature and what implements it.
 
 use base64::engine::general_purpose::{STANDARD, URL_SAFE, URL_SAFE_NO_PAD};
-use go_compat::url::{Url, query_escape, query_unescape};
+use go_compat::url::{query_escape, query_unescape};
 use md5::Md5;
 use memchr::memmem;
 use regorus::Value;
@@ -11,11 +11,14 @@ use sha2::{Sha256, Sha384, Sha512};
 use super::{
     Builtin,
     builtin::Implementation::{Builds, Comparison, Impure, Missing, Regorus, Selects},
-    calls::{OrUndefined, bytes, lossy, string},
+    calls::{OrUndefined, bytes, check_utf8, lossy, string},
     collections, crypto, encoding, glob, net, numbers, patch, patterns, semver, sprintf, strings,
     time, url, uuid,
 };
-use crate::value::{Kinds, array, binary, elements, entries, set, text};
+use crate::{
+    meter, outside,
+    value::{Kinds, array, binary, elements, entries, set, text},
+};
 
 #[rustfmt::skip]
 pub static ALL: &[Builtin] = &[
@@ -70,7 +73,7 @@ pub static ALL: &[Builtin] = &[
     Builtin::new("endswith", "s s b", Builds(|a| Ok(bytes(a[0])?.ends_with(&bytes(a[1])?).into()))),
     Builtin::new("eq", "* * b", Comparison("==")),
     Builtin::new("equal", "* * b", Comparison("==")),
-    Builtin::new("external_data", "o o", Builds(crate::outside::external_data)),
+    Builtin::new("external_data", "o o", Builds(|a| meter::weigh(a[0]).and_then(|_| check_utf8(a[0])).and_then(|()| outside::external_data(a)))),
     Builtin::new("floor", "n n", Builds(|a| numbers::rounded(a[0], |x| if x > -1.0 && x < 0.0 { 0.0 } else { x.floor() }))),
     Builtin::new("format_int", "n n s", Builds(numbers::format_int)),
     Builtin::new("glob.match", "s za s b", Builds(glob::is_match)),
@@ -91,7 +94,7 @@ pub static ALL: &[Builtin] = &[
     Builtin::new("indexof", "s s n", Builds(strings::index_of)),
     Builtin::new("indexof_n", "s s a", Builds(strings::indexes_of)),
     Builtin::new("internal.member_2", "* * b", Builds(collections::member)),
-    Builtin::new("internal.member_3", "* * * b", Builds(|a| Ok((&a[2][a[0]] == a[1]).into()))),
+    Builtin::new("internal.member_3", "* * * b", Builds(|a| Ok((!matches!(a[2], Value::Set(_)) && &a[2][a[0]] == a[1]).into()))),
     Builtin::new("internal.print", "* *", Missing),
     Builtin::new("internal.template_string", "* *", Missing),
     Builtin::new("internal.test_case", "* *", Missing),
@@ -214,7 +217,7 @@ pub static ALL: &[Builtin] = &[
     Builtin::new("units.parse", "s n", Builds(numbers::parse_units)),
     Builtin::new("units.parse_bytes", "s n", Builds(numbers::parse_bytes)),
     Builtin::new("upper", "s s", Builds(|a| strings::change_case(a[0], strings::upper))),
-    Builtin::new("uri.is_valid", "s b", Builds(|a| string(a[0]).map(|text| (!text.is_empty() && Url::parse(text).is_ok()).into()))),
+    Builtin::new("uri.is_valid", "s b", Builds(|a| Ok((!string(a[0])?.is_empty() && url::parse(a).is_ok()).into()))),
     Builtin::new("uri.parse", "s o", Builds(url::parse)),
     Builtin::new("urlquery.decode", "s s", Builds(|a| Ok(query_unescape(url::escaped(a[0])?).or_undefined()?.into()))),
     Builtin::new("urlquery.decode_object", "s o", Builds(url::decode_object)),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use go_compat::url::{Url, query_escape, query_pairs, unescape};
+use go_compat::url::{Url, query_escape, query_pairs, unescape_bytes};
 use regorus::Value;
 
 use super::{
@@ -11,37 +11,38 @@ use super::{
 };
 use crate::{
     meter,
-    value::{array, elements, entries, object},
+    value::{array, binary, elements, entries, object},
 };
 
 /// A text whose escapes stand for UTF-8.
 pub fn escaped(value: &Value) -> Outcome<&str> {
     let text = string(value)?;
-    (!unescape(text).contains(char::REPLACEMENT_CHARACTER))
-        .then_some(text)
-        .ok_or(NOT_UTF8)
+    str::from_utf8(&unescape_bytes(text))
+        .map(|_| text)
+        .map_err(|_| NOT_UTF8)
 }
 
 /// The parts that are not empty.
 pub fn parse(arguments: Arguments<'_>) -> Outcome {
-    let url = Url::parse(escaped(arguments[0])?).or_undefined()?;
-    let (path, (hostname, port)) = (unescape(url.path), url.hostname_and_port());
+    let url = Url::parse(string(arguments[0])?).or_undefined()?;
+    let decoded = |part| binary::from_bytes(&unescape_bytes(part));
+    let (hostname, port) = url.hostname_and_port();
     // Go keeps the path as written only if it would have encoded it in another way itself.
     let raw_path = match url.canonical_path() == url.path {
-        true => &path,
-        false => url.path,
+        true => decoded(url.path),
+        false => url.path.into(),
     };
     let parts = [
-        ("scheme", &*url.scheme.to_ascii_lowercase()),
-        ("hostname", &unescape(hostname)),
-        ("port", port),
-        ("path", &path),
+        ("scheme", url.scheme.to_ascii_lowercase().into()),
+        ("hostname", decoded(hostname)),
+        ("port", port.into()),
+        ("path", decoded(url.path)),
         ("raw_path", raw_path),
-        ("raw_query", url.query),
-        ("fragment", &unescape(url.fragment)),
+        ("raw_query", url.query.into()),
+        ("fragment", decoded(url.fragment)),
     ];
-    let given = parts.into_iter().filter(|(_, part)| !part.is_empty());
-    Ok(object(given.map(|(key, part)| (key.into(), part.into()))))
+    let given = parts.into_iter().filter(|(_, part)| *part != "".into());
+    Ok(object(given.map(|(key, part)| (key.into(), part))))
 }
 
 pub fn encode_object(arguments: Arguments<'_>) -> Outcome {

@@ -36,6 +36,7 @@ const SIGNATURES: &[(&str, &str)] = &[
     ("gt gte lt lte", "json json"),
     ("internal.member_2", "scalar any"),
     ("internal.member_3", "key scalar any"),
+    ("internal.member_3", "step step keys"),
     ("graph.reachable", "graph keys"),
     ("object.filter object.remove", "object keys"),
     ("object.get", "object lookup scalar"),
