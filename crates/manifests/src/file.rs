@@ -36,7 +36,7 @@ fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, SyntaxError> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     let (bad, problem) = match is_malformed {
         true => ('\u{fffd}', format!("invalid {}", encoding.name())),
-        false => ('\0', "a zero byte".to_owned()),
+        false => ('\0', "a zero byte is not text".to_owned()),
     };
     match text.find(bad) {
         None => Ok(text),

@@ -323,7 +323,7 @@ fn bytes_that_are_not_text_are_refused_with_their_line() {
     );
     assert_eq!(
         outline("f", format!("{POD}\0---\n{POD}")),
-        ["f:5: a zero byte; save the file as UTF-8"]
+        ["f:5: a zero byte is not text; save the file as UTF-8"]
     );
 }
 

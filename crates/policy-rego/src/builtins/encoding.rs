@@ -91,8 +91,17 @@ pub fn json_is_valid(arguments: Arguments<'_>) -> Outcome {
 }
 
 pub fn json_unmarshal(arguments: Arguments<'_>) -> Outcome {
-    match serde_json::from_str(parseable(&lossy(arguments[0])?)?) {
+    let text = lossy(arguments[0])?;
+    // OPA takes a `null` after the value for the end of the text.
+    let ends_at_null = |error: &serde_json::Error| {
+        let line = text.split('\n').nth(error.line().saturating_sub(1));
+        let rest = line.and_then(|line| line.get(error.column().saturating_sub(1)..));
+        error.to_string().starts_with("trailing characters")
+            && rest.is_some_and(|it| it.starts_with("null"))
+    };
+    match serde_json::from_str(parseable(&text)?) {
         Ok(json) => built(&json),
+        Err(error) if ends_at_null(&error) => Err(Stop::Unsupported("a null follows the JSON")),
         Err(_) if json_is_valid(arguments)? == false.into() => Err(Stop::Undefined),
         Err(error) if error.to_string().starts_with("recursion limit") => Err(Stop::Depth),
         Err(_) => Err(Stop::Unsupported(

@@ -112,11 +112,17 @@ pub fn merge(arguments: Arguments<'_>) -> Outcome {
     let networks = elements(arguments[0])
         .map(parse)
         .collect::<Outcome<Vec<_>>>()?;
-    // OPA keeps the host bits of some addresses, and takes IPv4 for a part of IPv6.
+    // OPA keeps the host bits of an address that it does not merge, and takes IPv4 for a part of IPv6.
+    let keeps_host_bits = |net: &IpNet| {
+        let overlaps = |other: &&IpNet| net.contains(*other) || other.contains(net);
+        *net != net.trunc() && networks.iter().filter(overlaps).count() == 1
+    };
     let ipv4 = IpAddr::from(Ipv4Addr::UNSPECIFIED.to_ipv6_mapped());
+    let has_ipv4 = networks.iter().any(|net| net.addr().is_ipv4());
+    meter::spend(networks.len(), networks.len())?;
     if networks
         .iter()
-        .any(|it| *it != it.trunc() || it.contains(&ipv4))
+        .any(|net| keeps_host_bits(net) || (has_ipv4 && net.contains(&ipv4)))
     {
         return Err(Stop::Unsupported("these networks cannot be merged"));
     }

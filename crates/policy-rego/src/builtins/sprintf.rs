@@ -176,13 +176,8 @@ impl Printer<'_> {
             _ if verb == '%' => self.output.push('%'),
             _ if self.bad_index => self.output += &format!("%!{verb}(BADINDEX)"),
             None => self.output += &format!("%!{verb}(MISSING)"),
-            Some(value)
-                if (spec.sharp || matches!(verb, 'b' | 'x' | 'X'))
-                    && go_type(value) == "float64" =>
-            {
-                return Err(Stop::Unsupported(
-                    "a fraction is formatted with %b, %x or #",
-                ));
+            Some(value) if is_unusual(value, verb, spec) => {
+                return Err(Stop::Unsupported("a number has an unusual format"));
             }
             Some(value) => {
                 self.next += 1;
@@ -195,6 +190,14 @@ impl Printer<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// Go has special forms for these, which `format` lacks.
+fn is_unusual(value: &Value, verb: char, spec: Spec) -> bool {
+    match verb {
+        'U' if go_type(value) == "int" => spec.sharp || spec.precision > Some(4),
+        _ => (spec.sharp || matches!(verb, 'b' | 'x' | 'X')) && go_type(value) == "float64",
     }
 }
 

@@ -19,7 +19,9 @@ const SIGNATURES: &[(&str, &str)] = &[
     ("format_int", "number radix"),
     ("numbers.range", "small small"),
     ("numbers.range_step", "small small small"),
-    ("sum product", "numbers"),
+    ("product", "numbers"),
+    ("sum", "amounts"),
+    ("sum", "smalls"),
     ("to_number", "numeral"),
     ("units.parse units.parse_bytes", "quantity"),
     ("all any", "booleans"),
@@ -226,7 +228,10 @@ impl Generator<'_> {
             ("set", _) => json!({"set": self.list("scalar")}),
             ("sets", _) => json!({"sets": self.list("scalars")}),
             ("any" | "collection", 2 | 3) => json!({"set": self.list("json")}),
-            ("numbers" | "booleans" | "keys" | "paths" | "texts" | "subnets", 2 | 3) => {
+            (
+                "numbers" | "amounts" | "booleans" | "keys" | "paths" | "texts" | "subnets",
+                2 | 3,
+            ) => {
                 json!({"set": self.value(sort)})
             }
             ("texts", 4) => self.argument("text"),
@@ -246,6 +251,8 @@ impl Generator<'_> {
             ("number", 1..4) => self.literal("0.1|0.5|-0.5|1.5|2.5|-2.5|0.25|99.999|1e-7|1234567.5"),
             ("number", 4) => self.literal("1000|1024|65535|1000000|1073741824|-1000"),
             ("number", _) => self.0.i64(-3..12).into(),
+            // Fractions that cancel would show OPA's binary rounding, which the manual lists.
+            ("amount", _) => serde_json::from_str(self.value("number").to_string().trim_start_matches('-')).unwrap(),
             ("boolean", _) => self.literal(r#"true|true|true|false|1|"true""#),
             ("any", 0) | ("operand", 0..4) => self.value("number"),
             ("any", 1) | ("operand", 4..7) => self.value("text"),
@@ -259,7 +266,14 @@ impl Generator<'_> {
             ("lookup" | "path", 0..3) => self.list("step"),
             ("step", 0..3) => self.literal("0|1|-1|0.5|null"),
             ("step" | "lookup", _) => self.value("key"),
-            ("patches", _) => (0..self.0.usize(1..3)).map(|_| self.value("patch")).collect(),
+            ("patches", _) => {
+                let (first, second) = (self.value("patch"), self.value("patch"));
+                // OPA can crash on a patch that follows one of the whole document.
+                match [json!(""), json!([])].contains(&first["path"]) || self.0.bool() {
+                    true => json!([first]),
+                    false => json!([first, second]),
+                }
+            }
             ("patch", _) => {
                 let operation = self.pick("add|add|add|remove|replace|move|copy|test|Add");
                 let mut patch = json!({"op": operation, "path": self.value("path"), "from": self.value("path"), "value": self.json(1)});
@@ -355,7 +369,7 @@ impl Generator<'_> {
                 self.mistype(format!("{signed}.{signature}"), "|.|=|A|\n")
             }
             "json_text" => {
-                let odd = r#"1e400|-0|1.0|1E2|12345678901234567890123|"\ud83d"|"\ud83d\ude00"|"\u0000\/"|{"a":1,"a":2}| 1 |01|NaN"#;
+                let odd = r#"1e400|-0|1.0|1E2|12345678901234567890123|"\ud83d"|"\ud83d\ude00"|"\u0000\/"|{"a":1,"a":2}| 1 |01|NaN|{} null|1null"#;
                 let text = if self.0.u8(..4) == 0 { self.pick(odd) } else { self.json(2).to_string() };
                 self.mistype(text, "| |\n|,|]|}|\"|\\|\t|\u{feff}|//|1")
             }
