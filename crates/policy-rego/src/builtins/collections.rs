@@ -165,8 +165,10 @@ pub fn subset(whole: &Value, part: &Value) -> Outcome<bool> {
             true
         }
         (Value::Set(whole), Value::Set(part)) => part.is_subset(whole),
+        // OPA counts the items that are in the set, repeated ones too.
         (Value::Array(whole), Value::Set(part)) => {
-            !whole.is_empty() && part.is_subset(&whole.iter().cloned().collect())
+            !whole.is_empty()
+                && whole.iter().filter(|item| part.contains(item)).count() >= part.len()
         }
         (Value::Array(whole), Value::Array(part)) => {
             meter::spend(whole.len(), part.len())?;
