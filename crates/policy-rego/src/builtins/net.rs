@@ -1,6 +1,6 @@
 //! The `net.cidr_*` builtins.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::{IpAddrRange, IpNet, Ipv4AddrRange, Ipv6AddrRange};
 use regorus::Value;
@@ -17,12 +17,16 @@ pub fn network(value: &Value) -> Outcome<IpNet> {
     let length = Some(length)
         .filter(|length| !length.starts_with('+'))
         .or_undefined()?;
-    Ok(IpNet::new(
+    let (address, length): (IpAddr, u8) = (
         address.parse().or_undefined()?,
         length.parse().or_undefined()?,
-    )
-    .or_undefined()?
-    .trunc())
+    );
+    // Go takes a network within `::ffff:0:0/96` for one of IPv4.
+    let network = match address.to_canonical() {
+        short if short != address && length >= 96 => IpNet::new(short, length - 96),
+        _ => IpNet::new(address, length),
+    };
+    Ok(network.or_undefined()?.trunc())
 }
 
 fn address(value: &Value) -> Outcome<IpAddr> {
@@ -50,27 +54,28 @@ pub fn intersects(arguments: Arguments<'_>) -> Outcome {
 }
 
 pub fn contains_matches(arguments: Arguments<'_>) -> Outcome {
-    fn candidates(value: &Value) -> Vec<(Value, &Value)> {
-        if matches!(value, Value::String(_)) {
-            return vec![(value.clone(), value)];
-        }
-        let first = |item| {
-            if matches!(item, &Value::Array(_)) {
-                &item[0]
-            } else {
-                item
+    /// OPA looks at an element only when it comes to it.
+    fn candidates(value: &Value) -> Vec<(Value, Outcome<&Value>)> {
+        fn first(item: &Value) -> Outcome<&Value> {
+            match item {
+                Value::Array(parts) => parts.as_slice().first().or_undefined(),
+                _ => string(item).map(|_| item),
             }
-        };
-        entries(value)
-            .map(|(key, item)| (key, first(item)))
-            .collect()
+        }
+        match value {
+            Value::String(_) => vec![(value.clone(), Ok(value))],
+            _ => entries(value)
+                .map(|(key, item)| (key, first(item)))
+                .collect(),
+        }
     }
     let (mut pairs, inners) = (Vec::new(), candidates(arguments[1]));
     let outers = candidates(arguments[0]);
     meter::spend(outers.len(), inners.len() * 32)?;
     for (outer_key, outer) in outers {
+        let outer = outer?;
         for (inner_key, inner) in &inners {
-            if covers(outer, inner)? {
+            if covers(outer, (*inner)?)? {
                 meter::charge(4 * NODE)?;
                 pairs.push(array([outer_key.clone(), inner_key.clone()]));
             }
@@ -107,6 +112,20 @@ pub fn merge(arguments: Arguments<'_>) -> Outcome {
     let networks = elements(arguments[0])
         .map(parse)
         .collect::<Outcome<Vec<_>>>()?;
+    // OPA keeps the host bits of an address that it does not merge, and takes IPv4 for a part of IPv6.
+    let keeps_host_bits = |net: &IpNet| {
+        let overlaps = |other: &&IpNet| net.contains(*other) || other.contains(net);
+        *net != net.trunc() && networks.iter().filter(overlaps).count() == 1
+    };
+    let ipv4 = IpAddr::from(Ipv4Addr::UNSPECIFIED.to_ipv6_mapped());
+    let has_ipv4 = networks.iter().any(|net| net.addr().is_ipv4());
+    meter::spend(networks.len(), networks.len())?;
+    if networks
+        .iter()
+        .any(|net| keeps_host_bits(net) || (has_ipv4 && net.contains(&ipv4)))
+    {
+        return Err(Stop::Unsupported("these networks cannot be merged"));
+    }
     Ok(set(IpNet::aggregate(&networks)
         .iter()
         .map(|network| network.to_string().into())))

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use go_compat::format::{general, scientific, write_quoted};
 use regorus::Value;
 
-use super::calls::{Arguments, OrUndefined, Outcome, integer, string};
+use super::calls::{Arguments, OrUndefined, Outcome, check_utf8, integer, string};
 use crate::{
-    meter,
+    meter::{self, Stop},
     value::{number, text},
 };
 
@@ -43,6 +43,7 @@ pub fn sprintf(arguments: Arguments<'_>) -> Outcome {
         arguments[1].as_array().or_undefined()?.as_slice(),
     );
     let output = String::with_capacity(rest.len() + meter::weigh(arguments[1])?.min(256) as usize);
+    check_utf8(arguments[1])?;
     let mut printer = Printer {
         rest,
         values,
@@ -54,7 +55,7 @@ pub fn sprintf(arguments: Arguments<'_>) -> Outcome {
     while let Some((literal, rest)) = printer.rest.split_once('%') {
         printer.output += literal;
         printer.rest = rest;
-        printer.directive();
+        printer.directive()?;
         meter::room_for(printer.output.len(), 1)?;
     }
     printer.output += printer.rest;
@@ -121,7 +122,7 @@ impl Printer<'_> {
             .filter(|number| number.unsigned_abs() <= MAX_WIDTH)
     }
 
-    fn directive(&mut self) {
+    fn directive(&mut self) -> Outcome<()> {
         let mut spec = Spec::default();
         self.bad_index = false;
         while let Some(flag) = ['+', '-', '#', ' ', '0']
@@ -168,13 +169,16 @@ impl Printer<'_> {
         }
         let Some(verb) = self.rest.chars().next() else {
             self.output += "%!(NOVERB)";
-            return;
+            return Ok(());
         };
         self.rest = &self.rest[verb.len_utf8()..];
         match self.values.get(self.next) {
             _ if verb == '%' => self.output.push('%'),
             _ if self.bad_index => self.output += &format!("%!{verb}(BADINDEX)"),
             None => self.output += &format!("%!{verb}(MISSING)"),
+            Some(value) if is_unusual(value, verb, spec) => {
+                return Err(Stop::Unsupported("a number has an unusual format"));
+            }
             Some(value) => {
                 self.next += 1;
                 // `%+v` asks for field names, not for a sign.
@@ -185,6 +189,15 @@ impl Printer<'_> {
                 }
             }
         }
+        Ok(())
+    }
+}
+
+/// Go has special forms for these, which `format` lacks.
+fn is_unusual(value: &Value, verb: char, spec: Spec) -> bool {
+    match verb {
+        'U' if go_type(value) == "int" => spec.sharp || spec.precision > Some(4),
+        _ => (spec.sharp || matches!(verb, 'b' | 'x' | 'X')) && go_type(value) == "float64",
     }
 }
 

@@ -2,38 +2,47 @@
 
 use std::collections::BTreeMap;
 
-use go_compat::url::{Url, query_escape, query_pairs, unescape};
+use go_compat::url::{Url, query_escape, query_pairs, unescape_bytes};
 use regorus::Value;
 
 use super::{
-    calls::{Arguments, OrUndefined, Outcome, string},
+    calls::{Arguments, NOT_UTF8, OrUndefined, Outcome, string},
     encoding::parseable,
 };
 use crate::{
     meter,
-    value::{array, elements, entries, object},
+    value::{array, binary, elements, entries, object},
 };
+
+/// A text whose escapes stand for UTF-8.
+pub fn escaped(value: &Value) -> Outcome<&str> {
+    let text = string(value)?;
+    str::from_utf8(&unescape_bytes(text))
+        .map(|_| text)
+        .map_err(|_| NOT_UTF8)
+}
 
 /// The parts that are not empty.
 pub fn parse(arguments: Arguments<'_>) -> Outcome {
     let url = Url::parse(string(arguments[0])?).or_undefined()?;
-    let (path, (hostname, port)) = (unescape(url.path), url.hostname_and_port());
+    let decoded = |part| binary::from_bytes(&unescape_bytes(part));
+    let (hostname, port) = url.hostname_and_port();
     // Go keeps the path as written only if it would have encoded it in another way itself.
     let raw_path = match url.canonical_path() == url.path {
-        true => &path,
-        false => url.path,
+        true => decoded(url.path),
+        false => url.path.into(),
     };
     let parts = [
-        ("scheme", &*url.scheme.to_ascii_lowercase()),
-        ("hostname", &unescape(hostname)),
-        ("port", port),
-        ("path", &path),
+        ("scheme", url.scheme.to_ascii_lowercase().into()),
+        ("hostname", decoded(hostname)),
+        ("port", port.into()),
+        ("path", decoded(url.path)),
         ("raw_path", raw_path),
-        ("raw_query", url.query),
-        ("fragment", &unescape(url.fragment)),
+        ("raw_query", url.query.into()),
+        ("fragment", decoded(url.fragment)),
     ];
-    let given = parts.into_iter().filter(|(_, part)| !part.is_empty());
-    Ok(object(given.map(|(key, part)| (key.into(), part.into()))))
+    let given = parts.into_iter().filter(|(_, part)| *part != "".into());
+    Ok(object(given.map(|(key, part)| (key.into(), part))))
 }
 
 pub fn encode_object(arguments: Arguments<'_>) -> Outcome {
@@ -51,7 +60,7 @@ pub fn encode_object(arguments: Arguments<'_>) -> Outcome {
 
 pub fn decode_object(arguments: Arguments<'_>) -> Outcome {
     let mut fields: BTreeMap<Value, Vec<Value>> = BTreeMap::new();
-    for pair in query_pairs(parseable(arguments[0])?) {
+    for pair in query_pairs(parseable(escaped(arguments[0])?)?) {
         let (key, value) = pair.or_undefined()?;
         fields.entry(key.into()).or_default().push(value.into());
     }
