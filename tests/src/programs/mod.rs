@@ -112,9 +112,15 @@ pub const ALL: &[Program] = &[ETCD, ETCDCTL, HELM, KUBE_APISERVER, KUBECTL, OPA,
 
 /// The path of a program. Blocks while it is being installed, by this process or another.
 pub fn find(program: Program) -> Result<PathBuf> {
-    if let Some(path) = on_path(program.name) {
-        return Ok(path);
-    }
+    on_path(program.name).map_or_else(|| install_pinned(program), Ok)
+}
+
+/// The same, for a comparison that holds for one version only. `PATH` counts only where that cannot be installed.
+pub fn find_pinned(program: Program) -> Result<PathBuf> {
+    install_pinned(program).or_else(|error| on_path(program.name).ok_or(error))
+}
+
+fn install_pinned(program: Program) -> Result<PathBuf> {
     let (name, os, arch) = (program.name, env::consts::OS, env::consts::ARCH);
     ensure!(
         (os, arch) == ("linux", "x86_64"),

@@ -116,7 +116,7 @@ async fn the_exit_code_follows_the_action_and_the_coverage() -> Result<()> {
             vec![all.clone(), json!({"replicas": 3})],
             2,
             1,
-            Some("InputUnreadable <stdin>:4"),
+            Some("InputUnreadable policies.json:2"),
         ),
         (
             vec![all.clone(), config(json!({"match": 1}))],
@@ -144,7 +144,9 @@ async fn the_exit_code_follows_the_action_and_the_coverage() -> Result<()> {
             "{}",
             checked.report
         );
-        assert_eq!(checked.gaps(), Vec::from_iter(gap));
+        let place = format!("{}/", folder.path().display());
+        let gaps = Vec::from_iter(checked.gaps().iter().map(|gap| gap.replace(&place, "")));
+        assert_eq!(gaps, Vec::from_iter(gap));
     }
     Ok(())
 }

@@ -193,9 +193,10 @@ async fn what_an_expansion_implied_is_not_fixed_by_leaving_that_out() -> Result<
             "templateSource": "spec.template", "generatedGVK": {"version": "v1", "kind": "Pod"},
         },
     });
-    let project = Project::new(&[deployment.clone(), expansion])?;
+    let project = Project::new(&[deployment])?;
+    project.set("policies.json", &[policies(), vec![expansion]].concat())?;
     project.save_baseline().await?;
-    project.set("pods.json", &[deployment])?;
+    project.set("policies.json", &policies())?;
     assert_eq!(project.changes().await?, expect(0, &["unchecked web"]));
     Ok(())
 }

@@ -128,7 +128,7 @@ fn objects_of_kubectl(folder: &Path, files: &[Vec<u8>]) -> Vec<Vec<Value>> {
         fs::write(path_of(folder, index), bytes).unwrap();
         fs::write(path(&format!("files/{index:06}b.json")), marker.to_string()).unwrap();
     }
-    let output = Command::new(programs::find(KUBECTL).unwrap())
+    let output = Command::new(programs::find_pinned(KUBECTL).unwrap())
         .current_dir(folder)
         .envs([("HOME", path("")), ("KUBECONFIG", path("kubeconfig"))])
         .args(

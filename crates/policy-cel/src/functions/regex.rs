@@ -53,8 +53,11 @@ fn compile(pattern: &str) -> Result<Box<Pattern>> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(invalid("expression too large"));
     }
-    let go_compat::regex::Translation { text, atoms, .. } =
-        go_compat::regex::translate(pattern).map_err(|e| invalid(&e))?;
+    let translation = go_compat::regex::translate(pattern).map_err(|e| invalid(&e))?;
+    if !translation.is_within_repeat_limit() {
+        return Err(invalid("invalid repeat count"));
+    }
+    let go_compat::regex::Translation { text, atoms, .. } = translation;
     let regex = Regex::builder()
         .syntax(syntax::Config::new().nest_limit(1_000))
         .build(&text)

@@ -5,7 +5,7 @@ use regorus::Value;
 use super::calls::{Arguments, OrUndefined, Outcome, delegate};
 use crate::{
     meter::{self, NODE, Stop},
-    value::Kinds,
+    value::{Kinds, text},
 };
 
 pub struct Builtin {
@@ -23,7 +23,7 @@ pub enum Implementation {
     Selects(fn(Arguments<'_>) -> Outcome),
     /// regorus's builtin of the same name agrees with OPA's.
     Regorus,
-    /// regorus's operator does.
+    /// One of the operators that compare.
     Comparison(&'static str),
     Impure,
     Missing,
@@ -127,15 +127,14 @@ impl Builtin {
     }
 }
 
-/// What regorus's operator gives.
 fn compare(symbol: &str, operands: Arguments<'_>) -> bool {
     let (a, b) = (operands[0], operands[1]);
     match symbol {
         "==" => a == b,
         "!=" => a != b,
-        "<" => a < b,
-        "<=" => a <= b,
-        ">" => a > b,
-        _ => a >= b,
+        "<" => text::compare(a, b).is_lt(),
+        "<=" => text::compare(a, b).is_le(),
+        ">" => text::compare(a, b).is_gt(),
+        _ => text::compare(a, b).is_ge(),
     }
 }

@@ -9,7 +9,16 @@ use super::{Kinds, number};
 
 /// regorus puts sets before objects; OPA puts them after.
 pub fn compare(a: &Value, b: &Value) -> Ordering {
-    Kinds::of(a).cmp(&Kinds::of(b)).then_with(|| a.cmp(b))
+    let in_turn = |a: Vec<&Value>, b: Vec<&Value>| {
+        let mut orders = a.iter().zip(&b).map(|(a, b)| compare(a, b));
+        (orders.find(|order| order.is_ne())).unwrap_or(a.len().cmp(&b.len()))
+    };
+    match (a, b) {
+        (Value::String(a), Value::String(b)) => super::binary::bytes(a).cmp(&super::binary::bytes(b)),
+        (Value::Array(a), Value::Array(b)) => in_turn(a.iter().collect(), b.iter().collect()),
+        (Value::Set(a), Value::Set(b)) => in_turn(sorted(a.iter()), sorted(b.iter())),
+        _ => Kinds::of(a).cmp(&Kinds::of(b)).then_with(|| a.cmp(b)),
+    }
 }
 
 pub fn sorted<'a>(items: impl Iterator<Item = &'a Value>) -> Vec<&'a Value> {
