@@ -67,7 +67,7 @@ spec:
                   type: array
                   items:
                     type: object
-                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings}
+                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings, operations: *strings}
                 match: &open {type: object, x-kubernetes-preserve-unknown-fields: true}
                 location: {type: string}
                 parameters: *open
@@ -134,7 +134,7 @@ spec:
                   type: array
                   items:
                     type: object
-                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings}
+                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings, operations: *strings}
                 match: &open {type: object, x-kubernetes-preserve-unknown-fields: true}
                 location: {type: string}
                 parameters: *open
@@ -168,7 +168,7 @@ spec:
                   type: array
                   items:
                     type: object
-                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings}
+                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings, operations: *strings}
                 match: &open {type: object, x-kubernetes-preserve-unknown-fields: true}
                 location: {type: string}
                 parameters: *open

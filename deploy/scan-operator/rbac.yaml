@@ -58,6 +58,10 @@ rules:
   - apiGroups: [execution.securecodebox.io]
     resources: [parsedefinitions]
     verbs: [get, create, update]
+  # To give a mirror a new owner, where the server enforces permissions on owner references.
+  - apiGroups: [execution.securecodebox.io]
+    resources: [parsedefinitions]
+    verbs: [delete]
   # Runs scanners, parsers and hooks, renews their URLs, and stops them.
   - apiGroups: [batch]
     resources: [jobs]

@@ -23,6 +23,8 @@ const API_SERVER_FLAGS: &[&str] = &[
     "--endpoint-reconciler-type=none",
     "--service-cluster-ip-range=10.89.0.0/16",
     "--authorization-mode=RBAC",
+    // OpenShift turns it on, and it only ever refuses more.
+    "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
     "--allow-privileged",
     "--service-account-issuer=https://kubernetes.default.svc",
     "--api-audiences=https://kubernetes.default.svc,gardener",

@@ -69,6 +69,8 @@ pub enum Verdict {
     Forward,
     /// Answers with this code and the `Status` object that the API server would send with it.
     Status(u16),
+    /// Answers with 200 and this body.
+    Json(serde_json::Value),
     /// Closes the connection without passing it on.
     Cut,
     /// Passes it on, then closes the connection: the write happens, and the client cannot know.
@@ -213,7 +215,8 @@ async fn answer(request: http::Request<Incoming>, shared: &Shared) -> Result<Res
     match verdict {
         Verdict::Forward | Verdict::LoseAnswer => {}
         Verdict::Delay(pause) => tokio::time::sleep(pause).await,
-        Verdict::Status(code) => return failure(code),
+        Verdict::Status(code) => return reply(code, &status_object(code)?),
+        Verdict::Json(body) => return reply(200, &body),
         Verdict::Cut => bail!("cut by the rule"),
         Verdict::Hang => std::future::pending().await,
     }
@@ -229,11 +232,11 @@ async fn answer(request: http::Request<Incoming>, shared: &Shared) -> Result<Res
     Ok(response)
 }
 
-fn failure(code: u16) -> Result<Response<Body>> {
+fn reply(code: u16, body: &serde_json::Value) -> Result<Response<Body>> {
     let response = Response::builder()
         .status(code)
         .header(header::CONTENT_TYPE, "application/json");
-    Ok(response.body(serde_json::to_vec(&status_object(code)?)?.into())?)
+    Ok(response.body(serde_json::to_vec(body)?.into())?)
 }
 
 /// What the API server would send with this code.

@@ -51,10 +51,25 @@ pub fn run(args: &[String]) -> Result<ExitCode> {
         fs::remove_dir_all(&records)?;
     }
     let status = cargo.env(rbac::RECORDS_VARIABLE, &records).status();
-    if !status.context("could not run cargo")?.success() {
+    if !status.context("could not run cargo")?.success() || !compare_with_gator(args)? {
         return Ok(ExitCode::FAILURE);
     }
     permissions::check(&records).map(|()| ExitCode::SUCCESS)
+}
+
+/// Runs the ignored tests that need gator, or says that it cannot. Tells whether none failed.
+fn compare_with_gator(args: &[String]) -> Result<bool> {
+    if programs::on_path("gator").is_none() {
+        println!(
+            "SKIPPED: the comparisons with gator, which is not on PATH. They are listed above as ignored."
+        );
+        return Ok(true);
+    }
+    let mut cargo = testbed::cargo();
+    cargo.args(["test", "--workspace", "--test", "audit_features"]);
+    cargo.args(args.iter().take_while(|arg| *arg != "--"));
+    let status = cargo.args(["--", "--ignored", "gator::"]).status();
+    Ok(status.context("could not run cargo")?.success())
 }
 
 fn runs_every_test(args: &[String]) -> bool {

@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     encoding, json,
-    manifest::{Sink, unpack},
+    manifest::{Manifest, Sink, unpack},
     origin::{Origin, Unreadable, is_stdin, name_of},
     parsed::{Parsed, SyntaxError},
     yaml,
@@ -17,6 +17,14 @@ use crate::{
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const JSON_EXTENSIONS: [&str; 3] = ["json", "jsonl", "ndjson"];
+
+/// Reports each document of a file as it stands: no list is taken apart, and nothing is checked.
+pub fn read_documents(path: &Path, sink: Sink) {
+    match bytes_of(path) {
+        Ok(bytes) => parse(path, bytes, false, sink),
+        Err(error) => sink(Err(error)),
+    }
+}
 
 /// Reports each object of a file, and each part of it that is none. `-` is standard input.
 pub fn read_file(path: &Path, sink: Sink) {
@@ -54,8 +62,16 @@ fn read_capped(source: impl Read, known_size: u64) -> io::Result<Vec<u8>> {
 
 /// As [`read_file`], for a file that is already in memory.
 pub fn read_bytes(path: &Path, bytes: Vec<u8>, sink: Sink) {
+    parse(path, bytes, true, sink)
+}
+
+fn parse(path: &Path, bytes: Vec<u8>, unpacks: bool, sink: Sink) {
     let file: Arc<str> = name_of(path);
     let mut each = |parsed: Result<Parsed, SyntaxError>| match parsed {
+        Ok(Parsed { value, line, .. }) if !unpacks => {
+            let origin = Origin::at(&file, line);
+            sink(Ok(Manifest { value, origin }))
+        }
         Ok(parsed) => {
             let origin = Origin::at(&file, parsed.line);
             unpack(parsed.value, origin, &parsed.item_lines, sink)

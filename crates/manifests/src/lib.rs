@@ -14,7 +14,7 @@ mod scalar;
 mod tests;
 mod yaml;
 
-pub use file::{read_file, read_text};
+pub use file::{read_documents, read_file, read_text};
 pub use folder::files_under;
 pub use manifest::Manifest;
 pub use origin::{Origin, Unreadable, name_of};

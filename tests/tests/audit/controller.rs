@@ -95,7 +95,7 @@ async fn statuses_logs_events_and_metrics_are_gatekeepers() -> Result<()> {
     assert!(line["ts"].take().is_f64());
     let expected = json!({
         "level": "info", "ts": null, "logger": "controller", "msg": "bad: yes", "process": "audit", "audit_id": status["auditTimestamp"],
-        "event_type": "violation_audited", "details": {"label": "yes"},
+        "event_type": "violation_audited", "semantic": true, "details": {"label": "yes"},
         "constraint_group": "constraints.gatekeeper.sh", "constraint_api_version": "v1beta1", "constraint_kind": "Flag",
         "constraint_name": "maps", "constraint_namespace": "", "constraint_action": "deny",
         "constraint_enforcement_actions": [], "constraint_annotations": {"team": "blue"},
@@ -112,6 +112,9 @@ async fn statuses_logs_events_and_metrics_are_gatekeepers() -> Result<()> {
         of_audit("audit_started", &|_| true)?["msg"],
         "auditing constraints and violations"
     );
+    for event_type in ["audit_started", "constraint_audited", "audit_finished"] {
+        assert_eq!(of_audit(event_type, &|_| true)?["semantic"], true);
+    }
     assert!(text(&of_audit("audit_finished", &|_| true)?["duration"]).ends_with('s'));
     assert!(
         controller
@@ -144,7 +147,7 @@ async fn statuses_logs_events_and_metrics_are_gatekeepers() -> Result<()> {
         r#"gatekeeper_violations{enforcement_action="unrecognized"} 0"#,
         r#"gatekeeper_constraints{enforcement_action="scoped",status="active"} 2"#,
         r#"gatekeeper_constraint_templates{status="active"} 2"#,
-        r#"gatekeeper_constraint_template_ingestion_count{status="active"} 2"#,
+        r#"gatekeeper_constraint_template_ingestion_count_total{status="active"} 2"#,
         r#"flotilla_audit_constraint_violations{constraint_kind="Flag",constraint_name="maps"} 3"#,
         "flotilla_audit_complete 1",
         "flotilla_audit_foreign_status_writes 0",
@@ -285,11 +288,8 @@ async fn beside_gatekeeper_it_writes_only_its_own_fields_and_notices_another_aud
         .await?;
     drop(setup);
     let gatekeeper = json!({"id": "gatekeeper-audit-0", "operations": ["generate", "mutation-status", "status"]});
-    for kind in ["ConstraintPodStatus", "ConstraintTemplatePodStatus"] {
-        let metadata =
-            json!({"name": "gatekeeper--audit--0-flag", "namespace": "gatekeeper-system"});
-        cluster.api.apply(&json!({"apiVersion": "status.gatekeeper.sh/v1beta1", "kind": kind, "metadata": metadata, "status": gatekeeper})).await?;
-    }
+    let metadata = json!({"name": "gatekeeper--audit--0-flag", "namespace": "gatekeeper-system"});
+    cluster.api.apply(&json!({"apiVersion": "status.gatekeeper.sh/v1beta1", "kind": "ConstraintPodStatus", "metadata": metadata, "status": gatekeeper})).await?;
     let status_path = format!("{CONSTRAINTS}/flag/maps/status");
     cluster
         .api
@@ -302,6 +302,9 @@ async fn beside_gatekeeper_it_writes_only_its_own_fields_and_notices_another_aud
             config(json!({"sync": {"syncOnly": [{"version": "v1", "kind": "ConfigMap"}]}})),
         ])
         .await?;
+    for name in ["flag", "second"] {
+        cluster.gatekeeper_reports_on(name).await?;
+    }
 
     let controller = cluster
         .controller("audit-0", &["--audit-from-cache"])

@@ -9,6 +9,7 @@ mod controller;
 mod coverage;
 mod election;
 mod equivalence;
+mod openshift;
 mod slow_policy;
 mod support;
 mod templates;

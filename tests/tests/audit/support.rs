@@ -166,6 +166,19 @@ impl Cluster {
         })
     }
 
+    /// Writes what Gatekeeper's audit pod does when it has dealt with a template.
+    pub async fn gatekeeper_reports_on(&self, template: &str) -> Result<()> {
+        let stored = &self.api.get(&format!("{TEMPLATES}/{template}")).await?["metadata"];
+        let report = json!({
+            "apiVersion": "status.gatekeeper.sh/v1beta1", "kind": "ConstraintTemplatePodStatus",
+            "metadata": {"name": format!("gatekeeper--audit--0-{template}"), "namespace": "gatekeeper-system",
+                "labels": {"internal.gatekeeper.sh/constrainttemplate-name": template}},
+            "status": {"id": "gatekeeper-audit-0", "operations": ["audit", "generate", "mutation-status", "status"],
+                "templateUID": stored["uid"], "observedGeneration": stored["generation"]},
+        });
+        self.api.apply(&report).await.map(drop)
+    }
+
     /// Waits until the status of the object at `path` passes `test`.
     pub async fn status(&self, path: &str, test: impl Fn(&Value) -> bool) -> Result<Value> {
         eventually(

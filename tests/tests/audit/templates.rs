@@ -1,7 +1,7 @@
-//! With no Gatekeeper: constraint CRDs, template status and PodStatus objects.
+//! Where no Gatekeeper looks after them: constraint CRDs, template status and PodStatus objects.
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::eventually;
 
 use crate::support::*;
@@ -165,4 +165,123 @@ async fn a_template_gets_its_crd_and_status_and_outlives_a_bad_update() -> Resul
         .delete(&format!("{CONSTRAINTS}/flag/maps"))
         .await?;
     pod_statuses(&[]).await.map(drop)
+}
+
+/// Waits until the CRD of a template has these short names, and gives it.
+async fn crd_with(cluster: &Cluster, template: &str, short_names: Value) -> Result<Value> {
+    let path = format!("{CRDS}/{template}.constraints.gatekeeper.sh");
+    eventually("the CRD is as expected", async || {
+        let crd = cluster.api.get(&path).await?;
+        ensure!(crd["spec"]["names"]["shortNames"] == short_names, "{crd}");
+        Ok(crd)
+    })
+    .await
+}
+
+fn shortened(template: Value, name: &str) -> Value {
+    with(template, "spec.crd.spec.names.shortNames", json!([name]))
+}
+
+#[tokio::test]
+async fn a_template_that_cannot_be_evaluated_gets_its_crd_and_its_constraints_a_gap() -> Result<()>
+{
+    let cluster = Cluster::start().await?;
+    let _controller = cluster.controller("audit-0", &[]).await?;
+    let sends = template(
+        "Sends",
+        "package x\nviolation[{\"msg\": \"m\"}] { http.send({}) }",
+    );
+    let schema = json!({"properties": {"keys": {"type": "array", "items": "string"}}});
+    let validation = json!({"legacySchema": true, "openAPIV3Schema": schema});
+    let sends = with(sends, "spec.crd.spec.validation", validation);
+    let maps = with(
+        constraint("Sends", "maps", &["/ConfigMap"]),
+        "spec.parameters.keys",
+        json!(["a"]),
+    );
+    cluster.api.apply_all(&[sends.clone(), maps]).await?;
+    let status = cluster
+        .audited("sends/maps", |status| {
+            gaps(&status["coverage"]) == ["TemplateInvalid ConstraintTemplate/sends"]
+        })
+        .await?;
+    assert_eq!(status.get("totalViolations"), None);
+    cluster
+        .status(&format!("{TEMPLATES}/sends"), |status| {
+            status["byPod"][0]["errors"][0]["code"] == "ingest_error"
+        })
+        .await?;
+
+    cluster.api.apply(&shortened(sends, "edited")).await?;
+    crd_with(&cluster, "sends", json!(["edited"]))
+        .await
+        .map(drop)
+}
+
+#[tokio::test]
+async fn a_template_that_gatekeeper_does_not_report_on_is_looked_after() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    for kind in ["Edited", "Done"] {
+        cluster.api.apply(&template(kind, FLAG_BAD)).await?;
+        cluster.gatekeeper_reports_on(&kind.to_lowercase()).await?;
+    }
+    let controller = cluster.controller("audit-0", &[]).await?;
+    cluster
+        .api
+        .apply(&shortened(template("Edited", FLAG_BAD), "again"))
+        .await?;
+    cluster.api.apply(&template("Fresh", FLAG_BAD)).await?;
+
+    crd_with(&cluster, "edited", json!(["again"])).await?;
+    crd_with(&cluster, "fresh", Value::Null).await?;
+    cluster
+        .status(&format!("{TEMPLATES}/fresh"), |status| {
+            status["created"] == true
+        })
+        .await?;
+    controller
+        .process
+        .wait_for_log("has not reported on the template fresh")
+        .await?;
+    assert!(
+        cluster
+            .api
+            .get(&format!("{CRDS}/done.constraints.gatekeeper.sh"))
+            .await
+            .is_err()
+    );
+
+    cluster.gatekeeper_reports_on("fresh").await?;
+    let own = format!("{POD_STATUSES}/constrainttemplatepodstatuses/audit--0-fresh");
+    cluster
+        .status(&own, |status| status["operations"] == json!(["audit"]))
+        .await
+        .map(drop)
+}
+
+/// The testbed, like OpenShift, lets only those who may delete a CRD change its owners.
+#[tokio::test]
+async fn a_crd_follows_its_template_whoever_owns_it() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let controller = cluster.controller("audit-0", &[]).await?;
+    let flag = template("Flag", FLAG_BAD);
+    let uid = cluster.api.apply(&flag).await?["metadata"]["uid"].take();
+    crd_with(&cluster, "flag", Value::Null).await?;
+    let gatekeepers = json!([{
+        "apiVersion": "templates.gatekeeper.sh/v1beta1", "kind": "ConstraintTemplate", "name": "flag", "uid": uid,
+        "controller": true, "blockOwnerDeletion": true,
+    }]);
+    let warning = "will not be deleted with its template";
+    for (name, owners) in [("owned", gatekeepers), ("orphan", Value::Null)] {
+        assert!(!controller.process.logs().contains(warning));
+        let patch = json!({"metadata": {"ownerReferences": owners}});
+        cluster
+            .api
+            .patch(&format!("{CRDS}/flag.constraints.gatekeeper.sh"), &patch)
+            .await?;
+        cluster.api.apply(&shortened(flag.clone(), name)).await?;
+        let crd = crd_with(&cluster, "flag", json!([name])).await?;
+        assert_eq!(crd["metadata"]["ownerReferences"], owners);
+    }
+    controller.process.wait_for_log(warning).await.map(drop)
 }

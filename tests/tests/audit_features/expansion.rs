@@ -155,8 +155,14 @@ pub async fn workloads_answer_for_their_pods(cluster: &Cluster) -> Result<()> {
             r#"gatekeeper_violations{enforcement_action="warn"} 1"#,
         ])
         .await?;
-    api.patch(&broken, &json!({"spec": {"location": "spec.priority"}}))
-        .await?;
+    // The shipped CRD must keep `operations`, or the mutator would apply on every one.
+    let apply_to =
+        json!([{"groups": [""], "versions": ["v1"], "kinds": ["Pod"], "operations": ["UPDATE"]}]);
+    let mend = json!({"spec": {"location": "spec.priority", "applyTo": apply_to}});
+    assert_eq!(
+        api.patch(&broken, &mend).await?["spec"]["applyTo"],
+        apply_to
+    );
     cluster.total(CONSTRAINT, 1).await?;
 
     for path in [

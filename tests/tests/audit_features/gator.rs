@@ -1,20 +1,30 @@
-//! The example Suites, and the comparison with gator where that is on PATH.
+//! Suites and mutators, and the comparisons with gator. Those are ignored tests, which
+//! `cargo xtask test` runs where gator is on PATH.
 
-use std::env;
-
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fastrand::Rng;
 use serde_json::{Value, json};
-use testbed::{Launch, Process, read_manifests};
+use testbed::{Launch, Process, Scratch, programs, read_manifests};
 
 use crate::{example, support::*};
 
-fn gator() -> Option<Launch> {
-    let mut programs = env::split_paths(&env::var_os("PATH")?)
-        .map(|folder| folder.join("gator"))
-        .collect::<Vec<_>>();
-    programs.retain(|program| program.is_file());
-    programs.first().map(Process::command)
+const ECHO: &str = "package echo\nviolation[{\"msg\": json.marshal(input.review.object)}] { true }";
+
+fn gator() -> Result<Launch> {
+    let program = programs::on_path("gator").context("gator is not on PATH")?;
+    Ok(Process::command(program))
+}
+
+/// Whether gator makes a parent the owner of what it expands to, which came with 3.22.
+async fn gator_adds_owners() -> Result<bool> {
+    let version = gator()?.arg("--version").output().await?.stdout;
+    let minor = version
+        .split_once("v3.")
+        .and_then(|(_, rest)| rest.split('.').next());
+    Ok(minor
+        .with_context(|| format!("no version in {version:?}"))?
+        .parse::<u32>()?
+        >= 22)
 }
 
 fn as_yaml(documents: &[Value]) -> String {
@@ -46,8 +56,8 @@ fn ours(checked: &Checked) -> Vec<String> {
 }
 
 /// The error is what it printed.
-async fn theirs(gator: Launch, documents: &[Value]) -> Result<Result<Vec<String>, String>> {
-    let output = gator
+async fn theirs(documents: &[Value]) -> Result<Result<Vec<String>, String>> {
+    let output = gator()?
         .args(["test", "-o=json"])
         .stdin(as_yaml(documents))
         .quiet()
@@ -58,7 +68,7 @@ async fn theirs(gator: Launch, documents: &[Value]) -> Result<Result<Vec<String>
 }
 
 #[tokio::test]
-async fn the_example_suites_pass_and_agree_with_gator() -> Result<()> {
+async fn the_example_suites_pass() -> Result<()> {
     for (folder, cases) in [
         ("audit-expansion", 5),
         ("audit-mutation", 3),
@@ -76,28 +86,148 @@ async fn the_example_suites_pass_and_agree_with_gator() -> Result<()> {
             "{output:?}"
         );
     }
-    if let Some(gator) = gator() {
-        let output = gator
-            .arg("verify")
-            .arg(example("audit-expansion"))
-            .arg("-v")
-            .output()
-            .await?;
-        assert!(
-            output.status.success() && output.stdout.contains("--- PASS: two-levels"),
-            "{output:?}"
+    for (folder, violations) in [("audit-expansion", 3), ("audit-mutation", 2)] {
+        assert_eq!(
+            ours(&check(&documents_of(folder)?).await?).len(),
+            violations
         );
     }
-    for (folder, violations) in [("audit-expansion", 3), ("audit-mutation", 2)] {
-        let mut documents = read_manifests(example(folder).join("policies"))?;
-        documents.extend(read_manifests(example(folder).join("workloads"))?);
-        let found = ours(&check(&documents).await?);
-        assert_eq!(found.len(), violations);
-        if let Some(gator) = gator() {
-            assert_eq!(theirs(gator, &documents).await?, Ok(found));
-        }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs gator on PATH"]
+async fn gator_agrees_on_the_examples() -> Result<()> {
+    let verify = gator()?.arg("verify").arg(example("audit-expansion"));
+    let output = verify.arg("-v").output().await?;
+    assert!(
+        output.status.success() && output.stdout.contains("--- PASS: two-levels"),
+        "{output:?}"
+    );
+    for folder in ["audit-expansion", "audit-mutation"] {
+        let documents = documents_of(folder)?;
+        assert_eq!(
+            theirs(&documents).await?,
+            Ok(ours(&check(&documents).await?))
+        );
     }
     Ok(())
+}
+
+fn documents_of(folder: &str) -> Result<Vec<Value>> {
+    let mut documents = read_manifests(example(folder).join("policies"))?;
+    documents.extend(read_manifests(example(folder).join("workloads"))?);
+    Ok(documents)
+}
+
+/// Runs a Suite once for each odd file. Its policy's message is the object as the policy sees it.
+async fn verifies_odd_files(program: fn() -> Result<Launch>) -> Result<()> {
+    let (echo, all) = (template("Echo", ECHO), constraint("Echo", "all", &[]));
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}});
+    let listing = |items: Value| {
+        let schema = json!({"properties": {"keys": {"type": "array", "items": items}}});
+        let legacy = with(
+            echo.clone(),
+            "apiVersion",
+            json!("templates.gatekeeper.sh/v1beta1"),
+        );
+        with(legacy, "spec.crd.spec.validation.openAPIV3Schema", schema)
+    };
+    let odd = |path, value| vec![with(pod.clone(), path, value)];
+    let cases = [
+        ("object", vec![pod.clone()], true),
+        ("object", vec![json!({"kind": "Pod"})], true),
+        ("object", odd("apiVersion", json!("")), true),
+        ("object", odd("apiVersion", json!("my_group/v1")), true),
+        ("object", odd("kind", json!("Any Kind")), true),
+        ("object", odd("metadata.name", json!(1)), true),
+        ("object", odd("metadata.namespace", json!(1)), true),
+        ("object", odd("metadata.labels.version", json!(1)), true),
+        ("object", odd("items", json!([pod, pod])), true),
+        (
+            "object",
+            vec![json!({"apiVersion": "v1", "kind": "List", "items": [pod, pod]})],
+            true,
+        ),
+        ("object", odd("kind", Value::Null), false),
+        ("object", vec![json!([pod])], false),
+        ("object", vec![pod.clone(), pod.clone()], false),
+        ("object", vec![], false),
+        ("inventory", odd("metadata.labels.version", json!(1)), true),
+        ("inventory", odd("apiVersion", Value::Null), false),
+        (
+            "template",
+            vec![echo.clone(), all.clone(), json!("no object")],
+            true,
+        ),
+        ("template", vec![all.clone(), echo.clone()], false),
+        ("template", vec![listing(json!("string"))], true),
+        (
+            "template",
+            vec![listing(json!([{"type": "string"}]))],
+            false,
+        ),
+        (
+            "constraint",
+            vec![all.clone(), constraint("Echo", "none", &["/None"])],
+            true,
+        ),
+        (
+            "constraint",
+            vec![with(all.clone(), "metadata.labels.tier", json!(1))],
+            true,
+        ),
+    ];
+    for (file, documents, passes) in cases {
+        let folder = Scratch::new()?;
+        for (name, usual) in [
+            ("template", &echo),
+            ("constraint", &all),
+            ("object", &pod),
+            ("inventory", &pod),
+        ] {
+            let text = as_yaml(if name == file {
+                &documents
+            } else {
+                std::slice::from_ref(usual)
+            });
+            folder.write(format!("{name}.yaml"), text)?;
+        }
+        let mut seen = documents
+            .first()
+            .filter(|_| file == "object")
+            .unwrap_or(&pod)
+            .clone();
+        seen.sort_all_objects();
+        let message = format!(
+            "^{}$",
+            seen.to_string().replace('{', r"\{").replace('[', r"\[")
+        );
+        let case = json!({"name": "c", "object": "object.yaml", "inventory": ["inventory.yaml"], "assertions": [{"violations": 1, "message": message}]});
+        let test = json!({"name": "t", "template": "template.yaml", "constraint": "constraint.yaml", "cases": [case]});
+        let suite =
+            json!({"apiVersion": "test.gatekeeper.sh/v1alpha1", "kind": "Suite", "tests": [test]});
+        let suite = folder.write("suite.yaml", suite.to_string())?;
+        let output = program()?.arg("verify").arg(suite).quiet().output().await?;
+        assert_eq!(
+            output.status.code(),
+            Some((!passes).into()),
+            "{file} {}: {output:?}",
+            json!(documents)
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn verify_takes_odd_files() -> Result<()> {
+    verifies_odd_files(audit_manager).await
+}
+
+#[tokio::test]
+#[ignore = "needs gator on PATH"]
+async fn gator_takes_the_same_odd_files() -> Result<()> {
+    verifies_odd_files(gator).await
 }
 
 fn pick(random: &mut Rng, choices: Value) -> Value {
@@ -205,12 +335,9 @@ fn random_case(random: &mut Rng, case: usize) -> Vec<Value> {
     documents
 }
 
-#[tokio::test]
-async fn random_mutators_give_a_child_or_a_gap_as_in_gator() -> Result<()> {
-    let echo = [template(
-        "Echo",
-        "package echo\nviolation[{\"msg\": json.marshal(input.review.object)}] { true }",
-    )];
+/// The documents of the cases that give a child, what we find in them, and each case that gives a gap.
+async fn random_cases() -> Result<(Vec<Value>, Vec<String>, Vec<Vec<Value>>)> {
+    let echo = [template("Echo", ECHO)];
     let mut random = Rng::with_seed(9);
     let cases = Vec::from_iter((0..150).map(|case| random_case(&mut random, case)));
     let checked = check(&[&echo[..], &cases.concat()].concat()).await?;
@@ -233,15 +360,42 @@ async fn random_mutators_give_a_child_or_a_gap_as_in_gator() -> Result<()> {
         refused.len()
     );
 
-    // gator gives up at the first error, so each of those takes a run of its own.
-    if let Some(gator) = gator() {
-        assert_eq!(theirs(gator, &sound).await?, Ok(found));
+    Ok((sound, found, refused))
+}
+
+/// How the policy prints the owners of the child of one case.
+fn owners_of(found: &str) -> String {
+    let parent = found.split(' ').next().unwrap_or_default();
+    let kind = parent.to_uppercase();
+    format!(
+        r#","ownerReferences":[{{"apiVersion":"x.io/v1","kind":"{kind}","name":"{parent}","uid":""}}]"#
+    )
+}
+
+#[tokio::test]
+async fn random_mutators_give_a_child_or_a_gap() -> Result<()> {
+    for found in random_cases().await?.1 {
+        assert!(found.contains(&owners_of(&found)), "{found}");
     }
-    for (documents, gator) in refused.iter().zip(std::iter::from_fn(gator)) {
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs gator on PATH"]
+async fn gator_agrees_on_random_mutators() -> Result<()> {
+    let (sound, mut found, refused) = random_cases().await?;
+    if !gator_adds_owners().await? {
+        for found in &mut found {
+            *found = found.replacen(&owners_of(found), "", 1);
+        }
+    }
+    assert_eq!(theirs(&sound).await?, Ok(found));
+    // gator gives up at the first error, so each of those takes a run of its own.
+    for documents in refused {
         assert!(
-            theirs(gator, documents).await?.is_err(),
+            theirs(&documents).await?.is_err(),
             "{}",
-            as_yaml(documents)
+            as_yaml(&documents)
         );
     }
     Ok(())

@@ -184,11 +184,22 @@ async fn a_deleted_secret_comes_back_and_a_lost_or_damaged_one_is_rotated() -> R
         .await?;
     scene.provision().await?;
     let before = scene.get("Secret", "a").await?;
+    // The sidecar has no permission on this owner, which blocking its deletion would take.
+    let other = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "o", "uid": "o", "blockOwnerDeletion": true});
+    let owners = json!([before["metadata"]["ownerReferences"][0], other]);
+    scene
+        .patch(
+            "Secret",
+            "a",
+            json!({"metadata": {"ownerReferences": owners}}),
+        )
+        .await?;
     scene.delete("Secret", "a").await?;
     let after = scene
         .until("Secret", "a", |secret| uid(secret) != uid(&before))
         .await?;
     assert_eq!(after["data"], before["data"]);
+    assert_eq!(after["metadata"]["ownerReferences"][1]["name"], "o");
     assert_eq!(scene.driver.history(), [Create, Grant]);
 
     let edited = entry(&after, "BucketInfo").replace("sesame-1", "typo");

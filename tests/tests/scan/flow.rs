@@ -137,7 +137,9 @@ async fn a_cluster_wide_scan_gets_a_mirror_that_no_local_scan_can_use() -> Resul
     );
 
     let changed = json!({"image": "localhost/cluster", "contentType": "Text"});
-    cluster_wide("ClusterParseDefinition", "shared", changed).await?;
+    let original = "/apis/execution.securecodebox.io/v1/clusterparsedefinitions/shared";
+    lab.cluster.delete(original).await?;
+    let owner = cluster_wide("ClusterParseDefinition", "shared", changed).await?;
     let again = json!({"scanType": "shared", "resourceMode": "clusterWide"});
     lab.scan("again", again).await?;
     lab.pass(&["scan-again", "parse-again", "audit-again"])
@@ -145,6 +147,10 @@ async fn a_cluster_wide_scan_gets_a_mirror_that_no_local_scan_can_use() -> Resul
     lab.done("again").await?;
     let mirror = lab.get("parsedefinitions/shared").await?;
     assert_eq!(mirror["spec"]["contentType"], "Text");
+    assert_eq!(
+        mirror["metadata"]["ownerReferences"][0]["uid"],
+        owner["metadata"]["uid"]
+    );
 
     lab.scan("local", json!({"scanType": "local"})).await?;
     lab.pass(&["scan-local"]).await?;
@@ -182,6 +188,8 @@ async fn under_upstreams_narrower_role_local_scans_work_and_the_rest_says_why_no
             &["parsedefinitions", "scancompletionhooks"],
             &["get", "list", "watch"],
         ),
+        // Upstream's operator would need it too, as the testbed enforces permissions on owner references.
+        rule(ours, &["scans/finalizers"], &["update"]),
         rule("batch", &["jobs"], &["*"]),
         rule("", &["pods"], &["get"]),
         rule("", &["serviceaccounts"], &["get", "create"]),

@@ -99,18 +99,42 @@ pub struct OutletArgs {
 #[derive(Args)]
 pub struct UpstreamArgs {
     #[arg(long, hide = true)]
-    pub metrics_backend: Vec<String>,
+    metrics_backend: Vec<String>,
+    #[arg(long, hide = true, aliases = ["exempt-namespace-prefix", "exempt-namespace-suffix"])]
+    exempt_namespace: Vec<String>,
     #[arg(long = "audit-match-kind-only", hide = true, aliases = [
+        "admission-events-involved-namespace", "crash-on-failure-fetching-expectations", "debug-use-fake-pod",
         "default-create-vap-binding-for-constraints", "default-create-vap-for-templates", "disable-cert-rotation",
-        "logtostderr", "sync-vap-enforcement-scope",
+        "disable-enforcementaction-validation", "emit-admission-events", "enable-mutation", "enable-pprof",
+        "enable-remote-cluster", "enable-tls-healthcheck", "log-denies", "log-mutations", "log-stats-admission",
+        "logtostderr", "mutation-annotations", "stackdriver-only-when-available", "sync-vap-enforcement-scope",
     ])]
     switches_without_effect: bool,
     #[arg(long = "api-cache-dir", hide = true, aliases = [
-        "default-wait-for-vapb-generation", "exempt-namespace",
-        "exempt-namespace-prefix", "exempt-namespace-suffix",
-        "mutating-webhook-configuration-name", "shutdown-delay", "validating-webhook-configuration-name",
+        "additional-mutating-webhook-configs-to-rotate-certs", "additional-validating-webhook-configs-to-rotate-certs",
+        "cert-service-name", "client-ca-name", "client-cn-name", "default-wait-for-vapb-generation", "host",
+        "max-serving-threads", "mutating-webhook-configuration-name", "otlp-endpoint", "otlp-metric-interval", "port",
+        "pprof-port", "readiness-retries", "shutdown-delay", "stackdriver-metric-interval", "tls-min-version",
+        "validating-webhook-configuration-name",
     ])]
     values_without_effect: Vec<String>,
+}
+
+impl UpstreamArgs {
+    /// About the flags that someone may expect an effect of.
+    pub fn warnings(&self) -> Vec<String> {
+        let backends = self.metrics_backend.iter();
+        let mut warnings = Vec::from_iter(backends.filter(|it| !it.eq_ignore_ascii_case("prometheus")).map(|backend| {
+            format!("--metrics-backend={backend} is not supported; metrics are served for Prometheus only")
+        }));
+        if !self.exempt_namespace.is_empty() {
+            warnings.push(format!(
+                "--exempt-namespace, -prefix and -suffix do not affect an audit; to leave out {}, use the Config's spec.match",
+                self.exempt_namespace.join(", ")
+            ));
+        }
+        warnings
+    }
 }
 
 fn whole_seconds(text: &str) -> Result<u32, &'static str> {
@@ -129,7 +153,9 @@ mod tests {
              --validating-webhook-configuration-name=a --mutating-webhook-configuration-name=b --audit-match-kind-only=false \
              --emit-audit-events=true --operation=audit --operation=status --operation=mutation-status --operation=generate \
              --logtostderr --health-addr=:9090 --prometheus-port=8888 --enable-external-data=true --metrics-backend=prometheus \
-             --disable-cert-rotation --disable-opa-builtin={http.send} --enable-k8s-native-validation=false -shutdown-delay 0",
+             --disable-cert-rotation --disable-opa-builtin={http.send} --enable-k8s-native-validation=false -shutdown-delay 0 \
+             --readiness-retries -1 --enable-pprof --pprof-port=6060 --otlp-endpoint=collector:4318 --otlp-metric-interval=10s \
+             --stackdriver-only-when-available=true --stackdriver-metric-interval=10s --enable-remote-cluster=false",
         )
         .unwrap()
         .controller;
@@ -147,7 +173,19 @@ mod tests {
             (options.cel, Vec::from_iter(options.disabled_builtins)),
             (false, vec!["http.send".to_owned()])
         );
-        assert!(args.policy.engine.warnings().is_empty());
+        assert!(args.policy.engine.warnings().is_empty() && args.upstream.warnings().is_empty());
+    }
+
+    #[test]
+    fn flags_that_promise_too_much_are_pointed_out() {
+        let line = "--exempt-namespace=a --exempt-namespace-prefix=b --exempt-namespace-suffix c --metrics-backend=stackdriver";
+        assert_eq!(
+            parse(line).unwrap().controller.upstream.warnings(),
+            [
+                "--metrics-backend=stackdriver is not supported; metrics are served for Prometheus only",
+                "--exempt-namespace, -prefix and -suffix do not affect an audit; to leave out a, b, c, use the Config's spec.match",
+            ]
+        );
     }
 
     #[test]

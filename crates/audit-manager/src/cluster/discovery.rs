@@ -111,7 +111,12 @@ impl Discovery {
 
     fn add(&mut self, api_version: &str, list: APIResourceList) {
         let listable = list.resources.into_iter().filter(|resource| {
-            !resource.name.contains('/') && resource.verbs.iter().any(|verb| verb == "list")
+            // OpenShift stores none of these. Their list tells who may create one, and refuses the others.
+            let is_request = resource.name == "projectrequests"
+                && api_version.starts_with("project.openshift.io/");
+            !is_request
+                && !resource.name.contains('/')
+                && resource.verbs.iter().any(|verb| verb == "list")
         });
         for resource in listable {
             self.push(Resource {

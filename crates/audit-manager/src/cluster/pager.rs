@@ -19,7 +19,7 @@ const PAGE_BYTES: usize = 2 << 20;
 /// Before anything is known of the objects' size.
 const FIRST_PAGE: u32 = 100;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Page {
     metadata: PageMetadata,
     /// An empty list may be null, but a reply that leaves the field out is no list at all.
@@ -27,12 +27,17 @@ struct Page {
     _items: Option<[(); 0]>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct PageMetadata {
     #[serde(rename = "continue")]
     token: Option<String>,
     #[serde(rename = "resourceVersion")]
     version: Option<String>,
+}
+
+fn is_success(json: &[u8]) -> bool {
+    serde_json::from_slice(json)
+        .is_ok_and(|reply: Value| reply["kind"] == "Status" && reply["status"] == "Success")
 }
 
 /// An object of a list or a watch, which may lack its type. The error names the object.
@@ -136,7 +141,13 @@ impl<'a> Pager<'a> {
     fn split(&mut self, bytes: &Bytes) -> Result<Vec<Bytes>, ApiError> {
         let malformed = || serde_json::Error::custom("it is not one whole JSON object");
         let (items, rest) = audit_core::split_list(bytes).ok_or_else(malformed)?;
-        let page: Page = serde_json::from_slice(&rest)?;
+        let page: Page = match serde_json::from_slice(&rest) {
+            // A kind that stores no objects has no watch, and may answer with a bare success.
+            Err(_) if !self.resource.watchable && self.pages == 0 && is_success(&rest) => {
+                Page::default()
+            }
+            page => page?,
+        };
         let token = page.metadata.token.filter(|token| !token.is_empty());
         if token == self.token {
             return Err(ApiError::EndlessList);

@@ -11,7 +11,7 @@ use crate::{cli::ControllerArgs, policies::CONSTRAINT_VERSION};
 
 macro_rules! log {
     ($level:ident, $log:expr, $event_type:literal, $($rest:tt)*) => {
-        tracing::$level!(target: "controller", process = "audit", audit_id = $log.audit_id, event_type = $event_type, $($rest)*)
+        tracing::$level!(target: "controller", process = "audit", audit_id = $log.audit_id, event_type = $event_type, semantic = true, $($rest)*)
     };
 }
 
@@ -31,7 +31,7 @@ macro_rules! log_constraint {
 }
 
 pub fn audit_failed(error: &anyhow::Error) {
-    tracing::error!(target: "controller", process = "audit", event_type = "audit_failed", "the audit failed: {error:#}");
+    tracing::error!(target: "controller", process = "audit", event_type = "audit_failed", semantic = true, "the audit failed: {error:#}");
 }
 
 pub struct AuditLog {

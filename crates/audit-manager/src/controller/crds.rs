@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use audit_core::{Header, Update};
 use ctrl_common::{Cache, Key, Object};
-use policy_engine::gatekeeper::{CONSTRAINT_GROUP, Template};
+use policy_engine::gatekeeper::CONSTRAINT_GROUP;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
     cluster::{Api, ApiError, Delivery, Depth, Feeds, crds_resource},
-    policies::uid_of,
+    policies::{name_of, uid_of},
 };
 
 /// On a CRD: which template, release of this program and schema it was made from.
@@ -18,10 +18,10 @@ const SOURCE_ANNOTATION: &str = "flotilla/generated-from";
 /// Where CRDs cannot be watched, this is how long a deleted one stays away.
 const RECHECK: Duration = Duration::from_secs(60);
 
-pub async fn ensure_crd(api: &Api, document: &Value, template: &Template) -> Result<(), ApiError> {
+/// Creates or updates the CRD of the template `document`.
+pub async fn ensure_crd(api: &Api, document: &Value, spec: Value) -> Result<(), ApiError> {
     let metadata = &document["metadata"];
-    let name = format!("{}.{CONSTRAINT_GROUP}", template.kind().to_lowercase());
-    let spec = template.crd_spec();
+    let name = format!("{}.{CONSTRAINT_GROUP}", name_of(document));
     // After a restore of etcd a generation can come again with another schema.
     let hash = Sha256::digest(json!([spec["names"]["shortNames"], spec["versions"]]).to_string());
     let source = format!(
@@ -51,6 +51,18 @@ pub async fn ensure_crd(api: &Api, document: &Value, template: &Template) -> Res
         return Ok(());
     }
     crd["metadata"]["resourceVersion"] = existing["resourceVersion"].clone();
+    // Under OwnerReferencesPermissionEnforcement, only who may delete a CRD may change its owners.
+    let owners = &existing["ownerReferences"];
+    let mut listed = owners.as_array().into_iter().flatten();
+    if !listed.any(|owner| owner["uid"] == metadata["uid"]) {
+        match api.merge(&path, &crd).await {
+            Err(error) if error.code() == Some(403) => {
+                tracing::warn!("the CRD {name} will not be deleted with its template: {error}");
+            }
+            result => return result,
+        }
+    }
+    crd["metadata"]["ownerReferences"] = owners.clone();
     api.merge(&path, &crd).await
 }
 

@@ -130,12 +130,12 @@ impl Metrics {
                 &["status"],
             )?,
             provider_errors: counter!(
-                "gatekeeper_provider_error_count",
+                "gatekeeper_provider_error_count_total",
                 "Questions to a provider that got no usable answer",
                 registry
             )?,
             ingestions: counters!(
-                "gatekeeper_constraint_template_ingestion_count",
+                "gatekeeper_constraint_template_ingestion_count_total",
                 "Compilations of templates",
                 &["status"],
                 registry

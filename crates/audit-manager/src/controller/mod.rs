@@ -40,15 +40,8 @@ pub async fn run(args: ControllerArgs) -> anyhow::Result<ExitCode> {
 }
 
 async fn serve(args: Arc<ControllerArgs>, context: Context) -> anyhow::Result<()> {
-    for warning in args.policy.engine.warnings() {
+    for warning in [args.policy.engine.warnings(), args.upstream.warnings()].concat() {
         tracing::warn!("{warning}");
-    }
-    for backend in &args.upstream.metrics_backend {
-        if !backend.eq_ignore_ascii_case("prometheus") {
-            tracing::warn!(
-                "--metrics-backend={backend} is not supported; metrics are served for Prometheus only"
-            );
-        }
     }
     let templates = templates_resource();
     let (group, version) = (&templates.gvk.group, &templates.gvk.version);

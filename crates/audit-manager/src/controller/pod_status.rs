@@ -285,8 +285,8 @@ impl PodStatusWriter {
     }
 }
 
-/// When an invalid document became so. Unlike the clock, it gives the same status each time.
-fn last_edit(document: &Value) -> Option<&str> {
+/// When a document was last written, apart from its status. Unlike the clock, it stays the same.
+pub fn last_edit(document: &Value) -> Option<&str> {
     let metadata = &document["metadata"];
     let edits = metadata["managedFields"].as_array().into_iter().flatten();
     let times = edits

@@ -1,25 +1,29 @@
 //! Reconciles ConstraintTemplates: the constraint CRD, the template's status, our PodStatus.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
 use ctrl_common::{Cache, Change, Controller, Failure, Key, Limits, Next, watch};
 use futures::StreamExt;
+use jiff::Timestamp;
 use kube::{api::ObjectMeta, core::DynamicResourceScope, runtime::watcher};
 use parking_lot::Mutex;
-use policy_engine::LoadErrorKind;
+use policy_engine::{LoadErrorKind, gatekeeper::Template};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::{
     crds::{ensure_crd, follow_crds},
-    pod_status::{Duties, Listing, StatusKind, TEMPLATE_LABEL},
+    pod_status::{Duties, Listing, StatusKind, TEMPLATE_LABEL, last_edit},
     shared::Shared,
 };
 use crate::{
     cluster::{Api, ApiError, templates_resource},
     policies::name_of,
 };
+
+/// How long Gatekeeper has to report on a new or edited template, before its work is done for it.
+const GATEKEEPERS_TURN: Duration = Duration::from_secs(10);
 
 /// A watched kind, kept as JSON so that no field is lost and no object fails to parse.
 macro_rules! untyped_resource {
@@ -151,26 +155,27 @@ impl Reconciler {
             Some(known) => Listing::Listed(known.lock().values().cloned().collect()),
             None => Listing::NotServed,
         };
-        let duties = writer.duties(listing.objects());
-        self.announce(duties);
+        let (duties, next) = self.duties_for(&document, &listing);
 
-        let error = match (&compiled.error, &compiled.running) {
-            (Some(error), _) if error.kind == LoadErrorKind::Compile => {
-                Some(("ingest_error", error.to_string()))
-            }
-            (Some(error), _) => Some(("create_error", error.to_string())),
-            (None, Some(template)) if duties.generate => {
-                match ensure_crd(api, &document, template).await {
+        let mut error = compiled.error.map(|error| match error.kind {
+            LoadErrorKind::Compile => ("ingest_error", error.to_string()),
+            _ => ("create_error", error.to_string()),
+        });
+        // A template that we cannot evaluate gets its CRD too, as Gatekeeper's webhook may enforce it.
+        if duties.generate {
+            let refusal = match Template::crd_spec(&document) {
+                Err(error) => Some(error.to_string()),
+                Ok(spec) => match ensure_crd(api, &document, spec).await {
                     Err(error) if matches!(error.code(), Some(400 | 422)) => {
-                        Some(("create_error", format!("its CRD was refused: {error}")))
+                        Some(format!("its CRD was refused: {error}"))
                     }
                     result => result
                         .map(|()| None)
                         .map_err(Failure::retry("write the constraint CRD"))?,
-                }
-            }
-            _ => None,
-        };
+                },
+            };
+            error = error.or(refusal.map(|problem| ("create_error", problem)));
+        }
         let own = writer.describe(StatusKind::Template, &document, error.clone(), duties);
         let mut written = Ok(());
         if let Some(by_pod) = own.by_pod(listing.objects()) {
@@ -182,13 +187,38 @@ impl Reconciler {
         written?;
         published.map_err(Failure::retry("write the PodStatus"))?;
         match error {
-            Some((_, problem)) => Err(Failure::Stall {
+            Some((_, problem)) if next == Next::OnChange => Err(Failure::Stall {
                 reason: "InvalidTemplate",
                 field: "the template is invalid",
                 problem,
             }),
-            None => Ok(Next::OnChange),
+            _ => Ok(next),
         }
+    }
+
+    /// What is ours to do for one template, and when that may change. The reports of a Gatekeeper
+    /// that has died stay as long as its Pod, so only a report on this version shows that it works.
+    fn duties_for(&self, document: &Value, listing: &Listing) -> (Duties, Next) {
+        let (writer, metadata) = (&self.shared.pod_statuses, &document["metadata"]);
+        let usual = writer.duties(listing.objects());
+        self.announce(usual);
+        let undone = writer.duties(listing.objects().iter().filter(|report| {
+            report["status"]["templateUID"] == metadata["uid"]
+                && report["status"]["observedGeneration"] == metadata["generation"]
+        }));
+        if undone == usual {
+            return (usual, Next::OnChange);
+        }
+        let edited = last_edit(document).and_then(|time| time.parse().ok());
+        let waited = Timestamp::now().duration_since(edited.unwrap_or_default());
+        if let Some(left) = GATEKEEPERS_TURN.checked_sub(waited.try_into().unwrap_or_default()) {
+            return (usual, Next::After(left));
+        }
+        tracing::warn!(
+            "Gatekeeper's audit pod has not reported on the template {}, so this controller writes its CRD and status; is that pod running?",
+            name_of(document)
+        );
+        (undone, Next::OnChange)
     }
 
     fn announce(&self, duties: Duties) {

@@ -74,6 +74,7 @@ fn policy_fields(
         .add("process", "audit")
         .add("audit_id", &recorder.audit_id)
         .add("event_type", event_type)
+        .add("semantic", &true)
         .add("constraint_group", CONSTRAINT_GROUP)
         .add("constraint_api_version", CONSTRAINT_VERSION)
         .add("constraint_kind", &policy.kind)

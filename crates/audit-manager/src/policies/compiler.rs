@@ -175,7 +175,7 @@ mod tests {
 
     use super::*;
 
-    /// The short name tells which version runs. One that starts with `bad` does not compile.
+    /// The short name tells versions apart. One that starts with `bad` does not compile.
     fn template(generation: i64, name: &str) -> Value {
         let body = if name.starts_with("bad") {
             "nope(1)"
@@ -207,11 +207,13 @@ mod tests {
         ];
         for (versions, expected) in cases {
             let (compiler, mut running) = (Compiler::new(Options::default()), None);
+            let mut seen = Vec::new();
             for (generation, name) in versions {
                 running = compiler.compile(&template(*generation, name)).running;
+                seen.extend(running.clone().map(|code| (code, *name)));
             }
-            let name = running.map(|template| template.crd_spec()["names"]["shortNames"][0].take());
-            assert_eq!(name, expected.map(Value::from), "{versions:?}");
+            let first = running.and_then(|it| seen.iter().find(|(code, _)| Arc::ptr_eq(code, &it)));
+            assert_eq!(first.map(|(_, name)| *name), expected, "{versions:?}");
         }
     }
 

@@ -3,7 +3,6 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use audit_core::{Plan, Reason};
-use manifests::Manifest;
 use policy_engine::{Gvk, Policy, Review};
 
 use super::{
@@ -28,8 +27,11 @@ pub fn run(
     }
     let mut inventory = Vec::new();
     for path in &case.inventory {
-        for Manifest { value, origin } in read_all(folder, "inventory", path)? {
-            inventory.push(NamedObject::new(&value, Some(origin)));
+        for document in read_all(folder, "inventory", path)? {
+            if Gvk::of(&document.value).version.is_empty() {
+                return Err(located(&document, "apiVersion: the inventory needs one"));
+            }
+            inventory.push(NamedObject::new(&document.value, Some(document.origin)));
         }
     }
     let mut object = read_one(folder, "object", &case.object)?;

@@ -16,7 +16,7 @@ use policy_engine::{
 use serde_json::Value;
 
 use super::{
-    files::{located, read_all, read_one},
+    files::{located, read_all, read_first},
     providers::Recorded,
     suite::Test,
 };
@@ -36,7 +36,7 @@ pub fn load(
     let (providers, mut options) = (Arc::new(load_providers(folder, test)?), options.clone());
     options.providers = Some(providers.clone());
     let template = load_template(folder, test, &options)?;
-    let document = read_one(folder, "constraint", &test.constraint)?;
+    let document = read_first(folder, "constraint", &test.constraint)?;
     let point = EnforcementPoint::Offline;
     match Constraint::load(&document.value, Arc::new(template), point) {
         Ok(_) if test.invalid => Err(located(
@@ -55,7 +55,7 @@ pub fn load(
 }
 
 fn load_template(folder: &Path, test: &Test, options: &Options) -> Result<Template, String> {
-    let document = read_one(folder, "template", &test.template)?;
+    let document = read_first(folder, "template", &test.template)?;
     check_role(&document, "template", Role::Template)?;
     let template =
         Template::load(&document.value, options).map_err(|error| located(&document, error))?;

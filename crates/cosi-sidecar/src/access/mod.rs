@@ -216,6 +216,10 @@ impl Sidecar {
         new.metadata
             .owner_references
             .clone_from(&old.metadata.owner_references);
+        // Under OwnerReferencesPermissionEnforcement, blocking takes a permission on each owner.
+        for owner in new.metadata.owner_references.iter_mut().flatten() {
+            owner.block_owner_deletion = None;
+        }
         new.hold(finalizer::SECRET);
 
         // In a namespace that is being deleted, the Secret stays until its key is revoked.

@@ -14,12 +14,12 @@ use crate::{
 };
 
 const TARGET: &str = "admission.k8s.gatekeeper.sh";
+const SHORT_NAMES_FIELD: &str = "spec.crd.spec.names.shortNames";
 const SCHEMA_FIELD: &str = "spec.crd.spec.validation.openAPIV3Schema";
 
 /// A ConstraintTemplate, checked and compiled.
 pub struct Template {
     kind: String,
-    short_names: Vec<String>,
     /// The schema of a whole constraint.
     pub(crate) schema: Value,
     pub(crate) program: Program,
@@ -38,15 +38,12 @@ struct SyncChoice {
 impl Template {
     /// Checks and compiles a template of any served version.
     pub fn load(document: &Value, options: &Options) -> Result<Self, LoadError> {
-        let version = Gvk::of(document).version;
-        if !matches!(version.as_str(), "v1" | "v1beta1" | "v1alpha1") {
-            return Err(LoadError::invalid(
-                "apiVersion",
-                format!("version {version:?} is not v1, v1beta1 or v1alpha1"),
-            ));
-        }
+        let parameters = parameter_schema(document)?;
         let kind = checked_kind(document)?;
-        let parameters = parameter_schema(document, &version)?;
+        read::<Vec<String>>(document, SHORT_NAMES_FIELD)?;
+        if let Some(parameters) = &parameters {
+            schema::check_structural(parameters, SCHEMA_FIELD)?;
+        }
         let targets: Vec<Target> = read(document, "spec.targets")?;
         let [target] = targets.as_slice() else {
             return Err(LoadError::invalid(
@@ -64,7 +61,6 @@ impl Template {
             text(&document["metadata"]["annotations"]["metadata.gatekeeper.sh/requires-sync-data"]);
         Ok(Self {
             kind,
-            short_names: read(document, "spec.crd.spec.names.shortNames")?,
             schema: crd::constraint_schema(parameters),
             program: target.compile(options)?,
             options: options.clone(),
@@ -79,9 +75,12 @@ impl Template {
         &self.kind
     }
 
-    /// The `spec` of the CustomResourceDefinition that serves its constraints.
-    pub fn crd_spec(&self) -> Value {
-        crd::spec(&self.kind, &self.short_names, &self.schema)
+    /// The `spec` of the CustomResourceDefinition that serves a template's constraints. The code
+    /// plays no part, and whether the schema is valid is left to the API server.
+    pub fn crd_spec(document: &Value) -> Result<Value, LoadError> {
+        let short_names: Vec<String> = read(document, SHORT_NAMES_FIELD)?;
+        let schema = crd::constraint_schema(parameter_schema(document)?);
+        Ok(crd::spec(&checked_kind(document)?, &short_names, &schema))
     }
 
     /// What runs its code. That is settled when it loads.
@@ -151,7 +150,14 @@ fn checked_kind(document: &Value) -> Result<String, LoadError> {
     Ok(kind)
 }
 
-fn parameter_schema(document: &Value, version: &str) -> Result<Option<Value>, LoadError> {
+fn parameter_schema(document: &Value) -> Result<Option<Value>, LoadError> {
+    let version = Gvk::of(document).version;
+    if !matches!(version.as_str(), "v1" | "v1beta1" | "v1alpha1") {
+        return Err(LoadError::invalid(
+            "apiVersion",
+            format!("version {version:?} is not v1, v1beta1 or v1alpha1"),
+        ));
+    }
     let legacy = read::<Option<bool>>(document, "spec.crd.spec.validation.legacySchema")?
         .unwrap_or(version != "v1");
     let mut parameters = match read::<Option<Value>>(document, SCHEMA_FIELD)? {
@@ -162,6 +168,5 @@ fn parameter_schema(document: &Value, version: &str) -> Result<Option<Value>, Lo
     if legacy {
         schema::allow_unknown_fields(&mut parameters);
     }
-    schema::check_structural(&parameters, SCHEMA_FIELD)?;
     Ok(Some(parameters))
 }

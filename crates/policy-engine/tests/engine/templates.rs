@@ -95,6 +95,11 @@ fn a_bad_template_is_refused_by_field() {
         ),
         (
             schema,
+            json!({"type": "array", "items": "string"}),
+            "spec.crd.spec.validation.openAPIV3Schema.items: ",
+        ),
+        (
+            schema,
             json!({"type": "array"}),
             "spec.crd.spec.validation.openAPIV3Schema.items: ",
         ),
@@ -121,8 +126,21 @@ fn a_bad_template_is_refused_by_field() {
 #[test]
 fn a_legacy_schema_accepts_what_it_does_not_name() {
     let loose = json!({"properties": {"list": {"type": "array"}}});
+    let list =
+        |schema: Value| json!({"openAPIV3Schema": {"type": "", "properties": {"list": schema}}});
     let cases = [
         ("v1beta1", Value::Null, true),
+        (
+            "v1beta1",
+            list(json!({"type": "array", "items": "string"})),
+            true,
+        ),
+        ("v1beta1", list(json!({"items": true})), true),
+        (
+            "v1beta1",
+            list(json!({"type": "array", "items": {"type": "string"}})),
+            false,
+        ),
         ("v1alpha1", json!({"openAPIV3Schema": loose}), true),
         (
             "v1",

@@ -88,6 +88,63 @@ fn each_mutator_edits_as_gatekeeper_does() {
     }
 }
 
+/// The mutator with an entry of `applyTo` for each list of operations.
+fn on(operations: Value, mutator: Value) -> Value {
+    let entry = |list: &Value| {
+        with(
+            mutator["spec"]["applyTo"][0].clone(),
+            "operations",
+            list.clone(),
+        )
+    };
+    let entries = operations.as_array().unwrap().iter().map(entry).collect();
+    with(mutator, "spec.applyTo", entries)
+}
+
+#[test]
+fn only_an_entry_for_every_operation_takes_part_in_expansion() {
+    let cases = [
+        (json!([null]), true),
+        (json!([[]]), true),
+        (json!([["*"]]), true),
+        (json!([["UPDATE", "CREATE"]]), true),
+        (json!([["CREATE"], ["*"]]), true),
+        (json!([["CREATE"]]), false),
+        (json!([["UPDATE"]]), false),
+        (json!([["CREATE"], ["UPDATE"]]), false),
+    ];
+    for (operations, applies) in cases {
+        let mutator = on(operations.clone(), assign("spec.a", json!(1)));
+        let children = expand_pod(&[mutator], json!({}), &NoProviders).children;
+        assert_eq!(
+            children[0].object["spec"]["a"] == 1,
+            applies,
+            "{operations}"
+        );
+    }
+    for invalid in [
+        json!(["DELETE"]),
+        json!(["*", "CREATE"]),
+        json!(["CREATE", "CREATE"]),
+        json!("CREATE"),
+    ] {
+        let loaded = Mutator::load(&on(json!([[], invalid]), assign("spec.a", json!(1))));
+        assert_eq!(loaded.err().unwrap().field, "spec.applyTo[1].operations");
+    }
+}
+
+#[test]
+fn mutators_disagree_only_on_an_operation_that_they_share() {
+    for (other, disabled) in [("UPDATE", 0), ("CREATE", 2), ("*", 2)] {
+        let map = on(json!([["CREATE"]]), assign("spec.a.b", json!(1)));
+        let list = on(json!([[other]]), assign("spec.a[n: *].b", json!(1)));
+        assert_eq!(
+            expander(&[], &[map, named("other", list)]).1.len(),
+            disabled
+        );
+    }
+}
+
 #[test]
 fn mutators_run_by_kind_and_name_until_nothing_changes() {
     let needs_label = with(

@@ -35,14 +35,41 @@ fn children_are_named_after_their_parent_and_expanded_in_turn() {
             ("[Implied by jobs] m".to_owned(), Some("warn"))
         ]
     );
+    let owner = json!({"apiVersion": "v1", "kind": "Job", "name": "web-job", "uid": ""});
     assert_eq!(
         children[0].object,
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web-job-pod", "namespace": "shop", "labels": {"a": "b"}}, "spec": {"n": 1}})
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web-job-pod", "namespace": "shop", "labels": {"a": "b"}, "ownerReferences": [owner]}, "spec": {"n": 1}})
     );
     assert_eq!(
         Vec::from_iter(expander.generated_kinds(&Gvk::of(&cron))),
         ["Job", "Pod"].map(|kind| Gvk::new("v1", kind))
     );
+}
+
+#[test]
+fn a_named_parent_joins_its_childs_owners_once() {
+    let (expander, _) = expander(&[template("pods", "Parent", "Pod")], &[]);
+    let owner = |name, uid| json!({"apiVersion": "v1", "kind": "Parent", "name": name, "uid": uid});
+    let cases = [
+        ("Web", json!(null), json!([owner("Web", "")])),
+        (
+            "Web",
+            json!([owner("Db", "1")]),
+            json!([owner("Db", "1"), owner("Web", "")]),
+        ),
+        (
+            "Web",
+            json!([owner("Web", "1")]),
+            json!([owner("Web", "1")]),
+        ),
+        ("", json!(null), json!(null)),
+    ];
+    for (name, before, after) in cases {
+        let source = json!({"metadata": {"ownerReferences": before}});
+        let parent = with(parent("Parent", source), "metadata.name", json!(name));
+        let children = expander.expand(&parent, None, &NoProviders).children;
+        assert_eq!(children[0].object["metadata"]["ownerReferences"], after);
+    }
 }
 
 #[test]

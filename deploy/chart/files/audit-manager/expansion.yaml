@@ -60,7 +60,7 @@ spec:
                   type: array
                   items:
                     type: object
-                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings}
+                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings, operations: *strings}
                 match: &open {type: object, x-kubernetes-preserve-unknown-fields: true}
                 location: {type: string}
                 parameters: *open
@@ -123,7 +123,7 @@ spec:
                   type: array
                   items:
                     type: object
-                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings}
+                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings, operations: *strings}
                 match: &open {type: object, x-kubernetes-preserve-unknown-fields: true}
                 location: {type: string}
                 parameters: *open
@@ -155,7 +155,7 @@ spec:
                   type: array
                   items:
                     type: object
-                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings}
+                    properties: {groups: &strings {type: array, items: {type: string}}, versions: *strings, kinds: *strings, operations: *strings}
                 match: &open {type: object, x-kubernetes-preserve-unknown-fields: true}
                 location: {type: string}
                 parameters: *open

@@ -36,7 +36,9 @@ pub(super) fn disagreements(mutators: &[Mutator]) -> Vec<Disabled> {
         mutators.iter().find_map(|other| {
             let field = disputed_field(&one.edit, &other.edit)?;
             let (kinds, other_kinds) = (one.kinds.as_ref()?, other.kinds.as_ref()?);
-            let kind = kinds.intersection(other_kinds).next()?;
+            let (kind, _) = kinds.iter().find(|(kind, occasions)| {
+                (other_kinds.get(kind)).is_some_and(|others| *occasions & others != 0)
+            })?;
             Some(Disabled {
                 id: one.id.to_string(),
                 problem: format!(

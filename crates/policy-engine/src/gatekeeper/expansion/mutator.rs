@@ -1,6 +1,6 @@
 //! Reads and checks an Assign, AssignMetadata, ModifySet or AssignImage.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -17,12 +17,17 @@ use crate::{Gvk, LoadError, error::read, gatekeeper::matching::Match, identity::
 const LOCATION: &str = "spec.location";
 const ASSIGN: &str = "spec.parameters.assign";
 
+/// The occasions on which a mutator runs, as bits.
+const CREATE: u8 = 1;
+const UPDATE: u8 = 2;
+const EXPANSION: u8 = 4;
+
 /// One of Gatekeeper's four mutators.
 pub struct Mutator {
     /// `Kind/name`.
     pub(super) id: Arc<str>,
-    /// `None` for AssignMetadata, which applies to every kind.
-    pub(super) kinds: Option<BTreeSet<Gvk>>,
+    /// The occasions for each kind. `None` for AssignMetadata, which always applies.
+    pub(super) kinds: Option<BTreeMap<Gvk, u8>>,
     pub(super) criteria: Match,
     pub(super) edit: Edit,
 }
@@ -50,7 +55,7 @@ impl Mutator {
             (None, vec![None, None, Some(false)])
         } else {
             check_edit(&path, &change)?;
-            (Some(applied_kinds(document)?), path_tests(document, &path)?)
+            (Some(occasions(document)?), path_tests(document, &path)?)
         };
         Ok(Self {
             id,
@@ -75,9 +80,34 @@ impl Mutator {
     }
 
     pub(super) fn may_apply(&self, gvk: &Gvk) -> bool {
-        self.kinds.as_ref().is_none_or(|kinds| kinds.contains(gvk))
+        let expands = |occasions: &u8| occasions & EXPANSION != 0;
+        (self.kinds.as_ref()).is_none_or(|kinds| kinds.get(gvk).is_some_and(expands))
             && self.criteria.covers_kind(&gvk.group, &gvk.kind)
     }
+}
+
+/// An expansion is no request, so only an entry of `applyTo` that covers every operation takes part.
+fn occasions(document: &Value) -> Result<BTreeMap<Gvk, u8>, LoadError> {
+    let mut kinds = BTreeMap::new();
+    for (index, kind) in applied_kinds(document)? {
+        let operations = &document["spec"]["applyTo"][index]["operations"];
+        let listed = Option::<Vec<&str>>::deserialize(operations).map(Option::unwrap_or_default);
+        *kinds.entry(kind).or_default() |= match listed.as_deref() {
+            Ok([] | ["*"] | ["CREATE", "UPDATE"] | ["UPDATE", "CREATE"]) => {
+                CREATE | UPDATE | EXPANSION
+            }
+            Ok(["CREATE"]) => CREATE,
+            Ok(["UPDATE"]) => UPDATE,
+            _ => {
+                let field = format!("spec.applyTo[{index}].operations");
+                return Err(LoadError::invalid(
+                    field,
+                    "it must list CREATE, UPDATE or both, or else only `*`",
+                ));
+            }
+        };
+    }
+    Ok(kinds)
 }
 
 fn criteria(document: &Value) -> Result<Match, LoadError> {

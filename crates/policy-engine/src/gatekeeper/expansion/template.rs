@@ -30,7 +30,7 @@ impl ExpansionTemplate {
         let action: String = read(document, "spec.enforcementAction")?;
         let template = Self {
             name: checked_name(document)?.into(),
-            parents: applied_kinds(document)?,
+            parents: applied_kinds(document)?.map(|(_, kind)| kind).collect(),
             source: read(document, "spec.templateSource")?,
             generated: read(document, "spec.generatedGVK")?,
             action: (!action.is_empty()).then(|| action.into()),
@@ -75,6 +75,19 @@ impl ExpansionTemplate {
         if !namespace.is_empty() {
             child["metadata"]["namespace"] = json!(namespace);
         }
+        // Gatekeeper leaves the UID empty, also for a parent that has one.
+        let owner = json!({"apiVersion": parent["apiVersion"], "kind": parent["kind"], "name": name, "uid": ""});
+        let is_parent = |other: &Value| {
+            ["apiVersion", "kind", "name"]
+                .iter()
+                .all(|key| other[key] == owner[key])
+        };
+        let owners = child["metadata"]["ownerReferences"].as_array();
+        let mut owners = owners.cloned().unwrap_or_default();
+        if !name.is_empty() && !owners.iter().any(is_parent) {
+            owners.push(owner);
+            child["metadata"]["ownerReferences"] = owners.into();
+        }
         Ok(child)
     }
 }
@@ -114,22 +127,28 @@ struct ApplyTo {
     kinds: Vec<String>,
 }
 
-/// Every kind that `spec.applyTo` spells out.
-pub(super) fn applied_kinds(document: &Value) -> Result<BTreeSet<Gvk>, LoadError> {
+/// Every kind that `spec.applyTo` spells out, with the index of its entry.
+pub(super) fn applied_kinds(
+    document: &Value,
+) -> Result<impl Iterator<Item = (usize, Gvk)>, LoadError> {
     let invalid = |problem: &str| Err(LoadError::invalid("spec.applyTo", problem));
-    let mut kinds = BTreeSet::new();
-    for entry in read::<Vec<ApplyTo>>(document, "spec.applyTo")? {
+    let mut kinds = Vec::new();
+    for (index, entry) in read::<Vec<ApplyTo>>(document, "spec.applyTo")?
+        .iter()
+        .enumerate()
+    {
         let sizes = [&entry.groups, &entry.versions, &entry.kinds].map(Vec::len);
         if sizes.into_iter().fold(1, usize::saturating_mul) > MAX_KINDS - kinds.len() {
             return invalid(&format!("it names more than {MAX_KINDS} kinds"));
         }
         for group in &entry.groups {
             for version in &entry.versions {
-                kinds.extend(entry.kinds.iter().map(|kind| Gvk {
+                let gvk = |kind: &String| Gvk {
                     group: group.clone(),
                     version: version.clone(),
                     kind: kind.clone(),
-                }));
+                };
+                kinds.extend(entry.kinds.iter().map(|kind| (index, gvk(kind))));
             }
         }
     }
@@ -138,5 +157,5 @@ pub(super) fn applied_kinds(document: &Value) -> Result<BTreeSet<Gvk>, LoadError
             r#"an entry with groups, versions and kinds is required; the core group is """#,
         );
     }
-    Ok(kinds)
+    Ok(kinds.into_iter())
 }

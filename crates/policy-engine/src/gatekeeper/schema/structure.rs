@@ -18,14 +18,20 @@ const FORBIDDEN: [&str; 6] = [
     "patternProperties",
 ];
 
+/// Kubernetes reads a scalar under `items`, such as `items: string`, as no schema at all.
+fn is_scalar(items: &Value) -> bool {
+    !items.is_object() && !items.is_array()
+}
+
 /// `legacySchema`: every object keeps the fields that its schema does not name.
 pub(crate) fn allow_unknown_fields(schema: &mut Value) {
     let Some(node) = schema.as_object_mut() else {
         return;
     };
+    node.retain(|keyword, value| keyword != "type" || value != "");
     match node.get("type").and_then(Value::as_str) {
-        None | Some("" | "object") => drop(node.insert(PRESERVE_UNKNOWN.to_owned(), true.into())),
-        Some("array") if node.get("items").is_none_or(Value::is_null) => {
+        None | Some("object") => drop(node.insert(PRESERVE_UNKNOWN.to_owned(), true.into())),
+        Some("array") if node.get("items").is_none_or(is_scalar) => {
             drop(node.insert("items".to_owned(), json!({})))
         }
         Some(_) => {}
@@ -80,11 +86,11 @@ pub(crate) fn check_structural(schema: &Value, path: &str) -> Result<(), LoadErr
         return refuse("pattern", &error);
     }
     match &schema["items"] {
-        Value::Null if schema["type"] == "array" => {
-            return refuse("items", "required for an array");
+        items if !is_scalar(items) => check_structural(items, &format!("{path}.items"))?,
+        _ if schema["type"] == "array" => {
+            return refuse("items", "required for an array, as in {type: string}");
         }
-        Value::Null => {}
-        items => check_structural(items, &format!("{path}.items"))?,
+        _ => {}
     }
     let properties = match &schema["properties"] {
         Value::Null => None,
