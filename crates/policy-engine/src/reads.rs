@@ -49,7 +49,8 @@ impl Reads {
     /// Reads an object's JSON in one pass. `gvk` takes the place of its `apiVersion` and `kind`.
     pub fn decode(&self, json: &[u8], gvk: &Gvk) -> serde_json::Result<Projection> {
         let given = [("apiVersion", &*gvk.api_version()), ("kind", &gvk.kind)];
-        Projection::decode(json, &given, self)
+        // The object of a Suite's case may have no apiVersion.
+        Projection::decode(json, &given[usize::from(gvk.version.is_empty())..], self)
     }
 
     pub(crate) fn with(selection: &Selection) -> Self {

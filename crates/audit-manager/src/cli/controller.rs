@@ -107,7 +107,8 @@ pub struct UpstreamArgs {
         "default-create-vap-binding-for-constraints", "default-create-vap-for-templates", "disable-cert-rotation",
         "disable-enforcementaction-validation", "emit-admission-events", "enable-mutation", "enable-pprof",
         "enable-remote-cluster", "enable-tls-healthcheck", "log-denies", "log-mutations", "log-stats-admission",
-        "logtostderr", "mutation-annotations", "stackdriver-only-when-available", "sync-vap-enforcement-scope",
+        "mutation-annotations", "stackdriver-only-when-available", "sync-vap-enforcement-scope",
+        "alsologtostderr", "logtostderr",
     ])]
     switches_without_effect: bool,
     #[arg(long = "api-cache-dir", hide = true, aliases = [
@@ -116,6 +117,7 @@ pub struct UpstreamArgs {
         "max-serving-threads", "mutating-webhook-configuration-name", "otlp-endpoint", "otlp-metric-interval", "port",
         "pprof-port", "readiness-retries", "shutdown-delay", "stackdriver-metric-interval", "tls-min-version",
         "validating-webhook-configuration-name",
+        "log_backtrace_at", "log_dir", "log_link", "logbuflevel", "stderrthreshold", "v", "vmodule",
     ])]
     values_without_effect: Vec<String>,
 }
@@ -155,7 +157,7 @@ mod tests {
              --logtostderr --health-addr=:9090 --prometheus-port=8888 --enable-external-data=true --metrics-backend=prometheus \
              --disable-cert-rotation --disable-opa-builtin={http.send} --enable-k8s-native-validation=false -shutdown-delay 0 \
              --readiness-retries -1 --enable-pprof --pprof-port=6060 --otlp-endpoint=collector:4318 --otlp-metric-interval=10s \
-             --stackdriver-only-when-available=true --stackdriver-metric-interval=10s --enable-remote-cluster=false",
+             --stackdriver-only-when-available=true --stackdriver-metric-interval=10s --enable-remote-cluster=false -v=2",
         )
         .unwrap()
         .controller;

@@ -202,10 +202,11 @@ impl Reconciler {
         let (writer, metadata) = (&self.shared.pod_statuses, &document["metadata"]);
         let usual = writer.duties(listing.objects());
         self.announce(usual);
-        let undone = writer.duties(listing.objects().iter().filter(|report| {
+        let current = listing.objects().iter().filter(|report| {
             report["status"]["templateUID"] == metadata["uid"]
                 && report["status"]["observedGeneration"] == metadata["generation"]
-        }));
+        });
+        let undone = writer.duties(current.clone());
         if undone == usual {
             return (usual, Next::OnChange);
         }
@@ -214,10 +215,14 @@ impl Reconciler {
         if let Some(left) = GATEKEEPERS_TURN.checked_sub(waited.try_into().unwrap_or_default()) {
             return (usual, Next::After(left));
         }
-        tracing::warn!(
-            "Gatekeeper's audit pod has not reported on the template {}, so this controller writes its CRD and status; is that pod running?",
-            name_of(document)
-        );
+        // Our own report shows whether this was said before.
+        let operations = current.filter_map(|report| report["status"]["operations"].as_array());
+        if !operations.flatten().any(|it| it == "generate") {
+            tracing::warn!(
+                "Gatekeeper's audit pod has not reported on the template {}, so this controller writes its CRD and status; is that pod running?",
+                name_of(document)
+            );
+        }
         (undone, Next::OnChange)
     }
 
