@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     encoding, json,
-    manifest::{Manifest, Sink, unpack},
+    manifest::{Sink, unpack},
     origin::{Origin, Unreadable, is_stdin, name_of},
     parsed::{Parsed, SyntaxError},
     yaml,
@@ -70,7 +70,7 @@ fn parse(path: &Path, bytes: Vec<u8>, unpacks: bool, sink: Sink) {
     let mut each = |parsed: Result<Parsed, SyntaxError>| match parsed {
         Ok(Parsed { value, line, .. }) if !unpacks => {
             let origin = Origin::at(&file, line);
-            sink(Ok(Manifest { value, origin }))
+            sink(Ok(crate::Manifest { value, origin }))
         }
         Ok(parsed) => {
             let origin = Origin::at(&file, parsed.line);
