@@ -10,7 +10,7 @@ mod origin;
 #[cfg(test)]
 mod tests;
 
-pub use file::{read_file, read_text};
+pub use file::{read_documents, read_file, read_text};
 pub use folder::files_under;
 pub use manifest::Manifest;
 pub use origin::{Origin, Unreadable, name_of};

@@ -124,7 +124,7 @@ pub enum FailureKind {
     Namespace,
     /// The objects that this one implies could not all be generated.
     Expansion,
-    /// A provider of external data gave no answer. The verdict holds what the policy made of that.
+    /// A provider of external data gave no answer.
     Provider,
 }
 

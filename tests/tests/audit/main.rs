@@ -11,6 +11,7 @@ mod controller;
 mod coverage;
 mod election;
 mod equivalence;
+mod openshift;
 mod slow_policy;
 mod status;
 mod support;

@@ -30,7 +30,7 @@ pub async fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
     let mut runner = Runner {
         options: Options {
             prints: true,
-            admission_reviews: true,
+            in_suite: true,
             ..args.engine.options()
         },
         filter,

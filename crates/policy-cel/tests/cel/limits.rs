@@ -167,7 +167,7 @@ fn oversized_expressions_do_not_compile() {
                 "nested over 2000 levels deep, counting its variables",
             ),
             (pattern(&r"\pL".repeat(300)), "expression too large"),
-            (pattern("((a{1000}){1000}){1000}"), "expression too large"),
+            (pattern("((a{1000}){1000}){1000}"), "invalid repeat count"),
         ];
         for (source, cause) in cases {
             let error = compile(&source).compile_errors()[0].to_string();

@@ -104,7 +104,7 @@ impl Code {
         Self {
             inputs: Arc::new(inputs),
             live_rules: in_audit.and_then(|it| it.live_rules).zip(live_rules),
-            in_suite: options.admission_reviews,
+            in_suite: options.in_suite,
             by_kind: varies.then(Mutex::default),
             enforcement: Arc::new(enforcement),
             language,
@@ -247,7 +247,9 @@ impl Code {
         let denial = (error.iter())
             .filter(|error| matches!(error.kind, ErrorKind::Conflict | ErrorKind::Runtime))
             .map(|error| self.error(error.to_string()));
-        let messages = messages.chain(denial).collect();
+        // What a policy makes of a provider's silence says nothing about the object.
+        let is_answered = evaluation.provider_failure.is_none();
+        let messages = messages.chain(denial).filter(|_| is_answered).collect();
         let failure = match (evaluation.provider_failure, error) {
             (Some(cause), _) => Some(Failure::new(FailureKind::Provider, cause)),
             (_, Some(error)) if error.kind == ErrorKind::Limit => {

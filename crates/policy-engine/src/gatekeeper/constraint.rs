@@ -98,7 +98,7 @@ impl Constraint {
 
         let enforcement = point.enforcement(&document)?;
         let mut criteria = Match::load(&document)?;
-        if !template.options.admission_reviews {
+        if !template.options.in_suite {
             criteria.trust_name_label();
         }
         Ok(Self {
@@ -210,7 +210,7 @@ impl Constraint {
     }
 
     fn is_admission_review(&self, gvk: &Gvk) -> bool {
-        self.template.options.admission_reviews && Review::is_admission(gvk)
+        self.template.options.in_suite && Review::is_admission(gvk)
     }
 
     /// What `run` gives, if the constraint matches `object`, which is the subject or a part of it.

@@ -29,8 +29,9 @@ pub struct Options {
     pub plain: bool,
     /// Whether a verdict has the lines of Rego's `print`. Default: false.
     pub prints: bool,
-    /// Whether an AdmissionReview stands for the request in it, as in a Suite. Default: false.
-    pub admission_reviews: bool,
+    /// Whether results are gator's: an AdmissionReview stands for the request in it, an ignored CEL
+    /// error is a pass, and every selector needs its Namespace. Default: false.
+    pub in_suite: bool,
 }
 
 impl Default for Options {
@@ -43,7 +44,7 @@ impl Default for Options {
             providers: None,
             plain: false,
             prints: false,
-            admission_reviews: false,
+            in_suite: false,
         }
     }
 }

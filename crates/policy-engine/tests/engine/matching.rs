@@ -160,7 +160,7 @@ fn a_config_excludes_by_process() {
 fn rego_sees_the_review_that_gatekeeper_makes() {
     let seen = |object: &Value| -> Value {
         let options = Options {
-            admission_reviews: true,
+            in_suite: true,
             ..Options::default()
         };
         let rules = "violation[{\"msg\": json.marshal(input.review)}] { true }";

@@ -14,7 +14,9 @@ pub fn compare(a: &Value, b: &Value) -> Ordering {
         (orders.find(|order| order.is_ne())).unwrap_or(a.len().cmp(&b.len()))
     };
     match (a, b) {
-        (Value::String(a), Value::String(b)) => super::binary::bytes(a).cmp(&super::binary::bytes(b)),
+        (Value::String(a), Value::String(b)) => {
+            super::binary::bytes(a).cmp(&super::binary::bytes(b))
+        }
         (Value::Array(a), Value::Array(b)) => in_turn(a.iter().collect(), b.iter().collect()),
         (Value::Set(a), Value::Set(b)) => in_turn(sorted(a.iter()), sorted(b.iter())),
         _ => Kinds::of(a).cmp(&Kinds::of(b)).then_with(|| a.cmp(b)),

@@ -37,7 +37,7 @@ fn a_message_that_is_no_string_spoils_only_itself() {
         (error.kind, error.to_string().as_str()),
         (
             ErrorKind::BadResult,
-            "rego line 2: msg must be a string, not 7"
+            "rego line 2: msg must be a string, not of the type number"
         )
     );
 }
