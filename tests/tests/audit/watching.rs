@@ -215,7 +215,9 @@ async fn a_change_costs_only_what_it_touches() -> Result<()> {
     .await?;
     cluster.total("flag/widgets", 1).await?;
     api.delete(&format!("{CRDS}/widgets.example.com")).await?;
-    let idle = json!([r#"it cannot fire on Widget: there is no such kind in the API groups ["example.com"]"#]);
+    let idle = json!([
+        r#"it cannot fire on Widget: there is no such kind in the API groups ["example.com"]"#
+    ]);
     cluster
         .audited("flag/widgets", |status| {
             status["totalViolations"] == 0 && status["coverage"]["warnings"] == idle
