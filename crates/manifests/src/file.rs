@@ -39,6 +39,16 @@ pub fn read_text(path: &Path) -> Result<String, Unreadable> {
     text.map_err(|error| Unreadable::file(path, error.problem))
 }
 
+/// Whether a file that could not be parsed may have the key `kind`, spelt out or escaped.
+pub(crate) fn may_have_kind(path: &Path) -> bool {
+    bytes_of(path).map_or(true, |bytes| {
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        ["kind", "\\x6", "\\u00", "\\U00", "binary"]
+            .iter()
+            .any(|it| text.contains(it))
+    })
+}
+
 /// As in kubectl, the text is UTF-8 unless a byte order mark says that it is UTF-16.
 fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, SyntaxError> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);

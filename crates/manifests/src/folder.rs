@@ -9,7 +9,7 @@ use std::{
 use walkdir::{DirEntry, WalkDir};
 
 use crate::{
-    file::{is_manifest, read_file},
+    file::{is_manifest, may_have_kind, read_file},
     origin::{Unreadable, is_stdin},
 };
 
@@ -22,13 +22,14 @@ pub fn files_under(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
     }
     let mut hidden = VecDeque::new();
     let mut found = walk([path.to_owned()].into(), Some(&mut hidden));
-    let hidden = Vec::from_iter(walk(hidden, None).into_values().flatten());
+    let hidden = walk(hidden, None);
     if !hidden.is_empty() {
         // A mounted ConfigMap has a hidden second path to each file.
         let mut seen = HashSet::<_>::from_iter(found.keys().flat_map(fs::canonicalize));
-        for file in hidden {
-            if file.canonicalize().is_ok_and(|real| seen.insert(real)) && may_be_applied(&file) {
-                found.insert(file.clone(), Ok(file));
+        for (path, entry) in hidden {
+            let is_new = path.canonicalize().is_ok_and(|real| seen.insert(real));
+            if is_new && (entry.is_err() || may_be_applied(&path)) {
+                found.insert(path, entry);
             }
         }
     }
@@ -38,11 +39,12 @@ pub fn files_under(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
 fn may_be_applied(file: &Path) -> bool {
     // kubectl has these errors too. It replaces bytes that are not UTF-8, and goes on.
     let shared = ["not a Kubernetes object", "invalid YAML", "invalid JSON"];
-    let mut may = false;
-    read_file(file, &mut |part| {
-        may |= !part.is_err_and(|it| shared.iter().any(|start| it.problem.starts_with(start)));
+    let (mut has_object, mut is_refused) = (false, false);
+    read_file(file, &mut |part| match part {
+        Ok(_) => has_object = true,
+        Err(it) => is_refused |= !shared.iter().any(|start| it.problem.starts_with(start)),
     });
-    may
+    has_object || (is_refused && may_have_kind(file))
 }
 
 /// The files at and below `starts`. With `hidden`, names that start with a dot go there instead.
@@ -112,6 +114,9 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             match target {
                 "" if name.ends_with("tool.yaml") => fs::write(path, "jobs: []").unwrap(),
+                "" if name.ends_with("twice.yaml") => fs::write(path, "a: 1\na: 2").unwrap(),
+                "" if name.ends_with("kinds.yaml") => fs::write(path, "kind: A\nkind: B").unwrap(),
+                "" if name.contains("._") => fs::write(path, b"\0\x05\x16\x07\xff").unwrap(),
                 "" => fs::write(path, "{apiVersion: v1, kind: Pod}").unwrap(),
                 _ => symlink(root.path().join(target), path).unwrap(),
             }
@@ -135,9 +140,12 @@ mod tests {
                     "top/.b/.c/x.yaml",
                     "top/.b/tool.yaml",
                     "top/.tool.yaml",
+                    "top/.twice.yaml",
+                    "top/.kinds.yaml",
+                    "top/._tool.yaml.yml",
                     "top/tool.yaml",
                 ],
-                &[".a.yaml", ".b/.c/x.yaml", "tool.yaml"],
+                &[".a.yaml", ".b/.c/x.yaml", ".kinds.yaml", "tool.yaml"],
             ),
             (
                 "sorted by name, level by level",
