@@ -67,7 +67,7 @@ pub struct Gap {
     pub constraints: BTreeSet<PolicyId>,
     /// The one kind whose objects it hides, or with an empty `kind` the one group. `None` for any.
     #[serde(skip)]
-    pub only: Option<Gvk>,
+    pub hidden_kind: Option<Gvk>,
 }
 
 impl Gap {
@@ -79,14 +79,14 @@ impl Gap {
             source: None,
             message: message.to_string(),
             constraints: BTreeSet::new(),
-            only: None,
+            hidden_kind: None,
         }
     }
 
     /// Whether objects of this kind may be among those that it hides.
     pub fn may_hide(&self, gvk: &Gvk) -> bool {
-        let mut only = self.only.iter();
-        only.all(|it| it.group == gvk.group && (it.kind.is_empty() || it.kind == gvk.kind))
+        let mut kinds = self.hidden_kind.iter();
+        kinds.all(|it| it.group == gvk.group && (it.kind.is_empty() || it.kind == gvk.kind))
     }
 
     /// Adds policies whose results it leaves in doubt.

@@ -21,7 +21,7 @@ pub struct Object {
     extras: Arc<Extras>,
 }
 
-/// What replicas have in common, or a cluster's objects lack.
+/// The parts of an object that it can share with others, as replicas have them in common.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Extras {
     labels: Box<str>,

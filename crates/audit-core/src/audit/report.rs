@@ -108,7 +108,7 @@ impl Audit {
             let mut gap = Gap::new(reason, gvk, message).affecting(ids);
             let is_context = reason == Reason::InventoryUnavailable
                 || (self.namespaces.find.is_none() && !wants.namespace_readers.is_empty());
-            gap.only = (!is_context).then(|| gvk.clone());
+            gap.hidden_kind = (!is_context).then(|| gvk.clone());
             coverage.gaps.extend((!slots.is_empty()).then_some(gap));
         };
         if let Some(trouble) = table.health.trouble() {

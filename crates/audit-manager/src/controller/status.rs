@@ -59,7 +59,7 @@ impl<'a> ConstraintSummary<'a> {
     }
 
     /// The gaps behind which violations that were found earlier may still stand.
-    fn blinding_gaps(&self) -> impl Iterator<Item = &&Gap> {
+    fn hiding_gaps(&self) -> impl Iterator<Item = &&Gap> {
         let gaps = self.gaps.iter();
         gaps.filter(|gap| self.refusal.is_none() && gap.reason.voids_count())
     }
@@ -74,22 +74,39 @@ impl<'a> ConstraintSummary<'a> {
             .flatten();
         previous.rev().filter(move |entry| {
             let gvk = Gvk::deserialize(*entry).unwrap_or_default();
-            self.blinding_gaps().any(|gap| gap.may_hide(&gvk)) && !found.contains(&object_of(entry))
+            self.hiding_gaps().any(|gap| gap.may_hide(&gvk)) && !found.contains(&object_of(entry))
         })
     }
 
     /// The best figure there is. It does not drop when an audit could not look.
     pub fn known_violations(&self) -> u64 {
         let (found, status) = (self.total.violations(), &self.document["status"]);
-        if self.blinding_gaps().next().is_none() {
+        if self.hiding_gaps().next().is_none() {
             return found;
         }
         let listed = status["violations"].as_array().map_or(0, Vec::len) as u64;
         // Where a list is cut short, the status does not tell which violations are still found.
         match status["totalViolations"].as_u64() {
-            Some(previous) if previous > listed || found > self.limit as u64 => found.max(previous),
+            Some(previous) if previous > listed || found > self.limit as u64 => {
+                found + previous.saturating_sub(self.found_under_same_gaps().unwrap_or(found))
+            }
             _ => found + self.carried().count() as u64,
         }
+    }
+
+    /// What the last audit found, if the same kinds were hidden from it. The rest of its total is
+    /// then still behind those gaps.
+    fn found_under_same_gaps(&self) -> Option<u64> {
+        let coverage = &self.document["status"]["coverage"];
+        let is_listed = |gap: &&Gap| {
+            let mut before = coverage["gaps"].as_array().into_iter().flatten();
+            before.any(|it| it["reason"] == json!(gap.reason) && it["subject"] == *gap.subject)
+        };
+        let gaps = || self.gaps.iter().take(LISTED_PROBLEMS);
+        let is_same = coverage["gaps"].as_array()?.len() == gaps().count()
+            && gaps().all(is_listed)
+            && self.hiding_gaps().all(|gap| gap.hidden_kind.is_some());
+        coverage["violationsFound"].as_u64().filter(|_| is_same)
     }
 
     /// A merge patch of our fields of the status, so null removes one.
@@ -107,7 +124,7 @@ impl<'a> ConstraintSummary<'a> {
             "warnings": list_or_null(warnings.take(LISTED_PROBLEMS)),
         }});
         // The time is that of the last audit that could look, and a 0 means that it looked at all.
-        if self.blinding_gaps().next().is_none() {
+        if self.hiding_gaps().next().is_none() {
             status["auditTimestamp"] = json!(self.refusal.is_none().then_some(audit_id));
         }
         let total = self.known_violations();
@@ -262,6 +279,37 @@ mod tests {
                 "{reason:?}"
             );
             assert_eq!(patch["coverage"]["complete"], reason.is_none());
+        }
+    }
+
+    #[test]
+    fn a_long_total_follows_what_is_found_while_one_kind_stays_hidden() {
+        let id = PolicyId {
+            kind: "K".into(),
+            name: "n".into(),
+        };
+        let gap = Gap {
+            hidden_kind: Some(Gvk::new("v1", "Secret")),
+            ..Gap::new(ListFailed, "v1 Secret", "403")
+        };
+        let mut document = json!({"status": {"totalViolations": 100}});
+        for (found, total) in [(70, 100), (75, 105), (40, 70), (0, 30)] {
+            let summary = ConstraintSummary {
+                id: &id,
+                document: &document,
+                enforcement: None,
+                refusal: None,
+                total: Total {
+                    by_action: [("deny".to_owned(), found)].into(),
+                    ..Total::default()
+                },
+                evaluated: 0,
+                gaps: vec![&gap],
+                warnings: vec![],
+                limit: 20,
+            };
+            document = json!({"status": summary.status_patch("now")});
+            assert_eq!(document["status"]["totalViolations"], total, "{found}");
         }
     }
 }
