@@ -1,5 +1,7 @@
 //! The kinds that Kubernetes itself has, or has had.
 
+use std::{collections::BTreeMap, sync::LazyLock};
+
 use policy_engine::Gvk;
 
 /// Each group with its namespaced kinds and its cluster-scoped ones. Those of subresources count.
@@ -35,18 +37,26 @@ const GROUPS: [(&str, &str, &str); 23] = [
     ("storage.k8s.io", "CSIStorageCapacity", "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass"),
 ];
 
-/// Each kind's group and name, and whether it is namespaced.
-pub fn all() -> impl Iterator<Item = (&'static str, &'static str, bool)> {
-    GROUPS.into_iter().flat_map(|(group, namespaced, others)| {
-        let namespaced = namespaced
-            .split_whitespace()
-            .map(move |kind| (group, kind, true));
-        namespaced.chain(
-            others
-                .split_whitespace()
-                .map(move |kind| (group, kind, false)),
-        )
-    })
+/// By kind and group, whether it is namespaced.
+static SCOPES: LazyLock<BTreeMap<&str, BTreeMap<&str, bool>>> = LazyLock::new(|| {
+    let mut scopes = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (group, namespaced, others) in GROUPS {
+        for (kinds, is_namespaced) in [(namespaced, true), (others, false)] {
+            for kind in kinds.split_whitespace() {
+                scopes.entry(kind).or_default().insert(group, is_namespaced);
+            }
+        }
+    }
+    scopes
+});
+
+/// Whether the kind is namespaced, if Kubernetes has it. The group may be `*`.
+pub fn is_namespaced(group: &str, kind: &str) -> Option<bool> {
+    let groups = SCOPES.get(kind)?;
+    match group {
+        "*" => groups.values().next().copied(),
+        _ => groups.get(group).copied(),
+    }
 }
 
 /// Whether Kubernetes would have this kind, if anything does. No CRD can be in a group without a dot.

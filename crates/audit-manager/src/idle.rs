@@ -40,7 +40,8 @@ pub fn unknown_kinds(policies: &Policies, may_exist: &dyn Fn(&Gvk) -> bool) -> V
             }
         }
     }
-    for document in policies.documents.expansions.values() {
+    let expansions = policies.documents.expansions.values();
+    for document in expansions.filter(|it| !policies.problems.contains_key(&it.id())) {
         let (spec, mut problems) = (&document.value["spec"], Vec::new());
         for entry in spec["applyTo"].as_array().into_iter().flatten() {
             let [groups, versions, kinds] =

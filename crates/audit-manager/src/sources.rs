@@ -43,6 +43,8 @@ impl Sources {
     ) -> anyhow::Result<Self> {
         let mut input = Input::read(&args.filename, baseline);
         note_empty_paths(&mut input, args.cluster);
+        let mut trusted = Input::read(&args.policies, baseline);
+        note_empty_paths(&mut trusted, true);
         let (mut documents, mut api) = (Documents::default(), None);
         let (mut default_namespace, mut placement) = (String::new(), Placement::default());
         let (point, name, subject);
@@ -73,16 +75,29 @@ impl Sources {
                 let message = "the files hold no object other than policies".to_owned();
                 documents.warnings.push(Warning::general(message));
             }
-            placement = Placement::new(&mut input.objects, namespace);
+            let given = (!args.policies.is_empty()).then_some(&*trusted.objects);
+            placement = Placement::new(&mut input.objects, given, namespace);
+            input
+                .gaps
+                .extend(files::kustomizations::gaps(&input.objects));
+            for mut object in trusted
+                .objects
+                .extract_if(.., |it| it.name.gvk.is_namespace())
+            {
+                placement.place(&mut object);
+                object.raw.role = audit_core::Role::Context;
+                input.objects.push(object);
+            }
             (point, subject) = (EnforcementPoint::Offline, "the files");
             name = Vec::from_iter(args.filename.iter().map(|path| manifests::name_of(path)))
                 .join(", ");
         }
 
-        add_trusted_policies(args, &mut input, &mut documents, baseline);
+        add_trusted_policies(args, &mut input, trusted, &mut documents);
         let mut compiler = args.policy.compiler(point);
         compiler.options.prints = prints;
         let mut policies = Policies::load(documents, &compiler, point);
+        files::defaults::fill(&mut input.objects, &policies);
         let coverage = &mut policies.plan.coverage;
         coverage.gaps.extend(input.gaps);
         if policies.constraints.is_empty() && coverage.is_complete() {
@@ -110,7 +125,8 @@ impl Sources {
         let (mut plan, subject) = (self.policies.plan.clone(), once.subject.as_ref());
         let (objects, coverage) = (self.objects, &mut plan.coverage);
         let subject = subject.map(|subject| &subject.name);
-        (coverage.gaps).extend(self.placement.gaps(&self.policies, &objects, subject));
+        let guesses = files::guesses::gaps(&self.placement, &self.policies, &objects, subject);
+        coverage.gaps.extend(guesses);
         if subject.is_none() {
             (coverage.warnings).extend(files::warnings(&objects, &self.policies));
         }
@@ -137,11 +153,9 @@ fn note_empty_paths(input: &mut Input, needs_policies: bool) {
 fn add_trusted_policies(
     args: &SourceArgs,
     input: &mut Input,
+    mut trusted: Input,
     documents: &mut Documents,
-    baseline: Option<&Path>,
 ) {
-    let mut trusted = Input::read(&args.policies, baseline);
-    note_empty_paths(&mut trusted, true);
     for (role, document) in input.policies.drain(..) {
         let is_trusted = args.policies.is_empty() && (args.cluster || role != Role::Config);
         if is_trusted {

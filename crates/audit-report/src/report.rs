@@ -108,14 +108,14 @@ impl Report {
         let (known, remaining) = pairing::in_common(now.clone(), before.clone());
         // What was let through as a warning or a dry run is new as a denial.
         let denies = |violation: &&Violation| fails(violation, None);
-        let (denied, _) = pairing::in_common(now.clone().filter(denies), before.filter(denies));
-        let mut denied = denied.into_iter();
+        let (was_denied, _) = pairing::in_common(now.clone().filter(denies), before.filter(denies));
+        let mut was_denied = was_denied.into_iter();
         let states = now.zip(known).map(|(violation, is_known)| {
-            match denies(&violation)
-                .then(|| denied.next())
-                .flatten()
-                .unwrap_or(is_known)
-            {
+            let is_known = match denies(&violation) {
+                true => was_denied.next() == Some(true),
+                false => is_known,
+            };
+            match is_known {
                 true => State::Unchanged,
                 false => State::New,
             }

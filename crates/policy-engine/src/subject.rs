@@ -77,11 +77,15 @@ pub struct Subject {
 /// Objects of one kind and namespace that most policies cannot tell apart.
 struct Replicas {
     first: Expanded,
-    result: SharedResult,
+    result: RefCell<Option<SharedResult>>,
 }
 
-/// The address of the last code that ran on a replica that it could not tell from the first, and what it found.
-pub(crate) type SharedResult = RefCell<Option<(usize, Arc<[Message]>)>>;
+/// What the last code that could not tell a replica from the first found in it.
+#[derive(Clone)]
+pub(crate) struct SharedResult {
+    pub code: u64,
+    pub messages: Arc<[Message]>,
+}
 
 /// The objects that an object implies, such as a Deployment's Pod.
 #[derive(Default)]
@@ -147,7 +151,10 @@ impl Subject {
     }
 
     /// Where its replicas keep their result, unless `selection` can tell it from the first of them.
-    pub(crate) fn shared_result(&self, selection: &Selection) -> Option<&SharedResult> {
+    pub(crate) fn shared_result(
+        &self,
+        selection: &Selection,
+    ) -> Option<&RefCell<Option<SharedResult>>> {
         let differs = (self.difference.as_ref()).is_some_and(|it| it.shows_in(selection));
         (!differs && Rc::strong_count(&self.replicas) > 1).then_some(&self.replicas.result)
     }

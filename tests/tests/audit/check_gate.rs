@@ -175,6 +175,13 @@ async fn what_cannot_fire_is_named() -> Result<()> {
     let expanding = |version, kind, generated| {
         [on(&["/Pod"]), vec![expansion(version, kind, generated)]].concat()
     };
+    let mut in_any_group = expansion("v1", "Deployment", "Pod");
+    in_any_group["spec"]["applyTo"][0]["groups"] = json!(["*"]);
+    let out_of_scope = with(
+        constraint("Flag", "all", &["apps/Deployment"]),
+        "spec.match.scope",
+        json!("Cluster"),
+    );
     let on_create =
         "package p\nviolation[{\"msg\": \"m\"}] { input.review.operation == \"CREATE\" }";
     let cases = [
@@ -203,6 +210,18 @@ async fn what_cannot_fire_is_named() -> Result<()> {
             "never applies to Deployment",
         ),
         (expanding("v1", "DaemonSet", "pod"), "generates v1 pod"),
+        (
+            expanding("v1", "deployment", "Pod"),
+            "never applies to deployment",
+        ),
+        (
+            [on(&["/Pod"]), vec![in_any_group]].concat(),
+            "never applies to Deployment",
+        ),
+        (
+            vec![template("Flag", FLAG_BAD), out_of_scope],
+            "its scope excludes that kind",
+        ),
     ];
     let objects = [("apps/v1", "Deployment"), ("example.com/v1", "Widget")]
         .map(|(version, kind)| with(bad(kind, "shop", "web"), "apiVersion", json!(version)));

@@ -132,7 +132,19 @@ async fn an_object_without_a_namespace_is_placed_or_leaves_a_gap() -> Result<()>
             "add its CRD",
         ),
     ];
-    for (criteria, objects, given, expected, gap) in cases {
+    let in_lab = with(
+        bare("example.com/v1", "ClusterWidget"),
+        "metadata.namespace",
+        json!("lab"),
+    );
+    let stray = (
+        json!({"excludedNamespaces": ["lab"]}),
+        vec![in_lab],
+        "",
+        vec![],
+        "add its CRD",
+    );
+    for (criteria, objects, given, expected, gap) in cases.into_iter().chain([stray]) {
         let flags = ["-n", given].into_iter().filter(|_| !given.is_empty());
         let checked = check(
             &[&matching(criteria.clone()), &objects],
@@ -145,6 +157,90 @@ async fn an_object_without_a_namespace_is_placed_or_leaves_a_gap() -> Result<()>
             places(&checked) == expected && gaps.contains(gap) && gaps.is_empty() == gap.is_empty(),
             "{criteria} on {objects:?} with -n {given:?}: {}",
             checked.report
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn crds_and_namespaces_count_from_the_policies() -> Result<()> {
+    let folder = Scratch::new()?;
+    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "w"}, "spec": {"group": "example.com", "names": {"kind": "Widget"}, "scope": "Cluster"}});
+    let widget = bare("example.com/v1", "Widget");
+    let in_prod = with(widget.clone(), "metadata.namespace", json!("prod"));
+    let prod = with(
+        namespace("prod"),
+        "metadata.labels",
+        json!({"tier": "prod", "bad": "yes"}),
+    );
+    let namespaced = json!({"scope": "Namespaced"});
+    let selecting = json!({"namespaceSelector": {"matchLabels": {"tier": "prod"}}});
+    // The match, what the policies and the files hold, the violations' namespaces, and the exit code.
+    let cases = [
+        (
+            &namespaced,
+            vec![],
+            vec![crd.clone(), in_prod.clone()],
+            vec!["prod"],
+            1,
+        ),
+        (
+            &namespaced,
+            vec![],
+            vec![crd.clone(), widget.clone()],
+            vec![],
+            2,
+        ),
+        (&namespaced, vec![crd], vec![widget], vec![], 0),
+        (
+            &selecting,
+            vec![prod.clone()],
+            vec![in_prod.clone()],
+            vec!["prod"],
+            1,
+        ),
+        (
+            &selecting,
+            vec![prod],
+            vec![in_prod, namespace("prod")],
+            vec!["prod"],
+            2,
+        ),
+    ];
+    for (criteria, trusted, objects, expected, code) in cases {
+        let policies = json_lines(&[&matching(criteria.clone())[..], &trusted].concat());
+        let flag = format!(
+            "--policies={}",
+            folder.write("policies.json", policies)?.display()
+        );
+        let checked = check(&[&objects], &[&flag]).await?;
+        assert_eq!(
+            (places(&checked), checked.code),
+            (expected, Some(code)),
+            "{}",
+            checked.report
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn taking_the_whole_review_does_not_need_the_namespace() -> Result<()> {
+    let rego = "package w\nviolation[{\"msg\": \"m\"}] { walk(input.review, [_, \"yes\"]) }";
+    let documents = [
+        template("Walk", rego),
+        constraint("Walk", "all", &["/Pod"]),
+        bad("Pod", "shop", "web"),
+    ];
+    for plain in ["0", "1"] {
+        let launch = audit_manager()?
+            .args(["check", "-f-", "-ojson"])
+            .env("FLOTILLA_AUDIT_PLAIN", plain);
+        let checked = Checked::of(launch.stdin(json_lines(&documents)).output().await?)?;
+        assert_eq!(
+            (checked.code, places(&checked)),
+            (Some(1), vec!["shop"]),
+            "{plain}"
         );
     }
     Ok(())

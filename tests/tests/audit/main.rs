@@ -2,6 +2,7 @@
 
 mod broken_watches;
 mod check_cluster;
+mod check_defaults;
 mod check_explain;
 mod check_files;
 mod check_gate;

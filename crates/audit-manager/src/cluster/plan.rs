@@ -31,7 +31,7 @@ pub fn for_cluster(discovery: &Discovery, policies: &Policies, synced_only: bool
         let group = Gvk::new(api_version, "").group;
         let mut gap =
             discovery_gap(api_version, error).affecting(users_of_group(&policies.plan, &group));
-        gap.only = Some(Gvk::new(api_version, ""));
+        gap.hidden_kind = Some(Gvk::new(api_version, ""));
         plan.coverage
             .gaps
             .extend((!gap.constraints.is_empty()).then_some(gap));
@@ -82,7 +82,8 @@ fn may_exist(discovery: &Discovery, policies: &Policies, named: &Gvk) -> bool {
         |(api_version, _): &(String, _)| is_named(&Gvk::new(api_version, "").group, &named.kind);
     let mut served = discovery.preferred().map(|resource| &resource.gvk);
     served.any(|it| is_named(&it.group, &it.kind) && ["", &it.version].contains(&&*named.version))
-        || (named.version.is_empty() && builtin_kinds::all().any(|it| is_named(it.0, it.1)))
+        || (named.version.is_empty()
+            && builtin_kinds::is_namespaced(&named.group, &named.kind).is_some())
         || discovery.failures.iter().any(has_failed)
         || (discovery.groups.contains(&named.group) || named.group.is_empty())
             && !wants_group(policies, &named.group)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use audit_core::{Plan, RawObject, ServedKind, Update};
+use audit_core::{Plan, RawObject, Role, ServedKind, Update};
 use policy_engine::{Gvk, Namespace};
 
 use super::duplicates;
@@ -44,6 +44,11 @@ pub fn audit(
     let (mut by_kind, role) = (BTreeMap::<Gvk, Vec<RawObject>>::new(), once.role());
     for NamedObject { name, raw } in objects {
         let page = by_kind.entry(name.gvk).or_default();
+        let role = if raw.role == Role::Any {
+            role
+        } else {
+            raw.role
+        };
         page.push(RawObject { role, ..raw });
     }
     let order = Vec::from_iter(plan.rounds().into_iter().flatten().flatten().cloned());

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use audit_core::{Gap, Reason};
 use manifests::{Manifest, Unreadable};
-use policy_engine::{ObjectRef, gatekeeper::CONSTRAINT_GROUP};
+use policy_engine::{Gvk, ObjectRef, gatekeeper::CONSTRAINT_GROUP};
+use serde_json::Value;
 
 use crate::{
     once::NamedObject,
@@ -44,7 +45,7 @@ impl Input {
     }
 
     fn add(&mut self, manifest: Result<Manifest, Unreadable>) {
-        let Manifest { value, origin } = match manifest {
+        let Manifest { mut value, origin } = match manifest {
             Ok(manifest) => manifest,
             Err(Unreadable { origin, problem }) => {
                 return self
@@ -52,9 +53,12 @@ impl Input {
                     .push(Gap::new(Reason::InputUnreadable, origin, problem));
             }
         };
-        let object = NamedObject::new(&value, Some(origin.clone()));
-        let role = Role::of(&object.name.gvk);
-        self.objects.push(object);
+        let role = Role::of(&Gvk::of(&value));
+        if role.is_none() {
+            drop_nulls(&mut value);
+        }
+        self.objects
+            .push(NamedObject::new(&value, Some(origin.clone())));
         self.policies.extend(role.map(|role| {
             (
                 role,
@@ -88,5 +92,17 @@ impl Input {
     /// How many documents are not policies.
     pub fn plain_objects(&self) -> usize {
         self.objects.len() - self.policies.len()
+    }
+}
+
+/// `kubectl apply` leaves out a field that is null, which Rego would take for one that is set.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.retain(|_, field| {
+            drop_nulls(field);
+            !field.is_null()
+        }),
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
     }
 }

@@ -1,8 +1,11 @@
 //! Audits files as the cluster that they are applied to would have them.
 
 mod audit;
+pub mod defaults;
 mod duplicates;
+pub mod guesses;
 mod input;
+pub mod kustomizations;
 mod near_misses;
 mod placement;
 

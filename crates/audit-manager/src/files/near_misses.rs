@@ -15,7 +15,7 @@ pub fn warnings(objects: &[NamedObject], policies: &Policies) -> Vec<Warning> {
         let is_in_group = |group: &str| named.group == "*" || named.group == group;
         let has_version = |it: &Gvk| named.version.is_empty() || named.version == it.version;
         let mut alike = kinds.iter().filter(|it| is_meant(&named.kind, &it.kind));
-        let is_builtin = builtin_kinds::all().any(|it| is_in_group(it.0) && it.1 == named.kind);
+        let is_builtin = builtin_kinds::is_namespaced(&named.group, &named.kind).is_some();
         match alike
             .clone()
             .find(|it| is_in_group(&it.group) && it.kind == named.kind)
@@ -45,6 +45,21 @@ pub fn warnings(objects: &[NamedObject], policies: &Policies) -> Vec<Warning> {
                 Warning::about(id, message)
             }));
         }
+        let is_out_of_scope = |gvk: &&&Gvk| {
+            let is_namespaced = builtin_kinds::is_namespaced(&gvk.group, &gvk.kind);
+            constraint.named_kinds().any(|(kind, _)| kind == gvk.kind)
+                && constraint.may_match(gvk, None)
+                && !constraint.may_match(gvk, is_namespaced)
+        };
+        warnings.extend(kinds.iter().filter(is_out_of_scope).map(|gvk| {
+            Warning::about(
+                id,
+                format!(
+                    "it cannot fire on {}: its scope excludes that kind",
+                    gvk.kind
+                ),
+            )
+        }));
         let message = match enforcement.action.as_str() {
             _ if !enforcement.applies() => {
                 "it does not run on files, as it is not scoped to gator.gatekeeper.sh".to_owned()

@@ -1,63 +1,71 @@
 //! Gives documents the namespaces and the labels that applying them would.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use audit_core::{Gap, Reason};
-use policy_engine::{Gvk, NAME_LABEL, ObjectRef, gatekeeper::Constraint};
+use policy_engine::{Gvk, NAME_LABEL, ObjectRef};
 use serde_json::{Value, json};
 
 use crate::{
     builtin_kinds,
     once::NamedObject,
-    policies::{Policies, Role, Source},
+    policies::{Role, Source},
 };
-
-const DEFAULT: &str = "default";
-const NAMESPACE_CLAUSES: [&str; 4] = [
-    "scope",
-    "namespaces",
-    "excludedNamespaces",
-    "namespaceSelector",
-];
 
 #[derive(Default)]
 pub struct Placement {
     /// That of `-n`.
-    namespace: Option<String>,
-    /// By group and kind, whether it is namespaced.
-    scopes: HashMap<(String, String), bool>,
+    pub(super) namespace: Option<String>,
+    /// By group and kind, what the files say of a custom kind.
+    scopes: HashMap<(String, String), Scope>,
     /// The objects that came without a namespace, and may have one.
-    placed: Vec<NamedObject>,
+    pub(super) placed: Vec<NamedObject>,
+    /// The objects that name a namespace, and may be cluster-scoped.
+    pub(super) unsure: Vec<NamedObject>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    Namespaced,
+    Cluster,
+    LikelyNamespaced,
+    LikelyCluster,
+}
+
+impl Scope {
+    pub fn is_guess(self) -> bool {
+        matches!(self, Self::LikelyNamespaced | Self::LikelyCluster)
+    }
 }
 
 impl Placement {
-    /// Places `objects`, which may hold the CRDs of each other.
-    pub fn new(objects: &mut [NamedObject], namespace: Option<&str>) -> Self {
-        let key = |gvk: &Gvk| (gvk.group.clone(), gvk.kind.clone());
-        let in_namespaces = objects.iter().filter(|it| !it.name.namespace.is_empty());
-        let mut scopes = HashMap::from_iter(in_namespaces.map(|it| (key(&it.name.gvk), true)));
-        let is_crd = |it: &&NamedObject| it.name.gvk.kind == "CustomResourceDefinition";
-        for crd in objects.iter().filter(is_crd).flat_map(NamedObject::parse) {
-            let [group, kind] = ["/spec/group", "/spec/names/kind"].map(|path| {
-                crd.pointer(path)
-                    .and_then(Value::as_str)
-                    .unwrap_or_default()
-                    .to_owned()
-            });
-            scopes.insert((group, kind), crd["spec"]["scope"] != "Cluster");
-        }
-        let builtin = builtin_kinds::all();
-        scopes.extend(builtin.map(|(group, kind, scope)| ((group.into(), kind.into()), scope)));
+    /// Places `objects`. `trusted` has the documents of `--policies`, if that is given. A CRD among
+    /// `objects` could then take them out of their namespaces, so it counts as a hint.
+    pub fn new(
+        objects: &mut [NamedObject],
+        trusted: Option<&[NamedObject]>,
+        namespace: Option<&str>,
+    ) -> Self {
+        let gvks = objects
+            .iter()
+            .filter(|it| !it.name.namespace.is_empty())
+            .map(|it| &it.name.gvk);
+        let gvks = gvks.filter(|gvk| guess(gvk) == Scope::LikelyNamespaced);
+        let mut scopes = HashMap::from_iter(gvks.map(|gvk| (key(gvk), Scope::Namespaced)));
+        let if_cluster = trusted.map_or(Scope::Cluster, |_| Scope::LikelyCluster);
+        scopes.extend(scopes_in_crds(objects, if_cluster));
+        scopes.extend(scopes_in_crds(trusted.unwrap_or_default(), Scope::Cluster));
         let mut placement = Self {
             namespace: namespace.map(str::to_owned),
             scopes,
-            placed: Vec::new(),
+            ..Self::default()
         };
         for object in objects {
             let lacks_namespace = object.name.namespace.is_empty();
             placement.place(object);
-            if lacks_namespace && placement.is_namespaced(&object.name.gvk) != Some(false) {
-                placement.placed.push(object.clone());
+            match (placement.scope_of(&object.name.gvk), lacks_namespace) {
+                (Scope::Cluster, _) | (Scope::Namespaced, false) => {}
+                (_, true) => placement.placed.push(object.clone()),
+                (_, false) => placement.unsure.push(object.clone()),
             }
         }
         placement
@@ -65,25 +73,26 @@ impl Placement {
 
     /// The namespace that an object goes to, or `""`.
     pub fn namespace_of<'a>(&'a self, object: &'a ObjectRef) -> &'a str {
-        // By convention, a ClusterIssuer is an Issuer for the whole cluster.
-        let rest = object.gvk.kind.strip_prefix("Cluster");
-        let guess = !rest.is_some_and(|rest| rest.starts_with(char::is_uppercase));
-        match (self.is_namespaced(&object.gvk), &*object.namespace) {
-            (Some(false), _) => "",
-            (None, "") if !guess => "",
-            (_, "") => self.namespace.as_deref().unwrap_or(DEFAULT),
+        match (self.scope_of(&object.gvk), &*object.namespace) {
+            (Scope::Cluster, _) | (Scope::LikelyCluster, "") => "",
+            (_, "") => self.namespace.as_deref().unwrap_or("default"),
             (_, own) => own,
         }
     }
 
-    fn is_namespaced(&self, gvk: &Gvk) -> Option<bool> {
-        match Role::of(gvk) {
+    pub(super) fn scope_of(&self, gvk: &Gvk) -> Scope {
+        let is_namespaced = match Role::of(gvk) {
             Some(_) => Some(Source::of(gvk).is_some_and(|source| source.namespaced)),
-            None => (self.scopes.get(&(gvk.group.clone(), gvk.kind.clone()))).copied(),
+            None => builtin_kinds::is_namespaced(&gvk.group, &gvk.kind),
+        };
+        match is_namespaced {
+            Some(true) => Scope::Namespaced,
+            Some(false) => Scope::Cluster,
+            None => self.scopes.get(&key(gvk)).copied().unwrap_or(guess(gvk)),
         }
     }
 
-    fn place(&self, object: &mut NamedObject) {
+    pub fn place(&self, object: &mut NamedObject) {
         let (name, namespace) = (&object.name, self.namespace_of(&object.name));
         if namespace == name.namespace && !name.gvk.is_namespace() {
             return;
@@ -105,80 +114,38 @@ impl Placement {
         }
         *object = NamedObject::new(&value, object.raw.origin.clone());
     }
+}
 
-    /// A gap for each constraint that a guess may have kept from an object. With a `subject`, only
-    /// that object counts.
-    pub fn gaps(
-        &self,
-        policies: &Policies,
-        objects: &[NamedObject],
-        subject: Option<&ObjectRef>,
-    ) -> Vec<Gap> {
-        let namespace = self.namespace.as_deref().unwrap_or(DEFAULT);
-        let is_target = |it: &&NamedObject| it.name.gvk.is_namespace() && it.name.name == namespace;
-        let target = objects
-            .iter()
-            .rfind(is_target)
-            .and_then(|it| it.parse().ok());
-        let expansions = policies.expansions.iter();
-        let parents = |it: &Constraint| {
-            expansions
-                .clone()
-                .flat_map(|all| all.parents_for(it))
-                .collect::<Vec<_>>()
-        };
-        let constraints = Vec::from_iter(
-            policies
-                .constraints
-                .iter()
-                .map(|(id, it)| (id, it, parents(it))),
-        );
-        let mut doubts = BTreeMap::new();
-        for object in &self.placed {
-            let (name, gvk) = (&object.name, &object.name.gvk);
-            let Some(value) = object
-                .parse()
-                .ok()
-                .filter(|_| subject.is_none_or(|it| it == name))
-            else {
-                continue;
-            };
-            let is_excluded =
-                (policies.plan.settings).excludes_from_audit(gvk, &name.namespace, &name.name);
-            for (id, constraint, parents) in &constraints {
-                let is_child = parents.contains(gvk);
-                let is_let_off = || {
-                    let holder = target.as_ref().filter(|_| !name.namespace.is_empty());
-                    let mismatch = constraint.mismatch(&value, holder, false);
-                    mismatch.is_some_and(|it| NAMESPACE_CLAUSES.contains(&it.field))
-                };
-                let advice = if !is_child && !constraint.may_match(gvk, None) {
-                    continue;
-                } else if self.namespace.is_none()
-                    && !name.namespace.is_empty()
-                    && (is_excluded || constraint.depends_on_namespace(&value, is_child))
-                {
-                    "the result depends on the namespace; name that with -n"
-                } else if self.is_namespaced(gvk).is_none() && is_let_off() {
-                    "the result depends on whether its kind is namespaced; add its CRD to the files"
-                } else {
-                    continue;
-                };
-                doubts.entry((*id, advice)).or_insert((0, object)).0 += 1;
-            }
-        }
-        let gaps = doubts.into_iter().map(|((id, advice), (count, object))| {
-            let (kind, name) = (&object.name.gvk.kind, &object.name.name);
-            let origin = object.raw.origin.as_ref().map(ToString::to_string);
-            let example = format!("{kind} {name} ({})", origin.unwrap_or_default());
-            let message = match count {
-                1 => format!("{example} has no namespace, and {advice}"),
-                _ => format!("{count} objects have no namespace, such as {example}, and {advice}"),
-            };
-            Gap::new(Reason::NamespaceUnavailable, id, message).affecting([id])
-        });
-        gaps.collect()
+fn key(gvk: &Gvk) -> (String, String) {
+    (gvk.group.clone(), gvk.kind.clone())
+}
+
+/// By convention, a ClusterIssuer is an Issuer for the whole cluster.
+fn guess(gvk: &Gvk) -> Scope {
+    match gvk.kind.strip_prefix("Cluster") {
+        Some(rest) if rest.starts_with(char::is_uppercase) => Scope::LikelyCluster,
+        _ => Scope::LikelyNamespaced,
     }
+}
+
+fn scopes_in_crds(
+    objects: &[NamedObject],
+    if_cluster: Scope,
+) -> impl Iterator<Item = ((String, String), Scope)> {
+    let is_crd = |NamedObject { name, .. }: &&NamedObject| {
+        name.gvk.group == "apiextensions.k8s.io" && name.gvk.kind == "CustomResourceDefinition"
+    };
+    let crds = objects.iter().filter(is_crd).flat_map(NamedObject::parse);
+    crds.filter_map(move |crd| {
+        let spec = &crd["spec"];
+        let (group, kind) = (spec["group"].as_str()?, spec["names"]["kind"].as_str()?);
+        let scope = if spec["scope"] == "Cluster" {
+            if_cluster
+        } else {
+            Scope::Namespaced
+        };
+        Some(((group.to_owned(), kind.to_owned()), scope))
+    })
 }
 
 /// The map that is there, or a new one in place of nothing.

@@ -171,29 +171,12 @@ mod tests {
     #[test]
     fn a_template_that_can_find_nothing_is_pointed_out() {
         let cases = [
-            ("apps", "Deployment", "spec.template", None),
-            (
-                "*",
-                "Deployment",
-                "spec.template",
-                Some("spec.applyTo.groups"),
-            ),
-            (
-                "apps",
-                "deployment",
-                "spec.template",
-                Some("spec.applyTo.kinds"),
-            ),
-            (
-                "apps",
-                "Deployment",
-                "spec.template.spec",
-                Some("spec.templateSource"),
-            ),
+            ("spec.template", None),
+            ("spec.template.spec", Some("spec.templateSource")),
         ];
-        for (group, kind, source, field) in cases {
+        for (source, field) in cases {
             let found = mistakes(&json!({
-                "applyTo": [{"groups": [group], "versions": ["v1"], "kinds": [kind]}],
+                "applyTo": [{"groups": ["apps"], "versions": ["v1"], "kinds": ["Deployment"]}],
                 "templateSource": source, "generatedGVK": {"version": "v1", "kind": "Pod"},
             }));
             let fields = found.iter().filter_map(|mistake| mistake.split(':').next());

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use audit_core::{Gap, Plan, Reason, Warning};
 use policy_engine::{
     LoadError, Policy, PolicyId,
-    gatekeeper::{Constraint, EnforcementPoint, Evaluator, ExpandedConstraint, Expansions, Share},
+    gatekeeper::{Constraint, EnforcementPoint, Evaluator, ExpandedConstraint, Expansions, Firing},
 };
 
 use super::{
@@ -84,7 +84,7 @@ impl Policies {
             };
             match loaded {
                 Ok(constraint) => {
-                    let warning = admission_warning(&constraint).map(|it| Warning::about(id, it));
+                    let warning = firing_warning(&constraint).map(|it| Warning::about(id, it));
                     self.plan.coverage.warnings.extend(warning);
                     self.constraints.insert(id.clone(), constraint);
                 }
@@ -206,14 +206,20 @@ impl Policies {
     }
 }
 
-fn admission_warning(constraint: &Constraint) -> Option<String> {
-    let subject = match constraint.rules_needing_admission() {
-        Share::All if constraint.enforcement().applies() => "it",
-        Share::Some if constraint.enforcement().applies() => "a part of it",
-        _ => return None,
-    };
+fn firing_warning(constraint: &Constraint) -> Option<String> {
     let fields = constraint.admission_only_reads().join(" or ");
-    Some(format!(
-        "{subject} cannot fire in an audit: it needs the request's {fields}, which only admission has"
-    ))
+    let request = format!("the request's {fields}, which only admission has");
+    Some(match constraint.firing() {
+        _ if !constraint.enforcement().applies() => return None,
+        Firing::Possible => return None,
+        Firing::Undecided => format!("its results in an audit may differ: it reads {request}"),
+        Firing::PartlyAtAdmission => {
+            format!("a part of it cannot fire in an audit: it needs {request}")
+        }
+        Firing::OnlyAtAdmission => format!("it cannot fire in an audit: it needs {request}"),
+        Firing::Never => "it cannot fire with these parameters".to_owned(),
+        Firing::UnknownField(field) => {
+            format!("it reads the field {field:?} of the review, which has none")
+        }
+    })
 }

@@ -1,7 +1,14 @@
 //! A template's code bound to one constraint's parameters. It does not run again on what it cannot
 //! tell from an object that it has seen.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Instant,
+};
 
 use parking_lot::Mutex;
 use policy_reads::{Facts, ReadSet};
@@ -10,23 +17,32 @@ use serde_json::{Value, json};
 
 use super::{
     facts,
+    firing::{self, Firing},
     inputs::{Inputs, NameUse},
     memo::Memo,
-    program::{Options, Program},
+    program::Program,
+    template::Template,
+    words::Words,
 };
 use crate::{
     identity::Gvk,
     inventory::Inventory,
     review::Review,
-    subject::{Subject, Wanted},
+    subject::{SharedResult, Subject, Wanted},
     verdict::{Enforcement, Failure, FailureKind, Message, Verdict, Work},
 };
+
+static BOUND: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) struct Code {
     pub inputs: Arc<Inputs>,
     pub enforcement: Arc<Enforcement>,
-    /// If it reads what only admission has: how many of its rules may fire in an audit, and at all.
-    pub live_rules: Option<(usize, usize)>,
+    /// Unique among all that have been bound.
+    pub id: u64,
+    /// Whether it asks for the Namespace, and does not just take the whole review.
+    pub needs_namespace: bool,
+    pub admission_only: Vec<&'static str>,
+    pub firing: Firing,
     in_suite: bool,
     /// What it reads of each kind, if that depends on the kind.
     by_kind: Option<Mutex<HashMap<Gvk, Arc<Inputs>, foldhash::fast::RandomState>>>,
@@ -57,12 +73,8 @@ struct Rego {
 }
 
 impl Code {
-    pub fn bind(
-        program: &Program,
-        options: &Options,
-        constraint: &Value,
-        enforcement: Enforcement,
-    ) -> Self {
+    pub fn bind(template: &Template, constraint: &Value, enforcement: Enforcement) -> Self {
+        let (program, options) = (&template.program, &template.options);
         let (read_set, language) = match program {
             Program::Cel(program) => {
                 let params = policy_cel::Params::new(constraint);
@@ -91,19 +103,30 @@ impl Code {
         };
         let reads_kind = |(path, _): &(&[&str], _)| read_set.review.at(path).is_some();
         let varies = !options.plain && facts::of_kind(&Gvk::default()).iter().any(reads_kind);
-        let live_rules = read_set.live_rules;
-        let mut inputs = Inputs::new(read_set);
-        if options.plain {
-            let admission_only = inputs.admission_only;
-            inputs = Inputs::new(ReadSet::everything());
-            inputs.admission_only = admission_only;
-        }
-        let in_audit =
-            (!inputs.admission_only.is_empty()).then(|| language.reads(&facts::of_audit()));
+        let parameters = Words::of(&constraint["spec"]["parameters"]);
+        let names = |word: &str| template.words.has(word) || parameters.has(word);
+        let review = &read_set.review;
+        let reads = |field: &str| {
+            review.named_fields().any(|it| it == field) || (review.item().is_some() && names(field))
+        };
+        let is_cel = matches!(language, Language::Cel(..));
+        let (needs_namespace, admission_only) = (
+            reads("namespaceObject"),
+            firing::admission_only(is_cel, reads),
+        );
+        let in_audit = || language.reads(&facts::of_audit(is_cel)).live_rules;
+        let firing = Firing::new(&read_set, &admission_only, names("CREATE"), in_audit);
+        let inputs = Inputs::new(match options.plain {
+            true => ReadSet::everything(),
+            false => read_set,
+        });
         let is_memoised = !(options.plain || options.prints || program.is_volatile());
         Self {
             inputs: Arc::new(inputs),
-            live_rules: in_audit.and_then(|it| it.live_rules).zip(live_rules),
+            id: BOUND.fetch_add(1, Relaxed),
+            needs_namespace,
+            admission_only,
+            firing,
             in_suite: options.in_suite,
             by_kind: varies.then(Mutex::default),
             enforcement: Arc::new(enforcement),
@@ -131,15 +154,16 @@ impl Code {
         };
         let with_stand_in = inputs.name != NameUse::Decides;
         let shared = with_stand_in.then(|| subject.shared_result(&inputs.deciding));
-        let (shared, address) = (shared.flatten(), std::ptr::from_ref(self).addr());
-        let known = shared.and_then(|it| it.borrow().clone().filter(|it| it.0 == address));
-        let mut verdict = known.map(|it| Verdict::of(it.1)).unwrap_or_else(|| {
+        let shared = shared.flatten();
+        let known = shared.and_then(|it| it.borrow().clone().filter(|it| it.code == self.id));
+        let mut verdict = known.map(|it| Verdict::of(it.messages)).unwrap_or_else(|| {
             let verdict = memo.recall_or(
                 |key| inputs.fingerprint(subject, key),
                 || run(with_stand_in),
             );
             if let Some(shared) = shared.filter(|_| verdict.rests_on_subject()) {
-                shared.replace(Some((address, verdict.messages.clone())));
+                let (code, messages) = (self.id, verdict.messages.clone());
+                shared.replace(Some(SharedResult { code, messages }));
             }
             verdict
         });

@@ -1,12 +1,6 @@
 //! Constraints.
 
-use std::{
-    collections::BTreeSet,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
@@ -14,10 +8,12 @@ use super::{
     code::Code,
     crd::CONSTRAINT_GROUP,
     enforcement::EnforcementPoint,
+    firing::Firing,
     matching::{Match, UnknownNamespace},
     mismatch::Mismatch,
     schema,
     template::Template,
+    words::Words,
 };
 use crate::{
     error::LoadError,
@@ -30,22 +26,9 @@ use crate::{
     verdict::{Enforcement, Failure, FailureKind, Verdict},
 };
 
-/// How many constraints have been loaded, which gives each a version of its own.
-static LOADED: AtomicU64 = AtomicU64::new(0);
-
-/// How many of a constraint's rules something is true of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the names say it")]
-pub enum Share {
-    None,
-    Some,
-    All,
-}
-
 /// A constraint, validated and defaulted against its template.
 pub struct Constraint {
     id: Arc<PolicyId>,
-    version: u64,
     template: Arc<Template>,
     criteria: Match,
     parameters: Value,
@@ -106,10 +89,9 @@ impl Constraint {
                 kind: gvk.kind,
                 name,
             }),
-            version: LOADED.fetch_add(1, Relaxed),
             criteria,
             parameters: document["spec"]["parameters"].clone(),
-            code: Code::bind(&template.program, &template.options, &document, enforcement),
+            code: Code::bind(&template, &document, enforcement),
             template,
         })
     }
@@ -136,22 +118,23 @@ impl Constraint {
             object: self.code.inputs.object.clone(),
             namespace: namespace.or_else(|| self.reads_namespace().then(Reads::default)),
             is_volatile: self.template.program.is_volatile(),
-            version: self.version,
+            version: self.code.id,
         }
     }
 
     /// The fields of a review that it can read and that only a webhook fills, such as `operation`.
     pub fn admission_only_reads(&self) -> &[&'static str] {
-        &self.code.inputs.admission_only
+        &self.code.admission_only
     }
 
-    /// How many of its rules cannot fire in an audit for want of those fields.
-    pub fn rules_needing_admission(&self) -> Share {
-        match self.code.live_rules {
-            Some((0, 1..)) => Share::All,
-            Some((in_audit, at_all)) if in_audit < at_all => Share::Some,
-            _ => Share::None,
-        }
+    /// What keeps its rules from firing in an audit.
+    pub fn firing(&self) -> &Firing {
+        &self.code.firing
+    }
+
+    /// Whether its code or its parameters have this word.
+    pub fn names(&self, word: &str) -> bool {
+        self.template.words.has(word) || Words::of(&self.parameters).has(word)
     }
 
     /// The kinds that it reads in the inventory, as far as it or its template's annotation names
@@ -162,16 +145,16 @@ impl Constraint {
         kinds
     }
 
-    /// Whether the object could be let off by the namespace that it is said to be in, and flagged
-    /// in another. `is_child` stands for an object that this one implies.
-    pub fn depends_on_namespace(&self, object: &Value, is_child: bool) -> bool {
+    /// Whether the object could pass in the namespace that it is said to be in, and be flagged
+    /// in another. With `is_parent` it matches what the object implies, such as a Deployment's Pod.
+    pub fn depends_on_namespace(&self, object: &Value, is_parent: bool) -> bool {
         let (criteria, names) = (&self.criteria, Names::of(object));
         let mut excluded = criteria.excluded_namespaces.iter();
         let picks = !criteria.namespaces.is_empty()
             || criteria.namespace_selector.is_some()
             || excluded.any(|glob| glob.matches(&names.namespace))
             || self.reads_namespace();
-        picks && (is_child || criteria.matches_anywhere(&names))
+        picks && (is_parent || criteria.matches_anywhere(&names))
     }
 
     /// The first clause of its `spec.match` that excludes the object.
@@ -206,7 +189,7 @@ impl Constraint {
     }
 
     fn reads_namespace(&self) -> bool {
-        self.criteria.selects_namespaces() || self.code.inputs.namespace.is_some()
+        self.criteria.selects_namespaces() || self.code.needs_namespace
     }
 
     fn is_admission_review(&self, gvk: &Gvk) -> bool {

@@ -7,16 +7,6 @@ use serde_json::Value;
 
 use crate::{identity::Gvk, reads::Reads, review::ReviewShape, subject::Subject};
 
-/// The fields of a review that only a webhook can fill.
-const ADMISSION_ONLY: [&str; 6] = [
-    "operation",
-    "userInfo",
-    "oldObject",
-    "options",
-    "dryRun",
-    "subResource",
-];
-
 pub(crate) struct Inputs {
     /// What it reads of the object, with what matching needs.
     pub object: Reads,
@@ -26,7 +16,6 @@ pub(crate) struct Inputs {
     pub deciding: Selection,
     pub namespace: Option<Selection>,
     pub name: NameUse,
-    pub admission_only: Vec<&'static str>,
     inventory: Selection,
 }
 
@@ -56,14 +45,12 @@ impl Inputs {
             _ => NameUse::Printed,
         };
         deciding.remove(&["metadata", "name"]);
-        let is_read = |key: &&str| review.field(key).is_some();
         Self {
             object,
             review: ReviewShape::new(review),
             deciding,
             namespace: review.field("namespaceObject").cloned(),
             name,
-            admission_only: ADMISSION_ONLY.into_iter().filter(is_read).collect(),
             inventory: read_set.inventory,
         }
     }

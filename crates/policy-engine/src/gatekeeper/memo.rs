@@ -18,9 +18,9 @@ use crate::verdict::{Message, Verdict};
 const MAX_BYTES: usize = 128 << 10;
 const ENTRY_BYTES: usize = 96;
 /// A key costs a third of a run, and to some policies all objects differ. So after this many misses
-/// in a row the memo is emptied, and is then used for one part of the time in [`SPARING`].
-const PATIENCE: u32 = 128;
-const SPARING: u32 = 8;
+/// in a row the memo is emptied, and is then tried in one of every [`RETRY_ROUNDS`] such rounds.
+const MAX_MISSES: u32 = 128;
+const RETRY_ROUNDS: u32 = 8;
 
 /// The key is the projection itself, not a hash of it, so nothing can collide.
 type Generation = HashMap<Box<[u8]>, Arc<[Message]>, foldhash::fast::RandomState>;
@@ -51,10 +51,10 @@ impl Memo {
         run: impl FnOnce() -> Verdict,
     ) -> Verdict {
         let misses = self.misses.fetch_add(1, Relaxed);
-        if misses % (PATIENCE * SPARING) == PATIENCE {
+        if misses % (MAX_MISSES * RETRY_ROUNDS) == MAX_MISSES {
             *self.generations.lock() = Generations::default();
         }
-        if misses % (PATIENCE * SPARING) >= PATIENCE {
+        if misses % (MAX_MISSES * RETRY_ROUNDS) >= MAX_MISSES {
             return run();
         }
         KEY.with_borrow_mut(|key| {

@@ -7,6 +7,7 @@ use super::{
     crd,
     program::{Evaluator, Options, Program, Target},
     schema,
+    words::Words,
 };
 use crate::{
     error::{LoadError, read},
@@ -25,6 +26,8 @@ pub struct Template {
     pub(crate) program: Program,
     pub(crate) options: Options,
     required_sync: Vec<Vec<SyncChoice>>,
+    /// The words of its code.
+    pub(super) words: Words,
 }
 
 /// One way to meet a requirement of the `requires-sync-data` annotation.
@@ -64,6 +67,7 @@ impl Template {
             schema: crd::constraint_schema(parameters),
             program: target.compile(options)?,
             options: options.clone(),
+            words: Words::of(&document["spec"]["targets"]),
             // The annotation is advice, so one that cannot be read refuses nothing.
             required_sync: serde_json::from_str(annotation.trim().trim_matches('"'))
                 .unwrap_or_default(),

@@ -2,64 +2,84 @@
 
 use policy_engine::{
     Gvk,
-    gatekeeper::{Options, Share},
+    gatekeeper::{Firing, Options},
 };
 use serde_json::{Value, json};
 
 use crate::constraint_of;
 
-fn needing_admission(code: impl Into<Value>) -> Share {
+fn firing(code: impl Into<Value>) -> Firing {
     let parameters = json!({"users": ["admin"]});
-    constraint_of(code, parameters, &Options::default()).rules_needing_admission()
+    constraint_of(code, parameters, &Options::default())
+        .firing()
+        .clone()
 }
 
 #[test]
 fn rego_that_needs_a_request_is_told_from_rego_that_only_reads_one() {
     let cases = [
-        (r#"r.operation == "CREATE""#, Share::All),
-        (r#"r.operation = "CREATE""#, Share::All),
-        (r#"r.operation in {"CREATE", "UPDATE"}"#, Share::All),
-        (r#"{"CREATE", "UPDATE"}[r.operation]"#, Share::All),
-        (r#"r.operation == ["CREATE", "UPDATE"][_]"#, Share::All),
+        (r#"r.operation == "CREATE""#, Firing::OnlyAtAdmission),
+        (r#"r.operation = "CREATE""#, Firing::OnlyAtAdmission),
+        (
+            r#"r.operation in {"CREATE", "UPDATE"}"#,
+            Firing::OnlyAtAdmission,
+        ),
+        (
+            r#"{"CREATE", "UPDATE"}[r.operation]"#,
+            Firing::OnlyAtAdmission,
+        ),
+        (
+            r#"r.operation == ["CREATE", "UPDATE"][_]"#,
+            Firing::OnlyAtAdmission,
+        ),
         (
             r#"any([r.operation == "CREATE", r.operation == "UPDATE"])"#,
-            Share::All,
+            Firing::OnlyAtAdmission,
         ),
         (
             r#"regex.match("^(CREATE|UPDATE)$", r.operation)"#,
-            Share::All,
+            Firing::OnlyAtAdmission,
         ),
-        (r#"lower(r.operation) == "create""#, Share::All),
-        (r#"r.operation != """#, Share::All),
-        ("is_update", Share::All),
+        (r#"lower(r.operation) == "create""#, Firing::OnlyAtAdmission),
+        (r#"r.operation != """#, Firing::OnlyAtAdmission),
+        ("is_update", Firing::OnlyAtAdmission),
         (
             "r.userInfo.username == input.parameters.users[_]",
-            Share::All,
+            Firing::OnlyAtAdmission,
         ),
         (
             r#"name := r.userInfo.username; not startswith(name, "system:")"#,
-            Share::All,
+            Firing::OnlyAtAdmission,
         ),
-        ("r.oldObject.spec != r.object.spec", Share::All),
-        ("not is_update", Share::None),
-        (r#"r.operation != "DELETE""#, Share::None),
-        (r#"not r.userInfo.username == "admin""#, Share::None),
+        ("r.oldObject.spec != r.object.spec", Firing::OnlyAtAdmission),
+        ("not is_update", Firing::Possible),
+        (r#"r.operation != "DELETE""#, Firing::Possible),
+        (r#"not r.userInfo.username == "admin""#, Firing::Undecided),
         (
             r#"object.get(r.userInfo, "username", "") != "admin""#,
-            Share::None,
+            Firing::Undecided,
         ),
         (
             r#"is_update } violation[{"msg": "n"}] { r.object.spec"#,
-            Share::Some,
+            Firing::PartlyAtAdmission,
         ),
-        // It cannot fire at admission either.
-        ("is_update; input.parameters.absent", Share::None),
+        ("is_update; input.parameters.absent", Firing::Never),
+        ("input.parameters.absent", Firing::Never),
+        (r#"r.resource.resource == "pods""#, Firing::OnlyAtAdmission),
+        (r#"r.requestKind.kind == "Pod""#, Firing::OnlyAtAdmission),
+        ("r.dryRun == false", Firing::OnlyAtAdmission),
+        (
+            r#"count({r.operation} & {"CREATE"}) > 0"#,
+            Firing::Undecided,
+        ),
+        ("r.objekt.spec", Firing::UnknownField("objekt".to_owned())),
+        ("walk(r, [_, true])", Firing::Possible),
     ];
     for (body, expected) in cases {
         let rules = format!(
             "r := input.review\nis_update {{ r.operation == \"UPDATE\" }}\nviolation[{{\"msg\": \"m\"}}] {{ {body} }}"
         );
-        assert_eq!(needing_admission(rules), expected, "{body}");
+        assert_eq!(firing(rules), expected, "{body}");
     }
 }
 
@@ -69,42 +89,42 @@ fn so_is_cel() {
         (
             "request.operation == 'CREATE'",
             "has(object.spec)",
-            Share::All,
+            Firing::OnlyAtAdmission,
         ),
         (
             "request.operation in ['CREATE', 'UPDATE']",
             "has(object.spec)",
-            Share::All,
+            Firing::OnlyAtAdmission,
         ),
         (
             "has(request.userInfo.username)",
             "has(object.spec)",
-            Share::All,
+            Firing::OnlyAtAdmission,
         ),
         (
             "true",
             "request.operation != 'CREATE' || has(object.spec)",
-            Share::All,
+            Firing::OnlyAtAdmission,
         ),
         (
             "true",
             "request.operation == 'UPDATE' ? has(object.spec) : true",
-            Share::All,
+            Firing::OnlyAtAdmission,
         ),
         (
             "true",
             "oldObject == null || oldObject.spec == object.spec",
-            Share::All,
+            Firing::OnlyAtAdmission,
         ),
         (
             "true",
             "request.operation == 'UPDATE' || has(object.spec)",
-            Share::None,
+            Firing::Possible,
         ),
         (
             "request.operation != 'DELETE'",
             "has(object.spec)",
-            Share::None,
+            Firing::Possible,
         ),
     ];
     for (condition, expression, expected) in cases {
@@ -112,11 +132,7 @@ fn so_is_cel() {
             "matchCondition": [{"name": "c", "expression": condition}],
             "validations": [{"expression": expression}],
         });
-        assert_eq!(
-            needing_admission(code),
-            expected,
-            "{condition}, {expression}"
-        );
+        assert_eq!(firing(code), expected, "{condition}, {expression}");
     }
 }
 

@@ -319,11 +319,12 @@ fn the_clock_and_providers_are_never_remembered() {
         let constraint = constraint_of(ask, json!({}), &options);
         for (message, failure) in [
             ("p 0", None),
-            ("p 1", Some(FailureKind::Provider)),
+            ("", Some(FailureKind::Provider)),
             ("p 2", None),
         ] {
             let found = assess(&constraint, &crate::pod());
-            assert_eq!(found.messages[0].text, message);
+            let texts = found.messages.iter().map(|it| &*it.text);
+            assert_eq!(String::from_iter(texts), message);
             assert_eq!(found.failure.map(|failure| failure.kind), failure);
         }
 

@@ -1,0 +1,95 @@
+//! Finds the constraints whose results depend on a guess of [`Placement`].
+
+use std::collections::BTreeMap;
+
+use audit_core::{Gap, Reason};
+use policy_engine::{ObjectRef, gatekeeper::Constraint};
+use serde_json::Value;
+
+use super::Placement;
+use crate::{once::NamedObject, policies::Policies};
+
+const NAMESPACE_CLAUSES: [&str; 4] = [
+    "scope",
+    "namespaces",
+    "excludedNamespaces",
+    "namespaceSelector",
+];
+const NAME_NAMESPACE: &str = "the namespace, which the document lacks; name that with -n";
+const ADD_CRD: &str = "whether the kind is namespaced; add its CRD to the policies";
+
+/// A gap for each constraint that a guess may have kept from an object. With a `subject`, only that
+/// object counts.
+pub fn gaps(
+    placement: &Placement,
+    policies: &Policies,
+    objects: &[NamedObject],
+    subject: Option<&ObjectRef>,
+) -> Vec<Gap> {
+    let namespaces = objects.iter().filter(|it| it.name.gvk.is_namespace());
+    let namespaces = namespaces.filter_map(|it| Some((&it.name.name, it.parse().ok()?)));
+    let namespaces = BTreeMap::<_, Value>::from_iter(namespaces);
+    let parents = |it: &Constraint| {
+        Vec::from_iter(
+            policies
+                .expansions
+                .iter()
+                .flat_map(|all| all.parents_for(it)),
+        )
+    };
+    let constraints = Vec::from_iter(
+        policies
+            .constraints
+            .iter()
+            .map(|(id, it)| (id, it, parents(it))),
+    );
+    let placed = placement
+        .placed
+        .iter()
+        .map(|it| (it, placement.namespace.is_none()));
+    let guessed = placed.chain(placement.unsure.iter().map(|it| (it, false)));
+    let mut doubts = BTreeMap::new();
+    for (object, is_in_default) in guessed {
+        let (name, gvk) = (&object.name, &object.name.gvk);
+        let Some(value) = object
+            .parse()
+            .ok()
+            .filter(|_| subject.is_none_or(|it| it == name))
+        else {
+            continue;
+        };
+        let is_in_default = is_in_default && !name.namespace.is_empty();
+        let is_excluded =
+            (policies.plan.settings).excludes_from_audit(gvk, &name.namespace, &name.name);
+        for (id, constraint, parents) in &constraints {
+            let is_parent = parents.contains(gvk);
+            let is_skipped_for_namespace = || {
+                let mismatch = constraint.mismatch(&value, namespaces.get(&name.namespace), false);
+                is_excluded || mismatch.is_some_and(|it| NAMESPACE_CLAUSES.contains(&it.field))
+            };
+            let cause = if !is_parent && !constraint.may_match(gvk, None) {
+                continue;
+            } else if is_in_default
+                && (is_excluded || constraint.depends_on_namespace(&value, is_parent))
+            {
+                NAME_NAMESPACE
+            } else if placement.scope_of(gvk).is_guess() && is_skipped_for_namespace() {
+                ADD_CRD
+            } else {
+                continue;
+            };
+            doubts.entry((*id, cause)).or_insert((0, object)).0 += 1;
+        }
+    }
+    let gaps = doubts.into_iter().map(|((id, cause), (count, object))| {
+        let (kind, name) = (&object.name.gvk.kind, &object.name.name);
+        let origin = object.raw.origin.as_ref().map(ToString::to_string);
+        let example = format!("{kind} {name} ({})", origin.unwrap_or_default());
+        let message = match count {
+            1 => format!("the result for {example} depends on {cause}"),
+            _ => format!("the result for {count} objects, such as {example}, depends on {cause}"),
+        };
+        Gap::new(Reason::NamespaceUnavailable, id, message).affecting([id])
+    });
+    gaps.collect()
+}
