@@ -72,7 +72,7 @@ async fn an_expression_has_limits_of_size_and_nesting() -> Result<()> {
         (
             "repeats of repeats",
             pattern("((a{1000}){1000}){1000}"),
-            too_large,
+            Refused("invalid repeat count"),
         ),
         (
             "257 Unicode classes",
