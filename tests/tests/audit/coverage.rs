@@ -270,3 +270,30 @@ async fn a_policy_that_fails_never_reads_as_clean() -> Result<()> {
     })
     .await
 }
+
+#[tokio::test]
+async fn a_namespace_that_no_list_gave_is_asked_for_by_name() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let controller = cluster
+        .controller("audit-0", &["--audit-mode=periodic"])
+        .await?;
+    controller.proxy.set_rule(|request| match request.path() {
+        "/api/v1/namespaces" => Verdict::Status(403),
+        _ => Verdict::Forward,
+    });
+    let gold = with(namespace("gold"), "metadata.labels.tier", json!("gold"));
+    let selecting = with(
+        constraint("Flag", "all", &["/ConfigMap"]),
+        "spec.match.namespaceSelector",
+        json!({"matchLabels": {"tier": "gold"}}),
+    );
+    let objects = [
+        gold,
+        bad("ConfigMap", "gold", "a"),
+        bad("ConfigMap", "default", "b"),
+        template("Flag", FLAG_BAD),
+        selecting,
+    ];
+    cluster.api.apply_all(&objects).await?;
+    cluster.total("flag/all", 1).await.map(drop)
+}
