@@ -67,7 +67,7 @@ impl<K: Resource> Meta for K {}
 
 /// Whether an object can have this name: a DNS subdomain.
 pub fn is_object_name(name: &str) -> bool {
-    ctrl_common::names::is_name(name)
+    flotilla_text::names::is_name(name)
 }
 
 /// Whether S3 allows a bucket of this name.

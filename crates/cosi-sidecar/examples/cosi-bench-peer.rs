@@ -25,7 +25,7 @@ enum Role {
     Driver {
         socket: PathBuf,
         /// Of every call but that for its name
-        #[arg(default_value = "0s", value_parser = ctrl_common::duration::parse)]
+        #[arg(default_value = "0s", value_parser = go_compat::duration::parse)]
         delay: Duration,
     },
     /// Makes the API calls of granting every access in `default`, with no watch and no driver

@@ -10,7 +10,8 @@ mod sidecar;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
-use ctrl_common::{Args, Defaults, Sharding, duration};
+use ctrl_common::{Args, Defaults, Sharding};
+use go_compat::duration;
 
 use crate::driver::{Driver, Presence};
 

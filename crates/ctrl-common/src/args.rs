@@ -8,9 +8,10 @@ use crate::{
         ClusterArgs,
         kubeconfig::{CONTEXT_HELP, KUBECONFIG_HELP},
     },
-    duration, log,
+    log,
     server::Address,
 };
+use go_compat::duration;
 
 /// What differs between controllers in the shared flags. Implement it on an empty struct.
 pub trait Defaults: 'static {

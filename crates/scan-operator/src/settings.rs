@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ctrl_common::duration;
+use go_compat::duration;
 use k8s_openapi::api::core::v1::SeccompProfile;
 
 use crate::{

@@ -61,7 +61,7 @@ impl FromStr for Rule {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        use ctrl_common::names::{is_name, is_namespace};
+        use flotilla_text::names::{is_name, is_namespace};
         let parts = text
             .split_once('=')
             .and_then(|(source, object)| Some((source, object.split_once('/')?)));

@@ -2,8 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ctrl_common::{Backoff, Change, Context, Controller, Failure, Limits, Need, duration, watch};
+use ctrl_common::{Backoff, Change, Context, Controller, Failure, Limits, Need, watch};
 use futures::StreamExt;
+use go_compat::duration;
 use k8s_openapi::api::core::v1::Secret;
 
 use crate::{

@@ -1,6 +1,7 @@
 //! The Secret that gets the token, and the version-checked writes to Secrets.
 
-use ctrl_common::{Failure, Key, names};
+use ctrl_common::{Failure, Key};
+use flotilla_text::names;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api, Client,

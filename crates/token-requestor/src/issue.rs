@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use ctrl_common::{Failure, duration};
+use ctrl_common::Failure;
+use go_compat::duration;
 use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec, TokenRequestStatus};
 use kube::api::PostParams;

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ctrl_common::{Failure, Key, names};
+use ctrl_common::{Failure, Key};
+use flotilla_text::names;
 use kube::api::ObjectMeta;
 
 use crate::{
@@ -160,7 +161,7 @@ impl Request {
 
 /// A duration that the API server takes for a token, in whole seconds.
 pub fn lifetime(text: &str) -> Result<Duration, String> {
-    match ctrl_common::duration::parse(text)
+    match go_compat::duration::parse(text)
         .map_err(|error| error.to_string())?
         .as_secs()
     {

@@ -3,7 +3,8 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::builder::NonEmptyStringValueParser;
-use ctrl_common::{Key, names};
+use ctrl_common::Key;
+use flotilla_text::names;
 use kube::api::ObjectMeta;
 
 use crate::{

@@ -24,7 +24,7 @@ pub struct ControllerArgs {
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = whole_seconds)]
     pub audit_interval: u32,
     /// While watching, the least time between two writes of a status that changes call for
-    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = ctrl_common::duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = go_compat::duration::parse)]
     pub audit_status_interval: Duration,
     /// While watching, the most lines a second, on average, for logging known violations again; 0 is no limit
     #[arg(long, value_name = "COUNT", default_value_t = 2000)]

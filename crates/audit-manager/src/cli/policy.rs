@@ -39,7 +39,7 @@ pub struct EngineArgs {
     #[arg(long, value_name = "NAME", help_heading = "Policies")]
     disable_opa_builtin: Vec<String>,
     /// The most that one constraint may spend on one object
-    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = ctrl_common::duration::parse, help_heading = "Policies")]
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = go_compat::duration::parse, help_heading = "Policies")]
     evaluation_timeout: Duration,
 }
 
@@ -90,7 +90,7 @@ pub struct PolicyArgs {
     #[arg(long, help_heading = "Policies")]
     enable_external_data: Option<bool>,
     /// How long a provider's answer is reused; 0 turns that off
-    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = ctrl_common::duration::parse, help_heading = "Policies")]
+    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = go_compat::duration::parse, help_heading = "Policies")]
     external_data_provider_response_cache_ttl: Duration,
     /// Folder with tls.crt and tls.key, the client certificate for providers
     #[arg(

@@ -122,7 +122,7 @@ impl AuditLog {
     }
 
     pub fn finish(&self, duration: Duration, coverage: &Coverage) {
-        let duration = ctrl_common::duration::format(duration);
+        let duration = go_compat::duration::format(duration);
         let (complete, objects) = (coverage.is_complete(), coverage.object_count());
         if self.lists_violations {
             log!(

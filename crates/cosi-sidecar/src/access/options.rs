@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cosi_api::{BucketAccess, BucketAccessClass, Meta, reconcile::Problem};
-use ctrl_common::duration;
+use go_compat::duration;
 
 use crate::secret::{self, Extras};
 

@@ -15,7 +15,8 @@ use cosi_api::{
     is_driver_name,
     reconcile::{Locks, Problem},
 };
-use ctrl_common::{Backoff, NotReady, Readiness, duration};
+use ctrl_common::{Backoff, NotReady, Readiness};
+use go_compat::duration;
 use tokio::{sync::Notify, time::sleep};
 use tonic::{Request, Response, Status, transport::Channel};
 

@@ -53,7 +53,7 @@ impl<T: Object> Runner<T> {
             }
             Err(_) => broken(format!(
                 "not finished after {}",
-                crate::duration::format(self.limits.deadline)
+                go_compat::duration::format(self.limits.deadline)
             )),
         };
         metrics

@@ -5,7 +5,8 @@ use std::{
     time::Duration,
 };
 
-use ctrl_common::{Failure, duration};
+use ctrl_common::Failure;
+use go_compat::duration;
 use jiff::Timestamp;
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::api::{ListParams, Patch, PatchParams};

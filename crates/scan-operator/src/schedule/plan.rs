@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ctrl_common::{Failure, duration};
+use ctrl_common::Failure;
+use go_compat::duration;
 use jiff::Timestamp;
 use serde_json::json;
 

@@ -34,7 +34,7 @@ impl Disk {
             format!("spec.config.maxAuditResults: a number from 1 to {MAX_FILES} is required")
         })?;
         if let Some(ttl) = config["closedConnectionTTL"].as_str()
-            && !ctrl_common::duration::parse(ttl)
+            && !go_compat::duration::parse(ttl)
                 .is_ok_and(|ttl| (TTL_RANGE[0]..=TTL_RANGE[1]).contains(&ttl))
         {
             return Err(format!(
