@@ -9,8 +9,6 @@
 #[cfg(feature = "grpc")]
 pub mod grpc;
 mod meta;
-#[doc(hidden)]
-pub mod reconcile;
 mod resources;
 
 pub use crate::{

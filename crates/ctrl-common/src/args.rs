@@ -25,6 +25,8 @@ pub trait Defaults: 'static {
     const LEASE_NAME: &'static str = Self::NAME;
     /// The controller's namespace where `POD_NAMESPACE` is unset. `None` asks the kubeconfig.
     const NAMESPACE: Option<&'static str> = None;
+    /// For a program whose role allows only core `v1` Events: the `source.component` that they get.
+    const CORE_EVENT_SOURCE: Option<&'static str> = None;
 }
 
 /// The shared flags. Flatten them into the program's own, and read them with [`parse`](crate::parse).
@@ -78,9 +80,6 @@ pub struct Args<D: Defaults> {
     #[arg(skip)]
     pub(crate) dry_run: bool,
 
-    #[arg(skip)]
-    pub(crate) outlives_lease: bool,
-
     #[arg(skip = 1_usize)]
     pub(crate) shards: usize,
 
@@ -105,18 +104,8 @@ impl<D: Defaults> Args<D> {
         self.dry_run = true;
     }
 
-    /// A replica that loses the Lease then stands by, where it would exit. Its body runs on, with
-    /// its writes refused and its [`Controller`](crate::Controller)s at rest, so it must change
-    /// nothing outside Kubernetes but from a reconcile.
-    pub fn set_outliving_lease(&mut self) {
-        self.outlives_lease = true;
-    }
-
-    /// For a body whose work is all done by [`Controller`](crate::Controller)s. It implies
-    /// [`Self::set_outliving_lease`].
+    /// For a body whose work is all done by [`Controller`](crate::Controller)s.
     pub fn set_sharding(&mut self, sharding: Sharding) {
-        self.set_outliving_lease();
-
         self.shards = sharding.shards.into();
     }
 }

@@ -7,8 +7,8 @@ use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Args, Backoff, Defaults, Events, Group, Need, Readiness, Shards, Term, client, describe,
-    fence::Fence, metrics::Metrics,
+    Args, Backoff, Cluster, Defaults, Events, Group, Need, Readiness, Shards, Term, client,
+    describe, fence::Fence, metrics::Metrics,
 };
 
 /// The running controller's client, metrics, Events and signals. Clones share them.
@@ -17,7 +17,7 @@ pub struct Context(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub program: &'static str,
-    pub client: Client,
+    cluster: Cluster,
     config: kube::Config,
     pub registry: Registry,
     pub metrics: Metrics,
@@ -63,6 +63,7 @@ impl Context {
             events: Events::start(
                 (!args.dry_run).then(|| client.clone()),
                 D::NAME,
+                D::CORE_EVENT_SOURCE,
                 &pod_name,
                 metrics.events.clone(),
             ),
@@ -74,7 +75,7 @@ impl Context {
             readiness: Readiness::default(),
             shards: Shards::new(shards, metrics.shards_held.clone()),
             shutdown: CancellationToken::new(),
-            client,
+            cluster: Cluster::new(client),
             config,
             registry,
             metrics,
@@ -88,7 +89,12 @@ impl Context {
     ///
     /// It retries a 429, 503 or 504 five times. It sets no deadline on a call.
     pub fn client(&self) -> &Client {
-        &self.0.client
+        self.0.cluster.client()
+    }
+
+    /// Typed reads and version-checked writes through [`client`](Self::client).
+    pub fn cluster(&self) -> &Cluster {
+        &self.0.cluster
     }
 
     /// The same, with connections of its own.

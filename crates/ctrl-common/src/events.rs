@@ -10,7 +10,7 @@ use std::{
 use futures::StreamExt;
 use k8s_openapi::{
     api::{
-        core::v1::{Event as CoreEvent, ObjectReference},
+        core::v1::{Event as CoreEvent, EventSource, ObjectReference},
         events::v1::Event,
     },
     apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta, Time},
@@ -21,7 +21,7 @@ use prometheus::IntCounterVec;
 use tokio::{sync::mpsc, time::Instant};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use crate::describe;
+use crate::{Object, describe};
 
 /// Half of the hour for which a server keeps an Event, so that a lasting problem stays in sight.
 const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
@@ -39,6 +39,7 @@ const NOTE_BYTES: usize = 1024;
 #[derive(Clone)]
 pub struct Events {
     reporter: &'static str,
+    core_source: Option<&'static str>,
     instance: Arc<str>,
     limiter: Arc<Mutex<Limiter>>,
     outcomes: IntCounterVec,
@@ -62,11 +63,13 @@ impl Events {
     pub(crate) fn start(
         client: Option<Client>,
         reporter: &'static str,
+        core_source: Option<&'static str>,
         instance: &str,
         outcomes: IntCounterVec,
     ) -> Self {
         let mut events = Self {
             reporter,
+            core_source,
             instance: cut(instance, 128).into(),
             limiter: Arc::default(),
             outcomes,
@@ -81,14 +84,26 @@ impl Events {
         events
     }
 
-    /// Records a Normal Event in `events.k8s.io`. The note is cut to 1 kB.
+    /// Records a Normal Event. The note is cut to 1 kB.
     pub fn normal(&self, regarding: &ObjectReference, reason: &str, note: &str) {
         self.record("Normal", regarding, reason, note);
     }
 
-    /// Records a Warning Event in `events.k8s.io`. The note is cut to 1 kB.
+    /// Records a Warning Event. The note is cut to 1 kB.
     pub fn warning(&self, regarding: &ObjectReference, reason: &str, note: &str) {
         self.record("Warning", regarding, reason, note);
+    }
+
+    /// Logs what was done to an object, and records it as a Normal Event.
+    pub fn announce(&self, object: &impl Object, reason: &str, note: &str) {
+        tracing::info!(reason, "{note}");
+        self.normal(&object.reference(), reason, note);
+    }
+
+    /// Logs a problem that fails no reconcile, and records it as a Warning Event.
+    pub fn warn(&self, object: &impl Object, reason: &str, note: &str) {
+        tracing::warn!(reason, "{note}");
+        self.warning(&object.reference(), reason, note);
     }
 
     /// Records a core `v1` Event, for a controller whose upstream sets annotations or `source`.
@@ -110,6 +125,19 @@ impl Events {
     }
 
     fn record(&self, kind: &str, regarding: &ObjectReference, reason: &str, note: &str) {
+        if let Some(source) = self.core_source {
+            return self.core(CoreEvent {
+                type_: Some(kind.into()),
+                reason: Some(reason.into()),
+                message: Some(cut(note, NOTE_BYTES).into()),
+                involved_object: regarding.clone(),
+                source: Some(EventSource {
+                    component: Some(source.into()),
+                    host: None,
+                }),
+                ..CoreEvent::default()
+            });
+        }
         self.enqueue(regarding, [kind, reason, note], || {
             let mut event = Event {
                 type_: Some(kind.to_owned()),

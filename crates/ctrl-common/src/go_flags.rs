@@ -121,7 +121,7 @@ fn respell(mut command: &Command, mut arguments: impl Iterator<Item = OsString>)
     respelled
 }
 
-pub(crate) fn find_long<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
+fn find_long<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
     command.get_arguments().find(|arg| {
         arg.get_long() == Some(name)
             || arg
@@ -236,20 +236,6 @@ mod tests {
                 "{line}"
             );
         }
-    }
-
-    #[test]
-    fn a_program_keeps_its_own_completions_flag() {
-        #[derive(Parser)]
-        struct Own {
-            #[arg(long)]
-            completions: u8,
-        }
-        let look = |matches: &ArgMatches| cli::exit_with_completions(matches, Own::command);
-        let command = cli::with_completions(Own::command());
-        let line = ["job", "--completions=3"].map(OsString::from);
-        let own: Own = parse_command(command, line.into_iter(), look).unwrap();
-        assert_eq!(own.completions, 3);
     }
 
     #[test]

@@ -32,7 +32,10 @@ enum Start {
 /// Runs a controller: starts logs, probes and metrics, waits for the Lease, then runs `body`.
 ///
 /// It ends when `body` returns or on SIGTERM or SIGINT, and logs any error itself. Return its
-/// result from `main`. A lost Lease ends it with a failure, short of [`Args::set_outliving_lease`].
+/// result from `main`.
+///
+/// A replica that loses the Lease stands by. Its body runs on, with its writes refused and its
+/// [`Controller`](crate::Controller)s at rest, so only a reconcile may change anything outside Kubernetes.
 ///
 /// The Lease, probes and signals have their own thread, so a body that keeps every core busy
 /// does not starve them.
@@ -47,7 +50,7 @@ where
 
 /// Like [`run`], but `body` starts at once on every replica, so that a standby is warm.
 ///
-/// It waits for [`Context::elected`] before it writes, and outlives a lost Lease.
+/// It waits for [`Context::elected`] before it writes.
 pub async fn run_warm<D, Body>(args: &Args<D>, body: impl FnOnce(Context) -> Body) -> ExitCode
 where
     D: Defaults,
@@ -200,8 +203,7 @@ where
             let api = Api::namespaced(client, namespace.unwrap_or(&shared.namespace));
             let chosen = Some(&args.leader_election_id).filter(|id| *id != D::LEASE_NAME);
             let name = chosen.cloned().unwrap_or(lease);
-            let outlives_lease = args.outlives_lease || start == Start::AtOnce;
-            Some(Campaign::new(&context, &api, &name, timing, outlives_lease))
+            Some(Campaign::new(&context, &api, &name, timing))
         } else {
             None
         }
@@ -224,8 +226,8 @@ where
     };
     tokio::select! {
         biased;
-        result = work => supervisor.await?.and(result),
-        ended = &mut supervisor => ended?,
+        result = work => supervisor.await.map_err(Into::into).and(result),
+        ended = &mut supervisor => Ok(ended?),
     }
 }
 
@@ -297,14 +299,13 @@ async fn serve(context: Context, probes: Address, metrics: Address) -> anyhow::R
 }
 
 /// Decides when the body may work and when it must stop. The fence is closed when this returns.
-async fn supervise(context: Context, campaign: Option<Campaign>, cues: Cues) -> anyhow::Result<()> {
+async fn supervise(context: Context, campaign: Option<Campaign>, cues: Cues) {
     let elections = async {
         match campaign {
             Some(campaign) => campaign.run(cues).await,
             None => {
                 campaign::lead(&context, &cues).await;
                 context.0.fence.close();
-                Ok(())
             }
         }
     };
@@ -312,6 +313,5 @@ async fn supervise(context: Context, campaign: Option<Campaign>, cues: Cues) -> 
         context.shutdown().cancelled().await;
         context.readiness().hold("shutting down")
     };
-    let (ended, _not_ready) = tokio::join!(elections, not_ready);
-    ended
+    let _not_ready = tokio::join!(elections, not_ready);
 }

@@ -123,19 +123,6 @@ async fn a_leader_that_was_frozen_past_its_lease_starts_no_write() -> Result<()>
 }
 
 #[tokio::test]
-async fn a_program_that_did_not_ask_to_stand_by_exits_when_it_loses_the_lease() -> Result<()> {
-    let namespace = Namespace::new("once").await?;
-    let flags = [SHORT, &["--exit-on-loss"]].concat();
-    let leader = namespace.start("one", &flags).await?;
-    leader.wait_for_log("became the leader").await?;
-    leader.proxy.set_rule(|_| Verdict::Cut);
-    leader.proxy.cut_connections();
-    assert_eq!(leader.wait().await?.code(), Some(1));
-    assert!(leader.stderr().contains("lost the Lease"));
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_leader_outlives_an_outage_and_catches_up() -> Result<()> {
     let namespace = Namespace::new("outage").await?;
     let leader = namespace.start("one", SHORT).await?;

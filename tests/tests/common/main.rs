@@ -1,7 +1,8 @@
-//! ctrl-common on a real API server, through its example controller and the shipped ones. The tests
+//! ctrl-common on a real API server, through a small controller and the shipped ones. The tests
 //! share one control plane, and each has its own namespace.
 
 mod election;
+mod example;
 mod kubeconfig;
 mod pressure;
 mod reconcile;

@@ -112,7 +112,7 @@ async fn a_failing_write_is_retried_while_other_objects_carry_on() -> Result<()>
     assert_eq!(event["reason"], "Retrying");
     assert_eq!(
         event["note"],
-        "could not write the greeting: 500 Internal Server Error from the test proxy"
+        "could not write the ConfigMap: 500 Internal Server Error from the test proxy"
     );
     replica
         .shows_metric(r#"flotilla_failing_objects{controller="greeter",kind="retry"} 1"#)

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use audit_core::{Header, Update};
-use ctrl_common::{Cache, Key, Object};
+use ctrl_common::{Key, WorkQueue};
 use policy_engine::gatekeeper::CONSTRAINT_GROUP;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -70,28 +70,26 @@ pub async fn ensure_crd(api: &Api, document: &Value, spec: Value) -> Result<(), 
 /// there is a watch to come, or a failure.
 pub async fn follow_crds(
     api: &Api,
-    templates: Cache<impl Object>,
+    templates: WorkQueue,
     listed: tokio::sync::oneshot::Sender<()>,
 ) {
     let (sender, mut deliveries) = tokio::sync::mpsc::unbounded_channel::<Delivery>();
     let _feed = Feeds::new(api, 1, RECHECK, sender).start(&crds_resource(), "", Depth::Signals);
     let (suffix, mut listed) = (format!(".{CONSTRAINT_GROUP}"), Some(listed));
     while let Some(delivery) = deliveries.recv().await {
-        let mut woken = Vec::new();
         match delivery.update {
             Update::Changed(change) | Update::Deleted(change) => {
                 let crd = Header::of(&change.json).unwrap_or_default();
                 let template = crd.name.strip_suffix(&suffix);
-                woken.extend(template.map(|name| Key::new("", name)));
+                templates.wake(template.map(Key::global));
             }
             Update::ListFinished | Update::Health(_) => {
                 drop(listed.take());
                 if let Update::ListFinished = delivery.update {
-                    templates.for_each(|key, _, _| woken.push(key.clone()));
+                    templates.wake_all();
                 }
             }
             _ => {}
         }
-        templates.wake(woken);
     }
 }

@@ -2,10 +2,9 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
-use ctrl_common::{Cache, Change, Controller, Failure, Key, Limits, Next, watch};
-use futures::StreamExt;
+use ctrl_common::{Controller, Failure, Key, Limits, Next, Reconciler, Store, Watch};
 use jiff::Timestamp;
-use kube::{api::ObjectMeta, core::DynamicResourceScope, runtime::watcher};
+use kube::{api::ObjectMeta, core::DynamicResourceScope};
 use parking_lot::Mutex;
 use policy_engine::{LoadErrorKind, gatekeeper::Template};
 use serde::{Deserialize, Serialize};
@@ -64,81 +63,66 @@ macro_rules! untyped_resource {
 untyped_resource!(WatchedTemplate, templates_resource());
 untyped_resource!(WatchedPodStatus, StatusKind::Template.resource());
 
-struct Reconciler {
+struct Templates {
     shared: Arc<Shared>,
     /// `None` if the cluster lacks their CRD.
-    pod_statuses: Option<Mutex<BTreeMap<String, Arc<Value>>>>,
+    pod_statuses: Option<Store<Value>>,
     announced: Mutex<Option<Duties>>,
 }
 
 pub async fn run(shared: Arc<Shared>) {
     let context = shared.context.clone();
-    let controller = Controller::new(&context, "constrainttemplate", Limits::default())
-        .watching(watch(context.client(), None, watcher::Config::default()));
+    let objects = Watch::<WatchedTemplate>::new(&context).store();
+    let mut controller =
+        Controller::new(&context, "constrainttemplate", Limits::default(), &objects);
     let listing = shared.pod_statuses.list(StatusKind::Template);
     let is_served = !matches!(listing.await, Ok(Listing::NotServed));
-    let reconciler = Arc::new(Reconciler {
+    let pod_statuses = is_served.then(|| {
+        Watch::<WatchedPodStatus>::new(&context)
+            .within([Some(&*shared.args.policy.gatekeeper_namespace)])
+            .summaries(|_, status| Some(json!(status)))
+    });
+    if let Some(store) = &pod_statuses {
+        let (shared, all, queue) = (shared.clone(), store.clone(), controller.queue());
+        let last_duties = Mutex::new(None);
+        controller = controller.watches(store, move |change| {
+            let duties = shared.pod_statuses.duties(&statuses(&all));
+            if last_duties.lock().replace(duties) != Some(duties) {
+                queue.wake_all();
+            }
+            let labels = change
+                .versions()
+                .map(|status| &status["metadata"]["labels"]);
+            let templates = labels.filter_map(|labels| labels[TEMPLATE_LABEL].as_str());
+            templates.map(Key::global).collect()
+        });
+    }
+    let templates = Arc::new(Templates {
         shared,
-        pod_statuses: is_served.then(Mutex::default),
+        pod_statuses,
         announced: Mutex::default(),
     });
 
-    let (synced, on_synced) = oneshot::channel();
-    let following = reconciler.follow_pod_statuses(controller.cache(), synced);
     let (crds_listed, on_crds_listed) = oneshot::channel();
-    let crds = follow_crds(&reconciler.shared.api, controller.cache(), crds_listed);
-    let following = async { tokio::join!(following, crds) };
+    let crds = follow_crds(&templates.shared.api, controller.queue(), crds_listed);
     let shutdown = context.shutdown();
     let reconciling = async {
-        // Until then a Gatekeeper, or the loss of a CRD, would go unnoticed.
-        let listed = async { tokio::join!(on_synced, on_crds_listed) };
-        if shutdown.run_until_cancelled(listed).await.is_some() {
-            let reconciler = reconciler.clone();
-            let reconcile = move |template| reconciler.clone().reconcile(template);
-            controller.run(reconcile).await;
+        // Until then the loss of a CRD would go unnoticed.
+        if shutdown.run_until_cancelled(on_crds_listed).await.is_some() {
+            controller.run(templates.clone()).await;
         }
     };
-    tokio::join!(shutdown.run_until_cancelled(following), reconciling);
+    tokio::join!(shutdown.run_until_cancelled(crds), reconciling);
 }
 
-impl Reconciler {
-    async fn follow_pod_statuses(
-        &self,
-        templates: Cache<WatchedTemplate>,
-        synced: oneshot::Sender<()>,
-    ) {
-        let Some(known) = &self.pod_statuses else {
-            return;
-        };
-        let (shared, mut synced) = (&self.shared, Some(synced));
-        let (client, config) = (shared.context.client(), watcher::Config::default());
-        let namespace = &shared.args.policy.gatekeeper_namespace;
-        let mut changes = watch::<WatchedPodStatus>(client, Some(namespace), config).boxed();
-        while let Some(change) = changes.next().await {
-            let mut known = known.lock();
-            let before = shared.pod_statuses.duties(known.values());
-            let changed = match change {
-                Change::Applied(key, status) => {
-                    let status = Arc::new(json!(status));
-                    known.insert(key.name().to_owned(), status.clone());
-                    Some(status)
-                }
-                Change::Gone(key) => known.remove(key.name()),
-                Change::Synced => synced.take().and(None),
-                _ => None,
-            };
-            let mut woken = Vec::from_iter(changed.and_then(|status| {
-                let template = status["metadata"]["labels"][TEMPLATE_LABEL].as_str()?;
-                Some(Key::new("", template))
-            }));
-            if before != shared.pod_statuses.duties(known.values()) {
-                templates.for_each(|key, _, _| woken.push(key.clone()));
-            }
-            templates.wake(woken);
-        }
-    }
+/// The PodStatuses in the order of their names.
+fn statuses(store: &Store<Value>) -> Vec<Arc<Value>> {
+    let by_name = BTreeMap::from_iter(store.filter(|_| true));
+    by_name.into_values().collect()
+}
 
-    async fn reconcile(self: Arc<Self>, watched: Arc<WatchedTemplate>) -> Result<Next, Failure> {
+impl Reconciler<WatchedTemplate> for Templates {
+    async fn reconcile(&self, watched: &mut WatchedTemplate) -> Result<Next, Failure> {
         if watched.metadata.deletion_timestamp.is_some() {
             return Ok(Next::OnChange);
         }
@@ -150,9 +134,9 @@ impl Reconciler {
         };
         let compiled = tokio::task::spawn_blocking(compile)
             .await
-            .map_err(Failure::retry("compile the template"))?;
+            .map_err(Failure::during("compile the template"))?;
         let listing = match &self.pod_statuses {
-            Some(known) => Listing::Listed(known.lock().values().cloned().collect()),
+            Some(store) => Listing::Listed(statuses(store)),
             None => Listing::NotServed,
         };
         let (duties, next) = self.duties_for(&document, &listing);
@@ -171,7 +155,7 @@ impl Reconciler {
                     }
                     result => result
                         .map(|()| None)
-                        .map_err(Failure::retry("write the constraint CRD"))?,
+                        .map_err(Failure::during("write the constraint CRD"))?,
                 },
             };
             error = error.or(refusal.map(|problem| ("create_error", problem)));
@@ -181,21 +165,21 @@ impl Reconciler {
         if let Some(by_pod) = own.by_pod(listing.objects()) {
             written = write_status(api, &document, by_pod)
                 .await
-                .map_err(Failure::retry("write the template's status"));
+                .map_err(Failure::during("write the template's status"));
         }
         let published = ignore_stale(writer.publish(own, &listing).await);
         written?;
-        published.map_err(Failure::retry("write the PodStatus"))?;
+        published.map_err(Failure::during("write the PodStatus"))?;
         match error {
-            Some((_, problem)) if next == Next::OnChange => Err(Failure::Stall {
-                reason: "InvalidTemplate",
-                field: "the template is invalid",
-                problem,
-            }),
+            Some((_, problem)) if next == Next::OnChange => {
+                Err(Failure::stall("the template is invalid", problem).because("InvalidTemplate"))
+            }
             _ => Ok(next),
         }
     }
+}
 
+impl Templates {
     /// What is ours to do for one template, and when that may change. The reports of a Gatekeeper
     /// that has died stay as long as its Pod, so only a report on this version shows that it works.
     fn duties_for(&self, document: &Value, listing: &Listing) -> (Duties, Next) {

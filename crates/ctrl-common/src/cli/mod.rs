@@ -5,19 +5,12 @@ use std::io::Write;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
 
-use crate::go_flags::find_long;
-
 const COMPLETIONS: &str = "completions";
-/// No field of a program's own can have this name.
-const COMPLETIONS_ID: &str = "ctrl-common/completions";
 
-/// Adds `--completions`, unless the program has such a flag of its own.
+/// Adds `--completions`.
 pub(crate) fn with_completions(command: Command) -> Command {
-    if find_long(&command, COMPLETIONS).is_some() {
-        return command;
-    }
     command.arg(
-        Arg::new(COMPLETIONS_ID)
+        Arg::new(COMPLETIONS)
             .long(COMPLETIONS)
             .value_name("SHELL")
             .value_parser(value_parser!(Shell))
@@ -28,7 +21,7 @@ pub(crate) fn with_completions(command: Command) -> Command {
 
 /// If `--completions` was given, prints the script for `command` and exits.
 pub(crate) fn exit_with_completions(matches: &ArgMatches, command: impl FnOnce() -> Command) {
-    let Ok(Some(&shell)) = matches.try_get_one::<Shell>(COMPLETIONS_ID) else {
+    let Ok(Some(&shell)) = matches.try_get_one::<Shell>(COMPLETIONS) else {
         return;
     };
     let mut command = with_completions(command());

@@ -36,7 +36,6 @@ pub(crate) struct Campaign {
     /// For the controller's usual Lease, behind which all of the replica's writes are fenced.
     main: Elector,
     work: Work,
-    outlives_lease: bool,
 }
 
 enum Work {
@@ -45,13 +44,7 @@ enum Work {
 }
 
 impl Campaign {
-    pub(crate) fn new(
-        context: &Context,
-        api: &Api<Lease>,
-        name: &str,
-        timing: Timing,
-        outlives_lease: bool,
-    ) -> Self {
+    pub(crate) fn new(context: &Context, api: &Api<Lease>, name: &str, timing: Timing) -> Self {
         let (shared, shards) = (&context.0, context.shards().count());
         let leading = |name: &str| shared.metrics.leading.with_label_values(&[name]);
         let elector = |name: &str, identity: &str, fence, role| {
@@ -91,12 +84,11 @@ impl Campaign {
             context: context.clone(),
             main,
             work,
-            outlives_lease,
         }
     }
 
     /// Campaigns until shutdown. The fence is closed when this returns.
-    pub(crate) async fn run(mut self, cues: Cues) -> anyhow::Result<()> {
+    pub(crate) async fn run(mut self, cues: Cues) {
         let context = &self.context;
         while let Some(acquired) = context
             .shutdown()
@@ -111,17 +103,12 @@ impl Campaign {
                     break;
                 } else {
                     self.main.fence.close();
-                    return Ok(());
+                    return;
                 },
             };
-            if !self.outlives_lease {
-                context.shutdown().cancel();
-                anyhow::bail!("lost the Lease: {lost}");
-            }
             report_loss(context, &self.main, &lost);
         }
         release(&mut self.main).await;
-        Ok(())
     }
 }
 

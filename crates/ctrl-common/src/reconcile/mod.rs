@@ -1,6 +1,5 @@
-//! The reconcile loop: bounded concurrency, a deadline, backoff, Events and metrics.
+//! The reconcile loop: what wakes an object, bounded concurrency, a deadline, backoff and metrics.
 
-mod failure;
 mod queue;
 mod runner;
 #[cfg(test)]
@@ -8,40 +7,52 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{Stream, StreamExt, stream::BoxStream};
-use k8s_openapi::api::core::v1::ObjectReference;
-use parking_lot::Mutex;
+use futures::future::{BoxFuture, join_all};
 use tokio::{
-    sync::Notify,
     task::JoinSet,
     time::{Instant, sleep_until},
 };
 use tracing::Instrument;
 
-pub use self::failure::{Failure, Next};
-use self::{queue::Queue, runner::Runner};
-use crate::{Backoff, Change, Context, Group, Key, Term, continuity::RECOVERY};
+pub use self::queue::WorkQueue;
+use self::{queue::Work, runner::Runner};
+use crate::{
+    Backoff, Change, Context, Failure, Group, Key, Object, Owned, Store, Term, continuity::RECOVERY,
+};
 
-/// What a [`Controller`] caches and reconciles: any Kubernetes resource, or a summary of one.
-pub trait Object: Send + Sync + 'static {
-    /// What Events about it refer to.
-    fn reference(&self) -> ObjectReference;
+/// The rules for one kind.
+pub trait Reconciler<T: Object>: Send + Sync + 'static {
+    /// Brings the world in line with one object.
+    ///
+    /// `object` is a copy from the store. Keep it up to date with what is written to it, as
+    /// [`Cluster::update`](crate::Cluster::update) does. The object is then not reconciled again
+    /// before the store has the last write. After [`Next::OnChange`] that write brings the object
+    /// back for its next step. After a timer or a failure it does not.
+    fn reconcile(&self, object: &mut T) -> impl Future<Output = Result<Next, Failure>> + Send;
 
-    /// Of the objects that wait for a worker, the lowest goes first; equals go in order of arrival.
-    fn priority(&self) -> i64 {
-        0
+    /// Says which objects must share a shard. By default each goes by its own key.
+    ///
+    /// Replicas see a change at different times, so two may briefly work on an object whose group changes.
+    fn group(key: &Key, _object: &T) -> Group {
+        Group::of(key)
     }
+
+    /// The place to drop what is remembered of an object. It is called in place of a reconcile
+    /// when the object has gone, with `None`, and when another replica holds its shard.
+    fn forget(&self, _key: &Key, _object: Option<&T>) {}
 }
 
-impl<K: kube::Resource<DynamicType = ()> + Send + Sync + 'static> Object for K {
-    fn reference(&self) -> ObjectReference {
-        self.object_ref(&())
-    }
+/// When a reconcile that succeeded runs again. A change to the object always runs it sooner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// Only when the object changes or something wakes it.
+    OnChange,
+    /// After this long. It replaces any earlier timer.
+    After(Duration),
 }
 
 /// The limits of a [`Controller`].
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Limits {
     /// How many objects are reconciled at once: 5.
     pub workers: usize,
@@ -49,8 +60,6 @@ pub struct Limits {
     pub deadline: Duration,
     /// The pauses between one object's retries: from 100 ms to 5 minutes.
     pub backoff: Backoff,
-    /// Whether failures become Events: yes. Off is for a reconciler that records its own.
-    pub record_events: bool,
 }
 
 impl Default for Limits {
@@ -59,160 +68,102 @@ impl Default for Limits {
             workers: 5,
             deadline: Duration::from_secs(60),
             backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(300)),
-            record_events: true,
         }
     }
 }
 
-/// Reconciles each object of its watches when it changes, never twice at once.
+/// Reconciles each object of a store when it changes or is woken, never twice at once.
 ///
-/// Every replica caches every object, and reconciles those whose shard it holds.
+/// Every replica stores every object, and reconciles those whose shard it holds. Controllers that
+/// share a store must all be set up before the first one runs.
 pub struct Controller<T> {
     context: Context,
     name: &'static str,
     limits: Limits,
-    cache: Cache<T>,
-    watches: Vec<BoxStream<'static, Change<T>>>,
-    group: fn(&Key, &T) -> Group,
-    elsewhere: Box<Visit<T>>,
+    objects: Store<T>,
+    queue: WorkQueue,
+    stores: Vec<Box<Start>>,
 }
 
-type Visit<T> = dyn Fn(&Key, &T) + Send + Sync;
-
-/// A controller's objects, for looking them up and for waking them. It lags the controller's own writes.
-pub struct Cache<T>(Arc<(Mutex<Queue<T>>, Notify)>);
-
-impl<T> Clone for Cache<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T: Object> Cache<T> {
-    /// The object as last seen.
-    pub fn get(&self, key: &Key) -> Option<Arc<T>> {
-        self.0.0.lock().get(key)
-    }
-
-    /// Shows each object with its last reconcile's failure. `visit` must not use this cache.
-    pub fn for_each(&self, mut visit: impl FnMut(&Key, &Arc<T>, Option<&Failure>)) {
-        self.0
-            .0
-            .lock()
-            .iter()
-            .for_each(|(key, object, failure)| visit(key, object, failure));
-    }
-
-    /// Has these objects reconciled soon, cutting any timer or backoff short. Unknown keys are ignored.
-    pub fn wake(&self, keys: impl IntoIterator<Item = Key>) {
-        let keys: Vec<_> = keys.into_iter().collect();
-        self.change(|queue| keys.iter().for_each(|key| queue.wake(key)));
-    }
-
-    fn change(&self, change: impl FnOnce(&mut Queue<T>)) {
-        change(&mut self.0.0.lock());
-        self.0.1.notify_one();
-    }
-}
+type Start = dyn FnOnce() -> (Vec<BoxFuture<'static, ()>>, BoxFuture<'static, ()>) + Send + Sync;
 
 impl<T: Object> Controller<T> {
-    /// `name` is the `controller` label of its metrics and logs.
-    pub fn new(context: &Context, name: &'static str, limits: Limits) -> Self {
-        let cache = Cache(Arc::new((
-            Mutex::new(Queue::new(name, &context.0.metrics)),
-            Notify::new(),
-        )));
-        Self {
+    /// A controller of `objects`. `name` is the `controller` label of its metrics and logs.
+    pub fn new(context: &Context, name: &'static str, limits: Limits, objects: &Store<T>) -> Self {
+        let queue = WorkQueue::new(name, &context.0.metrics);
+        let (for_changes, for_lists) = (queue.clone(), queue.clone());
+        objects.on_change(move |change| {
+            for_changes.change(|queue| match change.after {
+                Some(object) => queue.apply(change.key, object.priority(), object.revision()),
+                None => queue.remove(change.key),
+            })
+        });
+        objects.on_list(move || for_lists.change(|queue| queue.forget_writes()));
+        let controller = Self {
             context: context.clone(),
             name,
             limits,
-            cache,
-            watches: Vec::new(),
-            group: |key, _| Group::of(key),
-            elsewhere: Box::new(|_, _| {}),
-        }
+            objects: objects.clone(),
+            queue,
+            stores: Vec::new(),
+        };
+        controller.reads(objects)
     }
 
-    /// Adds a source of objects, usually a [`watch`](crate::watch()). Sources must not overlap.
-    pub fn watching(mut self, changes: impl Stream<Item = Change<T>> + Send + 'static) -> Self {
-        self.watches.push(changes.boxed());
+    /// Runs a store that reconciles read, and whose changes wake nothing.
+    pub fn reads<U: Send + Sync + 'static>(mut self, store: &Store<U>) -> Self {
+        let store = store.clone();
+        self.stores.push(Box::new(move || store.start()));
         self
     }
 
-    /// Says which objects must share a shard. By default each goes by its own key.
+    /// Runs a store, and on each of its changes wakes the objects that `concerns` names.
+    pub fn watches<U: Send + Sync + 'static>(
+        self,
+        store: &Store<U>,
+        concerns: impl Fn(&Change<U>) -> Vec<Key> + Send + Sync + 'static,
+    ) -> Self {
+        let queue = self.queue();
+        store.on_change(move |change| queue.wake(concerns(change)));
+        self.reads(store)
+    }
+
+    /// Runs a store, and on each of its changes wakes the owners of the object that changed.
+    pub fn owns<U: Owned + Send + Sync + 'static>(self, store: &Store<U>) -> Self {
+        self.watches(store, |change| {
+            // An owner is in the same namespace, or in none.
+            let keys = |name| [Key::new(change.key.namespace(), name), Key::global(name)];
+            Vec::from_iter(change.versions().flat_map(U::owners).flat_map(keys))
+        })
+    }
+
+    /// The queue, to wake objects for causes that no store shows.
+    pub fn queue(&self) -> WorkQueue {
+        self.queue.clone()
+    }
+
+    /// Reconciles until shutdown, then lets running reconciles end. Dropping the future aborts them.
     ///
-    /// Replicas see a change at different times, so two may briefly work on an object whose group changes.
-    pub fn grouped_by(mut self, group: fn(&Key, &T) -> Group) -> Self {
-        self.group = group;
-        self
-    }
-
-    /// Called in place of a reconcile for an object whose shard this replica does not hold, and for
-    /// each object of a shard that it loses: the place to forget what is remembered of it.
-    pub fn when_elsewhere(mut self, visit: impl Fn(&Key, &T) + Send + Sync + 'static) -> Self {
-        self.elsewhere = Box::new(visit);
-        self
-    }
-
-    /// The cache, which fills once the controller runs.
-    pub fn cache(&self) -> Cache<T> {
-        self.cache.clone()
-    }
-
-    /// Reconciles until shutdown, then lets running reconciles end. Dropping it aborts them.
-    ///
-    /// Nothing is reconciled, and `/readyz` fails, until every watch has listed its objects.
+    /// Nothing is reconciled, and `/readyz` fails, until every store has listed its objects.
     /// Reconciles also wait while the process's watches list again after a restore of etcd.
-    pub async fn run<F, Outcome>(mut self, reconcile: F)
-    where
-        F: Fn(Arc<T>) -> Outcome + Send + Sync + 'static,
-        Outcome: Future<Output = Result<Next, Failure>> + Send + 'static,
-    {
-        let (context, limits) = (self.context.clone(), self.limits);
-        let metrics = &context.0.metrics;
-        let label = &[self.name];
-        metrics
-            .max_workers
-            .with_label_values(label)
-            .set(limits.workers as i64);
-        for counter in [&metrics.errors, &metrics.terminal_errors, &metrics.panics] {
-            counter.with_label_values(label).reset();
+    pub async fn run<R: Reconciler<T>>(self, reconciler: Arc<R>) {
+        let Self {
+            context,
+            name,
+            limits,
+            objects,
+            queue,
+            stores,
+        } = self;
+        let runner = Arc::new(Runner::new(&context, name, limits, &queue));
+        let active = context.0.metrics.active_workers.with_label_values(&[name]);
+        let (watches, lists): (Vec<_>, Vec<_>) = stores.into_iter().map(|start| start()).unzip();
+        let mut watches = JoinSet::from_iter(watches.into_iter().flatten());
+        tokio::select! {
+            _ = context.shutdown().run_until_cancelled(join_all(lists)) => {}
+            () = pass_on_panic(&mut watches) => {}
         }
-        for result in ["success", "requeue_after", "error"] {
-            metrics
-                .reconciles
-                .with_label_values(&[self.name, result])
-                .reset();
-        }
-        let active = metrics.active_workers.with_label_values(label);
 
-        let mut feeds = JoinSet::new();
-        let (listing, mut all_listed) = tokio::sync::mpsc::channel::<()>(1);
-        for changes in std::mem::take(&mut self.watches) {
-            feeds.spawn(feed(
-                changes,
-                self.cache(),
-                context.clone(),
-                self.name,
-                listing.clone(),
-            ));
-        }
-        drop(listing);
-        context
-            .shutdown()
-            .run_until_cancelled(all_listed.recv())
-            .await;
-
-        let (this, reconcile) = (
-            Arc::new(Runner {
-                context: context.clone(),
-                name: self.name,
-                limits,
-                cache: self.cache(),
-            }),
-            Arc::new(reconcile),
-        );
-        let (queue, changed) = &*self.cache.0;
         let mut workers = JoinSet::new();
         let mut holdings = context.shards().subscribe();
         let mut terms = holdings.borrow_and_update().clone();
@@ -220,81 +171,68 @@ impl<T: Object> Controller<T> {
         while !context.shutdown().is_cancelled() {
             if *holdings.borrow_and_update() != terms {
                 let before = std::mem::replace(&mut terms, holdings.borrow().clone());
-                self.wake_moved(&before, &terms);
+                queue.wake(moved::<T, R>(&objects, &before, &terms));
             }
             let next_timer = queue.lock().wake_due(Instant::now());
             let held_until = recovery.borrow_and_update().held_until();
             let next_timer = held_until.or(next_timer);
             while held_until.is_none() && workers.len() < limits.workers.max(1) {
-                let Some((key, object)) = queue.lock().start() else {
-                    break;
+                let work = queue.lock().start();
+                let key = match work {
+                    Some(Work::Reconcile(key)) => key,
+                    Some(Work::Forget(key)) => {
+                        reconciler.forget(&key, None);
+                        continue;
+                    }
+                    None => break,
                 };
-                let shard = (self.group)(&key, &object).shard(terms.len());
-                let Some(term) = terms[shard].clone() else {
-                    (self.elsewhere)(&key, &object);
-                    queue.lock().finish(&key, None, None);
+                let object = objects.get(&key);
+                let term = |object| terms[R::group(&key, object).shard(terms.len())].clone();
+                let (Some(term), Some(object)) = (object.as_deref().and_then(term), object.clone())
+                else {
+                    reconciler.forget(&key, object.as_deref());
+                    queue.lock().finish(&key, Default::default());
                     continue;
                 };
-                let span = tracing::error_span!("reconcile", controller = self.name, object = %key);
-                let (this, reconcile) = (this.clone(), reconcile.clone());
-                let work = async move {
-                    this.work(&term, &key, &object, async {
-                        reconcile(object.clone()).await
-                    })
-                    .await
-                };
+                let span = tracing::error_span!("reconcile", controller = name, object = %key);
+                let (runner, reconciler) = (runner.clone(), reconciler.clone());
+                let work = async move { runner.work(&*reconciler, &term, &key, &*object).await };
                 workers.spawn(work.instrument(span));
             }
             active.set(workers.len() as i64);
             tokio::select! {
-                () = changed.notified() => {}
+                () = queue.changed() => {}
                 _ = holdings.changed() => {}
                 _ = recovery.changed() => {}
                 Some(_) = workers.join_next() => {}
-                // Without its watch the controller would look healthy and do nothing.
-                Some(Err(error)) = feeds.join_next() => if error.is_panic() { std::panic::resume_unwind(error.into_panic()) },
+                () = pass_on_panic(&mut watches) => {}
                 () = sleep_until(next_timer.unwrap_or_else(Instant::now)), if next_timer.is_some() => {}
                 () = context.shutdown().cancelled() => {}
             }
         }
         while workers.join_next().await.is_some() {}
     }
-
-    /// Wakes the objects of each shard that was won or lost.
-    fn wake_moved(&self, before: &[Option<Term>], after: &[Option<Term>]) {
-        let mut moved = Vec::new();
-        self.cache.for_each(|key, object, _| {
-            let shard = (self.group)(key, object).shard(after.len());
-            moved.extend((before[shard] != after[shard]).then(|| key.clone()));
-        });
-        self.cache.wake(moved);
-    }
 }
 
-/// Fills the cache from one watch, and drops `listing` when its first list is complete.
-async fn feed<T: Object>(
-    mut changes: BoxStream<'static, Change<T>>,
-    cache: Cache<T>,
-    context: Context,
-    name: &'static str,
-    listing: tokio::sync::mpsc::Sender<()>,
-) {
-    let mut unsynced = Some((
-        listing,
-        context
-            .readiness()
-            .hold(format!("{name} is listing its objects")),
-    ));
-    while let Some(change) = changes.next().await {
-        match change {
-            Change::Applied(key, object) => cache.change(|queue| queue.apply(key, object)),
-            Change::Gone(key) => cache.change(|queue| queue.remove(&key)),
-            Change::Synced => unsynced = None,
-            Change::Failed { problem, .. } => {
-                if let Some((_, not_ready)) = &mut unsynced {
-                    *not_ready = context.readiness().hold(problem);
-                }
-            }
+/// Never returns. Without one of its watches, the controller would look healthy and do nothing.
+async fn pass_on_panic(watches: &mut JoinSet<()>) {
+    while let Some(ended) = watches.join_next().await {
+        if let Some(panic) = ended.err().and_then(|error| error.try_into_panic().ok()) {
+            std::panic::resume_unwind(panic);
         }
     }
+    std::future::pending().await
+}
+
+/// The objects of each shard that was won or lost.
+fn moved<T: Object, R: Reconciler<T>>(
+    objects: &Store<T>,
+    before: &[Option<Term>],
+    after: &[Option<Term>],
+) -> impl Iterator<Item = Key> {
+    let all = objects.filter(|_| true).into_iter();
+    all.filter_map(|(key, object)| {
+        let shard = R::group(&key, &object).shard(after.len());
+        (before[shard] != after[shard]).then_some(key)
+    })
 }

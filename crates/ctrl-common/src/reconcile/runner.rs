@@ -3,131 +3,157 @@
 use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
+use go_compat::duration;
 use tokio::time::{Instant, timeout};
 
-use super::{Cache, Failure, Limits, Next, Object};
-use crate::{Context, Key, Term};
+use super::{
+    Limits, Next, Reconciler, WorkQueue,
+    queue::{Ending, Written},
+};
+use crate::{Context, Failure, FailureKind, Key, Object, Term};
 
 /// A fence can close for a moment in a term that goes on, and nothing else would wake the object.
 const AFTER_CUT_OFF: Duration = Duration::from_secs(1);
 /// Covers a missed event on the thing that is awaited.
 const WAIT: Duration = Duration::from_secs(300);
-/// A conflict or two is routine and concerns no user.
+/// A failed call or two is routine and concerns no user.
 const RETRIES_BEFORE_WARNING: u32 = 3;
 
-pub(super) struct Runner<T> {
-    pub context: Context,
-    pub name: &'static str,
-    pub limits: Limits,
-    pub cache: Cache<T>,
+pub(super) struct Runner {
+    context: Context,
+    name: &'static str,
+    limits: Limits,
+    queue: WorkQueue,
 }
 
-impl<T: Object> Runner<T> {
-    pub(super) async fn work(
+impl Runner {
+    /// Also gives the metrics their first series, so that a rate can be taken from the start.
+    pub(super) fn new(
+        context: &Context,
+        name: &'static str,
+        limits: Limits,
+        queue: &WorkQueue,
+    ) -> Self {
+        let metrics = &context.0.metrics;
+        let max_workers = metrics.max_workers.with_label_values(&[name]);
+        max_workers.set(limits.workers as i64);
+        for counter in [&metrics.errors, &metrics.terminal_errors, &metrics.panics] {
+            counter.with_label_values(&[name]).reset();
+        }
+        for result in ["success", "requeue_after", "error"] {
+            let reconciles = metrics.reconciles.with_label_values(&[name, result]);
+            reconciles.reset();
+        }
+        Self {
+            context: context.clone(),
+            name,
+            limits,
+            queue: queue.clone(),
+        }
+    }
+
+    pub(super) async fn work<T: Object, R: Reconciler<T>>(
         &self,
+        reconciler: &R,
         term: &Term,
         key: &Key,
-        object: &T,
-        reconcile: impl Future<Output = Result<Next, Failure>>,
+        stored: &T,
     ) {
         let (metrics, label) = (&self.context.0.metrics, &[self.name]);
-        let began = Instant::now();
-        let broken = |cause: String| {
-            Err(Failure::Retry {
-                step: "reconcile",
-                cause,
-            })
-        };
-        let guarded = AssertUnwindSafe(reconcile).catch_unwind();
+        let (began, mut object) = (Instant::now(), stored.clone());
+        let guarded = AssertUnwindSafe(reconciler.reconcile(&mut object)).catch_unwind();
         let Some(ended) = term.run(timeout(self.limits.deadline, guarded)).await else {
-            let again = Instant::now() + AFTER_CUT_OFF;
-            return self
-                .cache
-                .change(|queue| queue.finish(key, None, Some(again)));
+            let ending = Ending {
+                again: Some(Instant::now() + AFTER_CUT_OFF),
+                ..Ending::default()
+            };
+            return self.queue.change(|queue| queue.finish(key, ending));
         };
         let outcome = match ended {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_)) => {
                 metrics.panics.with_label_values(label).inc();
-                broken("the controller panicked; its log says where".to_owned())
+                let cause = "the controller panicked; its log says where";
+                Err(Failure::retry("reconcile", cause))
             }
-            Err(_) => broken(format!(
-                "not finished after {}",
-                go_compat::duration::format(self.limits.deadline)
-            )),
+            Err(_) => {
+                let limit = duration::format(self.limits.deadline);
+                let cause = format!("not finished after {limit}");
+                Err(Failure::retry("reconcile", cause))
+            }
         };
-        metrics
-            .reconcile_time
-            .with_label_values(label)
-            .observe(began.elapsed().as_secs_f64());
+        let time = metrics.reconcile_time.with_label_values(label);
+        time.observe(began.elapsed().as_secs_f64());
 
+        let revision = object.revision().filter(|it| Some(*it) > stored.revision());
+        let written = revision.map(|revision| Written {
+            revision,
+            // A fresh read may have brought in an edit or a deletion that was not acted on.
+            runs_again: outcome == Ok(Next::OnChange)
+                || object.generation() != stored.generation()
+                || R::group(key, &object) != R::group(key, stored),
+        });
         let (result, failed, delay) = match outcome {
             Ok(Next::OnChange) => ("success", None, None),
             Ok(Next::After(delay)) => ("requeue_after", None, Some(delay)),
             Err(failure) => {
-                let in_a_row = self.report(key, object, &failure);
-                let (result, delay) = match failure {
-                    Failure::Retry { .. } => {
-                        metrics
-                            .queue_retries
-                            .with_label_values(&[self.name, self.name])
-                            .inc();
+                let in_a_row = self.report(key, stored, &failure);
+                let (result, delay) = match failure.kind() {
+                    FailureKind::Retry => {
+                        let retries = &metrics.queue_retries;
+                        retries.with_label_values(&[self.name, self.name]).inc();
                         ("error", Some(self.limits.backoff.delay(in_a_row)))
                     }
-                    Failure::Wait { .. } => ("requeue_after", Some(WAIT)),
-                    Failure::Stall { .. } => {
+                    FailureKind::Wait => ("requeue_after", Some(WAIT)),
+                    FailureKind::Stall => {
                         metrics.terminal_errors.with_label_values(label).inc();
                         ("error", None)
                     }
                 };
+                let delay = failure.again.or(delay);
                 (result, Some((failure, in_a_row)), delay)
             }
         };
         if result == "error" {
             metrics.errors.with_label_values(label).inc();
         }
-        let again = delay.and_then(|delay| Instant::now().checked_add(delay));
-        self.cache.change(|queue| queue.finish(key, failed, again));
-        metrics
-            .reconciles
-            .with_label_values(&[self.name, result])
-            .inc();
+        let ending = Ending {
+            failed,
+            again: delay.and_then(|delay| Instant::now().checked_add(delay)),
+            written,
+        };
+        self.queue.change(|queue| queue.finish(key, ending));
+        let reconciles = metrics.reconciles.with_label_values(&[self.name, result]);
+        reconciles.inc();
     }
 
     /// Tells the user of a failure, and returns how many of its kind have come in a row.
-    fn report(&self, key: &Key, object: &T, failure: &Failure) -> u32 {
-        let (in_a_row, is_repeat) = match self.cache.0.0.lock().failure(key) {
+    fn report(&self, key: &Key, object: &impl Object, failure: &Failure) -> u32 {
+        let (in_a_row, is_repeat) = match self.queue.lock().failure(key) {
             Some((last, count)) if last.kind() == failure.kind() => {
                 (count.saturating_add(1), last == failure)
             }
             _ => (1, false),
         };
-        let (events, text) = (self.context.events(), failure.to_string());
-        let warn = |reason| {
-            if self.limits.record_events {
-                events.warning(&object.reference(), reason, &text);
+        let reason = failure.reason().unwrap_or(match failure.kind() {
+            FailureKind::Retry => "Retrying",
+            FailureKind::Wait => "Waiting",
+            FailureKind::Stall => "Invalid",
+        });
+        let is_routine = failure.is_conflict() || failure.reason().is_none();
+        match failure.kind() {
+            FailureKind::Retry if is_routine && in_a_row < RETRIES_BEFORE_WARNING => {
+                tracing::debug!(attempt = in_a_row, "{failure}");
+                return in_a_row;
             }
-        };
-        match failure {
-            Failure::Retry { .. } if in_a_row < RETRIES_BEFORE_WARNING => {
-                tracing::debug!(attempt = in_a_row, "{text}")
-            }
-            Failure::Retry { .. } => {
-                tracing::warn!(attempt = in_a_row, "{text}");
-                warn("Retrying");
-            }
-            Failure::Wait { .. } => {
-                if !is_repeat {
-                    tracing::info!("{text}");
-                }
-                warn("Waiting");
-            }
-            Failure::Stall { reason, .. } => {
-                if !is_repeat {
-                    tracing::warn!(reason, "{text}");
-                }
-                warn(reason);
-            }
+            FailureKind::Retry => tracing::warn!(attempt = in_a_row, "{failure}"),
+            _ if is_repeat => {}
+            FailureKind::Wait => tracing::info!("{failure}"),
+            FailureKind::Stall => tracing::warn!(reason, "{failure}"),
+        }
+        if !failure.is_conflict() {
+            let events = self.context.events();
+            events.warning(&object.reference(), reason, &failure.to_string());
         }
         in_a_row
     }

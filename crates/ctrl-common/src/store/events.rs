@@ -1,6 +1,6 @@
 //! A watch that keeps going, and that reports every deletion.
 
-use std::{borrow::Cow, collections::HashMap, fmt, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::HashMap, fmt, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use kube::{
@@ -11,56 +11,18 @@ use kube::{
 };
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::{Backoff, Continuity, Need, Witness, describe};
-
-/// An object's namespace and name. Clones share one allocation.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Key(Arc<str>);
-
-impl Key {
-    /// The namespace is empty for a cluster-scoped object.
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self(format!("{namespace}/{name}").into())
-    }
-
-    /// The key of an object.
-    pub fn of(object: &impl Resource) -> Self {
-        let metadata = object.meta();
-        Self::new(
-            metadata.namespace.as_deref().unwrap_or_default(),
-            metadata.name.as_deref().unwrap_or_default(),
-        )
-    }
-
-    /// Empty for a cluster-scoped object.
-    pub fn namespace(&self) -> &str {
-        self.0
-            .split_once('/')
-            .map_or("", |(namespace, _)| namespace)
-    }
-
-    /// The name within the namespace.
-    pub fn name(&self) -> &str {
-        self.0.split_once('/').map_or("", |(_, name)| name)
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.0.strip_prefix('/').unwrap_or(&self.0))
-    }
-}
+use crate::{Backoff, Continuity, Key, Need, Witness, describe};
 
 /// What a watch has learnt.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Change<T> {
+pub enum WatchEvent<T> {
     /// The object exists in this state. A relist repeats it for objects that have not changed.
     Applied(Key, T),
     /// The object was deleted, left the selector, or can no longer be read as its type.
     /// Confirm with a live read before anything irreversible.
     Gone(Key),
     /// A list is complete: every object has been reported.
-    Synced,
+    Listed,
     /// The watch failed, has logged that, and will try again.
     Failed {
         /// The cause, which names a missing permission or CRD.
@@ -70,34 +32,34 @@ pub enum Change<T> {
     },
 }
 
-impl<T> Change<T> {
+impl<T> WatchEvent<T> {
     /// Converts the object, typically to the little of it that is worth keeping in memory.
-    pub fn map<U>(self, convert: impl FnOnce(&Key, T) -> U) -> Change<U> {
+    pub fn map<U>(self, convert: impl FnOnce(&Key, T) -> U) -> WatchEvent<U> {
         match self {
             Self::Applied(key, object) => {
                 let converted = convert(&key, object);
-                Change::Applied(key, converted)
+                WatchEvent::Applied(key, converted)
             }
-            Self::Gone(key) => Change::Gone(key),
-            Self::Synced => Change::Synced,
-            Self::Failed { problem, forbidden } => Change::Failed { problem, forbidden },
+            Self::Gone(key) => WatchEvent::Gone(key),
+            Self::Listed => WatchEvent::Listed,
+            Self::Failed { problem, forbidden } => WatchEvent::Failed { problem, forbidden },
         }
     }
 }
 
 /// Watches `K` in one namespace or in all, for ever.
 ///
-/// To kube's watcher it adds backoff, a [`Change::Gone`] for what vanished while the watch was
+/// To kube's watcher it adds backoff, a [`WatchEvent::Gone`] for what vanished while the watch was
 /// down, and tolerance of an object that does not deserialize. `PartialObjectMeta<K>` watches
 /// metadata only.
 ///
 /// It lists again after a restore of etcd. An object's resourceVersion and generation can then
-/// fall, or come again with other content, so forget what rests on them at each [`Change::Synced`].
+/// fall, or come again with other content, so forget what rests on them at each [`WatchEvent::Listed`].
 pub fn watch<K>(
     client: &Client,
     namespace: Option<&str>,
     config: watcher::Config,
-) -> impl Stream<Item = Change<K>> + Send + use<K>
+) -> impl Stream<Item = WatchEvent<K>> + Send + use<K>
 where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
 {
@@ -116,8 +78,8 @@ where
         if tracker.failures > 0 {
             tokio::time::sleep(RETRY.delay(tracker.failures)).await;
         }
-        let changes = tracker.track(events.next().await?);
-        Some((stream::iter(changes), (events, tracker)))
+        let reported = tracker.track(events.next().await?);
+        Some((stream::iter(reported), (events, tracker)))
     })
     .flatten()
 }
@@ -138,7 +100,7 @@ impl Tracker {
     fn track<K: Resource<DynamicType = ()>>(
         &mut self,
         event: watcher::Result<Event<Guarded<K>>>,
-    ) -> Vec<Change<K>> {
+    ) -> Vec<WatchEvent<K>> {
         self.failures = 0;
         let event = match event {
             Ok(event) => event,
@@ -168,26 +130,26 @@ impl Tracker {
                     .map_or(key, |(shared, _)| shared.clone());
                 if let Ok(object) = object.0.0 {
                     self.known.insert(key.clone(), true);
-                    return vec![Change::Applied(key, object)];
+                    return vec![WatchEvent::Applied(key, object)];
                 }
                 // The deserializer's message is left out because it can quote a value.
                 tracing::warn!(object = %key, "skipping a {} that does not fit its schema", K::kind(&()));
                 self.known
                     .remove(&key)
-                    .map(|_| Change::Gone(key))
+                    .map(|_| WatchEvent::Gone(key))
                     .into_iter()
                     .collect()
             }
             Event::Delete(object) => {
                 let key = Key::of(&object);
                 self.known.remove(&key);
-                vec![Change::Gone(key)]
+                vec![WatchEvent::Gone(key)]
             }
             Event::InitDone => {
                 let vanished = self.known.extract_if(|_, listed| !*listed);
                 vanished
-                    .map(|(key, _)| Change::Gone(key))
-                    .chain([Change::Synced])
+                    .map(|(key, _)| WatchEvent::Gone(key))
+                    .chain([WatchEvent::Listed])
                     .collect()
             }
         }
@@ -196,7 +158,7 @@ impl Tracker {
     fn report<K: Resource<DynamicType = ()>>(
         &mut self,
         error: watcher::Error,
-    ) -> Option<Change<K>> {
+    ) -> Option<WatchEvent<K>> {
         use watcher::Error::*;
         let error = match error {
             InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error,
@@ -222,7 +184,7 @@ impl Tracker {
             tracing::warn!("{problem}");
             self.reported = Some(problem.clone());
         }
-        Some(Change::Failed {
+        Some(WatchEvent::Failed {
             problem,
             forbidden: code == 403,
         })
@@ -287,30 +249,30 @@ mod tests {
             |name| object(name, json!(7)),
         );
         let (applied, gone) = (
-            |name| Change::Applied(Key::new("n", name), ()),
-            |name| Change::Gone(Key::new("n", name)),
+            |name| WatchEvent::Applied(Key::new("n", name), ()),
+            |name| WatchEvent::Gone(Key::new("n", name)),
         );
         let steps = [
             (Event::Init, vec![]),
             (Event::InitApply(good("a")), vec![applied("a")]),
             (Event::InitApply(bad("x")), vec![]),
             (Event::InitApply(good("b")), vec![applied("b")]),
-            (Event::InitDone, vec![Change::Synced]),
+            (Event::InitDone, vec![WatchEvent::Listed]),
             (Event::Apply(good("c")), vec![applied("c")]),
             (Event::Apply(bad("c")), vec![gone("c")]),
             (Event::Init, vec![]),
             (Event::InitApply(good("b")), vec![applied("b")]),
-            (Event::InitDone, vec![gone("a"), Change::Synced]),
+            (Event::InitDone, vec![gone("a"), WatchEvent::Listed]),
             (Event::Delete(good("b")), vec![gone("b")]),
         ];
         let mut tracker = Tracker::default();
         for (step, (event, expected)) in steps.into_iter().enumerate() {
-            let changes: Vec<_> = tracker
+            let reported: Vec<_> = tracker
                 .track(Ok(event))
                 .into_iter()
-                .map(|change| change.map(|_, _| ()))
+                .map(|event| event.map(|_, _| ()))
                 .collect();
-            assert_eq!(changes, expected, "step {step}");
+            assert_eq!(reported, expected, "step {step}");
         }
         assert!(tracker.known.is_empty());
     }
