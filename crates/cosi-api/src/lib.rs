@@ -1,4 +1,4 @@
-//! The resources and the gRPC calls of COSI v1alpha1, and what its two controllers share.
+//! The resources and the gRPC calls of COSI v1alpha1.
 //!
 //! ```text
 //! BucketClass ── BucketClaim ──(cosi-controller)── Bucket ──(cosi-sidecar)── a bucket in the store
@@ -8,10 +8,10 @@
 
 #[cfg(feature = "grpc")]
 pub mod grpc;
-mod meta;
+mod names;
 mod resources;
 
 pub use crate::{
-    meta::{Meta, finalizer, is_driver_name, is_object_name, is_s3_bucket_name},
+    names::{finalizer, is_driver_name, is_s3_bucket_name},
     resources::*,
 };

@@ -1,7 +1,7 @@
 //! Turns BucketClaims into Buckets. A cluster runs one, whatever drivers it has.
 
 mod claim;
-mod plan;
+mod watches;
 
 use std::process::ExitCode;
 
@@ -12,6 +12,7 @@ struct Program;
 impl Defaults for Program {
     const NAME: &str = "cosi-controller";
     const LEASE_NAME: &str = "leader-lock-cosi-controller-manager";
+    const CORE_EVENT_SOURCE: Option<&str> = Some("cosi-controller-manager");
 }
 
 /// Turns COSI BucketClaims into Buckets
@@ -29,15 +30,14 @@ struct Cli {
     shared: Args<Program>,
 
     #[command(flatten)]
-    _klog: cosi_api::reconcile::KlogArgs,
+    _klog: ctrl_common::KlogArgs,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let mut cli: Cli = ctrl_common::parse();
-    cli.shared.set_outliving_lease();
+    let cli: Cli = ctrl_common::parse();
     ctrl_common::run(&cli.shared, async |context| {
-        claim::run(&context, cli.workers.into()).await
+        watches::run(&context, cli.workers.into()).await
     })
     .await
 }

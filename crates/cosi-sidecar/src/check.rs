@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fmt::Display, process::ExitCode};
 
 use cosi_api::Parameters;
+use flotilla_text::printable;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
@@ -94,10 +95,6 @@ pub async fn run(connection: &driver::Args, args: &Args) -> ExitCode {
     } else {
         ExitCode::FAILURE
     }
-}
-
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 impl Check<'_> {

@@ -5,8 +5,10 @@ mod bucket;
 mod check;
 mod driver;
 mod ledger;
+mod locks;
 mod secret;
 mod sidecar;
+mod watches;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
@@ -20,6 +22,7 @@ struct Program;
 impl Defaults for Program {
     const NAME: &str = "cosi-sidecar";
     const LEASE_NAME: &str = "<driver>-cosi";
+    const CORE_EVENT_SOURCE: Option<&str> = Some("cosi");
 }
 
 const EXAMPLES: &str = "Examples:
@@ -57,7 +60,7 @@ struct Cli {
     sharding: Sharding,
 
     #[command(flatten)]
-    _klog: cosi_api::reconcile::KlogArgs,
+    _klog: ctrl_common::KlogArgs,
 }
 
 #[derive(clap::Subcommand)]
@@ -99,7 +102,7 @@ async fn main() -> ExitCode {
             });
             Ok((driver.lease_name(), driver))
         },
-        async |context, driver| sidecar::run(&context, driver, settings).await,
+        async |context, driver| watches::run(&context, driver, settings).await,
     )
     .await;
     if { replaced }.try_recv().is_ok() {

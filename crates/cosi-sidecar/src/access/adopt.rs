@@ -4,18 +4,16 @@
 //! The tenant could edit those annotations. So the account comes from the status, and the class
 //! from the spec, which admission has seen.
 
-use cosi_api::{
-    Bucket, BucketAccess, BucketAccessClass, BucketAccessSpec, Meta, finalizer, reconcile::Problem,
-};
+use cosi_api::{Bucket, BucketAccess, BucketAccessClass, BucketAccessSpec, finalizer};
+use ctrl_common::Meta;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
 use super::options::{Options, request_checksum};
 use crate::{
-    ledger::{self, GrantedSpec, Ledger, Record, class_version},
+    ledger::{GrantedSpec, Ledger, Record, class_version},
     secret::{self, Stamp},
-    sidecar::Sidecar,
 };
 
 /// These three tell the tenant where its key leads. The sidecar reads them only where no Bucket has a record.
@@ -31,7 +29,7 @@ const ROTATED_FOR: [&str; 2] = ["flotilla/rotated-for", "flotilla/rotated-for-cl
 
 /// Marks an access as having a record on this Bucket, and drops what is left of a version 1 record.
 pub fn mark(access: &mut BucketAccess, driver: &str, bucket: &Bucket) {
-    access.hold(finalizer::ACCESS);
+    access.add_finalizer(finalizer::ACCESS);
     access.annotate(DRIVER, driver);
     access.annotate(BUCKET, &bucket.name_any());
     access.annotate(BUCKET_ID, &bucket.status.bucket_id);
@@ -70,7 +68,7 @@ fn requests(access: &BucketAccess) -> (u64, bool) {
         // Upstream's sidecar adds its finalizer after the call, and no annotation.
         (None, _) => {
             let is_upstreams =
-                access.is_held(finalizer::ACCESS) && access.annotation(DRIVER).is_none();
+                access.has_finalizer(finalizer::ACCESS) && access.annotation(DRIVER).is_none();
             (next, is_upstreams && account.is_empty())
         }
     }
@@ -86,7 +84,7 @@ fn noted_spec(access: &BucketAccess) -> Option<BucketAccessSpec> {
     serde_json::from_str(access.annotation(SPEC)?).ok()
 }
 
-fn granted_spec(access: &BucketAccess, bucket: &Bucket) -> GrantedSpec {
+pub fn granted_spec(access: &BucketAccess, bucket: &Bucket) -> GrantedSpec {
     let noted = noted_spec(access).filter(|_| may_be_edited(access));
     GrantedSpec {
         claim: bucket.claim()[1].into(),
@@ -136,53 +134,50 @@ fn adopted(
     }
 }
 
-impl Sidecar {
-    /// The access's record on an up-to-date Bucket. It is made first if an account may exist without one.
-    pub async fn record_or_adopt(
-        &self,
+/// The first record of an access that may have an account already.
+pub struct Adoption {
+    pub record: Record,
+    class: Option<BucketAccessClass>,
+    /// The tenant has edited the noted spec, and a rotation may then have widened the key.
+    is_forged: bool,
+}
+
+impl Adoption {
+    /// `spec` comes from [`granted_spec`], and names `class` and `secret`.
+    pub fn new(
         access: &BucketAccess,
-        bucket: &mut Bucket,
-    ) -> Result<Option<Record>, Problem> {
-        let found = Record::read(bucket, access.id())?;
-        if found.is_some() || !may_have_account(access) {
-            return Ok(found);
-        }
-        if !access.is_deleted() {
-            ledger::ensure_room_for_access(bucket)?;
-        }
-        let spec = granted_spec(access, bucket);
-        let class = self.class(&spec.class);
-        let namespace = access.namespace().unwrap_or_default();
-        let secret = self.cluster.get::<Secret>(&namespace, &spec.secret).await?;
+        spec: GrantedSpec,
+        class: Option<BucketAccessClass>,
+        secret: Option<Secret>,
+        ledger: &Ledger,
+    ) -> Self {
         let secret = secret.filter(|secret| secret::belongs_to(secret, access.id()));
-        let record = adopted(
-            access,
-            spec,
-            class.as_ref(),
-            secret.as_ref(),
-            &Ledger::read(bucket)?,
-        );
-        // Only the tenant can have made the note differ from a spec that was never edited, and a
-        // rotation may then have widened the key.
+        let record = adopted(access, spec, class.as_ref(), secret.as_ref(), ledger);
+        // Only the tenant can have made the note differ from a spec that was never edited.
         let is_forged = noted_spec(access)
             .is_some_and(|noted| !record.spec.gives_same_rights(&noted) && !may_be_edited(access));
-        self.write_record(bucket, &record, |ledger| {
-            // Such an entry says that the account arrived, not that it is to end.
-            ledger.revokes.retain(|revoke| {
-                revoke.uid != record.uid
-                    || revoke.account != record.account
-                    || revoke.attempt.is_empty()
-            });
-            let parameters = class
-                .iter()
-                .map(|class| (class_version(class), class.parameters.clone()));
-            ledger.parameters.extend(parameters);
-            if is_forged {
-                ledger.end_all_by(&record, Timestamp::now());
-            }
-        })
-        .await?;
-        Ok(Some(record))
+        Self {
+            record,
+            class,
+            is_forged,
+        }
+    }
+
+    /// The changes to the ledger that are stored with the record.
+    pub fn enter(&self, ledger: &mut Ledger) {
+        let record = &self.record;
+        // An entry with an attempt says that the account arrived, not that it is to end.
+        ledger.revokes.retain(|revoke| {
+            revoke.uid != record.uid
+                || revoke.account != record.account
+                || revoke.attempt.is_empty()
+        });
+        let classes = self.class.iter();
+        let parameters = classes.map(|class| (class_version(class), class.parameters.clone()));
+        ledger.parameters.extend(parameters);
+        if self.is_forged {
+            ledger.end_all_by(record, Timestamp::now());
+        }
     }
 }
 

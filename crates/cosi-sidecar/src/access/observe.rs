@@ -2,31 +2,38 @@
 
 use std::sync::Arc;
 
-use cosi_api::{
-    Bucket, BucketAccess, BucketAccessClass, BucketClaim, Meta, finalizer, reconcile::Problem,
-};
-use ctrl_common::Key;
+use cosi_api::{Bucket, BucketAccess, BucketAccessClass, BucketClaim, finalizer};
+use ctrl_common::{Failure, Key, Meta};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::{
-    adopt,
-    plan::{Observed, Plan, latest_end, plan},
-    waiting_for_bucket,
+    adopt::{self, Adoption},
+    plan::{Observed, Plan, latest_end, plan, waiting_for_bucket},
 };
 use crate::{
-    ledger::{Ledger, Record},
+    ledger::{self, Ledger, Record},
     secret,
-    sidecar::Sidecar,
+    sidecar::{BUCKETS_BY_ACCESS, BUCKETS_BY_CLAIM, Sidecar, beside, claim_of_access},
 };
+
+/// What kind of work an access needs.
+pub enum Found {
+    Live(Box<Observed>),
+    /// The access may have an account that this Bucket has no record of.
+    Unrecorded(Box<Bucket>, Box<Adoption>),
+    /// The status names an account, although both the Bucket and the claim are gone.
+    KeyWithoutBucket,
+    Deleted,
+}
 
 impl Sidecar {
     /// The Bucket that has the record of the access with this UID. Where a copy or a race has left
     /// two, it is the older Bucket, and the other gives up its record.
     pub fn recorded_bucket(&self, uid: &str) -> Option<Arc<Bucket>> {
-        let keys = self.buckets_by_access.of(&Key::new("", uid));
-        keys.iter()
-            .filter_map(|key| self.buckets.mirror.get("", key.name()))
+        let buckets = self.buckets.find(&BUCKETS_BY_ACCESS, &Key::global(uid));
+        buckets
+            .into_iter()
             .min_by_key(|bucket| bucket.creation_timestamp())
     }
 
@@ -39,36 +46,38 @@ impl Sidecar {
         let noted = || {
             let bucket = self
                 .buckets
-                .mirror
-                .get("", access.annotation(adopt::BUCKET)?)?;
+                .get(&Key::global(access.annotation(adopt::BUCKET)?))?;
             let is_possible = bucket.claim()[0] == namespace
                 && (bucket.claim()[1] == claim || adopt::may_be_edited(access));
             (is_possible && !access.status.account_id.is_empty()).then_some(bucket)
         };
         self.recorded_bucket(access.id())
             .or_else(noted)
-            .or_else(|| self.bucket_of_claim(&namespace, claim))
+            .or_else(|| self.bucket_of_claim(&claim_of_access(access)))
     }
 
     /// Goes by the Bucket's reference, which tenants cannot edit, and so works once the claim is gone.
-    fn bucket_of_claim(&self, namespace: &str, name: &str) -> Option<Arc<Bucket>> {
-        let claim = self.claims.get(namespace, name);
-        let keys = self.buckets_by_claim.of(&Key::new(namespace, name));
-        keys.iter()
-            .filter_map(|key| self.buckets.mirror.get("", key.name()))
+    fn bucket_of_claim(&self, key: &Key) -> Option<Arc<Bucket>> {
+        let claim = self.claims.get(key);
+        self.buckets
+            .find(&BUCKETS_BY_CLAIM, key)
+            .into_iter()
             .filter(|bucket| claim.as_ref().is_none_or(|claim| bucket.is_bound_to(claim)))
-            .max_by_key(|bucket| bucket.is_held(finalizer::BUCKET_IN_USE))
+            .max_by_key(|bucket| bucket.has_finalizer(finalizer::BUCKET_IN_USE))
     }
 
     pub(super) fn class(&self, name: &str) -> Option<BucketAccessClass> {
-        self.classes.get("", name).map(Arc::unwrap_or_clone)
+        self.classes
+            .get(&Key::global(name))
+            .map(Arc::unwrap_or_clone)
     }
 
     /// False if the access is another driver's, or there is no telling.
     pub(super) fn is_ours(&self, access: &BucketAccess) -> bool {
         let (bucket, class) = (
             self.bucket_of(access),
-            self.classes.get("", &access.spec.bucket_access_class_name),
+            self.classes
+                .get(&Key::global(&access.spec.bucket_access_class_name)),
         );
         let of_bucket = bucket
             .as_ref()
@@ -85,24 +94,19 @@ impl Sidecar {
     }
 
     /// Whether an access names an account although it has neither a Bucket nor a claim.
-    pub(super) async fn has_key_without_claim(
-        &self,
-        access: &BucketAccess,
-    ) -> Result<bool, Problem> {
+    async fn has_key_without_claim(&self, access: &BucketAccess) -> Result<bool, Failure> {
         if access.status.account_id.is_empty() || self.bucket_of(access).is_some() {
             return Ok(false);
         }
-        let namespace = access.namespace().unwrap_or_default();
-        let claim = self
-            .cluster
-            .get::<BucketClaim>(&namespace, &access.spec.bucket_claim_name);
+        let key = claim_of_access(access);
+        let claim = self.cluster.get::<BucketClaim>(&key);
         Ok(claim
             .await?
             .is_none_or(|claim| claim.status.bucket_name.is_empty()))
     }
 
     /// The UID of the access that a Secret of ours was made for, if that access no longer exists.
-    async fn left_by(&self, seen: &Observed) -> Result<Option<String>, Problem> {
+    async fn left_by(&self, seen: &Observed) -> Result<Option<String>, Failure> {
         let made_for = seen
             .secret
             .as_ref()
@@ -118,18 +122,42 @@ impl Sidecar {
         Ok(owners.await?.is_empty().then_some(uid))
     }
 
-    /// Reads the caches, and the server too unless they say that nothing is to do.
-    pub(super) async fn observe(&self, access: &mut BucketAccess) -> Result<Observed, Problem> {
+    /// The record to make, if the access may have an account and the Bucket has no record of it.
+    pub(super) async fn observe_adoption(
+        &self,
+        access: &BucketAccess,
+        bucket: &Bucket,
+    ) -> Result<Option<Adoption>, Failure> {
+        if Record::read(bucket, access.id())?.is_some() || !adopt::may_have_account(access) {
+            return Ok(None);
+        }
+        if !access.is_deleted() {
+            ledger::ensure_room_for_access(bucket)?;
+        }
+        let (spec, ledger) = (adopt::granted_spec(access, bucket), Ledger::read(bucket)?);
+        let class = self.class(&spec.class);
+        let secret = self.cluster.get(&beside(access, &spec.secret)).await?;
+        Ok(Some(Adoption::new(access, spec, class, secret, &ledger)))
+    }
+
+    /// Reads the stores, and the server too unless they say that nothing is to do.
+    pub(super) async fn observe(&self, access: &mut BucketAccess) -> Result<Found, Failure> {
+        if access.is_deleted() {
+            return Ok(Found::Deleted);
+        }
+        if self.has_key_without_claim(access).await? {
+            return Ok(Found::KeyWithoutBucket);
+        }
         let bucket = self
             .bucket_of(access)
             .filter(|bucket| !bucket.status.bucket_id.is_empty());
         let bucket = bucket.ok_or_else(|| waiting_for_bucket(&access.spec.bucket_claim_name))?;
         let mut bucket = Arc::unwrap_or_clone(bucket);
-        let cached = Record::read(&bucket, access.id())?;
-        if cached.is_some() || !adopt::may_have_account(access) {
-            let seen = self.observe_cached(
+        let stored = Record::read(&bucket, access.id())?;
+        if stored.is_some() || !adopt::may_have_account(access) {
+            let seen = self.observe_stores(
                 access,
-                cached.clone().unwrap_or_else(|| Record::new(access)),
+                stored.clone().unwrap_or_else(|| Record::new(access)),
                 bucket,
             )?;
             let now = Timestamp::now();
@@ -138,21 +166,27 @@ impl Sidecar {
             let is_due = old
                 .iter()
                 .any(|revoke| revoke.due <= now || revoke.due > latest);
-            if cached.is_none() {
+            if stored.is_none() {
                 self.ensure_grantable(access, &seen)?;
             } else if plan(access, &seen, self.driver.name(), now) == Plan::Keep && !is_due {
-                return Ok(seen);
+                return Ok(Found::Live(seen.into()));
             }
             bucket = seen.bucket;
         }
 
         self.cluster.refresh(&mut bucket).await?;
-        let record = self.record_or_adopt(access, &mut bucket).await?;
-        // A first grant starts with a write, which fails if the cached access is stale.
+        if let Some(adoption) = self.observe_adoption(access, &bucket).await? {
+            return Ok(Found::Unrecorded(bucket.into(), adoption.into()));
+        }
+        let record = Record::read(&bucket, access.id())?;
+        // A first grant starts with a write, which fails if the stored access is stale.
         if record.is_some() {
             self.cluster.refresh(access).await?;
         }
-        let mut seen = self.observe_cached(
+        if access.is_deleted() {
+            return Ok(Found::Deleted);
+        }
+        let mut seen = self.observe_stores(
             access,
             record.unwrap_or_else(|| Record::new(access)),
             bucket,
@@ -160,29 +194,29 @@ impl Sidecar {
         let Record {
             namespace, spec, ..
         } = &seen.record;
-        seen.secret = self.cluster.get(namespace, &spec.secret).await?;
+        seen.secret = self.cluster.get(&Key::new(namespace, &spec.secret)).await?;
         if !seen.is_claimed {
             let claim = self
                 .cluster
-                .get::<BucketClaim>(namespace, &spec.claim)
+                .get::<BucketClaim>(&Key::new(namespace, &spec.claim))
                 .await?;
             seen.is_claimed = claim.is_some_and(|claim| seen.bucket.is_bound_to(&claim));
         }
         seen.secret_left_by = self.left_by(&seen).await?;
-        Ok(seen)
+        Ok(Found::Live(seen.into()))
     }
 
-    fn observe_cached(
+    fn observe_stores(
         &self,
         access: &BucketAccess,
         record: Record,
         bucket: Bucket,
-    ) -> Result<Observed, Problem> {
+    ) -> Result<Observed, Failure> {
         Ledger::read(&bucket)?;
         let Record {
             namespace, spec, ..
         } = &record;
-        let claim = self.claims.get(namespace, &spec.claim);
+        let claim = self.claims.get(&Key::new(namespace, &spec.claim));
         Ok(Observed {
             is_claimed: claim.is_some_and(|claim| bucket.is_bound_to(&claim)),
             // While the recorded class is in doubt, the rotations of the spec's class apply.
@@ -194,7 +228,8 @@ impl Sidecar {
             secret_left_by: None,
             secret: self
                 .secrets
-                .get(namespace, &spec.secret)
+                .get(&Key::new(namespace, &spec.secret))
+                .filter(|_| self.secrets.is_current())
                 .map(Arc::unwrap_or_clone),
             record,
             bucket,

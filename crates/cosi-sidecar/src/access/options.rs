@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use cosi_api::{BucketAccess, BucketAccessClass, Meta, reconcile::Problem};
+use cosi_api::{BucketAccess, BucketAccessClass};
+use ctrl_common::{Failure, Meta};
 use go_compat::duration;
 
 use crate::secret::{self, Extras};
@@ -34,7 +35,7 @@ pub struct Options {
     /// That grace as it is spelt, or nothing.
     pub own_grace_text: String,
     /// The first option that cannot be read.
-    pub problem: Option<Problem>,
+    pub failure: Option<Failure>,
 }
 
 /// Stands for a value of `flotilla/rotate`, which can be of any length. No value gives nothing.
@@ -55,9 +56,9 @@ impl Options {
         let durations = |key, shortest: Duration| {
             both(key).map(|text| match text.map(duration::parse).transpose() {
                 Ok(Some(found)) if found < shortest => {
-                    Err(Problem::invalid(key, "must be at least 1m"))
+                    Err(Failure::stall(key, "must be at least 1m"))
                 }
-                parsed => parsed.map_err(|error| Problem::invalid(key, error)),
+                parsed => parsed.map_err(|error| Failure::stall(key, error)),
             })
         };
         let (every, grace) = (
@@ -66,8 +67,8 @@ impl Options {
         );
         let extras = read_extras(both(FORMAT), both(CA_BUNDLE)[1]);
         let errors = every.iter().chain(&grace).map(|read| read.as_ref().err());
-        let problem = errors.chain([extras.as_ref().err()]).flatten().next();
-        let problem = problem.cloned();
+        let failure = errors.chain([extras.as_ref().err()]).flatten().next();
+        let failure = failure.cloned();
 
         let rotate = [0, 1].map(|side| {
             let checksum = request_checksum(both(ROTATE)[side]);
@@ -91,7 +92,7 @@ impl Options {
                 (Some(_), Some(text)) if text.len() <= LONGEST_DURATION => text.into(),
                 _ => own_grace.map(duration::format).unwrap_or_default(),
             },
-            problem,
+            failure,
         }
     }
 
@@ -104,9 +105,9 @@ impl Options {
     }
 }
 
-fn read_extras(formats: [Option<&str>; 2], ca_bundle: Option<&str>) -> Result<Extras, Problem> {
+fn read_extras(formats: [Option<&str>; 2], ca_bundle: Option<&str>) -> Result<Extras, Failure> {
     if ca_bundle.is_some_and(|bundle| !bundle.contains("-----BEGIN CERTIFICATE-----")) {
-        return Err(Problem::invalid(CA_BUNDLE, "holds no PEM certificate"));
+        return Err(Failure::stall(CA_BUNDLE, "holds no PEM certificate"));
     }
     let mut extras = Extras {
         ca_bundle: ca_bundle.unwrap_or_default().into(),
@@ -121,7 +122,7 @@ fn read_extras(formats: [Option<&str>; 2], ca_bundle: Option<&str>) -> Result<Ex
             "env" => extras.env = true,
             "v1alpha2" => extras.v1alpha2 = true,
             _ => {
-                return Err(Problem::invalid(
+                return Err(Failure::stall(
                     FORMAT,
                     "expected env, v1alpha2, or both with a comma between",
                 ));
@@ -184,8 +185,8 @@ mod tests {
             (FORMAT, "yaml"),
             (CA_BUNDLE, "x"),
         ] {
-            let problem = read(&[], &[(key, value)]).problem.unwrap();
-            assert!(problem.message().starts_with(key), "{key}={value}");
+            let failure = read(&[], &[(key, value)]).failure.unwrap();
+            assert!(failure.to_string().starts_with(key), "{key}={value}");
         }
     }
 }

@@ -4,7 +4,8 @@
 
 use std::time::Duration;
 
-use cosi_api::{Bucket, BucketAccess, BucketAccessClass, Meta, finalizer, reconcile::Problem};
+use cosi_api::{Bucket, BucketAccess, BucketAccessClass, finalizer};
+use ctrl_common::{Failure, Meta};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
@@ -57,7 +58,7 @@ pub enum Why {
 #[derive(Debug, PartialEq)]
 pub enum Plan {
     Keep,
-    Refuse(Problem),
+    Refuse(Failure),
     Grant(Why),
     /// The claim is gone: end every key.
     Suspend,
@@ -99,7 +100,7 @@ pub fn plan(access: &BucketAccess, seen: &Observed, driver: &str, now: Timestamp
         return Plan::SetStatus(String::new());
     }
     if !seen.is_claimed {
-        return Plan::Refuse(super::waiting_for_bucket(&record.spec.claim));
+        return Plan::Refuse(waiting_for_bucket(&record.spec.claim));
     }
     if record.is_unconfirmed && record.spec.gives_same_rights(&access.spec) {
         return Plan::Note(Box::new(Record {
@@ -148,7 +149,7 @@ pub fn plan(access: &BucketAccess, seen: &Observed, driver: &str, now: Timestamp
     }
     let unconfirmed = record.is_unconfirmed.then(|| unconfirmed(record));
     unconfirmed
-        .or(options.problem)
+        .or(options.failure)
         .map_or(Plan::Keep, Plan::Refuse)
 }
 
@@ -160,12 +161,12 @@ fn unusable(secret: &Secret, record: &Record) -> Option<Plan> {
             record.spec.secret
         );
         // Other people's Secrets are not watched.
-        return Some(Plan::Refuse(Problem::retry("write the credentials", taken)));
+        return Some(Plan::Refuse(Failure::retry("write the credentials", taken)));
     }
     let mut finalizers = secret.finalizers().iter();
-    let other = finalizers.find(|held| *held != finalizer::SECRET);
+    let other = finalizers.find(|other| *other != finalizer::SECRET);
     secret.is_deleted().then(|| match other {
-        Some(other) => Plan::Refuse(Problem::wait(format_args!(
+        Some(other) => Plan::Refuse(Failure::wait(format_args!(
             "finalizer {other} to leave the deleted Secret"
         ))),
         None => Plan::Restore,
@@ -183,9 +184,16 @@ fn holds_account(access: &BucketAccess, record: &Record, secret: &Secret) -> boo
     is_from_it && !record.account.is_empty()
 }
 
-pub fn unconfirmed(record: &Record) -> Problem {
+pub fn waiting_for_bucket(claim: &str) -> Failure {
+    Failure::wait(format_args!(
+        "BucketClaim {claim} to exist and its bucket to be ready"
+    ))
+    .because("WaitingForBucket")
+}
+
+pub fn unconfirmed(record: &Record) -> Failure {
     let GrantedSpec { claim, class, .. } = &record.spec;
-    Problem::invalid(
+    Failure::stall(
         "spec",
         format_args!(
             "differs from what was granted (BucketClaim {claim}, BucketAccessClass {class}), so the key cannot be renewed: undo the edit, or make a new BucketAccess"
@@ -213,19 +221,19 @@ pub fn due_rotation(access: &BucketAccess, seen: &Observed, now: Timestamp) -> O
     (has_end || rotate_at(access, seen).is_some_and(|at| at <= now)).then_some(Why::Aged)
 }
 
-/// When the account in use ends although `problem` keeps it from being replaced.
+/// When the account in use ends although `failure` keeps it from being replaced.
 ///
 /// A tenant must not keep a key by blocking its rotation. Where the driver or the class is at fault,
 /// the application keeps its key, unless someone asked to end that at once.
 pub fn deadline(
     access: &BucketAccess,
     seen: &Observed,
-    problem: &Problem,
+    failure: &Failure,
     now: Timestamp,
 ) -> Option<Timestamp> {
     let (why, grace) = (due_rotation(access, seen, now)?, seen.options(access).grace);
     let is_urgent = why == Why::Asked && grace.is_zero();
-    (is_urgent || !problem.is_for_admin()).then(|| later(now, grace))
+    (is_urgent || !failure.is_for_admin()).then(|| later(now, grace))
 }
 
 /// No old key may end later than this, whatever its grace was when it was replaced.

@@ -2,7 +2,7 @@
 
 use std::{error::Error, fmt, time::Duration};
 
-use cosi_api::reconcile::Problem;
+use ctrl_common::Failure;
 use tonic::{Code, Status};
 
 /// Some drivers call a passing fault an invalid argument, so even that is tried again.
@@ -34,12 +34,12 @@ impl Fault {
         }
     }
 
-    pub fn problem(&self, step: &'static str) -> Problem {
-        let problem = Problem::retry(step, self).for_admin();
+    pub fn failure(&self, step: &'static str) -> Failure {
+        let failure = Failure::retry(step, self).for_admin();
         if self.cause == Cause::Rejected {
-            problem.again_after(RETRY_REJECTED)
+            failure.again_after(RETRY_REJECTED)
         } else {
-            problem
+            failure
         }
     }
 }
@@ -53,7 +53,7 @@ impl From<Status> for Fault {
         }
         let cause = match status.code() {
             // Also what tonic makes of a reply that is too large, which may follow a success.
-            Code::OutOfRange if status.message().contains("message length too large") => {
+            Code::OutOfRange if status.to_string().contains("message length too large") => {
                 Cause::Unknown
             }
             Code::InvalidArgument | Code::OutOfRange | Code::Unimplemented => Cause::Rejected,
@@ -67,7 +67,7 @@ impl From<Status> for Fault {
         };
         Self::new(
             cause,
-            format_args!("{:?}: {}", status.code(), status.message()),
+            format_args!("{:?}: {}", status.code(), status.to_string()),
         )
     }
 }

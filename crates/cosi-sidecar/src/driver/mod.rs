@@ -13,12 +13,13 @@ use cosi_api::{
     Parameters, grpc,
     grpc::{identity_client::IdentityClient, provisioner_client::ProvisionerClient},
     is_driver_name,
-    reconcile::{Locks, Problem},
 };
-use ctrl_common::{Backoff, NotReady, Readiness};
+use ctrl_common::{Backoff, Failure, NotReady, Readiness};
 use go_compat::duration;
 use tokio::{sync::Notify, time::sleep};
 use tonic::{Request, Response, Status, transport::Channel};
+
+use crate::locks::Locks;
 
 pub use self::{
     args::Args,
@@ -167,10 +168,10 @@ impl Driver {
     }
 
     /// Saves recording an attempt that cannot be made.
-    pub fn ensure_present(&self) -> Result<(), Problem> {
+    pub fn ensure_present(&self) -> Result<(), Failure> {
         match self.is_present.load(Ordering::Relaxed) {
             true => Ok(()),
-            false => Err(Problem::wait(format_args!("driver {}", self.name)).for_admin()),
+            false => Err(Failure::wait(format_args!("driver {}", self.name)).for_admin()),
         }
     }
 
@@ -285,7 +286,7 @@ impl Driver {
         bucket: &str,
         call: impl Future<Output = Result<Response<T>, Status>>,
     ) -> Result<T, Fault> {
-        let _turn = self.buckets.lock(bucket).await;
+        let _lock = self.buckets.lock(bucket).await;
         // Another driver at this address would answer OK to revoking an account that it never had.
         let absence = match self.greet().await {
             Ok(name) if self.is_named(&name) => return within(self.timeout, call).await,

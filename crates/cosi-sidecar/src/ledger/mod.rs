@@ -5,7 +5,8 @@ mod record;
 
 use std::collections::BTreeMap;
 
-use cosi_api::{Bucket, BucketAccessClass, Meta, Parameters, finalizer, reconcile::Problem};
+use cosi_api::{Bucket, BucketAccessClass, Parameters, finalizer};
+use ctrl_common::{Failure, Meta};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -59,7 +60,7 @@ fn size(bucket: &Bucket) -> usize {
         .sum()
 }
 
-pub fn ensure_room_for_access(bucket: &Bucket) -> Result<(), Problem> {
+pub fn ensure_room_for_access(bucket: &Bucket) -> Result<(), Failure> {
     if size(bucket) < FULL_FOR_ACCESSES {
         return Ok(());
     }
@@ -67,7 +68,7 @@ pub fn ensure_room_for_access(bucket: &Bucket) -> Result<(), Problem> {
         "its Bucket has no room for more than the {} accesses that it has",
         Record::uids(bucket).count()
     );
-    Err(Problem::retry("record the access", full))
+    Err(Failure::retry("record the access", full))
 }
 
 pub fn has_room_for_old_key(bucket: &Bucket) -> bool {
@@ -75,16 +76,16 @@ pub fn has_room_for_old_key(bucket: &Bucket) -> bool {
 }
 
 /// Fails if the annotation is damaged: writing over it would forget live accounts.
-fn read_annotation<T: DeserializeOwned>(bucket: &Bucket, key: &str) -> Result<Option<T>, Problem> {
+fn read_annotation<T: DeserializeOwned>(bucket: &Bucket, key: &str) -> Result<Option<T>, Failure> {
     let parsed = bucket.annotation(key).map(serde_json::from_str).transpose();
     parsed.map_err(|error| {
         let damaged = format!("{key} is damaged on Bucket {}: {error}", bucket.name_any());
-        Problem::retry("read the records", damaged)
+        Failure::retry("read the records", damaged)
     })
 }
 
 impl Ledger {
-    pub fn read(bucket: &Bucket) -> Result<Self, Problem> {
+    pub fn read(bucket: &Bucket) -> Result<Self, Failure> {
         Ok(Self {
             revokes: read_annotation(bucket, REVOKES)?.unwrap_or_default(),
             parameters: read_annotation(bucket, PARAMETERS)?.unwrap_or_default(),
@@ -164,12 +165,12 @@ impl Ledger {
 pub fn edit(
     bucket: &mut Bucket,
     edit: impl FnOnce(&mut Bucket, &mut Ledger),
-) -> Result<(), Problem> {
+) -> Result<(), Failure> {
     let mut ledger = Ledger::read(bucket)?;
     edit(bucket, &mut ledger);
     ledger.write(bucket);
     if Record::uids(bucket).next().is_some() {
-        bucket.hold(finalizer::BUCKET_IN_USE);
+        bucket.add_finalizer(finalizer::BUCKET_IN_USE);
     }
     Ok(())
 }
@@ -180,8 +181,8 @@ impl Sidecar {
         &self,
         bucket: &mut Bucket,
         change: impl Fn(&mut Bucket, &mut Ledger),
-    ) -> Result<(), Problem> {
-        let _turn = self.bucket_writes.lock(&bucket.name_any()).await;
+    ) -> Result<(), Failure> {
+        let _lock = self.bucket_locks.lock(&bucket.name_any()).await;
         // The first try saves a read: the server refuses the write if this copy is stale.
         let mut tries = 0;
         loop {
@@ -205,7 +206,7 @@ impl Sidecar {
         bucket: &mut Bucket,
         record: &Record,
         change: impl Fn(&mut Ledger),
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Failure> {
         let before = Record::read(bucket, &record.uid)?;
         let is_foreign = |bucket: &Bucket| {
             let stored = Record::read(bucket, &record.uid).ok().flatten();
@@ -227,7 +228,7 @@ impl Sidecar {
         })
         .await?;
         match is_foreign(bucket) {
-            true => Err(Problem::conflict("record the access")),
+            true => Err(Failure::conflict("record the access")),
             false => Ok(()),
         }
     }

@@ -1,7 +1,7 @@
 //! What the sidecar knows about one BucketAccess, in an annotation of its Bucket.
 
-use cosi_api::{Bucket, BucketAccess, BucketAccessSpec, Meta, reconcile::Problem};
-use ctrl_common::Key;
+use cosi_api::{Bucket, BucketAccess, BucketAccessSpec};
+use ctrl_common::{Failure, Key, Meta};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -105,7 +105,7 @@ impl Record {
         Self::uids(bucket).filter_map(|uid| Self::read(bucket, uid).ok()?)
     }
 
-    pub fn read(bucket: &Bucket, uid: &str) -> Result<Option<Self>, Problem> {
+    pub fn read(bucket: &Bucket, uid: &str) -> Result<Option<Self>, Failure> {
         let record = super::read_annotation::<Self>(bucket, &format!("{PREFIX}{uid}"))?;
         Ok(record.map(|record| Self {
             uid: uid.into(),

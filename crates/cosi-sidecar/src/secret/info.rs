@@ -1,6 +1,7 @@
 //! The `BucketInfo` document that applications read.
 
-use cosi_api::{Bucket, Meta, is_s3_bucket_name};
+use cosi_api::{Bucket, is_s3_bucket_name};
+use ctrl_common::Meta;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,8 @@
 
 mod info;
 
-use cosi_api::{BucketAccess, Meta, finalizer};
+use cosi_api::{BucketAccess, finalizer};
+use ctrl_common::Meta;
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Resource, ResourceExt};
@@ -141,7 +142,7 @@ pub fn render(
     spec: Spec,
     extras: Option<&Extras>,
 ) {
-    secret.hold(finalizer::SECRET);
+    secret.add_finalizer(finalizer::SECRET);
     secret
         .labels_mut()
         .insert(LABEL.into(), label_value(driver));

@@ -100,7 +100,7 @@ fn a_grant_is_made_only_when_needed() {
 #[test]
 #[rustfmt::skip]
 fn a_key_that_cannot_be_replaced_ends_unless_an_admin_has_to_act() {
-    // The time, whether the problem is for an admin, and the key's end.
+    // The time, whether the failure is for an admin, and the key's end.
     let cases: &[(&str, i64, bool, Change, Option<i64>)] = &[
         ("not due", 99, false, |_, _| {}, None),
         ("blocked by the tenant", 100, false, |_, _| {}, Some(3700)),
@@ -112,8 +112,8 @@ fn a_key_that_cannot_be_replaced_ends_unless_an_admin_has_to_act() {
     for (name, now, is_for_admin, change, expected) in cases {
         let (mut access, mut seen) = healthy();
         change(&mut access, &mut seen);
-        let problem = Problem::wait("something");
-        let problem = if *is_for_admin { problem.for_admin() } else { problem };
-        assert_eq!(deadline(&access, &seen, &problem, at(*now)), expected.map(at), "{name}");
+        let failure = Failure::wait("something");
+        let failure = if *is_for_admin { failure.for_admin() } else { failure };
+        assert_eq!(deadline(&access, &seen, &failure, at(*now)), expected.map(at), "{name}");
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use cosi_api::{Bucket, BucketAccess, Meta, finalizer, reconcile::Problem};
+use cosi_api::{Bucket, BucketAccess, finalizer};
+use ctrl_common::{Failure, Key, Meta};
 use kube::ResourceExt;
 
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
 
 impl Sidecar {
     /// One that fails does not hold up the others.
-    pub(super) async fn remove_orphans(&self, bucket: &mut Bucket) -> Result<(), Problem> {
+    pub(super) async fn remove_orphans(&self, bucket: &mut Bucket) -> Result<(), Failure> {
         let mut outcome = Ok(());
         for record in records(bucket)? {
             outcome = outcome.and(match record {
@@ -20,21 +21,26 @@ impl Sidecar {
                 Err(damaged) => Err(damaged),
             });
         }
-        outcome.map_err(|problem| problem.because("FailedRevokeAccess"))
+        outcome.map_err(|failure| failure.because("FailedRevokeAccess"))
     }
 
-    async fn remove_if_orphan(&self, bucket: &mut Bucket, record: Record) -> Result<(), Problem> {
+    async fn remove_if_orphan(&self, bucket: &mut Bucket, record: Record) -> Result<(), Failure> {
         let is_owner = |access: &BucketAccess| access.id() == record.uid;
         let first = self.recorded_bucket(&record.uid);
         let first = first.filter(|first| first.name_any() != bucket.name_any());
         let ends_anyway = first.is_some() || bucket.is_deleted();
-        let cached = self.accesses.mirror.get(&record.namespace, &record.name);
+        let cached = self
+            .accesses
+            .get(&Key::new(&record.namespace, &record.name));
         if !ends_anyway && cached.is_some_and(|access| is_owner(&access)) {
             return Ok(());
         }
         // A grant may still be under way for an access that has just gone.
-        let _turn = self.access_turns.lock(&record.uid).await;
-        let live = self.cluster.get(&record.namespace, &record.name).await?;
+        let _lock = self.access_locks.lock(&record.uid).await;
+        let live = self
+            .cluster
+            .get(&Key::new(&record.namespace, &record.name))
+            .await?;
         let live = live.filter(is_owner);
         if !ends_anyway && live.is_some() {
             return Ok(());
@@ -53,12 +59,14 @@ impl Sidecar {
         self.revoke_all(bucket, &mut record).await?;
         if !account.is_empty() {
             let note = format!("revoked account {account} of BucketAccess {}", record.key());
-            self.cluster.announce(bucket, "AccessRevoked", &note);
+            self.events.announce(bucket, "AccessRevoked", &note);
         }
         match first {
             Some(_) => {}
             // Without its record, the access would have the account in its status revoked again.
-            None if live.is_some_and(|access| access.is_held(finalizer::ACCESS)) => return Ok(()),
+            None if live.is_some_and(|access| access.has_finalizer(finalizer::ACCESS)) => {
+                return Ok(());
+            }
             None => {
                 self.remove_secret(&record.namespace, &record.spec.secret, &record.uid)
                     .await?
@@ -77,7 +85,7 @@ impl Sidecar {
         bucket: &mut Bucket,
         record: &mut Record,
         first: &Bucket,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Failure> {
         let (theirs, ledger) = (
             Record::read(first, &record.uid)?.unwrap_or_default(),
             Ledger::read(first)?,
@@ -96,7 +104,7 @@ impl Sidecar {
 }
 
 /// Every access that the Bucket knows. Version 1 of the ledger has old accounts without a record.
-fn records(bucket: &Bucket) -> Result<Vec<Result<Record, Problem>>, Problem> {
+fn records(bucket: &Bucket) -> Result<Vec<Result<Record, Failure>>, Failure> {
     let mut records = BTreeMap::new();
     for revoke in Ledger::read(bucket)?.revokes {
         let record = Record {

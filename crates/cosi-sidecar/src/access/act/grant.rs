@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use cosi_api::{BucketAccess, Meta, Parameters, is_object_name, reconcile::Problem};
+use cosi_api::{BucketAccess, Parameters};
+use ctrl_common::{Failure, Key, Meta};
+use flotilla_text::names::is_name;
 use jiff::{Timestamp, Unit};
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{
-    plan::{Observed, Why, later, unconfirmed},
-    waiting_for_bucket,
-};
 use crate::{
+    access::plan::{Observed, Why, later, unconfirmed, waiting_for_bucket},
     driver::{Authentication, Cause, Grant, RETRY_REJECTED},
     ledger::{self, Ledger, Record, class_version},
     secret::{self, Spec, Stamp},
@@ -21,7 +20,7 @@ use crate::{
 const OLD_KEYS: usize = 4;
 
 /// What is asked of the driver.
-pub(super) struct Request {
+pub struct Request {
     /// The ledger's key for `parameters`.
     version: String,
     parameters: Parameters,
@@ -32,7 +31,7 @@ pub(super) struct Request {
 
 impl Sidecar {
     /// What the class says or, once that is deleted, what it said at the last grant.
-    fn request(&self, seen: &Observed) -> Result<Request, Problem> {
+    fn request(&self, seen: &Observed) -> Result<Request, Failure> {
         let (record, of_bucket) = (&seen.record, &seen.bucket.spec.driver_name);
         let class_name = &record.spec.class;
         let (version, parameters, authentication_type) = match &seen.class {
@@ -44,7 +43,7 @@ impl Sidecar {
                     "the class is for driver {}, but the bucket belongs to driver {of_bucket}",
                     class.driver_name
                 );
-                return Err(Problem::invalid("spec.bucketAccessClassName", mismatch));
+                return Err(Failure::stall("spec.bucketAccessClassName", mismatch));
             }
             Some(class) => (
                 class_version(class),
@@ -55,7 +54,7 @@ impl Sidecar {
                 let kept = seen.ledger().parameters.remove(&record.parameters);
                 let kept = kept
                     .filter(|_| record.granted_at.is_some() && !record.authentication.is_empty());
-                let missing = || Problem::wait(format_args!("BucketAccessClass {class_name}"));
+                let missing = || Failure::wait(format_args!("BucketAccessClass {class_name}"));
                 (
                     record.parameters.clone(),
                     kept.ok_or_else(missing)?,
@@ -64,7 +63,7 @@ impl Sidecar {
             }
         };
         let authentication = Authentication::parse(authentication_type).ok_or_else(|| {
-            Problem::invalid(
+            Failure::stall(
                 "authenticationType",
                 format_args!("is neither Key nor IAM in BucketAccessClass {class_name}"),
             )
@@ -78,16 +77,16 @@ impl Sidecar {
     }
 
     /// Makes every check that needs neither the driver nor the API server.
-    pub(super) fn ensure_grantable(
+    pub fn ensure_grantable(
         &self,
         access: &BucketAccess,
         seen: &Observed,
-    ) -> Result<Request, Problem> {
+    ) -> Result<Request, Failure> {
         let record = &seen.record;
         if record.is_unconfirmed {
             return Err(unconfirmed(record));
         }
-        let request = self.request(seen).map_err(Problem::for_admin)?;
+        let request = self.request(seen).map_err(Failure::for_admin)?;
         if !seen.is_claimed || !seen.bucket.is_usable() {
             return Err(waiting_for_bucket(&record.spec.claim).for_admin());
         }
@@ -97,25 +96,27 @@ impl Sidecar {
         if request.authentication == Authentication::Iam
             && access.spec.service_account_name.is_empty()
         {
-            return Err(Problem::invalid(
+            return Err(Failure::stall(
                 "spec.serviceAccountName",
                 "is needed for IAM authentication",
             ));
         }
-        if !is_object_name(&record.spec.secret) {
-            return Err(Problem::invalid(
+        if !is_name(&record.spec.secret) {
+            return Err(Failure::stall(
                 "spec.credentialsSecretName",
                 "is not a valid name for a Secret",
             ));
         }
-        let claim = self.claims.get(&record.namespace, &record.spec.claim);
+        let claim = self
+            .claims
+            .get(&Key::new(&record.namespace, &record.spec.claim));
         if !claim.is_some_and(|claim| claim.status.bucket_ready && !claim.is_deleted()) {
             return Err(waiting_for_bucket(&record.spec.claim));
         }
         if record.open.is_none() {
             ledger::ensure_room_for_access(&seen.bucket)?;
         }
-        seen.options(access).problem.map_or(Ok(request), Err)
+        seen.options(access).failure.map_or(Ok(request), Err)
     }
 
     pub(super) async fn grant(
@@ -123,20 +124,20 @@ impl Sidecar {
         access: &mut BucketAccess,
         seen: &mut Observed,
         why: Why,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Failure> {
         let request = self.ensure_grantable(access, seen)?;
         self.driver.ensure_present()?;
         let is_first = seen.record.granted_at.is_none();
         match &seen.secret {
             Some(secret) if secret.immutable == Some(true) => {
-                return Err(Problem::invalid(
+                return Err(Failure::stall(
                     "spec.credentialsSecretName",
                     "the Secret is immutable: delete it to get a new one",
                 ));
             }
             None if !is_first || why != Why::First => {
                 let secret = secret::empty(access, &seen.record.spec.secret);
-                self.cluster.rehearse_create(&secret).await?;
+                self.cluster.create_dry_run(&secret).await?;
             }
             _ => {}
         }
@@ -169,7 +170,7 @@ impl Sidecar {
             Err(fault) => {
                 let may_exist =
                     may_exist || matches!(fault.cause, Cause::Unknown | Cause::AlreadyExists);
-                self.close_request(seen, may_exist, fault.problem("grant access"))
+                self.close_request(seen, may_exist, fault.failure("grant access"))
                     .await
             }
         }
@@ -181,7 +182,7 @@ impl Sidecar {
         seen: &mut Observed,
         request: &Request,
         why: Why,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Failure> {
         let mut record = seen.record.clone();
         // An account whose key never reached the Secret is ended, and its request is made again.
         let undelivered = (why == Why::Unfinished && record.open.is_none()).then(|| {
@@ -202,20 +203,20 @@ impl Sidecar {
         Ok(())
     }
 
-    /// Fails with `problem`. Left open, a request that made no account would have to be revoked,
+    /// Fails with `failure`. Left open, a request that made no account would have to be revoked,
     /// which some drivers never do.
     async fn close_request(
         &self,
         seen: &mut Observed,
         may_exist: bool,
-        problem: Problem,
-    ) -> Result<(), Problem> {
+        failure: Failure,
+    ) -> Result<(), Failure> {
         if !may_exist {
             seen.record.open = None;
             self.write_record(&mut seen.bucket, &seen.record, |_| {})
                 .await?;
         }
-        Err(problem)
+        Err(failure)
     }
 
     async fn deliver(
@@ -224,7 +225,7 @@ impl Sidecar {
         seen: &mut Observed,
         request: &Request,
         grant: &Grant,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Failure> {
         // A driver may hand out one account for every name. Revoking it would end the key in use.
         let is_new = grant.account != seen.record.account;
         let (mut spec, warning) = match Spec::from_grant(
@@ -234,7 +235,7 @@ impl Sidecar {
         ) {
             Ok(usable) => usable,
             Err(cause) => {
-                let problem = Problem::retry("grant access", cause)
+                let failure = Failure::retry("grant access", cause)
                     .again_after(RETRY_REJECTED)
                     .for_admin();
                 seen.record.open = None;
@@ -252,7 +253,7 @@ impl Sidecar {
                     },
                 )
                 .await?;
-                return Err(problem);
+                return Err(failure);
             }
         };
         let (old, options, now) = (&seen.record, seen.options(access), Timestamp::now());
@@ -297,7 +298,7 @@ impl Sidecar {
         seen.record = record;
 
         if let Some(warning) = warning {
-            self.cluster.warn(access, "BadExpiry", warning);
+            self.events.warn(access, "BadExpiry", warning);
         }
         spec.bucket_name = secret::bucket_name(&seen.bucket);
         let fill = |secret: &mut Secret| {

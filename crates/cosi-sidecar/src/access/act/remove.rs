@@ -2,21 +2,21 @@
 //!
 //! Its record stays until the access has gone, and the Bucket then drops it.
 
-use cosi_api::{Bucket, BucketAccess, Meta, finalizer, reconcile::Problem};
+use cosi_api::{Bucket, BucketAccess, finalizer};
+use ctrl_common::{Failure, Key, Meta};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
-use super::adopt;
-use crate::{driver::Cause, ledger::Record, secret, sidecar::Sidecar};
+use crate::{access::adopt, driver::Cause, ledger::Record, secret, sidecar::Sidecar};
 
 impl Sidecar {
     /// It does not matter whether the access still has our finalizer: a tenant can remove that,
     /// and hold the access with one of its own.
-    pub(super) async fn remove_access(&self, access: &mut BucketAccess) -> Result<(), Problem> {
+    pub async fn remove_access(&self, access: &mut BucketAccess) -> Result<(), Failure> {
         let name = self.bucket_of(access).map(|bucket| bucket.name_any());
         let bucket = self
             .cluster
-            .get::<Bucket>("", &name.unwrap_or_default())
+            .get::<Bucket>(&Key::global(&name.unwrap_or_default()))
             .await?;
         let record = match bucket.filter(|bucket| self.driver.is_named(&bucket.spec.driver_name)) {
             Some(bucket) => self.revoke_recorded(access, bucket).await?,
@@ -28,14 +28,14 @@ impl Sidecar {
         if access
             .finalizers()
             .iter()
-            .any(|held| held != finalizer::ACCESS)
+            .any(|other| other != finalizer::ACCESS)
         {
             self.cluster
                 .update_status(access, |access| access.status = Default::default())
                 .await?;
         }
         self.cluster
-            .update(access, |access| access.release(finalizer::ACCESS))
+            .update(access, |access| access.remove_finalizer(finalizer::ACCESS))
             .await
     }
 
@@ -43,7 +43,7 @@ impl Sidecar {
         &self,
         access: &mut BucketAccess,
         mut bucket: Bucket,
-    ) -> Result<Record, Problem> {
+    ) -> Result<Record, Failure> {
         // The cached access may be one that has gone and whose record was dropped.
         if Record::read(&bucket, access.id())?.is_none() {
             self.cluster.refresh(access).await?;
@@ -54,7 +54,7 @@ impl Sidecar {
         let account = record.account.clone();
         self.revoke_all(&mut bucket, &mut record).await?;
         if !account.is_empty() {
-            self.cluster.announce(
+            self.events.announce(
                 access,
                 "AccessRevoked",
                 &format!("revoked account {account}"),
@@ -64,14 +64,14 @@ impl Sidecar {
     }
 
     /// An admin has removed the Bucket by force, and the records with it. The status still names an account.
-    pub(super) async fn revoke_without_bucket(
+    pub async fn revoke_without_bucket(
         &self,
         access: &mut BucketAccess,
-    ) -> Result<Record, Problem> {
+    ) -> Result<Record, Failure> {
         self.cluster.refresh(access).await?;
         let (record, account) = (Record::new(access), &access.status.account_id);
-        // The driver's name is only the tenant's word here, and two drivers may use the same ID.
-        let is_released = access.is_deleted() && !access.is_held(finalizer::ACCESS);
+        // The driver's name comes from an annotation here, which the tenant can edit, and two drivers may use the same ID.
+        let is_released = access.is_deleted() && !access.has_finalizer(finalizer::ACCESS);
         if account.is_empty() || is_released || self.is_in_use(&record, account) {
             return Ok(record);
         }
@@ -82,7 +82,7 @@ impl Sidecar {
             .revoke(bucket_id, account, &class.parameters)
             .await
         {
-            Ok(()) => self.cluster.announce(
+            Ok(()) => self.events.announce(
                 access,
                 "AccessRevoked",
                 &format!("revoked account {account}"),
@@ -91,7 +91,7 @@ impl Sidecar {
             Err(fault) if fault.cause == Cause::Rejected && bucket_id.is_empty() => {
                 self.warn_of_stray_key(access, account, &fault)
             }
-            Err(fault) => return Err(fault.problem("revoke access")),
+            Err(fault) => return Err(fault.failure("revoke access")),
         }
         self.cluster
             .update_status(access, |access| access.status = Default::default())
@@ -105,13 +105,18 @@ impl Sidecar {
         namespace: &str,
         name: &str,
         uid: &str,
-    ) -> Result<(), Problem> {
-        let secret = self.cluster.get::<Secret>(namespace, name).await?;
+    ) -> Result<(), Failure> {
+        let secret = self
+            .cluster
+            .get::<Secret>(&Key::new(namespace, name))
+            .await?;
         let Some(mut secret) = secret.filter(|secret| secret::belongs_to(secret, uid)) else {
             return Ok(());
         };
         self.cluster
-            .update(&mut secret, |secret| secret.release(finalizer::SECRET))
+            .update(&mut secret, |secret| {
+                secret.remove_finalizer(finalizer::SECRET)
+            })
             .await?;
         if secret.is_deleted() {
             return Ok(());

@@ -1,6 +1,6 @@
-//! Finalizers, annotations and names.
+//! The names of finalizers, buckets and drivers.
 
-use kube::{Resource, ResourceExt};
+use flotilla_text::names::is_name;
 
 /// The finalizers, spelled as upstream's programs spell them.
 pub mod finalizer {
@@ -16,65 +16,9 @@ pub mod finalizer {
     pub const SECRET: &str = "cosi.objectstorage.k8s.io/secret-protection";
 }
 
-/// Short ways to read and edit metadata.
-pub trait Meta: Resource + Sized {
-    /// Its UID, or nothing before it is stored.
-    fn id(&self) -> &str {
-        self.meta().uid.as_deref().unwrap_or_default()
-    }
-
-    /// Whether it has been deleted and waits for finalizers.
-    fn is_deleted(&self) -> bool {
-        self.meta().deletion_timestamp.is_some()
-    }
-
-    /// An annotation that is set and not empty.
-    fn annotation(&self, key: &str) -> Option<&str> {
-        let value = self.annotations().get(key)?;
-        (!value.is_empty()).then_some(value)
-    }
-
-    /// Sets an annotation, or removes it if `value` is empty.
-    fn annotate(&mut self, key: &str, value: &str) {
-        if !value.is_empty() {
-            self.annotations_mut().insert(key.into(), value.into());
-        } else if let Some(annotations) = &mut self.meta_mut().annotations {
-            annotations.remove(key);
-        }
-    }
-
-    /// Whether it has this finalizer.
-    fn is_held(&self, finalizer: &str) -> bool {
-        self.finalizers().iter().any(|held| held == finalizer)
-    }
-
-    /// Adds a finalizer, unless it is deleted: the server would refuse that.
-    fn hold(&mut self, finalizer: &str) {
-        if !self.is_held(finalizer) && !self.is_deleted() {
-            self.finalizers_mut().push(finalizer.into());
-        }
-    }
-
-    /// Removes a finalizer.
-    fn release(&mut self, finalizer: &str) {
-        if let Some(finalizers) = &mut self.meta_mut().finalizers {
-            finalizers.retain(|held| held != finalizer);
-        }
-    }
-}
-
-impl<K: Resource> Meta for K {}
-
-/// Whether an object can have this name: a DNS subdomain.
-pub fn is_object_name(name: &str) -> bool {
-    flotilla_text::names::is_name(name)
-}
-
 /// Whether S3 allows a bucket of this name.
 pub fn is_s3_bucket_name(name: &str) -> bool {
-    (3..=63).contains(&name.len())
-        && is_object_name(name)
-        && name.parse::<std::net::Ipv4Addr>().is_err()
+    (3..=63).contains(&name.len()) && is_name(name) && name.parse::<std::net::Ipv4Addr>().is_err()
 }
 
 /// Whether a driver can have this name: up to 63 letters, digits, dots and dashes, with a letter
@@ -111,7 +55,7 @@ mod tests {
             ("abc*", [false; 3]),
         ];
         for (name, expected) in cases {
-            let found = [is_object_name, is_s3_bucket_name, is_driver_name].map(|is| is(name));
+            let found = [is_name, is_s3_bucket_name, is_driver_name].map(|is| is(name));
             assert_eq!(found, expected, "{name}");
         }
     }

@@ -1,6 +1,10 @@
-//! What a claim needs next, given its Bucket.
+//! What a claim needs next, given its Bucket and its class.
 
-use cosi_api::{Bucket, BucketClaim, BucketClass, Meta, is_object_name, reconcile::Problem};
+use ctrl_common::{Failure, LastError, Meta};
+use std::sync::Arc;
+
+use cosi_api::{Bucket, BucketClaim, BucketClass};
+use flotilla_text::names::is_name;
 use kube::ResourceExt;
 
 const PREFIX: &str = "flotilla/bucket-name-prefix";
@@ -10,52 +14,88 @@ pub const DEFAULT_PREFIX: &str = "bucket-";
 /// With a UID after it, this makes the 63 characters that S3 allows.
 const LONGEST_PREFIX: usize = 27;
 
+pub struct Observed {
+    /// The first Bucket that exists under a name that the claim's may have.
+    pub bucket: Option<Bucket>,
+    pub class: Option<Arc<BucketClass>>,
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Plan {
-    Create,
-    /// Take the Bucket if that is still to do, and mirror its state.
-    Bind,
+    Create(Bucket),
+    /// Take the Bucket if that is still to do, and copy its state to the claim.
+    Bind(Bucket),
     /// The claim had a Bucket and has it no more.
-    Lost,
-    Refuse(Problem),
-    DeleteBucket,
+    Lost(Failure),
+    Refuse(Failure),
+    DeleteBucket(Bucket),
     AwaitDeletion,
+    /// Remove the claim's finalizer.
     Release,
 }
 
-pub fn plan(claim: &BucketClaim, bucket: Option<&Bucket>) -> Plan {
+pub fn plan(claim: &BucketClaim, seen: &Observed) -> Plan {
+    let bucket = seen.bucket.as_ref();
     let bound = bucket.filter(|bucket| bucket.is_bound_to(claim));
+    let had_one = !claim.status.bucket_name.is_empty();
     match (claim.is_deleted(), bound, bucket) {
-        (true, Some(bucket), _) if bucket.is_deleted() => Plan::AwaitDeletion,
-        (true, Some(_), _) => Plan::DeleteBucket,
+        (true, Some(bucket), _) if bucket.is_deleted() => {
+            failure_of(bucket).map_or(Plan::AwaitDeletion, Plan::Refuse)
+        }
+        (true, Some(bucket), _) => Plan::DeleteBucket(bucket.clone()),
         (true, None, _) => Plan::Release,
-        (false, Some(_), _) => Plan::Bind,
-        (false, None, Some(bucket)) if is_restored(claim, bucket) => {
-            may_bind(claim, bucket).map_or_else(Plan::Refuse, |()| Plan::Bind)
+        (false, Some(bucket), _) => Plan::Bind(bucket.clone()),
+        (false, None, Some(bucket)) if !had_one || is_restored(claim, bucket) => {
+            may_bind(claim, bucket).map_or_else(Plan::Refuse, |()| Plan::Bind(bucket.clone()))
         }
-        (false, None, _) if !claim.status.bucket_name.is_empty() => Plan::Lost,
-        (false, None, Some(bucket)) => {
-            may_bind(claim, bucket).map_or_else(Plan::Refuse, |()| Plan::Bind)
+        (false, None, _) if had_one => {
+            let name = &claim.status.bucket_name;
+            let loss = format!("Bucket {name} is gone or no longer bound to this claim");
+            Plan::Lost(Failure::stall("status.bucketName", loss).because("BucketLost"))
         }
-        (false, None, None) => match claim.spec.existing_bucket_name.as_str() {
-            "" => had_bucket(claim).map_or(Plan::Create, |name| Plan::Refuse(not_restored(name))),
-            name => Plan::Refuse(
-                Problem::wait(format_args!("Bucket {name}")).because("WaitingForBucket"),
-            ),
-        },
+        (false, None, _) => {
+            first_bucket(claim, seen.class.as_deref()).map_or_else(Plan::Refuse, Plan::Create)
+        }
     }
 }
 
-/// Whether the plan rests on something being absent or not ready, which a cache cannot prove.
-pub fn needs_fresh_read(claim: &BucketClaim, bucket: Option<&Bucket>) -> bool {
-    match plan(claim, bucket) {
-        Plan::Create | Plan::Lost | Plan::Release => true,
+/// Whether the plan rests on something being absent or not ready, which a store cannot prove.
+pub fn needs_fresh_read(claim: &BucketClaim, seen: &Observed) -> bool {
+    match plan(claim, seen) {
+        Plan::Create(_) | Plan::Lost(_) | Plan::Release => true,
         // The sidecar marks the claim ready too, and may be ahead of our watch.
-        Plan::Bind if claim.status.bucket_ready && !bucket.is_some_and(Bucket::is_usable) => true,
-        // The cached claim may be the earlier one, and the Bucket its successor's.
-        Plan::Bind => !bucket.is_some_and(|bucket| bucket.is_reserved_for(claim)),
-        Plan::Refuse(_) | Plan::DeleteBucket | Plan::AwaitDeletion => false,
+        Plan::Bind(bucket) if claim.status.bucket_ready && !bucket.is_usable() => true,
+        // The stored claim may be the earlier one, and the Bucket its successor's.
+        Plan::Bind(bucket) => !bucket.is_reserved_for(claim),
+        Plan::Refuse(_) | Plan::DeleteBucket(_) | Plan::AwaitDeletion => false,
     }
+}
+
+/// The Bucket's own failure, for the claim, whose owner usually may not read Buckets.
+pub fn failure_of(bucket: &Bucket) -> Option<Failure> {
+    let error = LastError::of(bucket)?;
+    let what = format!("Bucket {}: {}", bucket.name_any(), error.message);
+    Some(Failure::wait(what).because(error.reason))
+}
+
+/// The Bucket to create for a claim that has none.
+fn first_bucket(claim: &BucketClaim, class: Option<&BucketClass>) -> Result<Bucket, Failure> {
+    let (existing, class_name) = (
+        &claim.spec.existing_bucket_name,
+        &claim.spec.bucket_class_name,
+    );
+    if !existing.is_empty() {
+        return Err(Failure::wait(format_args!("Bucket {existing}")).because("WaitingForBucket"));
+    }
+    if let Some(name) = had_bucket(claim) {
+        return Err(not_restored(name));
+    }
+    if class_name.is_empty() {
+        let need = "is needed unless spec.existingBucketName is set";
+        return Err(Failure::stall("spec.bucketClassName", need));
+    }
+    let missing = || Failure::wait(format_args!("BucketClass {class_name}"));
+    new_bucket(claim, class.ok_or_else(missing)?)
 }
 
 /// The Bucket that an earlier claim had, of which this one is a copy.
@@ -70,22 +110,22 @@ fn names(bucket: &Bucket, claim: &BucketClaim) -> bool {
     claim.namespace().as_deref() == Some(namespace) && claim.name_any() == name
 }
 
-/// Whether the Bucket and the claim name each other. The Bucket's word is the admin's. The claim's
-/// tells a copy of the earlier claim from a stranger that has got the same namespace and name.
+/// Whether the Bucket and the claim name each other. Only an admin can write the Bucket's reference.
+/// The claim's annotation tells a copy of the earlier claim from another claim of the same name.
 fn is_restored(claim: &BucketClaim, bucket: &Bucket) -> bool {
     names(bucket, claim) && claim.annotation(BUCKET) == bucket.metadata.name.as_deref()
 }
 
-fn not_restored(name: &str) -> Problem {
+fn not_restored(name: &str) -> Failure {
     let problem = format!(
         "this is a copy of a claim that had Bucket {name}, and no Bucket names it now: an admin has to restore or import that Bucket, or remove this annotation to get a new, empty bucket"
     );
-    Problem::invalid(BUCKET, problem).because("BucketLost")
+    Failure::stall(BUCKET, problem).because("BucketLost")
 }
 
-fn may_bind(claim: &BucketClaim, bucket: &Bucket) -> Result<(), Problem> {
+fn may_bind(claim: &BucketClaim, bucket: &Bucket) -> Result<(), Failure> {
     let refuse = |field, why: &str| {
-        Err(Problem::invalid(
+        Err(Failure::stall(
             field,
             format_args!("Bucket {} {why}", bucket.name_any()),
         ))
@@ -95,12 +135,12 @@ fn may_bind(claim: &BucketClaim, bucket: &Bucket) -> Result<(), Problem> {
         // Its name tells the sidecar that the bucket is this claim's only while it has the old UID.
         _ if is_restored(claim, bucket) && !bucket.is_usable() && !bucket.is_deleted() => {
             let ready = format!("Bucket {} to be ready", bucket.name_any());
-            return Err(Problem::wait(ready).because("WaitingForBucket"));
+            return Err(Failure::wait(ready).because("WaitingForBucket"));
         }
         _ if is_restored(claim, bucket) => {}
         // The Bucket's name is left out, because knowing it is what tells a copy of that claim.
         _ if names(bucket, claim) => {
-            return Err(Problem::invalid(
+            return Err(Failure::stall(
                 "metadata.name",
                 "an earlier claim of this name still has a Bucket: an admin can hand that over by removing its spec.bucketClaim.uid, or choose another name",
             ));
@@ -129,11 +169,11 @@ fn may_bind(claim: &BucketClaim, bucket: &Bucket) -> Result<(), Problem> {
     }
 }
 
-pub fn new_bucket(claim: &BucketClaim, class: &BucketClass) -> Result<Bucket, Problem> {
+pub fn new_bucket(claim: &BucketClaim, class: &BucketClass) -> Result<Bucket, Failure> {
     let prefix = class.annotation(PREFIX).unwrap_or(DEFAULT_PREFIX);
     let name = format!("{prefix}{}", claim.id());
-    if prefix.len() > LONGEST_PREFIX || !is_object_name(&name) {
-        return Err(Problem::invalid(
+    if prefix.len() > LONGEST_PREFIX || !is_name(&name) {
+        return Err(Failure::stall(
             PREFIX,
             format_args!(
                 "on BucketClass {}, expected at most {LONGEST_PREFIX} lower-case letters, digits, dots and dashes",
@@ -172,7 +212,7 @@ mod tests {
     fn claim(existing: &str, bound: &str, deleted: bool) -> BucketClaim {
         from_value(json!({
             "metadata": {"namespace": "n", "name": "c", "uid": "u", "deletionTimestamp": deleted.then_some(DELETED)},
-            "spec": {"existingBucketName": existing, "protocols": ["s3"]},
+            "spec": {"bucketClassName": "gold", "existingBucketName": existing, "protocols": ["s3"]},
             "status": {"bucketName": bound},
         }))
         .unwrap()
@@ -184,6 +224,13 @@ mod tests {
             "spec": {"bucketClaim": reference, "protocols": [protocol]},
         }))
         .unwrap()
+    }
+
+    fn seen(bucket: Option<Bucket>) -> Observed {
+        Observed {
+            bucket,
+            class: Some(Arc::default()),
+        }
     }
 
     #[test]
@@ -223,7 +270,7 @@ mod tests {
             ("deleted, names another's", claim("b", "b", true), bucket(foreign, "S3", false), "Release"),
         ];
         for (name, claim, bucket, expected) in cases {
-            let found = format!("{:?}", plan(&claim, bucket.as_ref()));
+            let found = format!("{:?}", plan(&claim, &seen(bucket)));
             assert!(found.starts_with(expected), "{name}: {found}");
         }
     }
@@ -245,7 +292,7 @@ mod tests {
             .unwrap();
             claim.status.bucket_ready = claim_is_ready;
             (bucket.status.bucket_id, bucket.status.bucket_ready) = ("id".into(), bucket_is_ready);
-            assert_eq!(needs_fresh_read(&claim, Some(&bucket)), expected);
+            assert_eq!(needs_fresh_read(&claim, &seen(Some(bucket))), expected);
         }
     }
 

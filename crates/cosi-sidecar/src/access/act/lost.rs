@@ -3,11 +3,12 @@
 //! Where the driver invents its account IDs, revoking the request name does nothing. But COSI has a
 //! repeat of the request lead to the same account, so the repeat's answer tells its ID.
 
-use cosi_api::{Bucket, BucketAccess, Meta, Parameters, reconcile::Problem};
+use cosi_api::{Bucket, BucketAccess, Parameters};
+use ctrl_common::{Failure, Meta};
 use jiff::Timestamp;
 
-use super::plan::Observed;
 use crate::{
+    access::plan::Observed,
     bucket::{id_in_store, is_abandoned},
     driver::{Authentication, Cause, Fault, Grant},
     ledger::{Ledger, Record},
@@ -23,7 +24,7 @@ impl Sidecar {
         authentication: Authentication,
         parameters: &Parameters,
         may_exist: bool,
-    ) -> Result<Result<Grant, Fault>, Problem> {
+    ) -> Result<Result<Grant, Fault>, Failure> {
         let (bucket_id, name) = (id_in_store(&seen.bucket), seen.record.request_name());
         if may_exist && let Err(fault) = self.driver.revoke(&bucket_id, &name, parameters).await {
             self.warn_of_stray_key(access, &name, &fault);
@@ -60,7 +61,7 @@ impl Sidecar {
                     |ledger| ledger.end_by(record, &account, version, Timestamp::now()),
                 )
                 .await?;
-                return Err(fault.problem("revoke access"));
+                return Err(fault.failure("revoke access"));
             }
         }
         Ok(ask().await)
@@ -71,7 +72,7 @@ impl Sidecar {
         &self,
         bucket: &mut Bucket,
         record: &mut Record,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Failure> {
         let Some(version) = record.open.clone() else {
             return Ok(());
         };
@@ -114,7 +115,7 @@ impl Sidecar {
         bucket: &Bucket,
         record: &Record,
         parameters: &Parameters,
-    ) -> Result<Option<String>, Problem> {
+    ) -> Result<Option<String>, Failure> {
         let (bucket_id, name) = (id_in_store(bucket), record.request_name());
         let class = self.class(&record.spec.class);
         let kind = class
@@ -138,7 +139,7 @@ impl Sidecar {
             return Ok(None);
         }
         match self.driver.revoke(&bucket_id, &name, parameters).await {
-            Err(fault) if fault.cause != Cause::Rejected => Err(fault.problem("revoke access")),
+            Err(fault) if fault.cause != Cause::Rejected => Err(fault.failure("revoke access")),
             _ => Ok(None),
         }
     }
@@ -152,7 +153,7 @@ impl Sidecar {
         account: Option<&str>,
         parameters: &Parameters,
         change: impl Fn(&mut Ledger),
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Failure> {
         let written = self.write_record(bucket, record, change).await;
         if written.is_err()
             && let Some(account) = account
@@ -175,20 +176,19 @@ impl Sidecar {
         record.account == account
             || self
                 .accesses
-                .mirror
                 .filter(is_other)
                 .iter()
-                .any(|other| self.is_ours(other))
+                .any(|(_, other)| self.is_ours(other))
     }
 
     pub(super) fn warn_of_stray_key(
         &self,
-        object: &impl cosi_api::reconcile::Kind,
+        object: &impl ctrl_common::Object,
         account: &str,
         fault: &Fault,
     ) {
-        let cause = fault.problem("revoke it").message();
-        self.cluster.warn(
+        let cause = fault.failure("revoke it").to_string();
+        self.events.warn(
             object,
             "PossibleStrayKey",
             &format!("account {account} may still work: {cause}"),

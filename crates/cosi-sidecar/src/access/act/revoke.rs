@@ -1,10 +1,11 @@
 //! Ends accounts: each on its time, or all of an access's at once.
 
-use cosi_api::{Bucket, BucketAccess, Meta, reconcile::Problem};
+use cosi_api::{Bucket, BucketAccess};
+use ctrl_common::{Failure, Meta};
 use jiff::Timestamp;
 
-use super::plan::{Observed, deadline, latest_end};
 use crate::{
+    access::plan::{Observed, deadline, latest_end},
     bucket::{id_in_store, is_abandoned},
     driver::Fault,
     ledger::{Ledger, Record, has_room_for_old_key},
@@ -18,9 +19,9 @@ impl Sidecar {
         &self,
         access: &mut BucketAccess,
         seen: &mut Observed,
-        obstacle: Option<&Problem>,
-    ) -> Result<Option<Timestamp>, Problem> {
-        if let Some(problem) = obstacle {
+        obstacle: Option<&Failure>,
+    ) -> Result<Option<Timestamp>, Failure> {
+        if let Some(failure) = obstacle {
             let presence = self.driver.ensure_present();
             // A write whose answer was lost may have changed which account is in use.
             self.cluster.refresh(&mut seen.bucket).await?;
@@ -28,7 +29,7 @@ impl Sidecar {
                 return Ok(None);
             };
             seen.record = record;
-            if let Some(due) = deadline(access, seen, problem, Timestamp::now()) {
+            if let Some(due) = deadline(access, seen, failure, Timestamp::now()) {
                 self.end_unreplaced(access, seen, due).await?;
             }
             // Once the driver is back, the new key gets its try before the old one is revoked.
@@ -51,7 +52,7 @@ impl Sidecar {
             let (bucket, record) = (&mut seen.bucket, &mut seen.record);
             self.revoke(bucket, record, &revoke.account, &revoke.class)
                 .await?;
-            self.cluster.announce(
+            self.events.announce(
                 access,
                 "AccessRevoked",
                 &format!("revoked the old account {}", revoke.account),
@@ -72,7 +73,7 @@ impl Sidecar {
         access: &BucketAccess,
         seen: &mut Observed,
         due: Timestamp,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Failure> {
         // A Bucket that a tenant has filled may take no further entry.
         if !has_room_for_old_key(&seen.bucket) {
             return self.revoke_all(&mut seen.bucket, &mut seen.record).await;
@@ -85,7 +86,7 @@ impl Sidecar {
                 "account {} is due for rotation and cannot be replaced: it ends at {due:.0} all the same",
                 record.account
             );
-            self.cluster.warn(access, "RotationBlocked", &warning);
+            self.events.warn(access, "RotationBlocked", &warning);
         }
         Ok(())
     }
@@ -95,7 +96,7 @@ impl Sidecar {
         &self,
         bucket: &mut Bucket,
         record: &mut Record,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Failure> {
         // One account that cannot be revoked must not keep the others alive.
         let mut outcome = self.revoke_open_request(bucket, record).await;
         let mut ledger = Ledger::read(bucket)?;
@@ -109,14 +110,14 @@ impl Sidecar {
         outcome
     }
 
-    /// Revokes one account and strikes it out, because some drivers fail on a repeat.
+    /// Revokes one account and removes it from the ledger, because some drivers fail on a repeat.
     async fn revoke(
         &self,
         bucket: &mut Bucket,
         record: &mut Record,
         account: &str,
         version: &str,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Failure> {
         let parameters = Ledger::read(bucket)?.parameters_of(version);
         if let Err(fault) = self
             .driver
@@ -137,15 +138,15 @@ impl Sidecar {
         bucket: &Bucket,
         account: &str,
         fault: &Fault,
-    ) -> Result<(), Problem> {
-        let problem = fault.problem("revoke access").because("FailedRevokeAccess");
+    ) -> Result<(), Failure> {
+        let failure = fault.failure("revoke access").because("FailedRevokeAccess");
         if !is_abandoned(bucket) {
-            return Err(problem);
+            return Err(failure);
         }
-        self.cluster.warn(
+        self.events.warn(
             bucket,
             "Abandoned",
-            &format!("account {account} may still work: {}", problem.message()),
+            &format!("account {account} may still work: {failure}"),
         );
         Ok(())
     }

@@ -1,0 +1,141 @@
+//! Carries out the deletion of a Bucket: its accesses first, then its policy.
+
+use cosi_api::{Bucket, BucketAccess, BucketClaim, finalizer};
+use ctrl_common::{Failure, Key, Meta};
+
+use crate::{
+    access::may_have_account,
+    bucket::{
+        observe::other_user,
+        plan::{DISPOSED, Disposal, disposal, id_in_store, is_abandoned},
+    },
+    driver::Cause,
+    ledger::Record,
+    sidecar::{Sidecar, claim_of_bucket},
+};
+
+impl Sidecar {
+    pub(super) async fn remove_bucket(&self, bucket: &mut Bucket) -> Result<(), Failure> {
+        let key = claim_of_bucket(bucket);
+        let claim = self.cluster.get::<BucketClaim>(&key).await?;
+        // The keys end even if a tenant keeps one of its accesses from going.
+        let removed = self.remove_accesses(bucket, claim.as_ref()).await;
+        removed.and(self.remove_orphans(bucket).await)?;
+        self.release_unused(bucket).await?;
+        match self.dispose(bucket).await {
+            Err(failure) if is_abandoned(bucket) => {
+                self.events.warn(
+                    bucket,
+                    "Abandoned",
+                    &format!("the bucket may be left in the store: {failure}"),
+                );
+            }
+            outcome => outcome?,
+        }
+        let claim = self.cluster.get::<BucketClaim>(&key).await?;
+        if let Some(mut claim) = claim.filter(|claim| bucket.is_bound_to(claim)) {
+            if !claim.is_deleted() {
+                self.cluster
+                    .update_status(&mut claim, |claim| claim.status = bucket.claim_status())
+                    .await?;
+            }
+            self.cluster
+                .update(&mut claim, |claim| claim.remove_finalizer(finalizer::CLAIM))
+                .await?;
+        }
+        self.cluster
+            .update(bucket, |bucket| bucket.remove_finalizer(finalizer::BUCKET))
+            .await
+    }
+
+    /// Succeeds once no access can have a key to the bucket.
+    async fn remove_accesses(
+        &self,
+        bucket: &mut Bucket,
+        claim: Option<&BucketClaim>,
+    ) -> Result<(), Failure> {
+        let [namespace, claim_name, claim_uid] = bucket.claim();
+        // A newer claim of the same name has accesses of its own.
+        let speaks_for_claim =
+            claim.map_or(!claim_uid.is_empty(), |claim| bucket.is_bound_to(claim));
+        let uses_it = |access: &BucketAccess| match self.bucket_of(access) {
+            _ if Record::uids(bucket).any(|uid| uid == access.id()) => true,
+            Some(used) if !access.status.account_id.is_empty() => used.id() == bucket.id(),
+            _ => speaks_for_claim && access.spec.bucket_claim_name == claim_name,
+        };
+        let accesses = self.cluster.list(namespace, uses_it).await?;
+        for access in accesses.iter().filter(|access| !access.is_deleted()) {
+            // Without our finalizer, the access would go, and nothing else names its account.
+            if !access.has_finalizer(finalizer::ACCESS) {
+                let _lock = self.access_locks.lock(access.id()).await;
+                self.cluster.refresh(bucket).await?;
+                self.record_or_adopt(access, bucket).await?;
+            }
+            self.cluster.delete(access).await?;
+        }
+        let had_key = |access: &BucketAccess| {
+            may_have_account(access) || Record::uids(bucket).any(|uid| uid == access.id())
+        };
+        match accesses
+            .iter()
+            .find(|access| access.has_finalizer(finalizer::ACCESS) && had_key(access))
+        {
+            Some(access) => Err(Failure::wait(format_args!(
+                "BucketAccess {} to be revoked",
+                Key::of(access)
+            ))
+            .because("WaitingForRevoke")),
+            None => Ok(()),
+        }
+    }
+
+    async fn dispose(&self, bucket: &mut Bucket) -> Result<(), Failure> {
+        if disposal(bucket) == Disposal::LearnId {
+            match self.create(bucket).await? {
+                Ok(id) => {
+                    self.cluster
+                        .update_status(bucket, |bucket| bucket.status.bucket_id = id)
+                        .await?
+                }
+                Err(fault) if fault.cause == Cause::AlreadyExists => {
+                    self.events.warn(
+                        bucket,
+                        "BucketRetained",
+                        "a bucket of this name exists, but may be someone else's: leaving it",
+                    );
+                    return Ok(());
+                }
+                Err(fault) => return Err(fault.failure("learn the ID of the bucket")),
+            }
+        }
+        let id = id_in_store(bucket);
+        match (disposal(bucket), other_user(self, bucket)) {
+            (Disposal::Nothing | Disposal::LearnId, _) => {}
+            (Disposal::Retain, _) => self.events.announce(
+                bucket,
+                "BucketRetained",
+                &format!("bucket {id} stays in the store"),
+            ),
+            (Disposal::Delete, Some(other)) => {
+                self.events.warn(
+                    bucket,
+                    "BucketRetained",
+                    &format!("bucket {id} stays in the store, as Bucket {other} names it too"),
+                );
+            }
+            (Disposal::Delete, None) => {
+                let deleted = self
+                    .driver
+                    .delete(&id, &bucket.spec.parameters.clone().unwrap_or_default())
+                    .await;
+                deleted.map_err(|fault| fault.failure("delete the bucket"))?;
+                self.events
+                    .announce(bucket, "BucketDeleted", &format!("deleted bucket {id}"));
+                let uid = bucket.id().to_owned();
+                self.edit_ledger(bucket, |bucket, _| bucket.annotate(DISPOSED, &uid))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+}
