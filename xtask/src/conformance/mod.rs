@@ -28,12 +28,16 @@ pub async fn run(corpus: &Path) -> Result<()> {
         check("Rego against OPA", suites::differential(&library)).await,
         check(
             "OPA's test cases",
-            suites::language("opa_cases", &corpus.join("opa"), "docs/rego.md"),
+            suites::language("opa_cases", &corpus.join("opa"), "docs/reference/rego.md"),
         )
         .await,
         check(
             "CEL's specification",
-            suites::language("cel_spec", &corpus.join("cel-spec"), "docs/cel.md"),
+            suites::language(
+                "cel_spec",
+                &corpus.join("cel-spec"),
+                "docs/reference/cel.md",
+            ),
         )
         .await,
         check(

@@ -1,7 +1,7 @@
 //! Runs the conformance files of the CEL specification as templates. A case passes if it gives the
 //! result that Kubernetes gives, or if it is refused for a reason that the manual lists.
 //!
-//! Usage: `cargo run -p policy-cel --example cel_spec -- CEL_SPEC_DIR docs/cel.md`
+//! Usage: `cargo run -p policy-cel --example cel_spec -- CEL_SPEC_DIR docs/reference/cel.md`
 
 mod case;
 mod departures;
@@ -39,7 +39,7 @@ struct Tally<'a> {
 fn main() -> Result<ExitCode> {
     let args: Vec<PathBuf> = env::args_os().skip(1).map(Into::into).collect();
     let Ok([corpus, page]) = <[_; 2]>::try_from(args) else {
-        bail!("usage: cel_spec CEL_SPEC_DIR docs/cel.md");
+        bail!("usage: cel_spec CEL_SPEC_DIR docs/reference/cel.md");
     };
     // The parser recurses, and needs a large stack without optimisation.
     let thread = thread::Builder::new().stack_size(64 << 20);

@@ -1,4 +1,4 @@
-//! The tables of `docs/cel.md` that say what is refused and what differs from the specification.
+//! The tables of `docs/reference/cel.md` that say what is refused and what differs from the specification.
 
 use anyhow::{Context, Result, bail, ensure};
 

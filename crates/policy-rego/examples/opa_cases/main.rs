@@ -1,7 +1,7 @@
 //! Runs OPA's own test cases on both evaluators, as far as a case fits into a template.
 //! A case passes if its result is right, or if it is refused for something that the manual lists.
 //!
-//! Usage: `cargo run -p policy-rego --example opa_cases -- CASES_DIR docs/rego.md`
+//! Usage: `cargo run -p policy-rego --example opa_cases -- CASES_DIR docs/reference/rego.md`
 
 #[expect(dead_code, reason = "the tests and the other example use the rest")]
 #[path = "../../tests/rego/opa.rs"]
@@ -30,7 +30,7 @@ struct Tally {
 
 fn main() -> Result<ExitCode> {
     let [_, cases, manual] = &Vec::from_iter(std::env::args_os())[..] else {
-        bail!("usage: opa_cases CASES_DIR docs/rego.md");
+        bail!("usage: opa_cases CASES_DIR docs/reference/rego.md");
     };
     let read = |path: &Path| {
         fs::read_to_string(path).with_context(|| format!("could not read {}", path.display()))

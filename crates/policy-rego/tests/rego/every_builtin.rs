@@ -168,7 +168,7 @@ struct Tally {
 
 impl Tally {
     fn compare(&mut self, program: &Program, calls: &[Value], expected: &Value) {
-        let manual = include_str!("../../../../docs/rego.md");
+        let manual = include_str!("../../../../docs/reference/rego.md");
         let mut evaluator = program.evaluator();
         for (call, theirs) in calls.iter().zip(expected.as_array().unwrap()) {
             let outcome = run(&mut evaluator, call);
