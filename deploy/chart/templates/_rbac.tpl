@@ -17,7 +17,7 @@ metadata:
 A binding to the account, and then its role up to the rules, which the caller adds.
 Takes settings, Role or ClusterRole, and the name of both.
 
-The comment above each rule becomes its reason in docs/permissions.md.
+The comment above each rule becomes its reason in docs/operating/permissions.md.
 */}}
 {{- define "flotilla.role" -}}
 {{- $settings := index . 0 -}}

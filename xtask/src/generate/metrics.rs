@@ -24,7 +24,7 @@ const SECTIONS: [(&str, &[&str]); 5] = [
 const INTRODUCTION: &str = "# Metrics
 
 A metric with labels appears with its first series. Every controller also serves `process_*`: its CPU time,
-memory, threads and open files. [Monitoring](../monitoring.md) has the alerts and the dashboard.
+memory, threads and open files. [Monitoring](../operating/monitoring.md) has the alerts and the dashboard.
 ";
 
 pub fn page() -> Result<String> {

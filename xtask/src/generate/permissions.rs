@@ -1,4 +1,4 @@
-//! The tables of `docs/permissions.md`, from the chart's rules and the comment above each.
+//! The tables of `docs/operating/permissions.md`, from the chart's rules and the comment above each.
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::rbac::v1::Role;
@@ -6,7 +6,7 @@ use testbed::parse_yaml;
 
 use super::{Files, manifests::CONTROLLERS, read};
 
-const PAGE: &str = "docs/permissions.md";
+const PAGE: &str = "docs/operating/permissions.md";
 const MARKER: &str = "<!-- `cargo xtask generate` writes the rest from the chart's roles. -->\n";
 
 pub fn page(rendered: &Files) -> Result<(String, String)> {
