@@ -26,8 +26,8 @@ mod verify;
 use std::{ffi::c_long, process::ExitCode, time::Duration};
 
 use anyhow::Context;
-use audit_report::text::printable;
 use cli::{Cli, Command};
+use flotilla_text::printable;
 
 // Evaluation is mostly small allocations.
 #[global_allocator]

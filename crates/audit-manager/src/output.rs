@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Context;
 use audit_core::{Gap, Warning};
-use audit_report::text::printable;
+use flotilla_text::printable;
 
 /// How many of a gap's constraints are named before the rest are counted.
 const NAMED_CONSTRAINTS: usize = 3;

@@ -19,26 +19,6 @@ pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
-/// Spells out what would move the cursor, colour the terminal or reorder the line, and what XML forbids.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |character: char| {
-        character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
-    if !text.contains(is_unsafe) {
-        return text.into();
-    }
-    text.chars()
-        .map(|character| {
-            if is_unsafe(character) {
-                character.escape_default().to_string()
-            } else {
-                character.to_string()
-            }
-        })
-        .collect()
-}
-
 /// `1 object`, `2 objects`.
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
@@ -54,10 +34,5 @@ mod tests {
         assert_eq!(cut_message(&"a".repeat(256)), "a".repeat(256));
         assert_eq!(cut_message(&"a".repeat(257)), "a".repeat(253) + "...");
         assert_eq!(cut_message(&"é".repeat(200)), "é".repeat(126) + "...");
-    }
-
-    #[test]
-    fn control_characters_are_spelled_out() {
-        assert_eq!(printable("é\n\u{1b}[2J\u{202e}"), r"é\n\u{1b}[2J\u{202e}");
     }
 }

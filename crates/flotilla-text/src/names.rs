@@ -6,8 +6,14 @@ fn is_word(text: &str, edge: impl Fn(char) -> bool, inside: &str) -> bool {
         && text.chars().all(|c| edge(c) || inside.contains(c))
 }
 
-fn is_dns_word(text: &str) -> bool {
+/// Whether the text has the form of a DNS label, whatever its length.
+pub fn is_dns_word(text: &str) -> bool {
     is_word(text, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-")
+}
+
+/// Whether the text has the form of a label's value that is not empty, whatever its length.
+pub fn is_label_word(text: &str) -> bool {
+    is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
 }
 
 /// Whether a namespace can have this name: a DNS label.
@@ -22,7 +28,7 @@ pub fn is_name(text: &str) -> bool {
 
 /// Whether a label can have this value.
 pub fn is_label_value(text: &str) -> bool {
-    text.is_empty() || (text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric(), "-_."))
+    text.is_empty() || (text.len() <= 63 && is_label_word(text))
 }
 
 /// Whether a label can have this key.

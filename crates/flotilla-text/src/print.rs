@@ -1,8 +1,9 @@
 //! Text for a terminal, a log or a status.
 
-use std::{borrow::Cow, io::Write};
+use std::{borrow::Cow, iter::repeat_n};
 
-use tabwriter::TabWriter;
+/// A longer cell sticks out of its column. Otherwise one huge name would be paid for in every row.
+const WIDEST_COLUMN: usize = 200;
 
 /// Spells out what would move the cursor, colour the terminal or reorder the line, and what XML forbids.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -39,18 +40,29 @@ pub fn table<Row>(rows: impl IntoIterator<Item = Row>) -> String
 where
     Row: IntoIterator<Item: AsRef<str>>,
 {
-    let mut writer = TabWriter::new(Vec::new()).minwidth(0).padding(2);
-    for row in rows {
-        let cells = row.into_iter();
-        let cells = Vec::from_iter(cells.map(|cell| printable(cell.as_ref()).into_owned()));
-        writeln!(writer, "{}", cells.join("\t")).expect("memory takes every write");
+    let rows = Vec::from_iter(rows.into_iter().map(Vec::from_iter));
+    let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
+    for row in &rows {
+        // The last cell of a row is never padded.
+        for (width, cell) in widths.iter_mut().zip(&row[..row.len().saturating_sub(1)]) {
+            *width = (printable(cell.as_ref()).chars().count()).clamp(*width, WIDEST_COLUMN);
+        }
     }
-    let aligned = writer.into_inner().expect("memory takes every write");
-    // An empty last cell would leave the padding of the cell before it.
-    String::from_utf8_lossy(&aligned)
-        .lines()
-        .flat_map(|line| [line.trim_end(), "\n"])
-        .collect()
+    let mut text = String::new();
+    for row in rows {
+        // Padding is written only before a cell with text, so that no line ends in it.
+        let mut padding = 0;
+        for (cell, width) in row.iter().zip(&widths) {
+            let cell = printable(cell.as_ref());
+            if !cell.is_empty() {
+                text.extend(repeat_n(' ', std::mem::take(&mut padding)));
+                text += &cell;
+            }
+            padding += width.saturating_sub(cell.chars().count()) + 2;
+        }
+        text.push('\n');
+    }
+    text
 }
 
 #[cfg(test)]
@@ -71,7 +83,17 @@ mod tests {
 
     #[test]
     fn a_cell_cannot_start_a_column_or_a_row() {
-        let rows = [["NAME", "NOTE"], ["a\tb\nc", ""], ["日本", "wide"]];
-        assert_eq!(table(rows), "NAME     NOTE\na\\tb\\nc\n日本     wide\n");
+        let rows = [["NAME", "NOTE"], ["a\tb\nc", ""], ["", "é "], ["ä", "x"]];
+        assert_eq!(
+            table(rows),
+            "NAME     NOTE\na\\tb\\nc\n         é \nä        x\n"
+        );
+    }
+
+    #[test]
+    fn a_huge_cell_is_whole_and_widens_its_column_only_to_the_limit() {
+        let huge = "a".repeat(100_000);
+        let expected = format!("{huge}  1\n{:WIDEST_COLUMN$}  2\n", "b");
+        assert_eq!(table([[huge.as_str(), "1"], ["b", "2"]]), expected);
     }
 }

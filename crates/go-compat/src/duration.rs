@@ -23,28 +23,29 @@ const SECOND: u128 = 1_000_000_000;
 ///
 /// `kube::core::Duration` is looser: it takes an empty text and `1h0`.
 pub fn parse(text: &str) -> Result<Duration, Error> {
+    let nanos = u64::try_from(parse_signed(text)?).map_err(|_| Error::Negative)?;
+    Ok(Duration::from_nanos(nanos))
+}
+
+/// The nanoseconds that Go's `time.ParseDuration` gives for a text such as `-1h30.5m`.
+pub fn parse_signed(text: &str) -> Result<i64, Error> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
-        return Ok(Duration::ZERO);
+        return Ok(0);
     }
+    let sign = if text.starts_with('-') { -1 } else { 1 };
     let in_number = |c: char| c.is_ascii_digit() || c == '.';
-    let mut nanos = 0u128;
+    let mut nanos = 0i64;
     loop {
         let (number, tail) = rest.split_at(rest.find(|c| !in_number(c)).ok_or(Error::Syntax)?);
         let (unit, tail) = tail.split_at(tail.find(in_number).unwrap_or(tail.len()));
-        nanos += term(number, unit)?;
-        if nanos > i64::MAX as u128 {
-            return Err(Error::TooLong);
-        }
+        let sum = i128::from(nanos) + sign * term(number, unit)?.cast_signed();
+        nanos = sum.try_into().map_err(|_| Error::TooLong)?;
         rest = tail;
         if rest.is_empty() {
-            break;
+            return Ok(nanos);
         }
     }
-    if nanos > 0 && text.starts_with('-') {
-        return Err(Error::Negative);
-    }
-    Ok(Duration::from_nanos(nanos as u64))
 }
 
 fn term(number: &str, unit: &str) -> Result<u128, Error> {
@@ -61,16 +62,18 @@ fn term(number: &str, unit: &str) -> Result<u128, Error> {
     if (whole.is_empty() && fraction.is_empty()) || fraction.contains('.') {
         return Err(Error::Syntax);
     }
-    let value = |digits: &str| match digits {
-        "" => Ok(0),
-        _ => digits
-            .parse::<u64>()
-            .map(u128::from)
-            .map_err(|_| Error::TooLong),
+    let whole: u64 = match whole {
+        "" => 0,
+        _ => whole.parse().map_err(|_| Error::TooLong)?,
     };
-    // Further digits are below a nanosecond in every unit.
-    let fraction = &fraction[..fraction.len().min(18)];
-    Ok(value(whole)? * unit + value(fraction)? * unit / 10u128.pow(fraction.len() as u32))
+    // Go computes the fraction as a float, from as many digits as fit into 63 bits. Exact
+    // arithmetic would differ from it by a nanosecond now and then.
+    let prefixes = fraction.bytes().scan((0u128, 1f64), |prefix, digit| {
+        *prefix = (prefix.0 * 10 + u128::from(digit - b'0'), prefix.1 * 10.0);
+        (prefix.0 <= 1 << 63).then_some(*prefix)
+    });
+    let (digits, scale) = prefixes.last().unwrap_or((0, 1.0));
+    Ok(u128::from(whole) * unit + (digits as f64 * (unit as f64 / scale)) as u128)
 }
 
 /// Writes a duration as Go prints it: `1m2.5s`, `12h0m0s`, `350ms`.

@@ -1,6 +1,8 @@
 use std::any::Any;
 use std::fmt;
 
+use flotilla_text::printable;
+
 /// A fault in a template, with the field and, inside an expression, the line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
@@ -14,7 +16,8 @@ impl Error {
         Self {
             field: field.into(),
             line,
-            cause: one_line(cause),
+            // Causes quote the template, which may hold line breaks and terminal escapes.
+            cause: printable(cause).into_owned(),
         }
     }
 }
@@ -29,19 +32,6 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
-
-/// Causes quote the template, which may hold line breaks and terminal escapes.
-pub(crate) fn one_line(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() {
-            line.extend(c.escape_default());
-        } else {
-            line.push(c);
-        }
-    }
-    line
-}
 
 pub(crate) fn describe_panic(payload: &(dyn Any + Send)) -> String {
     // A message that was put together could quote a Secret.

@@ -1,9 +1,9 @@
 //! Reads the fields of a template's `source`.
 
+use flotilla_text::printable;
 use serde_json::Value as Json;
 
 use crate::Error;
-use crate::error::one_line;
 
 const RESERVED_PREFIX: &str = "gatekeeper_internal_";
 
@@ -121,6 +121,6 @@ fn unknown_fields(object: &Json, prefix: &str, known: &[&str]) -> impl Iterator<
                 "matchConditions: ignored, as in Gatekeeper; the field is spelled matchCondition"
                     .into()
             }
-            _ => format!("{prefix}{}: unknown field, ignored", one_line(key)),
+            _ => format!("{prefix}{}: unknown field, ignored", printable(key)),
         })
 }

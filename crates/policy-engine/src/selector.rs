@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use flotilla_text::names::{is_label_key, is_label_value};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{LoadError, identity::is_dns_subdomain};
+use crate::LoadError;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -111,28 +112,11 @@ impl Selector {
 }
 
 fn check_label(key: &str, values: &[String]) -> Result<(), String> {
-    let key_is_valid = match key.split_once('/') {
-        Some((prefix, name)) => is_dns_subdomain(prefix) && is_label_word(name),
-        None => is_label_word(key),
-    };
-    if !key_is_valid {
+    if !is_label_key(key) {
         return Err(format!("{key:?} is not a label key"));
     }
-    match values
-        .iter()
-        .find(|value| !value.is_empty() && !is_label_word(value))
-    {
+    match values.iter().find(|value| !is_label_value(value)) {
         Some(value) => Err(format!("{value:?} is not a label value")),
         None => Ok(()),
     }
-}
-
-fn is_label_word(word: &str) -> bool {
-    let alphanumeric = |character: char| character.is_ascii_alphanumeric();
-    word.len() <= 63
-        && word.starts_with(alphanumeric)
-        && word.ends_with(alphanumeric)
-        && word
-            .chars()
-            .all(|character| alphanumeric(character) || "-_.".contains(character))
 }

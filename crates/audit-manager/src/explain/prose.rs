@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use audit_report::text::{count, printable};
+use audit_report::text::count;
+use flotilla_text::printable;
 
 use super::explanation::{ConstraintResult, Explained, Explanation, Reviewed};
 

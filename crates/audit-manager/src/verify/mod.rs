@@ -15,7 +15,7 @@ use std::{
 };
 
 use anyhow::Context;
-use audit_report::text::printable;
+use flotilla_text::printable;
 use manifests::{Manifest, Unreadable};
 use policy_engine::{Gvk, gatekeeper::Options};
 use regex::Regex;

@@ -6,12 +6,10 @@ use std::{
 };
 
 use csv::{QuoteStyle, Terminator, WriterBuilder};
+use flotilla_text::printable;
 use regex::Regex;
 
-use crate::{
-    report::{Report, State, place},
-    text::printable,
-};
+use crate::report::{Report, State, place};
 
 const HEADER: [&str; 11] = [
     "state",

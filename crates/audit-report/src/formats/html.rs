@@ -6,6 +6,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use flotilla_text::printable;
 use quick_xml::escape::escape;
 use serde::Serialize;
 use serde_json::Value;
@@ -16,7 +17,6 @@ use crate::{
     identity::Identity,
     numbering::Numbering,
     report::{Report, State, place},
-    text::printable,
 };
 
 const STYLE: &str = include_str!("../../web/report.css");

@@ -6,6 +6,7 @@ use std::{
 };
 
 use audit_core::Violation;
+use flotilla_text::printable;
 use quick_xml::{
     Writer,
     events::{BytesDecl, BytesText, Event},
@@ -14,7 +15,7 @@ use quick_xml::{
 use crate::{
     gaps::GapIndex,
     report::{Report, State, fails, label, place},
-    text::{count, printable},
+    text::count,
 };
 
 struct Case {

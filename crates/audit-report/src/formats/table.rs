@@ -1,15 +1,15 @@
 //! The report for people.
 
 use std::{
+    borrow::Cow,
     cmp::Reverse,
     collections::BTreeMap,
     io::{self, Write},
 };
 
-use crate::{
-    report::{Report, State, label, place},
-    text::printable,
-};
+use flotilla_text::{printable, table};
+
+use crate::report::{Report, State, label, place};
 
 const NAMED_NAMESPACES: usize = 5;
 
@@ -19,19 +19,24 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         .filter(|(_, state)| !matches!(state, Some(State::Unchanged | State::Unchecked)));
     let rows = shown.map(|(violation, state)| {
         [
-            state.map_or("", State::name),
-            &label(violation),
-            &violation.policy.to_string(),
-            &violation.object.to_string(),
-            &place(violation),
-            &violation.message,
+            Cow::from(state.map_or("", State::name)),
+            label(violation).into(),
+            violation.policy.to_string().into(),
+            violation.object.to_string().into(),
+            place(violation).into(),
+            violation.message.as_str().into(),
         ]
-        .map(|cell| printable(cell).into_owned())
     });
     let rows: Vec<_> = rows.collect();
     if !rows.is_empty() {
-        let header = ["STATE", "ACTION", "CONSTRAINT", "OBJECT", "FILE", "MESSAGE"];
-        write_columns(out, header.map(str::to_owned), &rows)?;
+        let header = ["STATE", "ACTION", "CONSTRAINT", "OBJECT", "FILE", "MESSAGE"].map(Cow::from);
+        // A column that is empty throughout is left out.
+        let is_used = |column: &usize| rows.iter().any(|row| !row[*column].is_empty());
+        let last = header.len() - 1;
+        let columns = Vec::from_iter((0..last).filter(is_used).chain([last]));
+        let rows = [&header].into_iter().chain(&rows);
+        let cells = rows.map(|row| columns.iter().map(move |column| &row[*column]));
+        out.write_all(table(cells).as_bytes())?;
         writeln!(out)?;
     }
     let lines = [
@@ -72,31 +77,4 @@ fn worst_namespaces(report: &Report) -> Option<String> {
         .map(|(namespace, count)| format!("{namespace} ({count})"))
         .collect();
     (worst.len() > 1).then(|| format!("Worst namespaces: {}.", worst.join(", ")))
-}
-
-/// Leaves out a column that is empty throughout, and never pads the last.
-fn write_columns<const N: usize>(
-    out: &mut impl Write,
-    header: [String; N],
-    rows: &[[String; N]],
-) -> io::Result<()> {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    for row in [&header].into_iter().chain(rows) {
-        for column in (0..N - 1).filter(|column| widths[*column] > 0) {
-            // No real name is this long, and `format` refuses widths over 65,535.
-            write!(
-                out,
-                "{:width$}  ",
-                row[column],
-                width = widths[column].max(header[column].len()).min(200)
-            )?;
-        }
-        writeln!(out, "{}", row[N - 1])?;
-    }
-    Ok(())
 }

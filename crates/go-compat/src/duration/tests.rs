@@ -28,6 +28,22 @@ fn reads_what_go_reads() {
     }
 }
 
+/// The values are those of OPA's `time.parse_duration_ns`.
+#[test]
+fn signs_and_fractions_are_those_of_go() {
+    let cases = [
+        ("-1h30.5m", Ok(-5_430_000_000_000)),
+        ("-0", Ok(0)),
+        ("-2562047h47m16.854775808s", Ok(i64::MIN)),
+        ("-2562047h47m16.854775809s", Err(Error::TooLong)),
+        ("0.3333333333333333333h", Ok(1_200_000_000_000)),
+        ("1h-1m", Err(Error::Syntax)),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(parse_signed(text), expected, "{text}");
+    }
+}
+
 #[test]
 fn prints_what_go_prints() {
     for text in [
@@ -106,6 +122,6 @@ fn the_longest_duration_and_the_longest_texts_are_read() {
     assert_eq!(parse(&("9".repeat(1 << 18) + "s")), Err(Error::TooLong));
     assert_eq!(
         parse(&format!("0.{}s", "9".repeat(1 << 18))),
-        Ok(Duration::from_nanos(999_999_999))
+        Ok(Duration::from_secs(1))
     );
 }

@@ -7,7 +7,7 @@ use crate::fault::{Fault, Result};
 use crate::kind::Kind::{self, *};
 use crate::overload::{Overload, global};
 use crate::text::plain_text;
-use crate::time::{Timestamp, parse_duration};
+use crate::time::Timestamp;
 use crate::value::{INT_BOUND, Value, as_double};
 
 #[rustfmt::skip]
@@ -37,7 +37,7 @@ pub(super) const OVERLOADS: &[Overload] = &[
     global("double", &[Str], Double, to_double),
     global("duration", &[Duration], Duration, same),
     global("duration", &[Str], Duration, |_, a| {
-        parse_duration(a[0].str()?).map(Value::Duration).ok_or_else(|| unparsable(Duration))
+        go_compat::duration::parse_signed(a[0].str()?).map(Value::Duration).map_err(|_| unparsable(Duration))
     }),
     global("timestamp", &[Kind::Timestamp], Kind::Timestamp, same),
     global("timestamp", &[Int], Kind::Timestamp, |b, a| {

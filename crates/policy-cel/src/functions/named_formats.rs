@@ -1,6 +1,7 @@
 //! Kubernetes' format library: `format.dns1123Label().validate(name)`. The problems that it lists
 //! end up in violation messages, so they have Kubernetes' wording.
 
+use flotilla_text::names::{is_dns_word, is_label_word};
 use go_compat::url::Url;
 
 use crate::budget::Budget;
@@ -76,20 +77,6 @@ fn mismatch(rule: &str, pattern: &str, examples: &[&str]) -> String {
     format!("{rule} (e.g. {examples}regex used for validation is '{pattern}')")
 }
 
-/// Letters and digits, with some punctuation allowed between them.
-fn is_word(text: &str, punctuation: &str) -> bool {
-    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(alphanumeric)
-        && text.ends_with(alphanumeric)
-        && text
-            .chars()
-            .all(|c| alphanumeric(c) || punctuation.contains(c))
-}
-
-fn is_label(text: &str) -> bool {
-    is_word(text, "-") && !text.contains(|c: char| c.is_ascii_uppercase())
-}
-
 /// A prefix may end in a dash. Kubernetes replaces the dash and the byte before it.
 fn completed(prefix: &str) -> String {
     match prefix.strip_suffix('-') {
@@ -102,7 +89,7 @@ fn completed(prefix: &str) -> String {
 
 fn dns1123_label(text: &str) -> Vec<String> {
     let mut problems = too_long(text, 63);
-    if !text.split('.').all(is_label) {
+    if !text.split('.').all(is_dns_word) {
         let rule = format!("a lowercase RFC 1123 label {LOWER_CASE} or '-', {ENDS}");
         problems.push(mismatch(&rule, LABEL, &["my-name", "123-abc"]));
     } else if text.contains('.') {
@@ -113,7 +100,7 @@ fn dns1123_label(text: &str) -> Vec<String> {
 
 fn dns1123_subdomain(text: &str) -> Vec<String> {
     let mut problems = too_long(text, 253);
-    if !text.split('.').all(is_label) {
+    if !text.split('.').all(is_dns_word) {
         let rule = format!("a lowercase RFC 1123 subdomain {LOWER_CASE}, '-' or '.', {ENDS}");
         problems.push(mismatch(
             &rule,
@@ -126,7 +113,7 @@ fn dns1123_subdomain(text: &str) -> Vec<String> {
 
 fn dns1035_label(text: &str) -> Vec<String> {
     let mut problems = too_long(text, 63);
-    if !is_label(text) || text.starts_with(|c: char| c.is_ascii_digit()) {
+    if !is_dns_word(text) || text.starts_with(|c: char| c.is_ascii_digit()) {
         let rule = format!(
             "a DNS-1035 label {LOWER_CASE} or '-', start with an alphabetic character, \
              and end with an alphanumeric character"
@@ -142,7 +129,7 @@ fn dns1035_label(text: &str) -> Vec<String> {
 
 fn label_value(text: &str) -> Vec<String> {
     let mut problems = too_long(text, 63);
-    if !text.is_empty() && !is_word(text, "-_.") {
+    if !text.is_empty() && !is_label_word(text) {
         let rule = format!(
             "a valid label must be an empty string or consist of alphanumeric characters, \
              '-', '_' or '.', {ENDS}"
@@ -175,7 +162,7 @@ fn qualified_name(text: &str) -> Vec<String> {
     };
     let mut of_name = unless(!name.is_empty(), "must be non-empty");
     of_name.extend(too_long(name, 63));
-    of_name.extend((!is_word(name, "-_.")).then(rule));
+    of_name.extend((!is_label_word(name)).then(rule));
     let of_prefix = of_prefix
         .iter()
         .map(|problem| format!("prefix part {problem}"));

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use flotilla_text::names::is_name;
 use serde_json::Value;
 
 use super::{
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::{
     error::LoadError,
-    identity::{Gvk, Names, ObjectRef, is_dns_subdomain},
+    identity::{Gvk, Names, ObjectRef},
     inventory::Inventory,
     policy::{Needs, Policy, PolicyId},
     reads::Reads,
@@ -60,7 +61,7 @@ impl Constraint {
                 ),
             ));
         }
-        if !is_dns_subdomain(&name) {
+        if !is_name(&name) {
             return Err(LoadError::invalid(
                 "metadata.name",
                 format!("{name:?} is not a DNS subdomain"),

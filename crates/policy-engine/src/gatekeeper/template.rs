@@ -1,5 +1,6 @@
 //! ConstraintTemplates.
 
+use flotilla_text::names::is_name;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use super::{
 };
 use crate::{
     error::{LoadError, read},
-    identity::{Gvk, is_dns_subdomain, text},
+    identity::{Gvk, text},
 };
 
 const TARGET: &str = "admission.k8s.gatekeeper.sh";
@@ -136,7 +137,7 @@ fn checked_kind(document: &Value) -> Result<String, LoadError> {
     let kind: String = read(document, FIELD)?;
     let name: String = read(document, "metadata.name")?;
     let plural = kind.to_ascii_lowercase();
-    if !is_dns_subdomain(&plural)
+    if !is_name(&plural)
         || plural.contains('.')
         || !plural.starts_with(|first: char| first.is_ascii_lowercase())
     {

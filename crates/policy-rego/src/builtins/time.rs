@@ -128,42 +128,25 @@ pub fn add_date(arguments: Arguments<'_>) -> Outcome {
 
 /// The nanoseconds of a duration such as `1h30m`. OPA adds days, weeks and years to Go's units.
 pub fn parse_duration(text: &str) -> Option<i64> {
-    let is_numeric = |it: char| it.is_ascii_digit() || it == '.';
-    let (mut rest, mut total) = (text.strip_prefix(['+', '-']).unwrap_or(text), 0_i128);
-    if rest.is_empty() || rest == "0" || (text.contains('μ') && text.contains(['d', 'w', 'y'])) {
-        return (rest == "0").then_some(0);
+    const ADDED_UNITS: [char; 3] = ['d', 'w', 'y'];
+    // Beside an added unit, OPA takes the micro sign but not the Greek letter.
+    if text.contains('\u{3bc}') && text.contains(ADDED_UNITS) {
+        return None;
     }
-    while !rest.is_empty() {
-        let (amount, unit);
-        (amount, rest) = rest.split_at(rest.find(|it| !is_numeric(it))?);
-        (unit, rest) = rest.split_at(rest.find(is_numeric).unwrap_or(rest.len()));
-        let float: f64 = amount.parse().ok()?;
-        let (amount, unit) = match unit {
-            "ns" => (amount.into(), 1.0),
-            "us" | "µs" | "μs" => (amount.into(), 1e3),
-            "ms" => (amount.into(), 1e6),
-            "s" => (amount.into(), 1e9),
-            "m" => (amount.into(), 60e9),
-            "h" => (amount.into(), 3600e9),
-            "d" => ((float * 24.0).to_string(), 3600e9),
-            "w" => ((float * 168.0).to_string(), 3600e9),
-            "y" => ((float * 8760.0).to_string(), 3600e9),
-            _ => return None,
+    let mut in_go_units = String::new();
+    for part in text.split_inclusive(ADDED_UNITS) {
+        let Some(terms) = part.strip_suffix(ADDED_UNITS) else {
+            in_go_units += part;
+            break;
         };
-        // Go computes the fraction as a float, from as many digits as fit into an integer.
-        let (whole, fraction) = amount.split_once('.').unwrap_or((&amount, ""));
-        let digits = |text: &str| {
-            format!("0{text}")
-                .parse::<u64>()
-                .ok()
-                .filter(|it| *it <= 1 << 63)
+        let hours = match &part[terms.len()..] {
+            "d" => 24.0,
+            "w" => 168.0,
+            _ => 8760.0,
         };
-        let mut lengths = (0..=fraction.len().min(40)).rev();
-        let (part, length) = lengths.find_map(|it| Some((digits(&fraction[..it])?, it as i32)))?;
-        total += i128::from(digits(whole)?) * unit as i128;
-        total += (part as f64 * (unit / 10_f64.powi(length))) as i128;
+        let before = terms.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
+        let amount: f64 = terms[before.len()..].parse().ok()?;
+        in_go_units += &format!("{before}{}h", amount * hours);
     }
-    (if text.starts_with('-') { -total } else { total })
-        .try_into()
-        .ok()
+    go_compat::duration::parse_signed(&in_go_units).ok()
 }
