@@ -43,6 +43,8 @@ pub(crate) struct Code {
     pub needs_namespace: bool,
     pub admission_only: Vec<&'static str>,
     pub firing: Firing,
+    /// The words in the template and in the parameters.
+    pub words: Words,
     in_suite: bool,
     /// What it reads of each kind, if that depends on the kind.
     by_kind: Option<Mutex<HashMap<Gvk, Arc<Inputs>, foldhash::fast::RandomState>>>,
@@ -103,11 +105,11 @@ impl Code {
         };
         let reads_kind = |(path, _): &(&[&str], _)| read_set.review.at(path).is_some();
         let varies = !options.plain && facts::of_kind(&Gvk::default()).iter().any(reads_kind);
-        let parameters = Words::of(&constraint["spec"]["parameters"]);
-        let names = |word: &str| template.words.has(word) || parameters.has(word);
+        let words = template.words.and(&constraint["spec"]["parameters"]);
         let review = &read_set.review;
         let reads = |field: &str| {
-            review.named_fields().any(|it| it == field) || (review.item().is_some() && names(field))
+            review.named_fields().any(|it| it == field)
+                || (review.item().is_some() && words.has(field))
         };
         let is_cel = matches!(language, Language::Cel(..));
         let (needs_namespace, admission_only) = (
@@ -115,7 +117,7 @@ impl Code {
             firing::admission_only(is_cel, reads),
         );
         let in_audit = || language.reads(&facts::of_audit(is_cel)).live_rules;
-        let firing = Firing::new(&read_set, &admission_only, names("CREATE"), in_audit);
+        let firing = Firing::new(&read_set, &admission_only, words.has("CREATE"), in_audit);
         let inputs = Inputs::new(match options.plain {
             true => ReadSet::everything(),
             false => read_set,
@@ -127,6 +129,7 @@ impl Code {
             needs_namespace,
             admission_only,
             firing,
+            words,
             in_suite: options.in_suite,
             by_kind: varies.then(Mutex::default),
             enforcement: Arc::new(enforcement),

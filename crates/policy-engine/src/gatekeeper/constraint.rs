@@ -14,7 +14,6 @@ use super::{
     mismatch::Mismatch,
     schema,
     template::Template,
-    words::Words,
 };
 use crate::{
     error::LoadError,
@@ -135,7 +134,7 @@ impl Constraint {
 
     /// Whether its code or its parameters have this word.
     pub fn names(&self, word: &str) -> bool {
-        self.template.words.has(word) || Words::of(&self.parameters).has(word)
+        self.code.words.has(word)
     }
 
     /// The kinds that it reads in the inventory, as far as it or its template's annotation names

@@ -1,11 +1,11 @@
 //! The words in a policy. They tell what it means to read where its read-set says only "everything".
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
-/// Each word once, with a space after it.
-pub(crate) struct Words(String);
+/// Each word once, with a space after it. A constraint shares the first part with its template.
+pub(crate) struct Words(Vec<Arc<str>>);
 
 impl Words {
     pub fn of(value: &Value) -> Self {
@@ -21,10 +21,16 @@ impl Words {
                 _ => {}
             }
         }
-        Self(words.into_iter().flat_map(|word| [word, " "]).collect())
+        let text = String::from_iter(words.into_iter().flat_map(|word| [word, " "]));
+        Self(vec![text.into()])
+    }
+
+    /// These words, and those in `value`.
+    pub fn and(&self, value: &Value) -> Self {
+        Self([&self.0[..], &Self::of(value).0].concat())
     }
 
     pub fn has(&self, word: &str) -> bool {
-        self.0.split(' ').any(|it| it == word)
+        (self.0.iter()).any(|text| text.split(' ').any(|it| it == word))
     }
 }
