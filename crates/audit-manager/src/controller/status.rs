@@ -65,21 +65,28 @@ impl<'a> ConstraintSummary<'a> {
     }
 
     /// The violations that the status lists, of objects that this audit could not look at.
-    fn carried(&self) -> impl Iterator<Item = &Value> {
-        let found =
-            HashSet::<_>::from_iter(self.total.listed.iter().map(|it| object_of(&listed(it))));
-        let previous = self.document["status"]["violations"]
-            .as_array()
-            .into_iter()
-            .flatten();
-        previous.rev().filter(move |entry| {
-            let gvk = Gvk::deserialize(*entry).unwrap_or_default();
-            self.hiding_gaps().any(|gap| gap.may_hide(&gvk)) && !found.contains(&object_of(entry))
-        })
+    fn carried(&self) -> Vec<&Value> {
+        let previous = self.document["status"]["violations"].as_array();
+        let is_hidden = |entry: &&Value| {
+            let gvk = || Gvk::deserialize(*entry).unwrap_or_default();
+            self.hiding_gaps().any(|gap| gap.may_hide(&gvk()))
+        };
+        let mut carried = Vec::from_iter(previous.into_iter().flatten().rev().filter(is_hidden));
+        if !carried.is_empty() {
+            let found = self.total.listed.iter().map(|it| object_of(&listed(it)));
+            let found = HashSet::<_>::from_iter(found);
+            carried.retain(|entry| !found.contains(&object_of(entry)));
+        }
+        carried
     }
 
-    /// The best figure there is. It does not drop when an audit could not look.
+    /// The violations that this audit found, and those found earlier that a gap may still hide.
     pub fn known_violations(&self) -> u64 {
+        self.total_with(|| self.carried().len())
+    }
+
+    /// [`Self::known_violations`], where `carried` gives the length of [`Self::carried`].
+    fn total_with(&self, carried: impl FnOnce() -> usize) -> u64 {
         let (found, status) = (self.total.violations(), &self.document["status"]);
         if self.hiding_gaps().next().is_none() {
             return found;
@@ -90,7 +97,7 @@ impl<'a> ConstraintSummary<'a> {
             Some(previous) if previous > listed || found > self.limit as u64 => {
                 found + previous.saturating_sub(self.found_under_same_gaps().unwrap_or(found))
             }
-            _ => found + self.carried().count() as u64,
+            _ => found + carried() as u64,
         }
     }
 
@@ -127,10 +134,11 @@ impl<'a> ConstraintSummary<'a> {
         if self.hiding_gaps().next().is_none() {
             status["auditTimestamp"] = json!(self.refusal.is_none().then_some(audit_id));
         }
-        let total = self.known_violations();
+        let carried = self.carried();
+        let total = self.total_with(|| carried.len());
         status["totalViolations"] = json!((complete || total > 0).then_some(total));
         let found = self.total.listed.iter().map(listed);
-        let violations = Vec::from_iter(found.chain(self.carried().cloned()).take(self.limit));
+        let violations = Vec::from_iter(found.chain(carried.into_iter().cloned()).take(self.limit));
         // Gatekeeper lists the smallest violations, with the largest of them first.
         status["violations"] = list_or_null(violations.into_iter().rev());
         status
