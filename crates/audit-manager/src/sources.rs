@@ -75,19 +75,8 @@ impl Sources {
                 let message = "the files hold no object other than policies".to_owned();
                 documents.warnings.push(Warning::general(message));
             }
-            let given = (!args.policies.is_empty()).then_some(&*trusted.objects);
-            placement = Placement::new(&mut input.objects, given, namespace);
-            input
-                .gaps
-                .extend(files::kustomizations::gaps(&input.objects));
-            for mut object in trusted
-                .objects
-                .extract_if(.., |it| it.name.gvk.is_namespace())
-            {
-                placement.place(&mut object);
-                object.raw.role = audit_core::Role::Context;
-                input.objects.push(object);
-            }
+            let given = (!args.policies.is_empty()).then_some(&mut trusted);
+            placement = files::prepare(&mut input, given, namespace);
             (point, subject) = (EnforcementPoint::Offline, "the files");
             name = Vec::from_iter(args.filename.iter().map(|path| manifests::name_of(path)))
                 .join(", ");

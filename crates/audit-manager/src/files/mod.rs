@@ -5,11 +5,13 @@ pub mod defaults;
 mod duplicates;
 pub mod guesses;
 mod input;
-pub mod kustomizations;
+mod kustomizations;
 mod near_misses;
 mod placement;
+mod prepare;
 
 pub use audit::{audit, missing_namespace};
 pub use input::Input;
 pub use near_misses::warnings;
 pub use placement::Placement;
+pub use prepare::prepare;
