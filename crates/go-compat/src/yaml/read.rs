@@ -3,7 +3,8 @@
 use std::{
     collections::{HashMap, HashSet},
     io::{BufReader, Chain, Read},
-    panic::{AssertUnwindSafe, catch_unwind},
+    panic::{self, AssertUnwindSafe, catch_unwind},
+    sync::Once,
 };
 
 use libyaml_safer::{
@@ -116,6 +117,7 @@ impl<'a> Reader<'a> {
         } else {
             "\n"
         };
+        silence_parser_panics();
         let mut parser = Parser::new();
         parser.set_encoding(Encoding::Utf8);
         parser.set_input(BufReader::new(text.as_bytes().chain(last_break.as_bytes())));
@@ -339,6 +341,21 @@ impl<'a> Reader<'a> {
             }
         }
     }
+}
+
+/// Keeps the parser's panics from the panic hook, which would print them: [`Reader::next_event`]
+/// turns each into an error. A program that has a hook of its own sets it before it reads YAML.
+fn silence_parser_panics() {
+    static WRAPPED: Once = Once::new();
+    WRAPPED.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            let file = panic.location().map_or("", |location| location.file());
+            if !file.contains("libyaml-safer") {
+                report(panic);
+            }
+        }));
+    });
 }
 
 fn copy(node: &Node, budget: &mut usize) -> Result<Node, Problem> {
