@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 
 use crate::object::Object;
 

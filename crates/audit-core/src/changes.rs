@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use policy_engine::PolicyId;
+use flotilla_policy::PolicyId;
 
 use crate::results::Violations;
 

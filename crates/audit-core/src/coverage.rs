@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use policy_engine::{Gvk, PolicyId, Work};
+use flotilla_policy::{Gvk, PolicyId, Work};
 use serde::Serialize;
 
 /// Why something was not covered. The names are part of the status, the metrics and the JSON.

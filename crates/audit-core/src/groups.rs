@@ -3,7 +3,7 @@
 //! Kinds of one name are *views* that may show the same objects. A policy sees an object in the
 //! first view that it matches and that has the object, by its name and UID.
 
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 
 use crate::object::Object;
 

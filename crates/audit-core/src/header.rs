@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
-use policy_engine::{Gvk, ObjectRef};
+use flotilla_policy::{Gvk, ObjectRef};
 use serde::{
     Deserialize, Deserializer,
     de::{IgnoredAny, MapAccess, Visitor},

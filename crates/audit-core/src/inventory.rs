@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use policy_engine::{Inventory, Projection, Topic};
+use flotilla_policy::{Inventory, Projection, Topic};
 
 use crate::{object::Object, results::Slot};
 

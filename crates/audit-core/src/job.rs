@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use policy_engine::{
+use flotilla_policy::{
     FailureKind, Gvk, Inventory, Namespace, Policy, Projection, Subject, Topic, Verdict, Work,
 };
 
@@ -77,7 +77,7 @@ pub struct Done {
 }
 
 impl Job {
-    /// Evaluates. The thread needs a stack of [`policy_engine::STACK_SIZE`].
+    /// Evaluates. The thread needs a stack of [`flotilla_policy::STACK_SIZE`].
     pub fn run(self) -> Done {
         let none = Inventory::default();
         let inventory = self.inventory.as_ref().unwrap_or(&none);

@@ -11,7 +11,7 @@
 //! policy's backlog and is handed out as [`Job`]s, so the caller decides where a slow one runs.
 //!
 //! It does no I/O, writes no log and reads no clock. Evaluating needs a thread with a stack of
-//! [`policy_engine::STACK_SIZE`].
+//! [`flotilla_policy::STACK_SIZE`].
 
 mod audit;
 mod backlog;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use policy_engine::Namespace;
+use flotilla_policy::Namespace;
 
 /// Gives the Namespace of this name, which no list has shown. It may block.
 pub type FindNamespace = Box<dyn FnMut(&str) -> Namespace + Send>;

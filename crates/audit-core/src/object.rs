@@ -2,8 +2,8 @@
 
 use std::{cmp::Ordering, fmt, sync::Arc};
 
+use flotilla_policy::{Gvk, ObjectRef};
 use manifests::Origin;
-use policy_engine::{Gvk, ObjectRef};
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 
 use crate::{header::Header, workload::Workload};

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use policy_engine::{Gvk, Needs, Policy, Reads, Settings};
+use flotilla_policy::{Gvk, Needs, Policy, Reads, Settings};
 
 use crate::{
     coverage::Coverage,

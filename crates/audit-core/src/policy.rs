@@ -2,7 +2,7 @@
 
 use std::{mem::replace, ops::Bound, sync::Arc, time::Duration};
 
-use policy_engine::{Gvk, Policy};
+use flotilla_policy::{Gvk, Policy};
 
 use crate::{
     backlog::Backlog,

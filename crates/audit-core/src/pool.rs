@@ -40,7 +40,7 @@ pub fn map<Item: Sync, Output: Send>(
 fn start() -> Option<ThreadPool> {
     let builder = ThreadPoolBuilder::new()
         .num_threads(Some(cores()).filter(|cores| *cores > 1)?)
-        .stack_size(policy_engine::STACK_SIZE)
+        .stack_size(flotilla_policy::STACK_SIZE)
         .thread_name(|_| "evaluate".to_owned());
     builder.build().ok()
 }

@@ -7,8 +7,8 @@ use std::{
     sync::Arc,
 };
 
+use flotilla_policy::{Enforcement, Message, PolicyId};
 use foldhash::fast::RandomState;
-use policy_engine::{Enforcement, Message, PolicyId};
 
 use crate::{
     object::{Extras, Object},
@@ -233,7 +233,7 @@ impl Interners {
 
 #[cfg(test)]
 mod tests {
-    use policy_engine::Gvk;
+    use flotilla_policy::Gvk;
 
     use super::*;
 

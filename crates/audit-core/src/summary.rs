@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use policy_engine::PolicyId;
+use flotilla_policy::PolicyId;
 
 use crate::{coverage::Coverage, violation::Violation};
 

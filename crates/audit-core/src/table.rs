@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use policy_engine::{Gvk, Projection, Reads};
+use flotilla_policy::{Gvk, Projection, Reads};
 
 use crate::{
     groups,

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use policy_engine::{Failure, FailureKind, PolicyId, Work};
+use flotilla_policy::{Failure, FailureKind, PolicyId, Work};
 
 use crate::{
     coverage::{Gap, Reason},

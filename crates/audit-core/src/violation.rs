@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use policy_engine::{Enforcement, PolicyId};
+use flotilla_policy::{Enforcement, PolicyId};
 
 use crate::object::Object;
 

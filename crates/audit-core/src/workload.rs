@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 use serde::{Deserialize, Serialize};
 
 use crate::header::Header;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 
 /// Each group with its namespaced kinds and its cluster-scoped ones. Those of subresources count.
 #[rustfmt::skip]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use audit_core::Warning;
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 use serde_json::Value;
 
 use crate::policies::Policies;

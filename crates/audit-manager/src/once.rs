@@ -12,7 +12,7 @@ use audit_core::{
     Audit, Changes, Coverage, FindNamespace, Miss, Mode, Object, Options, Plan, RawObject, Role,
     Summary, Update, Violations,
 };
-use policy_engine::{Gvk, ObjectRef, PolicyId};
+use flotilla_policy::{Gvk, ObjectRef, PolicyId};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
@@ -125,7 +125,7 @@ impl Once {
 /// Runs `work` on a new thread, whose stack is large enough for any policy.
 pub fn spawn(work: impl FnOnce() + Send + 'static) -> anyhow::Result<()> {
     let thread = thread::Builder::new().name("evaluate".to_owned());
-    let spawned = thread.stack_size(policy_engine::STACK_SIZE).spawn(work);
+    let spawned = thread.stack_size(flotilla_policy::STACK_SIZE).spawn(work);
     spawned
         .map(drop)
         .context("could not start an evaluation thread")

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Context;
 use audit_core::{Gap, Reason, Warning};
 use audit_report::text::count;
-use policy_engine::gatekeeper::EnforcementPoint;
+use flotilla_policy::gatekeeper::EnforcementPoint;
 
 use crate::{
     cli::SourceArgs,

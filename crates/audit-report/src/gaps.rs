@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use audit_core::Coverage;
-use policy_engine::PolicyId;
+use flotilla_policy::PolicyId;
 
 /// Answers for one policy without going through every gap.
 pub struct GapIndex<'a> {

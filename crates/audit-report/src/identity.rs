@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use audit_core::Violation;
-use policy_engine::PolicyId;
+use flotilla_policy::PolicyId;
 
 use crate::replica;
 

@@ -3,7 +3,7 @@
 use std::{cmp::Ordering, collections::BTreeMap, sync::Arc};
 
 use audit_core::{Coverage, Object, Violation, Warning};
-use policy_engine::{Enforcement, PolicyId};
+use flotilla_policy::{Enforcement, PolicyId};
 
 use crate::{
     baseline::{Baseline, pairing},

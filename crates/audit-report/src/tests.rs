@@ -3,8 +3,8 @@
 use std::{fs, sync::Arc};
 
 use audit_core::{Coverage, Gap, Object, Reason, Violation, Workload};
+use flotilla_policy::{Enforcement, Gvk, ObjectRef, PolicyId};
 use manifests::Origin;
-use policy_engine::{Enforcement, Gvk, ObjectRef, PolicyId};
 use serde_json::{Value, json};
 
 use crate::{Baseline, Format, Report};

@@ -15,14 +15,15 @@ use walkdir::WalkDir;
 
 use cycles::Level;
 
-const CRATES: [(&str, Level); 9] = [
+const CRATES: [(&str, Level); 10] = [
     ("audit-core", Level::Files),
     ("audit-manager", Level::Files),
     ("audit-report", Level::Files),
+    ("flotilla-policy", Level::Files),
+    ("flotilla-text", Level::Files),
     ("go-compat", Level::Files),
     ("manifests", Level::Files),
     ("policy-cel", Level::Files),
-    ("policy-engine", Level::Files),
     ("policy-reads", Level::TopModules),
     ("policy-rego", Level::Files),
 ];

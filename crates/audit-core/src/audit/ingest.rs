@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use policy_engine::{Gvk, Namespace, Packer, Projection, Settings};
+use flotilla_policy::{Gvk, Namespace, Packer, Projection, Settings};
 
 use super::state::{Audit, Mode, Options};
 use crate::{

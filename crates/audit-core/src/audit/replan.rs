@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use policy_engine::{Gvk, Packer};
+use flotilla_policy::{Gvk, Packer};
 
 use super::state::Audit;
 use crate::{

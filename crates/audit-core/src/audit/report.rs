@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, mem::take, sync::Arc};
 
-use policy_engine::PolicyId;
+use flotilla_policy::PolicyId;
 
 use super::state::Audit;
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::{ops::Bound, sync::Arc};
 
-use policy_engine::{Gvk, Namespace};
+use flotilla_policy::{Gvk, Namespace};
 
 use super::state::{Audit, Mode};
 use crate::{

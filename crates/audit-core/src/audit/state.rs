@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use policy_engine::{Gvk, Packer};
+use flotilla_policy::{Gvk, Packer};
 
 use crate::{
     changes::Changes,

@@ -8,7 +8,7 @@ mod results;
 use std::{sync::Arc, time::Duration};
 
 use audit_core::{Audit, Changes, Mode, Options, Plan, RawObject, ServedKind, Update, Violation};
-use policy_engine::{
+use flotilla_policy::{
     Gvk, Inventory, Needs, Policy, PolicyId, Reads, Subject, Verdict,
     gatekeeper::{self, Constraint, EnforcementPoint, Template},
 };
@@ -159,7 +159,7 @@ fn lines(violations: &audit_core::Violations) -> Vec<String> {
 }
 
 fn on_large_stack(test: impl FnOnce() + Send + 'static) {
-    let thread = std::thread::Builder::new().stack_size(policy_engine::STACK_SIZE);
+    let thread = std::thread::Builder::new().stack_size(flotilla_policy::STACK_SIZE);
     let ended = thread.spawn(test).unwrap().join();
     ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }

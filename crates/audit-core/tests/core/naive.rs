@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use policy_engine::{
+use flotilla_policy::{
     Gvk, Inventory, Namespace, ObjectRef, Policy, Projection, Reads, Settings, Subject,
 };
 use serde_json::Value;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use audit_core::{Done, Health, Pace, Reason, Summary, Trouble, Violations};
 use fastrand::Rng;
-use policy_engine::{Namespace, ObjectRef, Settings};
+use flotilla_policy::{Namespace, ObjectRef, Settings};
 
 use crate::{naive, *};
 

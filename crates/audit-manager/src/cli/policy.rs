@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use policy_engine::gatekeeper::{EnforcementPoint, Options, is_rego_builtin};
+use flotilla_policy::gatekeeper::{EnforcementPoint, Options, is_rego_builtin};
 
 use crate::{
     policies::Compiler,

@@ -5,13 +5,13 @@ use std::time::Duration;
 use audit_core::{Health, Reason, Trouble};
 use bytes::Bytes;
 use ctrl_common::Continuity;
+use flotilla_policy::Reads;
 use http::{
     Method, Request, StatusCode,
     header::{ACCEPT, CONTENT_TYPE},
 };
 use http_body_util::BodyExt;
 use kube::{client::Body, core::Status};
-use policy_engine::Reads;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;

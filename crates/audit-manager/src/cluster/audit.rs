@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use audit_core::{RawObject, Reason, Role, Update};
+use flotilla_policy::{Gvk, Namespace};
 use futures::{StreamExt, stream};
-use policy_engine::{Gvk, Namespace};
 use serde_json::Value;
 use tokio::{runtime::Handle, sync::mpsc};
 

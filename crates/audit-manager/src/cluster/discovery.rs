@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use audit_core::{Gap, Reason, ServedKind};
+use flotilla_policy::{Gvk, gatekeeper::CONSTRAINT_GROUP};
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
-use policy_engine::{Gvk, gatekeeper::CONSTRAINT_GROUP};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 

@@ -1,8 +1,8 @@
 //! Reads the cluster's policy documents.
 
 use audit_core::{Gap, Reason};
+use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
 use futures::{StreamExt, stream};
-use policy_engine::gatekeeper::CONSTRAINT_GROUP;
 
 use super::{Api, ApiError, Discovery, Pager, Resource};
 use crate::policies::{Documents, Role, Source};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use audit_core::Header;
 use bytes::Bytes;
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 use serde::{Deserialize, de::Error};
 use serde_json::{Map, Value};
 

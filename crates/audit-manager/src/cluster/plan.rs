@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use audit_core::{Gap, Plan, Reason, ServedKind, Warning};
-use policy_engine::{Gvk, ObjectRef, PolicyId};
+use flotilla_policy::{Gvk, ObjectRef, PolicyId};
 
 use super::{api::ApiError, discovery::Discovery};
 use crate::{builtin_kinds, idle, policies::Policies};

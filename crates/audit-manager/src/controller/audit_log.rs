@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use audit_core::{Coverage, Gap};
 use ctrl_common::log::json;
-use policy_engine::gatekeeper::CONSTRAINT_GROUP;
+use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
 
 use super::{other_auditor::ForeignWrites, shared::Shared, status::ConstraintSummary};
 use crate::{cli::ControllerArgs, policies::CONSTRAINT_VERSION};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use audit_core::{Header, Update};
 use ctrl_common::{Cache, Key, Object};
-use policy_engine::gatekeeper::CONSTRAINT_GROUP;
+use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use audit_core::Violation;
 use audit_report::text::cut_message;
 use ctrl_common::Events;
+use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use kube::api::ObjectMeta;
-use policy_engine::gatekeeper::CONSTRAINT_GROUP;
 use serde_json::Value;
 
 use super::{other_auditor::ForeignWrites, shared::Shared, status::ConstraintSummary};

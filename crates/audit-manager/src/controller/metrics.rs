@@ -6,9 +6,9 @@ use std::{
 };
 
 use audit_core::{Coverage, Gap};
+use flotilla_policy::{PolicyId, Work, gatekeeper::Evaluator};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use policy_engine::{PolicyId, Work, gatekeeper::Evaluator};
 use prometheus::{
     CounterVec, Gauge, Histogram, HistogramVec, IntCounter, IntCounterVec, Registry,
     register_counter_vec_with_registry as float_counters,

@@ -22,9 +22,9 @@ mod writer;
 use std::{process::ExitCode, sync::Arc};
 
 use ctrl_common::{Context, Need};
+use flotilla_policy::gatekeeper::EnforcementPoint;
 use metrics::Metrics;
 use pod_status::{Duties, PodStatusWriter};
-use policy_engine::gatekeeper::EnforcementPoint;
 use policy_status::PolicyStatuses;
 use shared::Shared;
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use audit_report::text::count;
-use policy_engine::PolicyId;
+use flotilla_policy::PolicyId;
 use serde_json::Value;
 
 use crate::cluster::FIELD_MANAGER;

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use audit_report::text::cut;
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 use serde_json::{Value, json};
 
 use crate::{

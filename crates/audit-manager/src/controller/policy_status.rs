@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use policy_engine::ObjectRef;
+use flotilla_policy::ObjectRef;
 
 use serde_json::{Value, json};
 

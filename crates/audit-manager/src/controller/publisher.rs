@@ -7,7 +7,7 @@ use std::{
 };
 
 use audit_core::{Gap, Reason, Summary};
-use policy_engine::PolicyId;
+use flotilla_policy::PolicyId;
 use serde_json::{Value, json};
 
 use super::{

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use audit_core::{Mode, Options};
 use ctrl_common::{Backoff, Context};
-use policy_engine::gatekeeper::EnforcementPoint;
+use flotilla_policy::gatekeeper::EnforcementPoint;
 
 use super::{metrics::Metrics, pod_status::PodStatusWriter, policy_status::PolicyStatuses};
 use crate::{

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use audit_core::{Gap, Summary, Total, Violation};
 use audit_report::text::{cut, cut_message};
-use policy_engine::{Enforcement, Gvk, PolicyId, gatekeeper::CONSTRAINT_GROUP};
+use flotilla_policy::{Enforcement, Gvk, PolicyId, gatekeeper::CONSTRAINT_GROUP};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

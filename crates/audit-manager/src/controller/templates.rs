@@ -3,11 +3,11 @@
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
 use ctrl_common::{Cache, Change, Controller, Failure, Key, Limits, Next, watch};
+use flotilla_policy::{LoadErrorKind, gatekeeper::Template};
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::{api::ObjectMeta, core::DynamicResourceScope, runtime::watcher};
 use parking_lot::Mutex;
-use policy_engine::{LoadErrorKind, gatekeeper::Template};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;

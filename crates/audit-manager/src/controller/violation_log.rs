@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use audit_core::{Violation, Violations};
 use audit_report::text::cut_message;
 use ctrl_common::log::{Batch, Fields};
-use policy_engine::gatekeeper::CONSTRAINT_GROUP;
+use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
 
 use super::events::Recorder;
 use crate::policies::{CONSTRAINT_VERSION, Policies};

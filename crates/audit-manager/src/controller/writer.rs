@@ -1,8 +1,8 @@
 //! Sends status writes, and shows in the metrics and the readiness how that goes.
 
 use ctrl_common::NotReady;
+use flotilla_policy::PolicyId;
 use futures::{StreamExt, stream};
-use policy_engine::PolicyId;
 
 use super::{shared::Shared, status::StatusWrite};
 

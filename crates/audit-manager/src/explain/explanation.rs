@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use audit_core::{Coverage, Gap, Violation, Warning};
-use policy_engine::{
+use flotilla_policy::{
     ObjectRef, Policy, PolicyId, Review,
     gatekeeper::{Constraint, Evaluator, expansion::Child},
 };

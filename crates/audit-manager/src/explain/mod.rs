@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use explanation::Explanation;
-use policy_engine::{Namespace, ObjectRef};
+use flotilla_policy::{Namespace, ObjectRef};
 use target::Target;
 
 use crate::{

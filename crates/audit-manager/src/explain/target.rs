@@ -2,8 +2,8 @@
 
 use anyhow::{Context, bail};
 use audit_core::group_order;
+use flotilla_policy::{Gvk, ObjectRef};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use policy_engine::{Gvk, ObjectRef};
 use serde_json::Value;
 
 use crate::{

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use audit_core::{Plan, RawObject, Role, ServedKind, Update};
-use policy_engine::{Gvk, Namespace};
+use flotilla_policy::{Gvk, Namespace};
 
 use super::duplicates;
 use crate::once::{NamedObject, Once, Outcome};

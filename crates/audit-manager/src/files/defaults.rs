@@ -1,7 +1,7 @@
 //! Fills in the fields that the API server would.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 use serde_json::{Map, Value, json};
 
 use crate::{once::NamedObject, policies::Policies};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use audit_core::{Gap, Plan, Reason};
-use policy_engine::{ObjectRef, Reads};
+use flotilla_policy::{ObjectRef, Reads};
 
 use crate::once::NamedObject;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use audit_core::{Gap, Reason};
-use policy_engine::{ObjectRef, gatekeeper::Constraint};
+use flotilla_policy::{ObjectRef, gatekeeper::Constraint};
 use serde_json::Value;
 
 use super::Placement;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use audit_core::{Gap, Reason};
+use flotilla_policy::{Gvk, ObjectRef, gatekeeper::CONSTRAINT_GROUP};
 use manifests::{Manifest, Unreadable};
-use policy_engine::{Gvk, ObjectRef, gatekeeper::CONSTRAINT_GROUP};
 use serde_json::Value;
 
 use crate::{

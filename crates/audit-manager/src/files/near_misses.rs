@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use audit_core::Warning;
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 
 use crate::{builtin_kinds, idle, once::NamedObject, policies::Policies};
 

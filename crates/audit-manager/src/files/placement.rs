@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use policy_engine::{Gvk, NAME_LABEL, ObjectRef};
+use flotilla_policy::{Gvk, NAME_LABEL, ObjectRef};
 use serde_json::{Value, json};
 
 use crate::{

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use audit_core::{Coverage, Gap, Miss, Object, Reason, Violations};
-use policy_engine::PolicyId;
+use flotilla_policy::PolicyId;
 
 use crate::policies::Policies;
 

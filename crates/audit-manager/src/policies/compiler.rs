@@ -7,11 +7,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
-use policy_engine::{
+use flotilla_policy::{
     LoadError, PolicyId,
     gatekeeper::{Constraint, EnforcementPoint, Options, Template},
 };
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::documents::{Documents, name_of};

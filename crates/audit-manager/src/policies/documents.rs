@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Instant};
 
 use audit_core::{Gap, Reason, Warning};
+use flotilla_policy::{Gvk, ObjectRef, PolicyId};
 use manifests::Origin;
-use policy_engine::{Gvk, ObjectRef, PolicyId};
 use serde_json::{Map, Value};
 
 use super::role::Role;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use audit_core::{Coverage, Gap, Reason, Warning};
-use policy_engine::{
+use flotilla_policy::{
     Gvk, LoadError, PolicyId,
     gatekeeper::{
         Constraint, EnforcementPoint, Expansions,

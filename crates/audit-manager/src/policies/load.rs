@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use audit_core::{Gap, Plan, Reason, Warning};
-use policy_engine::{
+use flotilla_policy::{
     LoadError, Policy, PolicyId,
     gatekeeper::{Constraint, EnforcementPoint, Evaluator, ExpandedConstraint, Expansions, Firing},
 };

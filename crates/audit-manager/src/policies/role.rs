@@ -1,6 +1,6 @@
 //! The kinds of policy document, and where a cluster serves them.
 
-use policy_engine::{Gvk, gatekeeper::CONSTRAINT_GROUP};
+use flotilla_policy::{Gvk, gatekeeper::CONSTRAINT_GROUP};
 
 /// The version of constraints that logs, Events and reports name.
 pub const CONSTRAINT_VERSION: &str = "v1beta1";

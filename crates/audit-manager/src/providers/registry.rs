@@ -9,11 +9,11 @@ use std::{
 };
 
 use audit_report::text::cut;
-use parking_lot::RwLock;
-use policy_engine::gatekeeper::{
+use flotilla_policy::gatekeeper::{
     Answer, Providers,
     expansion::{Items, Lookup},
 };
+use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::{

@@ -1,6 +1,6 @@
 //! What is sent to a provider, what it sends back, and how policies see that.
 
-use policy_engine::gatekeeper::expansion::Items;
+use flotilla_policy::gatekeeper::expansion::Items;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 

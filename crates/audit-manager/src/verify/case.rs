@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use audit_core::{Plan, Reason};
-use policy_engine::{Gvk, Namespace, Policy, Review};
+use flotilla_policy::{Gvk, Namespace, Policy, Review};
 use serde_json::json;
 
 use super::{

@@ -15,9 +15,9 @@ use std::{
 };
 
 use anyhow::Context;
+use flotilla_policy::{Gvk, gatekeeper::Options};
 use flotilla_text::printable;
 use manifests::{Manifest, Unreadable};
-use policy_engine::{Gvk, gatekeeper::Options};
 use regex::Regex;
 use suite::{Suite, Test};
 

@@ -5,14 +5,14 @@ use std::{
     sync::Arc,
 };
 
-use manifests::Manifest;
-use policy_engine::{
+use flotilla_policy::{
     Gvk, LoadError, LoadErrorKind, Policy,
     gatekeeper::{
         Constraint, EnforcementPoint, ExpandedConstraint, Expansions, Options, Template,
         expansion::{Expander, ExpansionTemplate, Mutator},
     },
 };
+use manifests::Manifest;
 use serde_json::Value;
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use policy_engine::gatekeeper::{
+use flotilla_policy::gatekeeper::{
     Answer, Providers,
     expansion::{Items, Lookup},
 };

@@ -7,7 +7,7 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, ensure};
 use audit_core::{Object, Violation};
-use policy_engine::ObjectRef;
+use flotilla_policy::ObjectRef;
 
 /// The violations of a report that was saved as JSON.
 pub struct Baseline {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use audit_core::{Object, Violation, Workload};
+use flotilla_policy::{Enforcement, Gvk, ObjectRef, PolicyId};
 use manifests::Origin;
-use policy_engine::{Enforcement, Gvk, ObjectRef, PolicyId};
 use serde::Deserialize;
 
 #[derive(Deserialize)]

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use audit_core::{Object, Violation, Workload};
-use policy_engine::PolicyId;
+use flotilla_policy::PolicyId;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use audit_core::{Health, RawObject, Reason, Update};
 use ctrl_common::{Backoff, Continuity, Witness};
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
     time::{Instant, sleep, sleep_until, timeout, timeout_at},

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::bail;
-use policy_engine::PolicyId;
+use flotilla_policy::PolicyId;
 use serde_json::Value;
 use tokio::{
     sync::{Mutex, Notify, watch},

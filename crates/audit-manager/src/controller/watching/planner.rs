@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use audit_core::Plan;
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 use tokio::time::{Instant, timeout_at};
 
 use super::{watcher::Watcher, worker::Call};

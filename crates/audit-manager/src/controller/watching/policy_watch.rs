@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use audit_core::{Gap, Health, Update};
-use policy_engine::{Gvk, PolicyId, gatekeeper::CONSTRAINT_GROUP};
+use flotilla_policy::{Gvk, PolicyId, gatekeeper::CONSTRAINT_GROUP};
 use serde_json::Value;
 use tokio::{sync::mpsc, time::Instant};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use policy_engine::gatekeeper::CONSTRAINT_GROUP;
+use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
 use serde::Serialize;
 use serde_json::{Map, Value, json, value::RawValue};
 

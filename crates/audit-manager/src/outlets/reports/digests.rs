@@ -6,7 +6,7 @@ use std::{
 };
 
 use audit_core::{Gap, Object, Violation};
-use policy_engine::PolicyId;
+use flotilla_policy::PolicyId;
 use serde_json::Value;
 
 use super::{

@@ -8,7 +8,7 @@ use std::{
 
 use audit_core::{Object, Violation};
 use audit_report::text::cut;
-use policy_engine::Gvk;
+use flotilla_policy::Gvk;
 use serde::{Deserialize, Serialize};
 
 const MESSAGE_BYTES: usize = 16 << 10;

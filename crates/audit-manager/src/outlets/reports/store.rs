@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, num::Wrapping};
 
 use anyhow::{Context, bail};
+use flotilla_policy::{PolicyId, gatekeeper::CONSTRAINT_GROUP};
 use kube::{api::ObjectMeta, core::ListMeta};
-use policy_engine::{PolicyId, gatekeeper::CONSTRAINT_GROUP};
 use prometheus::IntCounterVec;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -1,7 +1,7 @@
 //! The objects that an object implies, such as a Deployment's Pod, as mutators would leave them.
 //!
 //! ```
-//! use policy_engine::gatekeeper::expansion::{Expander, ExpansionTemplate, NoProviders};
+//! use flotilla_policy::gatekeeper::expansion::{Expander, ExpansionTemplate, NoProviders};
 //! use serde_json::json;
 //!
 //! let template = ExpansionTemplate::load(&json!({"metadata": {"name": "pods"}, "spec": {
@@ -14,7 +14,7 @@
 //! let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "sum"}, "spec": {"template": {}}});
 //! let children = expander.expand(&job, None, &NoProviders).children;
 //! assert_eq!(children[0].object["metadata"]["name"], "sum-pod");
-//! # Ok::<(), policy_engine::LoadError>(())
+//! # Ok::<(), flotilla_policy::LoadError>(())
 //! ```
 
 mod conflicts;

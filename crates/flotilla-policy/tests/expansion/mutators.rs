@@ -1,6 +1,6 @@
 use std::cell::RefCell;
 
-use policy_engine::gatekeeper::expansion::{Items, Lookup, Mutator, NoProviders};
+use flotilla_policy::gatekeeper::expansion::{Items, Lookup, Mutator, NoProviders};
 use serde_json::{Value, json};
 
 use crate::*;
@@ -297,7 +297,7 @@ fn external_data_is_asked_for_once_and_follows_its_failure_policy() {
             expansion
                 .failures
                 .iter()
-                .map(|failure| failure.kind == policy_engine::FailureKind::Provider),
+                .map(|failure| failure.kind == flotilla_policy::FailureKind::Provider),
         );
         (
             expansion

@@ -1,4 +1,4 @@
-use policy_engine::{
+use flotilla_policy::{
     LoadErrorKind,
     gatekeeper::EnforcementPoint::{Audit, Offline},
 };

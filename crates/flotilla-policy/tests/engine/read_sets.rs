@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use fastrand::Rng;
-use policy_engine::{
+use flotilla_policy::{
     FailureKind, Gvk, Inventory, Policy, Reads, Verdict,
     gatekeeper::{Answer, Constraint, Options, Providers},
 };

@@ -11,7 +11,7 @@ mod templates;
 
 use std::sync::Arc;
 
-use policy_engine::{
+use flotilla_policy::{
     Gvk, Inventory, LoadError, Namespace, ObjectRef, Policy, Projection, Reads, Subject, Verdict,
     gatekeeper::{Constraint, EnforcementPoint, Options, Template},
 };
@@ -120,7 +120,7 @@ fn constraint_of(code: impl Into<Value>, parameters: Value, options: &Options) -
 }
 
 fn on_large_stack(test: impl FnOnce() + Send + 'static) {
-    let thread = std::thread::Builder::new().stack_size(policy_engine::STACK_SIZE);
+    let thread = std::thread::Builder::new().stack_size(flotilla_policy::STACK_SIZE);
     let ended = thread.spawn(test).unwrap().join();
     ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }

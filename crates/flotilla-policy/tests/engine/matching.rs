@@ -1,4 +1,4 @@
-use policy_engine::{ObjectRef, Review, Settings, gatekeeper::EnforcementPoint::Audit};
+use flotilla_policy::{ObjectRef, Review, Settings, gatekeeper::EnforcementPoint::Audit};
 use serde_json::{Value, json};
 
 use crate::*;

@@ -3,7 +3,7 @@
 mod mutators;
 mod templates;
 
-use policy_engine::gatekeeper::expansion::{
+use flotilla_policy::gatekeeper::expansion::{
     Expander, Expansion, ExpansionTemplate, Lookup, Mutator,
 };
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! Rules that need what only admission has, and kinds that are not synced.
 
-use policy_engine::{
+use flotilla_policy::{
     Gvk,
     gatekeeper::{Firing, Options},
 };

@@ -2,7 +2,7 @@
 //! choose others, and more.
 
 use fastrand::Rng;
-use policy_engine::gatekeeper::{Constraint, EnforcementPoint, Options, Template};
+use flotilla_policy::gatekeeper::{Constraint, EnforcementPoint, Options, Template};
 use serde_json::{Value, json};
 
 use crate::{constraint, evaluate_list, on_large_stack, plain, template_document};

@@ -4,8 +4,8 @@
 //! source of policies is a module. So far there is one, [`gatekeeper`].
 //!
 //! ```
-//! use policy_engine::gatekeeper::{Constraint, EnforcementPoint, Options, Template};
-//! use policy_engine::{Inventory, Namespace, Policy, Projection, Reads, Subject};
+//! use flotilla_policy::gatekeeper::{Constraint, EnforcementPoint, Options, Template};
+//! use flotilla_policy::{Inventory, Namespace, Policy, Projection, Reads, Subject};
 //! use serde_json::json;
 //! use std::sync::Arc;
 //!
@@ -28,7 +28,7 @@
 //! let subject = Subject::new(&Projection::of(&pod, &Reads::whole()), Namespace::Absent);
 //! let verdict = constraint.evaluate(&subject, &Inventory::default());
 //! assert_eq!(verdict.unwrap().messages[0].text, "no owner");
-//! # Ok::<(), policy_engine::LoadError>(())
+//! # Ok::<(), flotilla_policy::LoadError>(())
 //! ```
 
 mod error;

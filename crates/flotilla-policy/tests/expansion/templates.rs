@@ -1,4 +1,4 @@
-use policy_engine::{
+use flotilla_policy::{
     Gvk, Projection,
     gatekeeper::expansion::{ExpansionTemplate, NoProviders},
 };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use policy_engine::{
+use flotilla_policy::{
     Inventory, ObjectRef, Policy, Projection, Reads, Verdict,
     gatekeeper::{Constraint, Options},
 };

@@ -1,6 +1,6 @@
 //! An error never reads as a verdict, and never quotes a Secret.
 
-use policy_engine::{FailureKind, Inventory, Verdict, gatekeeper::Options};
+use flotilla_policy::{FailureKind, Inventory, Verdict, gatekeeper::Options};
 use serde_json::{Value, json};
 
 use crate::{constraint_of, evaluate, plain, pod};
