@@ -5,8 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 use testbed::{ControlPlane, Launch, Process, workspace_root};
 
+/// The path of COSI's resources.
 pub const API: &str = "/apis/objectstorage.k8s.io/v1alpha1";
 
+/// Applies the shipped CRDs and RBAC.
 pub async fn install(cluster: &ControlPlane) -> Result<()> {
     for folder in ["cosi-crds", "cosi-controller", "cosi-sidecar"] {
         cluster

@@ -63,7 +63,8 @@ fn unpack_packages() -> Result<Scratch> {
     show(
         testbed::cargo()
             .args(["package", "--workspace", "--no-verify", "--allow-dirty"])
-            .args(["--exclude=testbed", "--exclude=xtask", "--target-dir"])
+            .args(["--exclude=bench", "--exclude=testbed", "--exclude=xtask"])
+            .arg("--target-dir")
             .arg(built.path()),
     )?;
     let mut config = "[patch.crates-io]\n".to_owned();

@@ -1,30 +1,24 @@
 //! The project's automation, run as `cargo xtask`.
 
-mod audit;
-mod bench;
 mod conformance;
-mod cosi;
 mod demo;
 mod e2e;
 mod faults;
 mod generate;
-mod images;
 mod installs;
 mod lint;
 mod release;
-mod shell;
 mod soak;
-mod table;
 mod test;
-mod token;
 
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
-use tokio::signal::unix::{SignalKind, signal};
+use xtask::task::{exit_code, until_interrupted};
+use xtask::{audit, cosi, images, shell, table, token};
 
 /// Flotilla's demo, tests and benchmarks
 #[derive(Parser)]
@@ -64,10 +58,11 @@ enum Task {
         corpus: PathBuf,
     },
     /// Measure the controllers, and their peers in the same run
+    #[command(disable_help_flag = true)]
     Bench {
-        /// One controller's benchmark [default: all of them]
-        #[command(subcommand)]
-        only: Option<bench::Benchmark>,
+        /// A benchmark and its options, which `cargo xtask bench --help` lists [default: all]
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
     },
 }
 
@@ -84,33 +79,13 @@ fn main() -> ExitCode {
         Task::Faults(options) => until_interrupted(faults::run(options)),
         Task::Soak(options) => until_interrupted(soak::run(options)),
         Task::Conformance { corpus } => until_interrupted(conformance::run(&corpus)),
-        Task::Bench { only } => until_interrupted(bench::run(only)),
+        Task::Bench { args } => bench(&args),
     };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    exit_code(outcome)
 }
 
-/// Runs `task`. A signal drops it, which stops its processes and removes their files.
-#[tokio::main]
-async fn until_interrupted(task: impl Future<Output = Result<()>>) -> Result<ExitCode> {
-    const INTERRUPTED: u8 = 130;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let signalled = tokio::spawn(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-        // A task that blocks in a build or a download cannot be dropped. Its children die with us.
-        std::thread::spawn(|| {
-            std::thread::sleep(Duration::from_secs(3));
-            std::process::exit(INTERRUPTED.into());
-        });
-    });
-    tokio::select! {
-        outcome = task => outcome.map(|()| ExitCode::SUCCESS),
-        _ = signalled => Ok(INTERRUPTED.into()),
-    }
+/// Builds the benchmarks' program and becomes it, so that signals and the exit code are its own.
+fn bench(args: &[String]) -> Result<ExitCode> {
+    let mut program = std::process::Command::new(testbed::binary("bench")?);
+    Err(program.args(args).exec()).context("could not run the benchmarks")
 }

@@ -14,18 +14,7 @@ pub fn heading(text: &str) {
 /// Prints `rows` under `header`, indented.
 pub fn print<const N: usize>(header: [&str; N], rows: &[[String; N]]) {
     let header = header.map(str::to_owned);
-    let lines = || std::iter::once(&header).chain(rows);
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        lines()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    for row in lines() {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("  {cell:width$}"));
-        println!("{}", cells.collect::<String>().trim_end());
+    for line in flotilla_text::table([&header].into_iter().chain(rows)).lines() {
+        println!("  {line}");
     }
 }

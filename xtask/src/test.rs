@@ -40,7 +40,7 @@ pub fn run(args: &[String]) -> Result<ExitCode> {
     }
     let mut cargo = testbed::cargo();
     cargo
-        .args(["test", "--workspace", "--no-fail-fast"])
+        .args(["test", "--workspace", "--exclude=bench", "--no-fail-fast"])
         .args(args);
     if !runs_every_test(args) {
         return Err(cargo.exec()).context("could not run cargo");
@@ -66,7 +66,7 @@ fn compare_with_gator(args: &[String]) -> Result<bool> {
         return Ok(true);
     }
     let mut cargo = testbed::cargo();
-    cargo.args(["test", "--workspace", "--test", "audit_features"]);
+    cargo.args(["test", "--test", "audit_features"]);
     cargo.args(args.iter().take_while(|arg| *arg != "--"));
     let status = cargo.args(["--", "--ignored", "gator::"]).status();
     Ok(status.context("could not run cargo")?.success())

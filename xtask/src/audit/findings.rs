@@ -26,6 +26,7 @@ impl FromIterator<Finding> for Findings {
 }
 
 impl Findings {
+    /// Each finding, as often as it was made.
     pub fn iter(&self) -> impl Iterator<Item = &Finding> {
         self.0.iter()
     }

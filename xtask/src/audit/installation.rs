@@ -10,12 +10,16 @@ use testbed::{ControlPlane, Launch, Process, eventually, workspace_root};
 
 use super::{Findings, Search, create_objects, first_audit, items, text};
 
+/// The namespace that the shipped manifests install into.
 pub const NAMESPACE: &str = "gatekeeper-system";
+/// The controller's ServiceAccount.
 pub const ACCOUNT: &str = "audit-manager";
 
+/// audit-manager on a control plane, under its shipped roles.
 pub struct Installation<'a> {
     cluster: &'a ControlPlane,
     program: &'a Path,
+    /// A kubeconfig of the ServiceAccount.
     pub kubeconfig: PathBuf,
 }
 

@@ -12,8 +12,11 @@ use super::{items, text};
 
 /// One entry of a Suite's `tests`.
 pub struct Test {
+    /// The template's file.
     pub template: PathBuf,
+    /// The constraint's file.
     pub constraint: PathBuf,
+    /// How many cases it has.
     pub cases: usize,
 }
 

@@ -4,7 +4,6 @@ mod findings;
 mod installation;
 pub mod library;
 mod objects;
-pub mod policy;
 mod run;
 
 use serde_json::Value;

@@ -8,12 +8,14 @@ use serde_json::Value;
 use testbed::{Launch, Process};
 
 use super::{Findings, text};
-use crate::bench::Cost;
+use crate::cost::Cost;
 
 const STARTED: &str = "\"audit_started\"";
 const FINISHED: &str = "\"audit_finished\"";
 
+/// An audit that has finished.
 pub struct Audit {
+    /// The `audit_id` of its log lines.
     pub id: String,
     /// When it logged `audit_started` and `audit_finished`.
     pub period: Range<SystemTime>,
@@ -44,6 +46,7 @@ impl Audit {
 
 /// Where in a log to look for the end of an audit.
 pub enum Search {
+    /// All of the log.
     Whole,
     /// Searching a log that grows fast would take CPU time from the audit.
     End,

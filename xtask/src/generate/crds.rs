@@ -37,10 +37,7 @@ pub async fn files() -> Result<Files> {
         files.insert(format!("deploy/{folder}/crds.yaml"), text);
     }
     let scans = output_of("scan-operator", &["crds"]).await?;
-    files.insert(
-        "deploy/chart/files/scan-operator/crds.yaml".into(),
-        scans.clone(),
-    );
+    // The chart links to this file. Helm follows links, but kustomize refuses one that leaves its folder.
     files.insert("deploy/scan-operator/crds.yaml".into(), scans);
     Ok(files)
 }

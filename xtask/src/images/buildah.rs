@@ -3,11 +3,13 @@
 use anyhow::{Context, Result};
 use testbed::{Launch, Process, Scratch, programs};
 
+/// buildah, with a temporary store of images.
 pub struct Buildah {
     store: Scratch,
 }
 
 impl Buildah {
+    /// Starts with an empty store.
     pub fn new() -> Result<Self> {
         programs::on_path("buildah")
             .context("buildah is not on PATH: on Debian, install buildah")?;
@@ -16,6 +18,7 @@ impl Buildah {
         })
     }
 
+    /// A subcommand that uses the store.
     pub fn command(&self, subcommand: &str) -> Launch {
         Process::command("buildah")
             // The one driver that needs nothing of the file system or the kernel.

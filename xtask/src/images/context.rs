@@ -12,10 +12,14 @@ use testbed::{Process, SHIPPED, node, workspace_root};
 use super::{licences, metadata::Metadata};
 use crate::shell::succeed;
 
+/// The file of certificate authorities in a build context.
 pub const ROOTS: &str = "ca-certificates.crt";
+/// The files of licences in a build context.
 pub const LICENCES: [&str; 2] = ["LICENSE", "THIRD-PARTY"];
 
+/// The files that the images are built from.
 pub struct Context {
+    /// The folder that holds them.
     pub folder: PathBuf,
     /// The commit, unless this is no git checkout.
     pub revision: Option<String>,
@@ -25,6 +29,7 @@ pub struct Context {
 }
 
 impl Context {
+    /// Fills `folder` with the binaries, the licences and the certificate authorities.
     pub async fn lay_out(
         folder: &Path,
         binaries: &Path,

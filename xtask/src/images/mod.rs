@@ -16,9 +16,12 @@ use crate::audit::text;
 use crate::shell::succeed;
 use crate::table;
 
+/// The registry in the images' names, unless another is given.
 pub const REGISTRY: &str = "localhost/flotilla";
+/// The workspace's version, which is every image's tag.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// Build an image for each binary, without a Docker daemon
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
@@ -37,6 +40,10 @@ pub struct Options {
 }
 
 // Where the static binaries come from.
+#[expect(
+    missing_docs,
+    reason = "clap would show them as the help of each command"
+)]
 #[derive(clap::Args)]
 pub struct Binaries {
     /// Take the static binaries from this folder in place of building them
@@ -56,6 +63,7 @@ enum Profile {
 }
 
 impl Binaries {
+    /// The folder of the binaries. It builds them, unless they were given.
     pub fn folder(&self) -> Result<PathBuf> {
         match (&self.binaries, self.profile) {
             (Some(folder), _) => Ok(std::path::absolute(folder)?),
@@ -66,6 +74,10 @@ impl Binaries {
 }
 
 // What the images are called, and where they say that they come from.
+#[expect(
+    missing_docs,
+    reason = "clap would show them as the help of each command"
+)]
 #[derive(clap::Args)]
 pub struct Naming {
     /// Each image is named <REGISTRY>/<binary>:<version>
@@ -86,11 +98,13 @@ impl Default for Naming {
 }
 
 impl Naming {
+    /// The name of a binary's image, with its tag.
     pub fn image(&self, binary: &str) -> String {
         format!("{}/{binary}:{VERSION}", self.registry)
     }
 }
 
+/// Builds the images, and prints their names.
 pub async fn run(options: Options) -> Result<()> {
     let Options { naming, out, .. } = &options;
     let context = Context::lay_out(
@@ -141,6 +155,7 @@ pub fn archive(folder: &Path, binary: &str) -> PathBuf {
     archive_for(folder, binary, testbed::node::ARCHITECTURE)
 }
 
+/// [`archive`], for any architecture.
 pub fn archive_for(folder: &Path, binary: &str, architecture: &str) -> PathBuf {
     folder.join(format!("{binary}-{architecture}.oci.tar"))
 }
@@ -171,6 +186,7 @@ fn build_arguments(context: &Context, naming: &Naming, binary: &str) -> Result<V
     Ok(arguments)
 }
 
+/// A size as text, such as `1.5 MB`.
 pub fn megabytes(bytes: u64) -> String {
     format!("{:.1} MB", bytes as f64 / 1e6)
 }
