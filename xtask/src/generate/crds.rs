@@ -37,8 +37,8 @@ pub async fn files() -> Result<Files> {
         files.insert(format!("deploy/{folder}/crds.yaml"), text);
     }
     let scans = output_of("scan-operator", &["crds"]).await?;
-    // The chart links to this file. Helm follows links, but kustomize refuses one that leaves its folder.
-    files.insert("deploy/scan-operator/crds.yaml".into(), scans);
+    // deploy/scan-operator/crds.yaml is a link to this file. Helm would warn about a link in the chart.
+    files.insert("deploy/chart/files/scan-operator/crds.yaml".into(), scans);
     Ok(files)
 }
 

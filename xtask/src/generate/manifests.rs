@@ -90,6 +90,8 @@ pub fn files(rendered: &Files) -> Result<Files> {
         let mut resources = Vec::from_iter(match controller {
             "token-requestor" => None,
             "cosi-controller" | "cosi-sidecar" => Some("../cosi-crds".to_owned()),
+            // kustomize follows no link to a file outside the folder, but it takes another folder.
+            "scan-operator" => Some("../chart/files/scan-operator".to_owned()),
             _ => Some("crds.yaml".to_owned()),
         });
         let own = rendered.keys().filter_map(|template| {
@@ -106,7 +108,9 @@ pub fn files(rendered: &Files) -> Result<Files> {
         files.insert(format!("deploy/{controller}/Kustomization"), text);
     }
     let crds = kustomization(&header, &["crds.yaml".to_owned()]);
-    files.insert("deploy/cosi-crds/Kustomization".into(), crds);
+    for folder in ["cosi-crds", "chart/files/scan-operator"] {
+        files.insert(format!("deploy/{folder}/Kustomization"), crds.clone());
+    }
     Ok(files)
 }
 

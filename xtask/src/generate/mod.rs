@@ -1,5 +1,6 @@
 //! `cargo xtask generate`.
 
+mod attributes;
 mod crds;
 mod manifests;
 mod metrics;
@@ -33,6 +34,7 @@ pub async fn run(options: Options) -> Result<()> {
         chart_version()?,
         token_alerts()?,
     ]);
+    files.insert(".gitattributes".into(), attributes::of(&files));
 
     let mut stale = leftovers(&files)?;
     let changed = files
