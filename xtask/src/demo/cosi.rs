@@ -1,5 +1,7 @@
 //! A claim becomes a bucket in a real store, and its Secrets' keys are tried on it.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
 use testbed::{
     ControlPlane, ObjectStore, Process, S3Key, Scratch, binary, eventually, read_manifests,
@@ -16,6 +18,9 @@ const CONTENT: &str = "a cat";
 pub struct Running {
     pub processes: [Process; 3],
     pub store: ObjectStore,
+    pub driver_address: String,
+    /// A file with the AWS variables that lead to the store, for `cosi-driver check`.
+    pub store_variables: PathBuf,
     _folder: Scratch,
 }
 
@@ -105,7 +110,22 @@ pub async fn show(cluster: &ControlPlane) -> Result<Running> {
     );
     Ok(Running {
         processes,
+        store_variables: folder.write("store.env", aws_variables(store.admin()))?,
         store,
+        driver_address: address,
         _folder: folder,
     })
+}
+
+fn aws_variables(key: &S3Key) -> String {
+    let (url, id, secret) = (
+        format!("http://127.0.0.1:{}", key.port()),
+        &key.id,
+        &key.secret,
+    );
+    // Naming each service's URL overrides those that the reader's shell may have.
+    format!(
+        "AWS_ENDPOINT_URL_S3={url}\nAWS_ENDPOINT_URL_IAM={url}\nAWS_REGION=us-east-1\n\
+         AWS_ACCESS_KEY_ID={id}\nAWS_SECRET_ACCESS_KEY={secret}\nAWS_SESSION_TOKEN=\n"
+    )
 }

@@ -44,7 +44,14 @@ pub async fn run(keep: bool) -> Result<()> {
     println!();
     heading("Everything runs until Ctrl-C. In another terminal:");
     println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
-    println!("  {} get constraints", kubectl.display());
+    println!(
+        "  export PATH=\"{}:$PATH:{}\"",
+        audit_manager.parent().unwrap_or(&audit_manager).display(),
+        kubectl.parent().unwrap_or(&kubectl).display()
+    );
+    println!("  export COSI_ENDPOINT={}", cosi.driver_address);
+    println!("  export DEMO_STORE={}", cosi.store_variables.display());
+    println!("  kubectl get constraints");
     println!("Stop a controller to run it with flags of your own.");
     let mut running = Vec::from_iter(controllers.iter().chain(&cosi.processes));
     running.push(&scan_operator);

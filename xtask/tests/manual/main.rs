@@ -1,0 +1,6 @@
+//! The manual: its examples print what they show, and its links lead somewhere.
+
+mod examples;
+mod links;
+mod page;
+mod pattern;
