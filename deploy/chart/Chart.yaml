@@ -4,6 +4,8 @@ description: Small Kubernetes controllers for policy audits, ServiceAccount toke
 type: application
 version: 0.1.0
 appVersion: 0.1.0
+# The -0 admits vendors' versions, such as 1.33.4-gke.100.
+kubeVersion: ">=1.33.0-0"
 keywords: [gatekeeper, gardener, cosi, securecodebox]
 annotations:
   artifacthub.io/license: Apache-2.0
