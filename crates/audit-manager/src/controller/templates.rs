@@ -3,10 +3,10 @@
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
 use ctrl_common::{Controller, Failure, Key, Limits, Next, Reconciler, Store, Watch};
+use flotilla_policy::{LoadErrorKind, gatekeeper::Template};
 use jiff::Timestamp;
 use kube::{api::ObjectMeta, core::DynamicResourceScope};
 use parking_lot::Mutex;
-use policy_engine::{LoadErrorKind, gatekeeper::Template};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;

@@ -1,0 +1,57 @@
+//! Policies without a cluster: no client, no async, no I/O.
+//!
+//! A [`Policy`] says what it matches and reads, and gives a [`Verdict`] on a [`Subject`]. Each
+//! source of policies is a module. So far there is one, [`gatekeeper`].
+//!
+//! ```
+//! use flotilla_policy::gatekeeper::{Constraint, EnforcementPoint, Options, Template};
+//! use flotilla_policy::{Inventory, Namespace, Policy, Projection, Reads, Subject};
+//! use serde_json::json;
+//! use std::sync::Arc;
+//!
+//! let template = Template::load(&json!({
+//!     "apiVersion": "templates.gatekeeper.sh/v1", "kind": "ConstraintTemplate",
+//!     "metadata": {"name": "owned"},
+//!     "spec": {"crd": {"spec": {"names": {"kind": "Owned"}}}, "targets": [{
+//!         "target": "admission.k8s.gatekeeper.sh",
+//!         "rego": r#"package owned
+//!             violation[{"msg": "no owner"}] { not input.review.object.metadata.labels.owner }"#,
+//!     }]},
+//! }), &Options::default())?;
+//! let constraint = Constraint::load(
+//!     &json!({"apiVersion": "constraints.gatekeeper.sh/v1beta1", "kind": "Owned", "metadata": {"name": "all"}}),
+//!     Arc::new(template),
+//!     EnforcementPoint::Audit,
+//! )?;
+//!
+//! let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}});
+//! let subject = Subject::new(&Projection::of(&pod, &Reads::whole()), Namespace::Absent);
+//! let verdict = constraint.evaluate(&subject, &Inventory::default());
+//! assert_eq!(verdict.unwrap().messages[0].text, "no owner");
+//! # Ok::<(), flotilla_policy::LoadError>(())
+//! ```
+
+mod error;
+pub mod gatekeeper;
+mod glob;
+mod identity;
+mod inventory;
+mod policy;
+mod reads;
+mod review;
+mod selector;
+mod settings;
+mod subject;
+mod verdict;
+
+pub use error::{LoadError, LoadErrorKind};
+pub use identity::{Gvk, NAME_LABEL, ObjectRef};
+pub use inventory::Inventory;
+pub use policy::{Needs, Policy, PolicyId, STACK_SIZE};
+pub use policy_reads::{Packer, Projection};
+pub use policy_rego::Topic;
+pub use reads::Reads;
+pub use review::Review;
+pub use settings::Settings;
+pub use subject::{Namespace, Subject};
+pub use verdict::{Enforcement, Failure, FailureKind, Message, Verdict, Work};
