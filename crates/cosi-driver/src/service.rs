@@ -5,8 +5,8 @@ use std::sync::Arc;
 use cosi_api::{
     grpc::{self, identity_server::Identity, provisioner_server::Provisioner},
     is_s3_bucket_name,
-    reconcile::Locks,
 };
+use ctrl_common::Locks;
 use tonic::{Request, Response, Status};
 
 use crate::{isolation::Isolation, recent_keys::RecentKeys, request, store::Store};

@@ -5,7 +5,6 @@ mod bucket;
 mod check;
 mod driver;
 mod ledger;
-mod locks;
 mod secret;
 mod sidecar;
 mod watches;

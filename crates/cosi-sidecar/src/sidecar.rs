@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use cosi_api::{Bucket, BucketAccess, BucketAccessClass, BucketClaim};
-use ctrl_common::{Cluster, Events, Index, Key, Meta, Store};
+use ctrl_common::{Cluster, Events, Index, Key, Locks, Meta, Store};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use prometheus::IntCounterVec;
 
-use crate::{access::NOTED_BUCKET, driver::Driver, ledger::Record, locks::Locks};
+use crate::{access::NOTED_BUCKET, driver::Driver, ledger::Record};
 
 #[derive(Clone, Copy)]
 pub struct Settings {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use cosi_api::{Bucket, BucketAccess, BucketAccessClass, BucketClaim, finalizer};
-use ctrl_common::{Backoff, Change, Context, Controller, Key, Limits, Meta, Need, Watch};
+use ctrl_common::{Backoff, Change, Context, Controller, Key, Limits, Locks, Meta, Need, Watch};
 use k8s_openapi::api::core::v1::Secret;
 use prometheus::register_int_counter_vec_with_registry;
 
@@ -11,7 +11,6 @@ use crate::{
     bucket::ABANDON,
     driver::Driver,
     ledger::Record,
-    locks::Locks,
     secret,
     sidecar::{
         ACCESSES_BY_CLAIM, ACCESSES_BY_CLASS, ACCESSES_BY_SECRET, BUCKETS_BY_ACCESS,

@@ -29,6 +29,7 @@ mod go_flags;
 mod key;
 mod klog;
 mod last_error;
+mod locks;
 pub mod log;
 mod metrics;
 mod object;
@@ -52,6 +53,7 @@ pub use crate::{
     key::Key,
     klog::KlogArgs,
     last_error::LastError,
+    locks::Locks,
     object::{Meta, Object, Owned},
     reconcile::{Controller, Limits, Next, Reconciler, WorkQueue},
     run::{run, run_prepared, run_warm},

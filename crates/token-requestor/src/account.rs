@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ctrl_common::Key;
+use ctrl_common::{Cluster, Failure, Key};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{
-    Api, Client,
-    api::{ObjectMeta, Patch, PatchParams, PostParams},
+    Api,
+    api::{ObjectMeta, Patch, PatchParams},
+    core::PartialObjectMeta,
 };
 
 use crate::{keys, token::Digest};
@@ -86,19 +87,20 @@ impl Account {
     }
 }
 
-pub fn api(client: &Client, account: &Key) -> Api<ServiceAccount> {
-    Api::namespaced(client.clone(), account.namespace())
+pub fn api(cluster: &Cluster, account: &Key) -> Api<ServiceAccount> {
+    Api::namespaced(cluster.client().clone(), account.namespace())
 }
 
-pub async fn get(client: &Client, account: &Key) -> kube::Result<Option<ObjectMeta>> {
-    let found = api(client, account).get_metadata_opt(account.name()).await;
-    Ok(found?.map(|account| account.metadata))
+pub async fn get(cluster: &Cluster, account: &Key) -> Result<Option<ObjectMeta>, Failure> {
+    let found = cluster.get::<PartialObjectMeta<ServiceAccount>>(account);
+    Ok(found.await?.map(|account| account.metadata))
 }
 
 /// Creates it without automounting, marked as ours for clean-up. If it is there already, only reads it.
-pub async fn create(client: &Client, account: &Key) -> kube::Result<ObjectMeta> {
+pub async fn create(cluster: &Cluster, account: &Key) -> Result<ObjectMeta, Failure> {
     let object = ServiceAccount {
         metadata: ObjectMeta {
+            namespace: Some(account.namespace().to_owned()),
             name: Some(account.name().to_owned()),
             annotations: Some(BTreeMap::from([(
                 keys::CREATED.to_owned(),
@@ -109,23 +111,20 @@ pub async fn create(client: &Client, account: &Key) -> kube::Result<ObjectMeta> 
         automount_service_account_token: Some(false),
         ..ServiceAccount::default()
     };
-    let api = api(client, account);
-    match api.create(&PostParams::default(), &object).await {
-        Err(kube::Error::Api(status)) if status.is_already_exists() => {
-            Ok(api.get_metadata(account.name()).await?.metadata)
-        }
-        result => Ok(result?.metadata),
+    match cluster.create(&object).await {
+        Err(taken) if taken.is_conflict() => get(cluster, account).await?.ok_or(taken),
+        created => Ok(created?.metadata),
     }
 }
 
 /// Sets this source's labels on the account that was `read`, and changes nothing else.
 pub async fn label(
-    client: &Client,
+    cluster: &Cluster,
     account: &Key,
     read: ObjectMeta,
     source: &Key,
     labels: &Labels,
-) -> kube::Result<()> {
+) -> Result<(), Failure> {
     let manager = field_manager(source);
     // Stored accounts can have automounting turned off under this manager. An apply that left the
     // field out would turn it on.
@@ -151,10 +150,11 @@ pub async fn label(
         return Ok(());
     }
     let params = PatchParams::apply(&manager).force();
-    api(client, account)
+    api(cluster, account)
         .patch(account.name(), &params, &Patch::Apply(object))
         .await
         .map(drop)
+        .map_err(Failure::during("update the ServiceAccount"))
 }
 
 #[cfg(test)]

@@ -83,12 +83,8 @@ impl Content {
 
     /// Stalls if no token can be put here.
     pub fn check(&self, request: &Request, is_target: bool) -> Result<(), Failure> {
-        let stall = |reason, fields: [&'static str; 2], problem: &str| {
-            Err(Failure::Stall {
-                reason,
-                field: fields[usize::from(is_target)],
-                problem: problem.to_owned(),
-            })
+        let stall = |reason: &'static str, fields: [&str; 2], problem: &str| {
+            Err(Failure::stall(fields[usize::from(is_target)], problem).because(reason))
         };
         if self.immutable {
             return stall(

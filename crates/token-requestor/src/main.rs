@@ -3,34 +3,28 @@
 //! A *source* is a labelled Secret. Its annotations make a *request* for a token of an *account* in
 //! the *target* cluster. The token's *destination* is the source itself, or a Secret in the target.
 //!
-//! Watches keep summaries of all three, without tokens. Where [`plan`] finds nothing to do in those,
+//! Stores keep summaries of all three, without tokens. Where the plan finds nothing to do in those,
 //! a reconcile makes no call. Otherwise it reads the live objects, plans again, and acts.
 
 mod account;
 mod allow;
-mod cleanup;
 mod content;
-mod controller;
 mod destination;
-mod issue;
 mod keys;
 mod kubeconfig;
-mod listing;
 mod memory;
 mod metrics;
 mod oddity;
 mod overlong;
-mod ownership;
-mod plan;
-mod reconcile;
-mod related;
 mod request;
+mod requestor;
+mod secret;
 mod settings;
 mod source;
 mod status;
 mod target;
 mod token;
-mod upkeep;
+mod watches;
 
 use std::process::ExitCode;
 
@@ -57,7 +51,7 @@ struct Cli {
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
-    options: controller::Options,
+    options: requestor::Options,
     #[command(flatten)]
     shared: ctrl_common::Args<TokenRequestor>,
     #[command(flatten)]
@@ -106,7 +100,7 @@ async fn main() -> ExitCode {
         }
     };
     ctrl_common::run(&shared, |context| {
-        controller::run(context, settings, options, credentials)
+        watches::run(context, settings, options, credentials)
     })
     .await
 }

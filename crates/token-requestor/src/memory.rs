@@ -6,7 +6,7 @@ use ctrl_common::Failure;
 use jiff::Timestamp;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{plan::Review, token::Digest};
+use crate::{secret::Review, token::Digest};
 
 const BURST: u32 = 10;
 const INTERVAL: Duration = Duration::from_secs(30);
@@ -14,24 +14,24 @@ const REVIEW_RETRY: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Memory {
-    token: Option<Known>,
+    token: Option<Reviewed>,
     /// Tokens in a row that failed their review.
     rejections: u32,
-    pub deliveries: Allowance,
-    /// Apart from the deliveries, so that a fight over a label leaves those untouched.
-    pub chores: Allowance,
+    pub deliveries: RateLimit,
+    /// Apart from the deliveries, so that restoring a label again and again cannot hold up a renewal.
+    pub chores: RateLimit,
     warnings: Vec<Digest>,
     /// Wakes the source when the target Secret that stalled it changes.
     pub target_watch: Option<AbortOnDropHandle<()>>,
 }
 
-/// A burst, then one per interval. It bounds a fight with another writer.
+/// A burst, then one per interval. It bounds our writes where another program keeps undoing them.
 #[derive(Default)]
-pub struct Allowance {
+pub struct RateLimit {
     refilled: Option<Instant>,
 }
 
-impl Allowance {
+impl RateLimit {
     pub fn check(&self, step: &'static str, now: Instant) -> Result<(), Failure> {
         if self
             .refilled
@@ -40,10 +40,7 @@ impl Allowance {
             return Ok(());
         }
         let cause = "it was needed too often in the last minutes: does something else write to the same object?";
-        Err(Failure::Retry {
-            step,
-            cause: cause.to_owned(),
-        })
+        Err(Failure::retry(step, cause))
     }
 
     pub fn spend(&mut self, now: Instant) {
@@ -51,7 +48,7 @@ impl Allowance {
     }
 }
 
-struct Known {
+struct Reviewed {
     digest: Digest,
     issued_here: Option<Timestamp>,
     review: Review,
@@ -59,7 +56,7 @@ struct Known {
 }
 
 impl Memory {
-    fn known(&self, token: Digest) -> Option<&Known> {
+    fn known(&self, token: Digest) -> Option<&Reviewed> {
         self.token.as_ref().filter(|known| known.digest == token)
     }
 
@@ -90,7 +87,7 @@ impl Memory {
             Review::Rejected => self.rejections = self.rejections.saturating_add(1),
             Review::Due | Review::Inconclusive => {}
         }
-        self.token = Some(Known {
+        self.token = Some(Reviewed {
             digest,
             issued_here: self.issued_here(digest),
             review,
@@ -101,7 +98,7 @@ impl Memory {
     /// Notes a new token. It needs no review yet, and the more have failed theirs, the later it gets one.
     pub fn issued(&mut self, digest: Digest, at: Timestamp, now: Instant, interval: Duration) {
         let next_review = now + interval * (1 << self.rejections.saturating_sub(1).min(6));
-        self.token = Some(Known {
+        self.token = Some(Reviewed {
             digest,
             issued_here: Some(at),
             review: Review::Accepted,
@@ -111,14 +108,14 @@ impl Memory {
     }
 
     /// True the first time that it is given this text.
-    pub fn is_news(&mut self, warning: &str) -> bool {
+    pub fn is_new_warning(&mut self, warning: &str) -> bool {
         let digest = Digest::of(warning);
-        let is_news = !self.warnings.contains(&digest);
-        if is_news {
+        let is_new_warning = !self.warnings.contains(&digest);
+        if is_new_warning {
             self.warnings.truncate(15);
             self.warnings.insert(0, digest);
         }
-        is_news
+        is_new_warning
     }
 }
 

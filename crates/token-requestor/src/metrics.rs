@@ -1,6 +1,6 @@
 //! Gauges that are worked out at each scrape, so that they keep moving when nothing else does.
 
-use ctrl_common::{Cache, Context, Group, Shards};
+use ctrl_common::{Context, Group, Shards, Store, WorkQueue};
 use jiff::Timestamp;
 use prometheus::{
     Gauge, IntCounterVec, Opts,
@@ -8,10 +8,14 @@ use prometheus::{
     proto::MetricFamily,
 };
 
-use crate::{plan::Cause, source::Source};
+use crate::{secret::Cause, source::Source};
 
 /// Registers all of them, and returns the counter of issued tokens.
-pub fn register(context: &Context, sources: Cache<Source>) -> prometheus::Result<IntCounterVec> {
+pub fn register(
+    context: &Context,
+    sources: Store<Source>,
+    queue: WorkQueue,
+) -> prometheus::Result<IntCounterVec> {
     let (registry, shards) = (context.registry(), context.shards().clone());
     let gauges = [
         Gauge::new("token_requestor_secrets", "Secrets that ask for a token.")?,
@@ -30,6 +34,7 @@ pub fn register(context: &Context, sources: Cache<Source>) -> prometheus::Result
     ];
     registry.register(Box::new(Health {
         sources,
+        queue,
         shards,
         gauges,
     }))?;
@@ -48,7 +53,8 @@ pub fn register(context: &Context, sources: Cache<Source>) -> prometheus::Result
 }
 
 struct Health {
-    sources: Cache<Source>,
+    sources: Store<Source>,
+    queue: WorkQueue,
     shards: Shards,
     gauges: [Gauge; 4],
 }
@@ -61,19 +67,19 @@ impl Collector for Health {
     fn collect(&self) -> Vec<MetricFamily> {
         let now = Timestamp::now();
         let (mut all, mut overdue, mut failing, mut soonest) = (0, 0, 0, None::<Timestamp>);
-        self.sources.for_each(|key, source, failure| {
+        for (key, source) in self.sources.filter(|_| true) {
             // So that the replicas' figures add up.
-            if self.shards.term(Group::of(key)).is_none() {
-                return;
+            if self.shards.term(Group::of(&key)).is_none() {
+                continue;
             }
             all += 1;
             overdue += u32::from(source.is_overdue(now));
-            failing += u32::from(failure.is_some());
+            failing += u32::from(self.queue.failure(&key).is_some());
             soonest = soonest
                 .into_iter()
                 .chain(source.expires().filter(|_| !source.deleting))
                 .min();
-        });
+        }
         // With no token there is no sample: any number would mislead an alert.
         let soonest = soonest.map(|expires| expires.duration_since(now).as_secs() as f64);
         let values = [all, overdue, failing]

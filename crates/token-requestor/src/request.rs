@@ -1,6 +1,6 @@
 //! A source's annotations, parsed and authorised.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
 use ctrl_common::{Failure, Key};
 use flotilla_text::names;
@@ -41,20 +41,12 @@ pub struct Names {
     pub target: Option<Key>,
 }
 
-pub fn invalid(field: &'static str, problem: impl Into<String>) -> Failure {
-    Failure::Stall {
-        reason: "InvalidRequest",
-        field,
-        problem: problem.into(),
-    }
+pub fn invalid(field: &str, problem: impl Display) -> Failure {
+    Failure::stall(field, problem).because("InvalidRequest")
 }
 
-fn not_allowed(field: &'static str, problem: String) -> Failure {
-    Failure::Stall {
-        reason: "NotAllowed",
-        field,
-        problem,
-    }
+fn not_allowed(field: &str, problem: String) -> Failure {
+    Failure::stall(field, problem).because("NotAllowed")
 }
 
 impl Names {
@@ -296,7 +288,7 @@ pub mod tests {
         for (key, value) in cases {
             let outcome = parse("", &[(TARGET_NAMESPACE, "apps"), (key, value)]);
             assert!(
-                matches!(outcome, Err(Failure::Stall { field, .. }) if field == key),
+                matches!(&outcome, Err(failure) if failure.to_string().starts_with(&format!("{key}: "))),
                 "{key}={value}: {outcome:?}"
             );
         }

@@ -8,7 +8,7 @@ use crate::{
     content::Content,
     keys::{self, annotation},
     overlong::Overlong,
-    request::Request,
+    request::{Names, Request},
     settings::Settings,
     token::Token,
 };
@@ -21,6 +21,8 @@ pub struct Source {
     /// When this summary was made.
     pub seen: std::time::Instant,
     pub request: Result<Request, Failure>,
+    /// The target Secret that it names, even if the request is refused.
+    pub named_target: Option<Key>,
     pub record: Record,
     /// Its own data, whether or not it is the destination.
     pub content: Content,
@@ -57,6 +59,7 @@ impl Source {
                 .unwrap_or_default(),
             seen: std::time::Instant::now(),
             request: Request::parse(key, metadata, settings),
+            named_target: Names::target_of(metadata).ok().flatten(),
             record: Record {
                 renew_at: time(keys::RENEW_AT),
                 expires_at: time(keys::EXPIRES_AT),
@@ -122,6 +125,11 @@ impl ctrl_common::Object for Source {
             uid: Some(self.uid.clone()),
             ..ObjectReference::default()
         }
+    }
+
+    /// The summary is not updated by a write, so each write brings the source back to be checked.
+    fn revision(&self) -> Option<u64> {
+        None
     }
 
     /// The closest to expiry goes first. One with no token yet has been without since it was created.

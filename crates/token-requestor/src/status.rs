@@ -2,14 +2,13 @@
 
 use std::{collections::HashMap, io::Write};
 
-use anyhow::anyhow;
-use ctrl_common::{ClusterArgs, Key, describe};
+use ctrl_common::{Cluster, ClusterArgs, Failure, Key};
 use jiff::Timestamp;
 use k8s_openapi::api::{core::v1::Secret, events::v1::Event};
-use kube::{Client, api::ListParams};
+use kube::api::ListParams;
 
 use crate::{
-    keys, listing, overlong,
+    keys, overlong,
     request::Names,
     settings::Settings,
     source::{Source, format_time},
@@ -52,20 +51,10 @@ pub async fn print(
         kubeconfig: options.cluster.kubeconfig.or(cluster.kubeconfig),
         context: options.cluster.context.or(cluster.context),
     };
-    let client = cluster.client()?;
+    let cluster = Cluster::new(cluster.client()?);
     let mut rows = Vec::new();
     for scope in settings.scopes() {
-        let listed = tokio::time::timeout(
-            std::time::Duration::from_secs(120),
-            rows_of(&client, scope, settings),
-        )
-        .await;
-        let listed = listed.map_err(|_| {
-            anyhow!("cannot list the Secrets: the API server did not answer in time")
-        })?;
-        rows.extend(
-            listed.map_err(|error| anyhow!("cannot list the Secrets: {}", describe(&error)))?,
-        );
+        rows.extend(rows_of(&cluster, scope, settings).await?);
     }
     let text = match options.output {
         Format::Json => serde_json::to_string_pretty(&rows)? + "\n",
@@ -78,12 +67,12 @@ pub async fn print(
 }
 
 async fn rows_of(
-    client: &Client,
+    cluster: &Cluster,
     scope: Option<&str>,
     settings: &Settings,
-) -> kube::Result<Vec<Row>> {
+) -> Result<Vec<Row>, Failure> {
     // They only add detail, and the caller may not be allowed to read them.
-    let warnings = last_warnings(client, scope).await.unwrap_or_default();
+    let warnings = last_warnings(cluster, scope).await.unwrap_or_default();
     let (mut rows, now) = (Vec::new(), Timestamp::now());
     let params = ListParams::default().labels(&settings.selector());
     let add_row = |secret: Secret| {
@@ -108,7 +97,7 @@ async fn rows_of(
                 .reduce(|a, b| format!("{a}; {b}")),
         });
     };
-    listing::for_each(client, scope, params, add_row).await?;
+    cluster.for_each(scope, params, add_row).await?;
     Ok(rows)
 }
 
@@ -139,15 +128,17 @@ fn problem(source: &Source, warning: Option<&String>, now: Timestamp) -> Option<
 
 /// The note of the controller's newest Warning, by the UID of its Secret.
 async fn last_warnings(
-    client: &Client,
+    cluster: &Cluster,
     scope: Option<&str>,
-) -> kube::Result<HashMap<String, String>> {
+) -> Result<HashMap<String, String>, Failure> {
     let ours = ListParams::default().fields(&format!(
         "type=Warning,reportingController={}",
         keys::PROGRAM
     ));
     let mut events = Vec::<Event>::new();
-    listing::for_each(client, scope, ours, |event| events.push(event)).await?;
+    cluster
+        .for_each(scope, ours, |event| events.push(event))
+        .await?;
     events.sort_by_key(|event| event.event_time.as_ref().map(|time| time.0));
     Ok(events
         .into_iter()
@@ -156,36 +147,16 @@ async fn last_warnings(
 }
 
 fn table(rows: Vec<Row>) -> String {
-    // Anybody may have written an Event's note.
-    let cell = |text: Option<String>| {
-        text.map_or("-".to_owned(), |text| text.replace(char::is_control, " "))
-    };
-    let mut lines =
-        vec![["SECRET", "SERVICEACCOUNT", "EXPIRES", "RENEWS", "PROBLEM"].map(str::to_owned)];
-    lines.extend(rows.into_iter().map(|row| {
-        [
+    let header = ["SECRET", "SERVICEACCOUNT", "EXPIRES", "RENEWS", "PROBLEM"].map(str::to_owned);
+    let rows = rows.into_iter().map(|row| {
+        let cells = [
             Some(row.secret),
             row.service_account,
             row.expires_at,
             row.renew_at,
             row.problem,
-        ]
-        .map(cell)
-    }));
-    let widths: [usize; 4] = std::array::from_fn(|column| {
-        lines
-            .iter()
-            .map(|line| line[column].len())
-            .max()
-            .unwrap_or(0)
+        ];
+        cells.map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
     });
-    let render = |line: &[String; 5]| {
-        let padded: String = line
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect();
-        format!("{padded}{}\n", line[4])
-    };
-    lines.iter().map(render).collect()
+    flotilla_text::table(std::iter::once(header).chain(rows))
 }

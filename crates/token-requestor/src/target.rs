@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use ctrl_common::{ClusterArgs, Context};
+use ctrl_common::{Cluster, ClusterArgs, Context};
 use http::{Request, Response};
 use kube::{Client, client::Body, config::Kubeconfig};
 use parking_lot::Mutex;
@@ -114,7 +114,9 @@ fn ca_of(file: &Kubeconfig) -> anyhow::Result<Option<Vec<u8>>> {
 
 pub struct Target {
     /// Always uses the newest credentials, and fails at once during an outage.
-    pub client: Client,
+    pub cluster: Cluster,
+    /// The same, for Secrets. Its failures tell a target Secret from a source.
+    pub secrets: Cluster,
     link: Arc<Link>,
 }
 
@@ -149,8 +151,10 @@ impl Target {
                 result
             }
         });
+        let cluster = Cluster::new(Client::new(service, "default"));
         Ok(Self {
-            client: Client::new(service, "default"),
+            secrets: cluster.clone().called("the target"),
+            cluster,
             link,
         })
     }

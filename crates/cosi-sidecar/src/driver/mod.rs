@@ -14,12 +14,10 @@ use cosi_api::{
     grpc::{identity_client::IdentityClient, provisioner_client::ProvisionerClient},
     is_driver_name,
 };
-use ctrl_common::{Backoff, Failure, NotReady, Readiness};
+use ctrl_common::{Backoff, Failure, Locks, NotReady, Readiness};
 use go_compat::duration;
 use tokio::{sync::Notify, time::sleep};
 use tonic::{Request, Response, Status, transport::Channel};
-
-use crate::locks::Locks;
 
 pub use self::{
     args::Args,

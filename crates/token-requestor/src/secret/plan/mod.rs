@@ -1,13 +1,13 @@
 //! Decides what a request needs, from what was observed and the time.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
 
 use crate::{
     content::Content,
     request::Request,
-    source::Record,
+    source::{Record, Source},
     token::{Digest, Token},
 };
 
@@ -89,6 +89,35 @@ impl Cause {
             Self::AccountChanged => "account_changed",
             Self::CaChanged => "ca_changed",
             Self::Rejected => "rejected",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FinalizerStep {
+    Add,
+    Remove,
+    CleanUp,
+}
+
+impl fmt::Display for FinalizerStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Add => "add the finalizer",
+            Self::Remove => "remove the finalizer",
+            Self::CleanUp => "clean up",
+        })
+    }
+}
+
+/// What the opt-in clean-up needs. It comes before any [`plan`].
+pub fn finalizer_step(source: &Source) -> Option<FinalizerStep> {
+    match (source.wants_cleanup, source.deleting) {
+        (false, _) => source.has_finalizer.then_some(FinalizerStep::Remove),
+        (true, true) => source.has_finalizer.then_some(FinalizerStep::CleanUp),
+        (true, false) => {
+            let is_guarded = source.has_finalizer && source.has_finalizer_label;
+            (!is_guarded && source.workable().is_ok()).then_some(FinalizerStep::Add)
         }
     }
 }

@@ -7,11 +7,12 @@ use ctrl_common::{Failure, Key};
 use jiff::Timestamp;
 
 use crate::{
+    account,
     destination::{self, Destination},
     keys,
-    plan::Review,
-    reconcile::{Live, Requestor},
     request::Names,
+    requestor::Requestor,
+    secret::{Live, Review},
     token::Claims,
 };
 
@@ -60,20 +61,19 @@ impl Requestor {
                 Ownership::Unproven(claims) => self.is_the_accounts(live, claims).await?,
                 Ownership::Foreign => false,
             };
-        may_write.then_some(()).ok_or_else(|| Failure::Stall {
-            reason: "ForeignTarget",
-            field: keys::TARGET_NAME,
-            problem: format!(
+        may_write.then_some(()).ok_or_else(|| {
+            let problem = format!(
                 "the Secret {target} exists and holds no token of the ServiceAccount {account}; \
                  its owner can accept one with the annotation {}={account}",
                 keys::ACCEPT_TOKEN_OF,
                 account = names.account,
-            ),
+            );
+            Failure::stall(keys::TARGET_NAME, problem).because("ForeignTarget")
         })
     }
 
     async fn is_the_accounts(&self, live: &Live<'_>, claims: &Claims) -> Result<bool, Failure> {
-        let account = self.read_account(&live.request.names.account).await?;
+        let account = account::get(&self.target.cluster, &live.request.names.account).await?;
         if account.and_then(|account| account.uid).as_ref() != Some(&claims.account_uid) {
             return Ok(false);
         }
@@ -82,7 +82,10 @@ impl Requestor {
             return Ok(true);
         }
         let review = self.try_review(live).await;
-        Ok(review.map_err(Failure::retry("review the target Secret's token"))? == Review::Accepted)
+        Ok(
+            review.map_err(Failure::during("review the target Secret's token"))?
+                == Review::Accepted,
+        )
     }
 }
 

@@ -12,8 +12,11 @@ use serde_json::json;
 use crate::{
     account, content, destination, keys,
     overlong::Overlong,
-    plan::{Cause, granted_lifetime, renewal},
-    reconcile::{Live, Requestor},
+    requestor::Requestor,
+    secret::{
+        Live,
+        plan::{Cause, granted_lifetime, renewal},
+    },
     source::format_time,
     token::Token,
 };
@@ -57,7 +60,7 @@ impl Requestor {
             ca.as_ref().map(|ca| &*ca.pem),
             server,
         );
-        let mut changes = changes.map_err(Failure::retry("edit the kubeconfig"))?;
+        let mut changes = changes.map_err(Failure::during("edit the kubeconfig"))?;
         if let Some(target) = &destination.target {
             // In a Secret that is not ours, a bundle that is not the cluster's CA is its owner's.
             if destination.is_foreign()
@@ -67,9 +70,9 @@ impl Requestor {
                 changes.remove(keys::CA_BUNDLE);
             }
             destination
-                .write_target(&self.target.client, target, &source.key, &changes)
+                .write_target(&self.target.secrets, target, &source.key, &changes)
                 .await?;
-            changes = content::removal(secret).map_err(Failure::retry("edit the kubeconfig"))?;
+            changes = content::removal(secret).map_err(Failure::during("edit the kubeconfig"))?;
         }
         let replaced = destination.content.token.as_ref();
         let overlong = Overlong::after(&source.record, replaced, &token, request.max_lifetime);
@@ -82,7 +85,7 @@ impl Requestor {
             keys::OVERLONG_TOKEN: overlong.as_ref().map(Overlong::to_string),
         }});
         let written =
-            destination::patch(self.context.client(), &secret.metadata, metadata, &changes).await;
+            destination::patch(self.context.cluster(), &secret.metadata, metadata, &changes).await;
         // A write to a target Secret wakes the source, so it counts even if this one failed.
         if written.is_ok() || destination.target.is_some() {
             self.remember(&source.key, |memory| {
@@ -94,7 +97,7 @@ impl Requestor {
                 )
             });
         }
-        written.map_err(Failure::retry("write the Secret"))?;
+        written?;
 
         self.issued.with_label_values(&[cause.as_str()]).inc();
         tracing::info!(account = %request.names.account, cause = cause.as_str(), renew_at = format_time(renew_at), "issued a token");
@@ -121,17 +124,14 @@ impl Requestor {
             spec,
             ..TokenRequest::default()
         };
-        let answer = account::api(&self.target.client, key)
+        let answer = account::api(&self.target.cluster, key)
             .create_token_request(key.name(), &PostParams::default(), &request)
             .await;
         let granted = answer
-            .map_err(Failure::retry(STEP))?
+            .map_err(Failure::during(STEP))?
             .status
             .filter(|status| !status.token.is_empty());
-        granted.ok_or_else(|| Failure::Retry {
-            step: STEP,
-            cause: "the answer holds none".to_owned(),
-        })
+        granted.ok_or_else(|| Failure::retry(STEP, "the answer holds none"))
     }
 
     fn warn_if_shortened(&self, live: &Live<'_>, granted: Option<Duration>) {
