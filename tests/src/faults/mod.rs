@@ -2,7 +2,7 @@
 //!
 //! A [`Scenario`] is the life of a few objects, in steps. A run plays it with the shipped binaries,
 //! whose every request passes a gate: to the API server, the driver or the store. [`Campaign`] plays
-//! it once for each fault, and [`Soak`] over and over. `docs/faults.md` has the method.
+//! it once for each fault, and [`Soak`] over and over. `docs/contributing/faults.md` has the method.
 
 mod call;
 mod campaign;
