@@ -132,8 +132,6 @@ fn find_long<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[derive(Debug, Default, PartialEq, Parser)]

@@ -1,9 +1,11 @@
 //! Text for a terminal, a log or a status.
 
-use std::{borrow::Cow, iter::repeat_n};
+use std::{borrow::Cow, io::Write};
 
-/// A longer cell sticks out of its column. Otherwise one huge name would be paid for in every row.
-const WIDEST_COLUMN: usize = 200;
+use tabwriter::TabWriter;
+
+/// Enough for a namespace and a name. Every row of a table pays for the widest cell of a column.
+const WIDEST_COLUMN: usize = 400;
 
 /// Spells out what would move the cursor, colour the terminal or reorder the line, and what XML forbids.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -28,41 +30,39 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 /// The words of `text` on one [`printable`] line. After `limit` characters it ends in `…`.
 pub fn one_line(text: &str, limit: usize) -> String {
     let words = Vec::from_iter(text.split_whitespace()).join(" ");
-    let line = printable(&words);
-    match line.char_indices().nth(limit) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line.into_owned(),
+    cut(&printable(&words), limit).into_owned()
+}
+
+fn cut(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
     }
 }
 
-/// Lines up [`printable`] cells in columns that stand two spaces apart.
+/// Lines up [`printable`] cells in columns that stand two spaces apart. Only the last cell of a
+/// row is never cut.
 pub fn table<Row>(rows: impl IntoIterator<Item = Row>) -> String
 where
     Row: IntoIterator<Item: AsRef<str>>,
 {
-    let rows = Vec::from_iter(rows.into_iter().map(Vec::from_iter));
-    let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
-    for row in &rows {
-        // The last cell of a row is never padded.
-        for (width, cell) in widths.iter_mut().zip(&row[..row.len().saturating_sub(1)]) {
-            *width = (printable(cell.as_ref()).chars().count()).clamp(*width, WIDEST_COLUMN);
-        }
-    }
-    let mut text = String::new();
+    const IN_MEMORY: &str = "memory takes every write";
+    let mut writer = TabWriter::new(Vec::new()).minwidth(0).padding(2);
     for row in rows {
-        // Padding is written only before a cell with text, so that no line ends in it.
-        let mut padding = 0;
-        for (cell, width) in row.iter().zip(&widths) {
+        let mut cells = row.into_iter().peekable();
+        while let Some(cell) = cells.next() {
             let cell = printable(cell.as_ref());
-            if !cell.is_empty() {
-                text.extend(repeat_n(' ', std::mem::take(&mut padding)));
-                text += &cell;
+            match cells.peek() {
+                Some(_) => write!(writer, "{}\t", cut(&cell, WIDEST_COLUMN)),
+                None => writeln!(writer, "{cell}"),
             }
-            padding += width.saturating_sub(cell.chars().count()) + 2;
+            .expect(IN_MEMORY);
         }
-        text.push('\n');
     }
-    text
+    let aligned = writer.into_inner().expect(IN_MEMORY);
+    // An empty last cell would leave the padding of the cell before it.
+    let aligned = String::from_utf8_lossy(&aligned);
+    (aligned.lines().flat_map(|line| [line.trim_end(), "\n"])).collect()
 }
 
 #[cfg(test)]
@@ -83,17 +83,17 @@ mod tests {
 
     #[test]
     fn a_cell_cannot_start_a_column_or_a_row() {
-        let rows = [["NAME", "NOTE"], ["a\tb\nc", ""], ["", "é "], ["ä", "x"]];
+        let rows = [["NAME", "NOTE"], ["a\tb\nc", ""], ["", "é"], ["日本", "x"]];
         assert_eq!(
             table(rows),
-            "NAME     NOTE\na\\tb\\nc\n         é \nä        x\n"
+            "NAME     NOTE\na\\tb\\nc\n         é\n日本     x\n"
         );
     }
 
     #[test]
-    fn a_huge_cell_is_whole_and_widens_its_column_only_to_the_limit() {
+    fn a_huge_cell_is_cut_unless_it_is_the_last() {
         let huge = "a".repeat(100_000);
-        let expected = format!("{huge}  1\n{:WIDEST_COLUMN$}  2\n", "b");
-        assert_eq!(table([[huge.as_str(), "1"], ["b", "2"]]), expected);
+        let expected = format!("{}…  {huge}\n", &huge[..WIDEST_COLUMN]);
+        assert_eq!(table([[&huge, &huge]]), expected);
     }
 }

@@ -53,7 +53,7 @@ impl From<Status> for Fault {
         }
         let cause = match status.code() {
             // Also what tonic makes of a reply that is too large, which may follow a success.
-            Code::OutOfRange if status.to_string().contains("message length too large") => {
+            Code::OutOfRange if status.message().contains("message length too large") => {
                 Cause::Unknown
             }
             Code::InvalidArgument | Code::OutOfRange | Code::Unimplemented => Cause::Rejected,
@@ -67,7 +67,7 @@ impl From<Status> for Fault {
         };
         Self::new(
             cause,
-            format_args!("{:?}: {}", status.code(), status.to_string()),
+            format_args!("{:?}: {}", status.code(), status.message()),
         )
     }
 }

@@ -13,7 +13,7 @@ use crate::{
 struct Replica {
     context: Context,
     link: Arc<Mutex<Link>>,
-    campaign: JoinHandle<anyhow::Result<()>>,
+    campaign: JoinHandle<()>,
 }
 
 impl Replica {
@@ -21,7 +21,7 @@ impl Replica {
         let (context, (api, link)) = (sharded(shards), connect(store));
         let cues = Cues::default();
         cues.finished.cancel();
-        let campaign = Campaign::new(&context, &api, "lease", default_timing(), true);
+        let campaign = Campaign::new(&context, &api, "lease", default_timing());
         Self {
             campaign: tokio::spawn(campaign.run(cues)),
             context,
