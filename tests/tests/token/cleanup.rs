@@ -56,7 +56,7 @@ async fn nothing_is_created_before_the_finalizer_is_written() -> Result<()> {
     });
     let _controller = rig.start(&[])?;
     rig.request("robot", json!({CLEANUP: "true"})).await?;
-    assert!(rig.warnings("robot").await?[0].contains("write the finalizer"));
+    assert!(rig.warnings("robot").await?[0].contains("could not write the Secret"));
     assert_eq!(rig.target.writes(), [""; 0]);
     Ok(())
 }
