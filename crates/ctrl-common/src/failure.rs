@@ -143,6 +143,12 @@ impl Failure {
         self.reason.as_deref()
     }
 
+    /// The text after the step or the field, such as the server's own words.
+    pub fn cause(&self) -> &str {
+        let parts = self.message.split_once(": ");
+        parts.map_or(&self.message, |(_, cause)| cause)
+    }
+
     /// The HTTP status with which the API server refused the call.
     pub fn code(&self) -> Option<u16> {
         self.code
