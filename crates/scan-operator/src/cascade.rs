@@ -1,26 +1,21 @@
 //! Scans that another Scan owns. The garbage collector deletes them with their parent, so a TTL or
 //! a history limit must wait for them.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::collections::{HashMap, HashSet};
 
-use ctrl_common::{Failure, Key};
+use ctrl_common::{Cluster, Failure, Meta, Store};
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{ResourceExt, api::ListParams, core::DeserializeGuard};
 
 use crate::{
     api::Scan,
-    index::{Index, Owned},
-    operator::Operator,
-    watches::PAGE,
+    watches::{PAGE, SCANS_BY_PARENT},
 };
 
-/// The watch wakes a waiting parent sooner, unless it never saw the cascaded Scan.
-pub const RECHECK: Duration = Duration::from_secs(600);
-
 /// What a Scan needs to know of one that it owns.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Cascaded {
-    parent: Key,
     parent_uid: String,
     uid: String,
     is_running: bool,
@@ -31,97 +26,72 @@ pub struct Cascaded {
 #[derive(Debug, PartialEq)]
 pub enum Cascade {
     Running,
-    /// With the latest finish, if there is any.
+    /// Holds the time at which the last of them finished, if there are any.
     Finished(Option<Timestamp>),
 }
 
 impl Cascaded {
     pub fn of(scan: &Scan) -> Option<Self> {
-        let owners = scan.owner_references().iter();
-        let owner = owners
-            .filter(|owner| owner.kind == "Scan")
-            .max_by_key(|owner| owner.controller)?;
         Some(Self {
-            parent: Key::new(scan.metadata.namespace.as_deref()?, &owner.name),
-            parent_uid: owner.uid.clone(),
-            uid: scan.uid().to_owned(),
-            is_running: !scan.is_at_rest() && scan.metadata.deletion_timestamp.is_none(),
-            finished_at: scan.stored().finished_at.as_ref().map(|time| time.0),
+            parent_uid: parent(scan)?.uid.clone(),
+            uid: scan.id().to_owned(),
+            is_running: !scan.is_at_rest() && !scan.is_deleted(),
+            finished_at: scan.finished_at(),
         })
     }
 }
 
-impl Owned for Cascaded {
-    fn owner_uid(&self) -> &str {
-        &self.parent_uid
-    }
+pub fn parent(scan: &Scan) -> Option<&OwnerReference> {
+    let owners = scan.owner_references().iter();
+    let scans = owners.filter(|owner| owner.kind == "Scan");
+    scans.max_by_key(|owner| owner.controller)
 }
 
-fn below(index: &Index<Cascaded>, namespace: &str, uid: &str) -> Cascade {
-    let mut latest = None;
-    // Users write owner references, which can form a loop or name a UID of another namespace.
-    let (mut open, mut seen) = (index.owned_by(uid), HashSet::new());
+/// The state of the Scans that would be deleted with this one. A Scan with `spec.cascades` is also
+/// checked against the server, since a watch that lists again can show a parent before its child.
+pub async fn below(cluster: &Cluster, scans: &Store<Scan>, top: &Scan) -> Result<Cascade, Failure> {
+    let watched = watched(scans, top);
+    if watched == Cascade::Running || top.spec.cascades.is_none() {
+        return Ok(watched);
+    }
+    let mut by_parent = HashMap::<_, Vec<_>>::new();
+    let keep = |listed: DeserializeGuard<Scan>| {
+        if let Some(child) = listed.0.as_ref().ok().and_then(Cascaded::of) {
+            let siblings = by_parent.entry(child.parent_uid.clone()).or_default();
+            siblings.push(child);
+        }
+    };
+    let (namespace, params) = (top.namespace(), ListParams::default().limit(PAGE));
+    cluster.for_each(namespace.as_deref(), params, keep).await?;
+    let children_of = |uid: &str| by_parent.get(uid).cloned().unwrap_or_default();
+    Ok(walk(top.id(), children_of))
+}
+
+fn watched(scans: &Store<Scan>, top: &Scan) -> Cascade {
+    walk(top.id(), |uid| {
+        let children = scans.find(&SCANS_BY_PARENT, &top.local_key(uid));
+        children.iter().filter_map(|it| Cascaded::of(it)).collect()
+    })
+}
+
+fn walk(uid: &str, children_of: impl Fn(&str) -> Vec<Cascaded>) -> Cascade {
+    let (mut open, mut seen, mut latest) = (children_of(uid), HashSet::new(), None);
     while let Some(scan) = open.pop() {
-        if scan.parent.namespace() == namespace && seen.insert(scan.uid.clone()) {
-            if scan.is_running {
-                return Cascade::Running;
-            }
-            latest = latest.max(scan.finished_at);
-            open.extend(index.owned_by(&scan.uid));
+        if scan.is_running {
+            return Cascade::Running;
+        }
+        latest = latest.max(scan.finished_at);
+        // Users write owner references, which can form a loop.
+        if seen.insert(scan.uid.clone()) {
+            open.extend(children_of(&scan.uid));
         }
     }
     Cascade::Finished(latest)
 }
 
-impl Operator {
-    /// The state of the Scans that would be deleted with this one. A Scan that `cascades` is also
-    /// checked against the server, since a watch that lists again can show a parent before its child.
-    pub async fn cascade_of(
-        &self,
-        namespace: &str,
-        uid: &str,
-        cascades: bool,
-    ) -> Result<Cascade, Failure> {
-        let watched = below(&self.cascaded, namespace, uid);
-        if watched == Cascade::Running || !cascades {
-            return Ok(watched);
-        }
-        let api = self.api::<DeserializeGuard<Scan>>(namespace);
-        let (live, mut params) = (Index::default(), ListParams::default().limit(PAGE));
-        loop {
-            let page = api.list(&params).await;
-            let page = page.map_err(Failure::retry("list the cascaded Scans"))?;
-            for scan in page.items.iter().filter_map(|scan| scan.0.as_ref().ok()) {
-                live.set(&Key::of(scan), Cascaded::of(scan)).for_each(drop);
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(below(&live, namespace, uid));
-            }
-        }
-    }
-
-    /// Records a change of a Scan, and wakes the Scans and the schedule above it.
-    pub fn set_cascaded(&self, key: &Key, cascaded: Option<Cascaded>) {
-        if self.cascaded.get(key).as_deref() == cascaded.as_ref() {
-            return;
-        }
-        let mut open: Vec<Arc<Cascaded>> = self.cascaded.set(key, cascaded).collect();
-        let mut ancestors = HashSet::new();
-        while let Some(scan) = open.pop() {
-            if ancestors.insert(scan.parent.clone()) {
-                open.extend(self.cascaded.get(&scan.parent));
-            }
-        }
-        let runs = ancestors.iter().filter_map(|scan| self.children.get(scan));
-        let schedules = Vec::from_iter(runs.map(|run| Key::new(key.namespace(), &run.parent_name)));
-        self.schedules.wake(schedules);
-        self.scans.wake(ancestors);
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use ctrl_common::Key;
     use serde_json::json;
 
     use super::*;
@@ -129,7 +99,7 @@ mod tests {
 
     #[test]
     fn a_cascade_ends_with_its_last_scan_in_the_same_namespace() {
-        let index = Index::default();
+        let scans = Store::empty();
         let at = |second| Timestamp::from_second(second).ok();
         for (namespace, name, parent, state, finished) in [
             ("lab", "child", "deep", "Done", at(1)),
@@ -147,9 +117,7 @@ mod tests {
             let scan = scan(
                 json!({"metadata": metadata, "status": {"state": state, "finishedAt": finished.map(|time| time.to_string())}}),
             );
-            index
-                .set(&Key::of(&scan), Cascaded::of(&scan))
-                .for_each(drop);
+            scans.set(&Key::of(&scan), Some(scan));
         }
         for (uid, expected) in [
             ("deep", Cascade::Running),
@@ -158,7 +126,8 @@ mod tests {
             ("ended", Cascade::Finished(at(9))),
             ("ping", Cascade::Finished(at(4))),
         ] {
-            assert_eq!(below(&index, "lab", uid), expected, "{uid}");
+            let top = scan(json!({"metadata": {"uid": uid}}));
+            assert_eq!(watched(&scans, &top), expected, "{uid}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Runs secureCodeBox's scanners, parsers and hooks as Jobs, in place of its operator.
 //!
-//! `operator` feeds the watches to two reconcilers, `scan` and `schedule`. What they decide is
-//! in `job`, `queue`, `scan::plan` and `schedule::plan`, which do no I/O.
+//! `watches` sets up two controllers, `scan` and `schedule`. Each observes, plans and acts. The
+//! plans make no calls, and nor do the parts of `job` and `s3` that they use.
 
 mod admission;
 mod api;
@@ -11,21 +11,20 @@ mod definitions;
 mod findings;
 #[cfg(test)]
 mod fixtures;
-mod index;
 mod job;
 mod metrics;
-mod operator;
 mod queue;
+mod s3;
 mod scan;
 mod schedule;
 mod settings;
-mod store;
 mod text;
 mod watches;
 
 use std::{io::Write, process::ExitCode};
 
-use ctrl_common::{Args, Defaults, Sharding};
+use ctrl_common::{Args, Context, Defaults, Need, Sharding};
+use k8s_openapi::api::batch::v1::Job;
 
 use crate::settings::{Flags, Settings};
 
@@ -77,8 +76,7 @@ async fn main() -> ExitCode {
         Some(Command::Crds) => api::crds::yaml(),
         None => match Settings::read(cli.flags, &|name| std::env::var(name).ok()) {
             Ok(settings) => {
-                return ctrl_common::run(&cli.shared, |context| operator::run(context, settings))
-                    .await;
+                return ctrl_common::run(&cli.shared, |context| run(context, settings)).await;
             }
             Err(error) => Err(error),
         },
@@ -92,4 +90,24 @@ async fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     ExitCode::SUCCESS
+}
+
+async fn run(context: Context, settings: Settings) -> anyhow::Result<()> {
+    // Nothing works without these permissions. Upstream's chart grants them all.
+    let ours = |resource, verbs| Need::new("execution.securecodebox.io", "v1", resource, verbs);
+    let needs = [
+        ours("scans", &["list", "watch", "patch"]),
+        ours("scans/status", &["patch"]),
+        ours("scheduledscans", &["list", "watch"]),
+        ours("scantypes", &["get"]),
+        ours("parsedefinitions", &["get"]),
+        ours("scancompletionhooks", &["list"]),
+        Need::of::<Job>(&["list", "watch", "create", "patch"]),
+    ];
+    let within = |namespace| needs.clone().map(|need| need.within(namespace));
+    let namespaces = settings.flags.namespaces().into_iter();
+    context
+        .require(&Vec::from_iter(namespaces.flat_map(within)))
+        .await;
+    watches::run(&context, Box::leak(Box::new(settings))).await
 }

@@ -4,6 +4,7 @@ use prometheus::{
     Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, core::Collector,
 };
 
+#[derive(Clone)]
 pub struct Metrics {
     pub started: IntCounterVec,
     pub done: IntCounterVec,

@@ -8,7 +8,7 @@ use std::{
     collections::{BTreeMap, HashMap},
 };
 
-use ctrl_common::Key;
+use ctrl_common::{Key, Meta};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -21,7 +21,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Class {
     pub namespace: String,
-    /// Unknown for a Job that upstream's operator created.
+    /// The type is unknown for a Job that upstream's operator created.
     pub scan_type: Option<String>,
     pub pool: Option<String>,
 }
@@ -49,7 +49,7 @@ impl Ticket {
             rank: (
                 Reverse(priority.unwrap_or(0)),
                 created,
-                scan.uid().to_owned(),
+                scan.id().to_owned(),
             ),
         }
     }
@@ -57,7 +57,7 @@ impl Ticket {
 
 #[derive(Default)]
 pub struct Queue {
-    /// `None` until the limits and the running Jobs are known. Nothing is admitted before.
+    /// `None` until the limits are known. Nothing is admitted before.
     limits: Option<Limits>,
     lines: BTreeMap<String, Line>,
     waiting: HashMap<Key, Rank>,
@@ -83,7 +83,7 @@ struct Admitted {
 #[derive(Default)]
 struct Held {
     total: usize,
-    /// By namespace, scan type and pool.
+    /// The slots held in each namespace, scan type and pool.
     by_name: [HashMap<String, usize>; 3],
 }
 
@@ -130,6 +130,12 @@ impl Queue {
         self.admit();
     }
 
+    pub fn is_limited(&self) -> bool {
+        self.limits
+            .as_ref()
+            .is_some_and(|limits| *limits != Limits::default())
+    }
+
     /// Records an unfinished scan Job, or with `None` its end.
     pub fn set_job(&mut self, job: &Key, class: Option<Class>) {
         if let Some(old) = self.jobs.remove(job) {
@@ -142,7 +148,7 @@ impl Queue {
         self.admit();
     }
 
-    /// Forgets who waited and who was admitted. The whole line is known before the first is let in.
+    /// Replaces the waiting and admitted Scans with `line`. All join before the first is admitted.
     pub fn restart(&mut self, line: Vec<(Key, Ticket)>) {
         for (_, admitted) in self.admitted.drain() {
             self.held.add(&admitted.class, -1);
@@ -169,14 +175,14 @@ impl Queue {
         self.waiting.contains_key(scan)
     }
 
-    /// Called before the Job is created: after a lost reply it may exist, so the slot must stay taken.
+    /// Keeps the slot taken from before the Job is created, since the Job may exist after a lost reply.
     pub fn commit(&mut self, scan: &Key) {
         if let Some(admitted) = self.admitted.get_mut(scan) {
             admitted.may_have_job = true;
         }
     }
 
-    /// The Scan cannot use a slot for now. It keeps one only if it may have a Job.
+    /// Removes a Scan that cannot use a slot for now, unless it may have a Job.
     pub fn step_aside(&mut self, scan: &Key) {
         if !self
             .admitted
@@ -187,7 +193,7 @@ impl Queue {
         }
     }
 
-    /// The Scan's Job has been seen, or it surely has none.
+    /// Removes a Scan whose Job has been seen, or that surely has none.
     pub fn leave(&mut self, scan: &Key) {
         self.stop_waiting(scan);
         if let Some(admitted) = self.admitted.remove(scan) {

@@ -1,6 +1,6 @@
 //! What is fixed at start-up: the operator's flags, and upstream's environment variables.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use go_compat::duration;
@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::SeccompProfile;
 
 use crate::{
     job::guard::Overrides,
-    store::{self, Auth, Endpoint, Template},
+    s3::{self, Auth, Endpoint, Template},
 };
 
 #[derive(Clone, Debug, clap::Args)]
@@ -62,9 +62,21 @@ pub struct Flags {
     _zap_format: Option<String>,
 }
 
+impl Flags {
+    /// The namespaces to serve. `None` is all of them.
+    pub fn namespaces(&self) -> Vec<Option<&str>> {
+        let named = BTreeSet::from_iter(self.watch_namespace.iter().map(|it| Some(it.as_str())));
+        if named.is_empty() {
+            vec![None]
+        } else {
+            Vec::from_iter(named)
+        }
+    }
+}
+
 pub struct Settings {
     pub flags: Flags,
-    pub store: store::Settings,
+    pub store: s3::Settings,
     pub scan_url_life: Duration,
     pub parser_url_life: Duration,
     pub hook_url_life: Duration,
@@ -90,7 +102,7 @@ impl Settings {
             let life =
                 get(name).map_or(Ok(Duration::from_secs(3600)), |text| duration::parse(&text));
             let life = life.context(name.to_owned())?;
-            let allowed = Duration::from_secs(1)..=store::LONGEST_LIFE;
+            let allowed = Duration::from_secs(1)..=s3::LONGEST_LIFE;
             ensure!(
                 allowed.contains(&life),
                 "{name}: must be between 1s and 168h"
@@ -120,7 +132,7 @@ impl Settings {
     }
 }
 
-fn store_settings(get: Variables) -> Result<store::Settings> {
+fn store_settings(get: Variables) -> Result<s3::Settings> {
     let required = |name: &str| get(name).ok_or_else(|| anyhow!("{name} is not set"));
     let host = required("S3_ENDPOINT")?;
     let port = get("S3_PORT").map(|port| port.parse::<u16>()).transpose();
@@ -142,7 +154,7 @@ fn store_settings(get: Variables) -> Result<store::Settings> {
         }
     };
     let template = get("S3_URL_TEMPLATE");
-    Ok(store::Settings {
+    Ok(s3::Settings {
         endpoint: Endpoint::new(&host, port, tls).context("S3_ENDPOINT")?,
         bucket: required("S3_BUCKET")?,
         auth,

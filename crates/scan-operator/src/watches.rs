@@ -1,293 +1,257 @@
-//! Turns watch events into index entries, queue changes and wake-ups.
+//! The stores, their indexes, and the two controllers with what wakes them.
 
-use std::{
-    fmt::Debug,
-    sync::{Arc, atomic::Ordering},
-};
+use std::{fmt::Debug, sync::Arc, time::Duration};
 
-use ctrl_common::{Change, Key, watch};
-use futures::{Stream, StreamExt, stream};
+use ctrl_common::{Backoff, Change, Context, Controller, Index, Key, Kind, Limits, Store, Watch};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{ConfigMap, Pod},
 };
-use kube::{Resource, ResourceExt, api::ObjectMeta, core::PartialObjectMeta, runtime::watcher};
-use serde::de::DeserializeOwned;
-use tokio::sync::watch::Sender;
+use kube::{Resource, ResourceExt, core::PartialObjectMeta};
 
 use crate::{
+    admission::Admission,
     api::{ClusterScanType, Scan, ScanType, ScheduledScan, label},
-    cascade::Cascaded,
+    cascade::{self, Cascaded},
     config::Config,
     job::view::{JobView, PodView},
-    operator::Operator,
-    schedule::Child,
+    metrics::Metrics,
+    s3::Bucket,
+    scan::Scans,
+    schedule::{self, Schedules},
+    settings::Settings,
 };
 
 /// A page of a list is in memory several times over while it is decoded.
 pub const PAGE: u32 = 50;
+/// The server answers a list without a limit from its cache, which makes a narrow selector cheap.
+pub const UNPAGED: u32 = 0;
 
-/// Counts the watches that have not yet listed their objects.
+/// Finds Jobs by their Scan's UID.
+pub const JOBS_BY_SCAN: Index<JobView> = Index {
+    name: "scan",
+    keys: |job| vec![Key::global(&job.scan_uid)],
+};
+
+/// Finds pods by their Job's UID.
+pub const PODS_BY_JOB: Index<PodView> = Index {
+    name: "job",
+    keys: |pod| vec![Key::global(&pod.job_uid)],
+};
+
+/// Finds Scans by their ScheduledScan's key.
+pub const SCANS_BY_SCHEDULE: Index<Scan> = Index {
+    name: "schedule",
+    keys: |scan| Vec::from_iter(scan.schedule().map(|(_, name)| scan.local_key(name))),
+};
+
+/// Finds cascaded Scans by their namespace and their parent's UID.
+pub const SCANS_BY_PARENT: Index<Scan> = Index {
+    name: "parent",
+    keys: |scan| Vec::from_iter(cascade::parent(scan).map(|it| scan.local_key(&it.uid))),
+};
+
+/// Finds the ScheduledScans that run when a ScanType or ClusterScanType changes, by that type's key.
+const SCHEDULES_BY_TYPE: Index<ScheduledScan> = Index {
+    name: "type",
+    keys: |schedule| {
+        let (key, name) = (Key::of(schedule), &schedule.spec.scan_spec.scan_type);
+        match schedule.spec.retrigger_on_scan_type_change {
+            true => vec![Key::new(key.namespace(), name), Key::global(name)],
+            false => Vec::new(),
+        }
+    },
+};
+
+/// The stores that reconciles read.
 #[derive(Clone)]
-pub struct Gate {
-    operator: &'static Operator,
-    progress: Sender<Progress>,
+pub struct Stores {
+    /// The watched namespaces. `None` is all of them.
+    pub namespaces: Vec<Option<&'static str>>,
+    pub scans: Store<Scan>,
+    pub jobs: Store<JobView>,
+    pub pods: Store<PodView>,
 }
 
-#[derive(Default)]
-struct Progress {
-    listing: usize,
-    /// The ConfigMap has been broken since the start, so the limits are unknown.
-    lacks_config: bool,
-}
-
-impl Gate {
-    pub fn new(operator: &'static Operator) -> Self {
-        Self {
-            operator,
-            progress: Sender::default(),
-        }
-    }
-
-    /// For a controller: a source without objects that is synced once every watch is.
-    pub fn opened<T: Send>(&self) -> impl Stream<Item = Change<T>> + use<T> {
-        let mut progress = self.progress.subscribe();
-        stream::once(async move {
-            let _ = progress.wait_for(|progress| progress.listing == 0).await;
-            Change::Synced
-        })
-    }
-
-    fn update(&self, change: impl FnOnce(&mut Progress)) {
-        self.progress.send_modify(change);
-        let progress = self.progress.borrow();
-        if progress.listing == 0 && !progress.lacks_config {
-            let limits = self.operator.config.lock().limits.clone();
-            self.operator.queue(|queue| queue.set_limits(limits));
-        }
-    }
-
-    /// A watch that the gate waits for. If RBAC refuses it, `without` says what is turned off.
-    fn watch<K>(
-        &self,
-        namespace: Option<&str>,
-        config: watcher::Config,
-        without: Option<&'static str>,
-    ) -> impl Stream<Item = Change<K>> + use<K>
-    where
-        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
-    {
-        self.update(|progress| progress.listing += 1);
-        let (gate, mut listing) = (self.clone(), true);
-        watch(
-            self.operator.context.client(),
-            namespace,
-            config.page_size(PAGE),
-        )
-        .inspect(move |change| {
-            let refused = without.filter(|_| {
-                matches!(
-                    change,
-                    Change::Failed {
-                        forbidden: true,
-                        ..
-                    }
-                )
-            });
-            if listing && (refused.is_some() || matches!(change, Change::Synced)) {
-                refused.inspect(|without| tracing::warn!("{without}"));
-                listing = false;
-                gate.update(|progress| progress.listing -= 1);
-            }
-        })
-    }
-}
-
-pub fn scans(
-    operator: &'static Operator,
-    namespace: Option<&str>,
-    gate: &Gate,
-) -> impl Stream<Item = Change<Scan>> + use<> {
-    gate.watch::<Scan>(namespace, watcher::Config::default(), None)
-        .map(move |mut change| {
-            let (key, child) = match &mut change {
-                Change::Applied(key, scan) => {
-                    slim(&mut scan.metadata);
-                    operator.set_cascaded(key, Cascaded::of(scan));
-                    (&*key, Child::of(scan))
-                }
-                Change::Gone(key) => {
-                    operator.forget(key);
-                    operator.set_cascaded(key, None);
-                    (&*key, None)
-                }
-                Change::Synced => {
-                    let mut written = Vec::new();
-                    for (key, memo) in operator.memos.lock().iter_mut() {
-                        written.extend(memo.forget_writes().then(|| key.clone()));
-                    }
-                    operator.scans.wake(written);
-                    return change;
-                }
-                Change::Failed { .. } => return change,
-            };
-            if operator.children.get(key).as_deref() != child.as_ref() {
-                let changed = operator.children.set(key, child);
-                operator
-                    .schedules
-                    .wake(changed.map(|child| Key::new(key.namespace(), &child.parent_name)));
-            }
-            change
-        })
-}
-
-pub fn schedules(
-    operator: &Operator,
-    namespace: Option<&str>,
-) -> impl Stream<Item = Change<ScheduledScan>> + use<> {
-    watch(
-        operator.context.client(),
-        namespace,
-        watcher::Config::default().page_size(PAGE),
-    )
-    .map(|change| {
-        change.map(|_, mut schedule: ScheduledScan| {
-            slim(&mut schedule.metadata);
-            schedule
-        })
-    })
-}
-
-/// The watches that feed no controller directly.
-pub fn others(operator: &'static Operator, gate: &Gate) -> impl Stream<Item = ()> + use<> {
-    let client = operator.context.client();
-    let all = watcher::Config::default;
-    let mut watches = Vec::new();
-    for namespace in operator.namespaces() {
-        let jobs = gate.watch(namespace, all().labels(label::JOB_TYPE), None);
-        let pods = gate.watch(
-            namespace,
-            all().labels(&format!("{}={}", label::MANAGED_BY.0, label::MANAGED_BY.1)),
-            Some("pods cannot be listed: sidecars, pull errors and exit codes will go unnoticed"),
-        );
-        let types = watch::<PartialObjectMeta<ScanType>>(client, namespace, all());
-        watches.extend([
-            jobs.map(move |change| job_changed(operator, change))
-                .boxed(),
-            pods.map(move |change| pod_changed(operator, change))
-                .boxed(),
-            types
-                .map(move |change| type_changed(operator, change))
-                .boxed(),
-        ]);
-    }
-    let cluster_types = watch::<PartialObjectMeta<ClusterScanType>>(client, None, all());
-    let config = gate.watch(
-        Some(operator.context.namespace()),
-        all().fields(&format!(
-            "metadata.name={}",
-            operator.settings.flags.config_map
-        )),
-        Some("the operator's ConfigMap cannot be read: there are no queue limits"),
+pub async fn run(context: &Context, settings: &'static Settings) -> anyhow::Result<()> {
+    let namespaces = settings.flags.namespaces();
+    let (key, value) = label::MANAGED_BY;
+    let without_pods =
+        "pods cannot be listed: sidecars, pull errors and exit codes will go unnoticed";
+    let stores = Stores {
+        scans: watch::<Scan>(context, &namespaces).summaries(slim),
+        jobs: watch::<Job>(context, &namespaces)
+            .labels(label::JOB_TYPE)
+            .summaries(|_, job| JobView::of(&job)),
+        pods: watch::<Pod>(context, &namespaces)
+            .labels(&format!("{key}={value}"))
+            .optional(without_pods)
+            .summaries(|_, pod| PodView::of(&pod)),
+        namespaces,
+    };
+    let limits = Limits {
+        workers: settings.flags.workers.get(),
+        // The end of an outage should not take minutes to be noticed.
+        backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(30)),
+        ..Limits::default()
+    };
+    let controller = Controller::new(context, "scan", limits, &stores.scans);
+    let metrics = Metrics::new(context.registry())?;
+    let scans = Arc::new(Scans {
+        context: context.clone(),
+        settings,
+        stores: stores.clone(),
+        bucket: Bucket::new(&settings.store).await,
+        admission: Admission::new(context, &stores, &metrics, controller.queue()),
+        metrics,
+        config: Default::default(),
+        memories: Default::default(),
+        checked_accounts: Default::default(),
+    });
+    let schedules = Arc::new(Schedules {
+        context: context.clone(),
+        scans: stores.scans.clone(),
+        spread: settings.flags.schedule_spread,
+    });
+    let (for_scans, for_schedules) = (
+        wake_scans(controller, &scans),
+        wake_schedules(&scans, limits),
     );
-    let gate = gate.clone();
-    watches.extend([
-        cluster_types
-            .map(move |change| type_changed(operator, change))
-            .boxed(),
-        config
-            .map(move |change| config_changed(&gate, change))
-            .boxed(),
-    ]);
-    stream::select_all(watches)
+    tokio::join!(for_scans.run(scans), for_schedules.run(schedules));
+    Ok(())
 }
 
-fn slim(metadata: &mut ObjectMeta) {
-    metadata.managed_fields = None;
-    if let Some(annotations) = &mut metadata.annotations {
-        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-    }
-    metadata
-        .annotations
-        .take_if(|annotations| annotations.is_empty());
-}
-
-fn job_changed(operator: &Operator, change: Change<Job>) {
-    let (key, view, slot) = match change {
-        Change::Applied(key, job) => {
-            let view = JobView::of(&job);
-            let slot = view.as_ref().and_then(|view| view.slot(&job));
-            (key, view, slot)
-        }
-        Change::Gone(key) => (key, None, None),
-        _ => return,
-    };
-    // The Job takes its slot before its Scan can see it and give up its own.
-    operator.queue(|queue| queue.set_job(&key, slot));
-    let changed = operator.jobs.set(&key, view);
-    operator
-        .scans
-        .wake(changed.map(|job| Key::new(key.namespace(), &job.scan_name)));
-}
-
-fn pod_changed(operator: &Operator, change: Change<Pod>) {
-    let (key, view) = match change {
-        Change::Applied(key, pod) => (key, PodView::of(&pod)),
-        Change::Gone(key) => (key, None),
-        Change::Synced => return operator.sees_pods.store(true, Ordering::Relaxed),
-        Change::Failed { .. } => return,
-    };
-    let changed = operator.pods.set(&key, view);
-    let jobs =
-        changed.filter_map(|pod| operator.jobs.get(&Key::new(key.namespace(), &pod.job_name)));
-    operator
-        .scans
-        .wake(jobs.map(|job| Key::new(key.namespace(), &job.scan_name)));
-}
-
-fn type_changed<K>(operator: &Operator, change: Change<K>) {
-    let Change::Applied(kind, _) = change else {
-        return;
-    };
-    let mut users = Vec::new();
-    operator.schedules.for_each(|key, schedule, _| {
-        if schedule.spec.retrigger_on_scan_type_change
-            && schedule.spec.scan_spec.scan_type == kind.name()
-            && ["", key.namespace()].contains(&kind.namespace())
-        {
-            users.push(key.clone());
+fn wake_scans(controller: Controller<Scan>, scans: &Arc<Scans>) -> Controller<Scan> {
+    let (stores, jobs, all) = (
+        &scans.stores,
+        scans.stores.jobs.clone(),
+        scans.stores.scans.clone(),
+    );
+    // This handler comes first, so that a Job takes its slot before its Scan gives up its own.
+    let shared = scans.clone();
+    jobs.on_change(move |change| {
+        let slot = change.after.and_then(|job| job.slot.as_deref().cloned());
+        shared.admission.queue(|it| it.set_job(change.key, slot));
+    });
+    // A list can follow a restore of etcd, which may have put our finalizers back.
+    let (shared, work) = (scans.clone(), controller.queue());
+    jobs.on_list(move || {
+        for (key, memory) in shared.memories.lock().iter_mut() {
+            work.wake(memory.released.drain(..).map(|_| key.clone()));
         }
     });
-    operator.schedules.wake(users);
+    controller
+        .owns(&stores.jobs)
+        .watches(&stores.pods, move |change| {
+            let key = |name: &str| Key::new(change.key.namespace(), name);
+            let scan_of = |pod: &PodView| Some(key(&jobs.get(&key(&pod.job_name))?.scan_name));
+            change.versions().filter_map(scan_of).collect()
+        })
+        .watches(&stores.scans, move |change| ancestors(&all, change))
+        .reads(&config_map(scans))
 }
 
-fn config_changed(gate: &Gate, change: Change<ConfigMap>) {
-    let config = match change {
-        Change::Applied(_, map) => match Config::read(&map) {
-            Ok(config) => config,
-            Err(problem) => {
-                let at_start = gate.progress.borrow().listing > 0;
-                gate.update(|progress| progress.lacks_config |= at_start);
-                let effect = match gate.progress.borrow().lacks_config {
-                    true => "no scan starts until it is mended",
-                    false => "the last good settings stay in force",
-                };
-                let note = format!(
-                    "ConfigMap {} is not valid, so {effect}: {problem}",
-                    map.name_any()
-                );
-                tracing::error!("{note}");
-                return gate.operator.context.events().warning(
-                    &map.object_ref(&()),
-                    "InvalidConfig",
-                    &note,
-                );
+fn wake_schedules(scans: &Scans, limits: Limits) -> Controller<ScheduledScan> {
+    let (context, stores, all) = (&scans.context, &scans.stores, scans.stores.scans.clone());
+    let schedules = watch::<ScheduledScan>(context, &stores.namespaces).summaries(slim);
+    let controller = Controller::new(context, "scheduledscan", limits, &schedules);
+    let users = move |change: &Change<()>| match change.after {
+        Some(()) => schedules.keys(&SCHEDULES_BY_TYPE, change.key),
+        None => Vec::new(),
+    };
+    let types = changes_of::<ScanType>(context, &stores.namespaces);
+    controller
+        .watches(&stores.scans, move |change| {
+            // The history limit waits for a run's cascaded Scans, so their changes count too.
+            let (above, schedule_of) = (ancestors(&all, change), SCANS_BY_SCHEDULE.keys);
+            let above = above.iter().filter_map(|key| all.get(key));
+            let mut keys = Vec::from_iter(above.flat_map(|scan| schedule_of(&scan)));
+            if change.alters(schedule::relevant_parts) {
+                keys.extend(change.versions().flat_map(schedule_of));
             }
-        },
-        Change::Gone(_) => Config::default(),
-        _ => return,
+            keys
+        })
+        .watches(&types, users.clone())
+        .watches(&changes_of::<ClusterScanType>(context, &[None]), users)
+}
+
+fn watch<K: Kind + Debug>(context: &Context, namespaces: &[Option<&str>]) -> Watch<K> {
+    let namespaces = namespaces.iter().copied();
+    Watch::new(context).within(namespaces).page_size(PAGE)
+}
+
+/// A store that only reports changes. No controller waits for it, as RBAC may refuse it.
+fn changes_of<K: Kind + Debug>(context: &Context, namespaces: &[Option<&str>]) -> Store<()> {
+    let watch = Watch::<PartialObjectMeta<K>>::new(context).within(namespaces.iter().copied());
+    watch.in_background(async {}).summaries(|_, _| Some(()))
+}
+
+fn slim<K: Resource>(_: &Key, mut object: K) -> Option<K> {
+    let metadata = object.meta_mut();
+    metadata.managed_fields = None;
+    metadata.annotations.take_if(|annotations| {
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        annotations.is_empty()
+    });
+    Some(object)
+}
+
+/// The Scans above a cascaded Scan, if the change matters to their TTL.
+fn ancestors(scans: &Store<Scan>, change: &Change<Scan>) -> Vec<Key> {
+    let parent = |scan: &Scan| Some(scan.local_key(&cascade::parent(scan)?.name));
+    let (mut open, mut found) = (Vec::new(), Vec::new());
+    if change.alters(Cascaded::of) {
+        open.extend(change.versions().filter_map(parent));
+    }
+    while let Some(key) = open.pop() {
+        // Users write owner references, which can form a loop.
+        if !found.contains(&key) {
+            open.extend(scans.get(&key).and_then(|scan| parent(&scan)));
+            found.push(key);
+        }
+    }
+    found
+}
+
+/// The store of the operator's ConfigMap, whose changes put its settings in force.
+fn config_map(scans: &Arc<Scans>) -> Store<ConfigMap> {
+    let (context, name) = (&scans.context, &scans.settings.flags.config_map);
+    let maps = watch::<ConfigMap>(context, &[Some(context.namespace())])
+        .fields(&format!("metadata.name={name}"))
+        .optional("the operator's ConfigMap cannot be read: there are no queue limits")
+        .store();
+    let shared = scans.clone();
+    maps.on_change(move |change| read_config(&shared, change.after));
+    let (shared, listed) = (scans.clone(), maps.clone());
+    maps.on_list(move || {
+        if listed.filter(|_| true).is_empty() {
+            configure(&shared, Config::default());
+        }
+    });
+    maps
+}
+
+fn read_config(scans: &Scans, map: Option<&ConfigMap>) {
+    let config = match map.map(|map| (map, Config::read(map))) {
+        None => Config::default(),
+        Some((_, Ok(config))) => config,
+        Some((map, Err(problem))) => {
+            let effect = match *scans.config.lock() {
+                None => "no scan starts until it is mended",
+                Some(_) => "the last good settings stay in force",
+            };
+            let (name, events) = (map.name_any(), scans.context.events());
+            let note = format!("ConfigMap {name} is not valid, so {effect}: {problem}");
+            tracing::error!("{note}");
+            return events.warning(&map.object_ref(&()), "InvalidConfig", &note);
+        }
     };
     tracing::info!(limits = ?config.limits, "read the settings");
-    *gate.operator.config.lock() = Arc::new(config);
-    gate.update(|progress| progress.lacks_config = false);
+    configure(scans, config);
+}
+
+fn configure(scans: &Scans, config: Config) {
+    let limits = config.limits.clone();
+    *scans.config.lock() = Some(Arc::new(config));
+    scans.admission.queue(|queue| queue.set_limits(limits));
 }

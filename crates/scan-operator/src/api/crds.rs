@@ -31,7 +31,7 @@ fn all() -> Vec<Value> {
             ("Image", ".spec.image"),
         ]),
     ];
-    let twins = definitions.clone().map(cluster_wide);
+    let for_cluster = definitions.clone().map(cluster_wide);
     let others = [
         crd::<Scan>(&[
             ("UID", ".metadata.uid"),
@@ -60,7 +60,7 @@ fn all() -> Vec<Value> {
             ),
         ]),
     ];
-    others.into_iter().chain(definitions).chain(twins).collect()
+    [others, definitions, for_cluster].concat()
 }
 
 fn crd<K: CustomResourceExt>(columns: &[(&str, &str)]) -> Value {

@@ -4,8 +4,8 @@ use k8s_openapi::{
     api::{
         batch::v1::JobTemplateSpec,
         core::v1::{
-            Affinity, EnvVar, LocalObjectReference, ResourceRequirements, Toleration, Volume,
-            VolumeMount,
+            Affinity, EnvVar, LocalObjectReference, PodSpec, ResourceRequirements, Toleration,
+            Volume, VolumeMount,
         },
     },
     apimachinery::pkg::api::resource::Quantity,
@@ -24,26 +24,28 @@ pub struct Definition<Spec> {
     pub spec: Spec,
 }
 
+pub type ScanTypeDefinition = Definition<ScanTypeSpec>;
+
 impl<Spec> Definition<Spec> {
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
     }
 }
 
-/// The spec of a kind that has a twin named `Cluster<KIND>`.
-pub trait Twinned: serde::de::DeserializeOwned + Default {
+/// The spec that the namespaced `KIND` and the cluster-wide `Cluster<KIND>` share.
+pub trait DefinitionSpec: serde::de::DeserializeOwned + Clone + Default {
     const KIND: &'static str;
 }
 
-impl Twinned for ScanTypeSpec {
+impl DefinitionSpec for ScanTypeSpec {
     const KIND: &'static str = "ScanType";
 }
 
-impl Twinned for ParseDefinitionSpec {
+impl DefinitionSpec for ParseDefinitionSpec {
     const KIND: &'static str = "ParseDefinition";
 }
 
-impl Twinned for HookSpec {
+impl DefinitionSpec for HookSpec {
     const KIND: &'static str = "ScanCompletionHook";
 }
 
@@ -64,6 +66,13 @@ pub struct ScanTypeSpec {
     pub job_template: Option<JobTemplateSpec>,
 }
 
+impl ScanTypeSpec {
+    pub fn pod(&self) -> Option<&PodSpec> {
+        let job = self.job_template.as_ref()?.spec.as_ref()?;
+        job.template.spec.as_ref()
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 pub struct ExtractResults {
     /// The name of the ParseDefinition that reads the file.
@@ -79,6 +88,7 @@ pub struct ExtractResults {
     group = "execution.securecodebox.io",
     version = "v1",
     kind = "ParseDefinition",
+    derive = "PartialEq",
     namespaced,
     doc = "A parser that turns one format of result into findings."
 )]
@@ -183,4 +193,4 @@ pub fn resources(requests: [&str; 2], limits: [&str; 2]) -> ResourceRequirements
     kind = "ClusterScanType",
     schema = "disabled"
 )]
-pub struct Unread {}
+pub struct ClusterScanTypeSpec {}

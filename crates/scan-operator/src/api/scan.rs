@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ctrl_common::Key;
 use k8s_openapi::{
     api::core::v1::{
         Affinity, Container, EnvVar, ResourceRequirements, Toleration, Volume, VolumeMount,
@@ -195,19 +196,30 @@ impl Scan {
         self.status.as_ref().unwrap_or(&EMPTY)
     }
 
-    pub fn uid(&self) -> &str {
-        self.metadata.uid.as_deref().unwrap_or_default()
+    /// The key of an object, or for an index of a UID, in the Scan's namespace.
+    pub fn local_key(&self, name: &str) -> Key {
+        Key::new(self.metadata.namespace.as_deref().unwrap_or_default(), name)
+    }
+
+    /// The UID and the name of the ScheduledScan that controls the Scan.
+    pub fn schedule(&self) -> Option<(&str, &str)> {
+        super::controller(&self.metadata, "ScheduledScan")
+    }
+
+    pub fn finished_at(&self) -> Option<jiff::Timestamp> {
+        self.stored().finished_at.as_ref().map(|time| time.0)
+    }
+
+    pub fn hook_groups(&self) -> &[Vec<HookStatus>] {
+        let groups = &self.stored().ordered_hook_statuses;
+        groups.as_deref().unwrap_or_default()
     }
 
     pub fn hooks(&self) -> impl Iterator<Item = &HookStatus> {
-        self.stored()
-            .ordered_hook_statuses
-            .iter()
-            .flatten()
-            .flatten()
+        self.hook_groups().iter().flatten()
     }
 
-    /// Whether it has finished, and so have the hooks that follow a failure.
+    /// Whether the Scan has finished, and so have the hooks that follow a failure.
     pub fn is_at_rest(&self) -> bool {
         let awaited = |hook: &HookStatus| hook.kind == ON_FAILURE && hook.is_unfinished();
         match self.state() {

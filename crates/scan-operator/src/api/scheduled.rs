@@ -1,5 +1,7 @@
 //! The ScheduledScan resource.
 
+use std::sync::LazyLock;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -58,4 +60,12 @@ pub struct ScheduledScanStatus {
     pub findings: Option<FindingStats>,
     /// Identifies the version of the scan type that the last run had.
     pub scan_type_hash: Option<String>,
+}
+
+impl ScheduledScan {
+    /// The status, which is empty until it is first written.
+    pub fn stored(&self) -> &ScheduledScanStatus {
+        static EMPTY: LazyLock<ScheduledScanStatus> = LazyLock::new(Default::default);
+        self.status.as_ref().unwrap_or(&EMPTY)
+    }
 }

@@ -54,7 +54,8 @@ pub struct Diff {
 impl Diff {
     pub fn between(mut before: Vec<Finding>, mut now: Vec<Finding>) -> Self {
         let severity = |finding: &Finding| field(&finding.value, "severity").to_uppercase();
-        // The closest pairs go first, so that what remains of several equals is the right one.
+        // Several findings can share an identity. The most alike are paired first, so that the
+        // one that remains is the one that is really new or fixed.
         take_pairs(&mut before, &mut now, |it| it.details);
         take_pairs(&mut before, &mut now, |it| {
             let description = field(&it.value, "description");

@@ -1,7 +1,7 @@
 //! What makes a finding the same in two runs.
 //!
-//! Everything in a finding counts unless it is known to vary. So an unknown scanner can make an old
-//! finding look new, which a reader notices, sooner than hide a new one.
+//! Everything in a finding counts unless it is known to vary. An unknown scanner can therefore make
+//! an old finding look new, which a reader notices, but is unlikely to hide a new one.
 
 use serde_json::{Map, Value, json};
 
@@ -73,7 +73,7 @@ pub fn identity(finding: &Value) -> u64 {
                 .flat_map(str::split_whitespace);
             !field.starts_with(IMPORT) && !names.any(|name| name == field || name == "*")
         });
-        // An ID says which advisory or rule it is, and the text of those gets revised.
+        // An ID is enough to name an advisory or a rule, whose text gets revised.
         if attributes.iter().any(names_a_rule) || own == "*" {
             fields.remove("description");
         }

@@ -13,13 +13,14 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ctrl_common::describe;
+use flotilla_text::one_line;
 use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use self::diff::{Diff, fingerprinted};
 use crate::{
-    api::{Scan, State, controller},
+    api::{Scan, State},
     text,
 };
 
@@ -122,7 +123,7 @@ pub async fn report(options: &Options) -> Result<String> {
 
 /// The newest earlier run that is Done and scanned the same thing: a failed run fixes nothing.
 async fn previous_run(api: &Api<Scan>, scan: &Scan) -> Result<Scan> {
-    let parent = controller(&scan.metadata, "ScheduledScan");
+    let parent = scan.schedule();
     let (_, schedule) = parent.context("--diff needs a Scan that a ScheduledScan created")?;
     let age = |scan: &Scan| (scan.creation_timestamp(), scan.name_any());
     let scans = api
@@ -130,7 +131,7 @@ async fn previous_run(api: &Api<Scan>, scan: &Scan) -> Result<Scan> {
         .await
         .map_err(|error| anyhow!(describe(&error)))?;
     let comparable = scans.into_iter().filter(|other| {
-        controller(&other.metadata, "ScheduledScan") == parent
+        other.schedule() == parent
             && other.state() == State::Done
             && other.metadata.deletion_timestamp.is_none()
             && (&other.spec.scan_type, &other.spec.parameters)
@@ -153,7 +154,7 @@ async fn download(scan: &Scan, max_size: Option<u32>) -> Result<Vec<Value>> {
     let uri: http::Uri = link
         .parse()
         .with_context(|| format!("Scan {name}: status.findingDownloadLink"))?;
-    let host = text::printable(uri.host().unwrap_or_default(), 255);
+    let host = one_line(uri.host().unwrap_or_default(), 255);
     let fetch = move || -> Result<Vec<Value>> {
         let config = ureq::Agent::config_builder()
             .tls_config(
@@ -204,10 +205,10 @@ fn cells(finding: &Value) -> [String; 4] {
         // gitleaks gives no location.
         location = field(&finding["attributes"], "file").to_owned();
     }
-    [severity, category, location, name].map(|cell| text::printable(&cell, 100))
+    [severity, category, location, name].map(|cell| one_line(&cell, 100))
 }
 
-/// Each group's findings, the gravest first, after the group's name.
+/// Lists each group's findings, the most severe first, with the group's name in the first column.
 fn table(groups: &[(&str, &[Value])]) -> String {
     let heading = if groups.len() > 1 { "CHANGE" } else { "" };
     let mut rows = vec![[heading, "SEVERITY", "CATEGORY", "LOCATION", "NAME"].map(str::to_owned)];
@@ -229,20 +230,7 @@ fn table(groups: &[(&str, &[Value])]) -> String {
     if rows.len() == 1 {
         return String::new();
     }
-    let widths: [usize; 5] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let line = |row: &[String; 5]| {
-        let cells = row.iter().zip(widths).filter(|(_, width)| *width > 0);
-        cells
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-            + "\n"
-    };
-    rows.iter().map(line).collect()
+    // A single group has no name, so its first column is left out.
+    let skipped = usize::from(heading.is_empty());
+    flotilla_text::table(rows.iter().map(|row| &row[skipped..]))
 }

@@ -1,19 +1,12 @@
 //! The ServiceAccounts, Roles and RoleBindings that Jobs run under.
 
-use std::fmt::Debug;
-
-use k8s_openapi::{
-    NamespaceResourceScope,
-    api::{
-        core::v1::ServiceAccount,
-        rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject},
-    },
+use ctrl_common::{Cluster, Failure, Key, Kind};
+use k8s_openapi::api::{
+    core::v1::ServiceAccount,
+    rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject},
 };
-use kube::{
-    Api, Client, Resource,
-    api::{ObjectMeta, PostParams},
-};
-use serde::{Serialize, de::DeserializeOwned};
+use kube::api::ObjectMeta;
+use serde::Serialize;
 
 const GROUP: &str = "execution.securecodebox.io";
 
@@ -51,7 +44,7 @@ pub const HOOK: Account = Account {
 
 impl Account {
     /// Creates what is missing, and resets a Role whose rules differ.
-    pub async fn ensure(&self, client: &Client, namespace: &str) -> kube::Result<()> {
+    pub async fn ensure(&self, cluster: &Cluster, namespace: &str) -> Result<(), Failure> {
         let metadata = ObjectMeta {
             name: Some(self.name.into()),
             namespace: Some(namespace.into()),
@@ -90,53 +83,35 @@ impl Account {
             }]),
         };
 
-        let (accounts, roles, bindings) = (
-            api(client, namespace),
-            api(client, namespace),
-            api(client, namespace),
-        );
-        let (has_account, stored_role, has_binding) = tokio::try_join!(
-            accounts.get_opt(self.name),
-            roles.get_opt(self.name),
-            bindings.get_opt(self.name),
+        let key = Key::new(namespace, self.name);
+        let (stored_account, stored_role, stored_binding) = tokio::try_join!(
+            cluster.get::<ServiceAccount>(&key),
+            cluster.get::<Role>(&key),
+            cluster.get::<RoleBinding>(&key),
         )?;
-        if has_account.is_none() {
-            create(&accounts, &account).await?;
+        if stored_account.is_none() {
+            create(cluster, &account).await?;
         }
         match stored_role {
-            None => create(&roles, &role).await?,
-            Some(stored) if stored.rules != role.rules => {
-                let reset = Role {
-                    rules: role.rules,
-                    ..stored
-                };
-                roles
-                    .replace(self.name, &PostParams::default(), &reset)
-                    .await?;
+            None => create(cluster, &role).await?,
+            Some(mut stored) => {
+                cluster
+                    .update(&mut stored, |it| it.rules = role.rules)
+                    .await?
             }
-            Some(_) => {}
         }
-        // Last, because the server refuses to bind a Role that it cannot inspect.
-        if has_binding.is_none() {
-            create(&bindings, &binding).await?;
+        // The binding comes last, because the server refuses to bind a Role that it cannot inspect.
+        if stored_binding.is_none() {
+            create(cluster, &binding).await?;
         }
         Ok(())
     }
 }
 
-fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
-    client: &Client,
-    namespace: &str,
-) -> Api<K> {
-    Api::namespaced(client.clone(), namespace)
-}
-
-async fn create<K>(api: &Api<K>, object: &K) -> kube::Result<()>
-where
-    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
-{
-    match api.create(&PostParams::default(), object).await {
-        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+/// Another Scan's reconcile may create the same object at the same time.
+async fn create<K: Kind + Serialize>(cluster: &Cluster, object: &K) -> Result<(), Failure> {
+    match cluster.create(object).await {
+        Err(failure) if failure.is_conflict() => Ok(()),
         outcome => outcome.map(drop),
     }
 }

@@ -1,4 +1,4 @@
-//! The Jobs of a Scan: what they look like, and what became of them. No I/O but in `accounts`.
+//! The Jobs of a Scan: what they look like, and what became of them. Only `accounts` makes calls.
 
 pub mod accounts;
 pub mod guard;
@@ -19,7 +19,7 @@ use crate::{
 pub const LURKER: &str = "lurker";
 /// A finalizer on each new Job until the Scan's status records its step. A Job that was deleted
 /// before that would look like one that was never created, and run again.
-pub const PIN: &str = "flotilla/unrecorded";
+pub const UNRECORDED: &str = "flotilla/unrecorded";
 /// The lurker's exit code when the scanner succeeded and wrote no file.
 pub const NO_RESULT: i32 = 66;
 
@@ -42,7 +42,7 @@ impl Step {
         }
     }
 
-    /// The same for the same arguments, so that creating a Job twice collides.
+    /// The same arguments give the same name, so that creating a Job twice collides.
     ///
     /// `salt` gives another name where this one belongs to another Scan.
     pub fn job_name(&self, scan: &str, uid: &str, attempt: u32, salt: u32) -> String {
@@ -81,7 +81,7 @@ pub fn label_value(name: &str) -> String {
     if name.len() <= 63 {
         return name.to_owned();
     }
-    // It keeps the part of the name that a Job's name has room for.
+    // The value keeps the part of the name that a Job's name has room for.
     format!(
         "{}{:06x}",
         &name[..name.floor_char_boundary(57)],

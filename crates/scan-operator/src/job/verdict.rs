@@ -11,7 +11,7 @@ use super::{
 pub enum Verdict {
     /// No pod runs, for this reason if one is known.
     Pending(Option<String>),
-    /// A container has failed to start, and may yet.
+    /// A container has failed to start, but may still do so.
     Stuck(String),
     Running,
     /// The scanner has succeeded, and the lurker still runs.
@@ -50,7 +50,7 @@ pub fn verdict(job: &JobView, pods: &[Arc<PodView>]) -> Verdict {
         .containers
         .iter()
         .filter(|it| !it.is_init && !job.owns(&it.name));
-    // Such a pod never ends, and so neither does its Job.
+    // A sidecar that outlives our containers keeps the pod, and so the Job, from ever ending.
     let outlived = job.needs_one_pod
         && own(job, pod).next().is_some()
         && own(job, pod).all(has_exited)
@@ -86,7 +86,7 @@ pub fn verdict(job: &JobView, pods: &[Arc<PodView>]) -> Verdict {
     }
 }
 
-/// Why the newest pod that had a failure had it.
+/// The cause of the most recent failure of a pod.
 pub fn cause(job: &JobView, pods: &[Arc<PodView>]) -> Option<String> {
     let causes = pods.iter().filter_map(|pod| {
         let failed = pod.containers.iter().filter(|it| it.failure.is_some());

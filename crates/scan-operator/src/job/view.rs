@@ -1,22 +1,22 @@
-//! The little that is kept of each Job and pod.
+//! The summaries of Jobs and pods that the stores keep.
 
+use ctrl_common::Owned;
 use jiff::Timestamp;
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{ContainerStateTerminated, ContainerStatus, Pod},
 };
-use kube::ResourceExt;
+use kube::{ResourceExt, api::Preconditions};
 
-use super::{LURKER, PIN, Step};
+use super::{LURKER, Step, UNRECORDED};
 use crate::{
     api::{annotation, controller, label},
-    index::Owned,
     queue::Class,
-    store::Validity,
+    s3::Validity,
     text,
 };
 
-/// The share of their life after which URLs leave a Job too little time.
+/// The percentage of their life after which URLs leave a Job too little time.
 const TOO_OLD_TO_START: i32 = 75;
 /// A new Job has a new backoff limit, so a step that fails slowly could be replaced for ever.
 const LAST_FAILING_ATTEMPT: u32 = 3;
@@ -29,7 +29,7 @@ pub struct JobView {
     pub scan_uid: String,
     pub scan_name: String,
     pub step: Step,
-    /// Counts from 1. It is 0 on a Job that upstream's operator created.
+    /// Attempts count from 1. The number is 0 on a Job that upstream's operator created.
     pub attempt: u32,
     pub end: Option<End>,
     /// Whether the Job's own status shows a pod that runs or has succeeded.
@@ -39,12 +39,14 @@ pub struct JobView {
     pub suspended: bool,
     pub to_replace: bool,
     pub deleted: Option<Timestamp>,
-    /// Whether it has the finalizer [`PIN`].
-    pub is_pinned: bool,
+    /// Whether the Job has the finalizer [`UNRECORDED`].
+    pub is_protected: bool,
     pub held_ttl: Option<i32>,
     pub urls: Option<Validity>,
-    /// The scanner, parser or hook.
+    /// The name of the container of the scanner, parser or hook.
     pub main_container: String,
+    /// The slot that the Job holds in the queue.
+    pub slot: Option<Box<Class>>,
 }
 
 #[derive(Debug)]
@@ -54,7 +56,7 @@ pub enum End {
 }
 
 impl JobView {
-    /// `None` unless it is a Scan's Job.
+    /// Returns `None` for a Job that no Scan controls.
     pub fn of(job: &Job) -> Option<Self> {
         let (scan_uid, scan_name) = controller(&job.metadata, "Scan")?;
         let (labels, annotations) = (job.labels(), job.annotations());
@@ -88,6 +90,11 @@ impl JobView {
         let to_replace = annotations.contains_key(annotation::REPLACE)
             && step != Step::Scan
             && !matches!(end, Some(End::Complete));
+        let slot = (step == Step::Scan && end.is_none()).then(|| Class {
+            namespace: job.namespace().unwrap_or_default(),
+            scan_type: annotations.get(annotation::SCAN_TYPE).cloned(),
+            pool: labels.get(label::POOL).cloned(),
+        });
         Some(Self {
             name: job.name_any(),
             uid: job.uid()?,
@@ -106,29 +113,29 @@ impl JobView {
             suspended: spec.suspend == Some(true),
             to_replace,
             deleted: job.metadata.deletion_timestamp.as_ref().map(|time| time.0),
-            is_pinned: job.finalizers().iter().any(|name| name == PIN),
+            is_protected: job.finalizers().iter().any(|name| name == UNRECORDED),
             held_ttl: annotations
                 .get(annotation::HELD_TTL)
                 .and_then(|text| text.parse().ok()),
             urls: url.and_then(|url| Validity::of(url)),
             main_container: main.name.clone(),
+            slot: slot.map(Box::new),
         })
     }
 
-    /// When to replace it if no pod runs by then.
+    /// When to replace the Job if no pod runs by then.
     pub fn too_old_at(&self) -> Option<Timestamp> {
         let is_last = self.has_failed_pods && self.attempt >= LAST_FAILING_ATTEMPT;
         let urls = self.urls.filter(|_| self.step != Step::Scan && !is_last)?;
         Some(urls.aged(TOO_OLD_TO_START))
     }
 
-    /// The slot that `job` holds in the queue, if any.
-    pub fn slot(&self, job: &Job) -> Option<Class> {
-        (self.step == Step::Scan && self.end.is_none()).then(|| Class {
-            namespace: job.namespace().unwrap_or_default(),
-            scan_type: job.annotations().get(annotation::SCAN_TYPE).cloned(),
-            pool: job.labels().get(label::POOL).cloned(),
-        })
+    /// Limits a deletion to this Job, and to one version of it if that is given.
+    pub fn preconditions(&self, resource_version: Option<String>) -> Preconditions {
+        Preconditions {
+            uid: Some(self.uid.clone()),
+            resource_version,
+        }
     }
 
     /// Whether the step's work is done in this container, as opposed to a sidecar.
@@ -138,8 +145,8 @@ impl JobView {
 }
 
 impl Owned for JobView {
-    fn owner_uid(&self) -> &str {
-        &self.scan_uid
+    fn owners(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&*self.scan_name)
     }
 }
 
@@ -148,12 +155,12 @@ pub struct PodView {
     pub job_uid: String,
     pub job_name: String,
     pub created: Option<Timestamp>,
-    /// It has ended or is being deleted.
+    /// The pod has ended or is being deleted.
     pub is_over: bool,
     pub restarts_on_failure: bool,
-    /// Why it has no node, or why it was evicted.
+    /// Why the pod has no node, or why it was evicted.
     pub trouble: Option<String>,
-    /// Init containers first.
+    /// The init containers come first.
     pub containers: Vec<ContainerView>,
 }
 
@@ -162,21 +169,21 @@ pub struct ContainerView {
     pub name: String,
     pub is_init: bool,
     pub phase: Phase,
-    /// The exit code of its last failure, and that in words.
+    /// The exit code and a description of the container's last failure.
     pub failure: Option<(i32, String)>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Phase {
     Waiting,
-    /// It waits for an image, a Secret or the like that it has failed to get.
+    /// The container waits for an image, a Secret or the like that it has failed to get.
     Stuck(String),
     Running,
     Exited(i32),
 }
 
 impl PodView {
-    /// `None` unless it is a Job's pod.
+    /// Returns `None` for a pod that no Job controls.
     pub fn of(pod: &Pod) -> Option<Self> {
         let (job_uid, job_name) = controller(&pod.metadata, "Job")?;
         let status = pod.status.as_ref()?;
@@ -211,12 +218,6 @@ impl PodView {
                 .map(|(it, is_init)| ContainerView::of(it, is_init))
                 .collect(),
         })
-    }
-}
-
-impl Owned for PodView {
-    fn owner_uid(&self) -> &str {
-        &self.job_uid
     }
 }
 
@@ -278,7 +279,7 @@ fn reason(reason: &Option<String>, message: &Option<String>) -> String {
         .into_iter()
         .flatten()
         .filter(|part| !part.is_empty());
-    text::printable(
+    flotilla_text::one_line(
         &text::quotable(&parts.cloned().collect::<Vec<_>>().join(": ")),
         400,
     )

@@ -1,256 +1,211 @@
-//! When a ScheduledScan's next run is due.
-
-use std::time::Duration;
-
-use ctrl_common::Failure;
-use go_compat::duration;
-use jiff::Timestamp;
-use serde_json::json;
-
-use super::cron::Cron;
-use crate::{
-    api::{Definition, Labels, ScanTypeSpec, ScheduledScan, annotation, setting},
-    text,
-};
-
-const OUR_HASH: &str = "flotilla:";
-
-#[derive(Debug, PartialEq)]
-pub struct Due {
-    /// The time in the child's name.
-    pub slot: Timestamp,
-    /// The slot, shifted by the spread.
-    pub at: Timestamp,
-}
-
-enum Clock {
-    Cron(Cron),
-    /// `@every`, which unlike an interval does not run at once.
-    Every(Duration),
-    Interval(Duration),
-}
-
-pub fn due(
-    schedule: &ScheduledScan,
-    default_spread: Duration,
-    now: Timestamp,
-) -> Result<Due, Failure> {
-    let clock = Clock::of(schedule)?;
-    let window =
-        setting(&schedule.metadata, annotation::SPREAD).map_or(Ok(default_spread), duration::parse);
-    let window = window.map_err(|error| stall("InvalidSpread", annotation::SPREAD, error))?;
-    let seconds = if window.is_zero() {
-        0
-    } else {
-        window.min(clock.period()).as_secs()
-    };
-    let hash = text::hash(&[schedule.metadata.uid.as_deref().unwrap_or_default()]);
-    let offset = Duration::from_secs(hash.checked_rem(seconds).unwrap_or(0));
-
-    let created = schedule
-        .metadata
-        .creation_timestamp
-        .as_ref()
-        .map_or(now, |time| time.0)
-        .min(now);
-    let last = schedule
-        .status
-        .as_ref()
-        .and_then(|status| Some(status.last_schedule_time.as_ref()?.0));
-    let later = |time: Timestamp, by: Duration| time.checked_add(by).unwrap_or(Timestamp::MAX);
-    let (slot, offset) = match (clock, last) {
-        (Clock::Cron(cron), last) => {
-            let from = last
-                .and_then(|last| last.min(now).checked_sub(offset).ok())
-                .unwrap_or(created);
-            (cron.after(from).unwrap_or(Timestamp::MAX), offset)
-        }
-        (Clock::Interval(_), None) => (created, offset),
-        (Clock::Every(period), None) => (later(created, period), offset),
-        (Clock::Interval(period) | Clock::Every(period), Some(last)) => {
-            (later(last, period), Duration::ZERO)
-        }
-    };
-    Ok(Due {
-        slot,
-        at: later(slot, offset),
-    })
-}
-
-impl Clock {
-    fn of(schedule: &ScheduledScan) -> Result<Self, Failure> {
-        // The status holds whole seconds, so a shorter period would always be due.
-        let whole = |period: Duration| Duration::from_secs(period.as_secs().max(1));
-        let unreadable = |problem| stall("ScheduleParseError", "spec.schedule", problem);
-        if let Some(text) = schedule
-            .spec
-            .schedule
-            .as_deref()
-            .filter(|text| !text.is_empty())
-        {
-            return match text.strip_prefix("@every ") {
-                Some(period) => duration::parse(period)
-                    .map(whole)
-                    .map(Self::Every)
-                    .map_err(|error| unreadable(error.to_string())),
-                None => Cron::parse(text).map(Self::Cron).map_err(unreadable),
-            };
-        }
-        match schedule
-            .spec
-            .interval
-            .as_deref()
-            .filter(|text| !text.is_empty())
-            .map(duration::parse)
-        {
-            Some(Ok(period)) if !period.is_zero() => Ok(Self::Interval(whole(period))),
-            Some(Err(error)) => Err(stall("InvalidInterval", "spec.interval", error)),
-            _ => Err(stall(
-                "NoScheduleOrInterval",
-                "spec",
-                "has neither a schedule nor an interval",
-            )),
-        }
-    }
-
-    /// For cron, the shortest gap in a fixed sample of slots, so that the offset never changes.
-    fn period(&self) -> Duration {
-        match self {
-            Self::Every(period) | Self::Interval(period) => *period,
-            Self::Cron(cron) => {
-                let slots = std::iter::successors(cron.after(Timestamp::UNIX_EPOCH), |slot| {
-                    cron.after(*slot)
-                });
-                let slots: Vec<_> = slots.take(64).collect();
-                let gaps = slots
-                    .windows(2)
-                    .map(|pair| pair[1].duration_since(pair[0]).unsigned_abs());
-                gaps.min().unwrap_or_default()
-            }
-        }
-    }
-}
-
-fn stall(reason: &'static str, field: &'static str, problem: impl ToString) -> Failure {
-    Failure::Stall {
-        reason,
-        field,
-        problem: problem.to_string(),
-    }
-}
-
-pub fn type_hash(kind: &Definition<ScanTypeSpec>) -> String {
-    let relevant = |map: &Option<Labels>| -> Labels {
-        map.clone()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| key.contains("securecodebox.io/"))
-            .collect()
-    };
-    let metadata = &kind.metadata;
-    let mut content = json!([
-        kind.spec,
-        metadata.name,
-        metadata.namespace,
-        relevant(&metadata.labels),
-        relevant(&metadata.annotations)
-    ]);
-    content.sort_all_objects();
-    format!("{OUR_HASH}{:016x}", text::hash(&[&content.to_string()]))
-}
-
-/// Upstream's hashes cannot be reproduced, so they say nothing about a change.
-pub fn is_ours(hash: &str) -> bool {
-    hash.starts_with(OUR_HASH)
-}
+//! Decides what to do for a ScheduledScan, from what has been observed and from the clock.
+//!
+//! A new Scan is marked with the status that it follows. If the status write after it is lost,
+//! the next plan finds the mark and records that run in place of starting another.
 
 #[cfg(test)]
-mod tests {
-    use serde_json::Value;
+mod tests;
 
-    use super::*;
-    use crate::fixtures::changed;
+use std::{sync::Arc, time::Duration};
 
-    fn time(clock: &str) -> Timestamp {
-        format!("2026-01-01T{clock}:00Z").parse().unwrap()
+use ctrl_common::{Failure, Meta};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{
+    ResourceExt,
+    api::{ApiResource, DynamicObject},
+};
+use serde_json::{Value, json};
+
+use super::{
+    due,
+    observe::{Observed, Read},
+};
+use crate::{
+    api::{ConcurrencyPolicy, Scan, ScheduledScan, State, annotation, controlled_by, label},
+    cascade::Cascade,
+};
+
+/// Timers do not follow a step of the wall clock, so none is trusted for longer.
+const LONGEST_SLEEP: Duration = Duration::from_secs(600);
+/// A watch should wake a schedule whose run is held up sooner than this.
+const RECHECK: Duration = Duration::from_secs(30);
+
+/// The writes stand in the order in which they are made.
+#[derive(Default)]
+pub struct Plan {
+    /// A read to make first. The rest of the plan is then void, and is made again.
+    pub read: Option<Read>,
+    /// A merge patch for `status.findings`.
+    pub findings: Option<Value>,
+    /// The Scans whose runs are in the status, so that they no longer need their mark.
+    pub to_unmark: Vec<Arc<Scan>>,
+    pub to_prune: Vec<Arc<Scan>>,
+    /// The unfinished Scan that a run waits for, under the policy Forbid.
+    pub blocked_by: Option<String>,
+    /// The unfinished Scans that a run deletes, under the policy Replace.
+    pub to_replace: Vec<Arc<Scan>>,
+    pub run: Option<Run>,
+    pub status: Option<Value>,
+    /// The run is due only because the scan type has changed.
+    pub is_retrigger: bool,
+    pub wake: Option<Duration>,
+    /// A read that has failed or a spec that is not valid. The reconcile ends with it after the writes.
+    pub failure: Option<Failure>,
+}
+
+pub enum Run {
+    /// An earlier try has created the Scan of this name.
+    Existing(String),
+    /// The Scan's name still lacks its ending: the first free Unix second from this one on.
+    New(Box<DynamicObject>, i64),
+}
+
+impl Plan {
+    /// The answer to a read, if it was made and has succeeded.
+    fn answer<'a, T>(
+        &mut self,
+        answer: Option<&'a Result<T, Failure>>,
+        read: Read,
+    ) -> Option<&'a T> {
+        match answer {
+            Some(Ok(answer)) => return Some(answer),
+            Some(Err(failure)) => self.failure = Some(failure.clone()),
+            None => _ = self.read.get_or_insert(read),
+        }
+        None
     }
+}
 
-    fn schedule(uid: &str, spec: Value, last: Option<Timestamp>) -> ScheduledScan {
-        let base = json!({
-            "metadata": {"uid": uid, "creationTimestamp": time("08:10")},
-            "spec": {"scanSpec": {"scanType": "nmap", "parameters": []}},
-            "status": {"lastScheduleTime": last},
-        });
-        changed(base, json!({"spec": spec}))
-    }
-
-    #[test]
-    fn a_run_is_due_by_the_clock_that_the_spec_names() {
-        for (spec, last, expected) in [
-            (json!({"interval": "1h"}), None, Ok("08:10")),
-            (
-                json!({"interval": "1h", "schedule": ""}),
-                Some("11:30"),
-                Ok("12:30"),
-            ),
-            (
-                json!({"interval": "1m", "schedule": "@hourly"}),
-                None,
-                Ok("09:00"),
-            ),
-            (json!({"schedule": "@hourly"}), Some("09:00"), Ok("10:00")),
-            (json!({"schedule": "@hourly"}), Some("20:00"), Ok("13:00")),
-            (json!({"schedule": "@every 90m"}), None, Ok("09:40")),
-            (json!({"interval": "7d"}), None, Err("InvalidInterval")),
-            (json!({"interval": "0s"}), None, Err("NoScheduleOrInterval")),
-            (
-                json!({"schedule": "0 0 30 2 *"}),
-                None,
-                Err("ScheduleParseError"),
-            ),
-        ] {
-            let outcome = due(
-                &schedule("u", spec.clone(), last.map(time)),
-                Duration::ZERO,
-                time("12:00"),
-            );
-            let outcome = outcome.map(|due| due.at).map_err(|failure| match failure {
-                Failure::Stall { reason, .. } => reason,
-                _ => "not a stall",
-            });
-            assert_eq!(outcome, expected.map(time), "{spec} after {last:?}");
+pub fn plan(schedule: &ScheduledScan, seen: &Observed, now: Timestamp) -> Plan {
+    let mut plan = Plan::default();
+    if !schedule.is_deleted() {
+        plan.findings = findings(schedule, seen);
+        tidy(schedule, seen, &mut plan);
+        if !schedule.spec.suspend && plan.read.is_none() {
+            run_if_due(schedule, seen, now, &mut plan);
         }
     }
+    plan
+}
 
-    #[test]
-    fn a_spread_is_fixed_differs_by_schedule_and_skips_no_slot() {
-        let day = Duration::from_secs(24 * 3600);
-        let mut offsets = std::collections::BTreeSet::new();
-        for uid in 0..20 {
-            let next = |last| {
-                due(
-                    &schedule(&uid.to_string(), json!({"schedule": "@hourly"}), last),
-                    day,
-                    time("23:00"),
-                )
-                .unwrap()
-            };
-            let first = next(None);
-            let offset = first.at.duration_since(first.slot);
-            assert_eq!(first.slot, time("09:00"));
-            assert!(
-                first.at < time("10:00"),
-                "the offset is capped at the period"
-            );
-            assert_eq!(
-                next(Some(first.at)),
-                Due {
-                    slot: time("10:00"),
-                    at: time("10:00") + offset
+/// The counts of the newest Scan that is Done, if the status has others.
+fn findings(schedule: &ScheduledScan, seen: &Observed) -> Option<Value> {
+    let newest = seen.children.iter().find(|it| it.state() == State::Done)?;
+    let (wanted, stored) = (&newest.stored().findings, &schedule.stored().findings);
+    let mut patch = (wanted != stored).then(|| json!(wanted))?;
+    // A merge patch keeps what it does not mention. The other fields are null when absent.
+    if let Some(Value::Object(categories)) = patch.get_mut("categories") {
+        for (old, _) in stored.iter().flat_map(|it| it.categories.iter().flatten()) {
+            categories.entry(old).or_insert(Value::Null);
+        }
+    }
+    Some(patch)
+}
+
+/// The mark for the next run's Scan. It names the present status, which every run changes.
+fn mark(schedule: &ScheduledScan) -> String {
+    let (last, hash) = (
+        &schedule.stored().last_schedule_time,
+        &schedule.stored().scan_type_hash,
+    );
+    let last = last.as_ref().map(|it| it.0.to_string()).unwrap_or_default();
+    format!("{}/{last}/{}", schedule.id(), hash.as_deref().unwrap_or(""))
+}
+
+fn mark_of(scan: &Scan) -> Option<&String> {
+    scan.annotations().get(annotation::FOLLOWS)
+}
+
+/// Removes old marks, and applies the history limits.
+fn tidy(schedule: &ScheduledScan, seen: &Observed, plan: &mut Plan) -> Option<()> {
+    let (spec, mark) = (&schedule.spec, mark(schedule));
+    // A user may set the status back to the same time, and means another run by that.
+    let is_recorded = |scan: &&Arc<Scan>| mark_of(scan).is_some_and(|it| *it != mark);
+    let recorded = Vec::from_iter(seen.children.iter().filter(is_recorded).cloned());
+    if !recorded.is_empty()
+        && let Some(Some(_)) = plan.answer(seen.scan_spec.as_ref(), Read::ScanSpec)
+    {
+        plan.to_unmark = recorded;
+    }
+    for (state, limit) in [
+        (State::Done, spec.successful_jobs_history_limit.unwrap_or(3)),
+        (State::Errored, spec.failed_jobs_history_limit.unwrap_or(1)),
+    ] {
+        let counts = |scan: &&Arc<Scan>| scan.state() == state && !scan.is_deleted();
+        let ended = seen.children.iter().filter(counts);
+        let old = ended.skip(limit.try_into().unwrap_or(0));
+        // A Scan whose run is not in the status yet is the only proof of that run.
+        for scan in old.filter(|scan| scan.is_at_rest() && mark_of(scan) != Some(&mark)) {
+            let cascade = plan.answer(seen.cascades.get(scan.id()), Read::Cascade(scan.clone()))?;
+            plan.to_prune
+                .extend((*cascade != Cascade::Running).then(|| scan.clone()));
+        }
+    }
+    None
+}
+
+fn run_if_due(
+    schedule: &ScheduledScan,
+    seen: &Observed,
+    now: Timestamp,
+    plan: &mut Plan,
+) -> Option<()> {
+    let due = due::due(schedule, seen.spread, now);
+    let due = due.map_err(|invalid| plan.failure = Some(invalid)).ok()?;
+    let hash = match schedule.spec.retrigger_on_scan_type_change {
+        true => Some(plan.answer(seen.type_hash.as_ref(), Read::TypeHash)?),
+        false => None,
+    };
+    let stored = schedule.stored().scan_type_hash.as_ref();
+    let changed = stored.zip(hash).filter(|(old, new)| old != new);
+    plan.is_retrigger = due.at > now && changed.is_some_and(|(old, _)| due::is_ours(old));
+    if due.at > now && !plan.is_retrigger {
+        plan.status = changed.map(|(_, ours)| json!({"scanTypeHash": ours}));
+        plan.wake = Some(now.duration_until(due.at).unsigned_abs().min(LONGEST_SLEEP));
+        return None;
+    }
+
+    plan.wake = Some(RECHECK);
+    let spec = plan
+        .answer(seen.scan_spec.as_ref(), Read::ScanSpec)?
+        .as_ref()?;
+    let children = plan.answer(seen.live_children.as_ref(), Read::Children)?;
+    let mark = mark(schedule);
+    if let Some(existing) = children.iter().find(|it| mark_of(it) == Some(&mark)) {
+        plan.run = Some(Run::Existing(existing.name_any()));
+    } else {
+        for scan in children.iter().filter(|it| !it.state().is_finished()) {
+            match schedule.spec.concurrency_policy {
+                Some(ConcurrencyPolicy::Forbid) => {
+                    plan.blocked_by = Some(scan.name_any());
+                    return None;
                 }
-            );
-            offsets.insert(offset);
+                Some(ConcurrencyPolicy::Replace) if !scan.is_deleted() => {
+                    plan.to_replace.push(scan.clone())
+                }
+                _ => {}
+            }
         }
-        assert!(offsets.len() > 15);
+        let second = if plan.is_retrigger { now } else { due.slot }.as_second();
+        plan.run = Some(Run::New(child(schedule, spec, mark).into(), second.max(0)));
     }
+    plan.status = Some(json!({"lastScheduleTime": Time(now), "scanTypeHash": hash}));
+    // The status write brings the schedule back, and that plan sets the timer for the next run.
+    plan.wake = None;
+    None
+}
+
+fn child(schedule: &ScheduledScan, spec: &Value, mark: String) -> DynamicObject {
+    let (name, kind) = (schedule.name_any(), ApiResource::erase::<Scan>(&()));
+    let stem = name[..name.floor_char_boundary(240)].trim_end_matches(['.', '-']);
+    let mut scan = DynamicObject::new(stem, &kind).data(json!({"spec": spec}));
+    scan.metadata.owner_references = Some(controlled_by(schedule));
+    let labels = scan.metadata.labels.insert(schedule.labels().clone());
+    labels.insert(label::SCHEDULE_UID.into(), schedule.id().into());
+    let annotations = scan.annotations_mut();
+    annotations.clone_from(schedule.annotations());
+    annotations.retain(|key, _| key.contains("securecodebox.io/") || key.starts_with("flotilla/"));
+    annotations.insert(annotation::FOLLOWS.into(), mark);
+    scan
 }

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 pub use self::secrets::Found;
 use self::secrets::{Reference, references};
-use super::{LURKER, security, shape::own_account};
-use crate::api::{Definition, ScanSpec, ScanTypeSpec, annotation};
+use super::{LURKER, security, shape::scanner::own_account};
+use crate::api::{ScanSpec, ScanTypeDefinition, annotation};
 
 /// A type with this entry lets init containers run as the user that their image names.
 const ANY_USER: &str = "initContainers.securityContext.runAsUser";
@@ -48,17 +48,15 @@ struct Excess {
 pub struct Guard<'a> {
     level: Overrides,
     scan: &'a ScanSpec,
-    kind: &'a Definition<ScanTypeSpec>,
+    kind: &'a ScanTypeDefinition,
     pod: PodSpec,
     scan_json: Value,
     pod_json: Value,
 }
 
 impl<'a> Guard<'a> {
-    pub fn new(level: Overrides, scan: &'a ScanSpec, kind: &'a Definition<ScanTypeSpec>) -> Self {
-        let job = kind.spec.job_template.as_ref();
-        let pod = job.and_then(|job| job.spec.as_ref()?.template.spec.clone());
-        let pod = pod.unwrap_or_default();
+    pub fn new(level: Overrides, scan: &'a ScanSpec, kind: &'a ScanTypeDefinition) -> Self {
+        let pod = kind.spec.pod().cloned().unwrap_or_default();
         Self {
             level,
             scan,
@@ -180,7 +178,7 @@ impl<'a> Guard<'a> {
         })
     }
 
-    /// The Scan's references to Secrets, but for those that the type allows by name.
+    /// The Scan's references to Secrets, except those that the type allows by name.
     fn checked_references(&self) -> Vec<Reference> {
         let mut all = references(&self.scan_json);
         all.extend(self.expanded_references());
@@ -207,7 +205,7 @@ impl<'a> Guard<'a> {
             .collect()
     }
 
-    /// What the type's pod has that a Scan's own code must not get.
+    /// Names the privilege of the type's pod that a Scan's own code must not get, if it has one.
     fn power(&self, secrets: &BTreeMap<String, Found>) -> Option<String> {
         if own_account(&self.pod).is_some_and(|account| account != LURKER) {
             return Some("as the scan type's ServiceAccount".into());

@@ -27,7 +27,7 @@ const ACCEPTS_TOKEN: &str = "flotilla/accept-token-of";
 pub enum Found {
     Missing,
     Ordinary,
-    /// With the reason, as a clause about the Secret.
+    /// Holds the reason, worded to follow "which".
     Restricted(&'static str),
 }
 
@@ -66,7 +66,7 @@ fn has_token(value: &[u8]) -> bool {
 }
 
 pub struct Reference {
-    /// Such as `env[0].valueFrom.secretKeyRef`.
+    /// The field that names the Secret, such as `env[0].valueFrom.secretKeyRef`.
     pub path: String,
     pub name: String,
     pub is_optional: bool,

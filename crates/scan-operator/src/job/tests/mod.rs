@@ -39,10 +39,10 @@ fn scan_type(pod: Value) -> Definition<ScanTypeSpec> {
 fn built(
     changes: Value,
     config: &str,
-    build: impl FnOnce(Builder) -> Result<k8s_openapi::api::batch::v1::Job, String>,
+    build: impl FnOnce(&Builder) -> Result<k8s_openapi::api::batch::v1::Job, String>,
 ) -> Result<Value, String> {
     let config: Config = serde_saphyr::from_str(config).unwrap();
-    build(Builder {
+    build(&Builder {
         scan: &scan(changes),
         settings: &settings(CA).unwrap(),
         config: &config,

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{built, scan_type};
-use crate::{fixtures::changed, job::*};
+use crate::{
+    fixtures::changed,
+    job::{Step, label_value, shape},
+};
 
 fn names(list: &Value) -> String {
     list.as_array()
@@ -34,7 +37,9 @@ fn the_scan_job_merges_type_and_scan_in_upstreams_order() {
         "affinity": {},
     }});
     let job = built(changes, "lurker: {runAsUser: 7}", |builder| {
-        builder.scan_job(&builder.scan.spec, &kind, "URL")
+        let mut job = shape::scanner::job(builder, &builder.scan.spec, &kind)?;
+        shape::add_urls(&mut job, &Step::Scan, vec!["URL".into()]);
+        Ok(job)
     })
     .unwrap();
     let pod = &job["spec"]["template"]["spec"];
@@ -103,11 +108,11 @@ fn parser_and_hook_pods_carry_the_scans_labels_under_ours() {
         json!({"type": "ReadAndWrite"}),
     );
     let parse = built(changes(), "{}", |it| {
-        it.parse_job(&changed(definition.clone(), json!({})), vec![])
+        shape::parser::job(it, &changed(definition.clone(), json!({})))
     })
     .unwrap();
     let hook = built(changes(), "{}", |it| {
-        it.hook_job(&changed(definition.clone(), json!({})), &planned, vec![])
+        shape::hook::job(it, &changed(definition.clone(), json!({})), &planned)
     })
     .unwrap();
     for (job, kind, volumes, account) in [
@@ -161,7 +166,7 @@ fn pod_annotations_come_from_defaults_type_and_scan() {
     let asking = |text: &str| {
         let changes = json!({"metadata": {"annotations": {"flotilla/pod-annotations": text}}});
         built(changes, config, |builder| {
-            builder.scan_job(&builder.scan.spec, &kind, "")
+            shape::scanner::job(builder, &builder.scan.spec, &kind)
         })
     };
     let job =

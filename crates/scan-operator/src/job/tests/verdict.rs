@@ -8,6 +8,7 @@ use super::{built, scan_type};
 use crate::{
     fixtures::changed,
     job::{
+        Step, shape,
         verdict::{Verdict, cause, verdict},
         view::{JobView, PodView},
     },
@@ -15,7 +16,7 @@ use crate::{
 
 fn job_view(status: Value) -> JobView {
     let job = built(json!({}), "{}", |builder| {
-        builder.scan_job(&builder.scan.spec, &scan_type(json!({})), "")
+        shape::scanner::job(builder, &builder.scan.spec, &scan_type(json!({})))
     })
     .unwrap();
     JobView::of(&changed(
@@ -72,7 +73,9 @@ fn a_job_is_not_replaced_once_it_has_succeeded_nor_for_ever_while_it_fails() {
     let url = "http://s/b/k?X-Amz-Date=20260102T030400Z&X-Amz-Expires=120";
     let parser = changed(json!({"metadata": {"name": "p"}}), json!({"spec": {}}));
     let job = built(json!({}), "{}", |it| {
-        it.parse_job(&parser, vec![url.into()])
+        let mut job = shape::parser::job(it, &parser)?;
+        shape::add_urls(&mut job, &Step::Parse, vec![url.into()]);
+        Ok(job)
     })
     .unwrap();
     let view = |attempt: &str, status: Value| {

@@ -2,13 +2,13 @@
 
 mod credentials;
 mod endpoint;
+mod keys;
 mod link;
 mod region;
 mod template;
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
 use aws_sdk_s3::{
     Client,
     config::{
@@ -24,17 +24,24 @@ use aws_smithy_http_client::{
     proxy::ProxyConfig,
     tls::{Provider, rustls_provider::CryptoMode},
 };
+use ctrl_common::Failure;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::sync::OnceCell;
 
 use self::credentials::Session;
-pub use self::{credentials::Auth, endpoint::Endpoint, link::Validity, template::Template};
-use crate::{api::Scan, text};
+pub use self::{
+    credentials::Auth,
+    endpoint::Endpoint,
+    keys::{Keys, file_name, new_raw_key},
+    link::Validity,
+    template::Template,
+};
+use crate::text;
 
-/// The most that a signature allows.
+/// The longest life that a signature allows a URL.
 pub const LONGEST_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
-const FINDINGS: &str = "findings.json";
-const PLACEHOLDER: &str = ".placeholder";
+/// The step that every failure of the store names.
+pub const USE: &str = "use the S3 store";
 
 pub struct Settings {
     pub endpoint: Endpoint,
@@ -43,23 +50,7 @@ pub struct Settings {
     pub template: Template,
 }
 
-/// A Scan's two objects.
-pub struct Keys {
-    pub raw: String,
-    pub findings: String,
-}
-
-impl Keys {
-    /// Where a hook that follows a failure finds a stand-in for a missing object.
-    pub fn placeholders(&self) -> Self {
-        Self {
-            raw: format!("{}{PLACEHOLDER}", self.raw),
-            findings: format!("{}{PLACEHOLDER}", self.findings),
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Method {
     Get,
     Head,
@@ -70,11 +61,11 @@ pub enum Method {
 pub enum Presence {
     Present,
     Absent,
-    /// Also what S3 says of a missing object to a caller who may not list the bucket.
+    /// S3 also answers this about a missing object, to a caller who may not list the bucket.
     Denied,
 }
 
-pub struct Store {
+pub struct Bucket {
     settings: &'static Settings,
     http: SharedHttpClient,
     session: Session,
@@ -82,7 +73,7 @@ pub struct Store {
     client: OnceCell<Client>,
 }
 
-impl Store {
+impl Bucket {
     pub async fn new(settings: &'static Settings) -> Self {
         let http = Builder::new().build_with_connector_fn(|timeouts, components| {
             let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env());
@@ -101,89 +92,37 @@ impl Store {
         }
     }
 
-    /// The keys in the Scan's links, so that they outlast a change of template or labels.
-    pub fn keys(&self, scan: &Scan) -> Keys {
-        let Settings {
-            endpoint,
-            bucket,
-            template,
-            ..
-        } = self.settings;
-        let (status, path_style) = (scan.stored(), endpoint.uses_path_style(bucket));
-        let own = |link: Option<&str>| link::own_key(link?, bucket, path_style, scan.uid());
-        let findings = own(status.finding_download_link.as_deref())
-            .unwrap_or_else(|| template.render(scan, FINDINGS));
-        let raw_link = status.raw_result_download_link.as_deref();
-        // A result that was uploaded to the findings' key stays there until it is moved.
-        let shared = || link::key(raw_link?, bucket, path_style).filter(|key| *key == findings);
-        let raw = own(raw_link).or_else(shared);
-        Keys {
-            raw: raw.unwrap_or_else(|| self.new_raw_key(scan)),
-            findings,
-        }
-    }
-
-    /// The template's key for the scanner's result, which is never one of the findings' keys.
-    pub fn new_raw_key(&self, scan: &Scan) -> String {
-        let file = scan.stored().raw_result_file.as_deref().and_then(file_name);
-        let file = file.unwrap_or("result");
-        let prefix = match file.strip_prefix(FINDINGS) {
-            Some("" | PLACEHOLDER) => "raw-",
-            _ => "",
-        };
-        self.settings
-            .template
-            .render(scan, &format!("{prefix}{file}"))
-    }
-
-    /// A URL that lasts for `life` or until the credentials expire, and says which.
-    pub async fn sign(&self, method: Method, key: &str, life: Duration) -> Result<String> {
-        let left = credentials::time_left(&self.session.current().await?);
+    /// Signs a URL that lasts for `life`, or until the credentials expire if that is sooner.
+    pub async fn sign(&self, method: Method, key: &str, life: Duration) -> Result<String, Failure> {
+        let credentials = self.session.current().await.map_err(Failure::during(USE))?;
+        let left = credentials::time_left(&credentials);
         let life = life.min(left.unwrap_or(life)).max(Duration::from_secs(1));
-        let config = PresigningConfig::expires_in(life)?;
+        let config = PresigningConfig::expires_in(life).map_err(Failure::during(USE))?;
         let (client, bucket) = (self.client().await?, &self.settings.bucket);
         let request = match method {
-            Method::Get => Box::pin(
-                client
-                    .get_object()
-                    .bucket(bucket)
-                    .key(key)
-                    .presigned(config),
-            )
-            .await
-            .map_err(failed)?,
-            Method::Head => Box::pin(
-                client
-                    .head_object()
-                    .bucket(bucket)
-                    .key(key)
-                    .presigned(config),
-            )
-            .await
-            .map_err(failed)?,
-            Method::Put => Box::pin(
-                client
-                    .put_object()
-                    .bucket(bucket)
-                    .key(key)
-                    .presigned(config),
-            )
-            .await
-            .map_err(failed)?,
+            Method::Get => {
+                let request = client.get_object().bucket(bucket).key(key);
+                Box::pin(request.presigned(config)).await.map_err(failed)?
+            }
+            Method::Head => {
+                let request = client.head_object().bucket(bucket).key(key);
+                Box::pin(request.presigned(config)).await.map_err(failed)?
+            }
+            Method::Put => {
+                let request = client.put_object().bucket(bucket).key(key);
+                Box::pin(request.presigned(config)).await.map_err(failed)?
+            }
         };
         Ok(request.uri().to_owned())
     }
 
     /// Asks for one byte: the answer to a HEAD would not tell a missing object from a missing bucket.
-    pub async fn presence(&self, key: &str) -> Result<Presence> {
-        let request = self
-            .client()
-            .await?
-            .get_object()
-            .bucket(&self.settings.bucket);
+    pub async fn presence(&self, key: &str) -> Result<Presence, Failure> {
+        let client = self.client().await?;
+        let request = client.get_object().bucket(&self.settings.bucket);
         match Box::pin(request.key(key).range("bytes=0-0").send()).await {
             Ok(mut reply) => {
-                // Reading it lets the connection be used again.
+                // Reading the body lets the connection be used again.
                 let _ = tokio::time::timeout(Duration::from_secs(1), reply.body.next()).await;
                 Ok(Presence::Present)
             }
@@ -197,17 +136,14 @@ impl Store {
         }
     }
 
-    pub async fn put(&self, key: &str, body: &'static [u8]) -> Result<()> {
-        let request = self
-            .client()
-            .await?
-            .put_object()
-            .bucket(&self.settings.bucket);
+    pub async fn put(&self, key: &str, body: &'static [u8]) -> Result<(), Failure> {
+        let client = self.client().await?;
+        let request = client.put_object().bucket(&self.settings.bucket);
         let request = request.key(key).body(ByteStream::from_static(body));
         Box::pin(request.send()).await.map(drop).map_err(failed)
     }
 
-    pub async fn copy(&self, from: &str, to: &str) -> Result<()> {
+    pub async fn copy(&self, from: &str, to: &str) -> Result<(), Failure> {
         let bucket = &self.settings.bucket;
         let segments = from
             .split('/')
@@ -218,12 +154,9 @@ impl Store {
         Box::pin(request.send()).await.map(drop).map_err(failed)
     }
 
-    pub async fn delete(&self, key: &str) -> Result<()> {
-        let request = self
-            .client()
-            .await?
-            .delete_object()
-            .bucket(&self.settings.bucket);
+    pub async fn delete(&self, key: &str) -> Result<(), Failure> {
+        let client = self.client().await?;
+        let request = client.delete_object().bucket(&self.settings.bucket);
         match Box::pin(request.key(key).send()).await {
             Err(error) if !matches!(error.code(), Some("NoSuchKey" | "NoSuchBucket")) => {
                 Err(failed(error))
@@ -232,12 +165,12 @@ impl Store {
         }
     }
 
-    async fn client(&self) -> Result<&Client> {
+    async fn client(&self) -> Result<&Client, Failure> {
         let connect = async || Ok(self.client_for(&Box::pin(self.region()).await?));
         self.client.get_or_try_init(connect).await
     }
 
-    async fn region(&self) -> Result<String> {
+    async fn region(&self) -> Result<String, Failure> {
         if let Some(region) = self.settings.endpoint.region() {
             return Ok(region.to_owned());
         }
@@ -269,11 +202,6 @@ impl Store {
     }
 }
 
-/// The last part of a path, if it can name a file.
-pub fn file_name(path: &str) -> Option<&str> {
-    std::path::Path::new(path).file_name()?.to_str()
-}
-
 fn timeouts() -> TimeoutConfig {
     TimeoutConfig::builder()
         .connect_timeout(Duration::from_secs(5))
@@ -285,9 +213,7 @@ fn status<E>(error: &SdkError<E>) -> Option<u16> {
     error.raw_response().map(|reply| reply.status().as_u16())
 }
 
-fn failed<E: ProvideErrorMetadata + std::error::Error + 'static>(
-    error: SdkError<E>,
-) -> anyhow::Error {
+fn failed<E: ProvideErrorMetadata + std::error::Error + 'static>(error: SdkError<E>) -> Failure {
     let description = describe(&error);
     let hint = match error.code() {
         Some("NoSuchBucket") => "; check S3_BUCKET",
@@ -297,7 +223,7 @@ fn failed<E: ProvideErrorMetadata + std::error::Error + 'static>(
         }
         _ => "",
     };
-    anyhow!("{description}{hint}")
+    Failure::retry(USE, description + hint)
 }
 
 /// Gives the code of a refusal but not its message, which can quote a key.

@@ -30,7 +30,7 @@ pub enum Auth {
 }
 
 /// Renews a session halfway through, where the SDK's cache would use it to its last seconds:
-/// a URL dies with the session that signed it.
+/// a URL expires with the session that signed it.
 #[derive(Clone, Debug)]
 pub struct Session(Arc<(Source, Mutex<Option<Cached>>)>);
 

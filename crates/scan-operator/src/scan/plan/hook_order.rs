@@ -1,12 +1,13 @@
-//! The order of hooks, and which Jobs have served their purpose.
+//! Which hooks a Scan runs, and in what order.
 
 use std::cmp::Reverse;
 
 use kube::core::{Selector, SelectorExt};
 
-use crate::{api::*, job::Step};
+use crate::api::*;
 
-pub type Plan = Vec<Vec<HookStatus>>;
+/// Groups of hooks. The groups run one after another, and the hooks of a group at once.
+pub type Groups = Vec<Vec<HookStatus>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {
@@ -19,7 +20,7 @@ pub fn select(
     scan: &Scan,
     hooks: &[Definition<HookSpec>],
     occasion: Occasion,
-) -> Result<(Plan, Vec<String>), String> {
+) -> Result<(Groups, Vec<String>), String> {
     let selector = Selector::try_from(scan.spec.hook_selector.clone().unwrap_or_default())
         .map_err(|error| format!("spec.hookSelector: {error}"))?;
     let (mut chosen, mut warnings) = (Vec::new(), Vec::new());
@@ -77,14 +78,14 @@ pub fn select(
     ))
 }
 
-/// The plan of a Scan that an old release left among its hooks. `selected` is a fresh plan.
-pub fn migrate(scan: &Scan, selected: Plan) -> Plan {
+/// The groups of a Scan whose hooks an old release had begun. `selected` is what [`select`] gives.
+pub fn migrate(scan: &Scan, selected: Groups) -> Groups {
     let at_zero = |hook: HookStatus| HookStatus {
         priority: 0,
         ..hook
     };
     let writers = scan.stored().read_and_write_hook_status.iter().flatten();
-    let mut plan: Plan = writers
+    let mut groups: Groups = writers
         .map(|hook| {
             vec![at_zero(HookStatus {
                 kind: READ_AND_WRITE.into(),
@@ -100,24 +101,25 @@ pub fn migrate(scan: &Scan, selected: Plan) -> Plan {
         .into_iter()
         .flatten()
         .filter(|hook| hook.kind == READ_ONLY);
-    plan.push(
+    groups.push(
         readers
             .map(|hook| at_zero(HookStatus { state, ..hook }))
             .collect(),
     );
-    plan.retain(|group| !group.is_empty());
-    plan
+    groups.retain(|group| !group.is_empty());
+    groups
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Progress {
+    /// The group with this index is the first that is unfinished.
     Working(usize),
     Failed,
     Complete,
 }
 
-pub fn progress(plan: &Plan, occasion: Occasion) -> Progress {
-    for (index, group) in plan.iter().enumerate() {
+pub fn progress(groups: &[Vec<HookStatus>], occasion: Occasion) -> Progress {
+    for (index, group) in groups.iter().enumerate() {
         let mut hooks = group
             .iter()
             .filter(|hook| (hook.kind == ON_FAILURE) == (occasion == Occasion::Failure));
@@ -131,34 +133,6 @@ pub fn progress(plan: &Plan, occasion: Occasion) -> Progress {
     Progress::Complete
 }
 
-/// Whether the Scan's status says that the step has begun, or that it never will.
-pub fn is_recorded(scan: &Scan, step: &Step) -> bool {
-    let is_pending =
-        |hook: &HookStatus| Step::of(hook) == *step && hook.state == HookState::Pending;
-    match step {
-        Step::Scan => scan.state() >= State::Scanning,
-        Step::Parse => scan.state() >= State::Parsing,
-        Step::Hook(_) | Step::FailureHook(_) => {
-            scan.state() >= State::HookProcessing && !scan.hooks().any(is_pending)
-        }
-    }
-}
-
-/// Whether the step's outcome is in the Scan's status, so that its Job is no longer needed.
-pub fn is_settled(scan: &Scan, step: &Step) -> bool {
-    let state = scan.state();
-    let has_ended = || {
-        scan.hooks()
-            .any(|hook| Step::of(hook) == *step && !hook.is_unfinished())
-    };
-    match step {
-        Step::Scan => state > State::Scanning,
-        Step::Parse => state > State::Parsing,
-        Step::Hook(_) => state.is_finished() || has_ended(),
-        Step::FailureHook(_) => has_ended(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -166,7 +140,7 @@ mod tests {
     use super::*;
     use crate::fixtures::{changed, scan};
 
-    fn outline(plan: &Plan) -> String {
+    fn outline(groups: &Groups) -> String {
         let names = |group: &Vec<HookStatus>| {
             group
                 .iter()
@@ -174,7 +148,7 @@ mod tests {
                 .collect::<Vec<_>>()
                 .join("+")
         };
-        plan.iter().map(names).collect::<Vec<_>>().join(" ")
+        groups.iter().map(names).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
@@ -198,7 +172,7 @@ mod tests {
         });
         let planned = |changes, occasion| {
             select(&scan(changes), &hooks, occasion)
-                .map(|(plan, warnings)| (outline(&plan), warnings.len()))
+                .map(|(groups, warnings)| (outline(&groups), warnings.len()))
         };
         assert_eq!(
             planned(json!({}), Occasion::Success),

@@ -1,15 +1,15 @@
 //! The region that requests to the bucket are signed for.
 
-use anyhow::{Context, Result};
 use aws_sdk_s3::{Client, config::http::HttpResponse};
+use ctrl_common::Failure;
 
-use super::{Endpoint, failed, status};
+use super::{Endpoint, USE, failed, status};
 
 pub const DEFAULT: &str = "us-east-1";
 const HEADER: &str = "x-amz-bucket-region";
 
 /// Asks the store through a client of any region.
-pub async fn of(client: &Client, endpoint: &Endpoint, bucket: &str) -> Result<String> {
+pub async fn of(client: &Client, endpoint: &Endpoint, bucket: &str) -> Result<String, Failure> {
     // AWS names the region here even to a caller who has no right on the bucket itself.
     let told = match Box::pin(client.head_bucket().bucket(bucket).send()).await {
         Ok(reply) => reply.bucket_region,
@@ -21,7 +21,7 @@ pub async fn of(client: &Client, endpoint: &Endpoint, bucket: &str) -> Result<St
     if let Some(region) = told.filter(|region| !region.is_empty()) {
         return Ok(region);
     }
-    // Other stores may name it only here, or in their refusal of this.
+    // Other stores may name the region only in their answer to this call, or in its refusal.
     let told = match Box::pin(client.get_bucket_location().bucket(bucket).send()).await {
         Ok(reply) => {
             let location = reply.location_constraint;
@@ -33,7 +33,8 @@ pub async fn of(client: &Client, endpoint: &Endpoint, bucket: &str) -> Result<St
         Err(error) => return Err(failed(error)),
     };
     let region = interpret(told.as_deref(), endpoint.is_aws()).map(str::to_owned);
-    region.context("it does not tell the bucket's region; name the region's host in S3_ENDPOINT")
+    let cause = "it does not tell the bucket's region; name the region's host in S3_ENDPOINT";
+    region.ok_or_else(|| Failure::retry(USE, cause))
 }
 
 fn named_in(reply: &HttpResponse) -> Option<String> {
@@ -44,7 +45,7 @@ fn named_in(reply: &HttpResponse) -> Option<String> {
     reply.headers().get(HEADER).or(in_body).map(str::to_owned)
 }
 
-/// A store that names no region has none, unless it is AWS: a guess there would last until a restart.
+/// A store that names no region gets the default. AWS does not, as a wrong guess lasts until a restart.
 fn interpret(location: Option<&str>, is_aws: bool) -> Option<&str> {
     match location {
         None if is_aws => None,
