@@ -97,18 +97,18 @@ impl Cluster {
         let reply = request
             .call()
             .context("the API server")
-            .map_err(Fault::Passing)?;
+            .map_err(Fault::Transient)?;
         let status = reply.status();
         let body = reply
             .into_body()
             .read_to_vec()
             .context("the API server")
-            .map_err(Fault::Passing)?;
+            .map_err(Fault::Transient)?;
         let body = serde_json::from_slice::<Value>(&body);
         if status.is_success() {
             return body
                 .context("the API server's answer")
-                .map_err(Fault::Passing);
+                .map_err(Fault::Transient);
         }
         let body = body.unwrap_or_default();
         let message = body["message"].as_str().unwrap_or_default();

@@ -79,7 +79,7 @@ struct Cli {
     _completions: Option<Shell>,
 }
 
-/// Read first, as the required flags of [`Cli`] would refuse it.
+/// This flag is parsed first and alone, as [`Cli`] would demand its required flags.
 #[derive(Parser)]
 struct Completions {
     #[arg(long)]
@@ -88,9 +88,9 @@ struct Completions {
 
 /// How one try of a request failed.
 enum Fault {
-    /// It may pass.
-    Passing(anyhow::Error),
-    /// The server understood it and said no.
+    /// The next try may work.
+    Transient(anyhow::Error),
+    /// The server understood the request and refused it.
     Refused(anyhow::Error),
 }
 
@@ -147,17 +147,16 @@ fn exit_on_signals(termination_log: PathBuf) -> Result<()> {
     Ok(())
 }
 
-/// False if there was no result to upload.
+/// Returns false if there was no result to upload.
 fn run(cli: &Cli) -> Result<bool> {
     exit_on_signals(cli.termination_log.clone())?;
-    let patience = Duration::from_secs(cli.retry_seconds);
+    let limit = Duration::from_secs(cli.retry_seconds);
     let cluster = Cluster::from_env(&cli.account_dir)?;
     eprintln!("waiting for container {} to end", cli.container);
     let pod = loop {
-        let pod =
-            persist(patience, REFUSED_FOR, || cluster.pod()).context("cannot read this pod")?;
+        let pod = retry(limit, REFUSED_FOR, || cluster.pod()).context("cannot read this pod")?;
         match Scanner::of(&pod, &cli.container) {
-            Scanner::AtWork => sleep(POLL),
+            Scanner::Unfinished => sleep(POLL),
             Scanner::Succeeded => break pod,
             Scanner::Failed(code) => bail!(
                 "container {} exited with code {code}, so nothing is uploaded",
@@ -175,7 +174,7 @@ fn run(cli: &Cli) -> Result<bool> {
     };
     let agent = upload::agent();
     // A refusal is worth retrying only while the operator may be about to renew the URL.
-    persist(patience, REFUSED_FOR, || {
+    retry(limit, REFUSED_FOR, || {
         let fresh = pod::job(&pod).and_then(|job| cluster.upload_url(job));
         upload::put(&agent, fresh.as_deref().unwrap_or(&cli.url), &source)
     })
@@ -183,9 +182,9 @@ fn run(cli: &Cli) -> Result<bool> {
     Ok(true)
 }
 
-/// Retries with backoff: for `patience` in all, and for `refused_for` while it is refused.
-fn persist<T>(
-    patience: Duration,
+/// Retries with backoff: for `limit` in all, and for `refused_for` while the request is refused.
+fn retry<T>(
+    limit: Duration,
     refused_for: Duration,
     mut attempt: impl FnMut() -> Result<T, Fault>,
 ) -> Result<T> {
@@ -194,7 +193,7 @@ fn persist<T>(
     loop {
         let error = match attempt() {
             Ok(value) => return Ok(value),
-            Err(Fault::Passing(error)) => {
+            Err(Fault::Transient(error)) => {
                 refused_since = None;
                 error
             }
@@ -205,7 +204,7 @@ fn persist<T>(
                 error
             }
         };
-        if began.elapsed() >= patience {
+        if began.elapsed() >= limit {
             return Err(anyhow!(
                 "gave up after {}s: {error:#}",
                 began.elapsed().as_secs()
@@ -220,7 +219,7 @@ fn persist<T>(
 impl Fault {
     fn of(status: u16, error: anyhow::Error) -> Self {
         if matches!(status, 408 | 429 | 500..) {
-            Self::Passing(error)
+            Self::Transient(error)
         } else {
             Self::Refused(error)
         }

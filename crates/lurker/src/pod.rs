@@ -4,8 +4,8 @@ use serde_json::Value;
 
 #[derive(Debug, PartialEq)]
 pub enum Scanner {
-    /// It runs, has yet to start, or has failed and will be started again.
-    AtWork,
+    /// The scanner runs, has yet to start, or has failed and will be started again.
+    Unfinished,
     Succeeded,
     Failed(i64),
     /// The pod is being deleted. A scanner that is told to stop may exit with 0 and half a result.
@@ -35,7 +35,7 @@ impl Scanner {
         {
             Some(0) => Self::Succeeded,
             Some(code) if policy == Some("Never") => Self::Failed(code),
-            _ => Self::AtWork,
+            _ => Self::Unfinished,
         }
     }
 }
@@ -56,10 +56,10 @@ mod tests {
     fn only_exit_0_is_a_result() {
         let exited = |code: i32| json!({"terminated": {"exitCode": code}});
         for (policy, state, container, expected) in [
-            ("Never", json!({"running": {}}), "nmap", Scanner::AtWork),
+            ("Never", json!({"running": {}}), "nmap", Scanner::Unfinished),
             ("Never", exited(0), "nmap", Scanner::Succeeded),
             ("Never", exited(3), "nmap", Scanner::Failed(3)),
-            ("OnFailure", exited(3), "nmap", Scanner::AtWork),
+            ("OnFailure", exited(3), "nmap", Scanner::Unfinished),
             ("OnFailure", exited(0), "nmap", Scanner::Succeeded),
             ("Never", exited(0), "primary", Scanner::Unknown),
         ] {

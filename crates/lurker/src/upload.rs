@@ -40,13 +40,13 @@ impl Source {
 }
 
 /// Reads a file of a known length, and fails before its last bytes if that length has changed.
-struct Whole<'a> {
+struct ExactFile<'a> {
     file: &'a File,
     position: u64,
     length: u64,
 }
 
-impl Read for Whole<'_> {
+impl Read for ExactFile<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let wanted = (self.length - self.position).min(buffer.len() as u64) as usize;
         self.file
@@ -90,7 +90,7 @@ pub fn put(agent: &Agent, url: &str, source: &Source) -> Result<(), Fault> {
                 .len();
             (
                 length,
-                Box::new(Whole {
+                Box::new(ExactFile {
                     file,
                     position: 0,
                     length,
@@ -105,7 +105,7 @@ pub fn put(agent: &Agent, url: &str, source: &Source) -> Result<(), Fault> {
         .send(SendBody::from_reader(&mut reader));
     let reply = reply.map_err(|error| {
         let cause = error.to_string();
-        Fault::Passing(anyhow!(
+        Fault::Transient(anyhow!(
             "{host}: {}",
             cause.split('?').next().unwrap_or_default()
         ))
@@ -130,7 +130,7 @@ pub fn put(agent: &Agent, url: &str, source: &Source) -> Result<(), Fault> {
         .collect();
     let error = anyhow!("{host} answered {status} {code}");
     Err(if code == "RequestTimeout" {
-        Fault::Passing(error)
+        Fault::Transient(error)
     } else {
         Fault::of(status.as_u16(), error)
     })
@@ -146,7 +146,7 @@ mod tests {
         let actual = file.metadata().unwrap().len();
         for (length, is_whole) in [(actual, true), (actual - 1, false), (actual + 1, false)] {
             let copied = io::copy(
-                &mut Whole {
+                &mut ExactFile {
                     file: &file,
                     position: 0,
                     length,
