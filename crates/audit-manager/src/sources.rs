@@ -50,7 +50,7 @@ impl Sources {
         let (point, name, subject);
         let plain_objects = input.plain_objects();
         if args.cluster {
-            let client = args.connection.client()?;
+            let client = args.connection.client(env!("CARGO_PKG_NAME"))?;
             default_namespace = client.default_namespace().to_owned();
             let api = api.insert(Api::new(client));
             if args.policies.is_empty() {

@@ -41,7 +41,7 @@ async fn main() -> Result<()> {
 }
 
 async fn grant_all(workers: usize, events: usize) -> Result<()> {
-    let client = ctrl_common::ClusterArgs::default().client()?;
+    let client = ctrl_common::ClusterArgs::default().client("cosi-bench-peer")?;
     let buckets = Api::<Bucket>::all(client.clone());
     let accesses = Api::<BucketAccess>::namespaced(client.clone(), "default");
     let secrets = Api::<Secret>::namespaced(client.clone(), "default");

@@ -5,7 +5,6 @@ use std::{sync::Arc, time::Duration};
 use cosi_api::{Bucket, BucketAccess, BucketAccessClass, BucketClaim};
 use ctrl_common::{Cluster, Events, Index, Key, Locks, Meta, Store};
 use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
 use prometheus::IntCounterVec;
 
 use crate::{access::NOTED_BUCKET, driver::Driver, ledger::Record};
@@ -31,7 +30,7 @@ pub struct Sidecar {
     pub secrets: Store<Secret>,
     /// Taken by name to write to a Bucket, so that its accesses do not race each other.
     pub bucket_locks: Locks,
-    /// Taken by UID to work on an access's accounts. Its Bucket does that too once the access has gone.
+    /// Taken by UID to work on an access's accounts. The Bucket's reconcile takes it too, to revoke those of a deleted access.
     pub access_locks: Locks,
 }
 
@@ -51,7 +50,13 @@ pub const ACCESSES_BY_CLAIM: Index<BucketAccess> = Index {
 /// By their own namespace and the Bucket that their annotation names.
 pub const ACCESSES_BY_BUCKET: Index<BucketAccess> = Index {
     name: "bucket",
-    keys: |access| Vec::from_iter(access.annotation(NOTED_BUCKET).map(|it| beside(access, it))),
+    keys: |access| {
+        Vec::from_iter(
+            access
+                .annotation(NOTED_BUCKET)
+                .map(|it| access.local_key(it)),
+        )
+    },
 };
 pub const ACCESSES_BY_CLASS: Index<BucketAccess> = Index {
     name: "class",
@@ -59,7 +64,7 @@ pub const ACCESSES_BY_CLASS: Index<BucketAccess> = Index {
 };
 pub const ACCESSES_BY_SECRET: Index<BucketAccess> = Index {
     name: "secret",
-    keys: |access| vec![beside(access, &access.spec.credentials_secret_name)],
+    keys: |access| vec![access.local_key(&access.spec.credentials_secret_name)],
 };
 
 pub fn claim_of_bucket(bucket: &Bucket) -> Key {
@@ -68,10 +73,5 @@ pub fn claim_of_bucket(bucket: &Bucket) -> Key {
 }
 
 pub fn claim_of_access(access: &BucketAccess) -> Key {
-    beside(access, &access.spec.bucket_claim_name)
-}
-
-/// The key of `name` in the access's namespace.
-pub fn beside(access: &BucketAccess, name: &str) -> Key {
-    Key::new(&access.namespace().unwrap_or_default(), name)
+    access.local_key(&access.spec.bucket_claim_name)
 }

@@ -67,8 +67,7 @@ pub async fn run(context: &Context, driver: Arc<Driver>, settings: Settings) -> 
     let buckets = Controller::new(context, "bucket", limits, &sidecar.buckets)
         .watches(&sidecar.buckets, with(&sidecar, buckets_of_bucket))
         .watches(&sidecar.claims, with(&sidecar, buckets_of_claim))
-        .watches(&sidecar.accesses, with(&sidecar, buckets_of_access))
-        .reads(&sidecar.classes);
+        .watches(&sidecar.accesses, with(&sidecar, buckets_of_access));
     let accesses = Controller::new(context, "bucketaccess", limits, &sidecar.accesses)
         .watches(&sidecar.buckets, with(&sidecar, accesses_of_bucket))
         .watches(&sidecar.claims, with(&sidecar, accesses_of_claim))
@@ -112,7 +111,7 @@ fn recorded_uids(bucket: Option<&Bucket>) -> BTreeSet<&str> {
     bucket.into_iter().flat_map(Record::uids).collect()
 }
 
-/// The indexes of accesses go by their specs, which tenants can edit. This goes by the records.
+/// The accesses that the Bucket's records name. The indexes use specs, which tenants can edit.
 fn recorded(bucket: &Bucket, wanted: impl Fn(&Record) -> bool) -> impl Iterator<Item = Key> {
     let records = Record::all(bucket).filter(wanted);
     records.map(|record| record.key())

@@ -8,7 +8,7 @@ use ctrl_common::{
     Reconciler, Store, Watch,
 };
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, ServiceAccount};
-use kube::{Resource, ResourceExt};
+use kube::{Resource, ResourceExt, core::OwnerRefExt};
 
 const CONTACT: &str = "example.com/contact";
 /// Keeps a deleted ConfigMap until its Namespace has lost the annotation.
@@ -115,8 +115,9 @@ impl Teams {
             true => self.cluster.get(&key).await?,
             false => self.namespaces.get(&key).map(Arc::unwrap_or_clone),
         };
+        let account = self.accounts.get(&Key::of(map));
         Ok(Observed {
-            has_account: self.accounts.get(&Key::of(map)).is_some(),
+            has_account: account.is_some_and(|it| it.has_owner_reference(map.id())),
             namespace,
         })
     }

@@ -106,7 +106,7 @@ impl Cluster {
                 false => collection.list(&params),
             };
             let page = self.send::<ObjectList<K>>(request).await;
-            let page = page.map_err(self.failure::<K>("list", "s"))?;
+            let page = page.map_err(Failure::during(format!("list {}", K::plural(&()))))?;
             page.items.into_iter().for_each(&mut visit);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
@@ -132,6 +132,17 @@ impl Cluster {
     pub async fn create<K: Kind + Serialize>(&self, object: &K) -> Result<K, Failure> {
         let created = self.send(creation(object, false)).await;
         created.map_err(self.failure::<K>("create", ""))
+    }
+
+    /// Creates an object, or reads the one that has its name already.
+    pub async fn create_or_get<K: Kind + Serialize>(&self, object: &K) -> Result<K, Failure> {
+        match self.create(object).await {
+            // A quota that loses a race of its own answers with a conflict too, and nothing is created.
+            Err(conflict) if conflict.is_conflict() => {
+                self.get(&Key::of(object)).await?.ok_or(conflict)
+            }
+            created => created,
+        }
     }
 
     /// Fails if admission would refuse to create the object, as in a namespace that is being deleted.
@@ -247,13 +258,7 @@ impl Cluster {
     }
 
     fn step<K: Kind>(&self, verb: &str, ending: &str) -> String {
-        let kind = K::kind(&());
-        let joint = if ending == "s" && kind.ends_with('s') {
-            "e"
-        } else {
-            ""
-        };
-        format!("{verb} {} {kind}{joint}{ending}", self.article)
+        format!("{verb} {} {}{ending}", self.article, K::kind(&()))
     }
 
     fn failure<K: Kind>(&self, verb: &str, ending: &str) -> impl FnOnce(kube::Error) -> Failure {

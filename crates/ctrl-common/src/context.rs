@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Args, Backoff, Cluster, Defaults, Events, Group, Need, Readiness, Shards, Term, client,
-    describe, fence::Fence, metrics::Metrics,
+    describe, fence::Fence, metrics::Metrics, store::Watches,
 };
 
 /// The running controller's client, metrics, Events and signals. Clones share them.
@@ -25,6 +25,7 @@ pub(crate) struct Shared {
     pub events: Events,
     pub fence: Fence,
     pub shards: Shards,
+    pub watches: Watches,
     pub shutdown: CancellationToken,
     pub pod_name: String,
     pub identity: String,
@@ -54,7 +55,7 @@ impl Context {
         };
         let client = client::build(
             config.clone(),
-            Some(D::NAME),
+            D::NAME,
             fence.clone(),
             Some(metrics.requests.clone()),
         )?;
@@ -73,6 +74,7 @@ impl Context {
                 fastrand::u64(..) ^ jiff::Timestamp::now().as_nanosecond() as u64
             ),
             readiness: Readiness::default(),
+            watches: Watches::default(),
             shards: Shards::new(shards, metrics.shards_held.clone()),
             shutdown: CancellationToken::new(),
             cluster: Cluster::new(client),
@@ -106,7 +108,7 @@ impl Context {
     pub fn connect(&self, config: kube::Config) -> anyhow::Result<Client> {
         client::build(
             config,
-            Some(self.0.program),
+            self.0.program,
             self.0.fence.clone(),
             Some(self.0.metrics.requests.clone()),
         )

@@ -6,8 +6,10 @@ use flotilla_text::one_line;
 
 use crate::client::{chain, describe};
 
+/// Bounds the memory of a failing object, whatever another program has put into its error.
+const KEPT_CHARACTERS: usize = 16_384;
 /// Leaves room in the 1 kB of an Event's note.
-const MESSAGE_CHARACTERS: usize = 900;
+const SHOWN_CHARACTERS: usize = 900;
 
 /// What happens after a [`Failure`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +32,7 @@ impl FailureKind {
     }
 }
 
-/// Why a reconcile failed. Its text is one line of bounded length, and goes into logs and Events.
+/// Why a reconcile failed. Its text is one line, and goes into logs and Events.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
@@ -46,7 +48,7 @@ impl Failure {
     fn new(kind: FailureKind, message: String) -> Self {
         Self {
             kind,
-            message: one_line(&message, MESSAGE_CHARACTERS).into(),
+            message: one_line(&message, KEPT_CHARACTERS).into(),
             reason: None,
             code: None,
             again: None,
@@ -74,7 +76,7 @@ impl Failure {
         }
     }
 
-    /// An object has changed or gone since it was read. The reconcile starts over, without an Event.
+    /// An object has changed or gone since it was read. The reconcile starts over.
     pub fn conflict(step: impl Display) -> Self {
         Self {
             code: Some(409),
@@ -101,9 +103,10 @@ impl Failure {
         }
     }
 
-    /// Has the next try come after `delay`, in place of what the kind says.
+    /// Makes it a wait that ends after `delay`, whatever kind it was.
     pub fn again_after(self, delay: Duration) -> Self {
         Self {
+            kind: FailureKind::Wait,
             again: Some(delay),
             ..self
         }
@@ -131,6 +134,11 @@ impl Failure {
             message: rewrite(&self.message).into(),
             ..self
         }
+    }
+
+    /// The text, cut to fit into an Event.
+    pub fn summary(&self) -> String {
+        one_line(&self.message, SHOWN_CHARACTERS)
     }
 
     /// What happens next.

@@ -54,7 +54,7 @@ impl LastError {
         };
         let error = Self {
             reason,
-            message: failure.to_string(),
+            message: failure.summary(),
             first_seen,
         };
         let value = serde_json::to_string(&error).unwrap_or_default();

@@ -43,6 +43,7 @@ pub use crate::{
     access::Need,
     args::{Args, Defaults},
     backoff::Backoff,
+    cli::print,
     client::{ClusterArgs, describe},
     cluster::{Cluster, Kind},
     context::Context,

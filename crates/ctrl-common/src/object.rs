@@ -3,6 +3,8 @@
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{Resource, ResourceExt};
 
+use crate::Key;
+
 /// What a [`Controller`](crate::Controller) reconciles: any Kubernetes resource, or a summary of one.
 pub trait Object: Clone + Send + Sync + 'static {
     /// What Events about the object refer to.
@@ -55,6 +57,11 @@ pub trait Meta: Resource + Sized {
     /// The UID, which is empty before the object is stored.
     fn id(&self) -> &str {
         self.meta().uid.as_deref().unwrap_or_default()
+    }
+
+    /// The key of `name` in the object's own namespace.
+    fn local_key(&self, name: &str) -> Key {
+        Key::new(self.meta().namespace.as_deref().unwrap_or_default(), name)
     }
 
     /// Whether the object has been deleted and waits for its finalizers.

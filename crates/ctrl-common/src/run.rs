@@ -15,7 +15,7 @@ use crate::{
     Args, Context, Defaults, client,
     election::{
         Timing,
-        campaign::{self, Campaign, Cues, DRAIN},
+        campaign::{self, Campaign, DRAIN, Milestones},
     },
     fence::Fence,
     log,
@@ -189,10 +189,10 @@ where
     let campaign = {
         let _entered = housekeeping.enter();
         if args.leader_elect {
-            // Its own connections and no fence.
+            // The election has a client of its own, whose writes need no Lease.
             let client = client::build(
                 config,
-                Some(D::NAME),
+                D::NAME,
                 Fence::open(),
                 Some(shared.metrics.requests.clone()),
             )?;
@@ -210,12 +210,13 @@ where
     };
 
     drop(starting);
-    let cues = Cues::default();
-    let mut supervisor = housekeeping.spawn(supervise(context.clone(), campaign, cues.clone()));
+    let milestones = Milestones::default();
+    let mut supervisor =
+        housekeeping.spawn(supervise(context.clone(), campaign, milestones.clone()));
     let work = async {
-        let _ended = [&cues.finished, &shared.shutdown].map(|cue| cue.clone().drop_guard());
+        let _ended = [&milestones.finished, &shared.shutdown].map(|it| it.clone().drop_guard());
         if start == Start::Elected {
-            cues.elected.cancelled().await;
+            milestones.elected.cancelled().await;
         }
         let result = body(context.clone(), prepared).await;
         // A standby's Events would be refused, and its supervisor waits for nothing.
@@ -299,12 +300,12 @@ async fn serve(context: Context, probes: Address, metrics: Address) -> anyhow::R
 }
 
 /// Decides when the body may work and when it must stop. The fence is closed when this returns.
-async fn supervise(context: Context, campaign: Option<Campaign>, cues: Cues) {
+async fn supervise(context: Context, campaign: Option<Campaign>, milestones: Milestones) {
     let elections = async {
         match campaign {
-            Some(campaign) => campaign.run(cues).await,
+            Some(campaign) => campaign.run(milestones).await,
             None => {
-                campaign::lead(&context, &cues).await;
+                campaign::lead(&context, &milestones).await;
                 context.0.fence.close();
             }
         }

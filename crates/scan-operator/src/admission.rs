@@ -80,7 +80,7 @@ impl Admission {
         if scan.state() > State::Scanning || jobs().iter().any(|job| job.step == Step::Scan) {
             self.queue(|queue| queue.leave(key));
         } else if !keeps_place {
-            self.queue(|queue| queue.step_aside(key));
+            self.queue(|queue| queue.leave_unless_committed(key));
         }
     }
 

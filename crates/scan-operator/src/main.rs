@@ -21,7 +21,7 @@ mod settings;
 mod text;
 mod watches;
 
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use ctrl_common::{Args, Context, Defaults, Need, Sharding};
 use k8s_openapi::api::batch::v1::Job;
@@ -66,7 +66,8 @@ enum Command {
     Crds,
 }
 
-// One thread is plenty for work that waits on servers, and keeps the heap small.
+// One thread is plenty for work that waits on servers, and keeps the heap small. The queue's limits
+// also rely on it: no reconcile runs between a Job's arrival in its store and the handler that gives it a slot.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let mut cli: Cli = ctrl_common::parse();
@@ -81,11 +82,7 @@ async fn main() -> ExitCode {
             Err(error) => Err(error),
         },
     };
-    let printed = output.and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    });
-    if let Err(error) = printed {
+    if let Err(error) = output.and_then(|text| Ok(ctrl_common::print(&text)?)) {
         eprintln!("error: {error:#}");
         return ExitCode::from(2);
     }

@@ -183,7 +183,7 @@ impl Queue {
     }
 
     /// Removes a Scan that cannot use a slot for now, unless it may have a Job.
-    pub fn step_aside(&mut self, scan: &Key) {
+    pub fn leave_unless_committed(&mut self, scan: &Key) {
         if !self
             .admitted
             .get(scan)
@@ -329,7 +329,7 @@ mod tests {
         assert!(!request(&mut queue, "2", "slow"));
         assert!(request(&mut queue, "3", "fast"));
         queue.commit(&Key::new("a", "1"));
-        queue.step_aside(&Key::new("a", "1"));
+        queue.leave_unless_committed(&Key::new("a", "1"));
         assert!(!request(&mut queue, "2", "slow"));
         queue.leave(&Key::new("a", "1"));
         assert_eq!(queue.take_admitted(), [Key::new("a", "2")]);

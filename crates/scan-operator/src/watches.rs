@@ -2,7 +2,9 @@
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
-use ctrl_common::{Backoff, Change, Context, Controller, Index, Key, Kind, Limits, Store, Watch};
+use ctrl_common::{
+    Backoff, Change, Context, Controller, Index, Key, Kind, Limits, Meta, Store, Watch,
+};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{ConfigMap, Pod},
@@ -113,6 +115,7 @@ pub async fn run(context: &Context, settings: &'static Settings) -> anyhow::Resu
         scans: stores.scans.clone(),
         spread: settings.flags.schedule_spread,
     });
+    follow_config_map(&scans);
     let (for_scans, for_schedules) = (
         wake_scans(controller, &scans),
         wake_schedules(&scans, limits),
@@ -148,7 +151,6 @@ fn wake_scans(controller: Controller<Scan>, scans: &Arc<Scans>) -> Controller<Sc
             change.versions().filter_map(scan_of).collect()
         })
         .watches(&stores.scans, move |change| ancestors(&all, change))
-        .reads(&config_map(scans))
 }
 
 fn wake_schedules(scans: &Scans, limits: Limits) -> Controller<ScheduledScan> {
@@ -213,8 +215,8 @@ fn ancestors(scans: &Store<Scan>, change: &Change<Scan>) -> Vec<Key> {
     found
 }
 
-/// The store of the operator's ConfigMap, whose changes put its settings in force.
-fn config_map(scans: &Arc<Scans>) -> Store<ConfigMap> {
+/// Puts the settings of the operator's ConfigMap in force whenever it changes.
+fn follow_config_map(scans: &Arc<Scans>) {
     let (context, name) = (&scans.context, &scans.settings.flags.config_map);
     let maps = watch::<ConfigMap>(context, &[Some(context.namespace())])
         .fields(&format!("metadata.name={name}"))
@@ -228,7 +230,6 @@ fn config_map(scans: &Arc<Scans>) -> Store<ConfigMap> {
             configure(&shared, Config::default());
         }
     });
-    maps
 }
 
 fn read_config(scans: &Scans, map: Option<&ConfigMap>) {

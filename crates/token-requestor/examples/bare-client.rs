@@ -23,7 +23,7 @@ async fn main() -> Result<()> {
             .nth(index)
             .context("usage: bare-client KUBECONFIG WORKERS")
     };
-    let client = ClusterArgs::from(Some(PathBuf::from(argument(1)?))).client()?;
+    let client = ClusterArgs::from(Some(PathBuf::from(argument(1)?))).client("bare-client")?;
     let labelled = ListParams::default().labels("resources.gardener.cloud/purpose=token-requestor");
     let secrets = Api::<Secret>::all(client.clone())
         .list_metadata(&labelled)

@@ -111,10 +111,7 @@ pub async fn create(cluster: &Cluster, account: &Key) -> Result<ObjectMeta, Fail
         automount_service_account_token: Some(false),
         ..ServiceAccount::default()
     };
-    match cluster.create(&object).await {
-        Err(taken) if taken.is_conflict() => get(cluster, account).await?.ok_or(taken),
-        created => Ok(created?.metadata),
-    }
+    Ok(cluster.create_or_get(&object).await?.metadata)
 }
 
 /// Sets this source's labels on the account that was `read`, and changes nothing else.

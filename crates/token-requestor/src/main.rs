@@ -14,7 +14,6 @@ mod keys;
 mod kubeconfig;
 mod memory;
 mod metrics;
-mod oddity;
 mod overlong;
 mod request;
 mod requestor;
@@ -24,6 +23,7 @@ mod source;
 mod status;
 mod target;
 mod token;
+mod warning;
 mod watches;
 
 use std::process::ExitCode;

@@ -19,7 +19,7 @@ pub struct Memory {
     rejections: u32,
     pub deliveries: RateLimit,
     /// Apart from the deliveries, so that restoring a label again and again cannot hold up a renewal.
-    pub chores: RateLimit,
+    pub repairs: RateLimit,
     warnings: Vec<Digest>,
     /// Wakes the source when the target Secret that stalled it changes.
     pub target_watch: Option<AbortOnDropHandle<()>>,

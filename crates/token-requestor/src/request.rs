@@ -9,9 +9,9 @@ use kube::api::ObjectMeta;
 use crate::{
     allow::Kind,
     keys::{self, annotation},
-    oddity::Oddity,
     settings::Settings,
     token::Digest,
+    warning::Warning,
 };
 
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(12 * 3600);
@@ -29,7 +29,7 @@ pub struct Request {
     pub labels: Vec<(String, String)>,
     pub inject_ca: bool,
     pub generate_kubeconfig: bool,
-    pub oddities: Vec<Oddity>,
+    pub warnings: Vec<Warning>,
     /// Covers all that calls for a new token when it changes.
     pub hash: Digest,
 }
@@ -140,7 +140,7 @@ impl Request {
             hash: Digest::of(serde_json::json!(hashed).to_string()),
             labels: labels(metadata)?,
             inject_ca: keys::is_on(metadata, keys::INJECT_CA),
-            oddities: Oddity::find(metadata),
+            warnings: Warning::find(metadata),
             names,
             wanted_lifetime,
             lifetime,

@@ -70,7 +70,7 @@ pub struct Requestor {
     pub target: Target,
     pub sources: Store<Source>,
     pub queue: WorkQueue,
-    /// These two only save reads. Where a summary is missing or disagrees, the object is read.
+    /// `accounts` and `targets` only save reads. Where a summary is missing or disagrees, the object is read.
     pub accounts: Store<Account>,
     pub targets: Store<TargetSecret>,
     /// Starts the watch on target Secrets, for which an installation without any has no permission.

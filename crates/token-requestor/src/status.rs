@@ -1,6 +1,6 @@
 //! `token-requestor status`: every request and how it is doing. It reads the source cluster only.
 
-use std::{collections::HashMap, io::Write};
+use std::collections::HashMap;
 
 use ctrl_common::{Cluster, ClusterArgs, Failure, Key};
 use jiff::Timestamp;
@@ -51,7 +51,7 @@ pub async fn print(
         kubeconfig: options.cluster.kubeconfig.or(cluster.kubeconfig),
         context: options.cluster.context.or(cluster.context),
     };
-    let cluster = Cluster::new(cluster.client()?);
+    let cluster = Cluster::new(cluster.client(keys::PROGRAM)?);
     let mut rows = Vec::new();
     for scope in settings.scopes() {
         rows.extend(rows_of(&cluster, scope, settings).await?);
@@ -60,10 +60,7 @@ pub async fn print(
         Format::Json => serde_json::to_string_pretty(&rows)? + "\n",
         Format::Table => table(rows),
     };
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        result => Ok(result?),
-    }
+    Ok(ctrl_common::print(&text)?)
 }
 
 async fn rows_of(
@@ -115,7 +112,7 @@ fn problem(source: &Source, warning: Option<&String>, now: Timestamp) -> Option<
         _ if source.is_overdue(now) => "the renewal is overdue",
         (Ok(request), _) => {
             return (record.target_problem.clone())
-                .or_else(|| Some(request.oddities.first()?.note.clone()));
+                .or_else(|| Some(request.warnings.first()?.note.clone()));
         }
     };
     let warning = (record.target_problem.as_ref())

@@ -92,7 +92,7 @@ impl Namespace {
             .cluster
             .service_account_kubeconfig(self.name, "greeter")
             .await?;
-        let client = ctrl_common::ClusterArgs::from(Some(kubeconfig.clone())).client()?;
+        let client = ctrl_common::ClusterArgs::from(Some(kubeconfig.clone())).client("test")?;
         let needs = [Need::new(group, "v1", resource, verbs).within(Some(self.name))];
         eventually("the role takes effect", async || {
             let unmet = Need::unmet(&client, &needs).await?;

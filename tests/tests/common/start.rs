@@ -43,7 +43,8 @@ async fn a_missing_permission_is_named_until_it_is_granted() -> Result<()> {
 #[tokio::test]
 async fn a_missing_crd_is_named() -> Result<()> {
     let cluster = Namespace::without_permissions("crd").await?.cluster;
-    let client = ctrl_common::ClusterArgs::from(Some(cluster.kubeconfig().to_owned())).client()?;
+    let client =
+        ctrl_common::ClusterArgs::from(Some(cluster.kubeconfig().to_owned())).client("test")?;
     let needs = [
         Need::new("example.com", "v1", "widgets", &["list"]),
         Need::new("", "v1", "serviceaccounts/token", &["create"]),

@@ -35,7 +35,7 @@ async fn roles_take_effect(cluster: &ControlPlane) -> Result<()> {
     let kubeconfig = cluster
         .service_account_kubeconfig("flotilla-system", "token-requestor")
         .await?;
-    let client = ClusterArgs::from(Some(kubeconfig)).client()?;
+    let client = ClusterArgs::from(Some(kubeconfig)).client("test")?;
     let needs = [
         Need::new("", "v1", "serviceaccounts", &["create", "delete"]),
         Need::new("", "v1", "secrets", &["create"]),

@@ -132,7 +132,8 @@ fn may_bind(claim: &BucketClaim, bucket: &Bucket) -> Result<(), Failure> {
     };
     match bucket.claim() {
         _ if bucket.is_reserved_for(claim) => {}
-        // Its name tells the sidecar that the bucket is this claim's only while it has the old UID.
+        // The sidecar recovers a lost creation by the claim's UID in the Bucket's name, so the old
+        // UID has to stay until the Bucket is ready.
         _ if is_restored(claim, bucket) && !bucket.is_usable() && !bucket.is_deleted() => {
             let ready = format!("Bucket {} to be ready", bucket.name_any());
             return Err(Failure::wait(ready).because("WaitingForBucket"));

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     ledger::{self, Ledger, Record},
     secret,
-    sidecar::{BUCKETS_BY_ACCESS, BUCKETS_BY_CLAIM, Sidecar, beside, claim_of_access},
+    sidecar::{BUCKETS_BY_ACCESS, BUCKETS_BY_CLAIM, Sidecar, claim_of_access},
 };
 
 /// What kind of work an access needs.
@@ -136,7 +136,7 @@ impl Sidecar {
         }
         let (spec, ledger) = (adopt::granted_spec(access, bucket), Ledger::read(bucket)?);
         let class = self.class(&spec.class);
-        let secret = self.cluster.get(&beside(access, &spec.secret)).await?;
+        let secret = self.cluster.get(&access.local_key(&spec.secret)).await?;
         Ok(Some(Adoption::new(access, spec, class, secret, &ledger)))
     }
 

@@ -32,7 +32,7 @@ pub struct Options {
     pub longest_grace: Option<Duration>,
     /// The grace that the access itself asks for.
     pub own_grace: Option<Duration>,
-    /// That grace as it is spelt, or nothing.
+    /// The same grace as the annotation spells it, or empty.
     pub own_grace_text: String,
     /// The first option that cannot be read.
     pub failure: Option<Failure>,

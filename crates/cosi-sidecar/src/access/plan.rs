@@ -67,9 +67,12 @@ pub enum Plan {
     /// Delete the Secret, which the access with this UID left behind.
     Discard(String),
     /// The Secret is being deleted: make it again with the same data.
-    Restore,
+    Restore(Box<Secret>),
     /// Bring the Secret's other keys and its metadata up to date.
-    Rewrite(Box<Secret>),
+    Rewrite {
+        read: Box<Secret>,
+        wanted: Box<Secret>,
+    },
     /// Take back the grace of zero that came with the last rotation.
     RestoreGrace,
     /// Store this record, which differs in no account.
@@ -145,7 +148,10 @@ pub fn plan(access: &BucketAccess, seen: &Observed, driver: &str, now: Timestamp
     let mut wanted = secret.clone();
     secret::render(&mut wanted, access, driver, spec, options.extras.as_ref());
     if wanted != *secret {
-        return Plan::Rewrite(Box::new(wanted));
+        return Plan::Rewrite {
+            read: secret.clone().into(),
+            wanted: wanted.into(),
+        };
     }
     let unconfirmed = record.is_unconfirmed.then(|| unconfirmed(record));
     unconfirmed
@@ -169,7 +175,7 @@ fn unusable(secret: &Secret, record: &Record) -> Option<Plan> {
         Some(other) => Plan::Refuse(Failure::wait(format_args!(
             "finalizer {other} to leave the deleted Secret"
         ))),
-        None => Plan::Restore,
+        None => Plan::Restore(secret.clone().into()),
     })
 }
 

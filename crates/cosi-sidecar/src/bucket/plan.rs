@@ -108,7 +108,7 @@ pub fn has_delete_policy(bucket: &Bucket) -> bool {
 pub enum Disposal {
     Nothing,
     Retain,
-    /// A call may have made it, and only repeating that call tells its ID.
+    /// A call may have made it, and only repeating that call tells its ID. Then delete it.
     LearnId,
     Delete,
 }

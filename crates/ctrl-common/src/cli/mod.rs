@@ -1,6 +1,6 @@
 //! What every program's command line has besides its own flags.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
@@ -32,12 +32,15 @@ pub(crate) fn exit_with_completions(matches: &ArgMatches, command: impl FnOnce()
     // For bash it spells a name with a dash in two ways, and then completes no subcommand's flags.
     let script = String::from_utf8_lossy(&script)
         .replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__"));
-    std::process::exit(
-        std::io::stdout()
-            .write_all(script.as_bytes())
-            .is_err()
-            .into(),
-    );
+    std::process::exit(print(&script).is_err().into());
+}
+
+/// Writes a command's result to standard output. A reader that leaves early, such as `head`, is no error.
+pub fn print(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
 }
 
 /// Makes `--help` list each flag's other spellings.

@@ -39,9 +39,9 @@ impl From<Option<PathBuf>> for ClusterArgs {
 }
 
 impl ClusterArgs {
-    /// A client for a one-shot command. It is not fenced.
-    pub fn client(&self) -> anyhow::Result<Client> {
-        build(self.config()?, None, Fence::open(), None)
+    /// A client for a one-shot command of `program`, which is its user agent. It is not fenced.
+    pub fn client(&self, program: &str) -> anyhow::Result<Client> {
+        build(self.config()?, program, Fence::open(), None)
     }
 
     /// The settings of the chosen context, or of the pod's ServiceAccount if no file chooses one.

@@ -30,17 +30,13 @@ pub(crate) fn host_of(config: &Config) -> &str {
 
 pub(crate) fn build(
     mut config: Config,
-    program: Option<&str>,
+    program: &str,
     fence: Fence,
     requests: Option<IntCounterVec>,
 ) -> anyhow::Result<Client> {
     crypto::install();
-    if let Some(program) = program {
-        let agent = format!("{program}/{}", env!("CARGO_PKG_VERSION"));
-        config
-            .headers
-            .push((USER_AGENT, HeaderValue::try_from(agent)?));
-    }
+    let agent = HeaderValue::try_from(format!("{program}/{}", env!("CARGO_PKG_VERSION")))?;
+    config.headers.push((USER_AGENT, agent));
     let host = host_of(&config).to_owned();
     let mut token_file = TokenFile::take_from(&mut config.auth_info)?;
     let sign = move |mut request: Request<Body>| {
@@ -162,7 +158,7 @@ mod tests {
                 .unwrap(),
         );
         let (fence, received) = (Fence::open(), Arc::new(AtomicUsize::new(0)));
-        let client = build(config, None, fence.clone(), None).unwrap();
+        let client = build(config, "test", fence.clone(), None).unwrap();
         let count = received.clone();
         // Always busy, and leadership ends during the second attempt.
         let busy = hyper::service::service_fn(move |_| {

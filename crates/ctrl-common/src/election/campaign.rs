@@ -24,7 +24,7 @@ const RELEASE: Duration = Duration::from_secs(3);
 
 /// What the body and the campaign tell each other.
 #[derive(Clone, Default)]
-pub(crate) struct Cues {
+pub(crate) struct Milestones {
     /// The replica has been elected once, or has joined those that share the work.
     pub elected: CancellationToken,
     /// The body has returned.
@@ -88,14 +88,14 @@ impl Campaign {
     }
 
     /// Campaigns until shutdown. The fence is closed when this returns.
-    pub(crate) async fn run(mut self, cues: Cues) {
+    pub(crate) async fn run(mut self, milestones: Milestones) {
         let context = &self.context;
         while let Some(acquired) = context
             .shutdown()
             .run_until_cancelled(self.main.acquire(context))
             .await
         {
-            let work = self.work.run(context, &cues);
+            let work = self.work.run(context, &milestones);
             let lost = tokio::select! {
                 biased;
                 reason = self.main.keep(acquired) => reason,
@@ -114,19 +114,19 @@ impl Campaign {
 
 impl Work {
     /// Lets the body work until shutdown, and says whether all of its work has stopped.
-    async fn run(&mut self, context: &Context, cues: &Cues) -> bool {
+    async fn run(&mut self, context: &Context, milestones: &Milestones) -> bool {
         let identity = context.identity();
         match self {
             Self::Whole { leading } => {
                 tracing::info!(identity, "became the leader");
                 let _leading = Raised::new(leading);
-                lead(context, cues).await
+                lead(context, milestones).await
             }
             Self::Shared(seats) => {
                 tracing::info!(identity, shards = seats.len(), "sharing the work");
-                cues.elected.cancel();
+                milestones.elected.cancel();
                 let stopped = join_all(seats.iter_mut().map(|seat| seat.run(context))).await;
-                let _ = timeout(DRAIN, cues.finished.cancelled()).await;
+                let _ = timeout(DRAIN, milestones.finished.cancelled()).await;
                 !stopped.contains(&false)
             }
         }
@@ -134,11 +134,11 @@ impl Work {
 }
 
 /// Holds the only shard until shutdown, and says whether its work has stopped.
-pub(crate) async fn lead(context: &Context, cues: &Cues) -> bool {
+pub(crate) async fn lead(context: &Context, milestones: &Milestones) -> bool {
     let hold = context.shards().hold(0, vec![context.0.fence.clone()]);
-    cues.elected.cancel();
+    milestones.elected.cancel();
     context.shutdown().cancelled().await;
-    let _ = timeout(DRAIN, cues.finished.cancelled()).await;
+    let _ = timeout(DRAIN, milestones.finished.cancelled()).await;
     stop(hold).await
 }
 

@@ -2,6 +2,7 @@
 
 use std::{fmt, io::Write, sync::Arc};
 
+use flotilla_text::printable;
 use serde_json::value::RawValue;
 use tracing::{
     Event, Level, Subscriber,
@@ -91,13 +92,7 @@ impl Encoder {
             Format::Text => {
                 write!(line, "{now:.3} {level:5} ")?;
                 let fields: String = fields.into_iter().map(String::from_utf8_lossy).collect();
-                for c in message.chars().chain(fields.chars()) {
-                    if c.is_control() {
-                        write!(line, "{}", c.escape_default())?;
-                    } else {
-                        write!(line, "{c}")?;
-                    }
-                }
+                write!(line, "{}{}", printable(message), printable(&fields))?;
             }
         }
         line.push(b'\n');

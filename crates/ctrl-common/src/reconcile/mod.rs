@@ -7,7 +7,6 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::{BoxFuture, join_all};
 use tokio::{
     task::JoinSet,
     time::{Instant, sleep_until},
@@ -26,8 +25,8 @@ pub trait Reconciler<T: Object>: Send + Sync + 'static {
     ///
     /// `object` is a copy from the store. Keep it up to date with what is written to it, as
     /// [`Cluster::update`](crate::Cluster::update) does. The object is then not reconciled again
-    /// before the store has the last write. After [`Next::OnChange`] that write brings the object
-    /// back for its next step. After a timer or a failure it does not.
+    /// before the store has the last write. After a success that write brings the object back for
+    /// its next step. After a failure it does not, so it cuts no backoff short.
     fn reconcile(&self, object: &mut T) -> impl Future<Output = Result<Next, Failure>> + Send;
 
     /// Says which objects must share a shard. By default each goes by its own key.
@@ -74,18 +73,15 @@ impl Default for Limits {
 
 /// Reconciles each object of a store when it changes or is woken, never twice at once.
 ///
-/// Every replica stores every object, and reconciles those whose shard it holds. Controllers that
-/// share a store must all be set up before the first one runs.
+/// Every replica stores every object, and reconciles those whose shard it holds. Set up all stores
+/// and controllers before the first controller runs, as that starts every watch.
 pub struct Controller<T> {
     context: Context,
     name: &'static str,
     limits: Limits,
     objects: Store<T>,
     queue: WorkQueue,
-    stores: Vec<Box<Start>>,
 }
-
-type Start = dyn FnOnce() -> (Vec<BoxFuture<'static, ()>>, BoxFuture<'static, ()>) + Send + Sync;
 
 impl<T: Object> Controller<T> {
     /// A controller of `objects`. `name` is the `controller` label of its metrics and logs.
@@ -99,25 +95,16 @@ impl<T: Object> Controller<T> {
             })
         });
         objects.on_list(move || for_lists.change(|queue| queue.forget_writes()));
-        let controller = Self {
+        Self {
             context: context.clone(),
             name,
             limits,
             objects: objects.clone(),
             queue,
-            stores: Vec::new(),
-        };
-        controller.reads(objects)
+        }
     }
 
-    /// Runs a store that reconciles read, and whose changes wake nothing.
-    pub fn reads<U: Send + Sync + 'static>(mut self, store: &Store<U>) -> Self {
-        let store = store.clone();
-        self.stores.push(Box::new(move || store.start()));
-        self
-    }
-
-    /// Runs a store, and on each of its changes wakes the objects that `concerns` names.
+    /// On each change in `store`, wakes the objects that `concerns` names.
     pub fn watches<U: Send + Sync + 'static>(
         self,
         store: &Store<U>,
@@ -125,10 +112,10 @@ impl<T: Object> Controller<T> {
     ) -> Self {
         let queue = self.queue();
         store.on_change(move |change| queue.wake(concerns(change)));
-        self.reads(store)
+        self
     }
 
-    /// Runs a store, and on each of its changes wakes the owners of the object that changed.
+    /// On each change in `store`, wakes the owners of the object that changed.
     pub fn owns<U: Owned + Send + Sync + 'static>(self, store: &Store<U>) -> Self {
         self.watches(store, |change| {
             // An owner is in the same namespace, or in none.
@@ -153,14 +140,12 @@ impl<T: Object> Controller<T> {
             limits,
             objects,
             queue,
-            stores,
         } = self;
         let runner = Arc::new(Runner::new(&context, name, limits, &queue));
         let active = context.0.metrics.active_workers.with_label_values(&[name]);
-        let (watches, lists): (Vec<_>, Vec<_>) = stores.into_iter().map(|start| start()).unzip();
-        let mut watches = JoinSet::from_iter(watches.into_iter().flatten());
+        let mut watches = JoinSet::from_iter(context.0.watches.take());
         tokio::select! {
-            _ = context.shutdown().run_until_cancelled(join_all(lists)) => {}
+            _ = context.shutdown().run_until_cancelled(context.0.watches.listed()) => {}
             () = pass_on_panic(&mut watches) => {}
         }
 

@@ -87,8 +87,8 @@ pub(super) struct Queue {
     /// By priority, then by arrival.
     ready: BTreeMap<(i64, u64), (Key, Instant)>,
     timers: BTreeSet<(Instant, Key)>,
-    /// Apart from the entries, so that an object that is deleted and made again is not run twice at once.
-    running: HashMap<Key, Meanwhile>,
+    /// Kept separately from `entries`, so that an object that is deleted and made again is not run twice at once.
+    running: HashMap<Key, DuringRun>,
     gone: Vec<Key>,
     arrivals: u64,
     gauges: Gauges,
@@ -106,7 +106,7 @@ struct Entry {
 
 /// What has happened to an object while it is reconciled.
 #[derive(Default)]
-struct Meanwhile {
+struct DuringRun {
     is_woken: bool,
     has_changed: bool,
     was_removed: bool,
@@ -179,14 +179,14 @@ impl Queue {
             echo: None,
         });
         (entry.priority, entry.revision) = (priority, revision);
-        if let Some(meanwhile) = self.running.get_mut(key) {
-            meanwhile.has_changed = true;
+        if let Some(during) = self.running.get_mut(key) {
+            during.has_changed = true;
             return;
         }
         let has_arrived = |echo: &mut Box<(Written, _)>| revision >= Some(echo.0.revision);
         let is_news = match entry.echo.take_if(has_arrived) {
             Some(echo) => echo.0.runs_again || revision > Some(echo.0.revision),
-            // The reconcile that made the write has seen any version before it.
+            // A version that is older than our write is no news.
             None => entry.echo.is_none(),
         };
         if is_news {
@@ -200,15 +200,15 @@ impl Queue {
             self.gauges.failing(&entry.failed, -1);
         }
         match self.running.get_mut(key) {
-            Some(meanwhile) => meanwhile.was_removed = true,
+            Some(during) => during.was_removed = true,
             None => self.gone.push(key.clone()),
         }
     }
 
     /// Stops waiting for our writes. A list can follow a restore of etcd, which has undone them.
     pub(super) fn forget_writes(&mut self) {
-        for meanwhile in self.running.values_mut() {
-            meanwhile.was_listed = true;
+        for during in self.running.values_mut() {
+            during.was_listed = true;
         }
         let mut waiting = Vec::new();
         for (key, entry) in &mut self.entries {
@@ -218,8 +218,8 @@ impl Queue {
     }
 
     fn wake(&mut self, key: &Key) {
-        if let Some(meanwhile) = self.running.get_mut(key) {
-            meanwhile.is_woken = true;
+        if let Some(during) = self.running.get_mut(key) {
+            during.is_woken = true;
             return;
         }
         let Some(entry) = self.entries.get_mut(key) else {
@@ -262,13 +262,13 @@ impl Queue {
         let (key, since) = self.ready.first_key_value()?.1.clone();
         self.unschedule(&key);
         self.gauges.waited.observe(since.elapsed().as_secs_f64());
-        self.running.insert(key.clone(), Meanwhile::default());
+        self.running.insert(key.clone(), DuringRun::default());
         Some(Work::Reconcile(key))
     }
 
     pub(super) fn finish(&mut self, key: &Key, ending: Ending) {
-        let meanwhile = self.running.remove(key).unwrap_or_default();
-        self.gone.extend(meanwhile.was_removed.then(|| key.clone()));
+        let during = self.running.remove(key).unwrap_or_default();
+        self.gone.extend(during.was_removed.then(|| key.clone()));
         let Some(entry) = self.entries.get_mut(key) else {
             return;
         };
@@ -276,15 +276,15 @@ impl Queue {
         entry.failed = ending.failed.map(Box::new);
         self.gauges.failing(&entry.failed, 1);
         let is_news = match ending.written {
-            Some(_) if meanwhile.was_listed || meanwhile.was_removed => true,
+            Some(_) if during.was_listed || during.was_removed => true,
             Some(written) if entry.revision < Some(written.revision) => {
                 entry.echo = Some(Box::new((written, Instant::now() + ECHO)));
                 false
             }
             Some(written) => written.runs_again || entry.revision > Some(written.revision),
-            None => meanwhile.has_changed,
+            None => during.has_changed,
         };
-        if is_news || meanwhile.is_woken {
+        if is_news || during.is_woken {
             self.wake(key);
         } else if let Some(at) = ending.again {
             self.set_timer(key, at);

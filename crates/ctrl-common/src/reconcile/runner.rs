@@ -12,12 +12,14 @@ use super::{
 };
 use crate::{Context, Failure, FailureKind, Key, Object, Term};
 
-/// A fence can close for a moment in a term that goes on, and nothing else would wake the object.
+/// A late renewal of the Lease cancels a reconcile although the shard stays ours. Nothing else would wake the object.
 const AFTER_CUT_OFF: Duration = Duration::from_secs(1);
 /// Covers a missed event on the thing that is awaited.
 const WAIT: Duration = Duration::from_secs(300);
 /// A failed call or two is routine and concerns no user.
 const RETRIES_BEFORE_WARNING: u32 = 3;
+/// Objects that share another object lose several races in a row without any fault.
+const CONFLICTS_BEFORE_WARNING: u32 = 8;
 
 pub(super) struct Runner {
     context: Context,
@@ -89,7 +91,7 @@ impl Runner {
         let written = revision.map(|revision| Written {
             revision,
             // A fresh read may have brought in an edit or a deletion that was not acted on.
-            runs_again: outcome == Ok(Next::OnChange)
+            runs_again: outcome.is_ok()
                 || object.generation() != stored.generation()
                 || R::group(key, &object) != R::group(key, stored),
         });
@@ -140,21 +142,24 @@ impl Runner {
             FailureKind::Wait => "Waiting",
             FailureKind::Stall => "Invalid",
         });
-        let is_routine = failure.is_conflict() || failure.reason().is_none();
+        let routine_below = match failure.reason() {
+            _ if failure.is_conflict() => CONFLICTS_BEFORE_WARNING,
+            None => RETRIES_BEFORE_WARNING,
+            Some(_) => 0,
+        };
+        let text = failure.summary();
         match failure.kind() {
-            FailureKind::Retry if is_routine && in_a_row < RETRIES_BEFORE_WARNING => {
-                tracing::debug!(attempt = in_a_row, "{failure}");
+            FailureKind::Retry if in_a_row < routine_below => {
+                tracing::debug!(attempt = in_a_row, "{text}");
                 return in_a_row;
             }
-            FailureKind::Retry => tracing::warn!(attempt = in_a_row, "{failure}"),
+            FailureKind::Retry => tracing::warn!(attempt = in_a_row, "{text}"),
             _ if is_repeat => {}
-            FailureKind::Wait => tracing::info!("{failure}"),
-            FailureKind::Stall => tracing::warn!(reason, "{failure}"),
+            FailureKind::Wait if failure.again.is_none() => tracing::info!("{text}"),
+            FailureKind::Wait | FailureKind::Stall => tracing::warn!(reason, "{text}"),
         }
-        if !failure.is_conflict() {
-            let events = self.context.events();
-            events.warning(&object.reference(), reason, &failure.to_string());
-        }
+        let events = self.context.events();
+        events.warning(&object.reference(), reason, &text);
         in_a_row
     }
 }

@@ -48,13 +48,14 @@ impl Reconciler<Job> for Log {
             "hang" => std::future::pending().await,
             "timer" => Ok(Next::After(Duration::from_secs(100))),
             "never" => Ok(Next::After(Duration::MAX)),
-            "write" | "write, then timer" => {
+            "write" | "write, then fail" => {
                 job.2 += 2;
                 sleep(Duration::from_secs(10)).await;
-                Ok(match job.0 {
-                    "write" => Next::OnChange,
-                    _ => Next::After(Duration::from_secs(100)),
-                })
+                let pause = Duration::from_secs(100);
+                match job.0 {
+                    "write" => Ok(Next::After(pause)),
+                    _ => Err(Failure::wait("a class").again_after(pause)),
+                }
             }
             _ => {
                 sleep(Duration::from_secs(10)).await;
@@ -88,7 +89,7 @@ struct Rig {
 impl Rig {
     fn new(workers: usize, jobs: &[(&'static str, i64)]) -> Self {
         let (context, (events, stream), store) = (sharded(2), unbounded(), Store::empty());
-        store.fill_from(stream, true);
+        store.fill_from(&context.0.watches, stream, true);
         let limits = Limits {
             workers,
             ..Limits::default()
@@ -155,7 +156,7 @@ async fn the_outcome_decides_when_an_object_runs_again() {
         ("hang", 10..=11, [1, 0, 0]),
         ("wait", 3..=3, [0, 1, 0]),
         ("stall", 1..=1, [0, 0, 1]),
-        ("stall for a time", 4..=4, [0, 0, 1]),
+        ("stall for a time", 4..=4, [0, 1, 0]),
     ];
     for (job, runs, failing) in cases {
         let rig = Rig::new(1, &[(job, 0)]).listed();
@@ -245,7 +246,7 @@ async fn objects_are_reconciled_only_while_their_shard_is_held() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_object_waits_for_its_own_write_and_keeps_its_timer_through_it() {
+async fn an_object_waits_for_its_own_write_and_keeps_the_pause_after_a_failure() {
     /// What happens to the job, which writes version 2 from second 0 to second 10.
     enum Event {
         Version(u64),
@@ -253,23 +254,23 @@ async fn an_object_waits_for_its_own_write_and_keeps_its_timer_through_it() {
         List,
     }
     use Event::*;
-    const TIMER: &str = "write, then timer";
+    const FAILS: &str = "write, then fail";
     // Each event has its second. Last comes the second of the next run.
     let cases = [
-        (TIMER, vec![(5, Version(2))], 110),
-        (TIMER, vec![(15, Version(1)), (20, Version(2))], 110),
-        (TIMER, vec![(5, Version(1))], 110),
-        (TIMER, vec![(5, Version(3))], 10),
-        (TIMER, vec![(15, Version(3))], 15),
-        (TIMER, vec![(5, Wake), (20, Version(2))], 20),
+        (FAILS, vec![(5, Version(2))], 110),
+        (FAILS, vec![(15, Version(1)), (20, Version(2))], 110),
+        (FAILS, vec![(5, Version(1))], 110),
+        (FAILS, vec![(5, Version(3))], 10),
+        (FAILS, vec![(15, Version(3))], 15),
+        (FAILS, vec![(5, Wake), (20, Version(2))], 20),
         (
-            TIMER,
+            FAILS,
             vec![(15, Wake), (17, Version(1)), (20, Version(2))],
             20,
         ),
-        (TIMER, vec![(15, Wake)], 40),
-        (TIMER, vec![(5, List)], 10),
-        (TIMER, vec![(15, List)], 15),
+        (FAILS, vec![(15, Wake)], 40),
+        (FAILS, vec![(5, List)], 10),
+        (FAILS, vec![(15, List)], 15),
         ("write", vec![(5, Version(2))], 10),
         ("write", vec![(15, Version(1)), (20, Version(2))], 20),
     ];

@@ -6,10 +6,14 @@ use futures::{Stream, StreamExt, stream};
 use kube::{
     Api, Client, Resource,
     api::ObjectMeta,
-    core::{DeserializeGuard, DynamicResourceScope},
+    core::DynamicResourceScope,
     runtime::watcher::{self, Event},
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error},
+};
+use serde_json::Value;
 
 use crate::{Backoff, Continuity, Key, Need, Witness, describe};
 
@@ -128,12 +132,14 @@ impl Tracker {
                     .known
                     .get_key_value(&key)
                     .map_or(key, |(shared, _)| shared.clone());
-                if let Ok(object) = object.0.0 {
-                    self.known.insert(key.clone(), true);
-                    return vec![WatchEvent::Applied(key, object)];
-                }
-                // The deserializer's message is left out because it can quote a value.
-                tracing::warn!(object = %key, "skipping a {} that does not fit its schema", K::kind(&()));
+                let field = match object {
+                    Guarded::Valid(object) => {
+                        self.known.insert(key.clone(), true);
+                        return vec![WatchEvent::Applied(key, object)];
+                    }
+                    Guarded::Invalid(_, field) => field,
+                };
+                tracing::warn!(object = %key, field, "skipping a {} that does not fit its schema", K::kind(&()));
                 self.known
                     .remove(&key)
                     .map(|_| WatchEvent::Gone(key))
@@ -191,10 +197,27 @@ impl Tracker {
     }
 }
 
-/// kube's guard, which on its own would ask for whole objects where `K` wants metadata only.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(transparent, bound = "K: Resource + DeserializeOwned")]
-struct Guarded<K>(DeserializeGuard<K>);
+/// Keeps one bad object from failing a whole list. kube's `DeserializeGuard` does not name the
+/// field, and its message can quote a value.
+#[derive(Clone, Debug)]
+enum Guarded<K> {
+    Valid(K),
+    /// Holds the path of the field that does not fit.
+    Invalid(Box<ObjectMeta>, String),
+}
+
+impl<'de, K: DeserializeOwned> Deserialize<'de> for Guarded<K> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        serde_path_to_error::deserialize(&value)
+            .map(Self::Valid)
+            .or_else(|error| {
+                let metadata =
+                    Deserialize::deserialize(&value["metadata"]).map_err(D::Error::custom)?;
+                Ok(Self::Invalid(metadata, error.path().to_string()))
+            })
+    }
+}
 
 impl<K: Resource<DynamicType = ()>> Resource for Guarded<K> {
     type DynamicType = ();
@@ -221,11 +244,17 @@ impl<K: Resource<DynamicType = ()>> Resource for Guarded<K> {
     }
 
     fn meta(&self) -> &ObjectMeta {
-        self.0.meta()
+        match self {
+            Self::Valid(object) => object.meta(),
+            Self::Invalid(metadata, _) => metadata,
+        }
     }
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
-        self.0.meta_mut()
+        match self {
+            Self::Valid(object) => object.meta_mut(),
+            Self::Invalid(metadata, _) => metadata,
+        }
     }
 }
 
@@ -265,6 +294,8 @@ mod tests {
             (Event::InitDone, vec![gone("a"), WatchEvent::Listed]),
             (Event::Delete(good("b")), vec![gone("b")]),
         ];
+        let wrong = object("y", json!({"count": 7}));
+        assert!(matches!(wrong, Guarded::Invalid(_, field) if field == "data.count"));
         let mut tracker = Tracker::default();
         for (step, (event, expected)) in steps.into_iter().enumerate() {
             let reported: Vec<_> = tracker

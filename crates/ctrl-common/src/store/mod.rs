@@ -7,7 +7,10 @@ mod tests;
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
 };
 
 use futures::{FutureExt, Stream, StreamExt, future::BoxFuture};
@@ -22,7 +25,7 @@ use crate::Key;
 
 /// The objects of a [`Watch`], or summaries of them. Clones share the objects.
 ///
-/// The first [`Controller`](crate::Controller) that runs with a store starts its watch. A store
+/// The first [`Controller`](crate::Controller) that runs starts the watch. A store
 /// has each change before anything is woken for it, but lags the server, and so our own writes.
 pub struct Store<T>(Arc<Shared<T>>);
 
@@ -36,9 +39,27 @@ struct Shared<T> {
     contents: RwLock<Contents<T>>,
     on_change: RwLock<Vec<Box<OnChange<T>>>>,
     on_list: RwLock<Vec<Box<dyn Fn() + Send + Sync>>>,
-    /// One for each watch, as a store can cover several namespaces.
-    states: Sender<Vec<State>>,
+    /// How many of the watches, one for each namespace, have not listed or are refused.
+    stale: AtomicUsize,
+}
+
+/// The watches of all of a process's stores.
+#[derive(Default)]
+pub(crate) struct Watches {
     unstarted: Mutex<Vec<BoxFuture<'static, ()>>>,
+    /// How many first lists controllers still wait for.
+    awaited: Sender<usize>,
+}
+
+impl Watches {
+    /// Takes the watches that nobody runs yet.
+    pub(crate) fn take(&self) -> Vec<BoxFuture<'static, ()>> {
+        std::mem::take(&mut self.unstarted.lock())
+    }
+
+    pub(crate) async fn listed(&self) {
+        let _ = self.awaited.subscribe().wait_for(|left| *left == 0).await;
+    }
 }
 
 type OnChange<T> = dyn Fn(&Change<T>) + Send + Sync;
@@ -49,15 +70,6 @@ struct Contents<T> {
     indexes: Vec<(Index<T>, BTreeSet<(Key, Key)>)>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    /// The first list has not arrived, and controllers wait for it.
-    Awaited,
-    /// The objects are incomplete or out of date, and controllers go on without them.
-    Lacking,
-    Current,
-}
-
 /// A way to find objects other than by their own key. A store builds it at its first use.
 pub struct Index<T> {
     /// Tells this index from the store's others.
@@ -66,7 +78,7 @@ pub struct Index<T> {
     pub keys: fn(&T) -> Vec<Key>,
 }
 
-/// One object before and after an event. A new list repeats the objects that have not changed.
+/// One object before and after an event. A new list repeats every object, so the two can be equal.
 pub struct Change<'a, T> {
     /// The object's key.
     pub key: &'a Key,
@@ -98,8 +110,7 @@ impl<T: Send + Sync + 'static> Store<T> {
             }),
             on_change: RwLock::default(),
             on_list: RwLock::default(),
-            states: Sender::default(),
-            unstarted: Mutex::default(),
+            stale: AtomicUsize::default(),
         }))
     }
 
@@ -131,8 +142,7 @@ impl<T: Send + Sync + 'static> Store<T> {
 
     /// Whether every object has been listed, and RBAC has not refused the watch since.
     pub fn is_current(&self) -> bool {
-        let states = self.0.states.borrow();
-        states.iter().all(|state| *state == State::Current)
+        self.0.stale.load(SeqCst) == 0
     }
 
     /// Has `handler` called once the store has each change. Handlers run in the order of these calls.
@@ -161,51 +171,45 @@ impl<T: Send + Sync + 'static> Store<T> {
         }
     }
 
-    /// Adds a watch. A refusal by RBAC must be among its events only if controllers may go on then.
+    /// Adds a watch. Only an optional one may report a failure, which lets controllers start without its list.
     pub(crate) fn fill_from(
         &self,
+        watches: &Watches,
         events: impl Stream<Item = WatchEvent<Option<T>>> + Send + 'static,
-        is_awaited: bool,
+        mut is_awaited: bool,
     ) {
-        let mut state = match is_awaited {
-            true => State::Awaited,
-            false => State::Lacking,
-        };
-        let place = self.0.states.borrow().len();
-        self.0.states.send_modify(|states| states.push(state));
-        let (store, mut has_listed) = (self.clone(), false);
+        self.0.stale.fetch_add(1, SeqCst);
+        let awaited = watches.awaited.clone();
+        awaited.send_modify(|left| *left += usize::from(is_awaited));
+        let (store, mut has_listed, mut is_current) = (self.clone(), false, false);
         let filling = events.for_each(move |event| {
             let is_list = matches!(event, WatchEvent::Listed);
-            has_listed |= is_list;
-            // A refused watch resumes without a list, so any event shows that it is allowed again.
-            let mut next = if has_listed { State::Current } else { state };
+            let is_refusal = matches!(event, WatchEvent::Failed { .. });
             match event {
                 WatchEvent::Applied(key, object) => store.set(&key, object),
                 WatchEvent::Gone(key) => store.set(&key, None),
-                WatchEvent::Listed => {}
-                WatchEvent::Failed { .. } => next = State::Lacking,
+                WatchEvent::Listed | WatchEvent::Failed { .. } => {}
             }
-            let before = std::mem::replace(&mut state, next);
-            if before != next {
-                store.0.states.send_modify(|states| states[place] = next);
-            }
-            if is_list || (before != next && next == State::Lacking) {
+            has_listed |= is_list;
+            // A refused watch resumes without a list, so any event shows that it is allowed again.
+            let was_current = std::mem::replace(&mut is_current, has_listed && !is_refusal);
+            store
+                .0
+                .stale
+                .fetch_add(usize::from(was_current && !is_current), SeqCst);
+            store
+                .0
+                .stale
+                .fetch_sub(usize::from(is_current && !was_current), SeqCst);
+            if is_list || (is_refusal && (was_current || is_awaited)) {
                 store.0.on_list.read().iter().for_each(|handler| handler());
+                if std::mem::take(&mut is_awaited) {
+                    awaited.send_modify(|left| *left -= 1);
+                }
             }
             std::future::ready(())
         });
-        self.0.unstarted.lock().push(filling.boxed());
-    }
-
-    /// The watches that nobody runs yet, and a future that waits for the first lists.
-    pub(crate) fn start(&self) -> (Vec<BoxFuture<'static, ()>>, BoxFuture<'static, ()>) {
-        let (mut states, store) = (self.0.states.subscribe(), self.clone());
-        let listed = async move {
-            // The store keeps the sender alive.
-            let _store = store;
-            let _ = states.wait_for(|it| !it.contains(&State::Awaited)).await;
-        };
-        (std::mem::take(&mut self.0.unstarted.lock()), listed.boxed())
+        watches.unstarted.lock().push(filling.boxed());
     }
 }
 

@@ -13,14 +13,14 @@ use super::{Store, WatchEvent, watch};
 use crate::{Backoff, Cluster, Context, Key, Kind, NotReady, Readiness, cluster::PAGE};
 
 /// Some roles never allow an optional watch, and each refusal is a line in the cluster's audit log.
-const AFTER_REFUSAL: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(300));
+const AFTER_REFUSAL: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(20));
 
 /// The objects of kind `K` that a [`Store`] holds: by default all of them, in every namespace.
 ///
 /// `PartialObjectMeta<K>` watches only metadata.
 pub struct Watch<K> {
     client: Client,
-    readiness: Readiness,
+    context: Context,
     namespaces: Vec<Option<String>>,
     config: watcher::Config,
     without: Option<&'static str>,
@@ -33,7 +33,7 @@ impl<K: Kind + Debug> Watch<K> {
     pub fn new(context: &Context) -> Self {
         Self {
             client: context.client().clone(),
-            readiness: context.readiness().clone(),
+            context: context.clone(),
             namespaces: vec![None],
             config: watcher::Config::default().page_size(PAGE),
             without: None,
@@ -104,7 +104,7 @@ impl<K: Kind + Debug> Watch<K> {
             let summarize = summarize.clone();
             let events = self.events(namespace.as_deref());
             let summaries = events.map(move |event| event.map(&*summarize));
-            store.fill_from(summaries, self.start.is_none());
+            store.fill_from(&self.context.0.watches, summaries, self.start.is_none());
         }
         store
     }
@@ -112,8 +112,11 @@ impl<K: Kind + Debug> Watch<K> {
     /// The events for the store, which gets no failure but the refusal of an optional watch.
     fn events(&self, namespace: Option<&str>) -> impl Stream<Item = WatchEvent<K>> + use<K> {
         let events = watch::<K>(&self.client, namespace, self.config.clone()).boxed();
-        let (readiness, without, start) =
-            (self.readiness.clone(), self.without, self.start.clone());
+        let (readiness, without, start) = (
+            self.context.readiness().clone(),
+            self.without,
+            self.start.clone(),
+        );
         stream::once(async move {
             let not_ready = match start {
                 Some(start) => start.map(|()| None).await,

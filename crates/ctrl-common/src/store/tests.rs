@@ -53,15 +53,15 @@ fn a_handler_finds_the_change_in_the_store() {
 #[test]
 fn a_store_is_current_from_all_of_its_lists_until_a_refusal() {
     let (store, lists) = (Store::empty(), Arc::new(Mutex::new(0)));
+    let all = Watches::default();
     let senders = [(); 2].map(|()| {
         let (sender, events) = unbounded();
-        store.fill_from(events, true);
+        store.fill_from(&all, events, true);
         sender
     });
     let count = lists.clone();
     store.on_list(move || *count.lock() += 1);
-    let (mut watches, listed) = store.start();
-    let mut listed = futures::future::maybe_done(listed);
+    let mut watches = all.take();
     let refusal = || WatchEvent::Failed {
         problem: String::new(),
         forbidden: true,
@@ -81,7 +81,7 @@ fn a_store_is_current_from_all_of_its_lists_until_a_refusal() {
     for (step, (watch, event, expected)) in steps.into_iter().enumerate() {
         senders[watch].unbounded_send(event).unwrap();
         assert!((&mut watches[watch]).now_or_never().is_none());
-        let runs = (&mut listed).now_or_never().is_some();
+        let runs = all.listed().now_or_never().is_some();
         assert_eq!(
             (runs, store.is_current(), *lists.lock()),
             expected,

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use ctrl_common::Key;
 use k8s_openapi::{
     api::core::v1::{
         Affinity, Container, EnvVar, ResourceRequirements, Toleration, Volume, VolumeMount,
@@ -194,11 +193,6 @@ impl Scan {
     pub fn stored(&self) -> &ScanStatus {
         static EMPTY: std::sync::LazyLock<ScanStatus> = std::sync::LazyLock::new(Default::default);
         self.status.as_ref().unwrap_or(&EMPTY)
-    }
-
-    /// The key of an object, or for an index of a UID, in the Scan's namespace.
-    pub fn local_key(&self, name: &str) -> Key {
-        Key::new(self.metadata.namespace.as_deref().unwrap_or_default(), name)
     }
 
     /// The UID and the name of the ScheduledScan that controls the Scan.

@@ -56,7 +56,7 @@ enum Format {
 }
 
 pub async fn report(options: &Options) -> Result<String> {
-    let client = options.cluster.client()?;
+    let client = options.cluster.client(env!("CARGO_PKG_NAME"))?;
     let namespace = options
         .namespace
         .as_deref()

@@ -1,12 +1,11 @@
 //! The ServiceAccounts, Roles and RoleBindings that Jobs run under.
 
-use ctrl_common::{Cluster, Failure, Key, Kind};
+use ctrl_common::{Cluster, Failure, Key};
 use k8s_openapi::api::{
     core::v1::ServiceAccount,
     rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject},
 };
 use kube::api::ObjectMeta;
-use serde::Serialize;
 
 const GROUP: &str = "execution.securecodebox.io";
 
@@ -90,10 +89,10 @@ impl Account {
             cluster.get::<RoleBinding>(&key),
         )?;
         if stored_account.is_none() {
-            create(cluster, &account).await?;
+            cluster.create_or_get(&account).await?;
         }
         match stored_role {
-            None => create(cluster, &role).await?,
+            None => drop(cluster.create_or_get(&role).await?),
             Some(mut stored) => {
                 cluster
                     .update(&mut stored, |it| it.rules = role.rules)
@@ -102,16 +101,8 @@ impl Account {
         }
         // The binding comes last, because the server refuses to bind a Role that it cannot inspect.
         if stored_binding.is_none() {
-            create(cluster, &binding).await?;
+            cluster.create_or_get(&binding).await?;
         }
         Ok(())
-    }
-}
-
-/// Another Scan's reconcile may create the same object at the same time.
-async fn create<K: Kind + Serialize>(cluster: &Cluster, object: &K) -> Result<(), Failure> {
-    match cluster.create(object).await {
-        Err(failure) if failure.is_conflict() => Ok(()),
-        outcome => outcome.map(drop),
     }
 }

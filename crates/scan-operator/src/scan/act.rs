@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::{
     Scans,
-    observe::{Answers, Observed, Setback},
+    observe::{Answers, Block, Observed},
     plan::{Action, NewJob, Wait, Waiting},
 };
 use crate::{
@@ -33,9 +33,9 @@ const TRUSTED_FOR: Duration = Duration::from_secs(5);
 const AFTER_CONFLICT: Duration = Duration::from_secs(2);
 
 /// `None` if the action went through.
-type Outcome = Result<Option<Setback>, Failure>;
+type Outcome = Result<Option<Block>, Failure>;
 
-/// Takes the actions in order, until one meets a setback.
+/// Takes the actions in order, until one meets a block.
 pub async fn take(
     scans: &Scans,
     seen: &mut Observed<'_>,
@@ -43,13 +43,13 @@ pub async fn take(
     actions: Vec<Action>,
 ) {
     for action in actions {
-        let setback = Box::pin(perform(scans, seen, action)).await;
-        let setback = setback.unwrap_or_else(|failure| {
+        let block = Box::pin(perform(scans, seen, action)).await;
+        let block = block.unwrap_or_else(|failure| {
             seen.failure.get_or_insert(failure);
-            Some(Setback::Paused)
+            Some(Block::Paused)
         });
-        if let Some(setback) = setback {
-            return seen.setbacks.push((step, setback));
+        if let Some(block) = block {
+            return seen.blocks.push((step, block));
         }
     }
 }
@@ -65,7 +65,7 @@ pub async fn wait(
     for actions in std::mem::take(&mut waiting.actions) {
         take(scans, &mut seen, None, actions).await;
     }
-    if seen.has_met(&Setback::Outdated) {
+    if seen.has_met(&Block::Outdated) {
         waiting.wake_in(AFTER_CONFLICT);
     }
     seen.memory.waits = waiting.waits;
@@ -103,13 +103,13 @@ async fn perform(scans: &Scans, seen: &mut Observed<'_>, action: Action) -> Outc
         Action::ConfirmScan => return confirm(cluster, seen).await,
         Action::RequestSlot => {
             seen.is_in_line = !scans.admission.request(&seen.key, seen.scan);
-            return Ok(seen.is_in_line.then_some(Setback::NoSlot));
+            return Ok(seen.is_in_line.then_some(Block::NoSlot));
         }
-        Action::CheckStore(key) => {
+        Action::CheckS3(key) => {
             bucket.presence(&key).await?;
-            seen.store_is_up = true;
+            seen.s3_is_up = true;
         }
-        Action::SkipStep => return Ok(Some(Setback::Paused)),
+        Action::SkipStep => return Ok(Some(Block::Paused)),
         Action::EnsureAccount(account) => return ensure(scans, account, &seen.key).await,
         Action::Mirror(mirror) => match write_mirror(cluster, *mirror).await {
             Err(failure) if failure.code() == Some(403) => {
@@ -180,7 +180,7 @@ async fn set_status(cluster: &Cluster, seen: &mut Observed<'_>, status: Value) -
 
 fn written(seen: &mut Observed, reply: Result<Scan, Failure>) -> Outcome {
     let scan = match reply {
-        Err(failure) if failure.is_conflict() => return Ok(Some(Setback::Outdated)),
+        Err(failure) if failure.is_conflict() => return Ok(Some(Block::Outdated)),
         reply => reply?,
     };
     seen.has_written |= scan.metadata.resource_version != seen.scan.metadata.resource_version;
@@ -194,7 +194,7 @@ async fn confirm(cluster: &Cluster, seen: &mut Observed<'_>) -> Outcome {
         let version = &seen.scan.metadata.resource_version;
         seen.is_confirmed = live.is_some_and(|live| live.metadata.resource_version == *version);
     }
-    Ok((!seen.is_confirmed).then_some(Setback::Outdated))
+    Ok((!seen.is_confirmed).then_some(Block::Outdated))
 }
 
 async fn ensure(scans: &Scans, account: &Account, scan: &Key) -> Outcome {
@@ -204,7 +204,7 @@ async fn ensure(scans: &Scans, account: &Account, scan: &Key) -> Outcome {
     if !checked.lock().contains_key(&key) {
         match account.ensure(scans.context.cluster(), namespace).await {
             Err(failure) if failure.code() == Some(403) => {
-                return Ok(Some(Setback::AccountForbidden(failure.cause().into())));
+                return Ok(Some(Block::AccountForbidden(failure.cause().into())));
             }
             outcome => outcome?,
         }
@@ -236,8 +236,8 @@ async fn create_job(scans: &Scans, seen: &mut Observed<'_>, new: NewJob) -> Outc
         urls.push(scans.bucket.sign(method, &key, new.url_life).await?);
     }
     shape::add_urls(&mut job, &step, urls);
-    if let Some(setback) = confirm(cluster, seen).await? {
-        return Ok(Some(setback));
+    if let Some(block) = confirm(cluster, seen).await? {
+        return Ok(Some(block));
     }
     scans.admission.queue(|queue| queue.commit(&seen.key));
     for salt in 0..8 {
@@ -253,7 +253,7 @@ async fn create_job(scans: &Scans, seen: &mut Observed<'_>, new: NewJob) -> Outc
                         if step == Step::Scan {
                             scans.admission.queue(|queue| queue.leave(&seen.key));
                         }
-                        return Ok(Some(Setback::JobRejected(code, failure.cause().into())));
+                        return Ok(Some(Block::JobRejected(code, failure.cause().into())));
                     }
                 }
             }
@@ -268,7 +268,7 @@ async fn create_job(scans: &Scans, seen: &mut Observed<'_>, new: NewJob) -> Outc
             return Ok(None);
         }
     }
-    Ok(Some(Setback::NamesTaken))
+    Ok(Some(Block::NamesTaken))
 }
 
 async fn patch_job(
@@ -281,7 +281,7 @@ async fn patch_job(
     let (patch, params) = (Patch::Merge(patch), PatchParams::default());
     let patched = match jobs(scans, seen).patch(&job.name, &params, &patch).await {
         Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {
-            return Ok(Some(Setback::Outdated));
+            return Ok(Some(Block::Outdated));
         }
         reply => reply.map_err(Failure::during("update the Job"))?,
     };

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use self::{
-    observe::Memory,
+    observe::{Block, Memory},
     plan::{Now, Plan, plan},
 };
 use crate::{
@@ -27,6 +27,9 @@ use crate::{
     settings::Settings,
     watches::Stores,
 };
+
+/// Far more than a Scan with many hooks needs in one reconcile.
+const MOST_PLANS: u32 = 200;
 
 pub struct Scans {
     pub context: Context,
@@ -48,7 +51,14 @@ impl Reconciler<Scan> for Scans {
             return Ok(Next::OnChange);
         }
         let mut seen = observe::stores(self, scan);
+        let mut plans = 0;
         loop {
+            plans += 1;
+            if plans == MOST_PLANS {
+                let cause = "something undoes our writes to the Scan or its Jobs";
+                seen.failure = Some(Failure::retry("advance the Scan", cause));
+                seen.blocks.push((None, Block::Paused));
+            }
             let (time, instant) = (Timestamp::now(), Instant::now());
             // The box keeps the future small for the many reconciles that make no call.
             match plan(&seen, Now { time, instant }) {

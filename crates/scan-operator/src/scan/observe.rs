@@ -48,13 +48,13 @@ pub struct Observed<'a> {
     pub answers: Answers,
     /// The outcome of [`Read::Jobs`], which replaces `jobs`.
     pub listed_jobs: Option<Result<(), Failure>>,
-    /// The store has answered in this reconcile.
-    pub store_is_up: bool,
+    /// S3 has answered in this reconcile.
+    pub s3_is_up: bool,
     /// The server has confirmed this version of the Scan in this reconcile.
     pub is_confirmed: bool,
     /// This reconcile has changed the Scan.
     pub has_written: bool,
-    pub setbacks: Vec<(Option<Step>, Setback)>,
+    pub blocks: Vec<(Option<Step>, Block)>,
     /// The first call that failed. The reconcile does what else it can, and then ends with this.
     pub failure: Option<Failure>,
 }
@@ -78,7 +78,7 @@ pub enum Read {
     Hook(String),
     Hooks,
     Secrets(BTreeSet<String>),
-    /// Whether the store has this key.
+    /// Whether S3 has this key.
     Object(String),
     /// All the Scan's Jobs, as the server has them.
     Jobs,
@@ -110,7 +110,7 @@ pub struct Answers {
 
 /// Why an action did not go through. The next plan decides what follows from that.
 #[derive(PartialEq)]
-pub enum Setback {
+pub enum Block {
     /// A call has failed, or the plan has asked for a pause.
     Paused,
     /// The Scan or its Job has changed since it was read.
@@ -130,13 +130,13 @@ impl Observed<'_> {
         of_step.max_by_key(|job| (job.attempt, job.end.is_none(), &job.name))
     }
 
-    pub fn setback(&self, step: Option<&Step>) -> Option<&Setback> {
-        let found = self.setbacks.iter().find(|it| it.0.as_ref() == step);
-        found.map(|(_, setback)| setback)
+    pub fn block(&self, step: Option<&Step>) -> Option<&Block> {
+        let found = self.blocks.iter().find(|it| it.0.as_ref() == step);
+        found.map(|(_, block)| block)
     }
 
-    pub fn has_met(&self, setback: &Setback) -> bool {
-        self.setbacks.iter().any(|it| it.1 == *setback)
+    pub fn has_met(&self, block: &Block) -> bool {
+        self.blocks.iter().any(|it| it.1 == *block)
     }
 
     pub fn has_changed_shard(&self) -> bool {
@@ -178,10 +178,10 @@ pub fn stores<'a>(scans: &Scans, scan: &'a mut Scan) -> Observed<'a> {
         pods: HashMap::new(),
         answers: Answers::default(),
         listed_jobs: None,
-        store_is_up: false,
+        s3_is_up: false,
         is_confirmed: false,
         has_written: false,
-        setbacks: Vec::new(),
+        blocks: Vec::new(),
         failure: None,
     };
     watched_pods(scans, &mut seen);
@@ -228,7 +228,7 @@ pub async fn read(scans: &Scans, seen: &mut Observed<'_>, read: Read) {
         }
         Read::Object(key) => {
             let presence = scans.bucket.presence(&key).await;
-            seen.store_is_up |= presence.is_ok();
+            seen.s3_is_up |= presence.is_ok();
             answers.objects.insert(key, presence.inspect_err(note));
         }
         Read::Jobs => {

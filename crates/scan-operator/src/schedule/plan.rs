@@ -30,6 +30,8 @@ use crate::{
 const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 /// A watch should wake a schedule whose run is held up sooner than this.
 const RECHECK: Duration = Duration::from_secs(30);
+/// Each Scan can cost a list of the namespace. The deletions bring the schedule back for the rest.
+const PRUNED_AT_ONCE: usize = 5;
 
 /// The writes stand in the order in which they are made.
 #[derive(Default)]
@@ -137,6 +139,9 @@ fn tidy(schedule: &ScheduledScan, seen: &Observed, plan: &mut Plan) -> Option<()
         let old = ended.skip(limit.try_into().unwrap_or(0));
         // A Scan whose run is not in the status yet is the only proof of that run.
         for scan in old.filter(|scan| scan.is_at_rest() && mark_of(scan) != Some(&mark)) {
+            if plan.to_prune.len() == PRUNED_AT_ONCE {
+                return None;
+            }
             let cascade = plan.answer(seen.cascades.get(scan.id()), Read::Cascade(scan.clone()))?;
             plan.to_prune
                 .extend((*cascade != Cascade::Running).then(|| scan.clone()));

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::PartialObjectMeta;
 
-use self::plan::{Account, Chores, Observed, Plan, finalizer_step, plan};
+use self::plan::{Account, Observed, Plan, Repairs, finalizer_step, plan};
 pub use self::{
     act::NamesInUse,
     plan::{Cause, Review},
@@ -78,8 +78,8 @@ fn settled(requestor: &Requestor, source: &Source) -> Option<Result<Next, Failur
         labelled: account.is_labelled(&source.key, &request.labels),
     };
     match plan(&seen, Timestamp::now()) {
-        Plan::Keep { until, chores } if chores == Chores::default() => {
-            requestor.warn_of_oddities(source, request, content);
+        Plan::Keep { until, repairs } if repairs == Repairs::default() => {
+            requestor.warn_of_request(source, request, content);
             Some(Ok(requestor.next(source, until)))
         }
         _ => None,
@@ -101,7 +101,7 @@ async fn reconcile_live(requestor: &Requestor, stored: &Source) -> Result<Next, 
         // The write brings the source back here.
         Some(step) => {
             return requestor
-                .take(step, &secret, stored)
+                .apply_finalizer_step(step, &secret, stored)
                 .await
                 .map(|()| Next::OnChange);
         }
@@ -119,7 +119,7 @@ async fn reconcile_live(requestor: &Requestor, stored: &Source) -> Result<Next, 
         }
     };
     let content = &live.destination.content;
-    requestor.warn_of_oddities(&source, request, content);
+    requestor.warn_of_request(&source, request, content);
 
     // A plan can ask for the account and for a review. Each costs a call, and is asked for once.
     let (mut account, mut review) = (None, None);
@@ -142,7 +142,7 @@ async fn reconcile_live(requestor: &Requestor, stored: &Source) -> Result<Next, 
             Plan::LookUpAccount => account = Some(requestor.look_up_account(&live).await?),
             Plan::Review => review = Some(requestor.review(&live).await),
             Plan::Issue(cause) => return requestor.renew(&live, cause).await,
-            Plan::Keep { until, chores } => return requestor.keep(&live, until, chores).await,
+            Plan::Keep { until, repairs } => return requestor.keep(&live, until, repairs).await,
         }
     }
 }

@@ -111,13 +111,10 @@ impl Sidecar {
                     seen.secret = self.cluster.get(&Key::new(namespace, &spec.secret)).await?;
                     seen.secret_left_by = None;
                 }
-                Plan::Restore => self.restore_secret(access, seen).await?,
-                Plan::Rewrite(wanted) => {
-                    if let Some(secret) = &mut seen.secret {
-                        self.cluster
-                            .update(secret, |secret| *secret = *wanted)
-                            .await?;
-                    }
+                Plan::Restore(old) => seen.secret = Some(self.restore_secret(access, *old).await?),
+                Plan::Rewrite { mut read, wanted } => {
+                    self.cluster.update(&mut *read, |it| *it = *wanted).await?;
+                    seen.secret = Some(*read);
                 }
                 Plan::RestoreGrace => {
                     let grace = &seen.record.grace;
@@ -174,11 +171,8 @@ impl Sidecar {
     async fn restore_secret(
         &self,
         access: &BucketAccess,
-        seen: &mut Observed,
-    ) -> Result<(), Failure> {
-        let Some(mut old) = seen.secret.take() else {
-            return Ok(());
-        };
+        mut old: Secret,
+    ) -> Result<Secret, Failure> {
         let mut new = Secret {
             data: old.data.clone(),
             ..secret::empty(access, &old.name_any())
@@ -201,7 +195,7 @@ impl Sidecar {
         self.cluster
             .update(&mut old, |old| old.remove_finalizer(finalizer::SECRET))
             .await?;
-        seen.secret = Some(self.cluster.create(&new).await?);
+        let new = self.cluster.create(&new).await?;
         self.events.announce(
             access,
             "SecretRestored",
@@ -210,6 +204,6 @@ impl Sidecar {
                 new.name_any()
             ),
         );
-        Ok(())
+        Ok(new)
     }
 }

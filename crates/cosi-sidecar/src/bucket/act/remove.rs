@@ -56,12 +56,12 @@ impl Sidecar {
     ) -> Result<(), Failure> {
         let [namespace, claim_name, claim_uid] = bucket.claim();
         // A newer claim of the same name has accesses of its own.
-        let speaks_for_claim =
+        let is_claims_bucket =
             claim.map_or(!claim_uid.is_empty(), |claim| bucket.is_bound_to(claim));
         let uses_it = |access: &BucketAccess| match self.bucket_of(access) {
             _ if Record::uids(bucket).any(|uid| uid == access.id()) => true,
             Some(used) if !access.status.account_id.is_empty() => used.id() == bucket.id(),
-            _ => speaks_for_claim && access.spec.bucket_claim_name == claim_name,
+            _ => is_claims_bucket && access.spec.bucket_claim_name == claim_name,
         };
         let accesses = self.cluster.list(namespace, uses_it).await?;
         for access in accesses.iter().filter(|access| !access.is_deleted()) {
@@ -90,52 +90,41 @@ impl Sidecar {
     }
 
     async fn dispose(&self, bucket: &mut Bucket) -> Result<(), Failure> {
-        if disposal(bucket) == Disposal::LearnId {
-            match self.create(bucket).await? {
+        const RETAINED: &str = "BucketRetained";
+        match disposal(bucket) {
+            Disposal::Nothing => return Ok(()),
+            Disposal::Retain => {
+                let note = format!("bucket {} stays in the store", id_in_store(bucket));
+                self.events.announce(bucket, RETAINED, &note);
+                return Ok(());
+            }
+            Disposal::LearnId => match self.create(bucket).await? {
                 Ok(id) => {
-                    self.cluster
-                        .update_status(bucket, |bucket| bucket.status.bucket_id = id)
-                        .await?
+                    let learn = |bucket: &mut Bucket| bucket.status.bucket_id = id;
+                    self.cluster.update_status(bucket, learn).await?;
                 }
                 Err(fault) if fault.cause == Cause::AlreadyExists => {
-                    self.events.warn(
-                        bucket,
-                        "BucketRetained",
-                        "a bucket of this name exists, but may be someone else's: leaving it",
-                    );
+                    let note =
+                        "a bucket of this name exists, but may be someone else's: leaving it";
+                    self.events.warn(bucket, RETAINED, note);
                     return Ok(());
                 }
                 Err(fault) => return Err(fault.failure("learn the ID of the bucket")),
-            }
+            },
+            Disposal::Delete => {}
         }
-        let id = id_in_store(bucket);
-        match (disposal(bucket), other_user(self, bucket)) {
-            (Disposal::Nothing | Disposal::LearnId, _) => {}
-            (Disposal::Retain, _) => self.events.announce(
-                bucket,
-                "BucketRetained",
-                &format!("bucket {id} stays in the store"),
-            ),
-            (Disposal::Delete, Some(other)) => {
-                self.events.warn(
-                    bucket,
-                    "BucketRetained",
-                    &format!("bucket {id} stays in the store, as Bucket {other} names it too"),
-                );
-            }
-            (Disposal::Delete, None) => {
-                let deleted = self
-                    .driver
-                    .delete(&id, &bucket.spec.parameters.clone().unwrap_or_default())
-                    .await;
-                deleted.map_err(|fault| fault.failure("delete the bucket"))?;
-                self.events
-                    .announce(bucket, "BucketDeleted", &format!("deleted bucket {id}"));
-                let uid = bucket.id().to_owned();
-                self.edit_ledger(bucket, |bucket, _| bucket.annotate(DISPOSED, &uid))
-                    .await?;
-            }
+        let (id, uid) = (id_in_store(bucket), bucket.id().to_owned());
+        if let Some(other) = other_user(self, bucket) {
+            let note = format!("bucket {id} stays in the store, as Bucket {other} names it too");
+            self.events.warn(bucket, RETAINED, &note);
+            return Ok(());
         }
-        Ok(())
+        let parameters = bucket.spec.parameters.clone().unwrap_or_default();
+        let deleted = self.driver.delete(&id, &parameters).await;
+        deleted.map_err(|fault| fault.failure("delete the bucket"))?;
+        let note = format!("deleted bucket {id}");
+        self.events.announce(bucket, "BucketDeleted", &note);
+        self.edit_ledger(bucket, |bucket, _| bucket.annotate(DISPOSED, &uid))
+            .await
     }
 }

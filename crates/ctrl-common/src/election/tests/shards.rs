@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     Term,
     context::tests::sharded,
-    election::campaign::{Campaign, Cues},
+    election::campaign::{Campaign, Milestones},
 };
 
 /// Dropping it is SIGKILL.
@@ -19,11 +19,11 @@ struct Replica {
 impl Replica {
     fn start(store: &Store, shards: usize) -> Self {
         let (context, (api, link)) = (sharded(shards), connect(store));
-        let cues = Cues::default();
-        cues.finished.cancel();
+        let milestones = Milestones::default();
+        milestones.finished.cancel();
         let campaign = Campaign::new(&context, &api, "lease", default_timing());
         Self {
-            campaign: tokio::spawn(campaign.run(cues)),
+            campaign: tokio::spawn(campaign.run(milestones)),
             context,
             link,
         }

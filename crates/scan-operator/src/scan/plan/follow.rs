@@ -1,4 +1,4 @@
-//! Waits for a step's Job. Replaces one whose URLs are old, or that failed while the store was down.
+//! Waits for a step's Job. Replaces one whose URLs are old, or that failed while S3 was down.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,12 +18,12 @@ use crate::{
 
 /// A Job that was just created takes a moment to reach the watch.
 const WATCH_LAG: Duration = Duration::from_secs(1);
-/// After this long an upload is suspect, and the store is checked.
+/// After this long an upload is suspect, and S3 is checked.
 const SLOW_UPLOAD: Duration = Duration::from_secs(5);
 
 /// Returns the step's Job once the step has succeeded.
 pub fn follow<'a>(seen: &'a Observed, waiting: &mut Waiting, step: &Step) -> Decided<&'a JobView> {
-    launch::check_setback(seen, waiting, step)?;
+    launch::check_block(seen, waiting, step)?;
     let job = find(seen, waiting, step)?;
     if job.to_replace {
         return Err(Decision::Act(step.clone(), replace(seen, waiting, job)?));
@@ -42,7 +42,7 @@ pub fn follow<'a>(seen: &'a Observed, waiting: &mut Waiting, step: &Step) -> Dec
         Verdict::Running => return Err(Decision::Wait),
         Verdict::Uploading => {
             if waiting.has_waited(Wait::Upload, SLOW_UPLOAD) {
-                check_store(seen)?;
+                check_s3(seen)?;
                 waiting.wake_in(SLOW_UPLOAD * 6);
             }
             return Err(Decision::Wait);
@@ -89,7 +89,7 @@ fn find<'a>(seen: &'a Observed, waiting: &mut Waiting, step: &Step) -> Decided<&
     )))
 }
 
-/// Adds what is known of the cause. If the store is down and may be to blame, the Job is marked
+/// Adds what is known of the cause. If S3 is down and may be to blame, the Job is marked
 /// for replacement instead.
 fn explain(
     seen: &Observed,
@@ -98,7 +98,7 @@ fn explain(
     mut how: String,
 ) -> Decided<String> {
     if job.step != Step::Scan && job.deleted.is_none() {
-        check_store(seen).map_err(|decision| match decision {
+        check_s3(seen).map_err(|decision| match decision {
             Decision::Wait => Decision::Act(
                 job.step.clone(),
                 vec![mark_for_replacement(job), Action::SkipStep],
@@ -123,8 +123,8 @@ fn explain(
     Ok(how)
 }
 
-fn check_store(seen: &Observed) -> Decided<()> {
-    if !seen.store_is_up {
+fn check_s3(seen: &Observed) -> Decided<()> {
+    if !seen.s3_is_up {
         presence(seen, &seen.keys().raw)?;
     }
     Ok(())

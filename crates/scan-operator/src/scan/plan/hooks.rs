@@ -96,7 +96,7 @@ fn update(
         Some(job) => hook.job_name = Some(job.name.clone()),
         None if hook.state != HookState::Pending => {}
         None if may_start => {
-            launch::check_setback(seen, waiting, &step)?;
+            launch::check_block(seen, waiting, &step)?;
             let actions = launch::launch(seen, waiting, &step)?;
             return Err(Decision::Act(step, actions));
         }

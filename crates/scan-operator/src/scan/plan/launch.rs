@@ -12,28 +12,28 @@ use crate::{
     api::*,
     job::{Step, UNRECORDED, accounts, shape},
     s3::{Method, Presence},
-    scan::observe::{Observed, Read, Setback},
+    scan::observe::{Block, Observed, Read},
 };
 
-/// Goes on unless an action for the step has met a setback in this reconcile.
-pub fn check_setback(seen: &Observed, waiting: &mut Waiting, step: &Step) -> Decided<()> {
-    let Some(setback) = seen.setback(Some(step)) else {
+/// Goes on unless an action for the step has met a block in this reconcile.
+pub fn check_block(seen: &Observed, waiting: &mut Waiting, step: &Step) -> Decided<()> {
+    let Some(block) = seen.block(Some(step)) else {
         return Ok(());
     };
     let quota = ["exceeded quota", "status unknown for quota"];
-    Err(match setback {
-        Setback::Paused | Setback::Outdated | Setback::NoSlot => Decision::Wait,
-        Setback::AccountForbidden(cause) => {
+    Err(match block {
+        Block::Paused | Block::Outdated | Block::NoSlot => Decision::Wait,
+        Block::AccountForbidden(cause) => {
             refused(seen, waiting, "set up the Job's ServiceAccount", cause)
         }
-        Setback::JobRejected(403, cause) if quota.iter().any(|it| cause.contains(it)) => {
+        Block::JobRejected(403, cause) if quota.iter().any(|it| cause.contains(it)) => {
             waiting.poll(ASK_AGAIN, "QuotaExceeded", cause)
         }
-        Setback::JobRejected(403, cause) => refused(seen, waiting, "create the Job", cause),
-        Setback::JobRejected(_, cause) => {
+        Block::JobRejected(403, cause) => refused(seen, waiting, "create the Job", cause),
+        Block::JobRejected(_, cause) => {
             Decision::Fail(format!("the server rejected the Job of {step}: {cause}"))
         }
-        Setback::NamesTaken => Decision::Fail(format!(
+        Block::NamesTaken => Decision::Fail(format!(
             "every name for the Job of {step} is taken by another Job"
         )),
     })
@@ -54,7 +54,7 @@ fn parser(seen: &Observed, waiting: &mut Waiting) -> Decided {
     let is_cluster_wide = seen.scan.spec.resource_mode == ResourceMode::ClusterWide;
     let mut actions = Vec::from_iter(is_cluster_wide.then(|| mirror(seen.scan, parser)));
     actions.push(Action::EnsureAccount(&accounts::PARSER));
-    actions.extend(check_store(seen));
+    actions.extend(check_s3(seen));
     let keys = seen.keys();
     let urls = vec![(Method::Get, keys.raw), (Method::Put, keys.findings)];
     actions.push(create(seen, Step::Parse, job, urls));
@@ -97,7 +97,7 @@ fn hook(seen: &Observed, waiting: &mut Waiting, planned: &HookStatus) -> Decided
             }
         }
     } else {
-        actions.extend(check_store(seen));
+        actions.extend(check_s3(seen));
     }
     let both = |method| [(method, keys.raw.clone()), (method, keys.findings.clone())];
     let mut urls = Vec::from(both(Method::Get));
@@ -110,8 +110,8 @@ fn hook(seen: &Observed, waiting: &mut Waiting, planned: &HookStatus) -> Decided
 }
 
 /// No Job is started while its results would have nowhere to go.
-pub fn check_store(seen: &Observed) -> Option<Action> {
-    (!seen.store_is_up).then(|| Action::CheckStore(seen.keys().raw))
+pub fn check_s3(seen: &Observed) -> Option<Action> {
+    (!seen.s3_is_up).then(|| Action::CheckS3(seen.keys().raw))
 }
 
 pub fn create(seen: &Observed, step: Step, mut job: Job, urls: Vec<(Method, String)>) -> Action {

@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 pub use self::waiting::{Now, Wait, Waiting};
 use self::{follow::follow, hook_order::Occasion};
-use super::observe::{Observed, Read, Setback};
+use super::observe::{Block, Observed, Read};
 use crate::{
     api::{HookState, ParseDefinition, State},
     job::{Step, accounts::Account, view::JobView},
@@ -35,9 +35,9 @@ use crate::{
 const ASK_AGAIN: Duration = Duration::from_secs(5);
 
 pub enum Plan {
-    /// Make this call to the server or the store, then plan again.
+    /// Make this call to the API server or to S3, then plan again.
     Read(Read),
-    /// Take these actions in order until one meets a setback, then plan again. A setback holds up
+    /// Take these actions in order until one meets a block, then plan again. A block holds up
     /// only the step that is named here, or else the whole Scan.
     Act(Option<Step>, Vec<Action>),
     /// The Scan can go no further for now.
@@ -55,8 +55,8 @@ pub enum Action {
     ConfirmScan,
     /// Goes on only if the Scan has a slot in the queue. Otherwise the Scan joins the line.
     RequestSlot,
-    /// Goes on only if the store answers a request for this key.
-    CheckStore(String),
+    /// Goes on only if S3 answers a request for this key.
+    CheckS3(String),
     /// Leaves the step alone for the rest of this reconcile.
     SkipStep,
     EnsureAccount(&'static Account),
@@ -109,9 +109,9 @@ pub fn plan(seen: &Observed, now: Now) -> Plan {
     } else if let Some(plan) = next_calls(seen, &mut waiting) {
         return plan;
     } else {
-        // After a failed call the next in line would meet the same outage, and taking turns would
-        // reset the backoff of each.
-        let is_held_up = seen.has_met(&Setback::NoSlot) || seen.has_met(&Setback::Outdated);
+        // A Scan keeps its slot after a failed call. The next in line would fail too, and each swap
+        // would reset the backoff.
+        let is_held_up = seen.has_met(&Block::NoSlot) || seen.has_met(&Block::Outdated);
         waiting.keeps_place = is_held_up || seen.failure.is_some();
         upkeep::upkeep(seen, &mut waiting)
     };
@@ -133,7 +133,7 @@ fn next_calls(seen: &Observed, waiting: &mut Waiting) -> Option<Plan> {
 fn advance(seen: &Observed, waiting: &mut Waiting) -> Decided {
     let scan = &*seen.scan;
     match scan.state() {
-        _ if seen.setback(None).is_some() => Err(Decision::Wait),
+        _ if seen.block(None).is_some() => Err(Decision::Wait),
         State::Errored if !scan.is_at_rest() => hooks::run(seen, waiting, Occasion::Failure),
         State::Done | State::Errored => Err(Decision::Wait),
         _ if scan.spec.suspend => Err(Decision::Wait),
@@ -173,7 +173,7 @@ fn start_parser(seen: &Observed, waiting: &mut Waiting) -> Decided {
     if seen.job(&Step::Parse).is_some() {
         return Ok(vec![Action::SetStatus(json!({"state": State::Parsing}))]);
     }
-    launch::check_setback(seen, waiting, &Step::Parse)?;
+    launch::check_block(seen, waiting, &Step::Parse)?;
     let actions = match move_raw_result(seen) {
         Some(actions) => actions,
         None => launch::launch(seen, waiting, &Step::Parse)?,

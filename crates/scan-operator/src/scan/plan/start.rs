@@ -14,7 +14,7 @@ use crate::{
         shape::scanner::{self, ResultFile},
     },
     s3::{Keys, Method},
-    scan::observe::{CHECK_SECRET, Observed, Read, Setback},
+    scan::observe::{Block, CHECK_SECRET, Observed, Read},
 };
 
 /// Each Secret costs a request, and one Scan must not keep a worker from the others.
@@ -34,12 +34,12 @@ pub fn start(seen: &Observed, waiting: &mut Waiting) -> Decided {
         actions.push(Action::ReportStarted);
         return Ok(actions);
     }
-    if seen.has_met(&Setback::NoSlot) && status.state.as_deref().is_none_or(str::is_empty) {
+    if seen.has_met(&Block::NoSlot) && status.state.as_deref().is_none_or(str::is_empty) {
         let note = "waiting for a slot under the limits in the operator's ConfigMap";
         let status = Action::SetStatus(json!({"state": State::Init}));
         return Ok(vec![status, Action::Inform("Queued", note.into())]);
     }
-    launch::check_setback(seen, waiting, &Step::Scan)?;
+    launch::check_block(seen, waiting, &Step::Scan)?;
 
     let mut actions = Vec::new();
     let priority = seen.scan.labels().get(label::PRIORITY);
@@ -60,7 +60,7 @@ fn create_job(seen: &Observed, waiting: &mut Waiting, actions: &mut Vec<Action>)
     let kind = scan_type(seen, waiting)?;
     let spec = allowed_spec(seen, waiting, kind)?;
     let job = scanner::job(&seen.builder(), &spec, kind).map_err(Decision::Fail)?;
-    actions.extend(launch::check_store(seen));
+    actions.extend(launch::check_s3(seen));
     actions.push(Action::EnsureAccount(&accounts::LURKER));
     let urls = vec![(Method::Put, prepare(seen, kind, actions)?.raw)];
     actions.push(launch::create(seen, Step::Scan, job, urls));

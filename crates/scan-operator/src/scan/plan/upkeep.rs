@@ -113,8 +113,8 @@ fn expire(seen: &Observed, waiting: &mut Waiting) -> Option<Read> {
         return None;
     }
     match &seen.answers.cascade {
-        // Only once the watch has shown our last write has it shown the Scans that the hooks made.
-        // The controller holds the next reconcile back until then.
+        // The next reconcile waits until the store has our last write. The Scans that the hooks
+        // made arrive there before it.
         _ if seen.has_written => waiting.wake_in(Duration::ZERO),
         None => return Some(Read::Cascade),
         // The results of cascaded Scans go with this one, so they get the whole TTL too.

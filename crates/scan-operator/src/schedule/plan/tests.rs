@@ -260,3 +260,11 @@ fn old_scans_are_summed_up_and_pruned() {
         );
     }
 }
+
+#[test]
+fn a_long_history_is_pruned_a_few_scans_at_a_time() {
+    let old = Vec::from_iter((0..1000).map(|it| run(&format!("s{it}"), "Done", json!({}))));
+    let plans = [8, 1000].map(|count| planned(&schedule(json!({})), &old[..count], 1100, true));
+    assert!(plans[0].contains("s7"), "{plans:?}");
+    assert_eq!(plans[0], plans[1]);
+}

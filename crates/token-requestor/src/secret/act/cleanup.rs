@@ -34,7 +34,7 @@ pub struct NamesInUse {
 }
 
 impl Requestor {
-    pub async fn take(
+    pub async fn apply_finalizer_step(
         &self,
         step: FinalizerStep,
         secret: &Secret,

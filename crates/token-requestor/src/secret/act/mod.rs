@@ -1,8 +1,8 @@
 //! Carries out a plan, or in a dry run logs it.
 
-mod chores;
 mod cleanup;
 mod issue;
+mod repairs;
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use serde_json::json;
 pub use self::cleanup::NamesInUse;
 use super::{
     Live,
-    plan::{Cause, Chores},
+    plan::{Cause, Repairs},
 };
 use crate::{
     content::{Changes, Content},
@@ -42,19 +42,19 @@ impl Requestor {
         &self,
         live: &Live<'_>,
         until: Timestamp,
-        chores: Chores,
+        repairs: Repairs,
     ) -> Result<Next, Failure> {
         if self.options.dry_run {
             tracing::info!(
                 account = live.request.names.account.to_string(),
                 until = format_time(until),
-                label_account = chores.label_account,
-                claim_target = chores.claim_target,
-                record = chores.record,
+                label_account = repairs.label_account,
+                claim_target = repairs.claim_target,
+                record = repairs.record,
                 "dry run: would keep the token"
             );
         } else {
-            self.do_chores(live, chores).await?;
+            self.repair(live, repairs).await?;
         }
         Ok(self.next(live.source, until))
     }
@@ -82,9 +82,9 @@ impl Requestor {
         .await
     }
 
-    pub fn warn_of_oddities(&self, source: &Source, request: &Request, content: &Content) {
-        for oddity in &request.oddities {
-            self.warn_once(source, oddity.reason, &oddity.note);
+    pub fn warn_of_request(&self, source: &Source, request: &Request, content: &Content) {
+        for warning in &request.warnings {
+            self.warn_once(source, warning.reason, &warning.note);
         }
         if content.wants_ca(request) && self.target.ca().is_none() {
             let field = if request.inject_ca {

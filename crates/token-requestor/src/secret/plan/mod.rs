@@ -50,12 +50,12 @@ pub enum Plan {
     Issue(Cause),
     LookUpAccount,
     Review,
-    Keep { until: Timestamp, chores: Chores },
+    Keep { until: Timestamp, repairs: Repairs },
 }
 
 /// Writes that need no new token.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Chores {
+pub struct Repairs {
     pub label_account: bool,
     pub claim_target: bool,
     pub record: bool,
@@ -191,14 +191,14 @@ pub fn plan(seen: &Observed, now: Timestamp) -> Plan {
         }
         Review::Accepted | Review::Inconclusive => {}
     }
-    let chores = Chores {
+    let repairs = Repairs {
         label_account: !labelled,
         claim_target: !seen.claimed,
         record: record.request_hash.is_none()
             || record.target_problem.is_some()
             || claims.is_some_and(|claims| record.expires_at != Some(claims.expires)),
     };
-    Plan::Keep { until, chores }
+    Plan::Keep { until, repairs }
 }
 
 /// Both ends of a token's own span are on the server's clock, so skew does not change it.

@@ -68,11 +68,11 @@ fn a_token_is_issued_only_when_needed() {
     type Change = fn(&mut Case);
     let keep = |until| Keep {
         until: at(until),
-        chores: Chores::default(),
+        repairs: Repairs::default(),
     };
-    let chore = |label_account, claim_target, record| Keep {
+    let repair = |label_account, claim_target, record| Keep {
         until: at(800),
-        chores: Chores {
+        repairs: Repairs {
             label_account,
             claim_target,
             record,
@@ -125,7 +125,7 @@ fn a_token_is_issued_only_when_needed() {
         (
             "adoption",
             |c| c.record.request_hash = None,
-            chore(false, false, true),
+            repair(false, false, true),
         ),
         (
             "as long as the cap",
@@ -140,7 +140,7 @@ fn a_token_is_issued_only_when_needed() {
         (
             "the target's problem is over",
             |c| c.record.target_problem = Some("x".into()),
-            chore(false, false, true),
+            repair(false, false, true),
         ),
         (
             "adoption needs a review",
@@ -186,12 +186,12 @@ fn a_token_is_issued_only_when_needed() {
                     labelled: false,
                 }
             },
-            chore(true, false, false),
+            repair(true, false, false),
         ),
         (
             "target unclaimed",
             |c| c.claimed = false,
-            chore(false, true, false),
+            repair(false, true, false),
         ),
         ("review refuses", |c| c.review = Refused, Issue(Rejected)),
         ("review fails", |c| c.review = Inconclusive, keep(800)),

@@ -79,9 +79,9 @@ fn a_group_runs_at_once_and_is_stored_before_the_next_starts() {
         json!({"status": {"ready": 1}}),
     );
     let started = both.job("a", running.clone());
-    let stopped = both.setback(Some(Step::Hook("a".into())), || Setback::Paused);
-    let rejected = both.setback(Some(Step::Hook("a".into())), || {
-        Setback::JobRejected(422, "bad".into())
+    let stopped = both.block(Some(Step::Hook("a".into())), || Block::Paused);
+    let rejected = both.block(Some(Step::Hook("a".into())), || {
+        Block::JobRejected(422, "bad".into())
     });
     check([
         ("first hook", both.clone(), "read Hook(a)"),
@@ -102,7 +102,7 @@ fn a_group_runs_at_once_and_is_stored_before_the_next_starts() {
             "store a=InProgress b=InProgress c=Pending",
         ),
         (
-            "a setback spares the sibling",
+            "a block spares the sibling",
             stopped.job("b", running.clone()),
             "store a=Pending b=InProgress c=Pending",
         ),

@@ -110,7 +110,7 @@ impl Case {
 
     fn object(&self, key: &'static str, presence: Result<Presence, Failure>) -> Self {
         self.with(move |seen| {
-            seen.store_is_up |= presence.is_ok();
+            seen.s3_is_up |= presence.is_ok();
             seen.answers.objects.insert(key.into(), presence.clone());
         })
     }
@@ -120,8 +120,8 @@ impl Case {
         self.with(move |seen| seen.memory.waits.push((wait.clone(), *START)))
     }
 
-    fn setback(&self, step: Option<Step>, setback: fn() -> Setback) -> Self {
-        self.with(move |seen| seen.setbacks.push((step.clone(), setback())))
+    fn block(&self, step: Option<Step>, block: fn() -> Block) -> Self {
+        self.with(move |seen| seen.blocks.push((step.clone(), block())))
     }
 
     /// The hooks have been listed, and there are none.
@@ -143,10 +143,10 @@ impl Case {
             memory: Default::default(),
             answers: Default::default(),
             listed_jobs: None,
-            store_is_up: false,
+            s3_is_up: false,
             is_confirmed: false,
             has_written: false,
-            setbacks: Vec::new(),
+            blocks: Vec::new(),
             failure: None,
         };
         self.edits.iter().for_each(|edit| edit(&mut seen));
@@ -231,7 +231,7 @@ fn word(action: &Action) -> String {
         Action::DeleteScan => "delete the Scan".into(),
         Action::ConfirmScan => "confirm".into(),
         Action::RequestSlot => "slot".into(),
-        Action::CheckStore(_) => "check the store".into(),
+        Action::CheckS3(_) => "check the store".into(),
         Action::SkipStep => "skip".into(),
         Action::EnsureAccount(account) => format!("account {}", account.name),
         Action::Mirror(_) => "mirror".into(),

@@ -75,7 +75,7 @@ fn the_finalizer_and_the_links_are_stored_before_the_job_is_created() {
 
 #[test]
 fn a_scan_without_a_slot_is_marked_once_and_reads_nothing_while_it_waits() {
-    let denied = |case: Case| case.setback(Some(Step::Scan), || Setback::NoSlot);
+    let denied = |case: Case| case.block(Some(Step::Scan), || Block::NoSlot);
     let in_line = |case: Case| case.with(|seen| seen.is_in_line = true);
     let queued = Case::new().scan(json!({"status": {"state": "Init"}}));
     let priority = json!({"metadata": {"labels": {"flotilla/priority": "high"}}});
@@ -100,7 +100,7 @@ fn a_scan_without_a_slot_is_marked_once_and_reads_nothing_while_it_waits() {
         ),
         (
             "status outdated",
-            denied(Case::new()).setback(None, || Setback::Outdated),
+            denied(Case::new()).block(None, || Block::Outdated),
             "wait in place",
         ),
     ]);
@@ -151,24 +151,24 @@ fn secrets_are_read_only_if_named_and_waited_for_only_so_long() {
 
 #[test]
 fn a_refused_job_gives_up_its_place_and_a_failed_call_keeps_it() {
-    let met = |setback| {
+    let met = |block| {
         Case::in_state("Init")
             .no_hooks()
-            .setback(Some(Step::Scan), setback)
+            .block(Some(Step::Scan), block)
     };
     let wait = Wait::Permission("create the Job", State::Init);
-    let forbidden = met(|| Setback::JobRejected(403, "no".into())).waiting(wait.clone());
-    let quota = met(|| Setback::JobRejected(403, "exceeded quota: x".into())).waiting(wait);
+    let forbidden = met(|| Block::JobRejected(403, "no".into())).waiting(wait.clone());
+    let quota = met(|| Block::JobRejected(403, "exceeded quota: x".into())).waiting(wait);
     check([
         (
             "failed call",
-            met(|| Setback::Paused).with(|seen| seen.failure = Some(outage())),
+            met(|| Block::Paused).with(|seen| seen.failure = Some(outage())),
             "wait in place",
         ),
-        ("outdated", met(|| Setback::Outdated), "wait in place"),
+        ("outdated", met(|| Block::Outdated), "wait in place"),
         (
             "account",
-            met(|| Setback::AccountForbidden("no".into())),
+            met(|| Block::AccountForbidden("no".into())),
             "wait 5s; warn Refused",
         ),
         ("forbidden", forbidden.at(299), "wait 1s; warn Refused"),
@@ -184,12 +184,12 @@ fn a_refused_job_gives_up_its_place_and_a_failed_call_keeps_it() {
         ),
         (
             "invalid",
-            met(|| Setback::JobRejected(422, "bad url?X-Amz-Signature=1".into())),
+            met(|| Block::JobRejected(422, "bad url?X-Amz-Signature=1".into())),
             "store Errored (the server rejected the Job of the scanner: bad url?…), report",
         ),
         (
             "no name",
-            met(|| Setback::NamesTaken),
+            met(|| Block::NamesTaken),
             "store Errored (every name for the Job of the scanner is taken by another Job), report",
         ),
     ]);

@@ -251,7 +251,7 @@ fn a_parser_is_replaced_when_its_urls_are_old_or_the_store_was_down() {
         ),
         (
             "skipped",
-            with_parser(&marked).setback(Some(Step::Parse), || Setback::Paused),
+            with_parser(&marked).block(Some(Step::Parse), || Block::Paused),
             "wait",
         ),
         ("failed", failed.clone(), &format!("read Object({RAW})")),

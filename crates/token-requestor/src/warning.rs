@@ -19,13 +19,13 @@ const OTHERS: [&str; 9] = [
 ];
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Oddity {
+pub struct Warning {
     /// Of its Event.
     pub reason: &'static str,
     pub note: String,
 }
 
-impl Oddity {
+impl Warning {
     /// At most one of each reason.
     pub fn find(metadata: &ObjectMeta) -> Vec<Self> {
         let missing =
@@ -90,9 +90,9 @@ mod tests {
                 ..Default::default()
             };
             assert_eq!(
-                Oddity::find(&metadata)
+                Warning::find(&metadata)
                     .first()
-                    .map(|oddity| oddity.note.as_str()),
+                    .map(|warning| warning.note.as_str()),
                 expected
             );
         }

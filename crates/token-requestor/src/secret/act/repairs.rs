@@ -10,43 +10,43 @@ use crate::{
     content::Changes,
     destination, keys,
     requestor::Requestor,
-    secret::{Live, plan::Chores},
+    secret::{Live, plan::Repairs},
     source::format_time,
     token::Token,
 };
 
 impl Requestor {
-    pub async fn do_chores(&self, live: &Live<'_>, chores: Chores) -> Result<(), Failure> {
-        if chores == Chores::default() {
+    pub async fn repair(&self, live: &Live<'_>, repairs: Repairs) -> Result<(), Failure> {
+        if repairs == Repairs::default() {
             return Ok(());
         }
         let key = &live.source.key;
         self.remember(key, |memory| {
             memory
-                .chores
+                .repairs
                 .check("restore a label or annotation", Instant::now())
         })?;
-        self.write_chores(live, chores).await?;
-        self.remember(key, |memory| memory.chores.spend(Instant::now()));
+        self.write_repairs(live, repairs).await?;
+        self.remember(key, |memory| memory.repairs.spend(Instant::now()));
         Ok(())
     }
 
-    async fn write_chores(&self, live: &Live<'_>, chores: Chores) -> Result<(), Failure> {
+    async fn write_repairs(&self, live: &Live<'_>, repairs: Repairs) -> Result<(), Failure> {
         let Live {
             secret,
             source,
             request,
             destination,
         } = live;
-        if let Some(target) = destination.target.as_ref().filter(|_| chores.claim_target) {
+        if let Some(target) = destination.target.as_ref().filter(|_| repairs.claim_target) {
             destination
                 .write_target(&self.target.secrets, target, &source.key, &Changes::new())
                 .await?;
         }
-        if chores.label_account {
+        if repairs.label_account {
             self.ensure_account(live).await?;
         }
-        if chores.record {
+        if repairs.record {
             let expires = destination
                 .content
                 .token
