@@ -7,7 +7,10 @@ use serde::Serialize;
 
 /// Why something was not covered. The names are part of the status, the metrics and the JSON.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[allow(missing_docs, reason = "docs/audit.md has the table of causes")]
+#[allow(
+    missing_docs,
+    reason = "docs/reference/audit-coverage.md has the causes"
+)]
 pub enum Reason {
     InputUnreadable,
     NoConstraints,
@@ -16,6 +19,7 @@ pub enum Reason {
     TemplateOutdated,
     ExpressionInvalid,
     ConstraintInvalid,
+    PolicyInvalid,
     DuplicatePolicy,
     DuplicateObject,
     DiscoveryFailed,
@@ -142,6 +146,21 @@ impl std::fmt::Display for Warning {
     }
 }
 
+/// A policy that no audit can judge. It leaves the audit complete, and never counts as passed.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct NotAudited {
+    /// The policy.
+    pub constraint: PolicyId,
+    /// Why it cannot be judged.
+    pub reason: String,
+}
+
+impl std::fmt::Display for NotAudited {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.constraint, self.reason)
+    }
+}
+
 /// What an audit looked at, and what it could not.
 #[derive(Debug, Clone, Default)]
 pub struct Coverage {
@@ -159,6 +178,8 @@ pub struct Coverage {
     pub gaps: Vec<Gap>,
     /// Likely mistakes.
     pub warnings: Vec<Warning>,
+    /// The policies that no audit can judge.
+    pub not_audited: Vec<NotAudited>,
 }
 
 impl Coverage {

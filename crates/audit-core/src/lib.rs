@@ -39,7 +39,7 @@ mod workload;
 
 pub use audit::{Audit, Mode, Options};
 pub use changes::Changes;
-pub use coverage::{Coverage, Gap, Reason, Warning};
+pub use coverage::{Coverage, Gap, NotAudited, Reason, Warning};
 pub use groups::group_order;
 pub use header::Header;
 pub use job::{Done, Job};

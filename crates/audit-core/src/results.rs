@@ -238,10 +238,7 @@ mod tests {
     use super::*;
 
     fn stored(text: &str, details: &str, name: &str) -> StoredMessage {
-        let policy = PolicyId {
-            kind: "K".into(),
-            name: "p".into(),
-        };
+        let policy = PolicyId::new("K", "p");
         let enforcement = Enforcement {
             action: "deny".into(),
             scoped_actions: Vec::new(),

@@ -39,6 +39,9 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
     let violations = outcome.violations.iter().collect();
     let refused = policies.refused.keys().cloned().collect();
     let mut report = Report::new(name, violations, outcome.summary.coverage, refused);
+    report.ratings = (policies.loaded.iter())
+        .map(|(id, it)| (id.clone(), it.rating.clone()))
+        .collect();
     if let Some(baseline) = baseline {
         report.compare(baseline, &|violation| could_find(&policies, violation));
     }
@@ -57,16 +60,14 @@ fn could_find(
         ..
     }: &Violation,
 ) -> bool {
-    let Some(constraint) = policies.constraints.get(policy) else {
+    let settings = &policies.plan.settings;
+    if settings.excludes_from_audit(&object.gvk, object.namespace(), object.name()) {
         return false;
+    }
+    let Some(constraint) = policies.constraints.get(policy) else {
+        return policies.loaded.contains_key(policy);
     };
     let is_expanded =
         || (policies.expansions.iter()).any(|it| it.parents_for(constraint).contains(&object.gvk));
-    constraint.enforcement().applies()
-        && !(policies.plan.settings).excludes_from_audit(
-            &object.gvk,
-            object.namespace(),
-            object.name(),
-        )
-        && (!message.starts_with("[Implied by ") || is_expanded())
+    constraint.enforcement().applies() && (!message.starts_with("[Implied by ") || is_expanded())
 }

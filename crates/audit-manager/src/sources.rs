@@ -8,15 +8,17 @@ use std::{
 use anyhow::Context;
 use audit_core::{Gap, Reason, Warning};
 use audit_report::text::count;
-use flotilla_policy::gatekeeper::EnforcementPoint;
+use flotilla_policy::{Gvk, gatekeeper::EnforcementPoint};
 
 use crate::{
     cli::SourceArgs,
     cluster::{self, Api},
-    files::{self, Input, Placement},
+    files::{self, Input, Placement, Searched},
     once::{NamedObject, Once, Outcome, evaluating},
-    policies::{Documents, Policies, Role, Source},
+    policies::{Document, Documents, Found, Policies, PolicySources, Purpose, Role},
 };
+
+const UNREADABLE: &str = "cannot read the cluster's policies";
 
 pub struct Sources {
     /// Their coverage has the gaps of the files too.
@@ -41,34 +43,39 @@ impl Sources {
         baseline: Option<&Path>,
         prints: bool,
     ) -> anyhow::Result<Self> {
-        let mut input = Input::read(&args.filename, baseline);
+        let (point, subject) = match args.cluster {
+            true => (EnforcementPoint::Audit, "the cluster"),
+            false => (EnforcementPoint::Offline, "the files"),
+        };
+        let mut compiler = args.policy.compiler(point);
+        compiler.options.prints = prints;
+        let sources = &compiler.sources;
+        let mut input = Input::read(&args.filename, baseline, sources);
         note_empty_paths(&mut input, args.cluster);
-        let mut trusted = Input::read(&args.policies, baseline);
+        let mut trusted = Input::read(&args.policies, baseline, sources);
         note_empty_paths(&mut trusted, true);
         let (mut documents, mut api) = (Documents::default(), None);
-        let (mut default_namespace, mut placement) = (String::new(), Placement::default());
-        let (point, name, subject);
+        let mut default_namespace = String::new();
+        let (name, placement);
         let plain_objects = input.plain_objects();
         if args.cluster {
             let client = args.connection.client()?;
             default_namespace = client.default_namespace().to_owned();
             let api = api.insert(Api::new(client));
             if args.policies.is_empty() {
-                let sources = Source::all(args.policy.enable_generator_resource_expansion, false);
-                let read = cluster::read_documents(
-                    api,
+                let (namespace, kinds) = (
                     &args.policy.gatekeeper_namespace,
-                    sources.collect(),
+                    args.policy.gatekeeper_kinds(false),
                 );
-                documents = read.await.context("cannot read the cluster's policies")?;
+                let read = cluster::read_documents(api, namespace, kinds);
+                documents = read.await.context(UNREADABLE)?;
             }
-            if plain_objects > 0 {
-                let ignored = count(plain_objects, "other object");
-                documents.warnings.push(Warning::general(format!(
-                    "with --cluster the files supply only policies; {ignored} in them went unaudited"
-                )));
-            }
-            (point, subject) = (EnforcementPoint::Audit, "the cluster");
+            placement = Placement::new(
+                &mut [],
+                Some(&trusted.objects),
+                Some(&default_namespace),
+                sources,
+            );
             name = subject.to_owned();
         } else {
             if plain_objects == 0 {
@@ -76,20 +83,27 @@ impl Sources {
                 documents.warnings.push(Warning::general(message));
             }
             let given = (!args.policies.is_empty()).then_some(&mut trusted);
-            placement = files::prepare(&mut input, given, namespace);
-            (point, subject) = (EnforcementPoint::Offline, "the files");
+            placement = files::prepare(&mut input, given, namespace, sources);
             name = Vec::from_iter(args.filename.iter().map(|path| manifests::name_of(path)))
                 .join(", ");
         }
 
-        add_trusted_policies(args, &mut input, trusted, &mut documents);
-        let mut compiler = args.policy.compiler(point);
-        compiler.options.prints = prints;
+        let queried = add_trusted_policies(args, sources, &mut input, &mut trusted, &mut documents);
+        let searched = Searched {
+            policies: &queried,
+            trusted: (!args.policies.is_empty()).then_some(&trusted.objects),
+            audited: &input.objects,
+            placement: &placement,
+        };
+        answer_queries(sources, api.as_ref(), &searched, &mut documents).await?;
+        if args.cluster {
+            warn_of_unaudited(&input, sources, &mut documents);
+        }
         let mut policies = Policies::load(documents, &compiler, point);
         files::defaults::fill(&mut input.objects, &policies);
         let coverage = &mut policies.plan.coverage;
         coverage.gaps.extend(input.gaps);
-        if policies.constraints.is_empty() && coverage.is_complete() {
+        if policies.loaded.is_empty() && coverage.is_complete() {
             let message =
                 "there is no constraint to audit against; add policies with --policies or -f";
             let gap = Gap::new(Reason::NoConstraints, subject, message);
@@ -123,6 +137,59 @@ impl Sources {
     }
 }
 
+/// With `--policies`, the cluster supplies none of the sources' own documents, but still what they
+/// refer to.
+async fn answer_queries(
+    sources: &PolicySources,
+    api: Option<&Api>,
+    files: &Searched<'_>,
+    documents: &mut Documents,
+) -> anyhow::Result<()> {
+    loop {
+        let queries = sources.unanswered(documents).into_iter();
+        let (own, references): (Vec<_>, Vec<_>) =
+            queries.partition(|it| it.gvk.version.is_empty() && sources.kind_of(&it.gvk).is_some());
+        let (is_own, queries) = if own.is_empty() {
+            (false, references)
+        } else {
+            (true, own)
+        };
+        if queries.is_empty() {
+            return Ok(());
+        }
+        let answers = match api.filter(|_| !is_own || files.trusted.is_none()) {
+            Some(api) => cluster::answer(api, &queries).await.context(UNREADABLE)?,
+            None => vec![Found::NOTHING; queries.len()],
+        };
+        for (query, mut found) in queries.into_iter().zip(answers) {
+            files.answer(&query, is_own, &mut found);
+            documents.queried.insert(query, found);
+        }
+    }
+}
+
+/// Beside `--cluster`, files supply only policies and what those refer to.
+fn warn_of_unaudited(input: &Input, sources: &PolicySources, documents: &mut Documents) {
+    let is_used = |object: &&NamedObject| {
+        let gvk = &object.name.gvk;
+        let queried = documents
+            .queried
+            .iter()
+            .filter(|(query, _)| query.is_for_kind(gvk));
+        let mut found = queried.flat_map(|(_, found)| found.documents.values());
+        Role::of(gvk).is_some()
+            || sources.kind_of(gvk).is_some()
+            || found.any(|it| it.origin == object.raw.origin)
+    };
+    let unused = input.objects.iter().filter(|it| !is_used(it)).count();
+    if unused > 0 {
+        let ignored = count(unused, "other object");
+        documents.warnings.push(Warning::general(format!(
+            "with --cluster the files supply only policies; {ignored} in them went unaudited"
+        )));
+    }
+}
+
 /// A failed export or `helm template` leaves an empty file, which must not pass as clean.
 fn note_empty_paths(input: &mut Input, needs_policies: bool) {
     let nothing_else = match needs_policies {
@@ -137,16 +204,21 @@ fn note_empty_paths(input: &mut Input, needs_policies: bool) {
     }
 }
 
-/// Lays the files' policies over `documents`. The files that are audited may come from a pull request,
-/// so they supply no Config, and with `--policies` nothing at all.
+/// Lays Gatekeeper's documents in the files over `documents`, and returns those of other sources.
+/// The files that are audited may come from a pull request, so they supply no Config and no
+/// exception, and with `--policies` nothing at all.
 fn add_trusted_policies(
     args: &SourceArgs,
+    sources: &PolicySources,
     input: &mut Input,
-    mut trusted: Input,
+    trusted: &mut Input,
     documents: &mut Documents,
-) {
+) -> Vec<Document> {
     for (role, document) in input.policies.drain(..) {
-        let is_trusted = args.policies.is_empty() && (args.cluster || role != Role::Config);
+        let kind = sources.kind_of(&Gvk::of(&document.value));
+        let can_excuse =
+            role == Role::Config || kind.is_some_and(|it| it.purpose == Purpose::Exception);
+        let is_trusted = args.policies.is_empty() && (args.cluster || !can_excuse);
         if is_trusted {
             trusted.policies.push((role, document));
         } else if !trusted
@@ -165,19 +237,21 @@ fn add_trusted_policies(
     let empty = empty.map(|path| format!("{} holds no document", manifests::name_of(path)));
     let warnings = empty.chain(args.policy.engine.warnings());
     documents.warnings.extend(warnings.map(Warning::general));
+    let mut queried = Vec::new();
     for (role, document) in trusted.policies.drain(..) {
-        if !matches!(role, Role::Expansion | Role::Mutator)
-            || args.policy.enable_generator_resource_expansion
-        {
+        if role == Role::Queried {
+            queried.push(document);
+        } else if args.policy.reads(role) {
             documents.add(role, document, &args.policy.gatekeeper_namespace);
         }
     }
     let supplier = if args.policies.is_empty() {
         &*input
     } else {
-        &trusted
+        &*trusted
     };
     let misfiled = supplier.misfiled_constraints(documents);
     documents.missed.extend(misfiled);
     input.gaps.append(&mut trusted.gaps);
+    queried
 }

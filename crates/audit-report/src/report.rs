@@ -3,7 +3,7 @@
 use std::{cmp::Ordering, collections::BTreeMap, sync::Arc};
 
 use audit_core::{Coverage, Object, Violation, Warning};
-use flotilla_policy::{Enforcement, PolicyId};
+use flotilla_policy::{Enforcement, PolicyId, Rating};
 
 use crate::{
     baseline::{Baseline, pairing},
@@ -57,6 +57,8 @@ pub fn place(violation: &Violation) -> String {
 pub struct Report {
     /// What the audit looked at, and what it could not.
     pub coverage: Coverage,
+    /// The severity and the category of the policies that have any.
+    pub ratings: BTreeMap<PolicyId, Rating>,
     /// The files or the cluster.
     pub(crate) subject: String,
     violations: Vec<Violation>,
@@ -87,6 +89,7 @@ impl Report {
         refused.dedup();
         Self {
             coverage,
+            ratings: BTreeMap::new(),
             subject,
             violations,
             refused,
@@ -183,6 +186,14 @@ impl Report {
         loaded.chain(self.refused.iter().map(|id| (id, 0)))
     }
 
+    pub(crate) fn rating(&self, policy: &PolicyId) -> &Rating {
+        static NONE: Rating = Rating {
+            severity: None,
+            category: String::new(),
+        };
+        self.ratings.get(policy).unwrap_or(&NONE)
+    }
+
     /// The totals, in one sentence.
     pub(crate) fn summary(&self) -> String {
         let mut by_enforcement: BTreeMap<&Enforcement, usize> = BTreeMap::new();
@@ -214,6 +225,11 @@ impl Report {
         }
         if coverage.excluded > 0 {
             line += &format!("; the Config excludes {} more", coverage.excluded);
+        }
+        match coverage.not_audited.len() {
+            0 => {}
+            1 => line += "; 1 policy is not audited",
+            policies => line += &format!("; {policies} policies are not audited"),
         }
         match coverage.gaps.len() {
             0 => format!("{line}."),

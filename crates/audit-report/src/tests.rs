@@ -10,10 +10,7 @@ use serde_json::{Value, json};
 use crate::{Baseline, Format, Report};
 
 fn policy(name: &str) -> PolicyId {
-    PolicyId {
-        kind: "Flag".to_owned(),
-        name: name.to_owned(),
-    }
+    PolicyId::new("Flag", name)
 }
 
 /// Reads `NAME [KEY=VALUE]...`, with the keys below.

@@ -6,17 +6,19 @@
  * @property {number} objects
  * @property {number} excluded
  * @property {{group: string, version: string, kind: string, objects: number}[]} kinds
- * @property {{kind: string, name: string, evaluated: number, complete: boolean}[]} constraints
+ * @property {(Named & {evaluated: number, complete: boolean})[]} constraints
  * @property {{subject: string, source?: string, message: string, constraints: Named[]}[]} gaps
  * @property {{message: string, constraint?: Named}[]} warnings
+ * @property {{constraint: Named, reason: string}[]} notAudited
  *
- * @typedef {{kind: string, name: string}} Named
+ * @typedef {{kind: string, name: string, namespace?: string, binding?: string}} Named
  *
  * @typedef {object} Data
  * @property {string} subject
  * @property {string} time
  * @property {string | null} baseline
  * @property {Coverage} coverage
+ * @property {Record<string, {severity?: string, category?: string} | undefined>} ratings By policy.
  * @property {string[]} texts
  * @property {number[]} cells One row after another, each with every Column.
  */

@@ -29,8 +29,8 @@ function count(amount, noun) {
 }
 
 /** @param {Named} named */
-function kindAndName({ kind, name }) {
-  return `${kind}/${name}`;
+function kindAndName({ kind, name, namespace, binding }) {
+  return `${kind}/${namespace ? `${namespace}/` : ""}${name}${binding ? `@${binding}` : ""}`;
 }
 
 /**
@@ -86,7 +86,7 @@ function makeFilter(name) {
 }
 
 function drawCoverage() {
-  const { objects, excluded, constraints, kinds, gaps, warnings } = data.coverage;
+  const { objects, excluded, constraints, kinds, gaps, warnings, notAudited } = data.coverage;
   byId("coverage").classList.add(gaps.length ? "incomplete" : "complete");
   byId("verdict").textContent = gaps.length
     ? `Incomplete: ${count(gaps.length, "gap")}, so there may be more violations than these`
@@ -99,6 +99,9 @@ function drawCoverage() {
     const title = element("strong", "", source ? `${subject} (${source})` : subject);
     return element("li", "", title, `: ${message}`, element("div", "quiet", affected));
   });
+  appendPaged(byId("not-audited"), notAudited, BARS, ({ constraint, reason }) =>
+    element("li", "", "Not audited: ", element("strong", "", kindAndName(constraint)), `: ${reason}`),
+  );
   appendPaged(byId("warnings"), warnings, BARS, ({ constraint, message }) =>
     element("li", "quiet", `Warning: ${constraint ? `${kindAndName(constraint)}: ` : ""}${message}`),
   );
@@ -162,8 +165,8 @@ function drawChart(name, rows) {
     });
     const total = element("span", "amount", number(group.length));
     // A constraint's name says more than its kind, so the kind is what a narrow chart cuts off.
-    const [kind, own] = name === "constraint" ? text.split("/") : ["", text];
-    const caption = element("span", "label", own, element("span", "quiet", kind && ` ${kind}`));
+    const [kind, ...own] = name === "constraint" ? text.split("/") : ["", text];
+    const caption = element("span", "label", own.join("/"), element("span", "quiet", kind && ` ${kind}`));
     const bar = element("button", "bar", caption, element("span", "track", ...segments), total);
     bar.title = `${text}: ${counts.map(([tone, amount]) => `${number(amount)} ${tone}`).join(", ")}`;
     bar.value = value;
@@ -185,6 +188,10 @@ function drawFinding(rows) {
   /** @param {number} column */
   const text = (column, row = rows[0]) => violations.text(row, column);
   const where = element("div", "quiet", text(Column.constraint));
+  const rating = data.ratings[text(Column.constraint)];
+  for (const note of [rating?.severity && `severity ${rating.severity}`, rating?.category]) {
+    if (note) where.append(` · ${note}`);
+  }
   const body = element("div", "", element("div", "message", text(Column.message)), where);
   if (rows.length > 1) {
     const summary = element("summary", "", count(rows.length, text(Column.kind)));

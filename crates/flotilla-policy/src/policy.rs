@@ -3,9 +3,14 @@
 use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
-    identity::Gvk, inventory::Inventory, reads::Reads, subject::Subject, verdict::Verdict,
+    identity::{Gvk, ObjectRef},
+    inventory::Inventory,
+    reads::Reads,
+    subject::Subject,
+    verdict::Verdict,
 };
 
 /// A policy from any source, ready to be evaluated.
@@ -34,18 +39,61 @@ pub trait Policy: Send + Sync {
 /// The stack, in bytes, that a thread needs to compile or evaluate any policy that is accepted.
 pub const STACK_SIZE: usize = 64 << 20;
 
-/// The kind and the name of a policy.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// What tells one policy from all others.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PolicyId {
     /// For a constraint, the kind that its template defines.
     pub kind: String,
     /// Its `metadata.name`.
     pub name: String,
+    /// Empty unless the policy is itself in a namespace.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// The binding that puts an admission policy into force, or empty. Each counts as a policy.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub binding: String,
 }
 
+impl PolicyId {
+    /// A policy without a namespace or a binding.
+    pub fn new(kind: impl Into<String>, name: impl Into<String>) -> Self {
+        Self {
+            kind: kind.into(),
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+
+    /// The kind, the name and the namespace of a policy's document.
+    pub fn of(document: &Value) -> Self {
+        let object = ObjectRef::of(document);
+        Self {
+            namespace: object.namespace,
+            ..Self::new(object.gvk.kind, object.name)
+        }
+    }
+
+    /// `name`, or `namespace/name`.
+    pub fn qualified_name(&self) -> String {
+        match self.namespace.as_str() {
+            "" => self.name.clone(),
+            namespace => format!("{namespace}/{}", self.name),
+        }
+    }
+}
+
+/// `Kind/name`, `Kind/namespace/name` or `Kind/name@binding`.
 impl fmt::Display for PolicyId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.kind, self.name)
+        write!(f, "{}/", self.kind)?;
+        if !self.namespace.is_empty() {
+            write!(f, "{}/", self.namespace)?;
+        }
+        f.write_str(&self.name)?;
+        if !self.binding.is_empty() {
+            write!(f, "@{}", self.binding)?;
+        }
+        Ok(())
     }
 }
 

@@ -98,6 +98,7 @@ impl Audit {
         }
         coverage.gaps.sort();
         coverage.warnings.sort();
+        coverage.not_audited.sort();
         coverage
     }
 

@@ -6,7 +6,9 @@ use clap::Args;
 use flotilla_policy::gatekeeper::{EnforcementPoint, Options, is_rego_builtin};
 
 use crate::{
-    policies::Compiler,
+    policies::{
+        Compiler, GatekeeperKind, PolicyKind, PolicySource, PolicySources, Role, Unsupported,
+    },
     providers::{self, Registry},
 };
 
@@ -80,6 +82,16 @@ pub struct PolicyArgs {
     /// The most objects in one list request; 0 asks for all at once
     #[arg(long, value_name = "COUNT", default_value_t = 500)]
     pub audit_chunk_size: u32,
+    /// Read and audit only these kinds of policy [default: all]
+    #[arg(
+        long,
+        value_name = "KINDS",
+        value_enum,
+        value_delimiter = ',',
+        ignore_case = true,
+        help_heading = "Policies"
+    )]
+    policy_kinds: Vec<PolicyKind>,
     /// Namespace of the Config
     #[arg(long, value_name = "NAMESPACE", env = "POD_NAMESPACE", default_value = DEFAULT_NAMESPACE, help_heading = "Policies")]
     pub gatekeeper_namespace: String,
@@ -105,8 +117,34 @@ pub struct PolicyArgs {
 }
 
 impl PolicyArgs {
+    /// Every source of policies besides Gatekeeper.
+    fn sources(&self) -> PolicySources {
+        let all: Vec<Box<dyn PolicySource>> = vec![Box::new(Unsupported)];
+        PolicySources::new(all, &self.policy_kinds)
+    }
+
+    /// Whether Gatekeeper's documents of this role are read. Connections are up to the export.
+    pub fn reads(&self, role: Role) -> bool {
+        let is_on =
+            self.policy_kinds.is_empty() || self.policy_kinds.contains(&PolicyKind::Constraint);
+        match role {
+            Role::Expansion | Role::Mutator => is_on && self.enable_generator_resource_expansion,
+            _ => is_on,
+        }
+    }
+
+    /// The kinds of Gatekeeper's to read from a cluster. With the templates come their constraints.
+    pub fn gatekeeper_kinds(&self, with_connection: bool) -> Vec<&'static GatekeeperKind> {
+        let is_read = |kind: &&GatekeeperKind| match kind.role {
+            Role::Connection => with_connection,
+            role => self.reads(role),
+        };
+        GatekeeperKind::all().filter(is_read).collect()
+    }
+
     pub fn compiler(&self, point: EnforcementPoint) -> Compiler {
-        let compiler = Compiler::new(self.engine.options());
+        let mut compiler = Compiler::new(self.engine.options());
+        compiler.sources = self.sources();
         // Files may come from a pull request, which must not choose where CI sends requests.
         let is_cluster = point == EnforcementPoint::Audit;
         if !self.enable_external_data.unwrap_or(is_cluster) {

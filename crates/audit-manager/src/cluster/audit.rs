@@ -40,7 +40,7 @@ pub async fn audit(
         (_, None) => plan::for_cluster(&discovery, policies, once.options.synced_only),
     };
     let gap = failure.map(|error| plan::discovery_gap("the API server", &error));
-    (plan.coverage.gaps).extend(gap.map(|gap| gap.affecting(policies.constraints.keys())));
+    (plan.coverage.gaps).extend(gap.map(|gap| gap.affecting(policies.loaded.keys())));
 
     let (role, (sender, mut updates)) = (once.role(), mpsc::channel(WAITING_PAGES));
     let (runtime, own_api, own_plan) = (Handle::current(), api.clone(), plan.clone());

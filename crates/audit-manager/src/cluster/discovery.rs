@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Api, ApiError};
+use crate::policies::Query;
 
 const CONCURRENT_REQUESTS: usize = 8;
 
@@ -164,6 +165,27 @@ impl Discovery {
     pub fn resource(&self, gvk: &Gvk) -> Resource {
         let namespaces = || Resource::known("v1", "Namespace", "namespaces");
         self.find(gvk).cloned().unwrap_or_else(namespaces)
+    }
+
+    /// Where the objects of a query are, if they are served. The gap says why that is unknown.
+    pub fn locate(&self, query: &Query) -> Result<Option<&Resource>, Gap> {
+        let Gvk {
+            group,
+            version,
+            kind,
+        } = &query.gvk;
+        let is_in_version =
+            |gvk: &Gvk| gvk.group == *group && ["", &gvk.version].contains(&&**version);
+        let mut resources = self.resources.iter();
+        let found = resources
+            .find(|it| is_in_version(&it.gvk) && [&it.gvk.kind, &it.plural].contains(&kind));
+        let mut failures = self.failures.iter();
+        match failures.find(|(failed, _)| is_in_version(&Gvk::new(failed, ""))) {
+            Some((_, error)) if found.is_none() => {
+                Err(query.gap(format!("cannot discover it: {error}")))
+            }
+            _ => Ok(found),
+        }
     }
 
     /// Why it is unknown whether this kind is served.

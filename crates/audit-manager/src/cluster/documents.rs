@@ -1,26 +1,29 @@
 //! Reads the cluster's policy documents.
 
+use std::collections::{BTreeMap, btree_map::Entry};
+
 use audit_core::{Gap, Reason};
 use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
 use futures::{StreamExt, stream};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Api, ApiError, Discovery, Pager, Resource};
-use crate::policies::{Documents, Role, Source};
+use crate::policies::{Documents, Found, GatekeeperKind, Query, Role};
 
 const CONCURRENT_LISTS: usize = 8;
 const PAGE_SIZE: u32 = 500;
 
-impl From<&Source> for Resource {
-    fn from(source: &Source) -> Self {
+impl From<&GatekeeperKind> for Resource {
+    fn from(kind: &GatekeeperKind) -> Self {
         Self {
-            namespaced: source.namespaced,
-            ..Self::known(source.api_version, source.kind, source.plural)
+            namespaced: kind.namespaced,
+            ..Self::known(kind.api_version, kind.kind, kind.plural)
         }
     }
 }
 
 pub fn templates_resource() -> Resource {
-    Source::templates().into()
+    GatekeeperKind::templates().into()
 }
 
 pub fn crds_resource() -> Resource {
@@ -31,14 +34,63 @@ pub fn crds_resource() -> Resource {
     )
 }
 
-/// The constraints and `sources`. A kind that the cluster does not serve has no documents. One that
-/// cannot be read is a gap.
+/// Answers the queries of the sources other than Gatekeeper.
+pub async fn answer(api: &Api, queries: &[Query]) -> Result<Vec<Found>, ApiError> {
+    let is_wanted = |group: &str| queries.iter().any(|it| it.gvk.group == group);
+    let discovery = Discovery::run(api, is_wanted).await?;
+    let mut answers = Vec::new();
+    // Many bindings may each name one object of the same kind.
+    let mut lists = BTreeMap::new();
+    for query in queries {
+        let resource = match discovery.locate(query) {
+            Ok(Some(resource)) => resource,
+            missing => {
+                answers.push(missing.err().map_or(Found::NOTHING, Found::unreadable));
+                continue;
+            }
+        };
+        let namespace = if resource.namespaced {
+            &query.namespace
+        } else {
+            ""
+        };
+        let key = (&resource.gvk, namespace);
+        if let Entry::Vacant(entry) = lists.entry(key) {
+            let namespace = utf8_percent_encode(namespace, NON_ALPHANUMERIC).to_string();
+            entry.insert(
+                Pager::new(api, resource, &namespace, PAGE_SIZE)
+                    .collect()
+                    .await,
+            );
+        }
+        let mut found = Found {
+            is_namespaced: Some(resource.namespaced),
+            ..Found::NOTHING
+        };
+        match &lists[&key] {
+            Ok(objects) => objects
+                .iter()
+                .for_each(|it| found.add_listed(query, it.clone())),
+            Err(error) if error.is_not_found() => found = Found::NOTHING,
+            Err(error) => found
+                .gaps
+                .push(query.gap(format!("cannot list it: {error}"))),
+        }
+        answers.push(found);
+    }
+    Ok(answers)
+}
+
+/// Gatekeeper's documents of these kinds, and with the templates their constraints. A kind that the
+/// cluster does not serve has no documents. One that cannot be read is a gap.
 pub async fn read_documents(
     api: &Api,
     namespace: &str,
-    sources: Vec<&'static Source>,
+    kinds: Vec<&'static GatekeeperKind>,
 ) -> Result<Documents, ApiError> {
-    let discovery = Discovery::run(api, |group| group == CONSTRAINT_GROUP).await?;
+    let has_constraints = kinds.iter().any(|it| it.role == Role::Template);
+    let discovery =
+        Discovery::run(api, |group| has_constraints && group == CONSTRAINT_GROUP).await?;
     let mut documents = Documents {
         missed: discovery.constraint_gaps(),
         ..Documents::default()
@@ -46,9 +98,9 @@ pub async fn read_documents(
     let constraints = discovery
         .preferred()
         .map(|it| (Role::Constraint, it.clone(), ""));
-    let others = sources.into_iter().map(|source| {
-        let scope = if source.namespaced { namespace } else { "" };
-        (source.role, Resource::from(source), scope)
+    let others = kinds.into_iter().map(|kind| {
+        let scope = if kind.namespaced { namespace } else { "" };
+        (kind.role, Resource::from(kind), scope)
     });
     // RBAC answers before routing, so to most users a group that is not there says 403.
     let others = others.filter(|(_, resource, _)| discovery.groups.contains(&resource.gvk.group));

@@ -12,6 +12,6 @@ pub mod plan;
 pub use api::{Api, ApiError, FIELD_MANAGER, Form};
 pub use audit::{audit, namespace};
 pub use discovery::{Discovery, Resource};
-pub use documents::{crds_resource, read_documents, templates_resource};
+pub use documents::{answer, crds_resource, read_documents, templates_resource};
 pub use feed::{Delivery, Depth, Feed, Feeds};
 pub use pager::{Pager, parse};

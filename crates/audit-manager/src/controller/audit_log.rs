@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use audit_core::{Coverage, Gap};
 use ctrl_common::log::json;
-use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
 
 use super::{other_auditor::ForeignWrites, shared::Shared, status::ConstraintSummary};
-use crate::{cli::ControllerArgs, policies::CONSTRAINT_VERSION};
+use crate::cli::ControllerArgs;
 
 macro_rules! log {
     ($level:ident, $log:expr, $event_type:literal, $($rest:tt)*) => {
@@ -16,15 +15,16 @@ macro_rules! log {
 }
 
 macro_rules! log_constraint {
-    ($log:expr, $event_type:literal, $id:expr, $enforcement:expr, $($rest:tt)*) => {
+    ($log:expr, $event_type:literal, $id:expr, $loaded:expr, $($rest:tt)*) => {
         log!(
             info, $log, $event_type,
-            constraint_group = CONSTRAINT_GROUP,
-            constraint_api_version = CONSTRAINT_VERSION,
+            constraint_group = $loaded.gvk.group,
+            constraint_api_version = $loaded.gvk.version,
             constraint_kind = $id.kind,
             constraint_name = $id.name,
-            constraint_namespace = "",
-            constraint_action = $enforcement.action,
+            constraint_namespace = $id.namespace,
+            constraint_binding = Some($id.binding.as_str()).filter(|it| !it.is_empty()),
+            constraint_action = $loaded.enforcement.action,
             $($rest)*
         )
     };
@@ -78,7 +78,7 @@ impl AuditLog {
 
     pub fn results(&self, summaries: &[ConstraintSummary], coverage: &Coverage) {
         for summary in summaries {
-            let Some(enforcement) = summary.enforcement else {
+            let Some(loaded) = summary.loaded else {
                 continue;
             };
             if self.lists_violations && summary.total.violations() > 0 {
@@ -87,7 +87,7 @@ impl AuditLog {
                     self,
                     "constraint_audited",
                     summary.id,
-                    enforcement,
+                    loaded,
                     constraint_status = "enforced",
                     constraint_violations = found,
                     "audit results for constraint"
@@ -98,7 +98,7 @@ impl AuditLog {
                     self,
                     "constraint_stats",
                     summary.id,
-                    enforcement,
+                    loaded,
                     evaluated_objects = summary.evaluated,
                     "audit statistics for constraint"
                 );
@@ -106,6 +106,15 @@ impl AuditLog {
         }
         for warning in &coverage.warnings {
             log!(warn, self, "audit_warning", "{warning}");
+        }
+        for policy in &coverage.not_audited {
+            log!(
+                warn,
+                self,
+                "policy_not_audited",
+                constraint = json(&policy.constraint),
+                "not audited: {policy}"
+            );
         }
         coverage.gaps.iter().for_each(|gap| self.gap(gap));
     }

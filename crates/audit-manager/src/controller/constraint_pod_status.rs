@@ -9,7 +9,10 @@ use super::{
     pod_status::{Listing, PodStatus, PodStatusWriter, StatusKind},
     shared::Shared,
 };
-use crate::{cluster::ApiError, policies::Policies};
+use crate::{
+    cluster::ApiError,
+    policies::{Policies, Role},
+};
 
 /// The `status.byPod` of the constraints for which that is ours to fill.
 pub fn by_pod(
@@ -34,7 +37,8 @@ pub async fn publish(
 ) -> bool {
     shared.report_on_other_policies(policies).await;
     // If no constraint could be tried, what stands is left alone.
-    if policies.is_blocked || !matches!(of_constraints, Listing::Listed(_)) {
+    let is_off = !shared.args.policy.reads(Role::Constraint);
+    if is_off || policies.is_blocked || !matches!(of_constraints, Listing::Listed(_)) {
         return true;
     }
     let (writer, documents) = (&shared.pod_statuses, &policies.documents);

@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use audit_core::Violation;
 use audit_report::text::cut_message;
 use ctrl_common::Events;
-use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use kube::api::ObjectMeta;
 use serde_json::Value;
 
 use super::{other_auditor::ForeignWrites, shared::Shared, status::ConstraintSummary};
-use crate::policies::CONSTRAINT_VERSION;
+use crate::policies::{LoadedPolicy, Policies};
 
 #[derive(Clone)]
 pub struct Recorder {
@@ -33,9 +32,11 @@ impl Recorder {
         }
     }
 
-    pub fn violation(&self, violation: &Violation) {
-        if self.records_violations {
-            self.events.core(self.violation_event(violation));
+    pub fn violation(&self, violation: &Violation, policies: &Policies) {
+        if self.records_violations
+            && let Some(loaded) = policies.loaded.get(&violation.policy)
+        {
+            self.events.core(self.violation_event(violation, loaded));
         }
     }
 
@@ -46,14 +47,16 @@ impl Recorder {
 
     pub fn gaps(&self, summaries: &[ConstraintSummary]) {
         for summary in summaries {
-            if let Some(gap) = summary.gaps.first() {
-                let (constraint, note) = (reference(summary.document), gap.to_string());
-                self.events.warning(&constraint, "AuditIncomplete", &note);
+            if let Some(gap) = summary.gaps.first()
+                && let Some(policy) = policy_reference(summary)
+            {
+                self.events
+                    .warning(&policy, "AuditIncomplete", &gap.to_string());
             }
         }
     }
 
-    fn violation_event(&self, violation: &Violation) -> Event {
+    fn violation_event(&self, violation: &Violation, loaded: &LoadedPolicy) -> Event {
         let (id, object) = (&violation.policy, &violation.object);
         let (kind, namespace, name) = (&object.gvk.kind, object.namespace(), object.name());
         let message = cut_message(&violation.message);
@@ -62,11 +65,11 @@ impl Recorder {
             ("process", "audit"),
             ("auditTimestamp", &self.audit_id),
             ("event_type", "violation_audited"),
-            ("constraint_group", CONSTRAINT_GROUP),
-            ("constraint_api_version", CONSTRAINT_VERSION),
+            ("constraint_group", &loaded.gvk.group),
+            ("constraint_api_version", &loaded.gvk.version),
             ("constraint_kind", &id.kind),
             ("constraint_name", &id.name),
-            ("constraint_namespace", ""),
+            ("constraint_namespace", &id.namespace),
             ("constraint_action", &violation.enforcement.action),
             ("constraint_enforcement_actions", &scoped_actions),
             ("resource_group", &object.gvk.group),
@@ -75,8 +78,11 @@ impl Recorder {
             ("resource_namespace", namespace),
             ("resource_name", name),
         ];
-        let annotations =
+        let mut annotations =
             BTreeMap::from(annotations.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        if !id.binding.is_empty() {
+            annotations.insert("constraint_binding".to_owned(), id.binding.clone());
+        }
         let mut involved = ObjectReference {
             kind: Some(kind.clone()),
             name: Some(name.to_owned()),
@@ -91,7 +97,7 @@ impl Recorder {
             [involved.uid, involved.resource_version] = [object.uid(), object.resource_version()]
                 .map(|text| (!text.is_empty()).then(|| text.to_owned()));
         } else {
-            let constraint = format!("{}//{}", id.kind, id.name);
+            let constraint = format!("{}/{}/{}", id.kind, id.namespace, id.name);
             involved.uid = Some(format!("{kind}/{namespace}/{name}/{constraint}"));
             text = format!("Resource Namespace: {namespace}, {text}");
         }
@@ -115,6 +121,22 @@ impl Recorder {
 
 fn owned(text: &Value) -> Option<String> {
     text.as_str().map(str::to_owned)
+}
+
+/// `None` for a policy that has no document, or that is no constraint and did not load.
+fn policy_reference(summary: &ConstraintSummary) -> Option<ObjectReference> {
+    if !summary.document.is_null() {
+        return Some(reference(summary.document));
+    }
+    let (id, loaded) = (summary.id, summary.loaded.filter(|it| !it.uid.is_empty())?);
+    Some(ObjectReference {
+        api_version: Some(loaded.gvk.api_version()),
+        kind: Some(loaded.gvk.kind.clone()),
+        namespace: Some(id.namespace.clone()).filter(|it| !it.is_empty()),
+        name: Some(id.name.clone()),
+        uid: Some(loaded.uid.clone()),
+        ..Default::default()
+    })
 }
 
 fn reference(object: &Value) -> ObjectReference {

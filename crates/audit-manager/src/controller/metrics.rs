@@ -6,7 +6,7 @@ use std::{
 };
 
 use audit_core::{Coverage, Gap};
-use flotilla_policy::{PolicyId, Work, gatekeeper::Evaluator};
+use flotilla_policy::{PolicyId, Severity, Work, gatekeeper::Evaluator};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus::{
@@ -32,8 +32,11 @@ const INGESTION_BOUNDS: [f64; 19] = [
     5.,
 ];
 
-/// What is shown of one constraint.
+/// What is shown of one policy.
 struct Figures {
+    /// Gatekeeper's metrics count only its constraints.
+    is_constraint: bool,
+    severity: &'static str,
     /// By enforcement action.
     violations: Vec<(&'static str, u64)>,
     is_complete: bool,
@@ -61,6 +64,8 @@ pub struct Metrics {
     complete: Gauge,
     gaps: GaugeSet,
     objects: Gauge,
+    all_violations: GaugeSet,
+    not_audited: GaugeSet,
     constraint_complete: GaugeSet,
     constraint_violations: GaugeSet,
     constraint_evaluated: GaugeSet,
@@ -174,6 +179,22 @@ impl Metrics {
                 "flotilla_audit_objects",
                 "Objects that the last audit looked at",
             )?,
+            all_violations: gauge_set(
+                "flotilla_audit_violations",
+                "Violations that the last audit knows of, for policies of every kind",
+                &[
+                    "constraint_kind",
+                    "constraint_name",
+                    "binding",
+                    "severity",
+                    "enforcement_action",
+                ],
+            )?,
+            not_audited: gauge_set(
+                "flotilla_audit_policies_not_audited",
+                "Policies that no audit can judge",
+                &["constraint_kind"],
+            )?,
             constraint_complete: gauge_set(
                 "flotilla_audit_constraint_complete",
                 "1 if the last audit covered all that the constraint matches",
@@ -228,7 +249,7 @@ impl Metrics {
 
     pub fn work_done(&self, work: BTreeMap<PolicyId, Work>) {
         for (id, work) in work {
-            let labels = [&id.kind, &id.name];
+            let labels = labels_of(&id);
             self.constraint_seconds
                 .with_label_values(&labels)
                 .inc_by(work.time.as_secs_f64());
@@ -282,17 +303,20 @@ impl Metrics {
         self.provider_errors.inc_by(total.saturating_sub(counted));
     }
 
-    /// With `some_unread`, a constraint without a summary may still exist, and keeps its figure.
+    /// A policy that could not be read may still exist, and keeps its figures.
     pub fn audit_results(
         &self,
         summaries: &[ConstraintSummary],
         coverage: &Coverage,
-        some_unread: bool,
+        policies: &Policies,
     ) {
         let mut shown = self.shown.lock();
         let is_gone = |id: &PolicyId| summaries.binary_search_by_key(&id, |it| it.id).is_err();
-        for (id, _) in shown.extract_if(|id, _| !some_unread && is_gone(id)) {
-            let labels = [&id.kind, &id.name];
+        for (id, _) in shown.extract_if(|id, _| !policies.may_exist(id) && is_gone(id)) {
+            let labels = labels_of(&id);
+            if summaries.iter().any(|it| labels_of(it.id) == labels) {
+                continue;
+            }
             _ = self.constraint_seconds.remove_label_values(&labels);
             _ = self.constraint_evaluations.remove_label_values(&labels);
         }
@@ -305,23 +329,52 @@ impl Metrics {
             let unconfirmed = summary.known_violations() - summary.total.violations();
             let violations = found.chain([(action(summary.document), unconfirmed)]);
             let figures = Figures {
+                is_constraint: !summary.document.is_null(),
+                severity: summary
+                    .loaded
+                    .and_then(|it| it.rating.severity)
+                    .map_or("", Severity::name),
                 violations: violations.collect(),
                 is_complete: summary.gaps.is_empty(),
                 evaluated: summary.evaluated,
             };
             (summary.id.clone(), figures)
         }));
-        let violations = shown.values().flat_map(|it| &it.violations);
+        let violations = shown
+            .values()
+            .filter(|it| it.is_constraint)
+            .flat_map(|it| &it.violations);
         let by_action = violations.map(|(action, count)| ([*action], *count));
         self.violations
             .replace(by_action.chain(ACTIONS.map(|action| ([action], 0))));
+        self.all_violations
+            .replace(shown.iter().flat_map(|(id, it)| {
+                let found = it.violations.iter().filter(|(_, count)| *count > 0);
+                found.map(move |(action, count)| {
+                    let [kind, name] = labels_of(id);
+                    (
+                        [
+                            kind,
+                            name,
+                            id.binding.clone(),
+                            it.severity.to_owned(),
+                            (*action).to_owned(),
+                        ],
+                        *count,
+                    )
+                })
+            }));
+        let not_audited = coverage.not_audited.iter();
+        self.not_audited
+            .replace(not_audited.map(|it| ([&it.constraint.kind], 1)));
         let each = |value: fn(&Figures) -> u64| {
-            shown
-                .iter()
-                .map(move |(id, it)| ([&id.kind, &id.name], value(it)))
+            shown.iter().map(move |(id, it)| (labels_of(id), value(it)))
         };
-        self.constraint_complete
-            .replace(each(|it| it.is_complete.into()));
+        let mut complete = HashMap::new();
+        for (labels, is_complete) in each(|it| it.is_complete.into()) {
+            *complete.entry(labels).or_insert(1) &= is_complete;
+        }
+        self.constraint_complete.replace(complete);
         self.constraint_violations.replace(each(|it| {
             it.violations.iter().map(|(_, count)| count).sum()
         }));
@@ -359,6 +412,11 @@ impl Metrics {
     pub fn foreign_writes(&self, count: usize) {
         self.foreign_writes.set(count as f64);
     }
+}
+
+/// The bindings of one policy share these.
+fn labels_of(id: &PolicyId) -> [String; 2] {
+    [id.kind.clone(), id.qualified_name()]
 }
 
 fn status(is_active: bool) -> &'static str {

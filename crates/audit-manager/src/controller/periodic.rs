@@ -124,10 +124,19 @@ pub async fn report_for_ever(shared: &Arc<Shared>) {
 async fn read(shared: &Arc<Shared>) -> anyhow::Result<(Arc<Policies>, Listing)> {
     let namespace = &shared.args.policy.gatekeeper_namespace;
     let (documents, listing) = tokio::join!(
-        cluster::read_documents(&shared.api, namespace, shared.sources()),
+        cluster::read_documents(&shared.api, namespace, shared.gatekeeper_kinds()),
         shared.pod_statuses.list(StatusKind::Constraint),
     );
     let mut documents = documents.context("cannot read the policies")?;
+    loop {
+        let queries = shared.compiler.sources.unanswered(&documents);
+        if queries.is_empty() {
+            break;
+        }
+        let answers = cluster::answer(&shared.api, &queries).await;
+        let answers = answers.context("cannot read the policies")?;
+        documents.queried.extend(queries.into_iter().zip(answers));
+    }
     documents.relisted = Some(Instant::now().into_std());
     let policies = shared.load(documents).await?;
     if let Err(error) = &listing {

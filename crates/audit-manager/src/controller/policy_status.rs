@@ -18,7 +18,7 @@ use crate::{
     cli::OutletArgs,
     cluster::{Api, ApiError, Resource},
     outlets::ExportProblem,
-    policies::{Document, Policies, Role, Source, uid_of},
+    policies::{Document, GatekeeperKind, Policies, Role, uid_of},
 };
 
 /// A document, and why it is not in force.
@@ -186,8 +186,8 @@ impl PolicyStatuses {
     ) -> Result<(), ApiError> {
         let (object, uid) = (ObjectRef::of(document), uid_of(document));
         let current = self.by_pod.get(uid).unwrap_or(&document["status"]["byPod"]);
-        if let Some(source) = Source::of(&object.gvk).filter(|_| *current != by_pod) {
-            let path = Resource::from(source).path(&object.namespace, &object.name);
+        if let Some(kind) = GatekeeperKind::of(&object.gvk).filter(|_| *current != by_pod) {
+            let path = Resource::from(kind).path(&object.namespace, &object.name);
             let patch = json!({"status": {"byPod": by_pod}});
             api.merge(&format!("{path}/status"), &patch).await?;
         }

@@ -93,10 +93,17 @@ impl<'a> Publisher<'a> {
         }
         let audit_id = self.audit_id.clone().unwrap_or_default();
         let limit = shared.args.constraint_violations_limit;
-        let summaries = policies.documents.constraints.iter().map(|(id, loaded)| {
-            let document = latest.get(id).map_or(&loaded.value, Arc::as_ref);
-            ConstraintSummary::new(id, document, policies, &view.summary, limit)
-        });
+        let (documents, others) = (
+            &policies.documents.constraints,
+            policies.loaded.keys().chain(policies.refused.keys()),
+        );
+        let summaries = BTreeSet::from_iter(documents.keys().chain(others))
+            .into_iter()
+            .map(|id| {
+                let loaded = documents.get(id).map_or(&Value::Null, |it| &it.value);
+                let document = latest.get(id).map_or(loaded, Arc::as_ref);
+                ConstraintSummary::new(id, document, policies, &view.summary, limit)
+            });
         let (pending, mut summaries): (Vec<_>, Vec<_>) =
             summaries.partition(|it| it.total.is_pending);
 
@@ -121,11 +128,11 @@ impl<'a> Publisher<'a> {
         recorder.gaps(&summaries);
         metrics.policies_loaded(policies);
         if pending.is_empty() {
-            metrics.audit_results(&summaries, coverage, !policies.documents.missed.is_empty());
+            metrics.audit_results(&summaries, coverage, policies);
         }
 
         self.written.retain(|id, _| latest.contains_key(id));
-        // One that was edited since it was loaded is about to be loaded again.
+        // Only constraints have a status. One that was edited since is about to be loaded again.
         summaries.retain(|summary| latest.contains_key(summary.id));
         self.write(&summaries, &constraints.by_pod, &audit_id).await
     }

@@ -11,7 +11,7 @@ use crate::{
     cli::ControllerArgs,
     cluster::Api,
     outlets::Outlets,
-    policies::{Compiler, Documents, Policies, Source},
+    policies::{Compiler, Documents, GatekeeperKind, Policies},
 };
 
 const AFTER_CUT_OFF: Duration = Duration::from_secs(1);
@@ -49,10 +49,11 @@ impl Shared {
         Ok(Arc::new(tokio::task::spawn_blocking(load).await?))
     }
 
-    /// The kinds of policy document to read, besides constraints.
-    pub fn sources(&self) -> Vec<&'static Source> {
-        let expands = self.args.policy.enable_generator_resource_expansion;
-        Source::all(expands, self.outlets.wants_export()).collect()
+    /// The kinds of Gatekeeper's to read, besides constraints.
+    pub fn gatekeeper_kinds(&self) -> Vec<&'static GatekeeperKind> {
+        self.args
+            .policy
+            .gatekeeper_kinds(self.outlets.wants_export())
     }
 
     /// Says whether the Config, ExpansionTemplates, mutators, Providers and the Connection are in force.

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use audit_core::{Gap, Summary, Total, Violation};
 use audit_report::text::{cut, cut_message};
-use flotilla_policy::{Enforcement, Gvk, PolicyId, gatekeeper::CONSTRAINT_GROUP};
+use flotilla_policy::{Gvk, PolicyId, gatekeeper::CONSTRAINT_GROUP};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     cluster::{Api, ApiError},
-    policies::{Policies, is_same_version},
+    policies::{LoadedPolicy, Policies, is_same_version},
 };
 
 /// Caps that keep a status small. The log has everything.
@@ -19,12 +19,13 @@ const PROBLEM_BYTES: usize = 1024;
 /// etcd takes 1.5 MiB by default, and the rest of the constraint needs room too.
 const VIOLATIONS_BYTES: usize = 1 << 20;
 
-/// One constraint's share of an audit.
+/// One policy's share of an audit.
 pub struct ConstraintSummary<'a> {
     pub id: &'a PolicyId,
+    /// A constraint, with its status. Null for a policy of another source.
     pub document: &'a Value,
     /// `None` if it did not load.
-    pub enforcement: Option<&'a Enforcement>,
+    pub loaded: Option<&'a LoadedPolicy>,
     pub refusal: Option<&'a str>,
     pub total: Total,
     pub evaluated: u64,
@@ -48,7 +49,7 @@ impl<'a> ConstraintSummary<'a> {
         Self {
             id,
             document,
-            enforcement: policies.constraints.get(id).map(|it| it.enforcement()),
+            loaded: policies.loaded.get(id),
             refusal: policies.refused.get(id).map(String::as_str),
             total: summary.totals.get(id).cloned().unwrap_or_default(),
             evaluated: coverage.evaluated.get(id).copied().unwrap_or(0),
@@ -180,7 +181,7 @@ pub struct StatusWrite {
 
 impl StatusWrite {
     pub fn new(id: &PolicyId, document: &Value, mut status: Value, by_pod: Option<Value>) -> Self {
-        let (PolicyId { kind, name }, metadata) = (id, &document["metadata"]);
+        let (PolicyId { kind, name, .. }, metadata) = (id, &document["metadata"]);
         if let Some(by_pod) = by_pod {
             status["byPod"] = by_pod;
         }
@@ -244,10 +245,7 @@ mod tests {
 
     #[test]
     fn an_incomplete_audit_never_writes_a_fresh_zero() {
-        let id = PolicyId {
-            kind: "K".into(),
-            name: "n".into(),
-        };
+        let id = PolicyId::new("K", "n");
         let document = json!({"status": {"totalViolations": 7}});
         // The gap, the violations found, the total to write, and whether the time is written.
         let cases: [(Option<Reason>, u64, Option<u64>, bool); 9] = [
@@ -268,7 +266,7 @@ mod tests {
             let summary = ConstraintSummary {
                 id: &id,
                 document: &document,
-                enforcement: None,
+                loaded: None,
                 refusal,
                 total: Total {
                     by_action: [("deny".to_owned(), found)].into(),
@@ -292,10 +290,7 @@ mod tests {
 
     #[test]
     fn a_long_total_follows_what_is_found_while_one_kind_stays_hidden() {
-        let id = PolicyId {
-            kind: "K".into(),
-            name: "n".into(),
-        };
+        let id = PolicyId::new("K", "n");
         let gap = Gap {
             hidden_kind: Some(Gvk::new("v1", "Secret")),
             ..Gap::new(ListFailed, "v1 Secret", "403")
@@ -305,7 +300,7 @@ mod tests {
             let summary = ConstraintSummary {
                 id: &id,
                 document: &document,
-                enforcement: None,
+                loaded: None,
                 refusal: None,
                 total: Total {
                     by_action: [("deny".to_owned(), found)].into(),

@@ -5,10 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use audit_core::{Violation, Violations};
 use audit_report::text::cut_message;
 use ctrl_common::log::{Batch, Fields};
-use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
+use flotilla_policy::{Gvk, Severity};
 
 use super::events::Recorder;
-use crate::policies::{CONSTRAINT_VERSION, Policies};
+use crate::policies::Policies;
 
 /// The event type of the violations that an audit counted.
 pub const AUDITED: &str = "violation_audited";
@@ -24,13 +24,13 @@ pub fn log_violations(
     let Some(mut batch) = Batch::info("controller") else {
         return violations
             .iter()
-            .for_each(|violation| recorder.violation(&violation));
+            .for_each(|violation| recorder.violation(&violation, policies));
     };
     let (mut of_object, mut of_violation) = (batch.fields(), batch.fields());
     // `violations` keeps alive all whose addresses are compared here.
     let (mut last_object, mut by_policy) = (std::ptr::null(), HashMap::new());
     for violation in violations.iter() {
-        recorder.violation(&violation);
+        recorder.violation(&violation, policies);
         let object = &violation.object;
         if std::mem::replace(&mut last_object, Arc::as_ptr(object)) != Arc::as_ptr(object) {
             of_object
@@ -69,25 +69,37 @@ fn policy_fields(
     violation: &Violation,
 ) -> Fields {
     let (policy, enforcement) = (&violation.policy, &violation.enforcement);
-    let document = policies.documents.constraints.get(policy);
-    let annotated = document.filter(|it| it.value["metadata"]["annotations"].is_object());
-    let annotations = annotated.map(|it| it.annotations());
+    let (loaded, unknown) = (policies.loaded.get(policy), Gvk::default());
+    let gvk = loaded.map_or(&unknown, |it| &it.gvk);
+    let annotations = loaded.and_then(|it| it.annotations.as_ref());
     let mut fields = batch.fields();
     fields
         .add("process", "audit")
         .add("audit_id", &recorder.audit_id)
         .add("event_type", event_type)
         .add("semantic", &true)
-        .add("constraint_group", CONSTRAINT_GROUP)
-        .add("constraint_api_version", CONSTRAINT_VERSION)
+        .add("constraint_group", &gvk.group)
+        .add("constraint_api_version", &gvk.version)
         .add("constraint_kind", &policy.kind)
         .add("constraint_name", &policy.name)
-        .add("constraint_namespace", "")
+        .add("constraint_namespace", &policy.namespace)
         .add("constraint_action", &enforcement.action)
         .add(
             "constraint_enforcement_actions",
             &enforcement.scoped_actions,
         )
         .add("constraint_annotations", &annotations);
+    let rating = loaded.map(|it| &it.rating);
+    let optional = [
+        ("constraint_binding", policy.binding.as_str()),
+        (
+            "constraint_severity",
+            rating.and_then(|it| it.severity).map_or("", Severity::name),
+        ),
+        ("constraint_category", rating.map_or("", |it| &it.category)),
+    ];
+    for (key, text) in optional.into_iter().filter(|(_, text)| !text.is_empty()) {
+        fields.add(key, text);
+    }
     fields
 }

@@ -1,6 +1,6 @@
 //! What each constraint made of one object, and of those that it would create.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use audit_core::{Coverage, Gap, Violation, Warning};
 use flotilla_policy::{
@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::secrets::Hidden;
 use crate::{
     once::{self, NamedObject},
-    policies::Policies,
+    policies::{LoadedPolicy, Policies},
 };
 
 #[derive(Serialize)]
@@ -52,7 +52,7 @@ pub struct Explained {
     pub result: ConstraintResult,
     /// What it reads of a request that an audit does not have.
     pub admission_only: Vec<&'static str>,
-    /// What runs its code. `None` if it did not load.
+    /// What runs a constraint's code. `None` if it did not load.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evaluator: Option<&'static str>,
     /// Why that is the interpreter.
@@ -91,6 +91,28 @@ pub struct Evaluation {
     pub policy_errors: usize,
     pub parameters: Value,
     pub reads_inventory: bool,
+}
+
+impl Explained {
+    fn new(id: &PolicyId, result: ConstraintResult) -> Self {
+        Self {
+            constraint: id.clone(),
+            result,
+            admission_only: Vec::new(),
+            evaluator: None,
+            evaluator_reason: None,
+            prints: Vec::new(),
+        }
+    }
+}
+
+impl ConstraintResult {
+    fn excluded_by_config() -> Self {
+        Self::Excluded {
+            field: "Config spec.match.excludedNamespaces".to_owned(),
+            reason: "the Config excludes this namespace from the audit".to_owned(),
+        }
+    }
 }
 
 impl Explanation {
@@ -168,16 +190,32 @@ impl Explainer<'_> {
                 prints,
             });
         }
-        constraints.extend(policies.refused.iter().map(|(id, problem)| Explained {
-            constraint: id.clone(),
-            result: ConstraintResult::Unknown {
-                reason: format!("it did not load: {problem}"),
-            },
-            admission_only: Vec::new(),
-            evaluator: None,
-            evaluator_reason: None,
-            prints: Vec::new(),
-        }));
+        // Only constraints see generated objects.
+        let is_shown =
+            |id: &PolicyId| child.is_none() || policies.documents.constraints.contains_key(id);
+        for (id, loaded) in &policies.loaded {
+            if is_shown(id) && !policies.constraints.contains_key(id) {
+                let violations = self
+                    .violations
+                    .extract_if(.., |it| *it.policy == *id)
+                    .collect();
+                constraints.push(Explained::new(
+                    id,
+                    self.result_of_other(loaded, object, violations),
+                ));
+            }
+        }
+        let refused = policies
+            .refused
+            .iter()
+            .map(|(id, problem)| (id, format!("it did not load: {problem}")));
+        let not_audited = self.coverage.not_audited.iter();
+        let not_audited =
+            not_audited.map(|it| (&it.constraint, format!("it is not audited: {}", it.reason)));
+        let unknown = refused.chain(not_audited).filter(|(id, _)| is_shown(id));
+        constraints.extend(
+            unknown.map(|(id, reason)| Explained::new(id, ConstraintResult::Unknown { reason })),
+        );
         let mutators = child.into_iter().flat_map(|child| &child.mutators);
         Reviewed {
             object: ObjectRef::of(object),
@@ -188,6 +226,54 @@ impl Explainer<'_> {
                 .in_namespace(self.namespace)
                 .as_json()
                 .clone(),
+        }
+    }
+
+    /// The result of a policy that is not a constraint.
+    fn result_of_other(
+        &self,
+        loaded: &LoadedPolicy,
+        object: &Value,
+        violations: Vec<Violation>,
+    ) -> ConstraintResult {
+        let id = &**loaded.policy.id();
+        let actions = BTreeSet::from_iter(violations.iter().map(|it| it.enforcement.to_string()));
+        let evaluation = Evaluation {
+            action: match actions.is_empty() {
+                true => loaded.enforcement.to_string(),
+                false => Vec::from_iter(actions).join(","),
+            },
+            policy_errors: violations.iter().filter(|it| it.is_error).count(),
+            messages: violations.into_iter().map(|it| it.message).collect(),
+            parameters: loaded.parameters.clone(),
+            reads_inventory: loaded.policy.reads_inventory(),
+        };
+        if !evaluation.messages.is_empty() {
+            ConstraintResult::Violated(evaluation)
+        } else if self.is_excluded {
+            ConstraintResult::excluded_by_config()
+        } else if let Some(gap) = self.coverage.gaps_of(id).next() {
+            let reason = gap.to_string();
+            ConstraintResult::Unknown { reason }
+        } else if self
+            .coverage
+            .evaluated
+            .get(id)
+            .is_some_and(|count| *count > 0)
+        {
+            ConstraintResult::Passed(evaluation)
+        } else {
+            let mismatch = loaded
+                .mismatch
+                .as_ref()
+                .and_then(|it| it(object, self.namespace));
+            let (field, reason) = mismatch.unwrap_or_else(|| {
+                (
+                    "match".to_owned(),
+                    "it does not apply to this object".to_owned(),
+                )
+            });
+            ConstraintResult::Excluded { field, reason }
         }
     }
 
@@ -216,8 +302,7 @@ impl Explainer<'_> {
         if !evaluation.messages.is_empty() {
             ConstraintResult::Violated(evaluation)
         } else if self.is_excluded {
-            let reason = "the Config excludes this namespace from the audit";
-            excluded("Config spec.match.excludedNamespaces", reason.to_owned())
+            ConstraintResult::excluded_by_config()
         } else if !constraint.enforcement().applies() {
             let point = self.policies.point.name();
             let reason = format!("no action is for the enforcement point {point}");

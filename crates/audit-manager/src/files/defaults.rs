@@ -86,10 +86,11 @@ const DEFAULTS: [(&str, &str, Compute); 50] = [
     ("ValidatingWebhookConfiguration MutatingWebhookConfiguration", "webhooks.failurePolicy", |_, _| Some(json!("Fail"))),
 ];
 
-/// Only fields that a constraint names are filled. Others would just change the messages that print
-/// a whole container, and with them the baselines.
+/// Unless a policy needs them all, only fields that a constraint names are filled. Others would just
+/// change the messages that print a whole container, and with them the baselines.
 pub fn fill(objects: &mut [NamedObject], policies: &Policies) {
-    let is_named = |word: &str| policies.constraints.values().any(|it| it.names(word));
+    let needs_all = policies.loaded.values().any(|it| it.needs_defaults);
+    let is_named = |word: &str| needs_all || policies.constraints.values().any(|it| it.names(word));
     let is_needed = |(_, path, _): &&(_, &str, _)| {
         let made = path.split('.').filter_map(|step| step.strip_suffix('+'));
         made.chain(path.rsplit('.').next()).all(is_named)

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     once::NamedObject,
-    policies::{Document, Documents, Role},
+    policies::{Document, Documents, PolicySources, Role},
 };
 
 /// Everything in the files that were named.
@@ -25,7 +25,7 @@ pub struct Input {
 
 impl Input {
     /// `baseline` is a report, which may lie in one of the folders.
-    pub fn read(paths: &[PathBuf], baseline: Option<&Path>) -> Self {
+    pub fn read(paths: &[PathBuf], baseline: Option<&Path>, sources: &PolicySources) -> Self {
         let baseline = baseline.and_then(|path| path.canonicalize().ok());
         let mut input = Self::default();
         for path in paths {
@@ -33,8 +33,10 @@ impl Input {
             for file in manifests::files_under(path) {
                 match file {
                     Ok(file) if baseline.is_some() && file.canonicalize().ok() == baseline => {}
-                    Ok(file) => manifests::read_file(&file, &mut |manifest| input.add(manifest)),
-                    Err(error) => input.add(Err(error)),
+                    Ok(file) => {
+                        manifests::read_file(&file, &mut |manifest| input.add(manifest, sources))
+                    }
+                    Err(error) => input.add(Err(error), sources),
                 }
             }
             if input.objects.len() + input.gaps.len() == before {
@@ -44,7 +46,7 @@ impl Input {
         input
     }
 
-    fn add(&mut self, manifest: Result<Manifest, Unreadable>) {
+    fn add(&mut self, manifest: Result<Manifest, Unreadable>, sources: &PolicySources) {
         let Manifest { mut value, origin } = match manifest {
             Ok(manifest) => manifest,
             Err(Unreadable { origin, problem }) => {
@@ -53,10 +55,11 @@ impl Input {
                     .push(Gap::new(Reason::InputUnreadable, origin, problem));
             }
         };
-        let role = Role::of(&Gvk::of(&value));
-        if role.is_none() {
+        let gvk = Gvk::of(&value);
+        if Role::of(&gvk).is_none() {
             drop_nulls(&mut value);
         }
+        let role = Role::of(&gvk).or(sources.kind_of(&gvk).map(|_| Role::Queried));
         self.objects
             .push(NamedObject::new(&value, Some(origin.clone())));
         self.policies.extend(role.map(|role| {

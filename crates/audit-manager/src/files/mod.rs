@@ -9,9 +9,11 @@ mod kustomizations;
 mod near_misses;
 mod placement;
 mod prepare;
+mod queries;
 
 pub use audit::{audit, missing_namespace};
 pub use input::Input;
 pub use near_misses::warnings;
 pub use placement::Placement;
 pub use prepare::prepare;
+pub use queries::Searched;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     builtin_kinds,
     once::NamedObject,
-    policies::{Role, Source},
+    policies::{GatekeeperKind, PolicySources, Role},
 };
 
 #[derive(Default)]
@@ -44,6 +44,7 @@ impl Placement {
         objects: &mut [NamedObject],
         trusted: Option<&[NamedObject]>,
         namespace: Option<&str>,
+        sources: &PolicySources,
     ) -> Self {
         let gvks = objects
             .iter()
@@ -54,6 +55,14 @@ impl Placement {
         let if_cluster = trusted.map_or(Scope::Cluster, |_| Scope::LikelyCluster);
         scopes.extend(scopes_in_crds(objects, if_cluster));
         scopes.extend(scopes_in_crds(trusted.unwrap_or_default(), Scope::Cluster));
+        scopes.extend(sources.kinds().map(|it| {
+            let scope = if it.is_namespaced {
+                Scope::Namespaced
+            } else {
+                Scope::Cluster
+            };
+            ((it.group.to_owned(), it.kind.to_owned()), scope)
+        }));
         let mut placement = Self {
             namespace: namespace.map(str::to_owned),
             scopes,
@@ -80,9 +89,15 @@ impl Placement {
         }
     }
 
+    /// `None` if that would be a guess.
+    pub(super) fn is_namespaced(&self, gvk: &Gvk) -> Option<bool> {
+        let scope = self.scope_of(gvk);
+        (!scope.is_guess()).then_some(scope == Scope::Namespaced)
+    }
+
     pub(super) fn scope_of(&self, gvk: &Gvk) -> Scope {
         let is_namespaced = match Role::of(gvk) {
-            Some(_) => Some(Source::of(gvk).is_some_and(|source| source.namespaced)),
+            Some(_) => Some(GatekeeperKind::of(gvk).is_some_and(|kind| kind.namespaced)),
             None => builtin_kinds::is_namespaced(&gvk.group, &gvk.kind),
         };
         match is_namespaced {

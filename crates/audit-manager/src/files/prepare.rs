@@ -3,6 +3,7 @@
 use audit_core::Role;
 
 use super::{input::Input, kustomizations, placement::Placement};
+use crate::policies::PolicySources;
 
 /// Puts each object into its namespace, and notes the gaps that kustomizations leave.
 ///
@@ -12,9 +13,10 @@ pub fn prepare(
     input: &mut Input,
     trusted: Option<&mut Input>,
     namespace: Option<&str>,
+    sources: &PolicySources,
 ) -> Placement {
     let given = trusted.as_ref().map(|trusted| &*trusted.objects);
-    let placement = Placement::new(&mut input.objects, given, namespace);
+    let placement = Placement::new(&mut input.objects, given, namespace, sources);
     input.gaps.extend(kustomizations::gaps(&input.objects));
     if let Some(Input { objects, .. }) = trusted {
         for mut object in objects.extract_if(.., |it| it.name.gvk.is_namespace()) {

@@ -14,7 +14,7 @@ use flotilla_policy::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::documents::{Documents, name_of};
+use super::{document::name_of, documents::Documents, source::PolicySources};
 use crate::providers::Registry;
 
 #[derive(Clone)]
@@ -47,6 +47,7 @@ type Observer = Box<dyn Fn(&Compiled, Duration) + Send + Sync>;
 
 pub struct Compiler {
     pub options: Options,
+    pub sources: PolicySources,
     pub(super) providers: Option<Arc<Registry>>,
     /// The version that was last asked for comes first.
     by_name: Mutex<HashMap<String, Vec<Version>>>,
@@ -58,6 +59,7 @@ impl Compiler {
     pub fn new(options: Options) -> Self {
         Self {
             options,
+            sources: PolicySources::default(),
             providers: None,
             by_name: Mutex::default(),
             bound: Mutex::default(),

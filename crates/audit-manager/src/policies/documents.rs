@@ -4,57 +4,13 @@ use std::{collections::BTreeMap, time::Instant};
 
 use audit_core::{Gap, Reason, Warning};
 use flotilla_policy::{Gvk, ObjectRef, PolicyId};
-use manifests::Origin;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::role::Role;
-
-#[derive(Debug, Clone)]
-pub struct Document {
-    pub value: Value,
-    /// `None` for one from the cluster.
-    pub origin: Option<Origin>,
-}
-
-impl Document {
-    /// `Kind/name`.
-    pub fn id(&self) -> String {
-        let ObjectRef { gvk, name, .. } = ObjectRef::of(&self.value);
-        format!("{}/{name}", gvk.kind)
-    }
-
-    /// Without kubectl's copy of the whole document.
-    pub fn annotations(&self) -> Map<String, Value> {
-        let annotations = self.value["metadata"]["annotations"].as_object();
-        let mut annotations = annotations.cloned().unwrap_or_default();
-        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-        annotations
-    }
-
-    pub fn gap(&self, reason: Reason, message: impl ToString) -> Gap {
-        Gap {
-            source: self.origin.as_ref().map(ToString::to_string),
-            ..Gap::new(reason, self.id(), message)
-        }
-    }
-}
-
-/// `metadata.name`, or `""`.
-pub fn name_of(document: &Value) -> &str {
-    document["metadata"]["name"].as_str().unwrap_or_default()
-}
-
-/// `metadata.uid`, or `""`.
-pub fn uid_of(document: &Value) -> &str {
-    document["metadata"]["uid"].as_str().unwrap_or_default()
-}
-
-/// Tells whether neither document is an edit or a replacement of the other. The generation alone
-/// cannot tell: after a restore of etcd it can come again with another spec.
-pub fn is_same_version(one: &Value, other: &Value) -> bool {
-    let is_same = |field| one["metadata"][field] == other["metadata"][field];
-    is_same("uid") && is_same("generation") && one["spec"] == other["spec"]
-}
+use super::{
+    document::Document,
+    query::{Found, Query},
+    role::Role,
+};
 
 #[derive(Debug, Default)]
 pub struct Documents {
@@ -71,6 +27,8 @@ pub struct Documents {
     pub mutators: BTreeMap<String, Document>,
     pub providers: BTreeMap<String, Document>,
     pub connections: BTreeMap<String, Document>,
+    /// The documents that are not Gatekeeper's.
+    pub queried: BTreeMap<Query, Found>,
     /// Mutators, Providers or Connections that could not be listed. Only what uses them suffers.
     pub unreadable: BTreeMap<Role, Gap>,
     /// Templates, Config, SyncSets or ExpansionTemplates that could not be listed. No audit can run.
@@ -83,10 +41,16 @@ pub struct Documents {
 }
 
 impl Documents {
+    /// What a query has found. One that no source has made finds nothing.
+    pub fn found(&self, query: &Query) -> &Found {
+        static NOTHING: Found = Found::NOTHING;
+        self.queried.get(query).unwrap_or(&NOTHING)
+    }
+
     /// Notes that a kind could not be listed.
     pub fn add_unreadable(&mut self, role: Role, gap: Gap) {
         match role {
-            Role::Constraint => self.missed.push(gap),
+            Role::Constraint | Role::Queried => self.missed.push(gap),
             Role::Mutator | Role::Provider | Role::Connection => {
                 self.unreadable.entry(role).or_insert(gap);
             }
@@ -123,7 +87,9 @@ impl Documents {
         let (kind, name) = (object.gvk.kind.clone(), object.name.clone());
         let replaced = match role {
             Role::Template => self.templates.insert(name.to_lowercase(), document),
-            Role::Constraint => self.constraints.insert(PolicyId { kind, name }, document),
+            Role::Constraint => self.constraints.insert(PolicyId::new(kind, name), document),
+            // Each goes to the query that asks for it.
+            Role::Queried => None,
             Role::SyncSet => self.sync_sets.insert(name, document),
             Role::Expansion => self.expansions.insert(name, document),
             Role::Mutator => self.mutators.insert(document.id(), document),

@@ -16,10 +16,7 @@ use flotilla_policy::{
 };
 use serde_json::Value;
 
-use super::{
-    documents::{Document, Documents},
-    role::Role,
-};
+use super::{document::Document, documents::Documents, role::Role};
 use crate::providers::Registry;
 
 pub struct Loader<'a> {

@@ -1,18 +1,27 @@
 //! Loads what can be loaded. Whatever cannot becomes a gap.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use audit_core::{Gap, Plan, Reason, Warning};
 use flotilla_policy::{
-    LoadError, Policy, PolicyId,
+    LoadError, PolicyId,
     gatekeeper::{Constraint, EnforcementPoint, Evaluator, ExpandedConstraint, Expansions, Firing},
 };
 
 use super::{
     compiler::{Compiled, Compiler},
-    documents::{Document, Documents},
+    document::Document,
+    documents::Documents,
     expansions,
-    role::Role,
+    kind::PolicyKind,
+    loaded::LoadedPolicy,
+    query::Query,
+    role::{CONSTRAINT_VERSION, Role},
+    source::{Loading, PolicySource, Purpose, with_advice},
 };
 use crate::providers::Registry;
 
@@ -22,18 +31,24 @@ pub struct Policies {
     pub documents: Documents,
     pub point: EnforcementPoint,
     pub time_limit: Duration,
-    /// The constraints that loaded.
+    /// The policies that loaded, of every source.
+    pub loaded: BTreeMap<PolicyId, LoadedPolicy>,
+    /// Those of them that are Gatekeeper's constraints.
     pub constraints: BTreeMap<PolicyId, Arc<Constraint>>,
-    /// A plan without kinds: those constraints, in the same order, and the gaps and warnings of loading.
+    /// A plan without kinds: the loaded policies, in the same order, and the gaps and warnings of loading.
     pub plan: Plan,
-    /// The constraints that did not load, and why.
+    /// The policies that did not load, and why.
     pub refused: BTreeMap<PolicyId, String>,
+    /// The policies that rest on each query.
+    pub users: BTreeMap<Query, BTreeSet<PolicyId>>,
+    /// The kinds of which some policy may exist that could not be read.
+    unread: BTreeSet<PolicyKind>,
     /// By `Kind/name`, why a Config, ExpansionTemplate, mutator or Provider is not in force.
     pub problems: BTreeMap<String, String>,
     pub templates_failed: usize,
     /// What runs each template that has code.
     pub evaluators: Vec<Evaluator>,
-    /// The exclusions, the inventory or the templates are unknown, so nothing was loaded.
+    /// The exclusions, the inventory or the templates are unknown, so no constraint was loaded.
     pub is_blocked: bool,
     /// `None` if external data is off.
     pub providers: Option<Arc<Registry>>,
@@ -60,10 +75,81 @@ impl Policies {
             policies.load_expansions(&documents);
             policies.report_duplicates(&documents);
         }
+        if policies.is_blocked || !documents.missed.is_empty() {
+            policies.unread.insert(PolicyKind::Constraint);
+        }
+        for source in compiler.sources.on() {
+            policies.load_source(source, &documents);
+        }
+        policies.plan.policies = policies
+            .loaded
+            .values()
+            .map(|it| it.policy.clone())
+            .collect();
         Self {
             documents,
             ..policies
         }
+    }
+
+    /// Whether a policy that did not run may still exist, so that its old results should stay.
+    pub fn may_exist(&self, id: &PolicyId) -> bool {
+        self.refused.contains_key(id) || self.unread.contains(&PolicyKind::of(id))
+    }
+
+    fn add(&mut self, mut loaded: LoadedPolicy) {
+        let (id, coverage) = (PolicyId::clone(loaded.policy.id()), &mut self.plan.coverage);
+        if self.loaded.contains_key(&id) {
+            let problem = "it is not used, as a constraint has the same kind and name";
+            return coverage
+                .gaps
+                .push(Gap::new(Reason::DuplicatePolicy, id, problem));
+        }
+        let warning = loaded.rating_warning.take();
+        coverage
+            .warnings
+            .extend(warning.map(|it| Warning::about(&id, it)));
+        self.loaded.insert(id, loaded);
+    }
+
+    fn load_source(&mut self, source: &dyn PolicySource, documents: &Documents) {
+        let mut loading = Loading {
+            plan: &mut self.plan,
+            policies: Vec::new(),
+            refused: &mut self.refused,
+        };
+        source.load(documents, &mut loading);
+        let policies = loading.policies;
+        let own = source
+            .kinds()
+            .iter()
+            .map(|it| (it.query(), Some(it.purpose)));
+        let references = BTreeSet::from_iter(source.references(documents));
+        for (query, purpose) in own.chain(references.into_iter().map(|it| (it, None))) {
+            let users = policies
+                .iter()
+                .filter(|it| purpose.is_some() || it.references.contains(&query));
+            let users = Vec::from_iter(users.map(|it| &**it.policy.id()));
+            for gap in &documents.found(&query).gaps {
+                let (gap, coverage) = (
+                    with_advice(gap.clone(), source.policy_kind()),
+                    &mut self.plan.coverage,
+                );
+                if purpose == Some(Purpose::Listing) {
+                    coverage.warnings.push(Warning::general(gap.to_string()));
+                } else {
+                    coverage.gaps.push(gap.affecting(users.iter().copied()));
+                    self.unread.extend(source.policy_kind());
+                }
+            }
+            if purpose != Some(Purpose::Listing) {
+                self.users
+                    .entry(query)
+                    .or_default()
+                    .extend(users.into_iter().cloned());
+            }
+        }
+        policies.into_iter().for_each(|policy| self.add(policy));
     }
 
     fn load_constraints(&mut self, documents: &Documents, compiler: &Compiler) {
@@ -106,10 +192,13 @@ impl Policies {
             coverage: &mut self.plan.coverage,
         };
         let expansions = Arc::new(loader.load(self.providers.clone()));
-        let policy = |it: &Arc<Constraint>| -> Arc<dyn Policy> {
-            ExpandedConstraint::policy(it.clone(), &expansions)
-        };
-        self.plan.policies = self.constraints.values().map(policy).collect();
+        for (id, constraint) in self.constraints.clone() {
+            let enforcement = constraint.enforcement().clone();
+            let policy = ExpandedConstraint::policy(constraint, &expansions);
+            let mut loaded = LoadedPolicy::new(policy, enforcement, documents.constraints.get(&id));
+            CONSTRAINT_VERSION.clone_into(&mut loaded.gvk.version);
+            self.add(loaded);
+        }
         self.expansions = Some(expansions);
     }
 
@@ -128,7 +217,8 @@ impl Policies {
     }
 
     fn load_settings(&mut self, documents: &Documents) {
-        let mut gaps = documents.blockers.clone();
+        let advised = |gap: &Gap| with_advice(gap.clone(), Some(PolicyKind::Constraint));
+        let mut gaps = Vec::from_iter(documents.blockers.iter().map(advised));
         let mut note = |document: &Document, added: Result<(), LoadError>| {
             if let Err(error) = added {
                 self.problems.insert(document.id(), error.to_string());

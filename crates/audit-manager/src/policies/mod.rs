@@ -1,12 +1,28 @@
-//! From policy documents, wherever they were read, to the constraints that one audit runs.
+//! From documents, wherever they were read, to the policies that one audit runs.
+//!
+//! Gatekeeper's documents have statuses and depend on each other, so [`Policies`] loads them itself.
+//! Every other source of policies is a [`PolicySource`]. Both give [`LoadedPolicy`]s, which are all
+//! that reports, logs and metrics know.
 
 mod compiler;
+mod document;
 mod documents;
 mod expansions;
+mod kind;
 mod load;
+mod loaded;
+mod query;
 mod role;
+mod source;
+mod unsupported;
 
 pub use compiler::{Compiled, Compiler};
-pub use documents::{Document, Documents, is_same_version, name_of, uid_of};
+pub use document::{Document, is_same_version, name_of, uid_of};
+pub use documents::Documents;
+pub use kind::PolicyKind;
 pub use load::Policies;
-pub use role::{CONSTRAINT_VERSION, Role, Source};
+pub use loaded::LoadedPolicy;
+pub use query::{Found, Query};
+pub use role::{CONSTRAINT_VERSION, GatekeeperKind, Role};
+pub use source::{DocumentKind, Loading, PolicySource, PolicySources, Purpose};
+pub use unsupported::Unsupported;

@@ -1,4 +1,4 @@
-//! The kinds of policy document, and where a cluster serves them.
+//! Gatekeeper's kinds of document, and where a cluster serves them.
 
 use flotilla_policy::{Gvk, gatekeeper::CONSTRAINT_GROUP};
 
@@ -15,21 +15,23 @@ pub enum Role {
     Mutator,
     Provider,
     Connection,
+    /// A document that is not Gatekeeper's, and that a [`Query`](super::Query) asks for.
+    Queried,
 }
 
 impl Role {
-    /// In any version.
+    /// Of one of Gatekeeper's kinds, in any version.
     pub fn of(gvk: &Gvk) -> Option<Self> {
         if gvk.group == CONSTRAINT_GROUP {
             return Some(Self::Constraint);
         }
-        Source::of(gvk).map(|source| source.role)
+        GatekeeperKind::of(gvk).map(|known| known.role)
     }
 }
 
-/// A kind of policy document other than a constraint.
+/// One of Gatekeeper's kinds other than a constraint.
 #[derive(Debug)]
-pub struct Source {
+pub struct GatekeeperKind {
     pub role: Role,
     pub api_version: &'static str,
     pub kind: &'static str,
@@ -38,13 +40,13 @@ pub struct Source {
     pub namespaced: bool,
 }
 
-const fn source(
+const fn known(
     role: Role,
     api_version: &'static str,
     kind: &'static str,
     plural: &'static str,
-) -> Source {
-    Source {
+) -> GatekeeperKind {
+    GatekeeperKind {
         role,
         api_version,
         kind,
@@ -54,38 +56,31 @@ const fn source(
 }
 
 #[rustfmt::skip]
-static SOURCES: [Source; 10] = [
-    source(Role::Template, "templates.gatekeeper.sh/v1", "ConstraintTemplate", "constrainttemplates"),
-    source(Role::Config, "config.gatekeeper.sh/v1alpha1", "Config", "configs"),
-    source(Role::SyncSet, "syncset.gatekeeper.sh/v1alpha1", "SyncSet", "syncsets"),
-    source(Role::Expansion, "expansion.gatekeeper.sh/v1alpha1", "ExpansionTemplate", "expansiontemplate"),
-    source(Role::Mutator, "mutations.gatekeeper.sh/v1", "Assign", "assign"),
-    source(Role::Mutator, "mutations.gatekeeper.sh/v1", "AssignMetadata", "assignmetadata"),
-    source(Role::Mutator, "mutations.gatekeeper.sh/v1", "ModifySet", "modifyset"),
-    source(Role::Mutator, "mutations.gatekeeper.sh/v1alpha1", "AssignImage", "assignimage"),
-    source(Role::Provider, "externaldata.gatekeeper.sh/v1beta1", "Provider", "providers"),
-    source(Role::Connection, "connection.gatekeeper.sh/v1alpha1", "Connection", "connections"),
+static KINDS: [GatekeeperKind; 10] = [
+    known(Role::Template, "templates.gatekeeper.sh/v1", "ConstraintTemplate", "constrainttemplates"),
+    known(Role::Config, "config.gatekeeper.sh/v1alpha1", "Config", "configs"),
+    known(Role::SyncSet, "syncset.gatekeeper.sh/v1alpha1", "SyncSet", "syncsets"),
+    known(Role::Expansion, "expansion.gatekeeper.sh/v1alpha1", "ExpansionTemplate", "expansiontemplate"),
+    known(Role::Mutator, "mutations.gatekeeper.sh/v1", "Assign", "assign"),
+    known(Role::Mutator, "mutations.gatekeeper.sh/v1", "AssignMetadata", "assignmetadata"),
+    known(Role::Mutator, "mutations.gatekeeper.sh/v1", "ModifySet", "modifyset"),
+    known(Role::Mutator, "mutations.gatekeeper.sh/v1alpha1", "AssignImage", "assignimage"),
+    known(Role::Provider, "externaldata.gatekeeper.sh/v1beta1", "Provider", "providers"),
+    known(Role::Connection, "connection.gatekeeper.sh/v1alpha1", "Connection", "connections"),
 ];
 
-impl Source {
+impl GatekeeperKind {
     pub fn templates() -> &'static Self {
-        &SOURCES[0]
+        &KINDS[0]
     }
 
-    pub fn all(
-        with_expansions: bool,
-        with_connection: bool,
-    ) -> impl Iterator<Item = &'static Self> {
-        SOURCES.iter().filter(move |source| match source.role {
-            Role::Expansion | Role::Mutator => with_expansions,
-            Role::Connection => with_connection,
-            _ => true,
-        })
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        KINDS.iter()
     }
 
     pub fn of(gvk: &Gvk) -> Option<&'static Self> {
-        SOURCES.iter().find(|source| {
-            source.kind == gvk.kind && source.api_version.split('/').next() == Some(&gvk.group)
+        KINDS.iter().find(|known| {
+            known.kind == gvk.kind && known.api_version.split('/').next() == Some(&gvk.group)
         })
     }
 }

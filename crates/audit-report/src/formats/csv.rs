@@ -6,12 +6,13 @@ use std::{
 };
 
 use csv::{QuoteStyle, Terminator, WriterBuilder};
+use flotilla_policy::Severity;
 use flotilla_text::printable;
 use regex::Regex;
 
 use crate::report::{Report, State, place};
 
-const HEADER: [&str; 11] = [
+const HEADER: [&str; 13] = [
     "state",
     "action",
     "constraint",
@@ -23,6 +24,8 @@ const HEADER: [&str; 11] = [
     "file",
     "message",
     "policyError",
+    "severity",
+    "category",
 ];
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -33,24 +36,24 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let mut record = |cells: [&str; HEADER.len()]| csv.write_record(cells.map(as_text));
     record(HEADER)?;
     // First, so that nobody has to scroll to learn that the rest is not everything.
+    let mut note = |state: &str, constraints: &str, message: &str| {
+        let mut cells = [""; HEADER.len()];
+        (cells[0], cells[2], cells[9]) = (state, constraints, message);
+        record(cells)
+    };
     for gap in &report.coverage.gaps {
         let constraints = Vec::from_iter(gap.constraints.iter().map(ToString::to_string)).join(" ");
-        record([
-            "incomplete",
-            "",
-            &constraints,
-            "",
-            "",
-            "",
-            "",
-            "",
-            "",
-            &gap.to_string(),
-            "",
-        ])?;
+        note("incomplete", &constraints, &gap.to_string())?;
+    }
+    for policy in &report.coverage.not_audited {
+        note(
+            "not audited",
+            &policy.constraint.to_string(),
+            &policy.reason,
+        )?;
     }
     for (violation, state) in report.all() {
-        let object = &violation.object;
+        let (object, rating) = (&violation.object, report.rating(&violation.policy));
         let owner = object
             .owner()
             .map(|owner| format!("{}/{}", owner.kind, owner.name));
@@ -66,6 +69,8 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             &place(violation),
             &violation.message,
             if violation.is_error { "yes" } else { "" },
+            rating.severity.map_or("", Severity::name),
+            &rating.category,
         ])?;
     }
     let bytes = csv.into_inner().map_err(|error| error.into_error())?;

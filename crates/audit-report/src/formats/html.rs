@@ -2,10 +2,12 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeMap,
     io::{self, Write},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use flotilla_policy::Rating;
 use flotilla_text::printable;
 use quick_xml::escape::escape;
 use serde::Serialize;
@@ -32,6 +34,8 @@ struct Data<'a> {
     time: String,
     baseline: Option<&'a str>,
     coverage: Value,
+    /// By policy, as the cells name it.
+    ratings: BTreeMap<String, &'a Rating>,
     texts: Vec<Cow<'a, str>>,
     /// Each violation in turn, as the numbers that `Column` in `web/query.js` names.
     cells: Vec<usize>,
@@ -98,6 +102,11 @@ fn data(report: &Report) -> Data<'_> {
             .to_string(),
         baseline: report.baseline(),
         coverage: json::coverage(report),
+        ratings: report
+            .ratings
+            .iter()
+            .map(|(id, it)| (id.to_string(), it))
+            .collect(),
         texts: texts.into_values(),
         cells,
     }

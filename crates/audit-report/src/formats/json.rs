@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use audit_core::{Object, Violation, Workload};
-use flotilla_policy::PolicyId;
+use flotilla_policy::{PolicyId, Severity};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -34,13 +34,17 @@ struct JsonBaseline<'a, Gone> {
 }
 
 /// Writes the violations as the iterator gives them, so that they are never copied.
-struct JsonViolations<I>(I);
+struct JsonViolations<'a, I>(&'a Report, I);
 
 impl<'a, I: Iterator<Item = (&'a Violation, Option<State>)> + Clone> Serialize
-    for JsonViolations<I>
+    for JsonViolations<'a, I>
 {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.clone().map(json_violation))
+        serializer.collect_seq(
+            self.1
+                .clone()
+                .map(|(violation, state)| json_violation(self.0, violation, state)),
+        )
     }
 }
 
@@ -54,6 +58,10 @@ struct JsonViolation<'a> {
     enforcement_action: &'a str,
     #[serde(skip_serializing_if = "<[String]>::is_empty")]
     enforcement_actions: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    severity: Option<Severity>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    category: &'a str,
     message: &'a str,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     policy_error: bool,
@@ -65,8 +73,12 @@ struct JsonViolation<'a> {
     state: Option<&'static str>,
 }
 
-fn json_violation((violation, state): (&Violation, Option<State>)) -> JsonViolation<'_> {
-    let object = &violation.object;
+fn json_violation<'a>(
+    report: &'a Report,
+    violation: &'a Violation,
+    state: Option<State>,
+) -> JsonViolation<'a> {
+    let (object, rating) = (&violation.object, report.rating(&violation.policy));
     let origin = object.origin().filter(|origin| origin.is_on_disk());
     JsonViolation {
         constraint: &violation.policy,
@@ -74,6 +86,8 @@ fn json_violation((violation, state): (&Violation, Option<State>)) -> JsonViolat
         owner: object.owner(),
         enforcement_action: &violation.enforcement.action,
         enforcement_actions: &violation.enforcement.scoped_actions,
+        severity: rating.severity,
+        category: &rating.category,
         message: &violation.message,
         policy_error: violation.is_error,
         file: origin.map(|origin| &*origin.file),
@@ -86,13 +100,13 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let document = JsonReport {
         version: VERSION,
         complete: report.coverage.is_complete(),
-        violations: JsonViolations(report.found()),
+        violations: JsonViolations(report, report.found()),
         baseline: report.baseline().map(|file| JsonBaseline {
             file,
             new: report.in_state(State::New).count(),
             unchanged: report.in_state(State::Unchanged).count(),
-            fixed: JsonViolations(report.in_state(State::Fixed)),
-            unchecked: JsonViolations(report.in_state(State::Unchecked)),
+            fixed: JsonViolations(report, report.in_state(State::Fixed)),
+            unchecked: JsonViolations(report, report.in_state(State::Unchecked)),
         }),
         coverage: coverage(report),
     };
@@ -106,7 +120,10 @@ pub fn coverage(report: &Report) -> Value {
     let kinds = coverage.objects.iter().map(|(gvk, objects)| json!({"group": gvk.group, "version": gvk.version, "kind": gvk.kind, "objects": objects}));
     let gaps = GapIndex::of(coverage);
     let constraints = report.constraints().map(|(id, evaluated)| {
-        json!({"kind": id.kind, "name": id.name, "evaluated": evaluated, "complete": !gaps.names(id)})
+        let mut constraint = json!(id);
+        constraint["evaluated"] = evaluated.into();
+        constraint["complete"] = (!gaps.names(id)).into();
+        constraint
     });
     json!({
         "objects": coverage.object_count(),
@@ -115,5 +132,6 @@ pub fn coverage(report: &Report) -> Value {
         "constraints": constraints.collect::<Value>(),
         "gaps": coverage.gaps,
         "warnings": coverage.warnings,
+        "notAudited": coverage.not_audited,
     })
 }

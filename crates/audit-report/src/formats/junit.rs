@@ -83,6 +83,17 @@ fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
             }]
         });
     }
+    for policy in &report.coverage.not_audited {
+        let cases = suites.entry(policy.constraint.to_string()).or_default();
+        cases.push(Case {
+            problem: Some(Problem {
+                element: "skipped",
+                message: format!("not audited: {}", policy.reason),
+                detail: policy.to_string(),
+            }),
+            ..passed("not audited".to_owned())
+        });
+    }
     let gaps = report.coverage.gaps.iter().map(|gap| Case {
         problem: Some(Problem {
             element: "error",

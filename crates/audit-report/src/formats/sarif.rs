@@ -8,6 +8,7 @@ use std::{
 
 use audit_core::Violation;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use flotilla_policy::Rating;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{
     Serialize, Serializer,
@@ -62,7 +63,11 @@ impl Serialize for Results<'_> {
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let rules = report.constraints().map(|(id, _)| {
-        json!({"id": id.to_string(), "name": id.name, "shortDescription": {"text": format!("Violates the constraint {id}")}})
+        let mut rule = json!({"id": id.to_string(), "name": id.name, "shortDescription": {"text": format!("Violates the constraint {id}")}});
+        if *report.rating(id) != Rating::default() {
+            rule["properties"] = json!(report.rating(id));
+        }
+        rule
     });
     let coverage = &report.coverage;
     let gaps = coverage.gaps.iter().map(|gap| {
@@ -71,6 +76,9 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let warnings = coverage.warnings.iter();
     let warnings = warnings
         .map(|warning| json!({"level": "warning", "message": message(&warning.to_string())}));
+    let not_audited = coverage.not_audited.iter().map(|policy| {
+        json!({"level": "warning", "descriptor": {"id": "NotAudited"}, "message": message(&format!("Not audited: {policy}"))})
+    });
     let mut properties = json!({"complete": coverage.is_complete()});
     // Code scanning opens an alert for every result, so what is gone is only counted.
     if report.baseline().is_some() {
@@ -83,7 +91,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         invocations: [json!({
             "executionSuccessful": coverage.is_complete(),
             "exitCode": report.exit_code(),
-            "toolExecutionNotifications": gaps.chain(warnings).collect::<Value>(),
+            "toolExecutionNotifications": gaps.chain(not_audited).chain(warnings).collect::<Value>(),
         })],
         results: Results(report),
         properties,

@@ -7,6 +7,7 @@ use std::{
     io::{self, Write},
 };
 
+use flotilla_policy::Severity;
 use flotilla_text::{printable, table};
 
 use crate::report::{Report, State, label, place};
@@ -21,6 +22,11 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         [
             Cow::from(state.map_or("", State::name)),
             label(violation).into(),
+            report
+                .rating(&violation.policy)
+                .severity
+                .map_or("", Severity::name)
+                .into(),
             violation.policy.to_string().into(),
             violation.object.to_string().into(),
             place(violation).into(),
@@ -29,7 +35,16 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     });
     let rows: Vec<_> = rows.collect();
     if !rows.is_empty() {
-        let header = ["STATE", "ACTION", "CONSTRAINT", "OBJECT", "FILE", "MESSAGE"].map(Cow::from);
+        let header = [
+            "STATE",
+            "ACTION",
+            "SEVERITY",
+            "CONSTRAINT",
+            "OBJECT",
+            "FILE",
+            "MESSAGE",
+        ]
+        .map(Cow::from);
         // A column that is empty throughout is left out.
         let is_used = |column: &usize| rows.iter().any(|row| !row[*column].is_empty());
         let last = header.len() - 1;
@@ -38,6 +53,9 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         let cells = rows.map(|row| columns.iter().map(move |column| &row[*column]));
         out.write_all(table(cells).as_bytes())?;
         writeln!(out)?;
+    }
+    for policy in &report.coverage.not_audited {
+        writeln!(out, "Not audited: {}.", printable(&policy.to_string()))?;
     }
     let lines = [
         changes(report).or_else(|| worst_namespaces(report)),

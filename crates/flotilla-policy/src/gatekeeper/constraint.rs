@@ -85,10 +85,7 @@ impl Constraint {
             criteria.trust_name_label();
         }
         Ok(Self {
-            id: Arc::new(PolicyId {
-                kind: gvk.kind,
-                name,
-            }),
+            id: Arc::new(PolicyId::new(gvk.kind, name)),
             criteria,
             parameters: document["spec"]["parameters"].clone(),
             code: Code::bind(&template, &document, enforcement),

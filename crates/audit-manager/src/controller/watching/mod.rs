@@ -25,12 +25,18 @@ use watcher::Watcher;
 use worker::Worker;
 
 use super::shared::Shared;
+use crate::policies::Documents;
 
 /// Returns only if it cannot go on.
 pub async fn run(shared: &Arc<Shared>) -> anyhow::Result<()> {
     let namespace = &shared.args.policy.gatekeeper_namespace;
-    let (policy_watch, mut deliveries) =
-        PolicyWatch::new(&shared.api, namespace, shared.sources(), shared.interval());
+    let (mut policy_watch, mut deliveries) = PolicyWatch::new(
+        &shared.api,
+        namespace,
+        shared.gatekeeper_kinds(),
+        shared.interval(),
+    );
+    policy_watch.ask(shared.compiler.sources.queries(&Documents::default()));
     let changes = shared.metrics.changes.clone();
     let news = Arc::new(Notify::new());
     let watcher = Watcher {

@@ -68,22 +68,7 @@ impl<'a> Planner<'a> {
 
     /// Tells whether discovery left nothing in doubt.
     async fn plan(&mut self) -> anyhow::Result<bool> {
-        let (shared, policy_watch) = (self.watcher.shared, &self.watcher.policy_watch);
-        let (groups, known) = {
-            let watch = policy_watch.lock();
-            (watch.groups(), watch.resources())
-        };
-        let is_wanted = |group: &str| groups.iter().any(|wanted| wanted == group);
-        let (discovery, is_sure_of_policies) = self.discover(is_wanted, known).await?;
-        policy_watch.lock().arrange(&discovery);
-        while !policy_watch.lock().is_ready() {
-            self.watcher.replan.notified().await;
-        }
-        let documents = policy_watch.lock().take_documents();
-        if let Some(documents) = documents {
-            self.policies = shared.load(documents).await?;
-        }
-
+        let (shared, is_sure_of_policies) = (self.watcher.shared, self.load().await?);
         let policies = self.policies.clone();
         let known = self.followed.values().map(|(resource, _)| resource.clone());
         let is_wanted = |group: &str| plan::wants_group(&policies, group);
@@ -108,6 +93,32 @@ impl<'a> Planner<'a> {
         let worker = &self.watcher.worker;
         worker.tell(|worker| worker.replan(policies, plan));
         Ok(is_sure && is_sure_of_policies)
+    }
+
+    /// Loads the policies, if any document has changed. Tells whether discovery left nothing in doubt.
+    async fn load(&mut self) -> anyhow::Result<bool> {
+        let (shared, policy_watch) = (self.watcher.shared, &self.watcher.policy_watch);
+        loop {
+            let (groups, known) = {
+                let watch = policy_watch.lock();
+                (watch.groups(), watch.resources())
+            };
+            let is_wanted = |group: &str| groups.iter().any(|wanted| wanted == group);
+            let (discovery, is_sure) = self.discover(is_wanted, known).await?;
+            policy_watch.lock().arrange(&discovery);
+            while !policy_watch.lock().is_ready() {
+                self.watcher.replan.notified().await;
+            }
+            let Some(documents) = policy_watch.lock().take_documents() else {
+                return Ok(is_sure);
+            };
+            // A document may refer to objects that are not followed yet.
+            let queries = shared.compiler.sources.queries(&documents);
+            if !policy_watch.lock().ask(queries) {
+                self.policies = shared.load(documents).await?;
+                return Ok(is_sure);
+            }
+        }
     }
 
     async fn discover(

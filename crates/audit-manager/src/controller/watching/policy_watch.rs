@@ -1,6 +1,10 @@
 //! The cluster's policy documents as they change, and word of kinds that come and go.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use audit_core::{Gap, Health, Update};
 use flotilla_policy::{Gvk, PolicyId, gatekeeper::CONSTRAINT_GROUP};
@@ -11,7 +15,7 @@ use super::watched_kind::WatchedKind;
 use crate::{
     cluster::{Api, Delivery, Depth, Discovery, Feed, Feeds, Form, Resource, crds_resource},
     controller::pod_status::{Listing, StatusKind},
-    policies::{Documents, Role, Source, is_same_version},
+    policies::{Documents, Found, GatekeeperKind, Policies, Query, Role, is_same_version},
 };
 
 const PAGE_SIZE: u32 = 500;
@@ -29,8 +33,12 @@ pub struct Effect {
 
 pub struct PolicyWatch {
     namespace: String,
-    /// What to watch besides constraints. PodStatus objects have no role.
-    sources: Vec<(Option<Role>, Resource)>,
+    /// Gatekeeper's kinds besides constraints. PodStatus objects have no role.
+    kinds: Vec<(Option<Role>, Resource)>,
+    has_constraints: bool,
+    /// The queries of the other sources, each with the kind that answers it if that is served, or
+    /// with why that is unknown.
+    queries: BTreeMap<Query, Result<Option<Gvk>, Gap>>,
     feeds: Feeds<Delivery>,
     watched: BTreeMap<Gvk, WatchedKind>,
     /// The feeds of CRDs and APIServices. Any change of those may add or remove a kind.
@@ -51,12 +59,13 @@ impl PolicyWatch {
     pub fn new(
         api: &Api,
         namespace: &str,
-        sources: Vec<&'static Source>,
+        kinds: Vec<&'static GatekeeperKind>,
         interval: Duration,
     ) -> (Self, mpsc::UnboundedReceiver<Delivery>) {
         let (sender, deliveries) = mpsc::unbounded_channel();
         let feeds = Feeds::new(api, PAGE_SIZE, interval, sender);
-        let policies = sources.into_iter().map(|it| (Some(it.role), it.into()));
+        let has_constraints = kinds.iter().any(|it| it.role == Role::Template);
+        let policies = kinds.into_iter().map(|it| (Some(it.role), it.into()));
         let pod_statuses =
             [StatusKind::Template, StatusKind::Constraint].map(|it| (None, it.resource()));
         let services = Resource::known("apiregistration.k8s.io/v1", "APIService", "apiservices");
@@ -66,7 +75,11 @@ impl PolicyWatch {
         });
         let watch = Self {
             namespace: namespace.to_owned(),
-            sources: policies.chain(pod_statuses).collect(),
+            kinds: policies
+                .chain(pod_statuses.into_iter().filter(|_| has_constraints))
+                .collect(),
+            has_constraints,
+            queries: BTreeMap::new(),
             feeds,
             watched: BTreeMap::new(),
             signals: signals.into(),
@@ -81,8 +94,23 @@ impl PolicyWatch {
 
     /// The API groups of the documents.
     pub fn groups(&self) -> Vec<String> {
-        let groups = self.sources.iter().map(|(_, it)| it.gvk.group.clone());
-        groups.chain([CONSTRAINT_GROUP.to_owned()]).collect()
+        let kinds = self.kinds.iter().map(|(_, it)| &it.gvk);
+        let kinds = kinds.chain(self.queries.keys().map(|it| &it.gvk));
+        let constraints = self.has_constraints.then(|| CONSTRAINT_GROUP.to_owned());
+        kinds
+            .map(|it| it.group.clone())
+            .chain(constraints)
+            .collect()
+    }
+
+    /// Sets the queries. Tells whether they differ, so that the kinds must be arranged again.
+    pub fn ask(&mut self, queries: BTreeSet<Query>) -> bool {
+        let differs = !self.queries.keys().eq(&queries);
+        if differs {
+            self.queries = queries.into_iter().map(|it| (it, Ok(None))).collect();
+            self.outdated.get_or_insert_with(Instant::now);
+        }
+        differs
     }
 
     pub fn resources(&self) -> Vec<Resource> {
@@ -92,33 +120,52 @@ impl PolicyWatch {
     /// Follows the kinds of document that the cluster serves, or may serve, and no others.
     pub fn arrange(&mut self, discovery: &Discovery) {
         let may_be_served = |gvk| discovery.find(gvk).is_some() || discovery.failure(gvk).is_some();
-        let sources = self
-            .sources
-            .iter()
-            .map(|(role, resource)| (*role, resource));
+        let kinds = self.kinds.iter().map(|(role, resource)| (*role, resource));
         let constraints = discovery
             .preferred()
-            .filter(|resource| resource.gvk.group == CONSTRAINT_GROUP);
-        let wanted: BTreeMap<_, _> = sources
-            .filter(|(_, resource)| may_be_served(&resource.gvk))
+            .filter(|resource| self.has_constraints && resource.gvk.group == CONSTRAINT_GROUP);
+        let (mut queried, mut has_moved) = (BTreeMap::<_, (_, Vec<_>)>::new(), false);
+        for (query, kind) in &mut self.queries {
+            let located = discovery.locate(query);
+            if let Ok(Some(resource)) = located {
+                let (_, queries) = queried
+                    .entry(&resource.gvk)
+                    .or_insert((resource, Vec::new()));
+                queries.push(query.clone());
+            }
+            let located = located.map(|resource| resource.map(|it| it.gvk.clone()));
+            has_moved |= std::mem::replace(kind, located.clone()) != located;
+        }
+        // Of two entries for one kind the last stays, and Gatekeeper's keep all their documents.
+        let wanted: BTreeMap<_, _> = (queried.values())
+            .map(|(resource, _)| (Some(Role::Queried), *resource))
+            .chain(kinds.filter(|(_, resource)| may_be_served(&resource.gvk)))
             .chain(constraints.map(|resource| (Some(Role::Constraint), resource)))
             .map(|(role, resource)| (&resource.gvk, (role, resource)))
             .collect();
         let before = self.watched.len();
-        self.watched.retain(|gvk, _| wanted.contains_key(gvk));
+        let queries_of = |gvk: &Gvk, role| match (role, queried.get(gvk)) {
+            (Some(Role::Queried), Some((_, queries))) => queries.clone(),
+            _ => Vec::new(),
+        };
+        // A kind keeps only the objects that are asked for, so other queries need a new list.
+        self.watched.retain(|gvk, kind| {
+            (wanted.get(gvk)).is_some_and(|(role, _)| kind.queries == queries_of(gvk, *role))
+        });
         let undiscovered = discovery.constraint_gaps();
-        if self.watched.len() != before || undiscovered != self.undiscovered {
+        if has_moved || self.watched.len() != before || undiscovered != self.undiscovered {
             self.outdated.get_or_insert_with(Instant::now);
         }
         self.undiscovered = undiscovered;
         for (gvk, (role, resource)) in wanted {
             self.watched.entry(gvk.clone()).or_insert_with(|| {
-                let namespace = match resource.namespaced {
+                let namespace = match resource.namespaced && role != Some(Role::Queried) {
                     true => self.namespace.as_str(),
                     false => "",
                 };
                 let depth = Depth::Objects(Form::Whole);
-                WatchedKind::new(role, resource, self.feeds.start(resource, namespace, depth))
+                let feed = self.feeds.start(resource, namespace, depth);
+                WatchedKind::new(role, resource, queries_of(gvk, role), feed)
             });
         }
     }
@@ -195,14 +242,34 @@ impl PolicyWatch {
         for kind in self.watched.values() {
             kind.add_to(&mut documents, &self.namespace);
         }
+        for (query, kind) in &self.queries {
+            let found = match kind {
+                Ok(kind) => (kind.as_ref().and_then(|it| self.watched.get(it)))
+                    .map_or(Found::NOTHING, |it| it.answer(query)),
+                Err(gap) => Found::unreadable(gap.clone()),
+            };
+            documents.queried.insert(query.clone(), found);
+        }
         Some(documents)
     }
 
     /// The kinds of document that were listed, but whose changes do not arrive now.
-    pub fn gaps(&self, loaded: &Documents) -> Vec<Gap> {
+    pub fn gaps(&self, policies: &Policies) -> Vec<Gap> {
+        let loaded = &policies.documents;
         let gap = |kind: &WatchedKind| {
             let role = kind.role.filter(|_| kind.is_listed)?;
             let gap = kind.gap()?;
+            if role == Role::Queried {
+                let mut users = kind
+                    .queries
+                    .iter()
+                    .filter_map(|it| policies.users.get(it))
+                    .peekable();
+                return users
+                    .peek()
+                    .is_some()
+                    .then(|| gap.affecting(users.flatten()));
+            }
             let is_affected = |id: &&PolicyId| match role {
                 Role::Constraint => id.kind == kind.resource.gvk.kind,
                 Role::Mutator => !loaded.expansions.is_empty(),
@@ -214,11 +281,12 @@ impl PolicyWatch {
         self.watched.values().filter_map(gap).collect()
     }
 
-    /// Why the API server does not answer about templates, if so.
+    /// Why the API server does not answer about templates, or without those about CRDs, if so.
     pub fn outage(&self) -> Option<String> {
         let mut kinds = self.watched.values();
-        let templates = kinds.find(|kind| kind.role == Some(Role::Template))?;
-        let trouble = templates.health.trouble()?;
+        let templates = kinds.find(|kind| kind.role == Some(Role::Template));
+        let crds = || Some(&self.signals.get(&crds_resource().gvk)?.1);
+        let trouble = templates.map(|it| &it.health).or_else(crds)?.trouble()?;
         trouble.is_outage.then(|| trouble.message.clone())
     }
 

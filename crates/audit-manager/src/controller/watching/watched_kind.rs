@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     cluster::{Feed, Resource, parse},
     controller::pod_status::Listing,
-    policies::{Documents, Role, is_same_version},
+    policies::{Documents, Found, Query, Role, is_same_version},
 };
 
 struct Item {
@@ -21,18 +21,25 @@ pub struct WatchedKind {
     /// `None` for PodStatus objects.
     pub role: Option<Role>,
     pub resource: Resource,
+    /// If there are any, only the objects that they ask for are kept.
+    pub queries: Vec<Query>,
     _feed: Feed,
+    /// Until then, what arrives is left over from the kind's previous feed.
+    has_started: bool,
     pub health: Health,
     pub is_listed: bool,
-    items: BTreeMap<String, Item>,
+    /// By namespace and name.
+    items: BTreeMap<(String, String), Item>,
 }
 
 impl WatchedKind {
-    pub fn new(role: Option<Role>, resource: &Resource, feed: Feed) -> Self {
+    pub fn new(role: Option<Role>, resource: &Resource, queries: Vec<Query>, feed: Feed) -> Self {
         Self {
             role,
             resource: resource.clone(),
+            queries,
             _feed: feed,
+            has_started: false,
             health: Health::default(),
             is_listed: false,
             items: BTreeMap::new(),
@@ -43,11 +50,13 @@ impl WatchedKind {
     pub fn receive(&mut self, update: Update) -> bool {
         match update {
             Update::ListStarted => {
+                self.has_started = true;
                 for item in self.items.values_mut() {
                     item.is_seen = false;
                 }
                 false
             }
+            _ if !self.has_started => false,
             Update::Listed(page) => page.iter().filter(|raw| self.apply(raw)).count() > 0,
             Update::Changed(raw) => self.apply(&raw),
             Update::Deleted(raw) => self.items.remove(&name_in(&raw)).is_some(),
@@ -63,16 +72,25 @@ impl WatchedKind {
     }
 
     fn apply(&mut self, raw: &RawObject) -> bool {
+        let (namespace, name) = name_in(raw);
+        if !self.queries.is_empty()
+            && !self
+                .queries
+                .iter()
+                .any(|it| it.is_for_name(&namespace, &name))
+        {
+            return false;
+        }
         let value = parse(&self.resource.gvk, &raw.json).map(Arc::new);
         let item = Item {
             value: value.clone(),
             is_seen: true,
         };
-        let old = self.items.insert(name_in(raw), item);
+        let old = self.items.insert((namespace, name), item);
         let (Some(Item { value: Ok(old), .. }), Ok(new)) = (old, value) else {
             return true;
         };
-        if self.role.is_none() {
+        if self.role.is_none() || self.queries.iter().any(|it| !it.gvk.version.is_empty()) {
             return old != new;
         }
         let differs = |field| old["metadata"][field] != new["metadata"][field];
@@ -83,8 +101,32 @@ impl WatchedKind {
         !self.is_listed && self.health.trouble().is_none()
     }
 
+    /// A document that is in no namespace.
     pub fn get(&self, name: &str) -> Option<&Arc<Value>> {
-        self.items.get(name)?.value.as_ref().ok()
+        self.items
+            .get(&(String::new(), name.to_owned()))?
+            .value
+            .as_ref()
+            .ok()
+    }
+
+    pub fn answer(&self, query: &Query) -> Found {
+        let mut found = Found {
+            is_namespaced: Some(self.resource.namespaced),
+            ..Found::NOTHING
+        };
+        if !self.is_listed {
+            found
+                .gaps
+                .extend(self.health.trouble().map(|it| query.gap(&it.message)));
+            return found;
+        }
+        for ((namespace, name), item) in &self.items {
+            if query.is_for_name(namespace, name) {
+                found.add_listed(query, item.value.clone().map(Arc::unwrap_or_clone));
+            }
+        }
+        found
     }
 
     /// The objects are unknown unless they are up to date.
@@ -102,7 +144,7 @@ impl WatchedKind {
     }
 
     pub fn add_to(&self, documents: &mut Documents, namespace: &str) {
-        let Some(role) = self.role else {
+        let Some(role) = self.role.filter(|role| *role != Role::Queried) else {
             return;
         };
         if self.is_listed {
@@ -115,6 +157,7 @@ impl WatchedKind {
     }
 }
 
-fn name_in(raw: &RawObject) -> String {
-    Header::of(&raw.json).unwrap_or_default().name.into_owned()
+fn name_in(raw: &RawObject) -> (String, String) {
+    let header = Header::of(&raw.json).unwrap_or_default();
+    (header.namespace.into_owned(), header.name.into_owned())
 }

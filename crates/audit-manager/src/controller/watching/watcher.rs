@@ -37,10 +37,10 @@ impl Watcher<'_> {
 
     /// What the worker cannot know: that its policies or its kinds may be out of date.
     pub fn gaps(&self, policies: &Policies) -> Vec<Gap> {
-        let mut gaps = self.policy_watch.lock().gaps(&policies.documents);
+        let mut gaps = self.policy_watch.lock().gaps(policies);
         if let Some(problem) = &*self.planning_problem.lock() {
             let gap = Gap::new(Reason::DiscoveryFailed, "the API server", problem);
-            gaps.push(gap.affecting(policies.constraints.keys()));
+            gaps.push(gap.affecting(policies.loaded.keys()));
         }
         gaps
     }

@@ -1,12 +1,10 @@
 //! The messages of one exported audit.
 
-use std::collections::BTreeMap;
-
-use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
+use flotilla_policy::Rating;
 use serde::Serialize;
 use serde_json::{Map, Value, json, value::RawValue};
 
-use crate::{outlets::result::AuditResult, policies::CONSTRAINT_VERSION};
+use crate::outlets::result::AuditResult;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,14 +18,20 @@ struct ExportedViolation<'a> {
     kind: &'a str,
     name: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
+    namespace: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    binding: &'a str,
+    #[serde(flatten)]
+    rating: &'a Rating,
+    #[serde(skip_serializing_if = "str::is_empty")]
     message: &'a str,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     policy_error: bool,
     enforcement_action: &'a str,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     enforcement_actions: &'a [String],
-    #[serde(skip_serializing_if = "Map::is_empty")]
-    constraint_annotations: &'a Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    constraint_annotations: Option<&'a Map<String, Value>>,
     #[serde(skip_serializing_if = "str::is_empty")]
     resource_group: &'a str,
     #[serde(rename = "resourceAPIVersion")]
@@ -49,24 +53,26 @@ pub fn for_each(
     let start = json!({"id": id, "message": "audit is started"});
     send(&serde_json::to_vec(&start)?)?;
 
-    let constraints = audit.policies.documents.constraints.iter();
-    let annotations = BTreeMap::from_iter(constraints.map(|(id, it)| (id, it.annotations())));
     for violation in audit.violations.iter() {
         let (constraint, object) = (&*violation.policy, &violation.object);
+        let loaded = &audit.policies.loaded[constraint];
         let labels: Option<&RawValue> = serde_json::from_str(object.labels())?;
         send(&serde_json::to_vec(&ExportedViolation {
             id,
             details: serde_json::from_str(&violation.details)?,
             event_type: "violation_audited",
-            group: CONSTRAINT_GROUP,
-            version: CONSTRAINT_VERSION,
+            group: &loaded.gvk.group,
+            version: &loaded.gvk.version,
             kind: &constraint.kind,
             name: &constraint.name,
+            namespace: &constraint.namespace,
+            binding: &constraint.binding,
+            rating: &loaded.rating,
             message: &violation.message,
             policy_error: violation.is_error,
             enforcement_action: &violation.enforcement.action,
             enforcement_actions: &violation.enforcement.scoped_actions,
-            constraint_annotations: &annotations[constraint],
+            constraint_annotations: loaded.annotations.as_ref().filter(|it| !it.is_empty()),
             resource_group: &object.gvk.group,
             resource_version: &object.gvk.version,
             resource_kind: &object.gvk.kind,
@@ -76,9 +82,12 @@ pub fn for_each(
         })?)?;
     }
 
-    let end = match audit.coverage.gaps.as_slice() {
+    let mut end = match audit.coverage.gaps.as_slice() {
         [] => json!({"id": id, "message": "audit is completed"}),
         gaps => json!({"id": id, "message": "audit is incomplete", "details": {"gaps": gaps}}),
     };
+    if !audit.coverage.not_audited.is_empty() {
+        end["details"]["notAudited"] = json!(audit.coverage.not_audited);
+    }
     send(&serde_json::to_vec(&end)?)
 }

@@ -131,7 +131,7 @@ impl Store {
                         [KIND_LABEL, NAME_LABEL].map(|key| labels.remove(key).unwrap_or_default());
                     let id = ReportId {
                         namespace: metadata.namespace.take().unwrap_or_default(),
-                        constraint: PolicyId { kind, name },
+                        constraint: PolicyId::new(kind, name),
                     };
                     let name = metadata.name.take().unwrap_or_default();
                     reports.entry(id).or_default().insert(name, metadata.into());

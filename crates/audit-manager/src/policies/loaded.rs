@@ -1,0 +1,62 @@
+//! A policy of any source, with what reports, logs and `explain` say about it.
+
+use std::sync::Arc;
+
+use flotilla_policy::{Enforcement, Gvk, Policy, Rating};
+use serde_json::{Map, Value};
+
+use super::{
+    document::{Document, uid_of},
+    query::Query,
+};
+
+/// From an object and its Namespace, the policy's field that excludes the object, and why.
+pub type Mismatch = Box<dyn Fn(&Value, Option<&Value>) -> Option<(String, String)> + Send + Sync>;
+
+pub struct LoadedPolicy {
+    pub policy: Arc<dyn Policy>,
+    /// What its violations are labelled with, unless they say otherwise.
+    pub enforcement: Enforcement,
+    /// The type of its document. Empty if it has none.
+    pub gvk: Gvk,
+    /// The UID of its document, which owns its reports, or empty.
+    pub uid: String,
+    pub annotations: Option<Map<String, Value>>,
+    pub rating: Rating,
+    /// What is wrong with its rating.
+    pub(super) rating_warning: Option<String>,
+    /// The [references](super::PolicySource::references) that its verdicts rest on.
+    pub references: Vec<Query>,
+    /// Whether objects in files must get all the defaults that the API server would give them.
+    pub needs_defaults: bool,
+    /// For `explain`, or null.
+    pub parameters: Value,
+    /// For `explain`, which asks only about an object that the policy did not match.
+    pub mismatch: Option<Mismatch>,
+}
+
+impl LoadedPolicy {
+    /// `document` is `None` for a policy that is built in.
+    pub fn new(
+        policy: Arc<dyn Policy>,
+        enforcement: Enforcement,
+        document: Option<&Document>,
+    ) -> Self {
+        let value = document.map_or(&Value::Null, |it| &it.value);
+        let annotated = document.filter(|_| value["metadata"]["annotations"].is_object());
+        let (rating, rating_warning) = Rating::of(value);
+        Self {
+            policy,
+            enforcement,
+            gvk: Gvk::of(value),
+            uid: uid_of(value).to_owned(),
+            annotations: annotated.map(Document::annotations),
+            rating,
+            rating_warning,
+            references: Vec::new(),
+            needs_defaults: false,
+            parameters: Value::Null,
+            mismatch: None,
+        }
+    }
+}

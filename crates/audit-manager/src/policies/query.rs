@@ -1,0 +1,150 @@
+//! What a source of policies asks of the files or the cluster, and what that finds.
+
+use std::collections::BTreeMap;
+
+use audit_core::{Gap, Reason};
+use flotilla_policy::{Gvk, ObjectRef};
+use serde_json::Value;
+
+use super::document::Document;
+
+/// Some objects of one kind. They are held whole, and a change to any has the policies loaded again.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Query {
+    /// The kind may be given as its plural, in lower case. Without a version, a cluster is asked
+    /// for the one that it prefers, and only a change to a `spec`, a label or an annotation counts.
+    pub gvk: Gvk,
+    /// Empty for any.
+    pub namespace: String,
+    /// Empty for any.
+    pub name: String,
+    /// Whether the audited files are searched even with `--policies`. They may come from a pull
+    /// request, so this is not for what can loosen a policy, such as its parameters.
+    pub searches_audited_files: bool,
+}
+
+impl Query {
+    /// All objects of a kind.
+    pub fn all(gvk: Gvk) -> Self {
+        Self {
+            gvk,
+            ..Self::default()
+        }
+    }
+
+    /// Whether it asks for this kind, in any version. Files do not tell a plural, so that is guessed.
+    pub fn is_for_kind(&self, gvk: &Gvk) -> bool {
+        let is_plural = || {
+            let (asked, kind) = (&self.gvk.kind, gvk.kind.to_lowercase());
+            matches!(asked.strip_prefix(&kind), Some("" | "s" | "es"))
+                || (kind.strip_suffix('y'))
+                    .is_some_and(|stem| asked.strip_suffix("ies") == Some(stem))
+        };
+        self.gvk.group == gvk.group && (self.gvk.kind == gvk.kind || is_plural())
+    }
+
+    /// Whether it asks for the object of this name, if that is of its kind.
+    pub fn is_for_name(&self, namespace: &str, name: &str) -> bool {
+        (namespace.is_empty() || ["", namespace].contains(&&*self.namespace))
+            && ["", name].contains(&&*self.name)
+    }
+
+    /// The gap of a query that could not be answered.
+    pub fn gap(&self, message: impl ToString) -> Gap {
+        let Gvk { group, kind, .. } = &self.gvk;
+        let subject = match self.gvk.version.as_str() {
+            "" => format!("{group} {kind}"),
+            _ => self.gvk.to_string(),
+        };
+        Gap::new(Reason::PoliciesUnreadable, subject.trim_start(), message)
+    }
+}
+
+/// The answer to a [`Query`].
+#[derive(Debug, Clone, Default)]
+pub struct Found {
+    /// Whether the kind is namespaced. `None` if the cluster does not serve it, or if files neither
+    /// have nor define it.
+    pub is_namespaced: Option<bool>,
+    /// By namespace and name.
+    pub documents: BTreeMap<(String, String), Document>,
+    /// Why documents may be missing. The source need not report these.
+    pub gaps: Vec<Gap>,
+}
+
+impl Found {
+    pub const NOTHING: Self = Self {
+        is_namespaced: None,
+        documents: BTreeMap::new(),
+        gaps: Vec::new(),
+    };
+
+    pub fn unreadable(gap: Gap) -> Self {
+        Self {
+            gaps: vec![gap],
+            ..Self::NOTHING
+        }
+    }
+
+    /// Adds an object of the cluster. One that could not be parsed is a gap.
+    pub fn add_listed(&mut self, query: &Query, object: Result<Value, String>) {
+        match object {
+            Ok(value) => self.add(
+                query,
+                Document {
+                    value,
+                    origin: None,
+                },
+            ),
+            Err(error) => self.gaps.push(query.gap(error)),
+        }
+    }
+
+    /// Adds a document of the query's kind, if it has the name, in place of any of the same name.
+    pub fn add(&mut self, query: &Query, document: Document) {
+        let ObjectRef {
+            namespace, name, ..
+        } = ObjectRef::of(&document.value);
+        if !query.is_for_name(&namespace, &name) {
+            return;
+        }
+        let key = (namespace, name);
+        // Replacing the cluster's is what files are for. Two files that disagree are a mistake.
+        if let (Some(old), Some(origin)) = (self.documents.get(&key), &document.origin)
+            && old.origin.is_some()
+            && query.gvk.version.is_empty()
+            && old.value["spec"] != document.value["spec"]
+        {
+            let problem =
+                format!("it is not used, as a different one at {origin} has the same name");
+            self.gaps.push(old.gap(Reason::DuplicatePolicy, problem));
+        }
+        self.documents.insert(key, document);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_is_asked_for_by_its_name_or_its_plural() {
+        let cases = [
+            ("ConfigMap", "v1", "ConfigMap", true),
+            ("configmaps", "v2", "ConfigMap", true),
+            ("ingresses", "v1", "Ingress", true),
+            ("policies", "v1", "Policy", true),
+            ("endpoints", "v1", "Endpoints", true),
+            ("pods", "v1", "PodTemplate", false),
+            ("ConfigMap", "other/v1", "ConfigMap", false),
+        ];
+        for (asked, api_version, kind, expected) in cases {
+            let query = Query::all(Gvk::new("v1", asked));
+            assert_eq!(
+                query.is_for_kind(&Gvk::new(api_version, kind)),
+                expected,
+                "{asked}"
+            );
+        }
+    }
+}
