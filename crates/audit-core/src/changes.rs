@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use flotilla_policy::PolicyId;
+use flotilla_policy::{Note, PolicyId};
 
-use crate::results::Violations;
+use crate::{object::Object, results::Violations};
 
 /// What one call to an [`Audit`](crate::Audit) has changed.
 #[derive(Default)]
@@ -23,6 +23,8 @@ pub struct Changes {
     pub removed: u64,
     /// The lines of Rego's `print`, where policies were loaded to keep them.
     pub prints: Vec<(Arc<PolicyId>, String)>,
+    /// The notes that policies have made on the objects that were evaluated.
+    pub notes: Vec<(Arc<Object>, Note)>,
 }
 
 impl Changes {

@@ -11,7 +11,7 @@ use std::{
 };
 
 use flotilla_policy::{
-    FailureKind, Gvk, Inventory, Namespace, Policy, Projection, Subject, Topic, Verdict, Work,
+    FailureKind, Gvk, Inventory, Namespace, Note, Policy, Projection, Subject, Topic, Verdict, Work,
 };
 
 use crate::{
@@ -67,6 +67,7 @@ pub(crate) struct Outcome {
     pub topics: Vec<(Slot, Vec<Topic>)>,
     pub prints: Vec<(Slot, String)>,
     pub deferred: Vec<Slot>,
+    pub notes: Vec<Note>,
 }
 
 /// A job that has run, for [`Audit::finish`](crate::Audit::finish).
@@ -119,6 +120,8 @@ impl Job {
                     outcome.deferred.push(policy.slot);
                     continue;
                 }
+                let note = subject.as_ref().ok().and_then(|it| policy.policy.note(it));
+                outcome.notes.extend(note);
                 match policy.evaluate(subject, inventory) {
                     Ok(Some(verdict)) => outcome.add(policy, verdict, item.object.name()),
                     Ok(None) => {}

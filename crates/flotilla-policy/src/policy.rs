@@ -1,6 +1,6 @@
 //! All that an audit knows of a policy: what it matches, what it reads, and its verdict.
 
-use std::{fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -34,7 +34,15 @@ pub trait Policy: Send + Sync {
     /// Its verdict, or `None` if it does not match. The subject and the inventory must have all
     /// that it reads, and the thread a stack of [`STACK_SIZE`].
     fn evaluate(&self, subject: &Subject, inventory: &Inventory) -> Option<Verdict>;
+
+    /// What it has to say of an object of a kind that it needs, whether or not it matches it.
+    fn note(&self, _subject: &Subject) -> Option<Note> {
+        None
+    }
 }
+
+/// A fact about an object that is no violation. An audit passes it on unread, and does not keep it.
+pub type Note = Box<dyn Any + Send + Sync>;
 
 /// The stack, in bytes, that a thread needs to compile or evaluate any policy that is accepted.
 pub const STACK_SIZE: usize = 64 << 20;

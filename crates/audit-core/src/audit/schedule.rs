@@ -263,6 +263,7 @@ impl Audit {
             topics,
             prints,
             deferred,
+            notes,
         } = outcome;
         let is_replaced = |slot| slots.binary_search(&slot).is_ok() && !deferred.contains(&slot);
         let table = self.tables.get_mut(&*object.gvk);
@@ -298,5 +299,7 @@ impl Audit {
             let id = self.policies[&slot].policy.id().clone();
             self.changes.prints.push((id, line));
         }
+        let notes = notes.into_iter().map(|note| (known.clone(), note));
+        self.changes.notes.extend(notes);
     }
 }

@@ -1,6 +1,7 @@
 //! An object cut down to a [`Selection`], in one flat run of bytes.
 
 mod decode;
+mod deserialize;
 mod difference;
 mod encoding;
 mod node;

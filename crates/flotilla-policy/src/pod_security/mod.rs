@@ -1,0 +1,18 @@
+//! The Pod Security Standards, decided as the API server's admission plugin decides them.
+//!
+//! A [`Standard`] is a [`Level`] at a [`Version`], and consists of *controls*, such as `hostPorts`.
+//! Each level is one policy, a [`PodSecurity`]. It applies either to every namespace, or to those
+//! whose [`Labels`] ask for it.
+
+mod controls;
+mod findings;
+mod labels;
+mod pod;
+mod policy;
+mod standard;
+
+pub use controls::control_names;
+pub use labels::{BadLabel, Labels};
+pub use pod::has_pod;
+pub use policy::{Grade, KIND, PodSecurity, Scope};
+pub use standard::{Level, Standard, Version};
