@@ -53,8 +53,14 @@ auditManager:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
+  # The kinds of policy to audit, such as [Constraint, PodSecurity]. Empty for all.
+  policyKinds: []
   policyReports:
     # Writes PolicyReports, and grants the permission to.
+    enabled: false
+    crds: true
+  openReports:
+    # Writes the same as Reports of openreports.io, and grants the permission to.
     enabled: false
     crds: true
   # Exports violations through a Connection. Its disk driver also needs volumes, and a reader in containers.

@@ -9,8 +9,8 @@ use std::{
 
 use anyhow::Context;
 use audit_core::{
-    Audit, Changes, Coverage, FindNamespace, Miss, Mode, Object, Options, Plan, RawObject, Role,
-    Summary, Update, Violations,
+    Audit, Changes, Coverage, FindNamespace, Miss, Mode, Object, Options, Passes, Plan, RawObject,
+    Role, Summary, Update, Violations,
 };
 use flotilla_policy::{Gvk, ObjectRef, PolicyId};
 use serde_json::Value;
@@ -55,6 +55,7 @@ pub struct Outcome {
     pub summary: Summary,
     pub violations: Violations,
     pub misses: Vec<(Arc<PolicyId>, Arc<Object>, Miss)>,
+    pub passes: Passes,
     pub prints: Vec<(Arc<PolicyId>, String)>,
     pub inventory_time: Duration,
 }
@@ -117,6 +118,7 @@ impl Once {
             summary,
             violations,
             misses: audit.misses(),
+            passes: audit.passes(None),
             prints,
         }
     }

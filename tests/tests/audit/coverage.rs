@@ -123,6 +123,9 @@ async fn refuse_lists(mode: &str) -> Result<()> {
         "assignimage",
         "modifyset",
         "providers",
+        "validatingadmissionpolicies",
+        "validatingadmissionpolicybindings",
+        "namespaces",
         "constraintpodstatuses",
         "constrainttemplatepodstatuses"
     ]);

@@ -1,9 +1,10 @@
-//! audit-manager's expansion, providers, export and PolicyReports.
+//! audit-manager's expansion, providers, export and reports.
 
 mod expansion;
 mod export;
 mod external_data;
 mod gator;
+mod open_reports;
 mod policy_reports;
 mod server;
 #[allow(dead_code, reason = "the tests of the audit itself use the rest")]
@@ -28,7 +29,8 @@ async fn on_a_real_api_server() -> Result<()> {
     expansion::workloads_answer_for_their_pods(&cluster).await?;
     external_data::a_provider_goes_down_and_comes_back(&cluster).await?;
     export::every_violation_is_exported(&cluster).await?;
-    policy_reports::reports_follow_the_violations(&cluster).await
+    policy_reports::reports_follow_the_violations(&cluster).await?;
+    open_reports::both_apis_get_dated_results_within_limits(&cluster).await
 }
 
 /// Deletes the constraint `kind/name` and its template, so that the next part does not run it.

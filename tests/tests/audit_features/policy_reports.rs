@@ -134,9 +134,12 @@ pub async fn reports_follow_the_violations(cluster: &Cluster) -> Result<()> {
     let before = reported(cluster, 0..OBJECTS).await?;
     assert!(OBJECTS * FAULTS > 10_000 && before.len() >= 8, "{before:?}");
     settle(cluster, &controller).await?;
+    let results = api.get(CLUSTER_REPORTS).await?["items"][0]["results"].take();
+    assert!(results[0]["timestamp"]["seconds"].as_i64() > Some(0));
     assert_eq!(
-        api.get(CLUSTER_REPORTS).await?["items"][0]["results"],
+        results,
         json!([{
+            "timestamp": results[0]["timestamp"],
             "source": "flotilla-audit-manager", "policy": "Faults", "rule": "all", "result": "fail", "scored": true, "message": "fault 1",
             "resources": [{"apiVersion": "v1", "kind": "Namespace", "name": "crowd", "uid": crowd["metadata"]["uid"]}],
             "properties": {"enforcementAction": "deny"},

@@ -108,10 +108,20 @@ async fn argo_cd_may_delete_no_crd_and_no_namespace() -> Result<()> {
         "deploy/chart",
         "--values=deploy/plain-values.yaml",
         "--set=auditManager.policyReports.enabled=true,auditManager.policyReports.crds=true",
+        "--set=auditManager.openReports.enabled=true,auditManager.openReports.crds=true",
     ];
     let chart = parse_yaml(&helm::run(None, &every_crd).await?)?;
     let mut plain = Vec::new();
-    for folder in [&FOLDERS[..], &["cosi-crds", "audit-manager/policy-reports"]].concat() {
+    for folder in [
+        &FOLDERS[..],
+        &[
+            "cosi-crds",
+            "audit-manager/policy-reports",
+            "audit-manager/open-reports",
+        ],
+    ]
+    .concat()
+    {
         plain.extend(read_manifests(
             workspace_root().join("deploy").join(folder),
         )?);

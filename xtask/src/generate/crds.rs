@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Files, NEVER_PRUNED, files_below, read, reference::output_of, yaml_header};
 
 /// A folder of the chart's files, the folder of `deploy/` that it goes to, and a note.
-const WRITTEN: [(&str, &str, &str); 3] = [
+const WRITTEN: [(&str, &str, &str); 4] = [
     (
         "audit-manager",
         "audit-manager",
@@ -14,6 +14,11 @@ const WRITTEN: [(&str, &str, &str); 3] = [
     (
         "audit-manager/policy-reports",
         "audit-manager/policy-reports",
+        "",
+    ),
+    (
+        "audit-manager/open-reports",
+        "audit-manager/open-reports",
         "",
     ),
     ("cosi", "cosi-crds", ""),

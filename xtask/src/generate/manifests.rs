@@ -50,7 +50,10 @@ pub async fn render() -> Result<Files> {
     let values = "--values=deploy/plain-values.yaml";
     let mut rendered = by_template(&helm::template(&[values]).await?);
     // An option adds its files, but not its flag.
-    let optional = [values, "--set=auditManager.policyReports.enabled=true"];
+    let optional = [
+        values,
+        "--set=auditManager.policyReports.enabled=true,auditManager.openReports.enabled=true",
+    ];
     for (template, text) in by_template(&helm::template(&optional).await?) {
         rendered.entry(template).or_insert(text);
     }

@@ -8,6 +8,7 @@ use super::state::Audit;
 use crate::{
     coverage::{Coverage, Gap, Reason, Warning},
     object::Object,
+    passes::Passes,
     results::{Slot, Violations},
     summary::{Summary, Total},
     table::Table,
@@ -70,6 +71,18 @@ impl Audit {
                 .for_each(|(object, stored)| violations.push(object, &stored.results));
         }
         violations
+    }
+
+    /// The passes in these namespaces, or else all. There are none unless the options ask for them.
+    pub fn passes(&self, namespaces: Option<&BTreeSet<String>>) -> Passes {
+        let all = self.passes.0.iter();
+        let wanted = all.filter(|(name, _)| namespaces.is_none_or(|it| it.contains(*name)));
+        let named = |(slot, count): (&Slot, &i64)| {
+            Some((self.policies.get(slot)?.policy.id().clone(), *count as u64))
+        };
+        wanted
+            .map(|(name, counts)| (name.clone(), counts.iter().filter_map(named).collect()))
+            .collect()
     }
 
     /// Each policy and object that came to no result.

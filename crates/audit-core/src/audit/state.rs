@@ -9,6 +9,7 @@ use crate::{
     inventory::TrackedInventory,
     namespaces::{FindNamespace, Namespaces},
     object::Object,
+    passes::PassCounts,
     plan::Plan,
     policy::PolicyState,
     results::{Interners, Results, Slot},
@@ -37,6 +38,8 @@ pub struct Options {
     pub synced_only: bool,
     /// The most that one evaluation may take.
     pub time_limit: Duration,
+    /// Whether it keeps [`Audit::passes`], which costs a little for each result.
+    pub counts_passes: bool,
 }
 
 /// The running result of some policies on some objects.
@@ -49,6 +52,7 @@ pub struct Audit {
     pub(super) tables: BTreeMap<Gvk, Table>,
     pub(super) inventory: TrackedInventory,
     pub(super) namespaces: Namespaces,
+    pub(super) passes: PassCounts,
     pub(super) packer: Packer,
     pub(super) interners: Interners,
     /// Those of the call that is under way.
@@ -142,6 +146,9 @@ impl Audit {
         let (has_new_slots, has_new_messages) =
             (old.evaluated != new.evaluated, !old.has_same_messages(new));
         for (results, sign) in [(old, -1), (new, 1)] {
+            if self.options.counts_passes && (has_new_slots || has_new_messages) {
+                self.passes.count(object.namespace(), results, sign);
+            }
             for slot in results.evaluated.iter().filter(|_| has_new_slots) {
                 if let Some(state) = self.policies.get_mut(slot) {
                     state.totals.evaluated += sign;

@@ -120,6 +120,7 @@ fn options(mode: Mode) -> Options {
         mode,
         listed_violations: LISTED,
         synced_only: false,
+        counts_passes: true,
         time_limit: Duration::from_secs(5),
     }
 }

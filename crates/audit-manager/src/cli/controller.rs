@@ -79,11 +79,20 @@ pub enum Operation {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Export and PolicyReports")]
+#[command(next_help_heading = "Export and reports")]
 pub struct OutletArgs {
-    /// Keep every violation in PolicyReports and ClusterPolicyReports
+    /// Keep the violations in PolicyReports and ClusterPolicyReports
     #[arg(long)]
     pub policy_reports: bool,
+    /// Keep the violations in the Reports and ClusterReports of openreports.io
+    #[arg(long)]
+    pub open_reports: bool,
+    /// The most reports to keep, in each of those APIs. A report that is split counts once
+    #[arg(long, value_name = "COUNT", default_value_t = 10_000)]
+    pub reports_limit: usize,
+    /// The most that their results may take together, in each API. The largest reports are cut short
+    #[arg(long, value_name = "MIB", default_value_t = 256)]
+    pub reports_size_limit: usize,
     /// Send every violation of each audit to a Connection
     #[arg(long)]
     pub enable_violation_export: bool,

@@ -90,6 +90,7 @@ async fn audit(
         namespaces: None,
         violations: outcome.violations,
         misses: outcome.misses,
+        passes: outcome.passes,
     });
     tokio::join!(
         outlets.export(&log.audit_id, result.clone()),

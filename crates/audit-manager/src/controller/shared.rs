@@ -40,6 +40,7 @@ impl Shared {
             listed_violations: self.args.constraint_violations_limit,
             synced_only: self.args.audit_from_cache,
             time_limit: self.compiler.options.time_limit,
+            counts_passes: self.outlets.wants_reports(),
         }
     }
 

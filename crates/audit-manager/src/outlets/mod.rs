@@ -1,4 +1,4 @@
-//! Where every violation goes, uncapped, besides the log: an export, and PolicyReports.
+//! Where every violation goes, besides the log: an export, and reports in the cluster.
 
 mod export;
 mod reports;
@@ -11,7 +11,7 @@ use export::Exporter;
 pub use export::Problem as ExportProblem;
 use parking_lot::Mutex;
 use prometheus::{IntGaugeVec, register_int_gauge_vec_with_registry};
-use reports::Reports;
+use reports::{ReportApi, Reports};
 pub use result::{AuditResult, keeps_old_results};
 
 use crate::cli::OutletArgs;
@@ -19,7 +19,7 @@ use crate::cli::OutletArgs;
 pub struct Outlets {
     exporter: Option<Exporter>,
     export_problem: Mutex<Option<ExportProblem>>,
-    reports: Option<Reports>,
+    reports: Vec<Reports>,
     healthy: IntGaugeVec,
 }
 
@@ -28,14 +28,19 @@ impl Outlets {
         if args.enable_violation_export {
             export::check_channel(&args.audit_channel)?;
         }
-        let reports = args.policy_reports.then(|| Reports::new(context));
+        let apis = [
+            (args.policy_reports, ReportApi::PolicyReports),
+            (args.open_reports, ReportApi::OpenReports),
+        ];
+        let apis = apis.into_iter().filter(|(is_on, _)| *is_on);
+        let reports = apis.map(|(_, api)| Reports::new(api, args, context));
         Ok(Self {
             exporter: args.enable_violation_export.then(|| Exporter::new(args)),
             export_problem: Mutex::default(),
-            reports: reports.transpose()?,
+            reports: reports.collect::<Result<_, _>>()?,
             healthy: register_int_gauge_vec_with_registry!(
                 "flotilla_audit_outlet_healthy",
-                "Whether the last export, or the last update of the PolicyReports, worked",
+                "Whether the last export, or the last update of the reports, worked",
                 &["outlet"],
                 context.registry()
             )?,
@@ -47,7 +52,7 @@ impl Outlets {
     }
 
     pub fn wants_reports(&self) -> bool {
-        self.reports.is_some()
+        !self.reports.is_empty()
     }
 
     /// For the start of a term, as another leader may have written reports.
@@ -75,19 +80,19 @@ impl Outlets {
         *self.export_problem.lock() = problem;
     }
 
-    /// Brings the PolicyReports up to date. The next update of the whole cluster mends what fails.
+    /// Brings the reports up to date. The next update of the whole cluster mends what fails.
     pub async fn update(&self, audit: Arc<AuditResult>) {
-        let Some(reports) = &self.reports else {
-            return;
-        };
-        let is_whole = audit.namespaces.is_none();
-        let healthy = self.healthy.with_label_values(&["policy_reports"]);
-        match reports.update(audit).await {
-            Ok(()) if is_whole => healthy.set(1),
-            Ok(()) => {}
-            Err(error) => {
-                healthy.set(0);
-                tracing::error!(target: "controller", process = "audit", event_type = "policy_reports_failed", "cannot update the PolicyReports: {error:#}");
+        for reports in &self.reports {
+            let (api, is_whole) = (reports.api(), audit.namespaces.is_none());
+            let healthy = self.healthy.with_label_values(&[api.outlet()]);
+            match reports.update(audit.clone()).await {
+                Ok(()) if is_whole => healthy.set(1),
+                Ok(()) => {}
+                Err(error) => {
+                    healthy.set(0);
+                    let event_type = format!("{}_failed", api.outlet());
+                    tracing::error!(target: "controller", process = "audit", event_type, "cannot update the {api:?}: {error:#}");
+                }
             }
         }
     }

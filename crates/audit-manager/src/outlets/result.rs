@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use audit_core::{Coverage, Gap, Miss, Object, Reason, Violations};
+use audit_core::{Coverage, Gap, Miss, Object, Passes, Reason, Violations};
 use flotilla_policy::PolicyId;
 
 use crate::policies::Policies;
@@ -17,6 +17,7 @@ pub struct AuditResult {
     pub violations: Violations,
     /// Each policy and object that came to no result.
     pub misses: Vec<(Arc<PolicyId>, Arc<Object>, Miss)>,
+    pub passes: Passes,
 }
 
 /// Whether the reports of the gap's constraints keep their old results of the objects that it may hide.

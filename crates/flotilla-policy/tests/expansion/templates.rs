@@ -31,13 +31,13 @@ fn children_are_named_after_their_parent_and_expanded_in_turn() {
     assert_eq!(
         made,
         [
-            ("[Implied by pods] m".to_owned(), None),
-            ("[Implied by jobs] m".to_owned(), Some("warn"))
+            ("[Implied by jobs] m".to_owned(), Some("warn")),
+            ("[Implied by pods] m".to_owned(), None)
         ]
     );
     let owner = json!({"apiVersion": "v1", "kind": "Job", "name": "web-job", "uid": ""});
     assert_eq!(
-        children[0].object,
+        children[1].object,
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web-job-pod", "namespace": "shop", "labels": {"a": "b"}, "ownerReferences": [owner]}, "spec": {"n": 1}})
     );
     assert_eq!(

@@ -5,6 +5,12 @@
 {{- if $settings.policyReports.enabled }}
   {{- $args = append $args "--policy-reports" }}
 {{- end }}
+{{- if ($settings.openReports).enabled }}
+  {{- $args = append $args "--open-reports" }}
+{{- end }}
+{{- with $settings.policyKinds }}
+  {{- $args = append $args (print "--policy-kinds=" (join "," .)) }}
+{{- end }}
 {{- with $settings.export }}
   {{- if .enabled }}
     {{- $args = concat $args (list "--enable-violation-export" (print "--audit-connection=" .connection) (print "--audit-channel=" .channel)) }}

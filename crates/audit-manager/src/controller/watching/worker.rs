@@ -191,6 +191,7 @@ impl Worker {
             coverage: self.audit.coverage(),
             violations: self.audit.violations(namespaces.as_ref()),
             misses: self.audit.misses(),
+            passes: self.audit.passes(namespaces.as_ref()),
             namespaces,
         }
     }

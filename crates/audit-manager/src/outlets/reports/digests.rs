@@ -10,47 +10,50 @@ use flotilla_policy::PolicyId;
 use serde_json::Value;
 
 use super::{
-    result::{Digest, ReportResult, object_key},
-    store::{MANAGER, MANAGER_LABEL, REPORT_GROUP, ReportId},
+    api::ReportApi,
+    heading::{Heading, MANAGER, ReportId},
+    result::{Digest, ReportResult, hash, object_key},
+    store::MANAGER_LABEL,
 };
-use crate::{
-    outlets::result::{AuditResult, keeps_old_results},
-    policies::uid_of,
-};
+use crate::outlets::result::{AuditResult, keeps_old_results};
 
 /// What one report should show.
 #[derive(Default)]
 pub struct Expected {
     pub digest: Digest,
     pub count: usize,
+    pub bytes: usize,
+    /// The most bytes that its results may take.
+    pub room: usize,
+    /// `None` if a gap may hide objects, so that the old count stays.
+    pub passes: Option<u64>,
     /// The keys of the objects that could not be evaluated. Their old results stay.
     pub missed: BTreeSet<u64>,
     /// So do those of the objects that these may hide.
     pub gaps: Vec<Gap>,
 }
 
-/// The UID of a constraint, or `""` if it is gone.
-pub fn owner_of<'a>(audit: &'a AuditResult, constraint: &PolicyId) -> &'a str {
-    let document = audit.policies.documents.constraints.get(constraint);
-    document.map_or("", |document| uid_of(&document.value))
-}
-
 /// Tells whether the audit can speak for this report, apart from the objects that it missed.
 pub fn covers(audit: &AuditResult, id: &ReportId) -> bool {
-    let (documents, policies) = (&audit.policies.documents, &audit.policies);
+    let policies = &audit.policies;
     let is_in_scope = (audit.namespaces.as_ref()).is_none_or(|names| names.contains(&id.namespace));
-    // A deleted constraint has no violations. One that is invalid or unread may have.
-    let has_run = policies.constraints.contains_key(&id.constraint)
-        || (!documents.constraints.contains_key(&id.constraint) && documents.missed.is_empty());
-    is_in_scope && has_run && !policies.is_blocked
+    // A deleted policy has no violations. One that is invalid or unread may have.
+    is_in_scope && (policies.loaded.contains_key(&id.policy) || !policies.may_exist(&id.policy))
 }
 
 pub fn of_all(audit: &AuditResult) -> BTreeMap<ReportId, Expected> {
-    let mut by_report: BTreeMap<ReportId, Expected> = BTreeMap::new();
+    let (mut by_report, mut headings) = (BTreeMap::<_, Expected>::new(), HashMap::new());
     for violation in reported(audit) {
-        let id = report_of(&violation.policy, &violation.object);
+        let (id, result) = (
+            report_of(&violation.policy, &violation.object),
+            ReportResult::of(&violation),
+        );
+        // Only the owner differs between namespaces, and a digest does not depend on that.
+        let heading = headings.entry(violation.policy.clone());
+        let heading = heading.or_insert_with(|| Heading::of(&id, &audit.policies));
         let expected = by_report.entry(id).or_default();
-        expected.digest += ReportResult::of(&violation).digest(owner_of(audit, &violation.policy));
+        expected.digest += heading.digest(&result);
+        expected.bytes += heading.bytes + result.bytes();
         expected.count += 1;
     }
     for (policy, object, _) in &audit.misses {
@@ -75,28 +78,34 @@ pub fn collect(audit: &AuditResult, reports: &[ReportId]) -> Vec<Vec<ReportResul
 fn report_of(policy: &PolicyId, object: &Object) -> ReportId {
     ReportId {
         namespace: object.namespace().to_owned(),
-        constraint: policy.clone(),
+        policy: policy.clone(),
     }
 }
 
 impl Expected {
-    /// A digest of the results and of the objects that were missed.
-    pub fn fingerprint(&self) -> Digest {
-        self.digest + Wrapping(super::result::hash((&self.missed, &self.gaps)))
+    pub fn is_too_large(&self) -> bool {
+        self.bytes > self.room
     }
 
-    /// Notes the gaps that bear on the report `id`.
-    pub fn under_gaps(self, audit: &AuditResult, id: &ReportId) -> Self {
-        let gaps = audit.coverage.gaps_of(&id.constraint);
-        let gaps = gaps.filter(|gap| keeps_old_results(gap)).cloned().collect();
-        Self { gaps, ..self }
+    /// A digest of the results, of the objects that were missed, and of where the report is cut.
+    pub fn fingerprint(&self) -> Digest {
+        let cut = self.is_too_large().then_some(self.room);
+        self.digest + Wrapping(hash((&self.missed, &self.gaps, cut)))
+    }
+
+    /// Notes the gaps and the passes that bear on the report `id`.
+    pub fn complete(&mut self, audit: &AuditResult, id: &ReportId) {
+        let gaps = audit.coverage.gaps_of(&id.policy);
+        self.gaps = gaps.filter(|gap| keeps_old_results(gap)).cloned().collect();
+        let passes = (audit.passes.get(&id.namespace)).and_then(|it| it.get(&id.policy));
+        self.passes = self.gaps.is_empty().then(|| passes.copied().unwrap_or(0));
     }
 }
 
-/// The violations of all but our own reports, which a constraint on all kinds would keep alive.
+/// The violations of all but our own reports, which a policy on all kinds would keep alive.
 fn reported(audit: &AuditResult) -> impl Iterator<Item = Violation> {
     let is_ours = |object: &Object| {
-        object.gvk.group == REPORT_GROUP
+        ReportApi::is_group(&object.gvk.group)
             && serde_json::from_str::<Value>(object.labels())
                 .is_ok_and(|it| it[MANAGER_LABEL] == MANAGER)
     };

@@ -1,30 +1,39 @@
-//! Keeps a PolicyReport for each constraint and namespace that has violations.
+//! Keeps a report for each policy and namespace that has violations.
 
+mod api;
 mod digests;
+mod heading;
+mod limits;
+mod metrics;
 mod parts;
+mod report;
 mod result;
 mod store;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    cmp::Reverse,
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
+pub use api::ReportApi;
 use audit_report::text::count;
 use ctrl_common::Context;
 use digests::Expected;
 use futures::{StreamExt, stream};
+use heading::{Heading, ReportId};
+use metrics::Metrics;
 use parking_lot::Mutex;
-use prometheus::{
-    IntGauge, register_int_counter_vec_with_registry, register_int_gauge_with_registry,
-};
-use result::{Digest, ReportResult};
-use store::{Parts, ReportId, Store};
+use report::Report;
+use store::{Parts, Store};
 use tokio::task::spawn_blocking;
 
 use super::result::AuditResult;
-use crate::cluster::{Api, ApiError};
+use crate::{
+    cli::OutletArgs,
+    cluster::{Api, ApiError},
+};
 
 /// Reports are not watched, so this is how long one that somebody edited or deleted stays so.
 const RELIST: Duration = Duration::from_secs(600);
@@ -36,50 +45,37 @@ pub struct Reports {
     store: Store,
     /// An update takes this out, so one that is cut short leaves nothing to be trusted.
     known: Mutex<Option<Known>>,
-    parts: IntGauge,
+    most_reports: usize,
+    most_bytes: usize,
+    metrics: Metrics,
 }
 
 struct Known {
     reports: BTreeMap<ReportId, Report>,
+    /// The most bytes that one report may take, as of the last update of the whole cluster.
+    room: usize,
     relist_at: Instant,
     listed: Instant,
 }
 
-#[derive(Default)]
-struct Report {
-    parts: Parts,
-    /// What was found when results of missed objects were last carried over.
-    carried_at: Option<Digest>,
-}
-
-impl Report {
-    fn shows(&self, expected: &Expected) -> bool {
-        let digest: Option<Digest> = self.parts.values().map(|part| part.digest).sum();
-        digest == Some(expected.digest)
-            || (digest.is_some() && self.carried_at == Some(expected.fingerprint()))
-    }
-}
-
 impl Reports {
-    pub fn new(context: &Context) -> prometheus::Result<Self> {
-        let writes = register_int_counter_vec_with_registry!(
-            "flotilla_audit_policy_report_writes_total",
-            "PolicyReports that were created, updated or deleted",
-            &["verb"],
-            context.registry()
-        )?;
+    pub fn new(api: ReportApi, args: &OutletArgs, context: &Context) -> prometheus::Result<Self> {
+        let metrics = Metrics::register(api, context.registry())?;
         Ok(Self {
             store: Store {
                 api: Api::new(context.client().clone()),
-                writes,
+                reports: api,
+                writes: metrics.writes.clone(),
             },
             known: Mutex::default(),
-            parts: register_int_gauge_with_registry!(
-                "flotilla_audit_policy_reports",
-                "PolicyReports and ClusterPolicyReports that this controller keeps",
-                context.registry()
-            )?,
+            most_reports: args.reports_limit,
+            most_bytes: args.reports_size_limit.saturating_mul(1 << 20),
+            metrics,
         })
+    }
+
+    pub fn api(&self) -> ReportApi {
+        self.store.reports
     }
 
     pub fn forget(&self) {
@@ -97,12 +93,12 @@ impl Reports {
             None if !is_whole => return Ok(()),
             old => self.list(old).await?,
         };
-        let written = self.reconcile(&mut known.reports, &audit).await;
+        let written = self.reconcile(&mut known, &audit).await;
         if written.is_err() {
             known.relist_at = Instant::now();
         }
         let parts: usize = known.reports.values().map(|it| it.parts.len()).sum();
-        self.parts.set(parts as i64);
+        self.metrics.parts.set(parts as i64);
         *self.known.lock() = Some(known);
         written
     }
@@ -120,41 +116,90 @@ impl Reports {
                     part.digest = None;
                 }
             }
-            let carried_at = None;
-            (id, Report { parts, carried_at })
+            let written_at = None;
+            (id, Report { parts, written_at })
         };
         Ok(Known {
             listed: Instant::now(),
+            room: self.most_bytes,
             reports: self.store.list().await?.into_iter().map(report).collect(),
             relist_at: Instant::now() + RELIST,
         })
     }
 
-    async fn reconcile(
+    /// Takes the reports over the limit out of `expected`, and gives the others their room.
+    fn apply_limits(
         &self,
-        reports: &mut BTreeMap<ReportId, Report>,
-        audit: &Arc<AuditResult>,
-    ) -> anyhow::Result<()> {
-        let shared = audit.clone();
-        let mut expected = spawn_blocking(move || digests::of_all(&shared)).await?;
-        let ids = expected.keys().chain(reports.keys());
-        let ids = BTreeSet::from_iter(ids.filter(|id| digests::covers(audit, id)).cloned());
-        let mut changed: Vec<_> = (ids.into_iter())
-            .map(|id| {
-                (
-                    expected
-                        .remove(&id)
-                        .unwrap_or_default()
-                        .under_gaps(audit, &id),
-                    id,
-                )
-            })
-            .filter(|(expected, id)| match reports.get(id) {
-                Some(report) => !report.shows(expected),
-                None => expected.count > 0,
-            })
-            .collect();
+        known: &mut Known,
+        expected: &mut BTreeMap<ReportId, Expected>,
+        is_whole: bool,
+    ) {
+        let others = known
+            .reports
+            .keys()
+            .filter(|id| !expected.contains_key(id))
+            .count();
+        let exists = |id: &ReportId| known.reports.contains_key(id);
+        let mut wanted = Vec::from_iter(expected.iter_mut().filter(|(id, it)| {
+            it.count > 0 || (exists(id) && !(it.missed.is_empty() && it.gaps.is_empty()))
+        }));
+        // A report that exists keeps its place, or two could take turns for ever.
+        wanted.sort_by_key(|(id, it)| Reverse((exists(id), it.count)));
+        let places = self.most_reports.saturating_sub(others).min(wanted.len());
+        let (admitted, left_out) = wanted.split_at_mut(places);
+        for (_, report) in left_out.iter_mut() {
+            **report = Expected::default();
+        }
+        if is_whole {
+            let sizes = Vec::from_iter(admitted.iter().map(|(_, it)| it.bytes));
+            known.room = limits::largest_size(&sizes, self.most_bytes);
+        }
+        admitted.iter_mut().for_each(|(_, it)| it.room = known.room);
+        let cut = admitted.iter().filter(|(_, it)| it.is_too_large()).count();
+        let (over, gauge) = ((cut + left_out.len()) as i64, &self.metrics.over_limit);
+        if is_whole && gauge.get() != over {
+            gauge.set(over);
+            if over > 0 {
+                let (api, left_out) = (self.api(), left_out.len());
+                tracing::warn!(target: "controller", process = "audit", event_type = "reports_over_limit", "of the {api:?}, --reports-limit leaves out {left_out} and --reports-size-limit cuts {cut} short");
+            }
+        }
+    }
 
+    /// The reports that do not show what they should.
+    async fn outdated(
+        &self,
+        known: &mut Known,
+        audit: &Arc<AuditResult>,
+    ) -> anyhow::Result<Vec<(Expected, ReportId)>> {
+        let (shared, is_whole) = (audit.clone(), audit.namespaces.is_none());
+        let mut expected = spawn_blocking(move || digests::of_all(&shared)).await?;
+        for id in known.reports.keys() {
+            expected.entry(id.clone()).or_default();
+        }
+        expected.retain(|id, _| digests::covers(audit, id));
+        expected
+            .iter_mut()
+            .for_each(|(id, it)| it.complete(audit, id));
+        self.apply_limits(known, &mut expected, is_whole);
+        let is_outdated = |(expected, id): &(Expected, ReportId)| match known.reports.get(id) {
+            // The passes change with every Pod that comes or goes, and can wait for the next audit.
+            Some(report) => {
+                !report.shows(expected)
+                    || (is_whole && expected.passes.is_some_and(|it| it != report.passes()))
+            }
+            None => expected.count > 0,
+        };
+        Ok(expected
+            .into_iter()
+            .map(|(id, it)| (it, id))
+            .filter(is_outdated)
+            .collect())
+    }
+
+    async fn reconcile(&self, known: &mut Known, audit: &Arc<AuditResult>) -> anyhow::Result<()> {
+        let mut changed = self.outdated(known, audit).await?;
+        let reports = &mut known.reports;
         let (mut failures, mut first_error) = (0, None);
         while !changed.is_empty() {
             let mut room = BATCH;
@@ -172,9 +217,9 @@ impl Reports {
             for ((id, expected), results) in ids.into_iter().zip(expected).zip(results) {
                 let mut report = reports.remove(&id).unwrap_or_default();
                 writes.push(async move {
-                    let owner = digests::owner_of(audit, &id.constraint);
-                    let written = self
-                        .rewrite(&id, owner, &mut report, &expected, results)
+                    let heading = Heading::of(&id, &audit.policies);
+                    let written = report
+                        .rewrite(&self.store, &id, &heading, &expected, results)
                         .await;
                     (id, report, written)
                 });
@@ -192,54 +237,6 @@ impl Reports {
         first_error.map_or(Ok(()), |error| {
             Err(error.context(format!("{} failed", count(failures, "report"))))
         })
-    }
-
-    /// Parts are deleted last, so a failure on the way loses no result.
-    async fn rewrite(
-        &self,
-        id: &ReportId,
-        owner: &str,
-        report: &mut Report,
-        expected: &Expected,
-        mut results: Vec<ReportResult<'static>>,
-    ) -> anyhow::Result<()> {
-        report.carried_at = None;
-        if !expected.missed.is_empty() || !expected.gaps.is_empty() {
-            let found = BTreeSet::from_iter(results.iter().map(ReportResult::object_key));
-            let is_kept = |old: &ReportResult| {
-                let is_hidden = expected.gaps.iter().any(|gap| gap.may_hide(&old.gvk()));
-                let object = old.object_key();
-                expected.missed.contains(&object) || (is_hidden && !found.contains(&object))
-            };
-            let mut carried = BTreeSet::new();
-            for name in report.parts.keys() {
-                let old = self.store.read(&id.namespace, name).await?.into_iter();
-                carried.extend(old.filter(is_kept));
-            }
-            for result in &results {
-                carried.remove(result);
-            }
-            results.extend(carried);
-        }
-        let mut unwanted = report.parts.clone();
-        for part in spawn_blocking(|| parts::split(results)).await? {
-            let name = store::part_name(&id.constraint, &part.prefix);
-            let digest = part.results.iter().map(|result| result.digest(owner)).sum();
-            let old = unwanted.remove(&name);
-            if old.as_ref().is_none_or(|old| old.digest != Some(digest)) {
-                let write = self
-                    .store
-                    .write(id, &name, owner, digest, &part.results, old.as_ref());
-                let stored = write.await?;
-                report.parts.insert(name, stored);
-            }
-        }
-        for (name, old) in unwanted {
-            self.store.delete(&id.namespace, &name, &old).await?;
-            report.parts.remove(&name);
-        }
-        report.carried_at = Some(expected.fingerprint());
-        Ok(())
     }
 }
 

@@ -21,15 +21,26 @@ struct Placed {
     result: ReportResult<'static>,
 }
 
-/// No part is empty.
-pub fn split(results: Vec<ReportResult<'static>>) -> Vec<Part> {
+/// Each result takes `heading_bytes` more than its own. Those with the highest hashes are left out
+/// until the rest fit into `most_bytes`. No part is empty.
+pub fn split(
+    results: Vec<ReportResult<'static>>,
+    heading_bytes: usize,
+    most_bytes: usize,
+) -> Vec<Part> {
     let place = |result: ReportResult<'static>| Placed {
         key: result.object_key() << 32 | hash(&result) >> 32,
-        bytes: result.bytes(),
+        bytes: heading_bytes + result.bytes(),
         result,
     };
     let mut parts = Vec::new();
-    let placed = Vec::from_iter(results.into_iter().map(place));
+    let mut placed = Vec::from_iter(results.into_iter().map(place));
+    placed.sort_by_key(|placed| placed.key);
+    let mut total = 0;
+    placed.retain(|placed| {
+        total += placed.bytes;
+        total <= most_bytes
+    });
     let mut pending = vec![(String::new(), placed)];
     while let Some((prefix, placed)) = pending.pop() {
         let bytes: usize = placed.iter().map(|placed| placed.bytes).sum();
@@ -44,6 +55,24 @@ pub fn split(results: Vec<ReportResult<'static>>) -> Vec<Part> {
         }
     }
     parts
+}
+
+/// Shares a report's passes among its parts, so that few are written for a new count alone.
+///
+/// `kept` has the share of each part whose results are unchanged, and `None` for the others, which
+/// must be written. A part that must not keep its share gets another one.
+pub fn share_passes(passes: u64, kept: &[Option<u64>]) -> Vec<u64> {
+    let mut left = passes;
+    let mut take = |share: &Option<u64>| {
+        let share = share.unwrap_or(0).min(left);
+        left -= share;
+        share
+    };
+    let mut shares = Vec::from_iter(kept.iter().map(&mut take));
+    if let Some(share) = shares.get_mut(kept.iter().position(Option::is_none).unwrap_or(0)) {
+        *share += left;
+    }
+    shares
 }
 
 #[cfg(test)]
@@ -70,7 +99,7 @@ mod tests {
             (60, 1, &"\0".repeat(4000)),
         ] {
             let mut all = results(objects, each, padding);
-            let parts = split(all.clone());
+            let parts = split(all.clone(), 0, usize::MAX);
             for part in &parts {
                 assert!(
                     (3..PART_BYTES).contains(&serde_json::to_vec(&part.results).unwrap().len())
@@ -84,11 +113,39 @@ mod tests {
     }
 
     #[test]
+    fn a_report_over_its_limit_keeps_the_same_results_whatever_the_order() {
+        let all = results(500, 2, "");
+        let mut shuffled = all.clone();
+        fastrand::Rng::with_seed(1).shuffle(&mut shuffled);
+        let [one, other] = [all, shuffled].map(|it| split(it, 100, 60_000).remove(0).results);
+        let bytes: usize = one.iter().map(|it| 100 + it.bytes()).sum();
+        assert!(
+            one == other && (59_000..=60_000).contains(&bytes),
+            "{bytes}"
+        );
+    }
+
+    #[test]
+    fn a_new_count_of_passes_goes_to_a_part_that_is_written_anyway() {
+        let cases: [(u64, &[Option<u64>], &[u64]); 6] = [
+            (5, &[], &[]),
+            (5, &[Some(2), Some(3)], &[2, 3]),
+            (6, &[Some(2), Some(3)], &[3, 3]),
+            (6, &[Some(5), None, None], &[5, 1, 0]),
+            (4, &[Some(2), Some(3)], &[2, 2]),
+            (1, &[None, Some(3), Some(2)], &[0, 1, 0]),
+        ];
+        for (passes, kept, expected) in cases {
+            assert_eq!(share_passes(passes, kept), expected, "{passes} {kept:?}");
+        }
+    }
+
+    #[test]
     fn fixing_one_object_changes_one_part_whatever_the_order() {
         let all = results(500, 10, "");
         let mut fewer = all[10..].to_vec();
         fastrand::Rng::with_seed(1).shuffle(&mut fewer);
-        let (before, after) = (split(all), split(fewer));
+        let (before, after) = (split(all, 0, usize::MAX), split(fewer, 0, usize::MAX));
         let is_new = |part: &&Part| {
             !before
                 .iter()

@@ -1,4 +1,4 @@
-//! One violation, as a result of a PolicyReport.
+//! One violation, as a result of a report.
 
 use std::{
     borrow::Cow,
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 const MESSAGE_BYTES: usize = 16 << 10;
 const DETAILS_BYTES: usize = 4 << 10;
-/// The keys, the constraint's kind and name, and the fields that never change.
+/// The keys, the timestamp, and the fields that never change.
 const FIXED_BYTES: usize = 400;
 
 /// A digest of results in any order. Those of a report's parts add up to that of the whole.
@@ -26,8 +26,8 @@ pub fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// The fields of a result that differ within one report. There is no timestamp, which would make
-/// every audit a change.
+/// The fields of a result that differ within one report. Its timestamp is kept apart, so that it
+/// is no reason for a write.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReportResult<'a> {
@@ -64,6 +64,8 @@ pub struct Resource<'a> {
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Properties<'a> {
+    #[serde(skip_serializing_if = "str::is_empty")]
+    binding: String,
     enforcement_action: Cow<'a, str>,
     #[serde(skip_serializing_if = "str::is_empty")]
     enforcement_actions: String,
@@ -97,6 +99,7 @@ impl<'a> ReportResult<'a> {
                 false => ResultKind::Fail,
             },
             properties: Properties {
+                binding: violation.policy.binding.clone(),
                 enforcement_action: enforcement.action.as_str().into(),
                 enforcement_actions: enforcement.scoped_actions.join(","),
                 details: cut(details, DETAILS_BYTES),
@@ -118,6 +121,7 @@ impl<'a> ReportResult<'a> {
             message: own(self.message),
             result: self.result,
             properties: Properties {
+                binding: properties.binding,
                 enforcement_action: own(properties.enforcement_action),
                 enforcement_actions: properties.enforcement_actions,
                 details: own(properties.details),
@@ -136,31 +140,31 @@ impl<'a> ReportResult<'a> {
         hash((&resource.api_version, &resource.kind, &resource.name))
     }
 
-    /// `owner` is the UID of the constraint, which the report names.
-    pub fn digest(&self, owner: &str) -> Digest {
-        Wrapping(hash((self, owner)))
-    }
-
-    /// At least its size in the API server's JSON, which escapes more than ours.
+    /// At least its size, without its report's heading.
     pub fn bytes(&self) -> usize {
         let ([resource], properties) = (&self.resources, &self.properties);
-        let texts: [&str; 9] = [
+        let texts: [&str; 10] = [
             &resource.api_version,
             &resource.kind,
             &resource.namespace,
             &resource.name,
             &resource.uid,
             &self.message,
+            &properties.binding,
             &properties.enforcement_action,
             &properties.enforcement_actions,
             &properties.details,
         ];
-        let escaped = |byte| match byte {
-            ..0x20 | b'<' | b'>' | b'&' => 6,
-            b'"' | b'\\' | 0x80.. => 2,
-            _ => 1,
-        };
-        let bytes = texts.into_iter().flat_map(str::bytes);
-        FIXED_BYTES + bytes.map(escaped).sum::<usize>()
+        FIXED_BYTES + texts.into_iter().map(json_bytes).sum::<usize>()
     }
+}
+
+/// At least a text's size in the API server's JSON, which escapes more than ours.
+pub fn json_bytes(text: &str) -> usize {
+    let escaped = |byte| match byte {
+        ..0x20 | b'<' | b'>' | b'&' => 6,
+        b'"' | b'\\' | 0x80.. => 2,
+        _ => 1,
+    };
+    text.bytes().map(escaped).sum()
 }

@@ -1,39 +1,33 @@
-//! Our PolicyReports in the cluster.
+//! Our reports in the cluster.
 
 use std::{collections::BTreeMap, num::Wrapping};
 
 use anyhow::{Context, bail};
-use flotilla_policy::{PolicyId, gatekeeper::CONSTRAINT_GROUP};
+use flotilla_policy::PolicyId;
 use kube::{api::ObjectMeta, core::ListMeta};
 use prometheus::IntCounterVec;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sha2::{Digest as _, Sha256};
 
-use super::result::{Digest, ReportResult, ResultKind};
-use crate::{
-    cluster::{Api, Form, Resource},
-    policies::CONSTRAINT_VERSION,
+use super::{
+    api::ReportApi,
+    heading::{Heading, MANAGER, ReportId, as_label},
+    result::{Digest, ReportResult, ResultKind},
 };
+use crate::cluster::{Api, Form};
 
-pub const REPORT_GROUP: &str = "wgpolicyk8s.io";
-const API_VERSION: &str = "wgpolicyk8s.io/v1alpha2";
 pub const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
-pub const MANAGER: &str = "flotilla-audit-manager";
 const KIND_LABEL: &str = "flotilla/constraint-kind";
 const NAME_LABEL: &str = "flotilla/constraint-name";
+/// The whole name of a policy for which those two labels are not enough.
+const POLICY_ANNOTATION: &str = "flotilla/policy";
 const DIGEST_ANNOTATION: &str = "flotilla/digest";
+/// A copy of `summary.pass`, as only the metadata of reports is listed.
+const PASSES_ANNOTATION: &str = "flotilla/passes";
+const TRUNCATED_ANNOTATION: &str = "flotilla/truncated";
 
 /// The server reads whole reports to give their metadata.
 const PAGE_SIZE: u32 = 100;
-
-/// One report, which may have several parts.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ReportId {
-    /// Empty for a ClusterPolicyReport.
-    pub namespace: String,
-    pub constraint: PolicyId,
-}
 
 /// One part, as it was last seen or written.
 #[derive(Clone)]
@@ -43,6 +37,8 @@ pub struct PartMetadata {
     pub generation: Option<i64>,
     /// `None` if its results are not the ones that we wrote.
     pub digest: Option<Digest>,
+    pub passes: u64,
+    pub is_truncated: bool,
 }
 
 /// The parts of one report, by name.
@@ -63,6 +59,11 @@ impl From<ObjectMeta> for PartMetadata {
             resource_version: metadata.resource_version,
             generation: metadata.generation,
             digest: digest.map(Wrapping),
+            passes: annotations
+                .get(PASSES_ANNOTATION)
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(0),
+            is_truncated: annotations.contains_key(TRUNCATED_ANNOTATION),
         }
     }
 }
@@ -76,24 +77,43 @@ struct Joined<A, B> {
     rest: B,
 }
 
-pub fn part_name(constraint: &PolicyId, prefix: &str) -> String {
-    // Both halves may have dashes, so the hash is what makes the name unique.
-    let hash = Sha256::digest(constraint.to_string());
-    let hash = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]);
-    let kind = constraint.kind.to_lowercase();
-    let name = format!("{kind}-{}-{hash:08x}-{prefix}", constraint.name);
-    name.trim_end_matches('-').to_owned()
+/// A result, and when it was first reported.
+#[derive(Serialize, Deserialize)]
+pub struct Dated {
+    #[serde(flatten)]
+    pub result: ReportResult<'static>,
+    /// Earlier releases wrote none.
+    pub timestamp: Option<Timestamp>,
 }
 
-fn resource(is_namespaced: bool) -> Resource {
-    match is_namespaced {
-        true => Resource::known(API_VERSION, "PolicyReport", "policyreports"),
-        false => Resource::known(API_VERSION, "ClusterPolicyReport", "clusterpolicyreports"),
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Timestamp {
+    seconds: i64,
+    nanos: i32,
+}
+
+impl Timestamp {
+    pub fn now() -> Self {
+        Self {
+            seconds: jiff::Timestamp::now().as_second(),
+            nanos: 0,
+        }
     }
+}
+
+/// What one part is to say.
+pub struct NewPart {
+    pub name: String,
+    pub results: Vec<Dated>,
+    pub digest: Digest,
+    pub passes: u64,
+    /// Whether its report lacks results, for want of room.
+    pub is_truncated: bool,
 }
 
 pub struct Store {
     pub api: Api,
+    pub reports: ReportApi,
     pub writes: IntCounterVec,
 }
 
@@ -107,7 +127,7 @@ impl Store {
         }
         let mut reports: BTreeMap<_, Parts> = BTreeMap::new();
         let selector = format!("{MANAGER_LABEL}={MANAGER},{KIND_LABEL},{NAME_LABEL}");
-        for resource in [true, false].map(resource) {
+        for resource in [true, false].map(|it| self.reports.resource(it)) {
             let mut token = None;
             loop {
                 let query = form_urlencoded::Serializer::new(String::new())
@@ -129,9 +149,12 @@ impl Store {
                     let mut labels = metadata.labels.take().unwrap_or_default();
                     let [kind, name] =
                         [KIND_LABEL, NAME_LABEL].map(|key| labels.remove(key).unwrap_or_default());
+                    let whole =
+                        (metadata.annotations.as_ref()).and_then(|it| it.get(POLICY_ANNOTATION));
+                    let whole = whole.and_then(|json| serde_json::from_str(json).ok());
                     let id = ReportId {
                         namespace: metadata.namespace.take().unwrap_or_default(),
-                        constraint: PolicyId::new(kind, name),
+                        policy: whole.unwrap_or_else(|| PolicyId::new(kind, name)),
                     };
                     let name = metadata.name.take().unwrap_or_default();
                     reports.entry(id).or_default().insert(name, metadata.into());
@@ -145,52 +168,57 @@ impl Store {
         Ok(reports)
     }
 
-    pub async fn read(
-        &self,
-        namespace: &str,
-        name: &str,
-    ) -> anyhow::Result<Vec<ReportResult<'static>>> {
+    pub async fn read(&self, namespace: &str, name: &str) -> anyhow::Result<Vec<Dated>> {
         #[derive(Deserialize)]
         struct Report {
             #[serde(default)]
-            results: Vec<ReportResult<'static>>,
+            results: Vec<Dated>,
         }
-        let path = resource(!namespace.is_empty()).path(namespace, name);
+        let path = self
+            .reports
+            .resource(!namespace.is_empty())
+            .path(namespace, name);
         let report = self.api.get::<Report>(&path).await;
         Ok(report
             .with_context(|| format!("cannot read {name}"))?
             .results)
     }
 
-    /// Writes the part `name`. `owner` is the constraint's UID. Without `old` the part is only created,
-    /// so another tool's report is never overwritten.
+    /// Without `old` the part is only created, so another tool's report is never overwritten.
     pub async fn write(
         &self,
         id: &ReportId,
-        name: &str,
-        owner: &str,
-        digest: Digest,
-        results: &[ReportResult<'static>],
+        heading: &Heading,
+        part: &NewPart,
         old: Option<&PartMetadata>,
     ) -> anyhow::Result<PartMetadata> {
-        let (resource, constraint) = (resource(!id.namespace.is_empty()), &id.constraint);
-        let fixed = &json!({"source": MANAGER, "policy": constraint.kind, "rule": constraint.name, "scored": true});
-        let errors = results
-            .iter()
-            .filter(|it| it.result == ResultKind::Error)
+        let (resource, policy) = (self.reports.resource(!id.namespace.is_empty()), &id.policy);
+        let (name, fixed, label) = (&part.name, &heading.fields, as_label(&policy.name));
+        let errors = (part.results.iter())
+            .filter(|it| it.result.result == ResultKind::Error)
             .count();
-        let results = Vec::from_iter(results.iter().map(|rest| Joined { fixed, rest }));
+        let results = Vec::from_iter(part.results.iter().map(|rest| Joined { fixed, rest }));
+        let mut annotations = json!({
+            DIGEST_ANNOTATION: format!("{:016x}", part.digest),
+            PASSES_ANNOTATION: part.passes.to_string(),
+        });
+        if *policy != PolicyId::new(&policy.kind, label) {
+            annotations[POLICY_ANNOTATION] = json!(policy).to_string().into();
+        }
+        if part.is_truncated {
+            annotations[TRUNCATED_ANNOTATION] = "true".into();
+        }
         let fixed = json!({
-            "apiVersion": API_VERSION,
+            "apiVersion": resource.gvk.api_version(),
             "kind": resource.gvk.kind,
             "metadata": {
                 "name": name,
                 "resourceVersion": old.map(|old| &old.resource_version),
-                "labels": {MANAGER_LABEL: MANAGER, KIND_LABEL: constraint.kind, NAME_LABEL: constraint.name},
-                "annotations": {DIGEST_ANNOTATION: format!("{digest:016x}")},
-                "ownerReferences": [{"apiVersion": format!("{CONSTRAINT_GROUP}/{CONSTRAINT_VERSION}"), "kind": constraint.kind, "name": constraint.name, "uid": owner}],
+                "labels": {MANAGER_LABEL: MANAGER, KIND_LABEL: policy.kind, NAME_LABEL: label},
+                "annotations": annotations,
+                "ownerReferences": heading.owner.as_slice(),
             },
-            "summary": {"pass": 0, "fail": results.len() - errors, "warn": 0, "error": errors, "skip": 0},
+            "summary": {"pass": part.passes, "fail": results.len() - errors, "warn": 0, "error": errors, "skip": 0},
         });
         let rest = BTreeMap::from([("results", results)]);
         let report = Joined { fixed, rest };
@@ -214,7 +242,10 @@ impl Store {
         name: &str,
         old: &PartMetadata,
     ) -> anyhow::Result<()> {
-        let path = resource(!namespace.is_empty()).path(namespace, name);
+        let path = self
+            .reports
+            .resource(!namespace.is_empty())
+            .path(namespace, name);
         let was_there = self.api.delete(&path, &json!(old.uid)).await;
         if was_there.with_context(|| format!("cannot delete {name}"))? {
             self.writes.with_label_values(&["delete"]).inc();

@@ -28,7 +28,7 @@ pub struct Expander {
 /// What one object implies.
 #[derive(Debug, Default)]
 pub struct Expansion {
-    /// Its children, theirs, and so on.
+    /// Its children, theirs, and so on. Each comes before those that it implies.
     pub children: Vec<Child>,
     /// Why a child may be missing or wrong.
     pub failures: Vec<Failure>,
@@ -162,13 +162,17 @@ impl Expander {
             });
             match made {
                 Ok((object, mutators)) => {
+                    let place = into.children.len();
                     self.descend(&object, mutation, depth + 1, into);
-                    into.children.push(Child {
-                        object,
-                        template: template.name.clone(),
-                        action: template.action.clone(),
-                        mutators,
-                    });
+                    into.children.insert(
+                        place,
+                        Child {
+                            object,
+                            template: template.name.clone(),
+                            action: template.action.clone(),
+                            mutators,
+                        },
+                    );
                 }
                 Err(failure) => into.failures.push(failure),
             }

@@ -11,6 +11,7 @@ spec:
       served: true
       storage: true
       additionalPrinterColumns:
+        - {name: pass, type: integer, jsonPath: .summary.pass}
         - {name: fail, type: integer, jsonPath: .summary.fail}
         - {name: age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
@@ -36,6 +37,12 @@ spec:
                   message: *text
                   result: {type: string, enum: [pass, fail, warn, error, skip]}
                   scored: {type: boolean}
+                  severity: {type: string, enum: [critical, high, medium, low, info]}
+                  category: *text
+                  timestamp:
+                    type: object
+                    required: [seconds, nanos]
+                    properties: {seconds: {type: integer, format: int64}, nanos: {type: integer, format: int32}}
                   properties: {type: object, additionalProperties: *text}
                   resources: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 ---
@@ -52,6 +59,7 @@ spec:
       served: true
       storage: true
       additionalPrinterColumns:
+        - {name: pass, type: integer, jsonPath: .summary.pass}
         - {name: fail, type: integer, jsonPath: .summary.fail}
         - {name: age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
@@ -77,5 +85,11 @@ spec:
                   message: *text
                   result: {type: string, enum: [pass, fail, warn, error, skip]}
                   scored: {type: boolean}
+                  severity: {type: string, enum: [critical, high, medium, low, info]}
+                  category: *text
+                  timestamp:
+                    type: object
+                    required: [seconds, nanos]
+                    properties: {seconds: {type: integer, format: int64}, nanos: {type: integer, format: int32}}
                   properties: {type: object, additionalProperties: *text}
                   resources: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
