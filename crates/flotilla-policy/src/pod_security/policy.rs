@@ -59,10 +59,7 @@ impl PodSecurity {
             scoped_actions: Vec::new(),
         };
         Self {
-            id: Arc::new(PolicyId {
-                kind: KIND.to_owned(),
-                name: level.name().to_owned(),
-            }),
+            id: Arc::new(PolicyId::new(KIND, level.name())),
             level,
             scope,
             grades: false,
