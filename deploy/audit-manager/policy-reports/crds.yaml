@@ -15,6 +15,7 @@ spec:
       served: true
       storage: true
       additionalPrinterColumns:
+        - {name: pass, type: integer, jsonPath: .summary.pass}
         - {name: fail, type: integer, jsonPath: .summary.fail}
         - {name: age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
@@ -40,6 +41,12 @@ spec:
                   message: *text
                   result: {type: string, enum: [pass, fail, warn, error, skip]}
                   scored: {type: boolean}
+                  severity: {type: string, enum: [critical, high, medium, low, info]}
+                  category: *text
+                  timestamp:
+                    type: object
+                    required: [seconds, nanos]
+                    properties: {seconds: {type: integer, format: int64}, nanos: {type: integer, format: int32}}
                   properties: {type: object, additionalProperties: *text}
                   resources: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 ---
@@ -58,6 +65,7 @@ spec:
       served: true
       storage: true
       additionalPrinterColumns:
+        - {name: pass, type: integer, jsonPath: .summary.pass}
         - {name: fail, type: integer, jsonPath: .summary.fail}
         - {name: age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
@@ -83,5 +91,11 @@ spec:
                   message: *text
                   result: {type: string, enum: [pass, fail, warn, error, skip]}
                   scored: {type: boolean}
+                  severity: {type: string, enum: [critical, high, medium, low, info]}
+                  category: *text
+                  timestamp:
+                    type: object
+                    required: [seconds, nanos]
+                    properties: {seconds: {type: integer, format: int64}, nanos: {type: integer, format: int32}}
                   properties: {type: object, additionalProperties: *text}
                   resources: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}

@@ -23,6 +23,6 @@ pub use kind::PolicyKind;
 pub use load::Policies;
 pub use loaded::LoadedPolicy;
 pub use query::{Found, Query};
-pub use role::{CONSTRAINT_VERSION, GatekeeperKind, Role};
+pub use role::{GatekeeperKind, Role};
 pub use source::{DocumentKind, Loading, PolicySource, PolicySources, Purpose};
 pub use unsupported::Unsupported;
