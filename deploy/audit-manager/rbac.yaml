@@ -46,6 +46,10 @@ rules:
   - apiGroups: [constraints.gatekeeper.sh]
     resources: ["*/status"]
     verbs: [patch]
+  # How many violations each AuditException covers, and whether it is in force.
+  - apiGroups: [audit.flotilla.dev]
+    resources: [auditexceptions/status]
+    verbs: [patch]
   # Violations, and audits that are incomplete.
   - apiGroups: ["", events.k8s.io]
     resources: [events]

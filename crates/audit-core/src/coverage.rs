@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use flotilla_policy::{Gvk, PolicyId, Work};
 use serde::Serialize;
 
+use crate::exceptions::ExceptionUse;
+
 /// Why something was not covered. The names are part of the status, the metrics and the JSON.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[allow(
@@ -20,6 +22,7 @@ pub enum Reason {
     ExpressionInvalid,
     ConstraintInvalid,
     PolicyInvalid,
+    ExceptionInvalid,
     DuplicatePolicy,
     DuplicateObject,
     DiscoveryFailed,
@@ -85,6 +88,12 @@ impl Gap {
             constraints: BTreeSet::new(),
             hidden_kind: None,
         }
+    }
+
+    /// Whether it may hide violations of any policy, as it names none. An exception that is left
+    /// unused can only add violations.
+    pub fn is_general(&self) -> bool {
+        self.constraints.is_empty() && self.reason != Reason::ExceptionInvalid
     }
 
     /// Whether objects of this kind may be among those that it hides.
@@ -174,6 +183,8 @@ pub struct Coverage {
     pub work: BTreeMap<PolicyId, Work>,
     /// The size of the inventory, by kind. `None` for a synced kind that could not be listed.
     pub synced: BTreeMap<Gvk, Option<u64>>,
+    /// The exceptions that loaded, by name.
+    pub exceptions: BTreeMap<String, ExceptionUse>,
     /// Empty for a complete audit.
     pub gaps: Vec<Gap>,
     /// Likely mistakes.

@@ -17,8 +17,10 @@ use flotilla_policy::{
 use crate::{
     coverage::Reason,
     object::Object,
-    pace, pool,
-    results::{Slot, StoredMessage},
+    pace,
+    policy::PolicyState,
+    pool,
+    results::{Attribution, Slot, StoredMessage},
     totals::Miss,
 };
 
@@ -41,7 +43,8 @@ pub(crate) struct JobPolicy {
     pub slot: Slot,
     pub epoch: u32,
     policy: Arc<dyn Policy>,
-    /// See [`PolicyState::allowance`](crate::policy::PolicyState::allowance).
+    attribution: Arc<Attribution>,
+    /// See [`PolicyState::allowance`].
     allowance: Option<Duration>,
     nanoseconds: AtomicU64,
     wasted_nanoseconds: AtomicU64,
@@ -134,16 +137,12 @@ impl Job {
 }
 
 impl JobPolicy {
-    pub fn new(
-        slot: Slot,
-        epoch: u32,
-        policy: Arc<dyn Policy>,
-        allowance: Option<Duration>,
-    ) -> Self {
+    pub fn new(slot: Slot, state: &PolicyState, allowance: Option<Duration>) -> Self {
         Self {
             slot,
-            epoch,
-            policy,
+            epoch: state.epoch,
+            policy: state.policy.clone(),
+            attribution: state.attribution.clone(),
             allowance,
             nanoseconds: AtomicU64::new(0),
             wasted_nanoseconds: AtomicU64::new(0),
@@ -215,9 +214,14 @@ impl Outcome {
             Some(failure) => self.misses.push((slot, failure.into())),
             None => self.evaluated.push(slot),
         }
-        let messages = verdict.messages.iter();
-        self.messages
-            .extend(messages.map(|message| StoredMessage::new(slot, id, message, name)));
+        let messages = verdict.messages.iter().enumerate();
+        self.messages.extend(messages.map(|(index, message)| {
+            let attribution = match verdict.exceptions.get(index) {
+                Some(exceptions) if !exceptions.is_empty() => Attribution::new(id, exceptions),
+                _ => policy.attribution.clone(),
+            };
+            StoredMessage::new(slot, attribution, message, name)
+        }));
         self.prints
             .extend(verdict.prints.into_iter().map(|line| (slot, line)));
         if !verdict.topics.is_empty() {

@@ -2,10 +2,11 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use flotilla_policy::{Gvk, Needs, Policy, Reads, Settings};
+use flotilla_policy::{ExceptedPolicy, Exception, Gvk, Needs, Policy, Reads, Settings};
 
 use crate::{
     coverage::Coverage,
+    exceptions::ExceptionUse,
     groups::{group_order, is_earlier_view},
 };
 
@@ -62,6 +63,22 @@ impl Kind {
 }
 
 impl Plan {
+    /// Puts the policies under these exceptions. Call it once, after the last policy has been added
+    /// and before [`Self::audit`].
+    pub fn except(&mut self, exceptions: &[Arc<Exception>]) {
+        for policy in &mut self.policies {
+            *policy = ExceptedPolicy::wrap(policy.clone(), exceptions);
+        }
+        for exception in exceptions.iter().map(|it| it.reference().clone()) {
+            let name = exception.name.clone();
+            let usage = ExceptionUse {
+                exception,
+                violations: 0,
+            };
+            self.coverage.exceptions.insert(name, usage);
+        }
+    }
+
     /// Has these kinds audited by the policies that may match them.
     pub fn audit<'a>(&mut self, served: impl IntoIterator<Item = ServedKind<'a>>) {
         let mut served = Vec::from_iter(served);

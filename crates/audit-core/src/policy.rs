@@ -8,6 +8,7 @@ use crate::{
     backlog::Backlog,
     coverage::{Gap, Reason},
     pace::{Pace, PaceRecord},
+    results::Attribution,
     totals::Totals,
 };
 
@@ -19,6 +20,8 @@ const MOST_INTERVALS_BETWEEN_RETRIES: u32 = 32;
 
 pub struct PolicyState {
     pub policy: Arc<dyn Policy>,
+    /// What its messages share, unless an exception covers them.
+    pub attribution: Arc<Attribution>,
     pub totals: Totals,
     pub backlog: Backlog,
     pub record: PaceRecord,
@@ -48,6 +51,7 @@ pub struct PolicyState {
 impl PolicyState {
     pub fn new(policy: Arc<dyn Policy>, listed: usize) -> Self {
         Self {
+            attribution: Attribution::new(policy.id(), &[]),
             policy,
             totals: Totals::new(listed),
             backlog: Backlog::default(),

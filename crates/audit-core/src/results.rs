@@ -7,10 +7,11 @@ use std::{
     sync::Arc,
 };
 
-use flotilla_policy::{Enforcement, Message, PolicyId};
+use flotilla_policy::{Enforcement, ExceptionRef, Message, PolicyId};
 use foldhash::fast::RandomState;
 
 use crate::{
+    exceptions::Covered,
     object::{Extras, Object},
     violation::Violation,
 };
@@ -21,6 +22,24 @@ pub type Slot = u32;
 /// Stands for the object's name, which is all that sets most messages apart.
 const HOLE: &str = "\0";
 
+/// The policy that a message is from, and the exceptions that cover it. All of a policy's messages
+/// without exceptions share one.
+#[derive(PartialEq, Eq)]
+pub struct Attribution {
+    policy: Arc<PolicyId>,
+    /// As in [`Verdict::exceptions`](flotilla_policy::Verdict::exceptions).
+    exceptions: Box<[Arc<ExceptionRef>]>,
+}
+
+impl Attribution {
+    pub fn new(policy: &Arc<PolicyId>, exceptions: &[Arc<ExceptionRef>]) -> Arc<Self> {
+        Arc::new(Self {
+            policy: policy.clone(),
+            exceptions: exceptions.into(),
+        })
+    }
+}
+
 /// A [`Message`] with the object's name cut out.
 #[derive(PartialEq, Eq)]
 pub struct StoredMessage {
@@ -30,7 +49,7 @@ pub struct StoredMessage {
     has_holes: bool,
     is_error: bool,
     parts: Box<str>,
-    policy: Arc<PolicyId>,
+    attribution: Arc<Attribution>,
     pub enforcement: Arc<Enforcement>,
 }
 
@@ -41,7 +60,7 @@ impl Hash for StoredMessage {
 }
 
 impl StoredMessage {
-    pub fn new(slot: Slot, policy: &Arc<PolicyId>, message: &Message, name: &str) -> Self {
+    pub fn new(slot: Slot, attribution: Arc<Attribution>, message: &Message, name: &str) -> Self {
         let (text, details) = (message.text.as_str(), message.details.as_str());
         let has_holes = !name.is_empty() && text.contains(name) && !text.contains(HOLE);
         let join = |text: &str, details: &str| (text.len() as u32, [text, details].concat().into());
@@ -56,9 +75,19 @@ impl StoredMessage {
             has_holes,
             is_error: message.is_error,
             parts,
-            policy: policy.clone(),
+            attribution,
             enforcement: message.enforcement.clone(),
         }
+    }
+
+    /// The exceptions that cover it, or did until they expired.
+    pub fn exceptions(&self) -> &[Arc<ExceptionRef>] {
+        &self.attribution.exceptions
+    }
+
+    /// Whether no exception excuses it.
+    pub fn stands(&self) -> bool {
+        self.exceptions().first().is_none_or(|it| it.is_expired)
     }
 
     pub fn about(&self, object: &Arc<Object>) -> Violation {
@@ -68,7 +97,7 @@ impl StoredMessage {
         };
         let (text, details) = self.parts.split_at(self.split as usize);
         Violation {
-            policy: self.policy.clone(),
+            policy: self.attribution.policy.clone(),
             object: object.clone(),
             message: fill(text),
             enforcement: self.enforcement.clone(),
@@ -107,14 +136,16 @@ impl Results {
         self.addresses().eq(other.addresses())
     }
 
-    /// The messages that `old` lacks, whatever their enforcement.
+    /// The messages that `old` lacks, whatever their enforcement. One that stands again is among them.
     pub fn without(self: &Arc<Self>, old: &Self) -> Arc<Self> {
         if old.messages.is_empty() {
             return self.clone();
         }
-        let known = old.messages.iter().map(|it| (it.slot, &it.parts));
-        let known: HashSet<_, RandomState> = known.collect();
-        let new = (self.messages.iter()).filter(|it| !known.contains(&(it.slot, &it.parts)));
+        fn key(message: &Arc<StoredMessage>) -> (Slot, &str, bool) {
+            (message.slot, &message.parts, message.stands())
+        }
+        let known: HashSet<_, RandomState> = old.messages.iter().map(key).collect();
+        let new = self.messages.iter().filter(|it| !known.contains(&key(it)));
         Arc::new(Self {
             messages: new.cloned().collect(),
             ..Self::default()
@@ -147,15 +178,40 @@ impl Violations {
         self.0.sort_by(|a, b| a.0.cmp(&b.0));
     }
 
-    /// Whether there is none.
+    /// Whether there is none, not even one that is excepted.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Each violation, object by object.
+    /// Each violation that no exception excuses, object by object.
     pub fn iter(&self) -> impl Iterator<Item = Violation> {
+        let standing = self.messages().filter(|(_, message)| message.stands());
+        standing.map(|(object, message)| message.about(object))
+    }
+
+    /// Each violation that an exception excuses, object by object.
+    pub fn excepted(&self) -> impl Iterator<Item = Covered> {
+        self.covered(false)
+    }
+
+    /// Those of [`Self::iter`] that an exception excused until it expired.
+    pub fn returned(&self) -> impl Iterator<Item = Covered> {
+        self.covered(true)
+    }
+
+    fn covered(&self, is_expired: bool) -> impl Iterator<Item = Covered> {
+        self.messages().filter_map(move |(object, message)| {
+            let exception = message.exceptions().first()?;
+            (exception.is_expired == is_expired).then(|| Covered {
+                violation: message.about(object),
+                exception: exception.clone(),
+            })
+        })
+    }
+
+    fn messages(&self) -> impl Iterator<Item = (&Arc<Object>, &Arc<StoredMessage>)> {
         (self.0.iter())
-            .flat_map(|(object, results)| results.messages.iter().map(|it| it.about(object)))
+            .flat_map(|(object, results)| results.messages.iter().map(move |it| (object, it)))
     }
 }
 
@@ -249,7 +305,7 @@ mod tests {
             details: details.into(),
             enforcement: enforcement.into(),
         };
-        StoredMessage::new(1, &policy.into(), &message, name)
+        StoredMessage::new(1, Attribution::new(&policy.into(), &[]), &message, name)
     }
 
     #[test]

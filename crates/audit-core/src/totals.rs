@@ -45,7 +45,9 @@ impl From<Failure> for Miss {
 pub struct Totals {
     pub evaluated: i64,
     pub by_action: BTreeMap<String, i64>,
-    /// The first objects that have a violation.
+    /// By the name of an exception, how many messages it covers, or did until it expired.
+    pub by_exception: BTreeMap<String, i64>,
+    /// The first objects that have a violation which stands.
     pub violators: Smallest<Arc<Object>, Arc<Results>>,
     pub misses: BTreeMap<Arc<Object>, Miss>,
     /// Since the last summary.
@@ -57,6 +59,7 @@ impl Totals {
         Self {
             evaluated: 0,
             by_action: BTreeMap::new(),
+            by_exception: BTreeMap::new(),
             violators: Smallest::new(listed, SPARE_OBJECTS),
             misses: BTreeMap::new(),
             work: Work::default(),
@@ -71,15 +74,26 @@ impl Totals {
         messages: &[Arc<StoredMessage>],
         sign: i64,
     ) {
+        let add = |counts: &mut BTreeMap<String, i64>, key: &String| match counts.get_mut(key) {
+            Some(count) => *count += sign,
+            None => drop(counts.insert(key.clone(), sign)),
+        };
+        let mut any_stands = false;
         for message in messages {
-            let action = &message.enforcement.action;
-            match self.by_action.get_mut(action) {
-                Some(count) => *count += sign,
-                None => drop(self.by_action.insert(action.clone(), sign)),
+            if message.stands() {
+                any_stands = true;
+                add(&mut self.by_action, &message.enforcement.action);
+            }
+            for exception in message.exceptions() {
+                add(&mut self.by_exception, &exception.name);
+                // An exception that is gone must leave nothing behind.
+                if self.by_exception[&exception.name] == 0 {
+                    self.by_exception.remove(&exception.name);
+                }
             }
         }
         match sign {
-            1 => self.violators.insert(object, results),
+            1 if any_stands => self.violators.insert(object, results),
             _ => self.violators.remove(object),
         }
     }

@@ -1,17 +1,9 @@
 //! The workload that a replica belongs to.
 
-use std::collections::BTreeMap;
-
-use flotilla_policy::Gvk;
+use flotilla_policy::{Gvk, Owner};
 use serde::{Deserialize, Serialize};
 
 use crate::header::Header;
-
-/// A ReplicaSet is named after its parent and the value of this label, which its pods carry.
-const HASH_LABELS: [(&str, &str); 2] = [
-    ("pod-template-hash", "Deployment"),
-    ("rollouts-pod-template-hash", "Rollout"),
-];
 
 /// The top owner of a replica, such as a Pod's Deployment. It is in the replica's namespace.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -22,58 +14,14 @@ pub struct Workload {
     pub name: String,
 }
 
-#[derive(Deserialize)]
-struct OwnerReference {
-    kind: String,
-    name: String,
-    controller: Option<bool>,
-}
-
 impl Workload {
-    /// Whether objects of this kind come and go as interchangeable copies.
-    pub fn is_replica(gvk: &Gvk) -> bool {
-        matches!(
-            (gvk.group.as_str(), gvk.kind.as_str()),
-            ("", "Pod") | ("apps", "ReplicaSet") | ("batch", "Job")
-        )
-    }
-
-    /// Whether a CronJob could end its Job's name in this: the minutes since 1970. A date, such as
-    /// 20250131, is a smaller number than any of those.
-    pub fn is_schedule_time(text: &str) -> bool {
-        text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit()) && text >= "25000000"
-    }
-
     /// Tells the workload from the object alone, as the audit may have read nothing in between.
     pub(crate) fn of(gvk: &Gvk, header: &Header) -> Option<Self> {
-        let owners = header.owners().filter(|_| Self::is_replica(gvk))?;
-        let owners: Vec<OwnerReference> = serde_json::from_str(owners).ok()?;
-        // A Node owns its static pods, which are no copies of each other.
-        let owners = owners.iter().filter(|owner| owner.kind != "Node");
-        let owner = owners.min_by_key(|owner| owner.controller != Some(true))?;
-        let parent = || {
-            let (name, suffix) = owner.name.rsplit_once('-')?;
-            match owner.kind.as_str() {
-                "ReplicaSet" => {
-                    let labels: BTreeMap<String, Option<String>> =
-                        serde_json::from_str(header.labels()).ok()?;
-                    let is_suffix = |label: &str| {
-                        labels
-                            .get(label)
-                            .is_some_and(|hash| hash.as_deref() == Some(suffix))
-                    };
-                    let (_, kind) = HASH_LABELS.iter().find(|(label, _)| is_suffix(label))?;
-                    Some((*kind, name))
-                }
-                "Job" if Self::is_schedule_time(suffix) => Some(("CronJob", name)),
-                _ => None,
-            }
-        };
-        let (kind, name) = parent().unwrap_or((&owner.kind, &owner.name));
-        Some(Self {
-            kind: kind.to_owned(),
-            name: name.to_owned(),
-        })
+        let owners = header.owners().filter(|_| Owner::is_replica_kind(gvk))?;
+        let owner = Owner::controller(serde_json::from_str(owners).ok()?)?;
+        let labels = || serde_json::from_str(header.labels()).unwrap_or_default();
+        let Owner { kind, name, .. } = owner.parent(labels).unwrap_or(owner);
+        Some(Self { kind, name })
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
     cli::CheckArgs,
     once::Once,
     output::{print, print_problems},
-    policies::Policies,
+    policies::{Policies, unused_exceptions},
     sources::Sources,
 };
 
@@ -42,6 +42,10 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
     report.ratings = (policies.loaded.iter())
         .map(|(id, it)| (id.clone(), it.rating.clone()))
         .collect();
+    let (excepted, returned) = (outcome.violations.excepted(), outcome.violations.returned());
+    report.add_exceptions(excepted.collect(), returned.collect());
+    let unused = unused_exceptions(&policies.exceptions, &report.coverage);
+    report.coverage.warnings.extend(unused);
     if let Some(baseline) = baseline {
         report.compare(baseline, &|violation| could_find(&policies, violation));
     }

@@ -133,7 +133,11 @@ impl Sources {
         if subject.is_none() {
             (coverage.warnings).extend(files::warnings(&objects, &self.policies));
         }
-        evaluating(move || files::audit(plan, objects, once, files::missing_namespace)).await
+        let audit = move || files::audit(plan, objects, once, files::missing_namespace);
+        let mut outcome = evaluating(audit).await?;
+        let excused = files::guesses::excused(&self.placement, &self.policies, &outcome.violations);
+        outcome.summary.coverage.gaps.extend(excused);
+        Ok(outcome)
     }
 }
 

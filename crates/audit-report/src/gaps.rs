@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use audit_core::Coverage;
+use audit_core::{Coverage, Gap};
 use flotilla_policy::PolicyId;
 
 /// Answers for one policy without going through every gap.
@@ -17,7 +17,7 @@ impl<'a> GapIndex<'a> {
         let gaps = &coverage.gaps;
         Self {
             named: gaps.iter().flat_map(|gap| &gap.constraints).collect(),
-            has_general_gap: gaps.iter().any(|gap| gap.constraints.is_empty()),
+            has_general_gap: gaps.iter().any(Gap::is_general),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, sync::LazyLock};
 
 use audit_core::Workload;
+use flotilla_policy::Owner;
 use regex::Regex;
 
 /// The API server cuts `generateName` to this length, and adds [`RANDOM_LENGTH`] characters.
@@ -40,7 +41,7 @@ fn names_parent(owner: &Workload, name: &str) -> bool {
         "Deployment" | "Rollout" => {
             (RANDOM_LENGTH..=10).contains(&suffix.len()) && looks_generated(suffix)
         }
-        "CronJob" => Workload::is_schedule_time(suffix),
+        "CronJob" => Owner::is_schedule_time(suffix),
         _ => false,
     })
 }

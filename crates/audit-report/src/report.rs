@@ -1,13 +1,18 @@
 //! What one audit found, as every format sees it.
 
-use std::{cmp::Ordering, collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
-use audit_core::{Coverage, Object, Violation, Warning};
+use audit_core::{Coverage, Covered, Object, Violation, Warning};
 use flotilla_policy::{Enforcement, PolicyId, Rating};
 
 use crate::{
     baseline::{Baseline, pairing},
     gaps::GapIndex,
+    identity::Identity,
     text::count,
 };
 
@@ -62,6 +67,10 @@ pub struct Report {
     /// The files or the cluster.
     pub(crate) subject: String,
     violations: Vec<Violation>,
+    /// The violations that exceptions excuse, which are not among the others.
+    pub(crate) excepted: Vec<Covered>,
+    /// Those of `violations` that an exception excused until it expired.
+    returned: Vec<Covered>,
     refused: Vec<PolicyId>,
     comparison: Option<Comparison>,
 }
@@ -71,6 +80,8 @@ struct Comparison {
     file: Arc<str>,
     /// The state of each of the report's violations.
     states: Vec<State>,
+    /// For each excepted violation, whether the baseline has it, excepted or not.
+    has_excepted: Vec<bool>,
     /// The violations that only the baseline has, in its order.
     gone: Vec<(Violation, State)>,
 }
@@ -92,9 +103,18 @@ impl Report {
             ratings: BTreeMap::new(),
             subject,
             violations,
+            excepted: Vec::new(),
+            returned: Vec::new(),
             refused,
             comparison: None,
         }
+    }
+
+    /// Adds the violations that exceptions excuse, and notes which of the others have `returned`
+    /// as an exception expired. Call it before [`Self::compare`].
+    pub fn add_exceptions(&mut self, mut excepted: Vec<Covered>, returned: Vec<Covered>) {
+        excepted.sort();
+        (self.excepted, self.returned) = (excepted, returned);
     }
 
     /// Marks each violation as new or unchanged, and adds those that only the baseline has.
@@ -113,20 +133,29 @@ impl Report {
         let denies = |violation: &&Violation| fails(violation, None);
         let (was_denied, _) = pairing::in_common(now.clone().filter(denies), before.filter(denies));
         let mut was_denied = was_denied.into_iter();
+        // A baseline that is older than an exception has its violations, and must not outlive it.
+        let returned = self.returned.iter();
+        let returned = returned.filter(|it| !baseline.knows_expiry_of(&it.exception));
+        let returned: HashSet<_> = returned.map(|it| Identity::of(&it.violation)).collect();
         let states = now.zip(known).map(|(violation, is_known)| {
             let is_known = match denies(&violation) {
                 true => was_denied.next() == Some(true),
                 false => is_known,
             };
-            match is_known {
+            let has_returned = !returned.is_empty() && returned.contains(&Identity::of(violation));
+            match is_known && !has_returned {
                 true => State::Unchanged,
                 false => State::New,
             }
         });
         let states = states.collect();
         let gaps = GapIndex::of(&self.coverage);
+        let (has_excepted, are_excepted) = self.excepted_in(&baseline);
+        let mut are_excepted = are_excepted.into_iter();
         let gone = baseline.violations.into_iter().zip(remaining);
-        let gone = gone.filter(|(_, remains)| !remains).map(|(violation, _)| {
+        // What is excepted now has not been fixed.
+        let gone = gone.filter(|(_, remains)| are_excepted.next() != Some(true) && !remains);
+        let gone = gone.map(|(violation, _)| {
             match gaps.vouches_for(&violation.policy) && could_find(&violation) {
                 true => (violation, State::Fixed),
                 false => (violation, State::Unchecked),
@@ -135,8 +164,28 @@ impl Report {
         self.comparison = Some(Comparison {
             file: baseline.file,
             states,
+            has_excepted,
             gone: gone.collect(),
         });
+    }
+
+    /// Which excepted violations the baseline has, and which of the baseline's are excepted now.
+    fn excepted_in(&self, baseline: &Baseline) -> (Vec<bool>, Vec<bool>) {
+        if self.excepted.is_empty() {
+            return Default::default();
+        }
+        let now = self.excepted.iter().map(|it| &it.violation);
+        pairing::in_common(now, baseline.violations.iter().chain(&baseline.excepted))
+    }
+
+    /// The excepted violations. They have no state without a baseline.
+    pub(crate) fn excepted_with_states(&self) -> impl Iterator<Item = (&Covered, Option<State>)> {
+        let state = |index: usize| match self.comparison.as_ref()?.has_excepted[index] {
+            true => Some(State::Unchanged),
+            false => Some(State::New),
+        };
+        let excepted = self.excepted.iter().enumerate();
+        excepted.map(move |(index, covered)| (covered, state(index)))
     }
 
     /// 2 for an incomplete audit, else 1 for a `deny` violation that no baseline has, else 0.
@@ -222,6 +271,12 @@ impl Report {
         match self.violations.iter().filter(|it| it.is_error).count() {
             0 => {}
             errors => line += &format!("; that counts {}", count(errors, "policy error")),
+        }
+        if !self.excepted.is_empty() {
+            line += &format!(
+                "; exceptions cover {}",
+                count(self.excepted.len(), "other violation")
+            );
         }
         if coverage.excluded > 0 {
             line += &format!("; the Config excludes {} more", coverage.excluded);

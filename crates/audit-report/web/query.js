@@ -7,6 +7,7 @@
  * @property {number} excluded
  * @property {{group: string, version: string, kind: string, objects: number}[]} kinds
  * @property {(Named & {evaluated: number, complete: boolean})[]} constraints
+ * @property {{name: string, reason: string, expires?: string}[]} exceptions
  * @property {{subject: string, source?: string, message: string, constraints: Named[]}[]} gaps
  * @property {{message: string, constraint?: Named}[]} warnings
  * @property {{constraint: Named, reason: string}[]} notAudited
@@ -21,6 +22,7 @@
  * @property {Record<string, {severity?: string, category?: string} | undefined>} ratings By policy.
  * @property {string[]} texts
  * @property {number[]} cells One row after another, each with every Column.
+ * @property {Record<string, number[][]>} excepted By exception, rows of `texts`: constraint, object, file, message.
  */
 
 /** Each is an index into `texts`, but for the last two, which rows share if they fold together. */

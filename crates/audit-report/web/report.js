@@ -227,6 +227,27 @@ function drawWorkload(rows) {
   return workload;
 }
 
+/** The excepted violations stand apart, by exception. No filter, chart or total has them. */
+function drawExcepted() {
+  const exceptions = data.coverage.exceptions.filter(({ name }) => Object.hasOwn(data.excepted, name));
+  if (!exceptions.length) return;
+  const total = Object.values(data.excepted).reduce((sum, rows) => sum + rows.length, 0);
+  byId("excepted").hidden = false;
+  byId("excepted").append(element("h2", "", count(total, "excepted violation")));
+  appendPaged(byId("excepted"), exceptions, PAGE, ({ name, reason, expires }) => {
+    const title = element("h3", "", element("span", "quiet", "AuditException"), ` ${name}`);
+    const heading = element("div", "heading", title, element("span", "quiet", expires ? `until ${expires}` : "no expiry"));
+    const card = element("article", "card workload", heading, element("p", "reason", reason));
+    appendPaged(card, data.excepted[name], BARS, (row) => {
+      const [constraint, object, file, message] = row.map((index) => data.texts[index]);
+      const where = element("div", "quiet", [constraint, object, file].filter(Boolean).join(" · "));
+      const tags = element("div", "tags", element("span", "tag other", "excepted"));
+      return element("div", "finding", tags, element("div", "", element("div", "message", message), where));
+    });
+    return card;
+  });
+}
+
 /** @param {string} [keptChart] */
 function update(keptChart) {
   const rows = violations.search(filters.state.select.value ? violations.all : violations.current, search.value);
@@ -261,6 +282,7 @@ byId("subject").textContent = [data.subject, data.time, data.baseline && `compar
 byId("state-label").hidden = data.baseline === null;
 drawCoverage();
 drawTotals();
+drawExcepted();
 update();
 byId("fallback").remove();
 byId("report").hidden = false;

@@ -32,10 +32,12 @@
 //! ```
 
 mod error;
+mod exception;
 pub mod gatekeeper;
 mod glob;
 mod identity;
 mod inventory;
+mod owner;
 pub mod pod_security;
 mod policy;
 mod rating;
@@ -47,8 +49,10 @@ mod subject;
 mod verdict;
 
 pub use error::{LoadError, LoadErrorKind};
+pub use exception::{EXCEPTION_API_VERSION, EXCEPTION_KIND, ExceptedPolicy, Exception};
 pub use identity::{Gvk, NAME_LABEL, ObjectRef};
 pub use inventory::Inventory;
+pub use owner::Owner;
 pub use policy::{Needs, Note, Policy, PolicyId, STACK_SIZE};
 pub use policy_reads::{Packer, Projection};
 pub use policy_rego::Topic;
@@ -57,4 +61,4 @@ pub use reads::Reads;
 pub use review::Review;
 pub use settings::Settings;
 pub use subject::{Namespace, Subject};
-pub use verdict::{Enforcement, Failure, FailureKind, Message, Verdict, Work};
+pub use verdict::{Enforcement, ExceptionRef, Failure, FailureKind, Message, Verdict, Work};

@@ -2,13 +2,18 @@
 
 use std::{fmt, ops::AddAssign, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use policy_rego::Topic;
+use serde::Serialize;
 
 /// What one policy made of one object that it matched.
 #[derive(Debug, Default)]
 pub struct Verdict {
     /// One for each violation.
     pub messages: Arc<[Message]>,
+    /// For each message, the exceptions that cover it, of which the first lasts longest. Those that
+    /// have expired are named only if no other is. It is empty if no message has any.
+    pub exceptions: Vec<Vec<Arc<ExceptionRef>>>,
     /// Why there may be more violations than these.
     pub failure: Option<Failure>,
     /// What it cost.
@@ -24,6 +29,7 @@ impl Verdict {
     pub fn of(messages: Arc<[Message]>) -> Self {
         Self {
             messages,
+            exceptions: Vec::new(),
             failure: None,
             work: Work::default(),
             topics: Vec::new(),
@@ -48,6 +54,38 @@ pub struct Message {
     pub enforcement: Arc<Enforcement>,
     /// Whether the text is that of an error in the policy, which admission takes for a violation.
     pub is_error: bool,
+}
+
+impl Message {
+    /// Whether it is about an object that an ExpansionTemplate generated from the subject.
+    pub(crate) fn is_about_generated(&self) -> bool {
+        self.text.starts_with("[Implied by ")
+    }
+}
+
+/// An AuditException, as a report names it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct ExceptionRef {
+    /// Its `metadata.name`.
+    pub name: String,
+    /// Why the violations are accepted.
+    pub reason: String,
+    /// When it ends, if ever.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+    /// Whether it had ended when it was loaded. It then excuses nothing.
+    #[serde(skip)]
+    pub is_expired: bool,
+}
+
+/// Its name, its end if it has one, and its reason.
+impl fmt::Display for ExceptionRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.expires {
+            Some(expires) => write!(f, "{} until {expires}: {}", self.name, self.reason),
+            None => write!(f, "{}: {}", self.name, self.reason),
+        }
+    }
 }
 
 /// What a violation is labelled with.

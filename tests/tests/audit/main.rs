@@ -12,6 +12,8 @@ mod controller;
 mod coverage;
 mod election;
 mod equivalence;
+mod exceptions;
+mod exceptions_cluster;
 mod openshift;
 mod slow_policy;
 mod status;

@@ -50,6 +50,20 @@ pub fn constraint(kind: &str, name: &str, kinds: &[&str]) -> Value {
     json!({"apiVersion": "constraints.gatekeeper.sh/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": {"match": {"kinds": kinds}}})
 }
 
+/// An AuditException for every constraint of the kind `Flag`, with more fields of its `spec`.
+pub fn exception(name: &str, mut spec: Value) -> Value {
+    let defaults = [
+        ("policies", json!([{"kind": "Flag", "name": "*"}])),
+        ("reason", json!("it is known")),
+    ];
+    for (key, value) in defaults {
+        if spec.get(key).is_none() {
+            spec[key] = value;
+        }
+    }
+    json!({"apiVersion": "audit.flotilla.dev/v1alpha1", "kind": "AuditException", "metadata": {"name": name}, "spec": spec})
+}
+
 pub fn with(mut object: Value, path: &str, value: Value) -> Value {
     *path
         .split('.')
@@ -102,6 +116,21 @@ impl Checked {
             )
         };
         list(&self.report["violations"])
+            .iter()
+            .map(describe)
+            .collect()
+    }
+
+    /// `exception: name` for each excepted violation.
+    pub fn excepted(&self) -> Vec<String> {
+        let describe = |it: &Value| {
+            format!(
+                "{}: {}",
+                text(&it["exception"]["name"]),
+                text(&it["object"]["name"])
+            )
+        };
+        list(&self.report["excepted"])
             .iter()
             .map(describe)
             .collect()

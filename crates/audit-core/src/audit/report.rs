@@ -9,7 +9,7 @@ use crate::{
     coverage::{Coverage, Gap, Reason, Warning},
     object::Object,
     passes::Passes,
-    results::{Slot, Violations},
+    results::{Slot, StoredMessage, Violations},
     summary::{Summary, Total},
     table::Table,
     totals::Miss,
@@ -31,11 +31,12 @@ impl Audit {
                 .values()
                 .filter(|it| it.wants.policies.contains_key(slot));
             let objects = tables.flat_map(|table| &table.objects);
+            let is_listed = |it: &Arc<StoredMessage>| it.slot == *slot && it.stands();
             let violators = (objects.map(|(object, stored)| (object, &stored.results)))
-                .filter(|(_, results)| results.messages.iter().any(|it| it.slot == *slot));
+                .filter(|(_, results)| results.messages.iter().any(is_listed));
             let mut listed = Vec::new();
             for (object, results) in totals.violators.wanted(violators) {
-                let messages = results.messages.iter().filter(|it| it.slot == *slot);
+                let messages = results.messages.iter().filter(|it| is_listed(it));
                 listed.extend(messages.map(|message| message.about(object)));
             }
             listed.sort();
@@ -108,6 +109,11 @@ impl Audit {
             let id = PolicyId::clone(state.policy.id());
             coverage.evaluated.insert(id, state.totals.evaluated as u64);
             coverage.gaps.extend(state.gaps(self.options.time_limit));
+            for (name, count) in &state.totals.by_exception {
+                if let Some(usage) = coverage.exceptions.get_mut(name) {
+                    usage.violations += *count as u64;
+                }
+            }
         }
         coverage.gaps.sort();
         coverage.warnings.sort();

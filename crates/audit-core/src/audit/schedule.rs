@@ -218,7 +218,7 @@ impl Audit {
             .any(|(_, state)| state.policy.reads_inventory());
         let policies = states.into_iter().map(|(slot, state)| {
             let allowance = state.allowance(self.options.time_limit);
-            JobPolicy::new(slot, state.epoch, state.policy.clone(), allowance)
+            JobPolicy::new(slot, state, allowance)
         });
         Job {
             gvk: gvk.clone(),

@@ -1,5 +1,6 @@
 //! The core without a cluster: changes go in, and results come out.
 
+mod exceptions;
 mod naive;
 mod pace;
 mod random;

@@ -10,11 +10,17 @@ use flotilla_policy::{
 };
 use serde_json::Value;
 
+use crate::exceptions::Rule;
+
 /// What is compared.
 #[derive(Debug, Default, PartialEq)]
 pub struct Result {
     /// By policy, in the order of a report.
     pub violations: BTreeMap<String, Vec<String>>,
+    /// Each violation that an exception covers, or covered, with the exception that it is listed under.
+    pub covered: BTreeSet<String>,
+    /// How many violations each exception covers, or covered.
+    pub by_exception: BTreeMap<String, u64>,
     pub evaluated: BTreeMap<String, u64>,
     /// Each policy and object that came to no result.
     pub misses: BTreeSet<String>,
@@ -24,6 +30,8 @@ pub struct Result {
 
 pub fn audit(
     policies: &[Arc<dyn Policy>],
+    rules: &[Rule],
+    now: i64,
     settings: &Settings,
     objects: &BTreeMap<ObjectRef, Value>,
 ) -> Result {
@@ -41,6 +49,7 @@ pub fn audit(
         policy.needs(gvk, Some(!gvk.is_namespace())).is_some()
     };
     let mut result = Result::default();
+    result.by_exception = rules.iter().map(|it| (it.name.clone(), 0)).collect();
     for policy in policies {
         result
             .violations
@@ -69,7 +78,8 @@ pub fn audit(
             namespace: String::new(),
             name: name.namespace.clone(),
         };
-        let namespace = match objects.get(&namespace) {
+        let holder = objects.get(&namespace);
+        let namespace = match holder {
             Some(namespace) => Namespace::Known(namespace.clone().into()),
             None if name.namespace.is_empty() => Namespace::Absent,
             None => Namespace::Unavailable("gone".into()),
@@ -90,20 +100,36 @@ pub fn audit(
                 continue;
             };
             let id = &policy.id().name;
-            match verdict.failure {
-                Some(_) => drop(result.misses.insert(format!("{id} {} {name}", name.gvk))),
-                None => *result.evaluated.get_mut(id).unwrap() += 1,
-            }
+            let mut is_missed = verdict.failure.is_some();
             let mut messages = verdict.messages.to_vec();
             messages.sort();
             let api_version = name.gvk.api_version();
-            let lines = messages.iter().map(|it| {
-                format!(
-                    "{id} {api_version} {name}: {} ({})",
-                    it.text, it.enforcement
-                )
-            });
-            result.violations.get_mut(id).unwrap().extend(lines);
+            for message in messages {
+                let (text, enforcement) = (&message.text, &message.enforcement);
+                let line = format!("{id} {api_version} {name}: {text} ({enforcement})");
+                let covers = |rule: &Rule| rule.covers(id, object, holder, &message);
+                let in_force = |rule: &&Rule| rule.expires > now;
+                is_missed |= rules.iter().filter(in_force).any(|it| covers(it).is_none());
+                let covering = rules.iter().filter(|it| covers(it) == Some(true));
+                let (current, expired): (Vec<_>, Vec<_>) = covering.partition(in_force);
+                let stands = current.is_empty();
+                let counted = if stands { expired } else { current };
+                for rule in &counted {
+                    *result.by_exception.get_mut(&rule.name).unwrap() += 1;
+                }
+                if let Some(rule) = counted.iter().min_by_key(|it| (-it.expires, &it.name)) {
+                    let state = if stands { "returned" } else { "excepted" };
+                    result
+                        .covered
+                        .insert(format!("{state} {} {line}", rule.name));
+                }
+                let violations = result.violations.get_mut(id).unwrap();
+                violations.extend(stands.then_some(line));
+            }
+            match is_missed {
+                true => drop(result.misses.insert(format!("{id} {} {name}", name.gvk))),
+                false => *result.evaluated.get_mut(id).unwrap() += 1,
+            }
         }
     }
     result

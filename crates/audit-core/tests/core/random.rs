@@ -1,4 +1,4 @@
-//! Random changes to objects, policies and settings, against an audit from scratch.
+//! Random changes to objects, policies, exceptions and settings, against an audit from scratch.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -6,7 +6,7 @@ use audit_core::{Done, Health, Pace, Reason, Summary, Trouble, Violations};
 use fastrand::Rng;
 use flotilla_policy::{Namespace, ObjectRef, Settings};
 
-use crate::{naive, *};
+use crate::{exceptions::Rule, naive, *};
 
 const KINDS: [&str; 5] = [
     "Namespace",
@@ -32,7 +32,7 @@ fn library() -> Vec<Vec<Pair>> {
         &["match", "namespaceSelector"],
         json!({"matchLabels": {"tier": "gold"}}),
     );
-    let ports = r#"violation[{"msg": sprintf("port %v", [port])}] { port := o.spec.ports[_] }"#;
+    let ports = r#"violation[{"msg": sprintf("port %v", [port]), "details": {"control": sprintf("c%v", [port])}}] { port := o.spec.ports[_] }"#;
     let tier =
         r#"violation[{"msg": input.review.namespaceObject.metadata.labels.tier}] { o.spec.bad }"#;
     let neighbours = r#"violation[{"msg": name}] { data.inventory.namespace[o.metadata.namespace].v1.Service[name].spec.bad }"#;
@@ -78,6 +78,9 @@ struct World {
     rng: Rng,
     objects: BTreeMap<ObjectRef, Value>,
     chosen: Vec<Pair>,
+    rules: Vec<Rule>,
+    /// In seconds.
+    now: i64,
     plan: Plan,
     audit: Audit,
     /// What each kind's feed has yet to deliver.
@@ -103,6 +106,10 @@ impl World {
         };
         object["metadata"]["labels"] = json!({"tier": rng.choice(["gold", "tin"])});
         object["metadata"]["uid"] = json!(rng.choice(["one", "one", "one", "two"]));
+        if let Some(owner) = rng.choice([None, Some("web"), Some("db")]).unwrap() {
+            object["metadata"]["labels"]["pod-template-hash"] = json!("5d4f8");
+            object["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{owner}-5d4f8")}]);
+        }
         let name = ObjectRef::of(&object);
         let feed = self.feeds.get_mut(&name.gvk);
         let update = if rng.u8(..5) == 0 {
@@ -163,19 +170,33 @@ impl World {
                 .add_config(&json!({"spec": {"match": [exclusion]}}))
                 .unwrap();
         }
-        let policies = self
-            .chosen
-            .iter()
-            .map(|[policy, _]| policy.clone())
-            .collect();
-        let new = plan(
-            Plan {
-                policies,
-                settings,
-                ..Plan::default()
-            },
-            &KINDS.map(gvk),
-        );
+        self.take_on(settings);
+    }
+
+    /// An exception comes, changes or goes, or only the time passes.
+    fn change_exceptions(&mut self) {
+        let rule = Rule::random(&mut self.rng, self.now);
+        match self.rng.u8(..5) {
+            0 => self.now += 1,
+            choice => {
+                self.rules.retain(|it| it.name != rule.name);
+                self.rules.extend((choice > 1).then_some(rule));
+            }
+        }
+        self.take_on(self.plan.settings.clone());
+    }
+
+    fn take_on(&mut self, settings: Settings) {
+        let policies = self.chosen.iter().map(|[policy, _]| policy.clone());
+        let mut new = Plan {
+            policies: policies.collect(),
+            settings,
+            ..Plan::default()
+        };
+        new.except(&Vec::from_iter(
+            self.rules.iter().map(|it| it.load(self.now)),
+        ));
+        let new = plan(new, &KINDS.map(gvk));
         self.feeds.retain(|gvk, _| new.can_keep(&self.plan, gvk));
         for gvk in new.kinds.keys() {
             let listing = self.listing(gvk);
@@ -257,6 +278,10 @@ fn key(violation: &Violation) -> (String, String, String) {
 fn result(audit: &mut Audit, violations: &Violations) -> naive::Result {
     assert!(audit.is_settled());
     let Summary { coverage, totals } = audit.summary();
+    let covered = (violations.excepted().map(|it| ("excepted", it)))
+        .chain(violations.returned().map(|it| ("returned", it)))
+        .map(|(state, it)| format!("{state} {} {}", it.exception.name, line(&it.violation)));
+    let covered = covered.collect();
     let mut violations = Vec::from_iter(violations.iter());
     violations.sort();
     let by_policy = totals.iter().map(|(id, total)| {
@@ -281,6 +306,10 @@ fn result(audit: &mut Audit, violations: &Violations) -> naive::Result {
     );
     naive::Result {
         violations: by_policy.collect(),
+        covered,
+        by_exception: (coverage.exceptions.iter())
+            .map(|(name, usage)| (name.clone(), usage.violations))
+            .collect(),
         evaluated: coverage
             .evaluated
             .iter()
@@ -300,11 +329,14 @@ fn after_any_changes_the_result_is_that_of_an_audit_from_scratch() {
     on_large_stack(|| {
         let first = std::env::var("FLOTILLA_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
         let (library, mut violated) = (library(), BTreeSet::new());
+        let mut states = BTreeSet::new();
         for seed in first..first + 12 {
             let mut world = World {
                 rng: Rng::with_seed(seed),
                 objects: BTreeMap::new(),
                 chosen: Vec::new(),
+                rules: Vec::new(),
+                now: 0,
                 plan: Plan::default(),
                 audit: Audit::new(options(Mode::Continuous), None),
                 feeds: BTreeMap::new(),
@@ -320,13 +352,21 @@ fn after_any_changes_the_result_is_that_of_an_audit_from_scratch() {
                         2 => world.break_feed(),
                         3 => world.audit.refresh(),
                         4..16 => world.change_object(),
+                        // Some audits never have an exception.
+                        16..18 if seed % 4 > 0 => world.change_exceptions(),
                         _ => drop(world.step()),
                     }
                 }
                 while world.step() {}
 
                 let plain = Vec::from_iter(world.chosen.iter().map(|[_, plain]| plain.clone()));
-                let wanted = naive::audit(&plain, &world.plan.settings, &world.objects);
+                let wanted = naive::audit(
+                    &plain,
+                    &world.rules,
+                    world.now,
+                    &world.plan.settings,
+                    &world.objects,
+                );
                 let standing = world.audit.violations(None);
                 assert_eq!(
                     result(&mut world.audit, &standing),
@@ -339,11 +379,18 @@ fn after_any_changes_the_result_is_that_of_an_audit_from_scratch() {
                     "seed {seed}, round {round}"
                 );
                 violated.extend(standing.iter().map(|it| it.policy.name.clone()));
+                states.extend(
+                    wanted
+                        .covered
+                        .iter()
+                        .filter_map(|it| Some(it.split_once(' ')?.0.to_owned())),
+                );
             }
         }
         assert_eq!(
             Vec::from_iter(violated),
             ["bad", "events", "inventory", "namespace"]
         );
+        assert_eq!(Vec::from_iter(states), ["excepted", "returned"]);
     });
 }

@@ -7,7 +7,8 @@ use flotilla_policy::gatekeeper::{EnforcementPoint, Options, is_rego_builtin};
 
 use crate::{
     policies::{
-        Compiler, GatekeeperKind, PolicyKind, PolicySource, PolicySources, Role, Unsupported,
+        Compiler, ExceptionSource, GatekeeperKind, PolicyKind, PolicySource, PolicySources, Role,
+        Unsupported,
     },
     providers::{self, Registry},
 };
@@ -119,7 +120,8 @@ pub struct PolicyArgs {
 impl PolicyArgs {
     /// Every source of policies besides Gatekeeper.
     fn sources(&self) -> PolicySources {
-        let all: Vec<Box<dyn PolicySource>> = vec![Box::new(Unsupported)];
+        let all: Vec<Box<dyn PolicySource>> =
+            vec![Box::new(ExceptionSource), Box::new(Unsupported)];
         PolicySources::new(all, &self.policy_kinds)
     }
 

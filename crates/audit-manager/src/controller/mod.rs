@@ -4,6 +4,7 @@ mod audit_log;
 mod constraint_pod_status;
 mod crds;
 mod events;
+mod exception_status;
 mod metrics;
 mod other_auditor;
 mod periodic;

@@ -19,7 +19,12 @@ use super::{
     violation_log::{AUDITED, log_violations},
     writer::StatusWriter,
 };
-use crate::{cluster, once::Once, outlets::AuditResult, policies::Policies};
+use crate::{
+    cluster,
+    once::Once,
+    outlets::AuditResult,
+    policies::{EXCEPTIONS, Policies},
+};
 
 /// A failed write gets this many more tries even if the next audit is due.
 const LEAST_RETRIES: u32 = 3;
@@ -68,6 +73,9 @@ async fn audit(
             .map(|(id, document)| (id.clone(), Arc::new(document.value.clone())))
             .collect(),
         by_pod: by_pod(shared, &policies, &listing).into(),
+        exceptions: (EXCEPTIONS.documents(&policies.documents))
+            .map(|document| Arc::new(document.value.clone()))
+            .collect(),
     };
     let mut view = View {
         policies: policies.clone(),

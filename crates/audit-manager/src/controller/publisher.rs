@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::{
     audit_log::AuditLog,
     events::Recorder,
+    exception_status::ExceptionStatuses,
     other_auditor::OtherAuditor,
     shared::Shared,
     status::{ConstraintSummary, StatusWrite},
@@ -28,12 +29,14 @@ pub struct View {
     pub inventory_time: Duration,
 }
 
-/// The constraints as the cluster has them now.
+/// The constraints and their exceptions, as the cluster has them now.
 pub struct Constraints {
     /// Without those that have been edited or replaced since they were loaded.
     pub latest: BTreeMap<PolicyId, Arc<Value>>,
     /// Their `status.byPod`, where that is ours to fill.
     pub by_pod: Arc<BTreeMap<PolicyId, Value>>,
+    /// The AuditExceptions, likewise without those that have been edited or replaced.
+    pub exceptions: Vec<Arc<Value>>,
 }
 
 /// What a pass over the statuses came to.
@@ -46,6 +49,7 @@ pub struct Pass {
 pub struct Publisher<'a> {
     shared: &'a Shared,
     writer: StatusWriter<'a>,
+    exception_statuses: ExceptionStatuses,
     other_auditor: OtherAuditor,
     /// `None` before the term's first audit.
     audit_id: Option<String>,
@@ -61,6 +65,7 @@ impl<'a> Publisher<'a> {
         Self {
             shared,
             writer: StatusWriter::new(shared),
+            exception_statuses: ExceptionStatuses::default(),
             other_auditor: OtherAuditor::default(),
             audit_id: None,
             written: HashMap::new(),
@@ -87,6 +92,7 @@ impl<'a> Publisher<'a> {
         let relisted = std::mem::replace(&mut self.relisted, policies.documents.relisted);
         if audit.is_some() || relisted != self.relisted {
             self.written.clear();
+            self.exception_statuses.recheck(&constraints.exceptions);
         }
         if let Some(log) = audit {
             self.audit_id = Some(log.audit_id.clone());
@@ -134,7 +140,19 @@ impl<'a> Publisher<'a> {
         self.written.retain(|id, _| latest.contains_key(id));
         // Only constraints have a status. One that was edited since is about to be loaded again.
         summaries.retain(|summary| latest.contains_key(summary.id));
-        self.write(&summaries, &constraints.by_pod, &audit_id).await
+        let pass = self.write(&summaries, &constraints.by_pod, &audit_id).await;
+        let (writes, failures) = (self.exception_statuses)
+            .publish(
+                &shared.api,
+                &constraints.exceptions,
+                policies,
+                &view.summary,
+            )
+            .await;
+        Pass {
+            writes: pass.writes + writes,
+            failures: pass.failures + failures,
+        }
     }
 
     async fn write(

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use audit_core::{Coverage, Gap, Violation, Warning};
+use audit_core::{Coverage, Covered, Gap, Violation, Warning};
 use flotilla_policy::{
-    ObjectRef, Policy, PolicyId, Review,
+    ExceptionRef, ObjectRef, Policy, PolicyId, Review,
     gatekeeper::{Constraint, Evaluator, expansion::Child},
 };
 use serde::Serialize;
@@ -50,6 +50,12 @@ pub struct Explained {
     pub constraint: PolicyId,
     #[serde(flatten)]
     pub result: ConstraintResult,
+    /// The violations that exceptions excuse, which `result` leaves out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub excepted: Vec<CoveredMessage>,
+    /// Those in `result` that an exception excused until it expired.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub expired: Vec<CoveredMessage>,
     /// What it reads of a request that an audit does not have.
     pub admission_only: Vec<&'static str>,
     /// What runs a constraint's code. `None` if it did not load.
@@ -64,6 +70,12 @@ pub struct Explained {
 }
 
 #[derive(Serialize)]
+pub struct CoveredMessage {
+    pub message: String,
+    pub exception: Arc<ExceptionRef>,
+}
+
+#[derive(Serialize)]
 #[serde(
     tag = "result",
     rename_all = "camelCase",
@@ -71,6 +83,8 @@ pub struct Explained {
 )]
 pub enum ConstraintResult {
     Violated(Evaluation),
+    /// Exceptions cover all its violations.
+    Excepted(Evaluation),
     Passed(Evaluation),
     /// The constraint did not load, or did not reach an answer.
     Unknown {
@@ -98,11 +112,32 @@ impl Explained {
         Self {
             constraint: id.clone(),
             result,
+            excepted: Vec::new(),
+            expired: Vec::new(),
             admission_only: Vec::new(),
             evaluator: None,
             evaluator_reason: None,
             prints: Vec::new(),
         }
+    }
+
+    /// Takes its own from `covered`: those of its policy whose message starts with `prefix`.
+    fn with_exceptions(mut self, covered: &mut Vec<Covered>, prefix: &str) -> Self {
+        let is_own = |Covered { violation, .. }: &mut Covered| {
+            *violation.policy == self.constraint && violation.message.starts_with(prefix)
+        };
+        let own = covered.extract_if(.., is_own).map(|it| CoveredMessage {
+            message: it.violation.message,
+            exception: it.exception,
+        });
+        (self.expired, self.excepted) = own.partition(|it| it.exception.is_expired);
+        self.result = match self.result {
+            ConstraintResult::Passed(evaluation) if !self.excepted.is_empty() => {
+                ConstraintResult::Excepted(evaluation)
+            }
+            result => result,
+        };
+        self
     }
 }
 
@@ -130,10 +165,16 @@ impl Explanation {
             namespace,
             is_excluded: settings.excludes_from_audit(&name.gvk, &name.namespace, &name.name),
             violations: outcome.violations.iter().collect(),
+            covered: (outcome
+                .violations
+                .excepted()
+                .chain(outcome.violations.returned()))
+            .collect(),
             prints: outcome.prints,
             coverage: outcome.summary.coverage,
         };
         explainer.violations.sort();
+        explainer.covered.sort();
         let expansions = policies.expansions.iter();
         let expansions = expansions.filter(|_| !explainer.is_excluded);
         let children =
@@ -159,6 +200,7 @@ struct Explainer<'a> {
     is_excluded: bool,
     /// The violations and the prints that no object has taken yet.
     violations: Vec<Violation>,
+    covered: Vec<Covered>,
     prints: Vec<(Arc<PolicyId>, String)>,
     coverage: Coverage,
 }
@@ -179,8 +221,6 @@ impl Explainer<'_> {
             let prints = Vec::from_iter(prints.map(|(_, line)| line[prefix.len()..].to_owned()));
             let evaluator = constraint.template().evaluator();
             constraints.push(Explained {
-                constraint: id.clone(),
-                result: self.result(constraint, object, child, violations),
                 admission_only: constraint.admission_only_reads().to_vec(),
                 evaluator: Some(evaluator.name()),
                 evaluator_reason: match evaluator {
@@ -188,6 +228,7 @@ impl Explainer<'_> {
                     _ => None,
                 },
                 prints,
+                ..Explained::new(id, self.result(constraint, object, child, violations))
             });
         }
         // Only constraints see generated objects.
@@ -216,12 +257,14 @@ impl Explainer<'_> {
         constraints.extend(
             unknown.map(|(id, reason)| Explained::new(id, ConstraintResult::Unknown { reason })),
         );
+        let constraints = constraints.into_iter();
+        let constraints = constraints.map(|it| it.with_exceptions(&mut self.covered, &prefix));
         let mutators = child.into_iter().flat_map(|child| &child.mutators);
         Reviewed {
             object: ObjectRef::of(object),
             expansion_template: child.map(|child| child.template.to_string()),
             mutators: mutators.map(ToString::to_string).collect(),
-            constraints,
+            constraints: constraints.collect(),
             review: Review::of_object(object.clone())
                 .in_namespace(self.namespace)
                 .as_json()
@@ -337,13 +380,18 @@ impl Explanation {
                 .prints
                 .iter_mut()
                 .for_each(|line| hidden.mask(line));
+            for covered in explained.excepted.iter_mut().chain(&mut explained.expired) {
+                hidden.mask(&mut covered.message);
+            }
             match &mut explained.result {
                 ConstraintResult::Violated(evaluation) => evaluation
                     .messages
                     .iter_mut()
                     .for_each(|text| hidden.mask(text)),
                 ConstraintResult::Unknown { reason } => hidden.mask(reason),
-                ConstraintResult::Passed(_) | ConstraintResult::Excluded { .. } => {}
+                ConstraintResult::Excepted(_)
+                | ConstraintResult::Passed(_)
+                | ConstraintResult::Excluded { .. } => {}
             }
         }
         self.gaps

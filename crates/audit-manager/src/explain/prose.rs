@@ -1,6 +1,9 @@
 //! An explanation, for people.
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+};
 
 use audit_report::text::count;
 use flotilla_text::printable;
@@ -45,7 +48,13 @@ pub fn write(out: &mut dyn Write, explanation: &Explanation) -> io::Result<()> {
 }
 
 fn describe_constraints(lines: &mut Vec<String>, reviewed: &Reviewed) {
-    for title in ["Violated", "Passed", "Not evaluated", "Not matched"] {
+    for title in [
+        "Violated",
+        "Excepted",
+        "Passed",
+        "Not evaluated",
+        "Not matched",
+    ] {
         let mut section = reviewed
             .constraints
             .iter()
@@ -61,6 +70,7 @@ fn describe_constraints(lines: &mut Vec<String>, reviewed: &Reviewed) {
 fn title_of(result: &ConstraintResult) -> &'static str {
     match result {
         ConstraintResult::Violated(_) => "Violated",
+        ConstraintResult::Excepted(_) => "Excepted",
         ConstraintResult::Passed(_) => "Passed",
         ConstraintResult::Unknown { .. } => "Not evaluated",
         ConstraintResult::Excluded { .. } => "Not matched",
@@ -70,7 +80,9 @@ fn title_of(result: &ConstraintResult) -> &'static str {
 fn describe(lines: &mut Vec<String>, explained: &Explained) {
     let id = &explained.constraint;
     match &explained.result {
-        ConstraintResult::Violated(evaluation) | ConstraintResult::Passed(evaluation) => {
+        ConstraintResult::Violated(evaluation)
+        | ConstraintResult::Excepted(evaluation)
+        | ConstraintResult::Passed(evaluation) => {
             lines.push(format!("  {id} ({})", evaluation.action));
             lines.extend(evaluation.messages.iter().map(|it| format!("    - {it}")));
             if evaluation.policy_errors > 0 {
@@ -91,6 +103,16 @@ fn describe(lines: &mut Vec<String>, explained: &Explained) {
             lines.push(format!("  {id}: {field}: {reason}"))
         }
     }
+    for covered in &explained.excepted {
+        lines.push(format!("    excepted: {}", covered.message));
+        lines.push(format!("      by {}", covered.exception));
+    }
+    let expired = BTreeSet::from_iter(explained.expired.iter().map(|it| &it.exception.name));
+    lines.extend(
+        expired
+            .iter()
+            .map(|it| format!("    note: the exception {it} has expired")),
+    );
     lines.extend(explained.prints.iter().map(|it| format!("    print: {it}")));
     if let ConstraintResult::Excluded { .. } = explained.result {
         return;

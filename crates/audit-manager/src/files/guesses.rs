@@ -1,9 +1,9 @@
 //! Finds the constraints whose results depend on a guess of [`Placement`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use audit_core::{Gap, Reason};
-use flotilla_policy::{ObjectRef, gatekeeper::Constraint};
+use audit_core::{Covered, Gap, Reason, Violations};
+use flotilla_policy::{EXCEPTION_KIND, ObjectRef, gatekeeper::Constraint};
 use serde_json::Value;
 
 use super::Placement;
@@ -92,4 +92,39 @@ pub fn gaps(
         Gap::new(Reason::NamespaceUnavailable, id, message).affecting([id])
     });
     gaps.collect()
+}
+
+/// A gap for each exception on some namespaces that has excused an object which is only assumed to
+/// be in `default`.
+pub fn excused(placement: &Placement, policies: &Policies, violations: &Violations) -> Vec<Gap> {
+    let exceptions = policies.exceptions.values().flatten();
+    let picking = exceptions.filter(|it| it.picks_namespaces());
+    let picking = BTreeSet::from_iter(picking.map(|it| &it.reference().name));
+    if picking.is_empty() || placement.namespace.is_some() {
+        return Vec::new();
+    }
+    let placed = placement.placed.iter();
+    let placed = placed.filter(|it| !it.name.namespace.is_empty());
+    let placed = BTreeSet::from_iter(placed.map(|it| (&it.name, it.raw.origin.as_ref())));
+    let mut gaps = BTreeMap::new();
+    for Covered {
+        violation,
+        exception,
+    } in violations.excepted()
+    {
+        let (object, name) = (&violation.object, &exception.name);
+        if picking.contains(name) && placed.contains(&(&object.reference(), object.origin())) {
+            let gap = gaps.entry(name.clone()).or_insert_with(|| {
+                let example = format!("{} {}", object.gvk.kind, object.name());
+                let message = format!("whether it covers {example} depends on {NAME_NAMESPACE}");
+                Gap::new(
+                    Reason::NamespaceUnavailable,
+                    format!("{EXCEPTION_KIND}/{name}"),
+                    message,
+                )
+            });
+            gap.constraints.insert((*violation.policy).clone());
+        }
+    }
+    gaps.into_values().collect()
 }

@@ -11,17 +11,19 @@ use flotilla_policy::{
     LoadError, PolicyId,
     gatekeeper::{Constraint, EnforcementPoint, Evaluator, ExpandedConstraint, Expansions, Firing},
 };
+use jiff::Timestamp;
 
 use super::{
     compiler::{Compiled, Compiler},
     document::Document,
     documents::Documents,
+    exceptions::EXCEPTIONS,
     expansions,
     kind::PolicyKind,
     loaded::LoadedPolicy,
     query::Query,
     role::{CONSTRAINT_VERSION, Role},
-    source::{Loading, PolicySource, Purpose, with_advice},
+    source::{LoadedExceptions, Loading, PolicySource, Purpose, with_advice},
 };
 use crate::providers::Registry;
 
@@ -39,6 +41,7 @@ pub struct Policies {
     pub plan: Plan,
     /// The policies that did not load, and why.
     pub refused: BTreeMap<PolicyId, String>,
+    pub exceptions: LoadedExceptions,
     /// The policies that rest on each query.
     pub users: BTreeMap<Query, BTreeSet<PolicyId>>,
     /// The kinds of which some policy may exist that could not be read.
@@ -86,6 +89,7 @@ impl Policies {
             .values()
             .map(|it| it.policy.clone())
             .collect();
+        policies.apply_exceptions();
         Self {
             documents,
             ..policies
@@ -95,6 +99,23 @@ impl Policies {
     /// Whether a policy that did not run may still exist, so that its old results should stay.
     pub fn may_exist(&self, id: &PolicyId) -> bool {
         self.refused.contains_key(id) || self.unread.contains(&PolicyKind::of(id))
+    }
+
+    /// When an exception next expires. The policies must then be loaded again.
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        let all = self.exceptions.values().flatten().map(|it| it.reference());
+        all.filter(|it| !it.is_expired)
+            .filter_map(|it| it.expires)
+            .min()
+    }
+
+    fn apply_exceptions(&mut self) {
+        let exceptions = Vec::from_iter(self.exceptions.values().flatten().cloned());
+        self.plan.except(&exceptions);
+        // While changes to exceptions do not arrive, a deleted one may still hide violations.
+        let is_named = |id: &&PolicyId| exceptions.iter().any(|it| it.names(id));
+        let named = self.loaded.keys().filter(is_named).cloned();
+        self.users.insert(EXCEPTIONS.query(), named.collect());
     }
 
     fn add(&mut self, mut loaded: LoadedPolicy) {
@@ -117,6 +138,7 @@ impl Policies {
             plan: &mut self.plan,
             policies: Vec::new(),
             refused: &mut self.refused,
+            exceptions: &mut self.exceptions,
         };
         source.load(documents, &mut loading);
         let policies = loading.policies;

@@ -7,6 +7,7 @@
 mod compiler;
 mod document;
 mod documents;
+mod exceptions;
 mod expansions;
 mod kind;
 mod load;
@@ -19,6 +20,7 @@ mod unsupported;
 pub use compiler::{Compiled, Compiler};
 pub use document::{Document, is_same_version, name_of, uid_of};
 pub use documents::Documents;
+pub use exceptions::{EXCEPTIONS, ExceptionSource, Standing, unused_exceptions};
 pub use kind::PolicyKind;
 pub use load::Policies;
 pub use loaded::LoadedPolicy;

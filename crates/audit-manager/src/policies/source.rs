@@ -1,9 +1,12 @@
 //! What a source of policies other than Gatekeeper has to tell the audit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use audit_core::{Gap, NotAudited, Plan, Reason, Warning};
-use flotilla_policy::{Gvk, PolicyId};
+use flotilla_policy::{Exception, Gvk, LoadError, PolicyId};
 
 use super::{
     document::Document, documents::Documents, kind::PolicyKind, loaded::LoadedPolicy, query::Query,
@@ -66,12 +69,16 @@ impl DocumentKind {
     }
 }
 
+/// By name, each AuditException, or why it did not load.
+pub type LoadedExceptions = BTreeMap<String, Result<Arc<Exception>, LoadError>>;
+
 /// Where a source puts what its documents come to.
 pub struct Loading<'a> {
     /// Its coverage takes any further gaps and warnings.
     pub plan: &'a mut Plan,
     pub(super) policies: Vec<LoadedPolicy>,
     pub(super) refused: &'a mut BTreeMap<PolicyId, String>,
+    pub(super) exceptions: &'a mut LoadedExceptions,
 }
 
 #[allow(dead_code, reason = "the sources that load policies are to come")]

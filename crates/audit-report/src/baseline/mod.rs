@@ -7,13 +7,16 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, ensure};
 use audit_core::{Object, Violation};
-use flotilla_policy::ObjectRef;
+use flotilla_policy::{ExceptionRef, ObjectRef};
+use saved::SavedException;
 
 /// The violations of a report that was saved as JSON.
 pub struct Baseline {
     pub(crate) file: Arc<str>,
     pub(crate) is_complete: bool,
     pub(crate) violations: Vec<Violation>,
+    pub(crate) excepted: Vec<Violation>,
+    exceptions: Vec<SavedException>,
 }
 
 impl Baseline {
@@ -36,13 +39,21 @@ impl Baseline {
             file,
             is_complete: report.complete,
             violations: report.violations.into_iter().map(Violation::from).collect(),
+            excepted: report.excepted.into_iter().map(Violation::from).collect(),
+            exceptions: report.coverage.exceptions,
         })
+    }
+
+    /// Whether it was saved after this exception had expired.
+    pub(crate) fn knows_expiry_of(&self, exception: &ExceptionRef) -> bool {
+        let mut expired = self.exceptions.iter().filter(|it| it.expired);
+        expired.any(|it| it.name == exception.name && it.expires == exception.expires)
     }
 
     /// Moves each object to the namespace that this audit would give it. A report may have an
     /// object of a file as it was written there.
     pub fn place(&mut self, namespace_of: impl Fn(&ObjectRef) -> String) {
-        for Violation { object, .. } in &mut self.violations {
+        for Violation { object, .. } in self.violations.iter_mut().chain(&mut self.excepted) {
             let mut name = object.reference();
             name.namespace = namespace_of(&name);
             *object = Object::named(name, object.origin().cloned(), object.owner().cloned()).into();

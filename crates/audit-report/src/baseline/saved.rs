@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use audit_core::{Object, Violation, Workload};
 use flotilla_policy::{Enforcement, Gvk, ObjectRef, PolicyId};
+use jiff::Timestamp;
 use manifests::Origin;
 use serde::Deserialize;
 
@@ -13,6 +14,24 @@ pub struct SavedReport {
     pub version: Option<u32>,
     pub complete: bool,
     pub violations: Vec<SavedViolation>,
+    #[serde(default)]
+    pub excepted: Vec<SavedViolation>,
+    #[serde(default)]
+    pub coverage: SavedCoverage,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "a report's coverage")]
+pub struct SavedCoverage {
+    pub exceptions: Vec<SavedException>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an exception")]
+pub struct SavedException {
+    pub name: String,
+    pub expires: Option<Timestamp>,
+    pub expired: bool,
 }
 
 #[derive(Deserialize)]

@@ -12,7 +12,7 @@ use regex::Regex;
 
 use crate::report::{Report, State, place};
 
-const HEADER: [&str; 13] = [
+const HEADER: [&str; 15] = [
     "state",
     "action",
     "constraint",
@@ -26,6 +26,8 @@ const HEADER: [&str; 13] = [
     "policyError",
     "severity",
     "category",
+    "exception",
+    "reason",
 ];
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -52,13 +54,18 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             &policy.reason,
         )?;
     }
-    for (violation, state) in report.all() {
+    let found = report
+        .all()
+        .map(|(violation, state)| (violation, state.map_or("violation", State::name), None));
+    let excepted = report.excepted.iter();
+    let excepted = excepted.map(|it| (&it.violation, "excepted", Some(&it.exception)));
+    for (violation, state, exception) in found.chain(excepted) {
         let (object, rating) = (&violation.object, report.rating(&violation.policy));
         let owner = object
             .owner()
             .map(|owner| format!("{}/{}", owner.kind, owner.name));
         record([
-            state.map_or("violation", State::name),
+            state,
             &violation.enforcement.to_string(),
             &violation.policy.to_string(),
             &object.gvk.api_version(),
@@ -71,6 +78,8 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             if violation.is_error { "yes" } else { "" },
             rating.severity.map_or("", Severity::name),
             &rating.category,
+            exception.map_or("", |it| &it.name),
+            exception.map_or("", |it| &it.reason),
         ])?;
     }
     let bytes = csv.into_inner().map_err(|error| error.into_error())?;

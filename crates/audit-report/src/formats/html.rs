@@ -39,6 +39,8 @@ struct Data<'a> {
     texts: Vec<Cow<'a, str>>,
     /// Each violation in turn, as the numbers that `Column` in `web/query.js` names.
     cells: Vec<usize>,
+    /// By exception, the `texts` of each violation's constraint, object, file and message.
+    excepted: BTreeMap<&'a str, Vec<[usize; 4]>>,
 }
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -95,6 +97,17 @@ fn data(report: &Report) -> Data<'_> {
         cells.push(workloads.number((object.namespace(), workload)));
         cells.push(identities.number(Identity::of(violation)));
     }
+    let mut excepted: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    for covered in &report.excepted {
+        let violation = &covered.violation;
+        let (policy, object) = (violation.policy.to_string(), violation.object.to_string());
+        let row = [&policy, &object, &place(violation), &violation.message];
+        let row = row.map(|text| texts.number(printable(text).into_owned().into()));
+        excepted
+            .entry(&covered.exception.name)
+            .or_default()
+            .push(row);
+    }
     Data {
         subject: &report.subject,
         time: jiff::Timestamp::now()
@@ -109,5 +122,6 @@ fn data(report: &Report) -> Data<'_> {
             .collect(),
         texts: texts.into_values(),
         cells,
+        excepted,
     }
 }

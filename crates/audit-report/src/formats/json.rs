@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use audit_core::{Object, Violation, Workload};
-use flotilla_policy::{PolicyId, Severity};
+use flotilla_policy::{ExceptionRef, PolicyId, Severity};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -19,6 +19,8 @@ struct JsonReport<'a, Found, Gone> {
     version: u32,
     complete: bool,
     violations: Found,
+    #[serde(serialize_with = "write_excepted")]
+    excepted: &'a Report,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<JsonBaseline<'a, Gone>>,
     coverage: Value,
@@ -73,6 +75,20 @@ struct JsonViolation<'a> {
     state: Option<&'static str>,
 }
 
+#[derive(Serialize)]
+struct JsonExcepted<'a> {
+    #[serde(flatten)]
+    violation: JsonViolation<'a>,
+    exception: &'a ExceptionRef,
+}
+
+fn write_excepted<S: Serializer>(report: &&Report, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(report.excepted.iter().map(|it| JsonExcepted {
+        violation: json_violation(report, &it.violation, None),
+        exception: &it.exception,
+    }))
+}
+
 fn json_violation<'a>(
     report: &'a Report,
     violation: &'a Violation,
@@ -101,6 +117,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         version: VERSION,
         complete: report.coverage.is_complete(),
         violations: JsonViolations(report, report.found()),
+        excepted: report,
         baseline: report.baseline().map(|file| JsonBaseline {
             file,
             new: report.in_state(State::New).count(),
@@ -125,11 +142,19 @@ pub fn coverage(report: &Report) -> Value {
         constraint["complete"] = (!gaps.names(id)).into();
         constraint
     });
+    let exceptions = coverage.exceptions.values().map(|usage| {
+        let mut fields = json!(usage.exception);
+        let is_expired = usage.exception.is_expired;
+        fields["expired"] = is_expired.into();
+        fields["covered"] = if is_expired { 0 } else { usage.violations }.into();
+        fields
+    });
     json!({
         "objects": coverage.object_count(),
         "excluded": coverage.excluded,
         "kinds": kinds.collect::<Value>(),
         "constraints": constraints.collect::<Value>(),
+        "exceptions": exceptions.collect::<Value>(),
         "gaps": coverage.gaps,
         "warnings": coverage.warnings,
         "notAudited": coverage.not_audited,

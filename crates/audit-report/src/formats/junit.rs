@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use audit_core::Violation;
+use audit_core::{Covered, Violation};
 use flotilla_text::printable;
 use quick_xml::{
     Writer,
@@ -66,6 +66,10 @@ fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
             .entry(violation.policy.to_string())
             .or_default()
             .push(case_of(violation, state));
+    }
+    for covered in &report.excepted {
+        let suite = suites.entry(covered.violation.policy.to_string());
+        suite.or_default().push(excepted_case(covered));
     }
     let gaps = GapIndex::of(&report.coverage);
     for (id, evaluated) in report.constraints() {
@@ -135,6 +139,21 @@ fn case_of(violation: &Violation, state: Option<State>) -> Case {
             _ => Some(problem("skipped", &label(violation))),
         },
     }
+}
+
+fn excepted_case(
+    Covered {
+        violation,
+        exception,
+    }: &Covered,
+) -> Case {
+    let mut case = case_of(violation, None);
+    case.problem = case.problem.map(|problem| Problem {
+        element: "skipped",
+        message: format!("excepted by {exception}"),
+        ..problem
+    });
+    case
 }
 
 fn write_group<'a, W: Write>(

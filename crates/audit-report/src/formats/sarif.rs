@@ -53,8 +53,21 @@ impl Serialize for Results<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let folder = env::current_dir().unwrap_or_default();
         let mut results = serializer.serialize_seq(None)?;
-        for (violation, state) in self.0.found() {
-            let line = to_raw_value(&result(violation, state, &folder));
+        let found = self.0.found().map(|(violation, state)| {
+            let mut result = result(violation, state, &folder);
+            // SARIF wants this field on every result of a run, or on none.
+            if !self.0.excepted.is_empty() {
+                result["suppressions"] = json!([]);
+            }
+            result
+        });
+        let excepted = self.0.excepted_with_states().map(|(covered, state)| {
+            let (mut result, exception) = (result(&covered.violation, state, &folder), &covered.exception);
+            result["suppressions"] = json!([{"kind": "external", "status": "accepted", "justification": exception.reason, "properties": {"exception": exception}}]);
+            result
+        });
+        for result in found.chain(excepted) {
+            let line = to_raw_value(&result);
             results.serialize_element(&line.map_err(S::Error::custom)?)?;
         }
         results.end()

@@ -54,6 +54,17 @@ test("an incomplete audit says so, with or without the script", async (t) => {
   assert.match(await page.innerText("body"), /INCOMPLETE, with 1 gap: at least 53 violations/);
 });
 
+test("excepted violations stand apart, under their reason", async (t) => {
+  const reason = "<img src=x onerror=alert(1)> & so on";
+  const spec = { policies: [{ kind: "Flag", name: "deny" }], match: { kinds: [{ kinds: ["Deployment"] }] }, reason };
+  const exception = { apiVersion: "audit.flotilla.dev/v1alpha1", kind: "AuditException", metadata: { name: "web" }, spec };
+  save("exceptions.json", [exception]);
+  const { texts } = await open(t, pods, ["--policies", "policies.json", "--policies", "exceptions.json"]);
+  assert.deepEqual(await texts("#totals dd"), ["3", "1", "1", "1"]);
+  assert.deepEqual(await texts("#excepted :is(h2, h3, .reason)"), ["50 excepted violations", "AuditException web", reason]);
+  assert.equal((await texts("#excepted .message"))[0], "runs as root");
+});
+
 test("replicas fold under their Deployment, across ReplicaSets", async (t) => {
   const { page, texts } = await open(t, pods);
   assert.deepEqual(await texts("h3"), ["Deployment shop/web", "Pod lab/debug", "Pod shop/cart"]);

@@ -286,6 +286,7 @@ impl Code {
         };
         Verdict {
             messages,
+            exceptions: Vec::new(),
             failure,
             work: Work::default(),
             topics: evaluation.topics,

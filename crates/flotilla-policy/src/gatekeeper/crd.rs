@@ -56,7 +56,7 @@ pub(crate) fn spec(kind: &str, short_names: &[String], schema: &Value) -> Value 
     })
 }
 
-fn match_schema() -> Value {
+pub(crate) fn match_schema() -> Value {
     let glob = json!({"type": "string", "pattern": r"^\*?[-:a-z0-9]*\*?$"});
     let mut requirement =
         object(json!({"key": string(), "operator": string(), "values": list(string())}));

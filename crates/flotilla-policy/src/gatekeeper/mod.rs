@@ -5,18 +5,18 @@
 
 mod code;
 mod constraint;
-mod crd;
+pub(crate) mod crd;
 mod enforcement;
 mod expanded;
 pub mod expansion;
 mod facts;
 mod firing;
 mod inputs;
-mod matching;
+pub(crate) mod matching;
 mod memo;
 mod mismatch;
 mod program;
-mod schema;
+pub(crate) mod schema;
 mod template;
 mod words;
 

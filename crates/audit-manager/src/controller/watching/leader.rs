@@ -144,6 +144,7 @@ impl Leader<'_> {
         let constraints = Constraints {
             latest,
             by_pod: statuses.by_pod.clone(),
+            exceptions: (self.watcher.policy_watch.lock()).latest_exceptions(&policies.documents),
         };
         let pass = statuses.publisher.publish(view, &constraints, audit).await;
         if is_new {

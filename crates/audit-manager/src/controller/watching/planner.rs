@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use anyhow::Context as _;
 use audit_core::Plan;
 use flotilla_policy::Gvk;
+use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::{watcher::Watcher, worker::Call};
@@ -58,7 +59,8 @@ impl<'a> Planner<'a> {
                     false => started + interval,
                 };
                 let asked = watcher.policy_watch.lock().next_plan(started);
-                let due = asked.map_or(unasked, |asked| asked.min(unasked));
+                let expiry = self.time_to_expiry().map(|left| Instant::now() + left);
+                let due = asked.into_iter().chain(expiry).fold(unasked, Instant::min);
                 if timeout_at(due, watcher.replan.notified()).await.is_err() {
                     break;
                 }
@@ -66,8 +68,20 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// How long it is until an exception expires. Zero if one has since the policies were loaded.
+    fn time_to_expiry(&self) -> Option<Duration> {
+        let left = self
+            .policies
+            .next_expiry()?
+            .duration_since(Timestamp::now());
+        Some(left.try_into().unwrap_or_default())
+    }
+
     /// Tells whether discovery left nothing in doubt.
     async fn plan(&mut self) -> anyhow::Result<bool> {
+        if self.time_to_expiry() == Some(Duration::ZERO) {
+            self.watcher.policy_watch.lock().reload();
+        }
         let (shared, is_sure_of_policies) = (self.watcher.shared, self.load().await?);
         let policies = self.policies.clone();
         let known = self.followed.values().map(|(resource, _)| resource.clone());

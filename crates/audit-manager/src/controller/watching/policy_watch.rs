@@ -15,7 +15,10 @@ use super::watched_kind::WatchedKind;
 use crate::{
     cluster::{Api, Delivery, Depth, Discovery, Feed, Feeds, Form, Resource, crds_resource},
     controller::pod_status::{Listing, StatusKind},
-    policies::{Documents, Found, GatekeeperKind, Policies, Query, Role, is_same_version},
+    policies::{
+        Documents, EXCEPTIONS, Found, GatekeeperKind, Policies, Query, Role, is_same_version,
+        name_of,
+    },
 };
 
 const PAGE_SIZE: u32 = 500;
@@ -231,6 +234,11 @@ impl PolicyWatch {
         self.discoveries.iter().copied().chain(reload).min()
     }
 
+    /// Has the documents loaded again, although none has changed.
+    pub fn reload(&mut self) {
+        self.outdated.get_or_insert_with(Instant::now);
+    }
+
     /// `None` unless they have changed since the last call.
     pub fn take_documents(&mut self) -> Option<Documents> {
         self.outdated.take()?;
@@ -295,6 +303,16 @@ impl PolicyWatch {
         let latest = loaded.constraints.iter().filter_map(|(id, document)| {
             let latest = self.watched.get(&Gvk::of(&document.value))?.get(&id.name)?;
             is_same_version(latest, &document.value).then(|| (id.clone(), latest.clone()))
+        });
+        latest.collect()
+    }
+
+    /// The same for the AuditExceptions.
+    pub fn latest_exceptions(&self, loaded: &Documents) -> Vec<Arc<Value>> {
+        let latest = EXCEPTIONS.documents(loaded).filter_map(|document| {
+            let loaded = &document.value;
+            let latest = self.watched.get(&Gvk::of(loaded))?.get(name_of(loaded))?;
+            is_same_version(latest, loaded).then(|| latest.clone())
         });
         latest.collect()
     }
