@@ -48,7 +48,7 @@ fn equal_at(budget: &Budget, left: Value, right: Value, depth: usize) -> Result<
         (Optional(Some(a)), Optional(Some(b))) => equal_at(budget, *a, *b, budget.descend(depth)?)?,
         (Type(a), Type(b)) => a == b,
         (Quantity(a), Quantity(b)) => a.order(b).is_eq(),
-        (Url(a), Url(b)) => a == b,
+        (Url(a), Url(b)) | (Image(a), Image(b)) => a == b,
         (Ip(a), Ip(b)) => a == b,
         (Cidr(a), Cidr(b)) => a == b,
         (Semver(a), Semver(b)) => semver_order(a, b)?.is_eq(),

@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::kind::Kind;
+use crate::lookup::Resource;
 use crate::tree::{Node, Offset};
 
 pub(crate) struct Expression {
@@ -11,6 +12,14 @@ pub(crate) struct Expression {
     pub kind: Kind,
     /// How deep its evaluation recurses, through the variables that it reads too.
     pub depth: usize,
+    pub uses: Uses,
+}
+
+/// What an expression reads besides its review.
+#[derive(Default)]
+pub(crate) struct Uses {
+    pub resources: Vec<Resource>,
+    pub clock: bool,
 }
 
 pub(crate) struct Variable {
@@ -23,6 +32,8 @@ pub(crate) struct Rejection {
     pub cause: String,
     /// None for a fault of the expression as a whole.
     pub at: Option<Offset>,
+    /// See [`Error::is_unsupported`].
+    pub is_unsupported: bool,
 }
 
 impl Expression {
@@ -32,11 +43,13 @@ impl Expression {
 
     pub fn compile_error(&self) -> Option<Error> {
         let rejection = self.tree.as_ref().err()?;
-        Some(self.error(rejection.at, &rejection.cause))
+        let mut error = self.error(rejection.at, &rejection.cause);
+        error.is_unsupported = rejection.is_unsupported;
+        Some(error)
     }
 
     /// A rejection as Kubernetes lays it out, with the line and a caret under the fault.
-    pub fn explain(&self, Rejection { cause, at }: &Rejection) -> String {
+    pub fn explain(&self, Rejection { cause, at, .. }: &Rejection) -> String {
         let Some((line, column)) = at.map(|at| self.position(at)) else {
             return cause.clone();
         };
@@ -59,6 +72,6 @@ impl Expression {
 
 impl Rejection {
     pub fn whole(cause: String) -> Self {
-        Self { cause, at: None }
+        Self { cause, at: None, is_unsupported: false }
     }
 }

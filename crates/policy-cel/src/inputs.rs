@@ -1,4 +1,4 @@
-//! What expressions can read: the object under review and the constraint.
+//! What expressions can read: the object under review, and the constraint or the parameter.
 
 use std::cell::OnceCell;
 
@@ -6,13 +6,19 @@ use bumpalo::{Bump, collections::Vec as ArenaVec};
 use policy_reads::Node;
 use serde_json::{Map, Value as Json, json};
 
+use crate::lookup::Objects;
 use crate::value::Value;
 
 /// One object under review.
 pub struct Review<'a> {
     source: Source<'a>,
     pub(crate) namespace_object: &'a Json,
-    pub(crate) operation: &'a str,
+    /// Such as `CREATE`, or empty.
+    pub operation: &'a str,
+    /// The parameter object of a ValidatingAdmissionPolicy, or null.
+    pub params: &'a Json,
+    /// What Kyverno's lookups find. Without it they find nothing.
+    pub objects: Option<&'a dyn Objects>,
     request: OnceCell<Json>,
     /// Whether errors must not quote the object. It is set for a request about a Secret.
     pub is_secret: bool,
@@ -33,6 +39,8 @@ impl<'a> Review<'a> {
             source: Source::Request(review),
             namespace_object: &review["namespaceObject"],
             operation: operation.unwrap_or(""),
+            params: &Json::Null,
+            objects: None,
             is_secret: ["object", "oldObject"]
                 .iter()
                 .any(|key| review[key]["kind"] == "Secret"),
@@ -50,6 +58,8 @@ impl<'a> Review<'a> {
             source: Source::Audit(object, request),
             namespace_object: namespace.unwrap_or(&Json::Null),
             operation: "",
+            params: &Json::Null,
+            objects: None,
             is_secret: false,
             request: OnceCell::new(),
         }
@@ -150,6 +160,15 @@ pub struct Params {
 }
 
 impl Params {
+    /// For a policy that is no template.
+    pub const NONE: &Self = &Self {
+        constraint: Json::Null,
+        parameters: Json::Null,
+    };
+
+    /// The key under which a read-set's inventory has what is read of [`Review::params`].
+    pub const KEY: &str = "params";
+
     /// Takes the whole constraint, with its defaults applied.
     pub fn new(constraint: &Json) -> Self {
         Self {

@@ -26,9 +26,10 @@ pub(crate) enum Kind {
     Cidr,
     Semver,
     Format,
+    Image,
 }
 
-const NAMES: [(Kind, &str); 19] = [
+const NAMES: [(Kind, &str); 20] = [
     (Kind::Null, "null_type"),
     (Kind::Bool, "bool"),
     (Kind::Int, "int"),
@@ -48,6 +49,7 @@ const NAMES: [(Kind, &str); 19] = [
     (Kind::Cidr, "net.CIDR"),
     (Kind::Semver, "kubernetes.Semver"),
     (Kind::Format, "kubernetes.NamedFormat"),
+    (Kind::Image, "kubernetes.Image"),
 ];
 
 impl Kind {

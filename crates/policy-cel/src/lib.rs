@@ -1,4 +1,5 @@
-//! Gatekeeper's `K8sNativeValidation` engine: Kubernetes' dialect of CEL.
+//! Kubernetes' dialect of CEL, as Gatekeeper's `K8sNativeValidation` engine, the API server's
+//! ValidatingAdmissionPolicy and Kyverno's ValidatingPolicy run it.
 //!
 //! ```
 //! use policy_cel::{Params, Program, Review};
@@ -30,6 +31,7 @@
 
 mod budget;
 mod compare;
+mod dialect;
 mod error;
 mod eval;
 mod expression;
@@ -37,6 +39,7 @@ mod fault;
 mod functions;
 mod inputs;
 mod kind;
+mod lookup;
 mod lower;
 mod operators;
 mod overload;
@@ -52,4 +55,5 @@ mod value;
 
 pub use error::Error;
 pub use inputs::{Params, Review};
+pub use lookup::{Objects, Resource};
 pub use program::{Outcome, Program};

@@ -2,8 +2,9 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
+use crate::dialect::Dialect;
 use crate::error::describe_panic;
-use crate::expression::{Expression, Rejection, Variable};
+use crate::expression::{Expression, Rejection, Uses, Variable};
 use crate::kind::Kind;
 use crate::lower::Lowering;
 use crate::tree::{Node, Offset};
@@ -19,13 +20,13 @@ pub(crate) enum Role {
     Message,
 }
 
-pub(crate) fn compile(field: String, text: &str, role: Role, variables: &[Variable]) -> Expression {
-    let attempt = AssertUnwindSafe(|| build(text, role, variables));
+pub(crate) fn compile(field: String, text: &str, role: Role, variables: &[Variable], dialect: &Dialect) -> Expression {
+    let attempt = AssertUnwindSafe(|| build(text, role, variables, dialect));
     let built = panic::catch_unwind(attempt)
         .unwrap_or_else(|payload| Err(Rejection::whole(describe_panic(&*payload))));
-    let (tree, kind, depth) = match built {
-        Ok((node, kind, depth)) => (Ok(node), kind, depth),
-        Err(rejection) => (Err(rejection), Kind::Dyn, 0),
+    let (tree, kind, depth, uses) = match built {
+        Ok((node, kind, depth, uses)) => (Ok(node), kind, depth, uses),
+        Err(rejection) => (Err(rejection), Kind::Dyn, 0, Uses::default()),
     };
     Expression {
         field,
@@ -33,10 +34,11 @@ pub(crate) fn compile(field: String, text: &str, role: Role, variables: &[Variab
         tree,
         kind,
         depth,
+        uses,
     }
 }
 
-fn build(text: &str, role: Role, variables: &[Variable]) -> Result<(Node, Kind, usize), Rejection> {
+fn build(text: &str, role: Role, variables: &[Variable], dialect: &Dialect) -> Result<(Node, Kind, usize, Uses), Rejection> {
     if text.chars().count() > MAX_CHARACTERS {
         let cause = format!("the expression is longer than {MAX_CHARACTERS} characters");
         return Err(Rejection::whole(cause));
@@ -47,7 +49,7 @@ fn build(text: &str, role: Role, variables: &[Variable]) -> Result<(Node, Kind, 
         .max_recursion_depth(MAX_NESTING)
         .parse_with_source_info(text)
         .map_err(|errors| syntax_error(text, &errors))?;
-    let mut lowering = Lowering::new(&positions, variables, role == Role::Variable);
+    let mut lowering = Lowering::new(&positions, variables, role == Role::Variable, dialect);
     let typed = lowering.lower(&ast)?;
     let wanted = match role {
         Role::Variable => Kind::Dyn,
@@ -58,7 +60,7 @@ fn build(text: &str, role: Role, variables: &[Variable]) -> Result<(Node, Kind, 
         let cause = format!("must evaluate to {wanted} but got {}", typed.kind);
         return Err(Rejection::whole(cause));
     }
-    Ok((typed.node, typed.kind, lowering.deepest))
+    Ok((typed.node, typed.kind, lowering.deepest, lowering.uses))
 }
 
 fn syntax_error(text: &str, errors: &cel::ParseErrors) -> Rejection {
@@ -75,7 +77,7 @@ fn syntax_error(text: &str, errors: &cel::ParseErrors) -> Rejection {
         error.msg.clone()
     };
     Rejection {
-        cause,
         at: Some((start + skipped) as Offset),
+        ..Rejection::whole(cause)
     }
 }

@@ -1,4 +1,4 @@
-//! What a template's expressions can read of the review.
+//! What a policy's expressions can read of the review.
 
 use policy_reads::{Facts, Flow, ReadSet, Trace};
 
@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use crate::Params;
 use crate::expression::{Expression, Variable};
 use crate::operators::Operator;
-use crate::tree::{Call, Fold, Input, Loop, Node};
+use crate::tree::{Call, Fold, Input, Lookup, Loop, Node};
 use crate::value::Value;
 
 /// An optional is followed as the value that it may hold.
@@ -105,7 +105,7 @@ impl<'a> Reader<'a> {
             },
             Node::Binary(operator, operands, _) => self.binary(*operator, operands),
             Node::Fallback { operands, .. } => operands.iter().map(|n| self.flow(n)).collect(),
-            Node::MapOptional { operands, .. } => {
+            Node::MapOptional { operands, .. } | Node::Bind(operands) => {
                 let value = self.flow(&operands[0]);
                 self.locals.push(value);
                 let mapped = self.flow(&operands[1]);
@@ -125,7 +125,25 @@ impl<'a> Reader<'a> {
             }
             Node::Call(call) => self.call(call),
             Node::Loop(spec) => self.each(spec),
+            Node::Lookup(call) => self.lookup(call),
         }
+    }
+
+    fn lookup(&mut self, call: &Lookup) -> Flow {
+        for arg in &call.args {
+            let arg = self.flow(arg);
+            self.trace.consume(&arg);
+        }
+        let object = self.other_object(&call.resource.to_string());
+        match call.is_list {
+            true => Flow::list(object).under("items"),
+            false => object,
+        }
+    }
+
+    fn other_object(&mut self, key: &str) -> Flow {
+        let inventory = Flow::input(&[ReadSet::INVENTORY]);
+        self.trace.index(&inventory, &Flow::string(key))
     }
 
     /// An input is supplied only if it is read, and even `== null` depends on it.
@@ -139,6 +157,8 @@ impl<'a> Reader<'a> {
             Input::Request => request,
             Input::Constraint => Flow::constant(&self.params.constraint),
             Input::Parameters => Flow::constant(&self.params.parameters),
+            Input::Params => self.other_object(Params::KEY),
+            Input::Exceptions => Flow::computed(),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Reads the fields of a template's `source`.
+//! Reads the fields of a template's `source`, or of a policy's `spec`.
 
 use flotilla_text::printable;
 use serde_json::Value as Json;
@@ -11,11 +11,12 @@ pub(crate) struct Source<'a> {
     pub variables: Vec<Entry<'a>>,
     pub conditions: Vec<Entry<'a>>,
     pub validations: Vec<Entry<'a>>,
+    pub annotations: Vec<Entry<'a>>,
     pub ignore_errors: bool,
     pub warnings: Vec<String>,
 }
 
-/// A variable, condition or validation. What it lacks is empty.
+/// A variable, condition, validation or audit annotation. What it lacks is empty.
 pub(crate) struct Entry<'a> {
     pub path: String,
     pub name: &'a str,
@@ -56,23 +57,55 @@ impl<'a> Source<'a> {
         if !matches!(source["generateVAP"], Json::Null | Json::Bool(_)) {
             return Err(Error::new("generateVAP", None, "must be a boolean"));
         }
-        let ignore_errors = match &source["failurePolicy"] {
-            Json::Null => false,
-            policy if policy == "Fail" => false,
-            policy if policy == "Ignore" => true,
-            other => {
-                let cause = format!("must be Fail or Ignore, not {other}");
-                return Err(Error::new("failurePolicy", None, &cause));
-            }
-        };
         Ok(Self {
             variables,
             conditions,
             validations,
-            ignore_errors,
+            annotations: Vec::new(),
+            ignore_errors: ignores_errors(source)?,
             warnings,
         })
     }
+
+    pub fn of_spec(spec: &'a Json) -> Result<Self, Error> {
+        let checked = ["expression", "message", "messageExpression", "reason"];
+        Ok(Self {
+            variables: strict_entries(spec, "variables", &["name", "expression"])?,
+            conditions: conditions_of(spec)?,
+            validations: strict_entries(spec, "validations", &checked)?,
+            annotations: strict_entries(spec, "auditAnnotations", &["key", "valueExpression"])?,
+            ignore_errors: ignores_errors(spec)?,
+            warnings: Vec::new(),
+        })
+    }
+}
+
+pub(crate) fn conditions_of(spec: &Json) -> Result<Vec<Entry<'_>>, Error> {
+    strict_entries(spec, "matchConditions", &["name", "expression"])
+}
+
+fn ignores_errors(source: &Json) -> Result<bool, Error> {
+    match &source["failurePolicy"] {
+        Json::Null => Ok(false),
+        policy if policy == "Fail" => Ok(false),
+        policy if policy == "Ignore" => Ok(true),
+        other => {
+            let cause = format!("must be Fail or Ignore, not {other}");
+            Err(Error::new("failurePolicy", None, &cause))
+        }
+    }
+}
+
+/// An unknown field is an error, as it is to `kubectl apply`.
+fn strict_entries<'a>(spec: &'a Json, list: &str, known: &[&str]) -> Result<Vec<Entry<'a>>, Error> {
+    for (index, item) in spec[list].as_array().into_iter().flatten().enumerate() {
+        let mut keys = item.as_object().into_iter().flat_map(|map| map.keys());
+        if let Some(key) = keys.find(|key| !known.contains(&key.as_str())) {
+            let field = format!("{list}[{index}].{}", printable(key));
+            return Err(Error::new(field, None, "unknown field"));
+        }
+    }
+    entries(spec, list, known, &mut Vec::new())
 }
 
 fn entries<'a>(
@@ -104,7 +137,10 @@ fn entries<'a>(
         };
         Ok(Entry {
             name: text("name")?,
-            expression: text("expression")?,
+            expression: match text("valueExpression")? {
+                "" => text("expression")?,
+                value => value,
+            },
             message: text("message")?,
             message_expression: text("messageExpression")?,
             path,

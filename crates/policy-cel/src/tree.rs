@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 use crate::budget::Budget;
 use crate::fault::{Fault, Result};
 use crate::kind::Kind;
+use crate::lookup::Resource;
 use crate::operators::Operator;
 use crate::overload::Overload;
 use crate::value::Value;
@@ -57,6 +58,17 @@ pub(crate) enum Node {
     Map(Vec<(Node, Element)>),
     Call(Box<Call>),
     Loop(Box<Loop>),
+    /// `cel.bind`: a value, and the body in which it has a name.
+    Bind(Box<[Node; 2]>),
+    Lookup(Box<Lookup>),
+}
+
+/// `resource.Get` or `resource.List`.
+pub(crate) struct Lookup {
+    pub resource: Resource,
+    pub is_list: bool,
+    /// The namespace, and then the name or any labels.
+    pub args: Vec<Node>,
 }
 
 #[derive(Clone, Copy)]
@@ -68,6 +80,10 @@ pub(crate) enum Input {
     Request,
     Constraint,
     Parameters,
+    /// The parameter object of a ValidatingAdmissionPolicy.
+    Params,
+    /// What Kyverno's PolicyExceptions allow.
+    Exceptions,
 }
 
 /// An item of a list literal or a value of a map literal.

@@ -42,6 +42,8 @@ pub(crate) enum Value<'a> {
     /// Text that is known to parse.
     Semver(&'a str),
     Format(&'static NamedFormat),
+    /// Text that is known to parse.
+    Image(&'a str),
 }
 
 /// A format of strings, such as `dns1123Label`.
@@ -77,6 +79,7 @@ impl<'a> Value<'a> {
         ip: Ip => &'a IpAddr,
         cidr: Cidr => &'a IpNet,
         semver: Semver => &'a str,
+        image: Image => &'a str,
         format: Format => &'static NamedFormat,
     }
 
@@ -116,7 +119,7 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn byte_len(self) -> usize {
         match self {
-            Self::Str(text) | Self::Url(text) | Self::Semver(text) => text.len(),
+            Self::Str(text) | Self::Url(text) | Self::Semver(text) | Self::Image(text) => text.len(),
             Self::Bytes(bytes) => bytes.len(),
             _ => 0,
         }
@@ -144,6 +147,7 @@ impl<'a> Value<'a> {
             Self::Cidr(_) => Kind::Cidr,
             Self::Semver(_) => Kind::Semver,
             Self::Format(_) => Kind::Format,
+            Self::Image(_) => Kind::Image,
         }
     }
 }

@@ -165,7 +165,8 @@ impl<'a> Machine<'a> {
                 }
             }
         } else {
-            return Err(not_iterable(range.kind(), spec.two_variables));
+            let fault = not_iterable(range.kind(), spec.two_variables);
+            return Err(self.blame_params(fault, std::slice::from_ref(&spec.range)));
         }
         failure.map_or(Ok(()), Err)
     }

@@ -1,9 +1,11 @@
 //! Walks a [`Node`] tree.
 
 mod loops;
+mod outside;
 mod paths;
 
 use std::rc::Rc;
+use std::slice;
 
 use go_compat::format::quote;
 
@@ -20,7 +22,7 @@ use crate::{Params, Review};
 const LIST_COST: u64 = 10;
 const MAP_COST: u64 = 30;
 
-/// The state of one evaluation of one template.
+/// The state of one evaluation of one policy.
 pub(crate) struct Machine<'a> {
     pub budget: Budget<'a>,
     review: &'a Review<'a>,
@@ -34,6 +36,12 @@ pub(crate) struct Machine<'a> {
     /// Where a limit was exceeded: the innermost expression, and the innermost operation in it.
     pub stopped_in: Option<&'a Expression>,
     pub stopped_at: Option<Offset>,
+    /// The API server gives match conditions no `namespaceObject`.
+    pub hides_namespace: bool,
+    /// Kyverno's `exceptions`.
+    pub exceptions: Value<'a>,
+    /// The field of the parameter that last caused an error, and that error.
+    pub params_fault: Option<(String, Rc<String>)>,
 }
 
 /// The variables of the enclosing macros, innermost first.
@@ -77,6 +85,9 @@ impl<'a> Machine<'a> {
             pending: Vec::new(),
             stopped_in: None,
             stopped_at: None,
+            hides_namespace: false,
+            exceptions: Value::Null,
+            params_fault: None,
         }
     }
 
@@ -142,7 +153,7 @@ impl<'a> Machine<'a> {
                     _ => self.variable(*index),
                 }
             }
-            Node::Select(operand, name) => self.select(operand, name, scope),
+            Node::Select(operand, name) => (self.select(operand, name, scope)).map_err(|fault| self.blame_params(fault, slice::from_ref(node))),
             Node::Has(operand, name) => self.has(operand, name, scope).map(Value::Bool),
             Node::Not(operand) => {
                 self.budget.charge(1);
@@ -159,6 +170,7 @@ impl<'a> Machine<'a> {
                 let right = self.eval(&operands[1], scope)?;
                 self.budget.charge(1);
                 let result = operator.apply(&self.budget, left, right);
+                let result = result.map_err(|fault| self.blame_params(fault, &**operands));
                 self.located(*at, result)
             }
             Node::Call(call) => self.call(call, scope),
@@ -174,14 +186,20 @@ impl<'a> Machine<'a> {
                 negate(self.eval(operand, scope)?)
             }
             Node::Index { operands, optional } => {
-                let container = self.container(&operands[0], scope)?;
-                self.entry(container, &operands[1], *optional, scope)
+                let container = self.container(&operands[0], scope);
+                let entry = container.and_then(|it| self.entry(it, &operands[1], *optional, scope));
+                entry.map_err(|fault| self.blame_params(fault, slice::from_ref(node)))
             }
             Node::Dyn(operand) => self.eval(operand, scope),
             Node::Fallback { operands, unwrap } => self.fallback(operands, *unwrap, scope),
             Node::MapOptional { operands, wrap } => self.map_optional(operands, *wrap, scope),
             Node::List(elements) => self.list(elements, scope),
             Node::Map(entries) => self.map(entries, scope),
+            Node::Bind(parts) => {
+                let value = self.eval(&parts[0], scope)?;
+                self.eval(&parts[1], &scope.with(value))
+            }
+            Node::Lookup(call) => self.lookup(call, scope),
         }
     }
 
@@ -195,6 +213,9 @@ impl<'a> Machine<'a> {
             Input::Object => return self.objects[0],
             Input::OldObject => return self.objects[1],
             Input::AnyObject => return self.objects[2],
+            Input::Exceptions => return self.exceptions,
+            Input::Params => self.review.params,
+            Input::NamespaceObject if self.hides_namespace => return Value::Null,
             Input::NamespaceObject => self.review.namespace_object,
             Input::Request => self.review.request(),
             Input::Constraint => &self.params.constraint,
@@ -267,6 +288,7 @@ impl<'a> Machine<'a> {
             *slot = self.eval(node, scope)?;
         }
         let result = call.invoke(&self.budget, &args[..call.args.len()]);
+        let result = result.map_err(|fault| self.blame_params(fault, &call.args));
         self.located(call.at, result)
     }
 

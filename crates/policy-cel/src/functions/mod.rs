@@ -2,6 +2,8 @@
 
 mod convert;
 mod format;
+mod image;
+mod kyverno;
 mod lists;
 mod named_formats;
 mod net;
@@ -16,6 +18,7 @@ mod url;
 pub(crate) use self::format::check_format;
 pub(crate) use self::lists::sort_by_keys;
 pub(crate) use self::regex::check_pattern;
+use crate::dialect::Dialect;
 use crate::overload::Overload;
 
 static LIBRARIES: [&[Overload]; 12] = [
@@ -33,7 +36,10 @@ static LIBRARIES: [&[Overload]; 12] = [
     named_formats::OVERLOADS,
 ];
 
-pub(crate) fn named(name: &str) -> impl Iterator<Item = &'static Overload> {
-    let all = LIBRARIES.iter().copied().flatten();
+static KYVERNO_LIBRARIES: [&[Overload]; 2] = [image::OVERLOADS, kyverno::OVERLOADS];
+
+pub(crate) fn named(name: &str, dialect: &Dialect) -> impl Iterator<Item = &'static Overload> {
+    let more = KYVERNO_LIBRARIES.iter().filter(|_| dialect.is_kyverno());
+    let all = LIBRARIES.iter().chain(more).copied().flatten();
     all.filter(move |overload| overload.name == name)
 }

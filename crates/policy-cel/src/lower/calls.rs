@@ -21,18 +21,23 @@ impl<'a> Lowering<'a> {
             return Ok(typed);
         }
         let name = call.func_name.trim_start_matches('.');
+        if let Some(typed) = self.kyverno_call(ast, call.target.as_deref(), name, &call.args)? {
+            return Ok(typed);
+        }
         let Some(target) = call.target.as_deref() else {
             return self.global(ast, name, &call.args);
         };
         let qualified = dotted_name(target).map(|prefix| format!("{prefix}.{name}"));
         match (qualified, name, call.args.as_slice()) {
-            (Some(name), ..) if functions::named(&name).next().is_some() => {
+            (Some(name), ..) if functions::named(&name, self.dialect).next().is_some() => {
                 self.function(ast, &name, None, &call.args)
             }
             (_, "or" | "orValue", [fallback]) => {
                 let unwrap = name == "orValue";
                 let kind = if unwrap { Kind::Dyn } else { Kind::Optional };
-                let optional = self.expect(target, Kind::Optional)?;
+                // Kyverno's `orValue` passes on a value that is no optional.
+                let is_lenient = unwrap && self.dialect.is_kyverno();
+                let optional = self.expect(target, if is_lenient { Kind::Dyn } else { Kind::Optional })?;
                 let operands = Box::new([optional, self.expect(fallback, kind)?]);
                 Ok(Node::Fallback { operands, unwrap }.typed(kind))
             }
@@ -168,12 +173,12 @@ impl<'a> Lowering<'a> {
     }
 
     fn resolve(&self, ast: &IdedExpr, name: &str, method: bool, args: Vec<Typed>) -> Result<Typed> {
-        if functions::named(name).next().is_none() {
+        if functions::named(name, self.dialect).next().is_none() {
             return Err(self.undeclared(ast, name));
         }
         let kinds: Vec<Kind> = args.iter().map(|arg| arg.kind).collect();
         let fitting = |overload: &&Overload| overload.method == method && overload.allows(&kinds);
-        let overloads: Vec<_> = functions::named(name).filter(fitting).collect();
+        let overloads: Vec<_> = functions::named(name, self.dialect).filter(fitting).collect();
         let Some(&first) = overloads.first() else {
             let (receiver, rest) = kinds.split_at(usize::from(method));
             return Err(self.no_overload(ast, name, receiver.first().copied(), rest));

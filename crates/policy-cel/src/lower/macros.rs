@@ -102,7 +102,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Runs `lower` with these names in scope.
-    fn binding<T>(
+    pub(super) fn binding<T>(
         &mut self,
         names: &'a [IdedExpr],
         lower: impl FnOnce(&mut Self) -> Result<T>,

@@ -5,6 +5,7 @@
 
 mod calls;
 mod constants;
+mod kyverno;
 mod macros;
 
 use std::collections::HashMap;
@@ -13,7 +14,8 @@ use cel::IdedExpr;
 use cel::common::ast::{EntryExpr, Expr, ListExpr, LiteralValue, MapExpr, SourceInfo};
 use serde_json::Value as Json;
 
-use crate::expression::{Expression, Rejection, Variable};
+use crate::dialect::Dialect;
+use crate::expression::{Expression, Rejection, Uses, Variable};
 use crate::kind::Kind;
 use crate::tree::{Element, Input, Node, Offset, Typed};
 use crate::value::Value;
@@ -26,7 +28,8 @@ type Result<T> = std::result::Result<T, Rejection>;
 pub(crate) struct Lowering<'a> {
     positions: &'a SourceInfo,
     variables: &'a [Variable],
-    sees_constraint: bool,
+    is_variable: bool,
+    dialect: &'a Dialect,
     locals: Vec<&'a str>,
     /// The arguments of `format` may mix types, which other literals may not.
     in_format: bool,
@@ -35,24 +38,28 @@ pub(crate) struct Lowering<'a> {
     nodes: usize,
     depth: usize,
     pub deepest: usize,
+    pub uses: Uses,
 }
 
 impl<'a> Lowering<'a> {
     pub fn new(
         positions: &'a SourceInfo,
         variables: &'a [Variable],
-        sees_constraint: bool,
+        is_variable: bool,
+        dialect: &'a Dialect,
     ) -> Self {
         Self {
             positions,
             variables,
-            sees_constraint,
+            is_variable,
+            dialect,
             locals: Vec::new(),
             in_format: false,
             kinds: HashMap::new(),
             nodes: 0,
             depth: 0,
             deepest: 0,
+            uses: Uses::default(),
         }
     }
 
@@ -95,8 +102,15 @@ impl<'a> Lowering<'a> {
 
     fn reject(&self, ast: &IdedExpr, cause: impl Into<String>) -> Rejection {
         Rejection {
-            cause: cause.into(),
             at: Some(self.offset(ast)),
+            ..Rejection::whole(cause.into())
+        }
+    }
+
+    fn unsupported(&self, ast: &IdedExpr, cause: impl Into<String>) -> Rejection {
+        Rejection {
+            is_unsupported: true,
+            ..self.reject(ast, cause)
         }
     }
 
@@ -126,7 +140,12 @@ impl<'a> Lowering<'a> {
             "oldObject" => Input::OldObject,
             "namespaceObject" => Input::NamespaceObject,
             "request" => Input::Request,
-            "params" if self.sees_constraint => Input::Constraint,
+            "params" if self.is_variable && *self.dialect == Dialect::Gatekeeper => Input::Constraint,
+            "params" if matches!(self.dialect, Dialect::Admission { has_params: true }) => Input::Params,
+            "exceptions" if self.dialect.is_kyverno() => Input::Exceptions,
+            "authorizer" if matches!(self.dialect, Dialect::Admission { .. }) => {
+                return Err(self.unsupported(ast, "it asks the authorizer about the user, and an audit has none"));
+            }
             "variables" => {
                 let depths = self.variables.iter().map(|v| v.expression.depth);
                 self.reach(ast, depths.max().unwrap_or(0))?;
@@ -149,9 +168,10 @@ impl<'a> Lowering<'a> {
             return Ok(None);
         }
         let declared = self.variables.iter().rposition(|v| v.name == name);
+        let has_built_in = *self.dialect == Dialect::Gatekeeper;
         Ok(Some(match (name, declared) {
-            ("anyObject", _) => Node::Input(Input::AnyObject).typed(Kind::Dyn),
-            ("params", _) => Node::Input(Input::Parameters).typed(Kind::Dyn),
+            ("anyObject", _) if has_built_in => Node::Input(Input::AnyObject).typed(Kind::Dyn),
+            ("params", _) if has_built_in => Node::Input(Input::Parameters).typed(Kind::Dyn),
             (_, None) => return Err(self.reject(ast, format!("undefined field '{name}'"))),
             (_, Some(index)) => {
                 let Expression { kind, depth, .. } = self.variables[index].expression;

@@ -1,7 +1,11 @@
-//! A template's expressions, and the rules that turn their results into violations.
+//! A policy's expressions, and the rules that turn their results into violations.
+
+mod kyverno;
+mod spec;
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
+use std::rc::Rc;
 use std::time::Duration;
 
 use bumpalo::Bump;
@@ -9,6 +13,7 @@ use policy_reads::{Facts, ReadSet};
 use serde_json::Value as Json;
 
 use crate::budget::Budget;
+use crate::dialect::Dialect;
 use crate::error::describe_panic;
 use crate::eval::Machine;
 use crate::expression::{Expression, Variable};
@@ -30,7 +35,7 @@ thread_local! {
     static ARENA: Cell<Bump> = Cell::default();
 }
 
-/// What one constraint makes of one object.
+/// What one policy makes of one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     /// The violations. Under `failurePolicy: Fail`, an expression that fails is one too.
@@ -39,13 +44,31 @@ pub struct Outcome {
     pub failures: Vec<String>,
     /// Set when a limit or an internal fault stopped the evaluation, whatever the failure policy.
     pub error: Option<Error>,
+    /// Whether a match condition or an exception kept the validations from running.
+    pub is_skipped: bool,
+    /// The failures of audit annotations, on which the API server denies whatever the binding says.
+    pub denials: Vec<String>,
+    /// The field of the parameter object that caused one of the failures, and the cause.
+    pub params_fault: Option<(String, String)>,
 }
 
-/// A compiled template, which any number of threads can evaluate at once.
+impl Outcome {
+    fn skipped() -> Self {
+        Self {
+            is_skipped: true,
+            ..Self::default()
+        }
+    }
+}
+
+/// A compiled policy, which any number of threads can evaluate at once.
 pub struct Program {
+    dialect: Dialect,
     variables: Vec<Variable>,
     conditions: Vec<Expression>,
     validations: Vec<Validation>,
+    annotations: Vec<Expression>,
+    exceptions: Vec<Exception>,
     ignore_errors: bool,
     time_limit: Duration,
     compile_errors: Vec<Error>,
@@ -56,6 +79,14 @@ struct Validation {
     predicate: Expression,
     message_expression: Option<Expression>,
     fallback_message: String,
+}
+
+/// One of Kyverno's PolicyExceptions. Without images and values it lifts the whole policy.
+struct Exception {
+    conditions: Vec<Expression>,
+    images: Vec<Json>,
+    values: Vec<Json>,
+    expires: Option<jiff::Timestamp>,
 }
 
 /// A limit that ended an evaluation, and the violations that this is under `failurePolicy: Fail`.
@@ -75,13 +106,16 @@ impl Program {
     /// Only for what makes Gatekeeper refuse the template. An expression that does not compile
     /// is not among that: see [`Self::compile_errors`].
     pub fn compile(source: &Json, time_limit: Duration) -> Result<Self, Error> {
-        let source = Source::read(source)?;
+        Ok(Self::of_source(Source::read(source)?, Dialect::Gatekeeper, time_limit))
+    }
+
+    fn of_source(source: Source, dialect: Dialect, time_limit: Duration) -> Self {
         let compile = |entry: &Entry, role, variables: &[Variable]| {
             let (key, text) = match role {
                 Role::Message => ("messageExpression", entry.message_expression),
                 _ => ("expression", entry.expression),
             };
-            parse::compile(format!("{}.{key}", entry.path), text, role, variables)
+            parse::compile(format!("{}.{key}", entry.path), text, role, variables, &dialect)
         };
         let mut variables = Vec::new();
         for entry in &source.variables {
@@ -90,17 +124,26 @@ impl Program {
             variables.push(Variable { name, expression });
         }
         let predicate = |entry: &Entry| compile(entry, Role::Predicate, &variables);
-        let validation = |entry: &Entry| Validation {
+        let validation = |(index, entry): (usize, &Entry)| Validation {
             predicate: predicate(entry),
             message_expression: (!entry.message_expression.is_empty())
                 .then(|| compile(entry, Role::Message, &variables)),
             fallback_message: match entry.message.trim() {
+                "" if dialect.is_kyverno() => format!("CEL expression validation failed at index {index}"),
                 "" => format!("failed expression: {}", entry.expression.trim()),
                 message => message.to_owned(),
             },
         };
-        let conditions: Vec<_> = source.conditions.iter().map(predicate).collect();
-        let validations: Vec<_> = source.validations.iter().map(validation).collect();
+        // Only Gatekeeper's conditions can read the variables.
+        let visible = if dialect == Dialect::Gatekeeper { &variables[..] } else { &[] };
+        let condition = |entry: &Entry| compile(entry, Role::Predicate, visible);
+        let conditions: Vec<_> = source.conditions.iter().map(condition).collect();
+        let annotation = |Entry { path, expression, .. }: &Entry| {
+            let field = format!("{path}.valueExpression");
+            parse::compile(field, expression, Role::Variable, &variables, &dialect)
+        };
+        let annotations = source.annotations.iter().map(annotation).collect();
+        let validations: Vec<_> = source.validations.iter().enumerate().map(validation).collect();
 
         let compile_errors = (variables.iter().map(|variable| &variable.expression))
             .chain(&conditions)
@@ -112,7 +155,10 @@ impl Program {
             let error = validation.message_expression.as_ref()?.compile_error()?;
             Some(format!("{error}; the plain message is used instead"))
         }));
-        Ok(Self {
+        Self {
+            dialect,
+            annotations,
+            exceptions: Vec::new(),
             variables,
             conditions,
             validations,
@@ -120,7 +166,7 @@ impl Program {
             time_limit,
             compile_errors,
             warnings,
-        })
+        }
     }
 
     /// The variables, conditions and validations that do not compile. Each fails when evaluated.
@@ -147,6 +193,10 @@ impl Program {
                 reader.message(message);
             }
         }
+        let conditions = self.exceptions.iter().flat_map(|it| &it.conditions);
+        for expression in self.annotations.iter().chain(conditions) {
+            reader.expression(expression);
+        }
         reader.finish(live)
     }
 
@@ -156,10 +206,16 @@ impl Program {
         let attempt = AssertUnwindSafe(|| {
             let budget = Budget::new(&arena, self.time_limit);
             let mut machine = Machine::new(budget, review, params, &self.variables);
-            match self.violations(&mut machine) {
-                Ok(outcome) => outcome,
-                Err(stop) => self.stopped(&machine, stop),
-            }
+            let finished = match self.dialect.is_kyverno() {
+                true => self.first_violation(&mut machine),
+                false => self.violations(&mut machine),
+            };
+            let mut outcome = finished.unwrap_or_else(|stop| self.stopped(&machine, stop));
+            // An operator may have absorbed the error that the parameter caused.
+            let fault = machine.params_fault.take();
+            let fault = fault.filter(|(_, cause)| outcome.failures.iter().any(|it| it.contains(&**cause)));
+            outcome.params_fault = fault.map(|(field, cause)| (field, cause.to_string()));
+            outcome
         });
         let outcome = panic::catch_unwind(attempt).unwrap_or_else(|payload| {
             let cause = describe_panic(&*payload);
@@ -178,29 +234,15 @@ impl Program {
     /// Gatekeeper words running out of budget differently at each stage, so each makes its own
     /// [`Stop`].
     fn violations<'a>(&'a self, machine: &mut Machine<'a>) -> Result<Outcome, Stop> {
-        let mut errors = Vec::new();
-        for condition in &self.conditions {
-            let verdict = run_predicate(machine, condition).map_err(|limit| Stop {
-                limit,
-                messages: vec![failure(condition, CANCELLED)],
-            });
-            match verdict? {
-                Ok(false) => return Ok(Outcome::default()),
-                Err(error) if !errors.contains(&error) => errors.push(error),
-                _ => {}
-            }
+        let is_admission = self.dialect != Dialect::Gatekeeper;
+        machine.hides_namespace = is_admission;
+        if let Some(outcome) = self.unless_met(&self.conditions, machine)? {
+            return Ok(outcome);
         }
-        match errors.len() {
-            0 => machine.budget.reset_cost(),
-            1 => return Ok(self.failed(errors, None)),
-            _ => return Ok(self.failed(vec![format!("[{}]", errors.join(", "))], None)),
-        }
+        machine.hides_namespace = false;
+        machine.budget.reset_cost();
 
         let mut outcome = Outcome::default();
-        let in_validation = |limit| Stop {
-            limit,
-            messages: vec![OUT_OF_BUDGET.into()],
-        };
         let in_message = |limit| Stop {
             limit,
             messages: vec![
@@ -212,6 +254,17 @@ impl Program {
             messages, failures, ..
         } = &mut outcome;
         for validation in &self.validations {
+            let in_validation = |limit| match is_admission {
+                true => cancelled(&validation.predicate, limit),
+                false => Stop {
+                    limit,
+                    messages: vec![OUT_OF_BUDGET.into()],
+                },
+            };
+            // The API server has this budget for each expression, and Gatekeeper for all.
+            if is_admission {
+                machine.budget.reset_cost();
+            }
             match run_predicate(machine, &validation.predicate).map_err(in_validation)? {
                 Ok(false) => messages.push(validation.message(machine).map_err(in_message)?.into()),
                 Err(error) => {
@@ -221,7 +274,44 @@ impl Program {
                 Ok(true) => {}
             }
         }
+        let errors = self.annotation_errors(machine)?;
+        outcome.failures.extend_from_slice(&errors);
+        if !self.ignore_errors {
+            outcome.denials = errors;
+        }
         Ok(outcome)
+    }
+
+    /// The outcome of the whole evaluation, unless all the conditions hold.
+    fn unless_met<'a>(
+        &self,
+        conditions: &'a [Expression],
+        machine: &mut Machine<'a>,
+    ) -> Result<Option<Outcome>, Stop> {
+        let mut errors = Vec::new();
+        for condition in conditions {
+            match run_predicate(machine, condition).map_err(|limit| cancelled(condition, limit))? {
+                Ok(false) => return Ok(Some(Outcome::skipped())),
+                Err(error) if !errors.contains(&error) => errors.push(error),
+                _ => {}
+            }
+        }
+        Ok(match errors.len() {
+            0 => None,
+            1 => Some(self.failed(errors, None)),
+            _ => Some(self.failed(vec![format!("[{}]", errors.join(", "))], None)),
+        })
+    }
+
+    /// An audit publishes no annotation, but one that fails has an effect on admission.
+    fn annotation_errors<'a>(&'a self, machine: &mut Machine<'a>) -> Result<Vec<String>, Stop> {
+        let mut errors = Vec::new();
+        for annotation in &self.annotations {
+            machine.budget.reset_cost();
+            let value = run(machine, annotation).map_err(|limit| cancelled(annotation, limit))?;
+            errors.extend(value.err().map(|cause| failure(annotation, &cause)));
+        }
+        Ok(errors)
     }
 
     fn stopped(&self, machine: &Machine, Stop { limit, messages }: Stop) -> Outcome {
@@ -239,6 +329,7 @@ impl Program {
             messages: messages.cloned().collect(),
             failures,
             error,
+            ..Outcome::default()
         }
     }
 }
@@ -247,29 +338,48 @@ fn failure(Expression { text, .. }: &Expression, cause: &str) -> String {
     format!("expression '{text}' resulted in error: {cause}")
 }
 
+fn cancelled(expression: &Expression, limit: Limit) -> Stop {
+    Stop {
+        limit,
+        messages: vec![failure(expression, CANCELLED)],
+    }
+}
+
+/// An expression's value, or the cause of its error as that may be shown.
+fn run<'a>(
+    machine: &mut Machine<'a>,
+    expression: &'a Expression,
+) -> Result<Result<Value<'a>, Rc<String>>, Limit> {
+    let cause = match &expression.tree {
+        Err(rejection) => expression.explain(rejection).into(),
+        Ok(tree) => match machine.run(expression, tree) {
+            Ok(value) => return Ok(Ok(value)),
+            Err(Fault::Error(cause)) => cause,
+            Err(Fault::Stopped(limit)) => return Err(limit),
+        },
+    };
+    let cause = machine.without_secrets(cause, expression);
+    // A cause can quote a long string, and each validation can repeat it.
+    if let Err(Fault::Stopped(limit)) = machine.budget.reserve(cause.len()) {
+        machine.stopped_in = Some(expression);
+        return Err(limit);
+    }
+    Ok(Err(cause))
+}
+
 fn run_predicate<'a>(
     machine: &mut Machine<'a>,
     predicate: &'a Expression,
 ) -> Result<Verdict, Limit> {
-    let tree = match &predicate.tree {
-        Ok(tree) => tree,
-        Err(rejection) => {
-            let cause = predicate.explain(rejection);
-            return Ok(Err(format!("compilation error: {cause}")));
-        }
-    };
-    let cause = match machine.run(predicate, tree) {
+    if let Err(rejection) = &predicate.tree {
+        let cause = predicate.explain(rejection);
+        return Ok(Err(format!("compilation error: {cause}")));
+    }
+    let cause = match run(machine, predicate)? {
         Ok(Value::Bool(truth)) => return Ok(Ok(truth)),
         Ok(other) => format!("must evaluate to bool but got {}", other.kind()).into(),
-        Err(Fault::Error(cause)) => cause,
-        Err(Fault::Stopped(limit)) => return Err(limit),
+        Err(cause) => cause,
     };
-    let cause = machine.without_secrets(cause, predicate);
-    // A cause can quote a long string, and each validation can repeat it.
-    if let Err(Fault::Stopped(limit)) = machine.budget.reserve(cause.len()) {
-        machine.stopped_in = Some(predicate);
-        return Err(limit);
-    }
     Ok(Err(failure(predicate, &cause)))
 }
 
