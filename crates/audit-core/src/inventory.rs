@@ -12,6 +12,13 @@ use crate::{object::Object, results::Slot};
 /// One policy's verdict on one object.
 pub type Dependent = (Arc<Object>, Slot);
 
+/// An object may be in either part of the inventory, or in both.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Synced,
+    LookedUp,
+}
+
 #[derive(Default)]
 pub struct TrackedInventory {
     inventory: Inventory,
@@ -20,18 +27,24 @@ pub struct TrackedInventory {
     topics: BTreeMap<Slot, BTreeMap<Arc<Object>, Box<[Topic]>>>,
     /// How many jobs are reading it. Changes wait for them, so that none goes unnoticed.
     readers: usize,
-    postponed: BTreeMap<Arc<Object>, Option<Projection>>,
+    postponed: BTreeMap<(Part, Arc<Object>), Option<Projection>>,
     outdated: Vec<Dependent>,
 }
 
 impl TrackedInventory {
     /// Adds, replaces or removes an object.
-    pub fn put(&mut self, object: &Arc<Object>, projection: Option<Projection>) {
+    pub fn put(&mut self, part: Part, object: &Arc<Object>, projection: Option<Projection>) {
         if self.readers > 0 {
-            self.postponed.insert(object.clone(), projection);
+            self.postponed.insert((part, object.clone()), projection);
             return;
         }
-        for topic in self.inventory.put(&object.reference(), projection) {
+        let topics = match part {
+            Part::Synced => self.inventory.put(&object.reference(), projection),
+            Part::LookedUp => self
+                .inventory
+                .put_looked_up(&object.reference(), projection),
+        };
+        for topic in topics {
             let edges = self.dependents.range((topic, None)..);
             let edges = edges.take_while(|(other, _)| *other == topic);
             for dependent in Vec::from_iter(edges.filter_map(|(_, dependent)| dependent.clone())) {
@@ -56,8 +69,8 @@ impl TrackedInventory {
     pub fn give_back(&mut self) {
         self.readers -= 1;
         if self.readers == 0 {
-            for (object, projection) in std::mem::take(&mut self.postponed) {
-                self.put(&object, projection);
+            for ((part, object), projection) in std::mem::take(&mut self.postponed) {
+                self.put(part, &object, projection);
             }
         }
     }

@@ -212,6 +212,7 @@ impl Outcome {
         let (slot, id) = (policy.slot, policy.policy.id());
         match verdict.failure {
             Some(failure) => self.misses.push((slot, failure.into())),
+            None if verdict.is_skipped => {}
             None => self.evaluated.push(slot),
         }
         let messages = verdict.messages.iter().enumerate();

@@ -50,7 +50,7 @@ pub use namespaces::FindNamespace;
 pub use object::Object;
 pub use pace::Pace;
 pub use passes::Passes;
-pub use plan::{Kind, Plan, ServedKind};
+pub use plan::{Kind, Plan, ServedKind, Wanted};
 pub use pool::{cores, on_each_thread};
 pub use results::Violations;
 pub use skim::split_list;

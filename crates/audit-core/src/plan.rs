@@ -2,10 +2,10 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use flotilla_policy::{ExceptedPolicy, Exception, Gvk, Needs, Policy, Reads, Settings};
+use flotilla_policy::{Catalog, ExceptedPolicy, Exception, Gvk, Needs, Policy, Reads, Settings};
 
 use crate::{
-    coverage::Coverage,
+    coverage::{Coverage, Gap, Reason, Warning},
     exceptions::ExceptionUse,
     groups::{group_order, is_earlier_view},
 };
@@ -34,6 +34,15 @@ pub struct Plan {
     pub coverage: Coverage,
     /// A kind of the inventory is unknown, so the policies that read the inventory cannot run.
     pub lacks_inventory: bool,
+    /// What each [resolved](Self::resolve) policy wants of the cluster, by its place.
+    pub resolved: BTreeMap<usize, Wanted>,
+}
+
+/// See the fields of [`flotilla_policy::Resolved`].
+#[derive(Clone)]
+pub struct Wanted {
+    versions: Vec<Gvk>,
+    lookups: Vec<(Gvk, Reads)>,
 }
 
 /// What the policies want of one kind. They are named by their place in [`Plan::policies`].
@@ -45,8 +54,12 @@ pub struct Kind {
     pub policies: Vec<(usize, Needs)>,
     /// Whether its objects are counted and evaluated.
     pub is_audited: bool,
-    /// The policies that read it in the inventory.
+    /// The policies that read it in the inventory, synced or looked up.
     pub inventory_readers: Vec<usize>,
+    /// Whether it is in Rego's `data.inventory`.
+    pub is_synced: bool,
+    /// Whether admission policies look it up.
+    pub is_looked_up: bool,
     /// The policies that read it as other objects' Namespace.
     pub namespace_readers: Vec<usize>,
     /// The cluster serves it from another place than under the plan before, so it must be listed again.
@@ -79,6 +92,29 @@ impl Plan {
         }
     }
 
+    /// Tells the policies which kinds there are. Call it before [`Self::audit`].
+    pub fn resolve(&mut self, catalog: &Catalog) {
+        for (place, policy) in self.policies.iter_mut().enumerate() {
+            let Some(resolved) = policy.resolve(catalog) else {
+                continue;
+            };
+            let id = &**policy.id();
+            for kind in resolved.missing {
+                if catalog.is_cluster {
+                    let message = format!("the cluster does not serve {kind}");
+                    let gap = Gap::new(Reason::InventoryUnavailable, id, message);
+                    self.coverage.gaps.push(gap.affecting([id]));
+                } else {
+                    let message = format!("the files have no object of {kind}");
+                    self.coverage.warnings.push(Warning::about(id, message));
+                }
+            }
+            *policy = resolved.policy;
+            let (versions, lookups) = (resolved.versions, resolved.lookups);
+            self.resolved.insert(place, Wanted { versions, lookups });
+        }
+    }
+
     /// Has these kinds audited by the policies that may match them.
     pub fn audit<'a>(&mut self, served: impl IntoIterator<Item = ServedKind<'a>>) {
         let mut served = Vec::from_iter(served);
@@ -86,16 +122,20 @@ impl Plan {
         let mut namespace_reads = BTreeMap::new();
         for views in served.chunk_by(|a, b| a.gvk.kind == b.gvk.kind) {
             for (position, view) in views.iter().enumerate() {
-                let kind = self.kind_for(view, &views[..position]);
-                for (policy, needs) in kind
-                    .policies
-                    .iter()
-                    .filter(|_| view.namespaced != Some(false))
-                {
-                    namespace_reads.extend(needs.namespace.clone().map(|reads| (*policy, reads)));
-                }
-                if !kind.policies.is_empty() || view.namespaced.is_none() {
-                    self.kinds.insert(view.gvk.clone(), kind);
+                let mut kinds = vec![(view.gvk.clone(), self.kind_for(view, &views[..position]))];
+                kinds.extend(self.other_versions(view));
+                for (gvk, kind) in kinds {
+                    for (policy, needs) in kind
+                        .policies
+                        .iter()
+                        .filter(|_| view.namespaced != Some(false))
+                    {
+                        namespace_reads
+                            .extend(needs.namespace.clone().map(|reads| (*policy, reads)));
+                    }
+                    if !kind.policies.is_empty() || view.namespaced.is_none() {
+                        self.kinds.insert(gvk, kind);
+                    }
                 }
             }
         }
@@ -104,6 +144,23 @@ impl Plan {
             namespaces.reads.merge(&reads);
             namespaces.namespace_readers.push(policy);
         }
+    }
+
+    /// The other versions of a kind that policies are written for, each with just those policies.
+    fn other_versions(&self, view: &ServedKind) -> BTreeMap<Gvk, Kind> {
+        let (mut kinds, own) = (BTreeMap::<_, Kind>::new(), view.gvk);
+        let is_other = |it: &&Gvk| it.kind == own.kind && it.group == own.group && *it != own;
+        for (place, wanted) in &self.resolved {
+            for gvk in wanted.versions.iter().filter(is_other) {
+                if let Some(needs) = self.policies[*place].needs(gvk, view.namespaced) {
+                    let kind = kinds.entry(gvk.clone()).or_default();
+                    kind.is_audited = true;
+                    kind.reads.merge(&needs.object);
+                    kind.policies.push((*place, needs));
+                }
+            }
+        }
+        kinds
     }
 
     fn kind_for(&self, view: &ServedKind, before: &[ServedKind]) -> Kind {
@@ -141,7 +198,8 @@ impl Plan {
         }
     }
 
-    /// Puts these kinds into the inventory, if any policy reads that. Call it after [`Self::audit`].
+    /// Puts these kinds into the inventory, if any policy reads that, and those that policies look up.
+    /// Call it after [`Self::audit`].
     pub fn sync<'a>(&mut self, kinds: impl IntoIterator<Item = &'a Gvk>) {
         let readers = self.inventory_readers();
         for gvk in kinds.into_iter().filter(|_| !readers.is_empty()) {
@@ -151,10 +209,19 @@ impl Plan {
                     .merge(&self.policies[*reader].inventory_reads(gvk));
             }
             kind.inventory_readers.clone_from(&readers);
+            kind.is_synced = true;
+        }
+        for (place, wanted) in &self.resolved {
+            for (gvk, reads) in &wanted.lookups {
+                let kind = self.kinds.entry(gvk.clone()).or_default();
+                kind.reads.merge(reads);
+                kind.inventory_readers.push(*place);
+                kind.is_looked_up = true;
+            }
         }
     }
 
-    /// The places of the policies that read the inventory.
+    /// The places of the policies that read the synced objects.
     pub fn inventory_readers(&self) -> Vec<usize> {
         let places = 0..self.policies.len();
         places
@@ -171,7 +238,8 @@ impl Plan {
         let roles = |kind: &Kind| {
             [
                 kind.is_audited,
-                kind.inventory_readers.is_empty(),
+                kind.is_synced,
+                kind.is_looked_up,
                 kind.namespace_readers.is_empty(),
                 // Otherwise a Secret's data would go on arriving after the last policy that read it.
                 kind.reads.is_metadata(),
@@ -195,7 +263,7 @@ impl Plan {
         };
         let needs_context = |kind: &Kind| {
             (kind.policies.iter()).any(|(policy, needs)| {
-                needs.namespace.is_some() || self.policies[*policy].reads_inventory()
+                needs.namespace.is_some() || reads_others(&*self.policies[*policy])
             })
         };
         // The kind with the most policies is likely the most work, so it starts first.
@@ -204,4 +272,9 @@ impl Plan {
             |views: &Vec<&Gvk>| any(views, &Kind::is_context) || !any(views, &needs_context);
         <(_, _)>::into(lists.into_iter().partition(is_first))
     }
+}
+
+/// Whether a policy needs the inventory, for its synced objects or for those that it looks up.
+pub(crate) fn reads_others(policy: &dyn Policy) -> bool {
+    policy.reads_inventory() || policy.looks_up()
 }

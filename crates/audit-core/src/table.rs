@@ -24,6 +24,8 @@ pub struct Wants {
     /// The policies that may match it.
     pub policies: BTreeMap<Slot, Use>,
     pub inventory_readers: Vec<Slot>,
+    pub is_synced: bool,
+    pub is_looked_up: bool,
     pub namespace_readers: Vec<Slot>,
     /// The other views of its objects, which come before it and after it.
     pub earlier: Vec<Gvk>,
@@ -44,6 +46,8 @@ pub struct Roles {
     pub audited: bool,
     pub excluded: bool,
     pub synced: bool,
+    /// Admission policies look it up.
+    pub looked_up: bool,
     /// Policies read it as other objects' Namespace.
     pub is_namespace: bool,
     /// An earlier view has the same object.

@@ -125,7 +125,8 @@ impl Sources {
         if let Some(api) = &self.api {
             return cluster::audit(api, &self.policies, self.page_size, once).await;
         }
-        let (mut plan, subject) = (self.policies.plan.clone(), once.subject.as_ref());
+        let kinds = self.placement.known_kinds(&self.objects);
+        let (mut plan, subject) = (self.policies.plan_for(kinds, false), once.subject.as_ref());
         let (objects, coverage) = (self.objects, &mut plan.coverage);
         let subject = subject.map(|subject| &subject.name);
         let guesses = files::guesses::gaps(&self.placement, &self.policies, &objects, subject);

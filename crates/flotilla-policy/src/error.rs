@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// A template, constraint, Config or SyncSet that cannot be used.
+/// A policy, or a document that belongs to one, that cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{field}: {problem}")]
 #[non_exhaustive]
@@ -24,8 +24,10 @@ pub enum LoadErrorKind {
     Invalid,
     /// A constraint breaks its template's schema.
     Schema,
-    /// A template's code does not compile.
+    /// Its code does not compile.
     Compile,
+    /// It may be right, and needs what no audit has.
+    Unsupported,
 }
 
 impl LoadError {
@@ -35,6 +37,10 @@ impl LoadError {
             field: field.to_string(),
             problem: problem.to_string(),
         }
+    }
+
+    pub(crate) fn unsupported(field: impl ToString, problem: impl ToString) -> Self {
+        Self::new(LoadErrorKind::Unsupported, field, problem)
     }
 
     pub(crate) fn invalid(field: impl ToString, problem: impl ToString) -> Self {

@@ -1,7 +1,7 @@
 //! Policies without a cluster: no client, no async, no I/O.
 //!
 //! A [`Policy`] says what it matches and reads, and gives a [`Verdict`] on a [`Subject`]. Each
-//! source of policies is a module. So far there is one, [`gatekeeper`].
+//! source of policies is a module. They are [`gatekeeper`] and [`admission`].
 //!
 //! ```
 //! use flotilla_policy::gatekeeper::{Constraint, EnforcementPoint, Options, Template};
@@ -31,12 +31,17 @@
 //! # Ok::<(), flotilla_policy::LoadError>(())
 //! ```
 
+pub mod admission;
+mod catalog;
 mod error;
 mod exception;
 pub mod gatekeeper;
 mod glob;
 mod identity;
+mod inputs;
 mod inventory;
+mod memo;
+mod mismatch;
 mod owner;
 pub mod pod_security;
 mod policy;
@@ -45,15 +50,18 @@ mod reads;
 mod review;
 mod selector;
 mod settings;
+mod store;
 mod subject;
 mod verdict;
 
+pub use catalog::{Catalog, KnownKind};
 pub use error::{LoadError, LoadErrorKind};
 pub use exception::{EXCEPTION_API_VERSION, EXCEPTION_KIND, ExceptedPolicy, Exception};
 pub use identity::{Gvk, NAME_LABEL, ObjectRef};
 pub use inventory::Inventory;
+pub use mismatch::Mismatch;
 pub use owner::Owner;
-pub use policy::{Needs, Note, Policy, PolicyId, STACK_SIZE};
+pub use policy::{Needs, Note, Policy, PolicyId, Resolved, STACK_SIZE};
 pub use policy_reads::{Packer, Projection};
 pub use policy_rego::Topic;
 pub use rating::{Rating, Severity};

@@ -1,11 +1,21 @@
 //! All that an audit knows of a policy: what it matches, what it reads, and its verdict.
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{
+    any::Any,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
+    catalog::Catalog,
+    error::{LoadError, LoadErrorKind},
     identity::{Gvk, ObjectRef},
     inventory::Inventory,
     reads::Reads,
@@ -25,7 +35,17 @@ pub trait Policy: Send + Sync {
     /// `namespaced` is `None` where that is unknown, as in files.
     fn needs(&self, gvk: &Gvk, namespaced: Option<bool>) -> Option<Needs>;
 
-    /// Whether a verdict can depend on other objects, those of the [`Inventory`].
+    /// The same policy for a cluster or files with these kinds. `None` if it is the same for all.
+    fn resolve(&self, _catalog: &Catalog) -> Option<Resolved> {
+        None
+    }
+
+    /// Whether it was resolved with [lookups](Resolved::lookups), and so needs the [`Inventory`].
+    fn looks_up(&self) -> bool {
+        false
+    }
+
+    /// Whether a verdict can depend on the synced objects of the [`Inventory`].
     fn reads_inventory(&self) -> bool;
 
     /// What it can read of the inventory's objects of a kind. That may be less than [`Reads::default`].
@@ -46,6 +66,42 @@ pub type Note = Box<dyn Any + Send + Sync>;
 
 /// The stack, in bytes, that a thread needs to compile or evaluate any policy that is accepted.
 pub const STACK_SIZE: usize = 64 << 20;
+
+/// Compiles the code at `field` on a thread of its own. Parsers recurse, and the caller's stack may be small.
+pub(crate) fn with_large_stack<T: Send>(
+    field: &str,
+    compile: impl FnOnce() -> Result<T, LoadError> + Send,
+) -> Result<T, LoadError> {
+    let failed =
+        |problem: &dyn ToString| LoadError::new(LoadErrorKind::Compile, field, problem.to_string());
+    thread::scope(|scope| {
+        let compiler = thread::Builder::new().stack_size(STACK_SIZE);
+        let compiler = compiler
+            .spawn_scoped(scope, compile)
+            .map_err(|error| failed(&error))?;
+        compiler
+            .join()
+            .unwrap_or_else(|_| Err(failed(&"the compiler failed on this code")))
+    })
+}
+
+/// A number above 0 that no other call gives.
+pub(crate) fn next_serial() -> u64 {
+    static SERIAL: AtomicU64 = AtomicU64::new(1);
+    SERIAL.fetch_add(1, Relaxed)
+}
+
+/// A policy that knows the kinds of one cluster, or of some files.
+pub struct Resolved {
+    /// It takes the place of the one that it was made from.
+    pub policy: Arc<dyn Policy>,
+    /// The cluster's kinds that it matches, each in the version that it must be read in.
+    pub versions: Vec<Gvk>,
+    /// The cluster's kinds that it looks up, whatever is synced, with what it reads of them.
+    pub lookups: Vec<(Gvk, Reads)>,
+    /// The kinds that it looks up and that neither the cluster nor the files have, in words.
+    pub missing: Vec<String>,
+}
 
 /// What tells one policy from all others.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

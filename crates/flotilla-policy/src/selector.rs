@@ -6,16 +6,18 @@ use flotilla_text::names::{is_label_key, is_label_value};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::LoadError;
+use crate::error::{LoadError, or_default};
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Selector {
+    #[serde(deserialize_with = "or_default")]
     match_labels: BTreeMap<String, String>,
+    #[serde(deserialize_with = "or_default")]
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Requirement {
     key: String,
     operator: Operator,
@@ -45,6 +47,10 @@ impl Requirement {
 }
 
 impl Selector {
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
     pub fn matches(&self, labels: &Value) -> bool {
         let mut wanted = self.match_labels.iter();
         wanted.all(|(key, value)| labels[key] == *value)

@@ -15,7 +15,7 @@ use crate::{
     identity::Names,
     reads::Reads,
     review::{Review, ReviewShape},
-    verdict::{Failure, Message},
+    verdict::{Failure, Findings},
 };
 
 /// A shorter stand-in could turn up in a message by chance.
@@ -83,8 +83,9 @@ struct Replicas {
 /// What the last code that could not tell a replica from the first found in it.
 #[derive(Clone)]
 pub(crate) struct SharedResult {
-    pub code: u64,
-    pub messages: Arc<[Message]>,
+    /// The memo that found it, and its context.
+    pub key: [u64; 2],
+    pub found: Findings,
 }
 
 /// The objects that an object implies, such as a Deployment's Pod.
@@ -169,17 +170,23 @@ impl Subject {
         self.object.to_json(&WHOLE)
     }
 
+    /// `complete` changes the audit's request, which is made only if the code reads it.
     pub(crate) fn with_cel<T>(
         &self,
         wanted: Wanted,
-        read: impl FnOnce(&policy_cel::Review) -> T,
+        complete: &dyn Fn(&mut Value),
+        read: impl FnOnce(policy_cel::Review) -> T,
     ) -> T {
         let (object, _, namespace) = self.shown(wanted);
-        let request = || Review::of_object(object.to_json(&Reads::default())).into_json();
+        let request = || {
+            let mut request = Review::of_object(object.to_json(&Reads::default())).into_json();
+            complete(&mut request);
+            request
+        };
         let root = object.root(&wanted.review.object);
         let mut review = policy_cel::Review::of_audit(root, namespace, &request);
         review.is_secret = self.names.gvk.kind == "Secret";
-        read(&review)
+        read(review)
     }
 
     pub(crate) fn with_rego<T>(&self, wanted: Wanted, read: impl FnOnce(&Document) -> T) -> T {

@@ -1,6 +1,11 @@
 //! What a policy makes of one object.
 
-use std::{fmt, ops::AddAssign, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    ops::AddAssign,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use policy_rego::Topic;
@@ -22,6 +27,8 @@ pub struct Verdict {
     pub topics: Vec<Topic>,
     /// The lines of Rego's `print`, where those are asked for.
     pub prints: Vec<String>,
+    /// Whether the policy's own conditions left the object out after all, so that it has not passed.
+    pub is_skipped: bool,
 }
 
 impl Verdict {
@@ -34,13 +41,68 @@ impl Verdict {
             work: Work::default(),
             topics: Vec::new(),
             prints: Vec::new(),
+            is_skipped: false,
         }
+    }
+
+    pub(crate) fn failed(failure: Failure) -> Self {
+        Self {
+            failure: Some(failure),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn skipped() -> Self {
+        Self {
+            is_skipped: true,
+            ..Self::default()
+        }
+    }
+
+    /// The violations and the work of both, and the first failure.
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        self.messages = self
+            .messages
+            .iter()
+            .chain(&*other.messages)
+            .cloned()
+            .collect();
+        self.failure = self.failure.or(other.failure);
+        self.is_skipped &= other.is_skipped;
+        self.work += other.work;
+        self
     }
 
     /// Whether it holds for any subject that the policy cannot tell from this one.
     pub(crate) fn rests_on_subject(&self) -> bool {
         self.failure.is_none() && self.topics.is_empty()
     }
+}
+
+/// All that is remembered of a verdict that [rests on its subject](Verdict::rests_on_subject).
+/// `None` stands for one that is skipped.
+#[derive(Clone)]
+pub(crate) struct Findings(pub Option<Arc<[Message]>>);
+
+impl Findings {
+    pub fn of(verdict: &Verdict) -> Self {
+        Self((!verdict.is_skipped).then(|| verdict.messages.clone()))
+    }
+
+    pub fn into_verdict(self) -> Verdict {
+        self.0.map_or_else(Verdict::skipped, Verdict::of)
+    }
+}
+
+/// The verdict of `run`, with its cost.
+pub(crate) fn timed(run: impl FnOnce() -> Verdict) -> Verdict {
+    let started = Instant::now();
+    let verdict = run();
+    let work = Work {
+        time: started.elapsed(),
+        evaluations: 1,
+    };
+    Verdict { work, ..verdict }
 }
 
 /// What a policy says about one violation.
@@ -98,6 +160,14 @@ pub struct Enforcement {
 }
 
 impl Enforcement {
+    /// An action that is not scoped.
+    pub fn of(action: &str) -> Self {
+        Self {
+            action: action.to_owned(),
+            scoped_actions: Vec::new(),
+        }
+    }
+
     /// False when the policy is scoped to other enforcement points.
     pub fn applies(&self) -> bool {
         self.action != "scoped" || !self.scoped_actions.is_empty()

@@ -14,7 +14,12 @@ pub(crate) enum Dialect {
 }
 
 /// Kyverno's libraries that leave the process.
-const OUTSIDE: [&str; 4] = ["http.", "globalContext.", "image.GetMetadata", "resource.Post"];
+const OUTSIDE: [&str; 4] = [
+    "http.",
+    "globalContext.",
+    "image.GetMetadata",
+    "resource.Post",
+];
 /// Kyverno's functions that are not implemented here.
 const LACKING: [&str; 17] = [
     "gzip.",
@@ -48,7 +53,9 @@ impl Dialect {
             true if is_among(&OUTSIDE) => {
                 Some(format!("it calls {function}, which leaves the process"))
             }
-            true if is_among(&LACKING) => Some(format!("it calls {function}, which Flotilla lacks")),
+            true if is_among(&LACKING) => {
+                Some(format!("it calls {function}, which Flotilla lacks"))
+            }
             _ => None,
         }
     }

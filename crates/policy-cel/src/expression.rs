@@ -72,6 +72,10 @@ impl Expression {
 
 impl Rejection {
     pub fn whole(cause: String) -> Self {
-        Self { cause, at: None, is_unsupported: false }
+        Self {
+            cause,
+            at: None,
+            is_unsupported: false,
+        }
     }
 }

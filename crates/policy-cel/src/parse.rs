@@ -20,7 +20,13 @@ pub(crate) enum Role {
     Message,
 }
 
-pub(crate) fn compile(field: String, text: &str, role: Role, variables: &[Variable], dialect: &Dialect) -> Expression {
+pub(crate) fn compile(
+    field: String,
+    text: &str,
+    role: Role,
+    variables: &[Variable],
+    dialect: &Dialect,
+) -> Expression {
     let attempt = AssertUnwindSafe(|| build(text, role, variables, dialect));
     let built = panic::catch_unwind(attempt)
         .unwrap_or_else(|payload| Err(Rejection::whole(describe_panic(&*payload))));
@@ -38,7 +44,12 @@ pub(crate) fn compile(field: String, text: &str, role: Role, variables: &[Variab
     }
 }
 
-fn build(text: &str, role: Role, variables: &[Variable], dialect: &Dialect) -> Result<(Node, Kind, usize, Uses), Rejection> {
+fn build(
+    text: &str,
+    role: Role,
+    variables: &[Variable],
+    dialect: &Dialect,
+) -> Result<(Node, Kind, usize, Uses), Rejection> {
     if text.chars().count() > MAX_CHARACTERS {
         let cause = format!("the expression is longer than {MAX_CHARACTERS} characters");
         return Err(Rejection::whole(cause));

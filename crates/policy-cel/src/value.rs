@@ -119,7 +119,9 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn byte_len(self) -> usize {
         match self {
-            Self::Str(text) | Self::Url(text) | Self::Semver(text) | Self::Image(text) => text.len(),
+            Self::Str(text) | Self::Url(text) | Self::Semver(text) | Self::Image(text) => {
+                text.len()
+            }
             Self::Bytes(bytes) => bytes.len(),
             _ => 0,
         }

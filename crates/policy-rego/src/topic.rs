@@ -8,7 +8,7 @@ pub struct Topic(pub(crate) u64);
 
 impl Topic {
     /// A collision only causes a needless evaluation.
-    pub(crate) fn of(subject: impl Hash) -> Self {
+    pub fn of(subject: impl Hash) -> Self {
         Self(BuildHasherDefault::<DefaultHasher>::default().hash_one(subject))
     }
 }

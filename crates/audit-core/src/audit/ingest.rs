@@ -11,6 +11,7 @@ use super::state::{Audit, Mode, Options};
 use crate::{
     changes::Changes,
     header::Header,
+    inventory::Part,
     object::Object,
     pool, skim,
     table::{Roles, Stored, Table},
@@ -183,10 +184,15 @@ impl Audit {
         [old, new]: [Roles; 2],
         projection: Option<Projection>,
     ) {
-        if old.synced || new.synced {
-            self.inventory
-                .put(object, projection.clone().filter(|_| new.synced));
-            self.changes.has_new_coverage |= old.is_unreadable != new.is_unreadable;
+        for (part, was_in, is_in) in [
+            (Part::Synced, old.synced, new.synced),
+            (Part::LookedUp, old.looked_up, new.looked_up),
+        ] {
+            if was_in || is_in {
+                self.inventory
+                    .put(part, object, projection.clone().filter(|_| is_in));
+                self.changes.has_new_coverage |= old.is_unreadable != new.is_unreadable;
+            }
         }
         if !old.is_namespace && !new.is_namespace {
             return;
@@ -276,17 +282,19 @@ fn parse(
     let mut roles = Roles {
         audited: is_subject && !is_excluded,
         excluded: is_subject && is_excluded,
-        synced: is_context && !wants.inventory_readers.is_empty() && !is_unsynced,
+        synced: is_context && wants.is_synced && !is_unsynced,
+        looked_up: is_context && wants.is_looked_up,
         is_namespace: is_context && !wants.namespace_readers.is_empty(),
         ..Roles::default()
     };
-    let is_kept = options.mode == Mode::Continuous || roles.synced;
-    let content = (roles.audited || roles.synced || roles.is_namespace).then(|| {
-        match problem.map_or_else(|| wants.reads.decode(json, gvk), Err) {
-            Ok(projection) if is_kept => Ok(packer.pack(&projection)),
-            decoded => decoded.map_err(|error| error.to_string().into()),
-        }
-    });
+    let is_kept = options.mode == Mode::Continuous || roles.synced || roles.looked_up;
+    let content =
+        (roles.audited || roles.synced || roles.looked_up || roles.is_namespace).then(|| {
+            match problem.map_or_else(|| wants.reads.decode(json, gvk), Err) {
+                Ok(projection) if is_kept => Ok(packer.pack(&projection)),
+                decoded => decoded.map_err(|error| error.to_string().into()),
+            }
+        });
     roles.is_unreadable = matches!(content, Some(Err(_)));
     let owner = (options.mode == Mode::Once).then(|| Workload::of(gvk, &header));
     Parsed {

@@ -240,6 +240,8 @@ fn wants(kind: &Kind, slots: &[Slot], later: Vec<Gvk>) -> Wants {
         is_audited: kind.is_audited,
         policies: uses.collect(),
         inventory_readers: slots_of(&kind.inventory_readers),
+        is_synced: kind.is_synced,
+        is_looked_up: kind.is_looked_up,
         namespace_readers: slots_of(&kind.namespace_readers),
         earlier: kind.earlier.clone(),
         later,

@@ -145,7 +145,7 @@ impl Audit {
             );
         }
         if let Some((object, cause)) = table.unreadable.first_key_value() {
-            let message = format!("data.inventory lacks {object}: {cause}");
+            let message = format!("the inventory lacks {object}: {cause}");
             add_gap(Reason::ObjectUnreadable, &message, &wants.inventory_readers);
         }
         if let Health::Polling(Some(refusal)) = &table.health {
@@ -157,7 +157,7 @@ impl Audit {
             coverage.objects.insert(gvk.clone(), counts.audited as u64);
         }
         coverage.excluded += counts.excluded as u64;
-        if !wants.inventory_readers.is_empty() {
+        if wants.is_synced {
             let is_whole = table.is_listed && table.health.trouble().is_none();
             coverage
                 .synced

@@ -10,6 +10,7 @@ use crate::{
     job::{Done, Item, Job, JobPolicy, Outcome},
     object::Object,
     pace::Pace,
+    plan::reads_others,
     results::Slot,
 };
 
@@ -26,7 +27,7 @@ impl Audit {
             state.record.pace == pace
                 && !(state.backlog.is_empty() || state.is_running || state.is_waiting)
                 // Overlapping jobs could otherwise keep a change out of the inventory for ever.
-                && !(pace != Pace::Quick && self.inventory.has_postponed() && state.policy.reads_inventory())
+                && !(pace != Pace::Quick && self.inventory.has_postponed() && reads_others(&*state.policy))
         });
         let ready = Vec::from_iter(ready.map(|(slot, _)| *slot));
         ready
@@ -213,9 +214,7 @@ impl Audit {
             item.namespace = self.namespaces.get(item.object.namespace());
         }
         let states = Vec::from_iter(slots.iter().map(|slot| (*slot, &self.policies[slot])));
-        let reads_inventory = states
-            .iter()
-            .any(|(_, state)| state.policy.reads_inventory());
+        let reads_inventory = states.iter().any(|(_, state)| reads_others(&*state.policy));
         let policies = states.into_iter().map(|(slot, state)| {
             let allowance = state.allowance(self.options.time_limit);
             JobPolicy::new(slot, state, allowance)

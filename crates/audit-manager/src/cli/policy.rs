@@ -3,12 +3,15 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use flotilla_policy::gatekeeper::{EnforcementPoint, Options, is_rego_builtin};
+use flotilla_policy::{
+    admission,
+    gatekeeper::{EnforcementPoint, Options, is_rego_builtin},
+};
 
 use crate::{
     policies::{
-        Compiler, ExceptionSource, GatekeeperKind, PolicyKind, PolicySource, PolicySources, Role,
-        Unsupported,
+        AdmissionPolicies, Compiler, ExceptionSource, GatekeeperKind, PolicyKind, PolicySource,
+        PolicySources, Role, Unsupported,
     },
     providers::{self, Registry},
 };
@@ -47,6 +50,13 @@ pub struct EngineArgs {
 }
 
 impl EngineArgs {
+    pub fn admission_options(&self) -> admission::Options {
+        let Options {
+            time_limit, plain, ..
+        } = self.options();
+        admission::Options { time_limit, plain }
+    }
+
     pub fn options(&self) -> Options {
         Options {
             cel: self.enable_k8s_native_validation,
@@ -120,8 +130,12 @@ pub struct PolicyArgs {
 impl PolicyArgs {
     /// Every source of policies besides Gatekeeper.
     fn sources(&self) -> PolicySources {
-        let all: Vec<Box<dyn PolicySource>> =
-            vec![Box::new(ExceptionSource), Box::new(Unsupported)];
+        let options = self.engine.admission_options();
+        let all: Vec<Box<dyn PolicySource>> = vec![
+            Box::new(AdmissionPolicies::new(options)),
+            Box::new(ExceptionSource),
+            Box::new(Unsupported),
+        ];
         PolicySources::new(all, &self.policy_kinds)
     }
 

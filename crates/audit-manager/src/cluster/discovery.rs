@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use audit_core::{Gap, Reason, ServedKind};
-use flotilla_policy::{Gvk, gatekeeper::CONSTRAINT_GROUP};
+use flotilla_policy::{Gvk, KnownKind, gatekeeper::CONSTRAINT_GROUP};
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use serde::de::IgnoredAny;
@@ -155,6 +155,17 @@ impl Discovery {
             }
         }
         self.resources.len() == found
+    }
+
+    /// Every kind in every version, the preferred first.
+    pub fn known_kinds(&self) -> Vec<KnownKind> {
+        let known = |resource: &Resource| KnownKind {
+            gvk: resource.gvk.clone(),
+            plural: Some(resource.plural.clone()),
+            namespaced: Some(resource.namespaced),
+            is_served: true,
+        };
+        self.resources.iter().map(known).collect()
     }
 
     pub fn find(&self, gvk: &Gvk) -> Option<&Resource> {

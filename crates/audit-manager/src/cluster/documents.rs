@@ -36,13 +36,21 @@ pub fn crds_resource() -> Resource {
 
 /// Answers the queries of the sources other than Gatekeeper.
 pub async fn answer(api: &Api, queries: &[Query]) -> Result<Vec<Found>, ApiError> {
-    let is_wanted = |group: &str| queries.iter().any(|it| it.gvk.group == group);
+    let is_wanted = |group: &str| {
+        queries
+            .iter()
+            .any(|it| !it.is_for_files && it.gvk.group == group)
+    };
     let discovery = Discovery::run(api, is_wanted).await?;
     let mut answers = Vec::new();
     // Many bindings may each name one object of the same kind.
     let mut lists = BTreeMap::new();
     for query in queries {
         let resource = match discovery.locate(query) {
+            _ if query.is_for_files => {
+                answers.push(Found::NOTHING);
+                continue;
+            }
             Ok(Some(resource)) => resource,
             missing => {
                 answers.push(missing.err().map_or(Found::NOTHING, Found::unreadable));

@@ -26,7 +26,7 @@ pub fn discovery_gap(subject: &str, error: &ApiError) -> Gap {
 
 /// The plan for the whole cluster. `synced_only` is Gatekeeper's `--audit-from-cache`.
 pub fn for_cluster(discovery: &Discovery, policies: &Policies, synced_only: bool) -> Plan {
-    let mut plan = policies.plan.clone();
+    let mut plan = policies.plan_for(discovery.known_kinds(), true);
     for (api_version, error) in &discovery.failures {
         let group = Gvk::new(api_version, "").group;
         let mut gap =
@@ -91,12 +91,15 @@ fn may_exist(discovery: &Discovery, policies: &Policies, named: &Gvk) -> bool {
 
 /// The plan for one object, against the cluster's inventory.
 pub fn for_object(discovery: &Discovery, policies: &Policies, object: &ObjectRef) -> Plan {
-    let mut plan = policies.plan.clone();
+    let mut plan = policies.plan_for(discovery.known_kinds(), true);
     plan.audit([ServedKind {
         gvk: &object.gvk,
         namespaced: Some(!object.namespace.is_empty()),
         storage_hash: None,
     }]);
+    // The object has been read in this version alone.
+    plan.kinds
+        .retain(|gvk, kind| *gvk == object.gvk || !kind.is_audited);
     add_inventory(&mut plan, discovery, policies);
     plan
 }

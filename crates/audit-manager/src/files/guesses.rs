@@ -1,4 +1,4 @@
-//! Finds the constraints whose results depend on a guess of [`Placement`].
+//! Finds the policies whose results depend on a guess of [`Placement`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -61,11 +61,20 @@ pub fn gaps(
         let is_in_default = is_in_default && !name.namespace.is_empty();
         let is_excluded =
             (policies.plan.settings).excludes_from_audit(gvk, &name.namespace, &name.name);
+        for (id, loaded) in policies.loaded.iter().filter(|_| is_in_default) {
+            if loaded
+                .depends_on_namespace
+                .as_ref()
+                .is_some_and(|it| it(&value))
+            {
+                doubts.entry((id, NAME_NAMESPACE)).or_insert((0, object)).0 += 1;
+            }
+        }
         for (id, constraint, parents) in &constraints {
             let is_parent = parents.contains(gvk);
             let is_skipped_for_namespace = || {
                 let mismatch = constraint.mismatch(&value, namespaces.get(&name.namespace), false);
-                is_excluded || mismatch.is_some_and(|it| NAMESPACE_CLAUSES.contains(&it.field))
+                is_excluded || mismatch.is_some_and(|it| NAMESPACE_CLAUSES.contains(&&*it.field))
             };
             let cause = if !is_parent && !constraint.may_match(gvk, None) {
                 continue;

@@ -1,8 +1,8 @@
 //! Gives documents the namespaces and the labels that applying them would.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use flotilla_policy::{Gvk, NAME_LABEL, ObjectRef};
+use flotilla_policy::{Gvk, KnownKind, NAME_LABEL, ObjectRef};
 use serde_json::{Value, json};
 
 use crate::{
@@ -17,6 +17,8 @@ pub struct Placement {
     pub(super) namespace: Option<String>,
     /// By group and kind, what the files say of a custom kind.
     scopes: HashMap<(String, String), Scope>,
+    /// The same for its plural.
+    plurals: HashMap<(String, String), String>,
     /// The objects that came without a namespace, and may have one.
     pub(super) placed: Vec<NamedObject>,
     /// The objects that name a namespace, and may be cluster-scoped.
@@ -66,6 +68,7 @@ impl Placement {
         let mut placement = Self {
             namespace: namespace.map(str::to_owned),
             scopes,
+            plurals: plurals_in_crds(trusted.unwrap_or(objects)).collect(),
             ..Self::default()
         };
         for object in objects {
@@ -87,6 +90,30 @@ impl Placement {
             (_, "") => self.namespace.as_deref().unwrap_or("default"),
             (_, own) => own,
         }
+    }
+
+    /// What is known of the kinds of these objects.
+    pub fn known_kinds(&self, objects: &[NamedObject]) -> Vec<KnownKind> {
+        let known = |gvk: &Gvk| {
+            let mut kind = KnownKind::unknown(gvk.clone());
+            kind.namespaced = self.is_namespaced(gvk);
+            kind.plural = match builtin_kinds::is_namespaced(&gvk.group, &gvk.kind) {
+                Some(_) => Some(kind.likely_plural()),
+                None => self.plurals.get(&key(gvk)).cloned(),
+            };
+            kind
+        };
+        let kinds = BTreeSet::from_iter(objects.iter().map(|it| &it.name.gvk));
+        kinds.into_iter().map(known).collect()
+    }
+
+    /// An object of a kind whose scope is unknown, without the namespace that a guess would give it.
+    pub(super) fn unplaced(&self, object: &NamedObject) -> Value {
+        let mut value = object.parse().unwrap_or_default();
+        if object.name.namespace == self.namespace.as_deref().unwrap_or("default") {
+            map_at(&mut value["metadata"]).and_then(|it| it.remove("namespace"));
+        }
+        value
     }
 
     /// `None` if that would be a guess.
@@ -143,23 +170,35 @@ fn guess(gvk: &Gvk) -> Scope {
     }
 }
 
-fn scopes_in_crds(
-    objects: &[NamedObject],
-    if_cluster: Scope,
-) -> impl Iterator<Item = ((String, String), Scope)> {
+/// The group, the kind and the `spec` of each CRD.
+fn crds(objects: &[NamedObject]) -> impl Iterator<Item = ((String, String), Value)> {
     let is_crd = |NamedObject { name, .. }: &&NamedObject| {
         name.gvk.group == "apiextensions.k8s.io" && name.gvk.kind == "CustomResourceDefinition"
     };
     let crds = objects.iter().filter(is_crd).flat_map(NamedObject::parse);
-    crds.filter_map(move |crd| {
-        let spec = &crd["spec"];
+    crds.filter_map(|mut crd| {
+        let spec = crd["spec"].take();
         let (group, kind) = (spec["group"].as_str()?, spec["names"]["kind"].as_str()?);
+        Some(((group.to_owned(), kind.to_owned()), spec))
+    })
+}
+
+fn plurals_in_crds(objects: &[NamedObject]) -> impl Iterator<Item = ((String, String), String)> {
+    crds(objects)
+        .filter_map(|(key, spec)| Some((key, spec["names"]["plural"].as_str()?.to_owned())))
+}
+
+fn scopes_in_crds(
+    objects: &[NamedObject],
+    if_cluster: Scope,
+) -> impl Iterator<Item = ((String, String), Scope)> {
+    crds(objects).map(move |(key, spec)| {
         let scope = if spec["scope"] == "Cluster" {
             if_cluster
         } else {
             Scope::Namespaced
         };
-        Some(((group.to_owned(), kind.to_owned()), scope))
+        (key, scope)
     })
 }
 

@@ -37,6 +37,11 @@ impl Searched<'_> {
             objects.extend(all.filter(|it| query.is_for_kind(&it.name.gvk)).cloned());
         }
         for mut object in objects {
+            if query.is_for_files && self.placement.is_namespaced(&object.name.gvk).is_none() {
+                let (value, origin) = (self.placement.unplaced(&object), object.raw.origin);
+                found.add(query, Document { value, origin });
+                continue;
+            }
             // A cluster knows better than a guess.
             if found.is_namespaced != Some(false) {
                 self.placement.place(&mut object);

@@ -8,10 +8,11 @@ use std::{
 
 use audit_core::{Gap, Plan, Reason, Warning};
 use flotilla_policy::{
-    LoadError, PolicyId,
+    Catalog, Gvk, KnownKind, LoadError, PolicyId,
     gatekeeper::{Constraint, EnforcementPoint, Evaluator, ExpandedConstraint, Expansions, Firing},
 };
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{
     compiler::{Compiled, Compiler},
@@ -96,6 +97,44 @@ impl Policies {
         }
     }
 
+    /// The plan, with its policies told of these kinds and of the files' objects that they look up.
+    pub fn plan_for(&self, mut kinds: Vec<KnownKind>, is_cluster: bool) -> Plan {
+        let mut given = BTreeMap::<Gvk, Vec<&Value>>::new();
+        let queried = self.documents.queried.iter();
+        let mut queried = Vec::from_iter(queried.filter(|(query, _)| query.is_for_files));
+        // What only `--policies` may supply comes last, and so counts.
+        queried.sort_by_key(|(query, _)| !query.searches_audited_files);
+        for (_, found) in queried {
+            for Document { value, .. } in found.documents.values() {
+                let gvk = Gvk::of(value);
+                if kinds.iter().all(|it| it.gvk != gvk) {
+                    let namespaced = found.is_namespaced;
+                    kinds.push(KnownKind {
+                        namespaced,
+                        ..KnownKind::unknown(gvk.clone())
+                    });
+                }
+                given.entry(gvk).or_default().push(value);
+            }
+        }
+        let documents = |gvk: &Gvk| {
+            given
+                .get(gvk)
+                .into_iter()
+                .flatten()
+                .copied()
+                .cloned()
+                .collect()
+        };
+        let mut plan = self.plan.clone();
+        plan.resolve(&Catalog {
+            kinds,
+            is_cluster,
+            documents: &documents,
+        });
+        plan
+    }
+
     /// Whether a policy that did not run may still exist, so that its old results should stay.
     pub fn may_exist(&self, id: &PolicyId) -> bool {
         self.refused.contains_key(id) || self.unread.contains(&PolicyKind::of(id))
@@ -136,6 +175,7 @@ impl Policies {
     fn load_source(&mut self, source: &dyn PolicySource, documents: &Documents) {
         let mut loading = Loading {
             plan: &mut self.plan,
+            earlier: &self.loaded,
             policies: Vec::new(),
             refused: &mut self.refused,
             exceptions: &mut self.exceptions,

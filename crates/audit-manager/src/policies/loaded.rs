@@ -13,6 +13,9 @@ use super::{
 /// From an object and its Namespace, the policy's field that excludes the object, and why.
 pub type Mismatch = Box<dyn Fn(&Value, Option<&Value>) -> Option<(String, String)> + Send + Sync>;
 
+/// Tells whether an object could pass in its namespace, and be flagged in another.
+pub type DependsOnNamespace = Box<dyn Fn(&Value) -> bool + Send + Sync>;
+
 pub struct LoadedPolicy {
     pub policy: Arc<dyn Policy>,
     /// What its violations are labelled with, unless they say otherwise.
@@ -33,6 +36,8 @@ pub struct LoadedPolicy {
     pub parameters: Value,
     /// For `explain`, which asks only about an object that the policy did not match.
     pub mismatch: Option<Mismatch>,
+    /// For documents that name no namespace.
+    pub depends_on_namespace: Option<DependsOnNamespace>,
 }
 
 impl LoadedPolicy {
@@ -57,6 +62,7 @@ impl LoadedPolicy {
             needs_defaults: false,
             parameters: Value::Null,
             mismatch: None,
+            depends_on_namespace: None,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! Every other source of policies is a [`PolicySource`]. Both give [`LoadedPolicy`]s, which are all
 //! that reports, logs and metrics know.
 
+mod admission;
 mod compiler;
 mod document;
 mod documents;
@@ -16,6 +17,7 @@ mod query;
 mod role;
 mod source;
 mod unsupported;
+mod vap;
 
 pub use compiler::{Compiled, Compiler};
 pub use document::{Document, is_same_version, name_of, uid_of};
@@ -26,5 +28,6 @@ pub use load::Policies;
 pub use loaded::LoadedPolicy;
 pub use query::{Found, Query};
 pub use role::{GatekeeperKind, Role};
-pub use source::{DocumentKind, Loading, PolicySource, PolicySources, Purpose};
+pub use source::{PolicySource, PolicySources, Purpose};
 pub use unsupported::Unsupported;
+pub use vap::AdmissionPolicies;

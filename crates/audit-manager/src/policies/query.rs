@@ -21,6 +21,8 @@ pub struct Query {
     /// Whether the audited files are searched even with `--policies`. They may come from a pull
     /// request, so this is not for what can loosen a policy, such as its parameters.
     pub searches_audited_files: bool,
+    /// Whether a cluster is not asked, as the audit itself follows the kind there.
+    pub is_for_files: bool,
 }
 
 impl Query {

@@ -76,12 +76,13 @@ pub type LoadedExceptions = BTreeMap<String, Result<Arc<Exception>, LoadError>>;
 pub struct Loading<'a> {
     /// Its coverage takes any further gaps and warnings.
     pub plan: &'a mut Plan,
+    /// What Gatekeeper and the sources before this one have loaded.
+    pub earlier: &'a BTreeMap<PolicyId, LoadedPolicy>,
     pub(super) policies: Vec<LoadedPolicy>,
     pub(super) refused: &'a mut BTreeMap<PolicyId, String>,
     pub(super) exceptions: &'a mut LoadedExceptions,
 }
 
-#[allow(dead_code, reason = "the sources that load policies are to come")]
 impl Loading<'_> {
     pub fn add(&mut self, policy: LoadedPolicy) {
         self.policies.push(policy);

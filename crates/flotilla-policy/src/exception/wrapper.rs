@@ -12,10 +12,11 @@ use policy_reads::Node;
 
 use super::document::{EXCEPTION_KIND, Exception};
 use crate::{
+    catalog::Catalog,
     identity::{Gvk, Names},
     inventory::Inventory,
     owner::Owner,
-    policy::{Needs, Note, Policy, PolicyId},
+    policy::{Needs, Note, Policy, PolicyId, Resolved},
     reads::Reads,
     subject::{Namespace, Subject},
     verdict::{Failure, FailureKind, Verdict},
@@ -108,6 +109,16 @@ impl Policy for ExceptedPolicy {
             }
         }
         Some(needs)
+    }
+
+    fn resolve(&self, catalog: &Catalog) -> Option<Resolved> {
+        let mut resolved = self.policy.resolve(catalog)?;
+        resolved.policy = Self::wrap(resolved.policy, &self.exceptions);
+        Some(resolved)
+    }
+
+    fn looks_up(&self) -> bool {
+        self.policy.looks_up()
     }
 
     fn reads_inventory(&self) -> bool {

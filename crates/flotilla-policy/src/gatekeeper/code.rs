@@ -1,14 +1,7 @@
 //! A template's code bound to one constraint's parameters. It does not run again on what it cannot
 //! tell from an object that it has seen.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Instant,
-};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use policy_reads::{Facts, ReadSet};
@@ -18,21 +11,20 @@ use serde_json::{Value, json};
 use super::{
     facts,
     firing::{self, Firing},
-    inputs::{Inputs, NameUse},
-    memo::Memo,
     program::Program,
     template::Template,
     words::Words,
 };
 use crate::{
     identity::Gvk,
+    inputs::{Inputs, InputsByKind, facts_of_kind},
     inventory::Inventory,
+    memo::Memo,
+    policy::next_serial,
     review::Review,
-    subject::{SharedResult, Subject, Wanted},
-    verdict::{Enforcement, Failure, FailureKind, Message, Verdict, Work},
+    subject::{Subject, Wanted},
+    verdict::{Enforcement, Failure, FailureKind, Message, Verdict, timed},
 };
-
-static BOUND: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) struct Code {
     pub inputs: Arc<Inputs>,
@@ -47,7 +39,7 @@ pub(crate) struct Code {
     pub words: Words,
     in_suite: bool,
     /// What it reads of each kind, if that depends on the kind.
-    by_kind: Option<Mutex<HashMap<Gvk, Arc<Inputs>, foldhash::fast::RandomState>>>,
+    by_kind: Option<InputsByKind>,
     language: Language,
     /// `None` where a result can change by itself, or running the code is the point.
     memo: Option<Memo>,
@@ -104,7 +96,7 @@ impl Code {
             }
         };
         let reads_kind = |(path, _): &(&[&str], _)| read_set.review.at(path).is_some();
-        let varies = !options.plain && facts::of_kind(&Gvk::default()).iter().any(reads_kind);
+        let varies = !options.plain && facts_of_kind(&Gvk::default()).iter().any(reads_kind);
         let words = template.words.and(&constraint["spec"]["parameters"]);
         let review = &read_set.review;
         let reads = |field: &str| {
@@ -125,81 +117,39 @@ impl Code {
         let is_memoised = !(options.plain || options.prints || program.is_volatile());
         Self {
             inputs: Arc::new(inputs),
-            id: BOUND.fetch_add(1, Relaxed),
+            id: next_serial(),
             needs_namespace,
             admission_only,
             firing,
             words,
             in_suite: options.in_suite,
-            by_kind: varies.then(Mutex::default),
+            by_kind: varies.then(InputsByKind::default),
             enforcement: Arc::new(enforcement),
             language,
-            memo: is_memoised.then(Memo::default),
+            memo: is_memoised.then(|| {
+                if is_cel {
+                    Memo::default()
+                } else {
+                    Memo::of_sets()
+                }
+            }),
         }
     }
 
     /// What it reads of one kind, if that may be less than [`Self::inputs`].
     pub fn inputs_of(&self, gvk: &Gvk) -> Option<Arc<Inputs>> {
-        let mut by_kind = self.by_kind.as_ref()?.lock();
-        if !by_kind.contains_key(gvk) {
-            let reads = self.language.reads(&facts::of_kind(gvk));
-            by_kind.insert(gvk.clone(), Arc::new(Inputs::new(reads)));
-        }
-        by_kind.get(gvk).cloned()
+        let read_set = || self.language.reads(&facts_of_kind(gvk));
+        Some(self.by_kind.as_ref()?.get(gvk, read_set))
     }
 
     pub fn evaluate(&self, subject: &Subject, inventory: &Inventory) -> Verdict {
         let of_kind = self.inputs_of(&subject.names.gvk);
         let inputs = of_kind.as_ref().unwrap_or(&self.inputs);
         let run = |with_stand_in| self.run(inputs, subject, inventory, with_stand_in);
-        let Some(memo) = &self.memo else {
-            return run(false);
-        };
-        let with_stand_in = inputs.name != NameUse::Decides;
-        let shared = with_stand_in.then(|| subject.shared_result(&inputs.deciding));
-        let shared = shared.flatten();
-        let known = shared.and_then(|it| it.borrow().clone().filter(|it| it.code == self.id));
-        let mut verdict = known.map(|it| Verdict::of(it.messages)).unwrap_or_else(|| {
-            let verdict = memo.recall_or(
-                |key| inputs.fingerprint(subject, key),
-                || run(with_stand_in),
-            );
-            if let Some(shared) = shared.filter(|_| verdict.rests_on_subject()) {
-                let (code, messages) = (self.id, verdict.messages.clone());
-                shared.replace(Some(SharedResult { code, messages }));
-            }
-            verdict
-        });
-        // An error may quote the name.
-        let is_error = |failure: &Failure| failure.kind != FailureKind::Limit;
-        if with_stand_in && verdict.failure.as_ref().is_some_and(is_error) {
-            let mut named = run(false);
-            named.work += verdict.work;
-            return named;
+        match &self.memo {
+            Some(memo) => memo.evaluate(inputs, subject, 0, run),
+            None => run(false),
         }
-        if inputs.name == NameUse::Printed {
-            self.restore_name(subject, &mut verdict.messages);
-        }
-        verdict
-    }
-
-    /// Puts the name where the stand-in was printed. In Rego's set, that may make two results one.
-    fn restore_name(&self, subject: &Subject, messages: &mut Arc<[Message]>) {
-        let is_printed = |stand_in: &&str| messages.iter().any(|it| it.text.contains(stand_in));
-        let Some(stand_in) = subject.stand_in.filter(is_printed) else {
-            return;
-        };
-        let mut named = Vec::from_iter(messages.iter().map(|message| Message {
-            text: message.text.replace(stand_in, &subject.names.name),
-            details: message.details.clone(),
-            enforcement: message.enforcement.clone(),
-            is_error: message.is_error,
-        }));
-        if let Language::Rego(_) = self.language {
-            named.sort();
-            named.dedup();
-        }
-        *messages = named.into();
     }
 
     fn run(
@@ -219,7 +169,9 @@ impl Code {
                 subject.with_rego(wanted, |review| self.run_rego(rego, review, inventory))
             }
             Language::Cel(program, parameters) => {
-                self.of_cel(subject.with_cel(wanted, |review| program.evaluate(review, parameters)))
+                self.of_cel(subject.with_cel(wanted, &|_| (), |review| {
+                    program.evaluate(&review, parameters)
+                }))
             }
         })
     }
@@ -242,6 +194,7 @@ impl Code {
             messages,
             failures,
             error,
+            ..
         } = outcome;
         // `failurePolicy: Ignore` lets the object pass, which says nothing about it.
         let ignored = failures
@@ -265,7 +218,7 @@ impl Code {
     fn run_rego(&self, rego: &Rego, review: &Document, inventory: &Inventory) -> Verdict {
         let idle = rego.idle.lock().pop();
         let mut evaluator = idle.unwrap_or_else(|| rego.program.evaluator());
-        let evaluation = evaluator.evaluate(&inventory.0, review, &rego.parameters.1);
+        let evaluation = evaluator.evaluate(&inventory.synced, review, &rego.parameters.1);
         rego.idle.lock().push(evaluator);
 
         let (found, error) = (evaluation.outcome.violations, evaluation.outcome.error);
@@ -285,12 +238,10 @@ impl Code {
             (_, error) => error.map(|error| Failure::new(FailureKind::Error, error)),
         };
         Verdict {
-            messages,
-            exceptions: Vec::new(),
             failure,
-            work: Work::default(),
             topics: evaluation.topics,
             prints: evaluation.prints,
+            ..Verdict::of(messages)
         }
     }
 
@@ -309,14 +260,4 @@ impl Code {
             is_error: false,
         }
     }
-}
-
-fn timed(run: impl FnOnce() -> Verdict) -> Verdict {
-    let started = Instant::now();
-    let verdict = run();
-    let work = Work {
-        time: started.elapsed(),
-        evaluations: 1,
-    };
-    Verdict { work, ..verdict }
 }

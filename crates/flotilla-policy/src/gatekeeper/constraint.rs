@@ -11,7 +11,6 @@ use super::{
     enforcement::EnforcementPoint,
     firing::Firing,
     matching::{Match, UnknownNamespace},
-    mismatch::Mismatch,
     schema,
     template::Template,
 };
@@ -19,6 +18,7 @@ use crate::{
     error::LoadError,
     identity::{Gvk, Names, ObjectRef},
     inventory::Inventory,
+    mismatch::Mismatch,
     policy::{Needs, Policy, PolicyId},
     reads::Reads,
     review::Review,
@@ -280,8 +280,5 @@ impl Policy for Constraint {
 }
 
 fn failed(kind: FailureKind, cause: impl ToString) -> Verdict {
-    Verdict {
-        failure: Some(Failure::new(kind, cause)),
-        ..Verdict::default()
-    }
+    Verdict::failed(Failure::new(kind, cause))
 }

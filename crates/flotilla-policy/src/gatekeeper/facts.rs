@@ -2,20 +2,7 @@
 
 use policy_reads::Flow;
 
-use crate::identity::Gvk;
-
-type Fact = (&'static [&'static str], Flow);
-
-/// What the review of any object of one kind says about that kind.
-pub fn of_kind(gvk: &Gvk) -> [Fact; 5] {
-    [
-        (&["kind", "group"], Flow::string(&gvk.group)),
-        (&["kind", "version"], Flow::string(&gvk.version)),
-        (&["kind", "kind"], Flow::string(&gvk.kind)),
-        (&["object", "kind"], Flow::string(&gvk.kind)),
-        (&["object", "apiVersion"], Flow::string(&gvk.api_version())),
-    ]
-}
+use crate::inputs::Fact;
 
 /// What an audit leaves empty, as no request is under way.
 pub fn of_audit(is_cel: bool) -> Vec<Fact> {

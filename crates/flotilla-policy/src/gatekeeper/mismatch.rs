@@ -6,16 +6,8 @@ use super::matching::{Clause, Match, namespace_of};
 use crate::{
     glob::Glob,
     identity::{Gvk, Names},
+    mismatch::Mismatch,
 };
-
-/// The first clause of `spec.match` that excludes an object.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Mismatch {
-    /// The clause's field, such as `excludedNamespaces`.
-    pub field: &'static str,
-    /// What the clause asks for, and what the object has.
-    pub reason: String,
-}
 
 impl Match {
     pub fn explain(
@@ -72,6 +64,6 @@ impl Match {
             Clause::Name => "name",
             Clause::Source => "source",
         };
-        Mismatch { field, reason }
+        Mismatch::new(field, reason)
     }
 }

@@ -1,6 +1,6 @@
 //! A template's compiled code, in either language.
 
-use std::{collections::BTreeSet, sync::Arc, thread, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use policy_rego::Providers;
 use serde::Deserialize;
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     error::{LoadError, LoadErrorKind, or_default, read},
-    policy::STACK_SIZE,
+    policy::with_large_stack,
 };
 
 /// How templates are compiled and limited.
@@ -121,23 +121,7 @@ impl Program {
 impl Target {
     /// Compiles the one engine that Gatekeeper would choose.
     pub fn compile(&self, options: &Options) -> Result<Program, LoadError> {
-        let failed = |problem: &dyn ToString| {
-            LoadError::new(
-                LoadErrorKind::Compile,
-                "spec.targets[0]",
-                problem.to_string(),
-            )
-        };
-        // Parsers recurse, and the caller's stack may be small.
-        thread::scope(|scope| {
-            let compiler = thread::Builder::new().stack_size(STACK_SIZE);
-            let compiler = compiler
-                .spawn_scoped(scope, || self.compile_chosen(options))
-                .map_err(|error| failed(&error))?;
-            compiler
-                .join()
-                .unwrap_or_else(|_| Err(failed(&"the compiler failed on this code")))
-        })
+        with_large_stack("spec.targets[0]", || self.compile_chosen(options))
     }
 
     fn compile_chosen(&self, options: &Options) -> Result<Program, LoadError> {

@@ -153,7 +153,8 @@ impl<'a> Machine<'a> {
                     _ => self.variable(*index),
                 }
             }
-            Node::Select(operand, name) => (self.select(operand, name, scope)).map_err(|fault| self.blame_params(fault, slice::from_ref(node))),
+            Node::Select(operand, name) => (self.select(operand, name, scope))
+                .map_err(|fault| self.blame_params(fault, slice::from_ref(node))),
             Node::Has(operand, name) => self.has(operand, name, scope).map(Value::Bool),
             Node::Not(operand) => {
                 self.budget.charge(1);

@@ -19,7 +19,9 @@ impl<'a> Machine<'a> {
             let found = objects.and_then(|it| it.get(&call.resource, namespace, name));
             return found.map(Value::from).ok_or_else(|| {
                 let plural = &call.resource.plural;
-                Fault::new(format!("failed to get resource: {plural} {name:?} not found"))
+                Fault::new(format!(
+                    "failed to get resource: {plural} {name:?} not found"
+                ))
             });
         }
         let wanted = last.map(|labels| labels.as_map().ok_or_else(Fault::no_overload));
@@ -29,7 +31,9 @@ impl<'a> Machine<'a> {
         items.retain(|item| {
             let labels = &item["metadata"]["labels"];
             let mut wanted = wanted.into_iter().flat_map(|labels| labels.iter());
-            wanted.all(|pair| matches!(pair, (Value::Str(key), Value::Str(text)) if labels[key] == text))
+            wanted.all(
+                |pair| matches!(pair, (Value::Str(key), Value::Str(text)) if labels[key] == text),
+            )
         });
         let items = self.budget.list(items.into_iter().map(Value::from))?;
         self.budget.map(vec![("items".into(), items)])

@@ -73,7 +73,9 @@ fn service_account<'a>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<
 
 fn hash<'a, D: Digest>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let digest = D::digest(args[0].str()?);
-    budget.string(&String::from_iter(digest.iter().map(|byte| format!("{byte:02x}"))))
+    budget.string(&String::from_iter(
+        digest.iter().map(|byte| format!("{byte:02x}")),
+    ))
 }
 
 fn decode_base64<'a>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
@@ -96,7 +98,8 @@ fn copy<'a>(budget: &Budget<'a>, json: &Json) -> Result<Value<'a>> {
         }
         Json::Object(fields) => {
             let fields = fields.iter();
-            let entries = fields.map(|(key, field)| Ok((budget.string(key)?, copy(budget, field)?)));
+            let entries =
+                fields.map(|(key, field)| Ok((budget.string(key)?, copy(budget, field)?)));
             budget.map(entries.collect::<Result<_>>()?)
         }
     }
@@ -109,7 +112,10 @@ fn to_json(budget: &Budget, value: Value, depth: usize) -> Result<Json> {
         return list.iter().map(part).collect();
     }
     if let Some(map) = value.as_map() {
-        return map.iter().map(|(key, field)| Ok((key.str()?, part(field)?))).collect();
+        return map
+            .iter()
+            .map(|(key, field)| Ok((key.str()?, part(field)?)))
+            .collect();
     }
     Ok(match value {
         Value::Null => Json::Null,
@@ -127,10 +133,16 @@ fn extreme<'a, const GREATEST: bool>(budget: &Budget<'a>, args: &[Value<'a>]) ->
         _ => args.to_vec(),
     };
     budget.work(numbers.len())?;
-    let first = numbers.first().ok_or_else(|| Fault::new("the list is empty"))?;
+    let first = numbers
+        .first()
+        .ok_or_else(|| Fault::new("the list is empty"))?;
     numbers.iter().try_fold(*first, |best, number| {
         let order = double(*number).and_then(|_| order(*number, best))?;
-        let is_better = if GREATEST { order.is_gt() } else { order.is_lt() };
+        let is_better = if GREATEST {
+            order.is_gt()
+        } else {
+            order.is_lt()
+        };
         Ok(if is_better { *number } else { best })
     })
 }

@@ -37,7 +37,14 @@ impl<'a> Lowering<'a> {
                 let kind = if unwrap { Kind::Dyn } else { Kind::Optional };
                 // Kyverno's `orValue` passes on a value that is no optional.
                 let is_lenient = unwrap && self.dialect.is_kyverno();
-                let optional = self.expect(target, if is_lenient { Kind::Dyn } else { Kind::Optional })?;
+                let optional = self.expect(
+                    target,
+                    if is_lenient {
+                        Kind::Dyn
+                    } else {
+                        Kind::Optional
+                    },
+                )?;
                 let operands = Box::new([optional, self.expect(fallback, kind)?]);
                 Ok(Node::Fallback { operands, unwrap }.typed(kind))
             }
@@ -178,7 +185,9 @@ impl<'a> Lowering<'a> {
         }
         let kinds: Vec<Kind> = args.iter().map(|arg| arg.kind).collect();
         let fitting = |overload: &&Overload| overload.method == method && overload.allows(&kinds);
-        let overloads: Vec<_> = functions::named(name, self.dialect).filter(fitting).collect();
+        let overloads: Vec<_> = functions::named(name, self.dialect)
+            .filter(fitting)
+            .collect();
         let Some(&first) = overloads.first() else {
             let (receiver, rest) = kinds.split_at(usize::from(method));
             return Err(self.no_overload(ast, name, receiver.first().copied(), rest));

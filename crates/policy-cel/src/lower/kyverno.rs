@@ -54,7 +54,9 @@ impl<'a> Lowering<'a> {
         own_namespace: Option<&str>,
         args: &'a [IdedExpr],
     ) -> Result<Typed> {
-        let args = args.iter().map(|arg| self.lower(arg).map(|typed| typed.node));
+        let args = args
+            .iter()
+            .map(|arg| self.lower(arg).map(|typed| typed.node));
         let mut args = args.collect::<Result<Vec<_>>>()?;
         if let Some(namespace) = own_namespace.filter(|_| args.len() >= 2) {
             args.insert(2, Node::Json(namespace.into()));

@@ -140,11 +140,18 @@ impl<'a> Lowering<'a> {
             "oldObject" => Input::OldObject,
             "namespaceObject" => Input::NamespaceObject,
             "request" => Input::Request,
-            "params" if self.is_variable && *self.dialect == Dialect::Gatekeeper => Input::Constraint,
-            "params" if matches!(self.dialect, Dialect::Admission { has_params: true }) => Input::Params,
+            "params" if self.is_variable && *self.dialect == Dialect::Gatekeeper => {
+                Input::Constraint
+            }
+            "params" if matches!(self.dialect, Dialect::Admission { has_params: true }) => {
+                Input::Params
+            }
             "exceptions" if self.dialect.is_kyverno() => Input::Exceptions,
             "authorizer" if matches!(self.dialect, Dialect::Admission { .. }) => {
-                return Err(self.unsupported(ast, "it asks the authorizer about the user, and an audit has none"));
+                return Err(self.unsupported(
+                    ast,
+                    "it asks the authorizer about the user, and an audit has none",
+                ));
             }
             "variables" => {
                 let depths = self.variables.iter().map(|v| v.expression.depth);

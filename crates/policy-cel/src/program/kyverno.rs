@@ -9,7 +9,10 @@ use crate::value::Value;
 
 impl Program {
     /// Kyverno stops at the first validation that does not hold.
-    pub(super) fn first_violation<'a>(&'a self, machine: &mut Machine<'a>) -> Result<Outcome, Stop> {
+    pub(super) fn first_violation<'a>(
+        &'a self,
+        machine: &mut Machine<'a>,
+    ) -> Result<Outcome, Stop> {
         let mut partial = Vec::new();
         for exception in self.exceptions.iter().filter(|it| !it.has_expired()) {
             match self.unless_met(&exception.conditions, machine)? {
@@ -40,7 +43,9 @@ impl Program {
             machine.budget.reset_cost();
             match run_predicate(machine, &validation.predicate).map_err(stop)? {
                 Ok(true) => continue,
-                Ok(false) => outcome.messages = vec![validation.whole_message(machine).map_err(stop)?],
+                Ok(false) => {
+                    outcome.messages = vec![validation.whole_message(machine).map_err(stop)?]
+                }
                 Err(error) => return Ok(self.failed(vec![error], None)),
             }
             break;
@@ -54,7 +59,8 @@ impl Program {
 
 impl Exception {
     fn has_expired(&self) -> bool {
-        self.expires.is_some_and(|time| time < jiff::Timestamp::now())
+        self.expires
+            .is_some_and(|time| time < jiff::Timestamp::now())
     }
 }
 
@@ -67,7 +73,10 @@ impl Validation {
         Ok(match run(machine, expression)? {
             Ok(Value::Str("")) => self.fallback_message.clone(),
             Ok(Value::Str(text)) => text.to_owned(),
-            Ok(other) => format!("failed to convert message expression to string: it is {}", other.kind()),
+            Ok(other) => format!(
+                "failed to convert message expression to string: it is {}",
+                other.kind()
+            ),
             Err(cause) => format!("failed to evaluate message expression: {cause}"),
         })
     }

@@ -106,7 +106,11 @@ impl Program {
     /// Only for what makes Gatekeeper refuse the template. An expression that does not compile
     /// is not among that: see [`Self::compile_errors`].
     pub fn compile(source: &Json, time_limit: Duration) -> Result<Self, Error> {
-        Ok(Self::of_source(Source::read(source)?, Dialect::Gatekeeper, time_limit))
+        Ok(Self::of_source(
+            Source::read(source)?,
+            Dialect::Gatekeeper,
+            time_limit,
+        ))
     }
 
     fn of_source(source: Source, dialect: Dialect, time_limit: Duration) -> Self {
@@ -115,7 +119,13 @@ impl Program {
                 Role::Message => ("messageExpression", entry.message_expression),
                 _ => ("expression", entry.expression),
             };
-            parse::compile(format!("{}.{key}", entry.path), text, role, variables, &dialect)
+            parse::compile(
+                format!("{}.{key}", entry.path),
+                text,
+                role,
+                variables,
+                &dialect,
+            )
         };
         let mut variables = Vec::new();
         for entry in &source.variables {
@@ -129,21 +139,34 @@ impl Program {
             message_expression: (!entry.message_expression.is_empty())
                 .then(|| compile(entry, Role::Message, &variables)),
             fallback_message: match entry.message.trim() {
-                "" if dialect.is_kyverno() => format!("CEL expression validation failed at index {index}"),
+                "" if dialect.is_kyverno() => {
+                    format!("CEL expression validation failed at index {index}")
+                }
                 "" => format!("failed expression: {}", entry.expression.trim()),
                 message => message.to_owned(),
             },
         };
         // Only Gatekeeper's conditions can read the variables.
-        let visible = if dialect == Dialect::Gatekeeper { &variables[..] } else { &[] };
+        let visible = if dialect == Dialect::Gatekeeper {
+            &variables[..]
+        } else {
+            &[]
+        };
         let condition = |entry: &Entry| compile(entry, Role::Predicate, visible);
         let conditions: Vec<_> = source.conditions.iter().map(condition).collect();
-        let annotation = |Entry { path, expression, .. }: &Entry| {
+        let annotation = |Entry {
+                              path, expression, ..
+                          }: &Entry| {
             let field = format!("{path}.valueExpression");
             parse::compile(field, expression, Role::Variable, &variables, &dialect)
         };
         let annotations = source.annotations.iter().map(annotation).collect();
-        let validations: Vec<_> = source.validations.iter().enumerate().map(validation).collect();
+        let validations: Vec<_> = source
+            .validations
+            .iter()
+            .enumerate()
+            .map(validation)
+            .collect();
 
         let compile_errors = (variables.iter().map(|variable| &variable.expression))
             .chain(&conditions)
@@ -213,7 +236,8 @@ impl Program {
             let mut outcome = finished.unwrap_or_else(|stop| self.stopped(&machine, stop));
             // An operator may have absorbed the error that the parameter caused.
             let fault = machine.params_fault.take();
-            let fault = fault.filter(|(_, cause)| outcome.failures.iter().any(|it| it.contains(&**cause)));
+            let fault =
+                fault.filter(|(_, cause)| outcome.failures.iter().any(|it| it.contains(&**cause)));
             outcome.params_fault = fault.map(|(field, cause)| (field, cause.to_string()));
             outcome
         });

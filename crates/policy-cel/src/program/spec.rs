@@ -6,12 +6,12 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use super::{Exception, Program};
+use crate::Error;
 use crate::dialect::Dialect;
 use crate::expression::Expression;
 use crate::lookup::Resource;
 use crate::parse::{self, Role};
 use crate::source::{Source, conditions_of};
-use crate::Error;
 
 impl Program {
     /// Compiles the `spec` of a ValidatingAdmissionPolicy.
@@ -60,9 +60,17 @@ impl Program {
         };
         let expires = match &spec["expiresAt"] {
             Json::Null => None,
-            time => Some(time.as_str().and_then(|it| it.parse().ok()).ok_or_else(|| {
-                Error::new("expiresAt", None, "must be a time such as 2030-01-31T00:00:00Z")
-            })?),
+            time => Some(
+                time.as_str()
+                    .and_then(|it| it.parse().ok())
+                    .ok_or_else(|| {
+                        Error::new(
+                            "expiresAt",
+                            None,
+                            "must be a time such as 2030-01-31T00:00:00Z",
+                        )
+                    })?,
+            ),
         };
         self.exceptions.push(Exception {
             conditions,
@@ -95,12 +103,17 @@ impl Program {
         let validations = self.validations.iter();
         (self.conditions.iter())
             .chain(self.variables.iter().map(|variable| &variable.expression))
-            .chain(validations.flat_map(|it| [&it.predicate].into_iter().chain(&it.message_expression)))
+            .chain(
+                validations
+                    .flat_map(|it| [&it.predicate].into_iter().chain(&it.message_expression)),
+            )
             .chain(&self.annotations)
             .chain(self.exceptions.iter().flat_map(|it| &it.conditions))
     }
 }
 
 fn check<'a>(mut expressions: impl Iterator<Item = &'a Expression>) -> Result<(), Error> {
-    expressions.find_map(Expression::compile_error).map_or(Ok(()), Err)
+    expressions
+        .find_map(Expression::compile_error)
+        .map_or(Ok(()), Err)
 }

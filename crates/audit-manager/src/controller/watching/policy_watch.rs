@@ -107,7 +107,8 @@ impl PolicyWatch {
     }
 
     /// Sets the queries. Tells whether they differ, so that the kinds must be arranged again.
-    pub fn ask(&mut self, queries: BTreeSet<Query>) -> bool {
+    pub fn ask(&mut self, mut queries: BTreeSet<Query>) -> bool {
+        queries.retain(|it| !it.is_for_files);
         let differs = !self.queries.keys().eq(&queries);
         if differs {
             self.queries = queries.into_iter().map(|it| (it, Ok(None))).collect();

@@ -1,11 +1,44 @@
-//! What one constraint's code can read, and the key under which its results are remembered.
+//! What one policy's code can read, and the key under which its results are remembered.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
-use policy_reads::{Detail, ReadSet, Selection};
+use parking_lot::Mutex;
+use policy_reads::{Detail, Flow, ReadSet, Selection};
 use serde_json::Value;
 
 use crate::{identity::Gvk, reads::Reads, review::ReviewShape, subject::Subject};
+
+/// A path into the review, and what is known to be there.
+pub(crate) type Fact = (&'static [&'static str], Flow);
+
+/// What the review of any object of one kind says about that kind.
+pub(crate) fn facts_of_kind(gvk: &Gvk) -> [Fact; 5] {
+    [
+        (&["kind", "group"], Flow::string(&gvk.group)),
+        (&["kind", "version"], Flow::string(&gvk.version)),
+        (&["kind", "kind"], Flow::string(&gvk.kind)),
+        (&["object", "kind"], Flow::string(&gvk.kind)),
+        (&["object", "apiVersion"], Flow::string(&gvk.api_version())),
+    ]
+}
+
+/// What code reads of each kind. That is often less than what it reads of any.
+#[derive(Default)]
+pub(crate) struct InputsByKind(Mutex<HashMap<Gvk, Arc<Inputs>, foldhash::fast::RandomState>>);
+
+impl InputsByKind {
+    pub fn get(&self, gvk: &Gvk, read_set: impl FnOnce() -> ReadSet) -> Arc<Inputs> {
+        let mut known = self.0.lock();
+        known.get(gvk).cloned().unwrap_or_else(|| {
+            let inputs = Arc::new(Inputs::new(read_set()));
+            known.insert(gvk.clone(), inputs.clone());
+            inputs
+        })
+    }
+}
 
 pub(crate) struct Inputs {
     /// What it reads of the object, with what matching needs.

@@ -1,0 +1,126 @@
+//! Finds the other objects that a policy reads, in the files first and then in the cluster.
+
+use std::{cell::RefCell, collections::BTreeMap};
+
+use policy_cel::{Objects, Resource};
+use policy_reads::Projection;
+use policy_rego::Topic;
+use serde_json::Value;
+
+use crate::{
+    catalog::{Catalog, KnownKind},
+    identity::{Gvk, ObjectRef},
+    reads::Reads,
+    store::{Store, Stored, topic},
+};
+
+/// One kind that a policy looks up.
+pub(crate) struct Lookup {
+    pub kind: KnownKind,
+    pub reads: Reads,
+    /// The objects of the files.
+    given: Store,
+    /// Whether the cluster or the files may have any such object.
+    pub is_supplied: bool,
+}
+
+impl Lookup {
+    pub fn new(kind: KnownKind, reads: Reads, catalog: &Catalog) -> Self {
+        let documents = (catalog.documents)(&kind.gvk);
+        let (mut given, is_supplied) = (Store::default(), kind.is_served || !documents.is_empty());
+        for mut document in documents {
+            let mut name = ObjectRef {
+                gvk: kind.gvk.clone(),
+                ..ObjectRef::of(&document)
+            };
+            match kind.namespaced {
+                Some(false) => name.namespace.clear(),
+                Some(true) if name.namespace.is_empty() && document["metadata"].is_object() => {
+                    name.namespace = "default".to_owned();
+                    document["metadata"]["namespace"] = "default".into();
+                }
+                _ => {}
+            }
+            given.put(&name, Some(Projection::of(&document, &reads)));
+        }
+        Self {
+            kind,
+            reads,
+            given,
+            is_supplied,
+        }
+    }
+
+    fn scope<'a>(&self, namespace: &'a str) -> &'a str {
+        if self.kind.namespaced == Some(false) {
+            ""
+        } else {
+            namespace
+        }
+    }
+}
+
+/// The lookups of one verdict, which notes what they rest on.
+pub(crate) struct Reader<'a> {
+    pub resources: &'a [(Resource, Lookup)],
+    pub cluster: &'a Store,
+    pub topics: RefCell<Vec<Topic>>,
+}
+
+impl<'a> Reader<'a> {
+    /// A document without a namespace, of a kind whose scope is unknown, is found in every namespace.
+    pub fn find(&self, lookup: &'a Lookup, namespace: &str, name: &str) -> Option<&'a Stored> {
+        let (gvk, namespace) = (&lookup.kind.gvk, lookup.scope(namespace));
+        let given = |namespace| lookup.given.get(gvk, namespace, name);
+        given(namespace).or_else(|| given("")).or_else(|| {
+            self.note(lookup, gvk, Some(namespace), Some(name))?;
+            self.cluster.get(gvk, namespace, name)
+        })
+    }
+
+    /// The objects in one namespace, or with `""` in all.
+    pub fn find_all(&self, lookup: &'a Lookup, namespace: &str) -> Vec<&'a Stored> {
+        let gvk = &lookup.kind.gvk;
+        let namespace = Some(lookup.scope(namespace)).filter(|it| !it.is_empty());
+        let mut found = BTreeMap::new();
+        if self.note(lookup, gvk, namespace, None).is_some() {
+            found.extend(self.cluster.list(gvk, namespace));
+        }
+        found.extend(lookup.given.list(gvk, namespace.and(Some(""))));
+        found.extend(lookup.given.list(gvk, namespace));
+        found.into_values().collect()
+    }
+
+    /// `None` if the cluster has no such kind to read.
+    fn note(
+        &self,
+        lookup: &Lookup,
+        gvk: &Gvk,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Option<()> {
+        let note = || self.topics.borrow_mut().push(topic(gvk, namespace, name));
+        lookup.kind.is_served.then(note)
+    }
+
+    fn lookup_of(&self, resource: &Resource) -> Option<&'a Lookup> {
+        let found = self.resources.iter().find(|(own, _)| own == resource);
+        found.map(|(_, lookup)| lookup)
+    }
+}
+
+impl Objects for Reader<'_> {
+    fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Option<&Value> {
+        Some(
+            self.find(self.lookup_of(resource)?, namespace, name)?
+                .json(),
+        )
+    }
+
+    fn list(&self, resource: &Resource, namespace: &str) -> Vec<&Value> {
+        let found = self
+            .lookup_of(resource)
+            .map(|it| self.find_all(it, namespace));
+        found.into_iter().flatten().map(Stored::json).collect()
+    }
+}
