@@ -54,7 +54,7 @@ Examples:
   audit-manager explain ingress.networking.k8s.io/pay -n shop --cluster -o json"
     )]
     Explain(ExplainArgs),
-    /// Run gator Suites
+    /// Run gator's Suites and Kyverno's Tests
     #[command(
         after_help = "Examples:\n  audit-manager verify policies/\n  audit-manager verify suite.yaml --run 'labels//missing' -v"
     )]

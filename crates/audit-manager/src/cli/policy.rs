@@ -10,8 +10,8 @@ use flotilla_policy::{
 
 use crate::{
     policies::{
-        AdmissionPolicies, Compiler, ExceptionSource, GatekeeperKind, PolicyKind, PolicySource,
-        PolicySources, Role, Unsupported,
+        AdmissionPolicies, Compiler, ExceptionSource, GatekeeperKind, KyvernoPolicies, PolicyKind,
+        PolicySource, PolicySources, Role, Unsupported,
     },
     providers::{self, Registry},
 };
@@ -20,7 +20,7 @@ pub const DEFAULT_NAMESPACE: &str = "gatekeeper-system";
 
 #[derive(Args)]
 pub struct VerifyArgs {
-    /// Suite files, or folders to search for them
+    /// Files of gator Suites or Kyverno Tests, or folders to search for them
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// Run only these: TEST//CASE, or one regular expression for either name
@@ -103,6 +103,14 @@ pub struct PolicyArgs {
         help_heading = "Policies"
     )]
     policy_kinds: Vec<PolicyKind>,
+    /// The one namespace whose Kyverno PolicyExceptions count; * for all, and an empty value for none
+    #[arg(
+        long,
+        value_name = "NAMESPACE",
+        default_value = "*",
+        help_heading = "Policies"
+    )]
+    kyverno_exception_namespace: String,
     /// Namespace of the Config
     #[arg(long, value_name = "NAMESPACE", env = "POD_NAMESPACE", default_value = DEFAULT_NAMESPACE, help_heading = "Policies")]
     pub gatekeeper_namespace: String,
@@ -131,7 +139,12 @@ impl PolicyArgs {
     /// Every source of policies besides Gatekeeper.
     fn sources(&self) -> PolicySources {
         let options = self.engine.admission_options();
+        // An admission policy that Kyverno has generated is left out, so Kyverno's come first.
         let all: Vec<Box<dyn PolicySource>> = vec![
+            Box::new(KyvernoPolicies::new(
+                options,
+                &self.kyverno_exception_namespace,
+            )),
             Box::new(AdmissionPolicies::new(options)),
             Box::new(ExceptionSource),
             Box::new(Unsupported),

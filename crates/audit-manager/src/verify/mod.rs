@@ -1,7 +1,8 @@
-//! `audit-manager verify`: runs gator Suites.
+//! `audit-manager verify`: runs gator's Suites and Kyverno's Tests.
 
 mod case;
 mod files;
+mod kyverno;
 mod policy;
 mod providers;
 mod suite;
@@ -15,7 +16,7 @@ use std::{
 };
 
 use anyhow::Context;
-use flotilla_policy::{Gvk, gatekeeper::Options};
+use flotilla_policy::{Gvk, admission, gatekeeper::Options};
 use flotilla_text::printable;
 use manifests::{Manifest, Unreadable};
 use regex::Regex;
@@ -33,6 +34,7 @@ pub async fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
             in_suite: true,
             ..args.engine.options()
         },
+        admission: args.engine.admission_options(),
         filter,
         verbose: args.verbose,
         passed: 0,
@@ -61,6 +63,12 @@ pub async fn run(args: VerifyArgs) -> anyhow::Result<ExitCode> {
 fn say(line: &str) {
     let columns: Vec<_> = line.split('\t').map(printable).collect();
     writeln!(std::io::stdout(), "{}", columns.join("\t")).ok();
+}
+
+/// One document of tests.
+enum Tests {
+    Gator(Suite),
+    Kyverno(Box<kyverno::Test>),
 }
 
 /// gator's `--run`.
@@ -95,6 +103,7 @@ impl Filter {
 
 struct Runner {
     options: Options,
+    admission: admission::Options,
     filter: Filter,
     verbose: bool,
     passed: usize,
@@ -122,20 +131,30 @@ impl Runner {
             }
         }
         if !found {
-            let problem = format!("there is no Suite of the group {SUITE_GROUP} here");
+            let problem = format!(
+                "there is no Suite of the group {SUITE_GROUP} here, and no kyverno-test.yaml"
+            );
             self.record(&path.display().to_string(), Some(Err(problem)));
         }
     }
 
-    fn run_suite(&mut self, file: &Path, suite: &Suite) {
+    fn run_suite(&mut self, file: &Path, suite: &Tests) {
         let (started, passed_before, failed_before) = (Instant::now(), self.passed, self.failed);
         let folder = Path::new(".").join(file).with_file_name("");
         let folder = match folder.strip_prefix(".") {
             Ok(below) if folder != Path::new(".") => below,
             _ => &folder,
         };
-        for test in &suite.tests {
-            self.run_test(folder, test, suite.skip || test.skip);
+        match suite {
+            Tests::Gator(suite) => {
+                for test in &suite.tests {
+                    self.run_test(folder, test, suite.skip || test.skip);
+                }
+            }
+            Tests::Kyverno(test) => match test.read(folder, self.admission) {
+                Ok(fixture) => (test.results.iter()).for_each(|it| self.run_result(&fixture, it)),
+                Err(problem) => self.record(&file.display().to_string(), Some(Err(problem))),
+            },
         }
         let verdict = match (self.failed > failed_before, self.passed > passed_before) {
             (true, _) => "FAIL",
@@ -169,6 +188,36 @@ impl Runner {
         }
     }
 
+    /// Each resource of one result of a Kyverno Test is a case.
+    fn run_result(&mut self, fixture: &kyverno::Fixture, expected: &kyverno::Expected) {
+        let name = &expected.policy.0;
+        let policy = LazyCell::new(|| fixture.policy(name));
+        let (resources, missing) = fixture.resources_of(expected);
+        for resource in resources {
+            let case = format!("{name}/{}", resource.name);
+            let outcome = match self
+                .filter
+                .selects(name, &resource.name.name)
+                .then(|| &*policy)
+            {
+                None => None,
+                Some(Err(problem)) => Some(Err(problem.clone())),
+                Some(Ok(policy)) => fixture.check(policy, expected, resource).or_else(|| {
+                    say(&format!(
+                        "note: {case}: the policy does not match it, so nothing is tested"
+                    ));
+                    None
+                }),
+            };
+            self.record(&case, outcome);
+        }
+        for resource in missing {
+            let runs = self.filter.selects(name, &resource);
+            let problem = "resources: there is none of this name".to_owned();
+            self.record(&format!("{name}/{resource}"), runs.then_some(Err(problem)));
+        }
+    }
+
     /// `None` is a skip.
     fn record(&mut self, name: &str, outcome: Option<Result<(), String>>) {
         let (counter, label) = match outcome {
@@ -191,20 +240,32 @@ impl Runner {
 fn suites_in(
     file: Result<PathBuf, Unreadable>,
     named: bool,
-) -> (PathBuf, Vec<Result<Suite, String>>) {
+) -> (PathBuf, Vec<Result<Tests, String>>) {
     let file = match file {
         Ok(file) => file,
         Err(error) => return (PathBuf::from(&*error.origin.file), vec![Err(error.problem)]),
     };
     let mut suites = Vec::new();
-    manifests::read_file(&file, &mut |manifest| match manifest {
+    // A Test of the older form has no kind, and so is no manifest.
+    let read = match file.ends_with(kyverno::TEST_FILE) {
+        true => manifests::read_documents,
+        false => manifests::read_file,
+    };
+    read(&file, &mut |manifest| match manifest {
         Ok(Manifest { value, origin }) => {
             let gvk = Gvk::of(&value);
-            if gvk.group == SUITE_GROUP && gvk.kind == "Suite" {
-                suites.push(Suite::parse(value).map_err(|problem| format!("{origin}: {problem}")));
-            }
+            let parsed = if gvk.group == SUITE_GROUP && gvk.kind == "Suite" {
+                suite::parse(value).map(Tests::Gator)
+            } else if kyverno::Test::is_one(&file, &value) {
+                suite::parse(value).map(Tests::Kyverno)
+            } else {
+                return;
+            };
+            suites.push(parsed.map_err(|problem| format!("{origin}: {problem}")));
         }
-        Err(error) if named || may_be_suite(&file) => suites.push(Err(error.to_string())),
+        Err(error) if named || file.ends_with(kyverno::TEST_FILE) || may_be_suite(&file) => {
+            suites.push(Err(error.to_string()))
+        }
         Err(_) => {}
     });
     (file, suites)

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 #[derive(Default, Deserialize)]
@@ -61,11 +61,9 @@ pub struct Assertion {
     message: Option<String>,
 }
 
-impl Suite {
-    pub fn parse(mut document: Value) -> Result<Self, String> {
-        drop_nulls(&mut document);
-        serde_path_to_error::deserialize(document).map_err(|error| error.to_string())
-    }
+pub fn parse<T: DeserializeOwned>(mut document: Value) -> Result<T, String> {
+    drop_nulls(&mut document);
+    serde_path_to_error::deserialize(document).map_err(|error| error.to_string())
 }
 
 /// Go reads an empty field as one that is absent.

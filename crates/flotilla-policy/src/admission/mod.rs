@@ -3,6 +3,7 @@
 //! as its creation would be judged.
 
 mod code;
+mod kyverno;
 mod lookups;
 mod matching;
 mod params;
@@ -11,5 +12,6 @@ mod rule;
 mod vap;
 
 pub use code::Options;
+pub use kyverno::{KYVERNO_GROUP, ValidatingPolicy};
 pub use policy::{AdmissionPolicy, Request};
 pub use vap::{ADMISSION_GROUP, ValidatingAdmissionPolicy};
