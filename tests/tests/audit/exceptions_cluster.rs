@@ -16,6 +16,28 @@ async fn shows(cluster: &Cluster, name: &str, state: &str, covered: u64) -> Resu
     cluster.status(&format!("{EXCEPTIONS}/{name}"), test).await
 }
 
+/// Waits until the PolicyReport has so many results of each kind. Gives the properties of a skipped one.
+async fn reported(cluster: &Cluster, fail: u64, skip: u64) -> Result<Value> {
+    eventually("the PolicyReport is as expected", async || {
+        let reports = cluster
+            .api
+            .get("/apis/wgpolicyk8s.io/v1alpha2/namespaces/default/policyreports")
+            .await?;
+        let report = &reports["items"][0];
+        ensure!(
+            report["summary"]["fail"] == fail && report["summary"]["skip"] == skip,
+            "it is {report}"
+        );
+        let skipped = list(&report["results"])
+            .iter()
+            .find(|it| it["result"] == "skip");
+        Ok(skipped
+            .map(|it| it["properties"].clone())
+            .unwrap_or_default())
+    })
+    .await
+}
+
 fn status_writes(controller: &Controller) -> usize {
     let writes = controller.writes();
     writes
@@ -36,11 +58,15 @@ async fn exceptions_come_and_go_in_a_cluster() -> Result<()> {
     })
     .await?;
 
+    let shipped = testbed::workspace_root().join("deploy");
+    api.apply_path(shipped.join("audit-manager/policy-reports"))
+        .await?;
     // No second audit comes, so only a watch or the expiry can explain a change.
     let flags = [
         "--audit-interval=3600",
         "--audit-status-interval=100ms",
         "--leader-elect",
+        "--policy-reports",
     ];
     let leader = cluster.controller("leader", &flags).await?;
     api.apply_all(&[
@@ -53,8 +79,7 @@ async fn exceptions_come_and_go_in_a_cluster() -> Result<()> {
     cluster.total(CONSTRAINT, 3).await?;
     let standby = cluster.controller("standby", &flags).await?;
 
-    let shipped = "deploy/chart/files/audit-manager/exceptions.yaml";
-    api.apply_path(testbed::workspace_root().join(shipped))
+    api.apply_path(shipped.join("chart/files/audit-manager/exceptions.yaml"))
         .await?;
     the_api_server_refuses_bad_ones(&cluster).await?;
     api.apply_all(&[
@@ -85,6 +110,11 @@ async fn exceptions_come_and_go_in_a_cluster() -> Result<()> {
             r#"flotilla_audit_gaps{reason="ExceptionInvalid",subject="AuditException/misspelt"} 1"#,
         ])
         .await?;
+    let skipped = reported(&cluster, 1, 2).await?;
+    assert_eq!(
+        skipped,
+        json!({"enforcementAction": "deny", "details": r#"{"label":"yes"}"#, "exception": "b", "reason": "it is known"})
+    );
     let checked = Checked::of(check_cluster(&cluster.account, &[])?.output().await?)?;
     assert_eq!(checked.violations(), ["maps: /ConfigMap a"]);
     assert_eq!(checked.excepted(), ["b: b-1", "b: b-2"]);
@@ -94,6 +124,7 @@ async fn exceptions_come_and_go_in_a_cluster() -> Result<()> {
     api.apply(&bad("ConfigMap", "default", "b-3")).await?;
     shows(&cluster, "b", "Active", 3).await?;
     violations_come_back_at_the_expiry(&cluster, &leader).await?;
+    reported(&cluster, 4, 0).await?;
     assert_eq!(status_writes(&standby), 0);
     drop((leader, standby));
 

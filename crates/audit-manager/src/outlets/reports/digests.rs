@@ -3,10 +3,11 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     num::Wrapping,
+    sync::Arc,
 };
 
 use audit_core::{Gap, Object, Violation};
-use flotilla_policy::PolicyId;
+use flotilla_policy::{ExceptionRef, PolicyId};
 use serde_json::Value;
 
 use super::{
@@ -43,10 +44,10 @@ pub fn covers(audit: &AuditResult, id: &ReportId) -> bool {
 
 pub fn of_all(audit: &AuditResult) -> BTreeMap<ReportId, Expected> {
     let (mut by_report, mut headings) = (BTreeMap::<_, Expected>::new(), HashMap::new());
-    for violation in reported(audit) {
+    for (violation, exception) in reported(audit) {
         let (id, result) = (
             report_of(&violation.policy, &violation.object),
-            ReportResult::of(&violation),
+            ReportResult::of(&violation, exception.as_deref()),
         );
         // Only the owner differs between namespaces, and a digest does not depend on that.
         let heading = headings.entry(violation.policy.clone());
@@ -67,9 +68,9 @@ pub fn of_all(audit: &AuditResult) -> BTreeMap<ReportId, Expected> {
 pub fn collect(audit: &AuditResult, reports: &[ReportId]) -> Vec<Vec<ReportResult<'static>>> {
     let places: HashMap<_, usize> = reports.iter().zip(0..).collect();
     let mut results = vec![Vec::new(); reports.len()];
-    for violation in reported(audit) {
+    for (violation, exception) in reported(audit) {
         if let Some(place) = places.get(&report_of(&violation.policy, &violation.object)) {
-            results[*place].push(ReportResult::of(&violation).into_owned());
+            results[*place].push(ReportResult::of(&violation, exception.as_deref()).into_owned());
         }
     }
     results
@@ -103,12 +104,16 @@ impl Expected {
 }
 
 /// The violations of all but our own reports, which a policy on all kinds would keep alive.
-fn reported(audit: &AuditResult) -> impl Iterator<Item = Violation> {
+/// Each comes with the exception that excuses it.
+fn reported(audit: &AuditResult) -> impl Iterator<Item = (Violation, Option<Arc<ExceptionRef>>)> {
     let is_ours = |object: &Object| {
         ReportApi::is_group(&object.gvk.group)
             && serde_json::from_str::<Value>(object.labels())
                 .is_ok_and(|it| it[MANAGER_LABEL] == MANAGER)
     };
-    let violations = audit.violations.iter();
-    violations.filter(move |violation| !is_ours(&violation.object))
+    let standing = audit.violations.iter().map(|violation| (violation, None));
+    let excepted = (audit.violations.excepted()).map(|it| (it.violation, Some(it.exception)));
+    standing
+        .chain(excepted)
+        .filter(move |(violation, _)| !is_ours(&violation.object))
 }

@@ -3,7 +3,7 @@
 //! A part that is too large is halved on the next bit. So the parts depend on the results alone,
 //! not on their history, and a change to one object touches one part, or splits or joins it.
 
-use super::result::{ReportResult, hash};
+use super::result::{ReportResult, ResultKind, hash};
 
 /// A third of what etcd takes by default.
 const PART_BYTES: usize = 512 << 10;
@@ -21,8 +21,8 @@ struct Placed {
     result: ReportResult<'static>,
 }
 
-/// Each result takes `heading_bytes` more than its own. Those with the highest hashes are left out
-/// until the rest fit into `most_bytes`. No part is empty.
+/// Each result takes `heading_bytes` more than its own. Excepted results, and then those with the
+/// highest hashes, are left out until the rest fit into `most_bytes`. No part is empty.
 pub fn split(
     results: Vec<ReportResult<'static>>,
     heading_bytes: usize,
@@ -35,7 +35,7 @@ pub fn split(
     };
     let mut parts = Vec::new();
     let mut placed = Vec::from_iter(results.into_iter().map(place));
-    placed.sort_by_key(|placed| placed.key);
+    placed.sort_by_key(|placed| (placed.result.result == ResultKind::Skip, placed.key));
     let mut total = 0;
     placed.retain(|placed| {
         total += placed.bytes;

@@ -8,7 +8,7 @@ use std::{
 
 use audit_core::{Object, Violation};
 use audit_report::text::cut;
-use flotilla_policy::Gvk;
+use flotilla_policy::{ExceptionRef, Gvk};
 use serde::{Deserialize, Serialize};
 
 const MESSAGE_BYTES: usize = 16 << 10;
@@ -44,6 +44,8 @@ pub struct ReportResult<'a> {
 pub enum ResultKind {
     /// The message is that of an error in the policy.
     Error,
+    /// An exception excuses the violation.
+    Skip,
     #[default]
     #[serde(other)]
     Fail,
@@ -71,6 +73,10 @@ struct Properties<'a> {
     enforcement_actions: String,
     #[serde(skip_serializing_if = "str::is_empty")]
     details: Cow<'a, str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    exception: Cow<'a, str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    reason: Cow<'a, str>,
 }
 
 /// What tells an object from the others in its namespace.
@@ -79,7 +85,8 @@ pub fn object_key(object: &Object) -> u64 {
 }
 
 impl<'a> ReportResult<'a> {
-    pub fn of(violation: &'a Violation) -> Self {
+    /// `exception` is the one that excuses the violation, if any does.
+    pub fn of(violation: &'a Violation, exception: Option<&'a ExceptionRef>) -> Self {
         let (object, enforcement) = (&violation.object, &violation.enforcement);
         let details = match violation.details.as_str() {
             "null" | "{}" => "",
@@ -96,6 +103,7 @@ impl<'a> ReportResult<'a> {
             message: cut(&violation.message, MESSAGE_BYTES),
             result: match violation.is_error {
                 true => ResultKind::Error,
+                false if exception.is_some() => ResultKind::Skip,
                 false => ResultKind::Fail,
             },
             properties: Properties {
@@ -103,6 +111,8 @@ impl<'a> ReportResult<'a> {
                 enforcement_action: enforcement.action.as_str().into(),
                 enforcement_actions: enforcement.scoped_actions.join(","),
                 details: cut(details, DETAILS_BYTES),
+                exception: exception.map_or("", |it| &it.name).into(),
+                reason: exception.map_or("", |it| &it.reason).into(),
             },
         }
     }
@@ -125,6 +135,8 @@ impl<'a> ReportResult<'a> {
                 enforcement_action: own(properties.enforcement_action),
                 enforcement_actions: properties.enforcement_actions,
                 details: own(properties.details),
+                exception: own(properties.exception),
+                reason: own(properties.reason),
             },
         }
     }
@@ -143,7 +155,7 @@ impl<'a> ReportResult<'a> {
     /// At least its size, without its report's heading.
     pub fn bytes(&self) -> usize {
         let ([resource], properties) = (&self.resources, &self.properties);
-        let texts: [&str; 10] = [
+        let texts: [&str; 12] = [
             &resource.api_version,
             &resource.kind,
             &resource.namespace,
@@ -154,6 +166,8 @@ impl<'a> ReportResult<'a> {
             &properties.enforcement_action,
             &properties.enforcement_actions,
             &properties.details,
+            &properties.exception,
+            &properties.reason,
         ];
         FIXED_BYTES + texts.into_iter().map(json_bytes).sum::<usize>()
     }

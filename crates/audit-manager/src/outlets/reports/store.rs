@@ -194,9 +194,13 @@ impl Store {
     ) -> anyhow::Result<PartMetadata> {
         let (resource, policy) = (self.reports.resource(!id.namespace.is_empty()), &id.policy);
         let (name, fixed, label) = (&part.name, &heading.fields, as_label(&policy.name));
-        let errors = (part.results.iter())
-            .filter(|it| it.result.result == ResultKind::Error)
-            .count();
+        let [fails, errors, skips] =
+            [ResultKind::Fail, ResultKind::Error, ResultKind::Skip].map(|kind| {
+                part.results
+                    .iter()
+                    .filter(|it| it.result.result == kind)
+                    .count()
+            });
         let results = Vec::from_iter(part.results.iter().map(|rest| Joined { fixed, rest }));
         let mut annotations = json!({
             DIGEST_ANNOTATION: format!("{:016x}", part.digest),
@@ -218,7 +222,7 @@ impl Store {
                 "annotations": annotations,
                 "ownerReferences": heading.owner.as_slice(),
             },
-            "summary": {"pass": part.passes, "fail": results.len() - errors, "warn": 0, "error": errors, "skip": 0},
+            "summary": {"pass": part.passes, "fail": fails, "warn": 0, "error": errors, "skip": skips},
         });
         let rest = BTreeMap::from([("results", results)]);
         let report = Joined { fixed, rest };
