@@ -54,8 +54,11 @@ enum Task {
     Soak(soak::Options),
     /// Check our results against public test data
     Conformance {
-        /// The folder that holds gatekeeper-library/, opa/, cel-spec/, crds/ and golden/
+        /// The folder that holds gatekeeper-library/, opa/, cel-spec/, pod-security/, crds/ and golden/
         corpus: PathBuf,
+        /// Run only the checks that have this in their names, such as "pod security"
+        #[arg(long, value_name = "TEXT")]
+        only: Option<String>,
     },
     /// Measure the controllers, and their peers in the same run
     #[command(disable_help_flag = true)]
@@ -78,7 +81,9 @@ fn main() -> ExitCode {
         Task::Generate(options) => until_interrupted(generate::run(options)),
         Task::Faults(options) => until_interrupted(faults::run(options)),
         Task::Soak(options) => until_interrupted(soak::run(options)),
-        Task::Conformance { corpus } => until_interrupted(conformance::run(&corpus)),
+        Task::Conformance { corpus, only } => {
+            until_interrupted(conformance::run(&corpus, &only.unwrap_or_default()))
+        }
         Task::Bench { args } => bench(&args),
     };
     exit_code(outcome)

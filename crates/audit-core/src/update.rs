@@ -75,6 +75,8 @@ pub struct Trouble {
     pub message: String,
     /// The API server did not answer at all.
     pub is_outage: bool,
+    /// RBAC refused the request.
+    pub is_forbidden: bool,
 }
 
 impl Health {

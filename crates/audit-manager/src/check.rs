@@ -11,10 +11,12 @@ use crate::{
     once::Once,
     output::{print, print_problems},
     policies::{Policies, unused_exceptions},
+    readiness::Draft,
     sources::Sources,
 };
 
-pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
+pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
+    args.sources.policy.grades_pods = true;
     let (namespace, saved) = (args.namespace.as_deref(), args.baseline.as_deref());
     let mut baseline = saved.map(Baseline::read).transpose()?;
     let sources = Sources::read(&args.sources, namespace, saved, false).await?;
@@ -22,6 +24,7 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
         baseline.place(|object| sources.placement.namespace_of(object).to_owned());
     }
     let (policies, name) = (sources.policies.clone(), sources.name.clone());
+    let readiness = Draft::start(&sources).await;
 
     // It draws only on a terminal.
     let style = ProgressStyle::with_template("{spinner} {human_pos} objects audited in {elapsed}")?;
@@ -34,11 +37,13 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
     };
     let outcome = sources.audit(once).await;
     progress.finish_and_clear();
-    let outcome = outcome?;
+    let mut outcome = outcome?;
+    let readiness = readiness.map(|draft| draft.finish(&mut outcome));
 
     let violations = outcome.violations.iter().collect();
     let refused = policies.refused.keys().cloned().collect();
     let mut report = Report::new(name, violations, outcome.summary.coverage, refused);
+    report.readiness = readiness;
     report.ratings = (policies.loaded.iter())
         .map(|(id, it)| (id.clone(), it.rating.clone()))
         .collect();

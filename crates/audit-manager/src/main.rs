@@ -20,6 +20,7 @@ mod outlets;
 mod output;
 mod policies;
 mod providers;
+mod readiness;
 mod sources;
 mod verify;
 

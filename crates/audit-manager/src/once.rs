@@ -12,7 +12,7 @@ use audit_core::{
     Audit, Changes, Coverage, FindNamespace, Miss, Mode, Object, Options, Passes, Plan, RawObject,
     Role, Summary, Update, Violations,
 };
-use flotilla_policy::{Gvk, ObjectRef, PolicyId};
+use flotilla_policy::{Gvk, Note, ObjectRef, PolicyId};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
@@ -57,6 +57,7 @@ pub struct Outcome {
     pub misses: Vec<(Arc<PolicyId>, Arc<Object>, Miss)>,
     pub passes: Passes,
     pub prints: Vec<(Arc<PolicyId>, String)>,
+    pub notes: Vec<(Arc<Object>, Note)>,
     pub inventory_time: Duration,
 }
 
@@ -93,9 +94,11 @@ impl Once {
     ) -> Outcome {
         let mut audit = Audit::new(self.options, Some(find_namespace));
         let (mut violations, mut prints) = (Violations::default(), Vec::new());
+        let mut notes = Vec::new();
         let mut take = |mut changes: Changes| {
             (self.observe)(&changes);
             prints.append(&mut changes.prints);
+            notes.append(&mut changes.notes);
             if self.keeps_violations {
                 violations.append(changes.found);
             }
@@ -120,6 +123,7 @@ impl Once {
             misses: audit.misses(),
             passes: audit.passes(None),
             prints,
+            notes,
         }
     }
 }

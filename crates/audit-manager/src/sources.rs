@@ -96,7 +96,8 @@ impl Sources {
             placement: &placement,
         };
         answer_queries(sources, api.as_ref(), &searched, &mut documents).await?;
-        if args.cluster {
+        if let Some(api) = &api {
+            cluster::add_version(api, sources, &mut documents).await;
             warn_of_unaudited(&input, sources, &mut documents);
         }
         let mut policies = Policies::load(documents, &compiler, point);
@@ -104,8 +105,7 @@ impl Sources {
         let coverage = &mut policies.plan.coverage;
         coverage.gaps.extend(input.gaps);
         if policies.loaded.is_empty() && coverage.is_complete() {
-            let message =
-                "there is no constraint to audit against; add policies with --policies or -f";
+            let message = "there is no constraint to audit against; add policies with --policies or -f, or use --pod-security";
             let gap = Gap::new(Reason::NoConstraints, subject, message);
             coverage.gaps.push(gap);
         }
@@ -133,6 +133,7 @@ impl Sources {
         coverage.gaps.extend(guesses);
         if subject.is_none() {
             (coverage.warnings).extend(files::warnings(&objects, &self.policies));
+            (coverage.warnings).extend(files::unlabelled::warning(&objects, &self.policies));
         }
         let audit = move || files::audit(plan, objects, once, files::missing_namespace);
         let mut outcome = evaluating(audit).await?;
@@ -167,7 +168,9 @@ async fn answer_queries(
             None => vec![Found::NOTHING; queries.len()],
         };
         for (query, mut found) in queries.into_iter().zip(answers) {
-            files.answer(&query, is_own, &mut found);
+            if api.is_none() || query.label_prefix.is_none() {
+                files.answer(&query, is_own, &mut found);
+            }
             documents.queried.insert(query, found);
         }
     }

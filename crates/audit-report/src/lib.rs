@@ -6,6 +6,7 @@ mod formats;
 mod gaps;
 mod identity;
 mod numbering;
+mod readiness;
 mod replica;
 mod report;
 #[cfg(test)]
@@ -14,4 +15,5 @@ pub mod text;
 
 pub use baseline::Baseline;
 pub use formats::Format;
+pub use readiness::Readiness;
 pub use report::Report;

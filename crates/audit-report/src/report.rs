@@ -13,6 +13,7 @@ use crate::{
     baseline::{Baseline, pairing},
     gaps::GapIndex,
     identity::Identity,
+    readiness::Readiness,
     text::count,
 };
 
@@ -64,6 +65,8 @@ pub struct Report {
     pub coverage: Coverage,
     /// The severity and the category of the policies that have any.
     pub ratings: BTreeMap<PolicyId, Rating>,
+    /// `None` unless Pod Security was audited.
+    pub readiness: Option<Readiness>,
     /// The files or the cluster.
     pub(crate) subject: String,
     violations: Vec<Violation>,
@@ -101,6 +104,7 @@ impl Report {
         Self {
             coverage,
             ratings: BTreeMap::new(),
+            readiness: None,
             subject,
             violations,
             excepted: Vec::new(),

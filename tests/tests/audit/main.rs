@@ -15,6 +15,8 @@ mod equivalence;
 mod exceptions;
 mod exceptions_cluster;
 mod openshift;
+mod pod_security;
+mod pod_security_oracle;
 mod slow_policy;
 mod status;
 mod support;

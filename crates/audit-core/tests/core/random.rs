@@ -146,6 +146,7 @@ impl World {
             reason: Reason::WatchBroken,
             message: String::new(),
             is_outage: false,
+            is_forbidden: false,
         };
         let mut feed = self.listing(&gvk);
         feed.push_front(Update::Health(Health::Broken(trouble)));

@@ -6,12 +6,13 @@ use clap::Args;
 use flotilla_policy::{
     admission,
     gatekeeper::{EnforcementPoint, Options, is_rego_builtin},
+    pod_security::{Level, Standard},
 };
 
 use crate::{
     policies::{
-        AdmissionPolicies, Compiler, ExceptionSource, GatekeeperKind, KyvernoPolicies, PolicyKind,
-        PolicySource, PolicySources, Role, Unsupported,
+        AdmissionPolicies, Compiler, ExceptionSource, GatekeeperKind, KyvernoPolicies,
+        PodSecuritySource, PolicyKind, PolicySource, PolicySources, Role, Unsupported,
     },
     providers::{self, Registry},
 };
@@ -111,6 +112,12 @@ pub struct PolicyArgs {
         help_heading = "Policies"
     )]
     kyverno_exception_namespace: String,
+    /// Hold every namespace to this Pod Security level, such as baseline or restricted:v1.33 [default: each Namespace's labels]
+    #[arg(long, value_name = "LEVEL[:VERSION]", value_parser = standard, help_heading = "Policies")]
+    pod_security: Option<Standard>,
+    /// Whether the command shows the readiness table.
+    #[arg(skip)]
+    pub grades_pods: bool,
     /// Namespace of the Config
     #[arg(long, value_name = "NAMESPACE", env = "POD_NAMESPACE", default_value = DEFAULT_NAMESPACE, help_heading = "Policies")]
     pub gatekeeper_namespace: String,
@@ -135,9 +142,22 @@ pub struct PolicyArgs {
     pub engine: EngineArgs,
 }
 
+fn standard(text: &str) -> Result<Standard, String> {
+    let standard: Standard = text.parse()?;
+    match standard.level {
+        Level::Privileged => Err("privileged allows everything; use baseline or restricted".into()),
+        _ => Ok(standard),
+    }
+}
+
 impl PolicyArgs {
     /// Every source of policies besides Gatekeeper.
-    fn sources(&self) -> PolicySources {
+    fn sources(&self, point: EnforcementPoint) -> PolicySources {
+        let pod_security = PodSecuritySource {
+            standard: self.pod_security,
+            is_for_cluster: point == EnforcementPoint::Audit,
+            grades: self.grades_pods,
+        };
         let options = self.engine.admission_options();
         // An admission policy that Kyverno has generated is left out, so Kyverno's come first.
         let all: Vec<Box<dyn PolicySource>> = vec![
@@ -147,6 +167,7 @@ impl PolicyArgs {
             )),
             Box::new(AdmissionPolicies::new(options)),
             Box::new(ExceptionSource),
+            Box::new(pod_security),
             Box::new(Unsupported),
         ];
         PolicySources::new(all, &self.policy_kinds)
@@ -173,7 +194,7 @@ impl PolicyArgs {
 
     pub fn compiler(&self, point: EnforcementPoint) -> Compiler {
         let mut compiler = Compiler::new(self.engine.options());
-        compiler.sources = self.sources();
+        compiler.sources = self.sources(point);
         // Files may come from a pull request, which must not choose where CI sends requests.
         let is_cluster = point == EnforcementPoint::Audit;
         if !self.enable_external_data.unwrap_or(is_cluster) {

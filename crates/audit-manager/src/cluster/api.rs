@@ -116,6 +116,7 @@ impl ApiError {
             reason,
             message: format!("cannot {action} it: {self}"),
             is_outage: matches!(self, Self::Transport(_) | Self::Timeout(_)),
+            is_forbidden: self.is_forbidden(),
         })
     }
 
@@ -124,6 +125,10 @@ impl ApiError {
             Self::Refused { code, .. } => Some(*code),
             _ => None,
         }
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
     }
 
     pub fn is_not_found(&self) -> bool {

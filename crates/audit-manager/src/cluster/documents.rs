@@ -7,7 +7,7 @@ use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
 use futures::{StreamExt, stream};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Api, ApiError, Discovery, Pager, Resource};
+use super::{Api, ApiError, Discovery, Form, Pager, Resource};
 use crate::policies::{Documents, Found, GatekeeperKind, Query, Role};
 
 const CONCURRENT_LISTS: usize = 8;
@@ -32,6 +32,15 @@ pub fn crds_resource() -> Resource {
         "CustomResourceDefinition",
         "customresourcedefinitions",
     )
+}
+
+/// The least of a kind's objects that answers these queries. Without any, the objects are whole.
+pub fn form_for<'a>(queries: impl IntoIterator<Item = &'a Query>) -> Form {
+    let reads_all = queries.into_iter().map(|it| it.label_prefix.is_none());
+    match reads_all.max() {
+        Some(false) => Form::Metadata,
+        _ => Form::Whole,
+    }
 }
 
 /// Answers the queries of the sources other than Gatekeeper.
@@ -62,11 +71,12 @@ pub async fn answer(api: &Api, queries: &[Query]) -> Result<Vec<Found>, ApiError
         } else {
             ""
         };
-        let key = (&resource.gvk, namespace);
+        let key = (&resource.gvk, namespace, query.label_prefix);
         if let Entry::Vacant(entry) = lists.entry(key) {
             let namespace = utf8_percent_encode(namespace, NON_ALPHANUMERIC).to_string();
             entry.insert(
                 Pager::new(api, resource, &namespace, PAGE_SIZE)
+                    .in_form(form_for([query]))
                     .collect()
                     .await,
             );
@@ -80,9 +90,11 @@ pub async fn answer(api: &Api, queries: &[Query]) -> Result<Vec<Found>, ApiError
                 .iter()
                 .for_each(|it| found.add_listed(query, it.clone())),
             Err(error) if error.is_not_found() => found = Found::NOTHING,
-            Err(error) => found
-                .gaps
-                .push(query.gap(format!("cannot list it: {error}"))),
+            Err(error) => {
+                found.is_forbidden = error.is_forbidden();
+                let gap = query.gap(format!("cannot list it: {error}"));
+                found.gaps.push(gap);
+            }
         }
         answers.push(found);
     }

@@ -8,10 +8,12 @@ mod events;
 mod feed;
 mod pager;
 pub mod plan;
+mod version;
 
 pub use api::{Api, ApiError, FIELD_MANAGER, Form};
 pub use audit::{audit, namespace};
 pub use discovery::{Discovery, Resource};
-pub use documents::{answer, crds_resource, read_documents, templates_resource};
+pub use documents::{answer, crds_resource, form_for, read_documents, templates_resource};
 pub use feed::{Delivery, Depth, Feed, Feeds};
 pub use pager::{Pager, parse};
+pub use version::{add_version, server_version};

@@ -436,8 +436,10 @@ fn action(constraint: &Value) -> &'static str {
 }
 
 fn action_label(named: &str) -> &'static str {
+    // Gatekeeper has no such action, so its series appears only once it has a violation.
     ACTIONS
         .into_iter()
+        .chain(["audit"])
         .find(|action| *action == named)
         .unwrap_or("unrecognized")
 }

@@ -9,7 +9,7 @@ use flotilla_policy::gatekeeper::EnforcementPoint;
 use super::{metrics::Metrics, pod_status::PodStatusWriter, policy_status::PolicyStatuses};
 use crate::{
     cli::ControllerArgs,
-    cluster::Api,
+    cluster::{Api, add_version},
     outlets::Outlets,
     policies::{Compiler, Documents, GatekeeperKind, Policies},
 };
@@ -44,7 +44,8 @@ impl Shared {
         }
     }
 
-    pub async fn load(self: &Arc<Self>, documents: Documents) -> anyhow::Result<Arc<Policies>> {
+    pub async fn load(self: &Arc<Self>, mut documents: Documents) -> anyhow::Result<Arc<Policies>> {
+        add_version(&self.api, &self.compiler.sources, &mut documents).await;
         let shared = self.clone();
         let load = move || Policies::load(documents, &shared.compiler, EnforcementPoint::Audit);
         Ok(Arc::new(tokio::task::spawn_blocking(load).await?))

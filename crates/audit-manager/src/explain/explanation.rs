@@ -1,6 +1,9 @@
 //! What each constraint made of one object, and of those that it would create.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use audit_core::{Coverage, Covered, Gap, Violation, Warning};
 use flotilla_policy::{
@@ -105,6 +108,9 @@ pub struct Evaluation {
     pub policy_errors: usize,
     pub parameters: Value,
     pub reads_inventory: bool,
+    /// For Pod Security, each level and version that the object is held to, with its action.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub standards: BTreeMap<String, String>,
 }
 
 impl Explained {
@@ -281,9 +287,12 @@ impl Explainer<'_> {
     ) -> ConstraintResult {
         let id = &**loaded.policy.id();
         let actions = BTreeSet::from_iter(violations.iter().map(|it| it.enforcement.to_string()));
+        let standards = Vec::from_iter(loaded.standards.iter().flat_map(|it| it(self.namespace)));
+        let gravest = standards.first().map(|(_, action)| action.clone());
         let evaluation = Evaluation {
+            standards: standards.into_iter().collect(),
             action: match actions.is_empty() {
-                true => loaded.enforcement.to_string(),
+                true => gravest.unwrap_or_else(|| loaded.enforcement.to_string()),
                 false => Vec::from_iter(actions).join(","),
             },
             policy_errors: violations.iter().filter(|it| it.is_error).count(),
@@ -337,6 +346,7 @@ impl Explainer<'_> {
             messages: violations.into_iter().map(|it| it.message).collect(),
             parameters: constraint.parameters().clone(),
             reads_inventory: constraint.reads_inventory(),
+            standards: BTreeMap::new(),
         };
         let excluded = |field: &str, reason| ConstraintResult::Excluded {
             field: field.to_owned(),

@@ -91,6 +91,9 @@ fn describe(lines: &mut Vec<String>, explained: &Explained) {
                     "    note: that counts {errors}, on which admission denies"
                 ));
             }
+            for (standard, action) in &evaluation.standards {
+                lines.push(format!("    standard: {standard} ({action})"));
+            }
             if !evaluation.parameters.is_null() {
                 lines.push(format!("    input.parameters: {}", evaluation.parameters));
             }

@@ -10,6 +10,7 @@ mod near_misses;
 mod placement;
 mod prepare;
 mod queries;
+pub mod unlabelled;
 
 pub use audit::{audit, missing_namespace};
 pub use input::Input;

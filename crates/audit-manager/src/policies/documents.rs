@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Instant};
 
 use audit_core::{Gap, Reason, Warning};
-use flotilla_policy::{Gvk, ObjectRef, PolicyId};
+use flotilla_policy::{Gvk, ObjectRef, PolicyId, pod_security::Version};
 use serde_json::Value;
 
 use super::{
@@ -29,6 +29,8 @@ pub struct Documents {
     pub connections: BTreeMap<String, Document>,
     /// The documents that are not Gatekeeper's.
     pub queried: BTreeMap<Query, Found>,
+    /// The API server's. `None` for files, and if no source needs it.
+    pub server_version: Option<Version>,
     /// Mutators, Providers or Connections that could not be listed. Only what uses them suffers.
     pub unreadable: BTreeMap<Role, Gap>,
     /// Templates, Config, SyncSets or ExpansionTemplates that could not be listed. No audit can run.

@@ -192,19 +192,25 @@ impl Policies {
                 .iter()
                 .filter(|it| purpose.is_some() || it.references.contains(&query));
             let users = Vec::from_iter(users.map(|it| &**it.policy.id()));
-            for gap in &documents.found(&query).gaps {
+            // An audit of other policies needs no right to list the objects that labels may be on.
+            let is_unused = query.label_prefix.is_some() && users.is_empty();
+            let found = documents.found(&query);
+            for gap in &found.gaps {
                 let (gap, coverage) = (
                     with_advice(gap.clone(), source.policy_kind()),
                     &mut self.plan.coverage,
                 );
                 if purpose == Some(Purpose::Listing) {
                     coverage.warnings.push(Warning::general(gap.to_string()));
+                } else if is_unused && found.is_forbidden {
+                    coverage.warnings.push(Warning::general(gap.to_string()));
+                    self.unread.extend(source.policy_kind());
                 } else {
                     coverage.gaps.push(gap.affecting(users.iter().copied()));
                     self.unread.extend(source.policy_kind());
                 }
             }
-            if purpose != Some(Purpose::Listing) {
+            if purpose != Some(Purpose::Listing) && !is_unused {
                 self.users
                     .entry(query)
                     .or_default()

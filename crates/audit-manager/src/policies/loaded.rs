@@ -16,6 +16,9 @@ pub type Mismatch = Box<dyn Fn(&Value, Option<&Value>) -> Option<(String, String
 /// Tells whether an object could pass in its namespace, and be flagged in another.
 pub type DependsOnNamespace = Box<dyn Fn(&Value) -> bool + Send + Sync>;
 
+/// From a Namespace, the standards that the policy holds it to, each with its action.
+pub type Standards = Box<dyn Fn(Option<&Value>) -> Vec<(String, String)> + Send + Sync>;
+
 pub struct LoadedPolicy {
     pub policy: Arc<dyn Policy>,
     /// What its violations are labelled with, unless they say otherwise.
@@ -38,6 +41,8 @@ pub struct LoadedPolicy {
     pub mismatch: Option<Mismatch>,
     /// For documents that name no namespace.
     pub depends_on_namespace: Option<DependsOnNamespace>,
+    /// For `explain`, if what it asks differs from one namespace to another.
+    pub standards: Option<Standards>,
 }
 
 impl LoadedPolicy {
@@ -63,6 +68,7 @@ impl LoadedPolicy {
             parameters: Value::Null,
             mismatch: None,
             depends_on_namespace: None,
+            standards: None,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use audit_core::{Gap, Reason};
 use flotilla_policy::{Gvk, ObjectRef};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::document::Document;
 
@@ -23,6 +23,9 @@ pub struct Query {
     pub searches_audited_files: bool,
     /// Whether a cluster is not asked, as the audit itself follows the kind there.
     pub is_for_files: bool,
+    /// If set, it finds only the objects that have a label whose key starts so, and only their names
+    /// and those labels. Beside a cluster, files do not answer it.
+    pub label_prefix: Option<&'static str>,
 }
 
 impl Query {
@@ -51,6 +54,24 @@ impl Query {
             && ["", name].contains(&&*self.name)
     }
 
+    /// What it finds of an object, if anything.
+    pub fn narrow(&self, object: Value) -> Option<Value> {
+        let Some(prefix) = self.label_prefix else {
+            return Some(object);
+        };
+        let metadata = &object["metadata"];
+        let labels = metadata["labels"].as_object()?.iter();
+        let labels = labels.filter(|(key, _)| key.starts_with(prefix));
+        let labels = Map::from_iter(labels.map(|(key, value)| (key.clone(), value.clone())));
+        (!labels.is_empty()).then(|| {
+            json!({
+                "apiVersion": object["apiVersion"],
+                "kind": object["kind"],
+                "metadata": {"name": metadata["name"], "namespace": metadata["namespace"], "labels": labels},
+            })
+        })
+    }
+
     /// The gap of a query that could not be answered.
     pub fn gap(&self, message: impl ToString) -> Gap {
         let Gvk { group, kind, .. } = &self.gvk;
@@ -72,6 +93,8 @@ pub struct Found {
     pub documents: BTreeMap<(String, String), Document>,
     /// Why documents may be missing. The source need not report these.
     pub gaps: Vec<Gap>,
+    /// Whether the cause of those is that RBAC refused the list.
+    pub is_forbidden: bool,
 }
 
 impl Found {
@@ -79,6 +102,7 @@ impl Found {
         is_namespaced: None,
         documents: BTreeMap::new(),
         gaps: Vec::new(),
+        is_forbidden: false,
     };
 
     pub fn unreadable(gap: Gap) -> Self {
@@ -111,6 +135,11 @@ impl Found {
             return;
         }
         let key = (namespace, name);
+        let Some(value) = query.narrow(document.value) else {
+            self.documents.remove(&key);
+            return;
+        };
+        let document = Document { value, ..document };
         // Replacing the cluster's is what files are for. Two files that disagree are a mistake.
         if let (Some(old), Some(origin)) = (self.documents.get(&key), &document.origin)
             && old.origin.is_some()

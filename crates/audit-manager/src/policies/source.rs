@@ -27,6 +27,11 @@ pub trait PolicySource: Send + Sync {
         Vec::new()
     }
 
+    /// Whether loading these documents of a cluster takes [`Documents::server_version`].
+    fn needs_server_version(&self, _documents: &Documents) -> bool {
+        false
+    }
+
     /// It is called after every change to any document, so it should keep what it has compiled.
     /// A policy is evaluated again only if its `Needs::version` has changed.
     fn load(&self, documents: &Documents, loading: &mut Loading<'_>);
@@ -150,6 +155,10 @@ impl PolicySources {
             own.chain(source.references(documents))
         };
         self.on().flat_map(of_source).collect()
+    }
+
+    pub fn need_server_version(&self, documents: &Documents) -> bool {
+        self.on().any(|it| it.needs_server_version(documents))
     }
 
     /// The queries that these documents have no answer to yet.

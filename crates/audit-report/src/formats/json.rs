@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 
 use audit_core::{Object, Violation, Workload};
-use flotilla_policy::{ExceptionRef, PolicyId, Severity};
+use flotilla_policy::{ExceptionRef, PolicyId, Severity, pod_security};
 use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     gaps::GapIndex,
+    readiness::Readiness,
     report::{Report, State},
 };
 
@@ -23,6 +24,8 @@ struct JsonReport<'a, Found, Gone> {
     excepted: &'a Report,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<JsonBaseline<'a, Gone>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    readiness: Option<Value>,
     coverage: Value,
 }
 
@@ -65,6 +68,9 @@ struct JsonViolation<'a> {
     #[serde(skip_serializing_if = "str::is_empty")]
     category: &'a str,
     message: &'a str,
+    /// Only Pod Security's, whose form is known and whose size is small.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    details: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     policy_error: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -105,6 +111,9 @@ fn json_violation<'a>(
         severity: rating.severity,
         category: &rating.category,
         message: &violation.message,
+        details: Some(&violation.details)
+            .filter(|it| violation.policy.kind == pod_security::KIND && *it != "null")
+            .and_then(|it| serde_json::from_str(it).ok()),
         policy_error: violation.is_error,
         file: origin.map(|origin| &*origin.file),
         line: origin.map(|origin| origin.line),
@@ -125,6 +134,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             fixed: JsonViolations(report, report.in_state(State::Fixed)),
             unchecked: JsonViolations(report, report.in_state(State::Unchecked)),
         }),
+        readiness: report.readiness.as_ref().map(Readiness::to_json),
         coverage: coverage(report),
     };
     serde_json::to_writer_pretty(&mut *out, &document)?;

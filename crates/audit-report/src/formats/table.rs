@@ -11,7 +11,10 @@ use audit_core::Violation;
 use flotilla_policy::{ExceptionRef, Severity};
 use flotilla_text::{printable, table};
 
-use crate::report::{Report, State, label, place};
+use crate::{
+    readiness::Readiness,
+    report::{Report, State, label, place},
+};
 
 const NAMED_NAMESPACES: usize = 5;
 const HEADER: [&str; 7] = [
@@ -35,6 +38,9 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     write_excepted(out, report)?;
     for policy in &report.coverage.not_audited {
         writeln!(out, "Not audited: {}.", printable(&policy.to_string()))?;
+    }
+    if let Some(readiness) = report.readiness.as_ref().and_then(Readiness::to_table) {
+        writeln!(out, "Pod Security readiness:\n{readiness}")?;
     }
     let lines = [
         changes(report).or_else(|| worst_namespaces(report)),

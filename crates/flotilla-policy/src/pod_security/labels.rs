@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::standard::{Level, Standard, Version};
 
-const PREFIX: &str = "pod-security.kubernetes.io/";
+/// What the key of every Pod Security label starts with.
+pub const LABEL_PREFIX: &str = "pod-security.kubernetes.io/";
 
 /// The standard of each of a namespace's three modes. A mode without a label is `privileged`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -110,7 +111,7 @@ impl Reader<'_> {
         T: FromStr<Err = String> + fmt::Display,
     {
         let mut labels = self.labels.as_object()?.iter();
-        let (key, value) = labels.find(|(key, _)| key.strip_prefix(PREFIX) == Some(name))?;
+        let (key, value) = labels.find(|(key, _)| key.strip_prefix(LABEL_PREFIX) == Some(name))?;
         let parsed = match value {
             Value::String(text) => text.parse(),
             other => other.to_string().parse(),
@@ -149,7 +150,8 @@ mod tests {
         ];
         for (written, expected, bad) in cases {
             let pairs = written.split(' ').filter_map(|it| it.split_once('='));
-            let labels = Value::from_iter(pairs.map(|(key, it)| (format!("{PREFIX}{key}"), it)));
+            let labels =
+                Value::from_iter(pairs.map(|(key, it)| (format!("{LABEL_PREFIX}{key}"), it)));
             let labels = Labels::of(&json!({"metadata": {"labels": labels}}));
             let found = labels.modes().map(|(_, it)| it.to_string()).join(" ");
             assert_eq!(found.replace(":latest", ""), expected, "{written}");

@@ -12,7 +12,7 @@ mod policy;
 mod standard;
 
 pub use controls::control_names;
-pub use labels::{BadLabel, Labels};
+pub use labels::{BadLabel, LABEL_PREFIX, Labels};
 pub use pod::has_pod;
 pub use policy::{Grade, KIND, PodSecurity, Scope};
 pub use standard::{Level, Standard, Version};

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{watcher::Watcher, worker::Call};
 use crate::{
-    cluster::{Depth, Discovery, Feed, Feeds, Form, Resource, plan},
+    cluster::{Depth, Discovery, Feed, Feeds, Form, Resource, plan, server_version},
     controller::shared::RETRY,
     policies::Policies,
 };
@@ -112,6 +112,12 @@ impl<'a> Planner<'a> {
     /// Loads the policies, if any document has changed. Tells whether discovery left nothing in doubt.
     async fn load(&mut self) -> anyhow::Result<bool> {
         let (shared, policy_watch) = (self.watcher.shared, &self.watcher.policy_watch);
+        // No watch tells of an upgrade of the API server.
+        if let Some(known) = self.policies.documents.server_version
+            && (server_version(&shared.api).await).is_ok_and(|now| now != known)
+        {
+            policy_watch.lock().outdate();
+        }
         loop {
             let (groups, known) = {
                 let watch = policy_watch.lock();

@@ -13,7 +13,7 @@ use tokio::{sync::mpsc, time::Instant};
 
 use super::watched_kind::WatchedKind;
 use crate::{
-    cluster::{Api, Delivery, Depth, Discovery, Feed, Feeds, Form, Resource, crds_resource},
+    cluster::{Api, Delivery, Depth, Discovery, Feed, Feeds, Resource, crds_resource, form_for},
     controller::pod_status::{Listing, StatusKind},
     policies::{
         Documents, EXCEPTIONS, Found, GatekeeperKind, Policies, Query, Role, is_same_version,
@@ -117,6 +117,11 @@ impl PolicyWatch {
         differs
     }
 
+    /// Has the policies loaded again, though no document has changed.
+    pub fn outdate(&mut self) {
+        self.outdated.get_or_insert_with(Instant::now);
+    }
+
     pub fn resources(&self) -> Vec<Resource> {
         Vec::from_iter(self.watched.values().map(|it| it.resource.clone()))
     }
@@ -167,9 +172,10 @@ impl PolicyWatch {
                     true => self.namespace.as_str(),
                     false => "",
                 };
-                let depth = Depth::Objects(Form::Whole);
+                let queries = queries_of(gvk, role);
+                let depth = Depth::Objects(form_for(&queries));
                 let feed = self.feeds.start(resource, namespace, depth);
-                WatchedKind::new(role, resource, queries_of(gvk, role), feed)
+                WatchedKind::new(role, resource, queries, feed)
             });
         }
     }

@@ -81,7 +81,14 @@ impl WatchedKind {
         {
             return false;
         }
-        let value = parse(&self.resource.gvk, &raw.json).map(Arc::new);
+        let value = parse(&self.resource.gvk, &raw.json);
+        let value = match (&self.queries[..], value) {
+            ([only], Ok(value)) => only.narrow(value).map(Ok),
+            (_, value) => Some(value),
+        };
+        let Some(value) = value.map(|it| it.map(Arc::new)) else {
+            return self.items.remove(&(namespace, name)).is_some();
+        };
         let item = Item {
             value: value.clone(),
             is_seen: true,
@@ -116,6 +123,7 @@ impl WatchedKind {
             ..Found::NOTHING
         };
         if !self.is_listed {
+            found.is_forbidden = self.health.trouble().is_some_and(|it| it.is_forbidden);
             found
                 .gaps
                 .extend(self.health.trouble().map(|it| query.gap(&it.message)));
