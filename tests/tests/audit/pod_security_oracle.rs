@@ -266,13 +266,19 @@ fn failures_in(said: &str) -> Result<Failures> {
     Ok(failures)
 }
 
-/// The object's violations that have one of the actions.
-fn failures_of(checked: &Checked, object: &Value, actions: &[&str]) -> Failures {
-    let violations = list(&checked.report["violations"]).iter();
-    let own = violations.filter(|it| {
-        it["object"]["name"] == object["metadata"]["name"]
-            && actions.contains(&text(&it["enforcementAction"]))
-    });
+fn violations_by_name(checked: &Checked) -> BTreeMap<&str, Vec<&Value>> {
+    let mut by_name = BTreeMap::<_, Vec<_>>::new();
+    for violation in list(&checked.report["violations"]) {
+        let name = text(&violation["object"]["name"]);
+        by_name.entry(name).or_default().push(violation);
+    }
+    by_name
+}
+
+/// The violations that have one of the actions.
+fn failures_of(violations: &[&Value], actions: &[&str]) -> Failures {
+    let violations = violations.iter().copied();
+    let own = violations.filter(|it| actions.contains(&text(&it["enforcementAction"])));
     let failure = |it: &Value| {
         let key = [&it["constraint"]["name"], &it["details"]["control"]];
         let containers = list(&it["details"]["containers"]).iter();
@@ -359,6 +365,7 @@ async fn it_flags_what_a_dry_run_denies_or_warns_of_control_by_control() -> Resu
     let stored = Checked::of(check_cluster(cluster.kubeconfig(), &[])?.output().await?)?;
     let written = check(&[&files], &[]).await?;
     assert_eq!((stored.gaps(), written.gaps()), (vec![], vec![]));
+    let [stored, written] = [&stored, &written].map(violations_by_name);
     let (mut controls, mut outcomes) = (BTreeSet::new(), BTreeMap::<_, usize>::new());
     for (path, object) in &objects {
         let copy = with(object.clone(), "metadata.name", json!("copy"));
@@ -369,9 +376,11 @@ async fn it_flags_what_a_dry_run_denies_or_warns_of_control_by_control() -> Resu
             _ => &["deny", "warn"],
         };
         let theirs = failures_in(&said)?;
-        for (source, checked) in [("the cluster", &stored), ("files", &written)] {
-            let ours = failures_of(checked, object, actions);
-            let is_denied = !failures_of(checked, object, &["deny"]).is_empty();
+        for (source, by_name) in [("the cluster", &stored), ("files", &written)] {
+            let own = by_name.get(text(&object["metadata"]["name"]));
+            let own = own.map_or(&[][..], Vec::as_slice);
+            let ours = failures_of(own, actions);
+            let is_denied = !failures_of(own, &["deny"]).is_empty();
             assert!(
                 agree(&ours, &theirs) && (object["kind"] != "Pod" || is_denied == (code == 403)),
                 "seed {seed}, in {source}: {object}\nours: {ours:?}\ntheirs: {code} {said}"
