@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Proxy, Verdict};
+use testbed::{ControlPlane, Proxy, Scratch, Verdict};
 
 use crate::support::*;
 
@@ -267,6 +267,30 @@ async fn readiness_names_the_workloads_that_block_the_next_level() -> Result<()>
 }
 
 #[tokio::test]
+async fn an_exception_covers_one_control_and_makes_no_namespace_ready() -> Result<()> {
+    let exception = json!({
+        "apiVersion": "audit.flotilla.dev/v1alpha1", "kind": "AuditException", "metadata": {"name": "e"},
+        "spec": {"policies": [{"kind": "PodSecurity", "name": "restricted"}], "controls": ["hostNamespaces"], "reason": "r"},
+    });
+    let folder = Scratch::new()?;
+    let policies = folder.write("exception.json", exception.to_string())?;
+    let pod = with(root_pod("a", "web"), "spec.hostPID", json!(true));
+    let objects = [labelled("a", "enforce=restricted"), pod];
+    let checked = check(
+        &[&objects],
+        &[&format!("--policies={}", policies.display())],
+    )
+    .await?;
+    assert_eq!(found(&checked), ["deny restricted web runAsUser"]);
+    assert_eq!(
+        checked.report["excepted"][0]["details"]["control"],
+        "hostNamespaces"
+    );
+    assert_eq!(checked.report["readiness"][0]["couldEnforce"], "privileged");
+    Ok(())
+}
+
+#[tokio::test]
 async fn explain_gives_the_standard_and_why_a_level_does_not_apply() -> Result<()> {
     let objects = [
         labelled("a", "warn=baseline warn-version=v1.30"),
@@ -321,16 +345,20 @@ async fn a_cluster_with_nothing_installed_is_audited_at_its_own_version() -> Res
         [host]
     );
 
-    // What could not be listed never counts as ready, nor as unlabelled.
-    proxy.set_rule(|request| match request.path() {
-        "/api/v1/pods" => Verdict::Status(403),
-        "/api/v1/namespaces" if request.query("limit").is_some() => Verdict::Status(400),
-        _ => Verdict::Forward,
-    });
-    assert_eq!(
-        check(&[]).await?.gaps(),
-        ["PoliciesUnreadable v1 Namespace"]
-    );
+    // Namespaces that cannot be listed are a gap, unless RBAC is the cause: that is a warning.
+    for (code, gap, warnings) in [
+        (400, "PoliciesUnreadable v1 Namespace", 0),
+        (403, "NoConstraints the cluster", 1),
+    ] {
+        proxy.set_rule(move |request| match request.path() {
+            "/api/v1/namespaces" => Verdict::Status(code),
+            _ => Verdict::Forward,
+        });
+        let checked = check(&[]).await?;
+        assert_eq!(checked.gaps(), [gap]);
+        assert_eq!(messages(&checked, "warnings").len(), warnings);
+    }
+    // Pods that cannot be listed leave every namespace in doubt.
     proxy.set_rule(|request| match request.path() {
         "/api/v1/pods" => Verdict::Status(403),
         _ => Verdict::Forward,

@@ -95,12 +95,6 @@ const SYSCTLS: [(&str, u64); 14] = [
     ("net.ipv4.tcp_slow_start_after_idle", 37),
 ];
 
-/// The name of every control, at any level and version.
-pub fn control_names() -> impl Iterator<Item = &'static str> {
-    let restricted = RESTRICTED.iter().map(|(control, _)| control);
-    BASELINE.iter().chain(restricted).map(|(name, ..)| *name)
-}
-
 /// The controls of a standard that a Pod fails.
 pub fn failed<'a>(
     pod: &Pod<'a>,

@@ -11,7 +11,6 @@ mod pod;
 mod policy;
 mod standard;
 
-pub use controls::control_names;
 pub use labels::{BadLabel, LABEL_PREFIX, Labels};
 pub use pod::has_pod;
 pub use policy::{Grade, KIND, PodSecurity, Scope};

@@ -90,7 +90,7 @@ impl PodSecurity {
     }
 
     /// The version that counts where a label names `asked`.
-    pub fn version(&self, asked: Version) -> Version {
+    fn version(&self, asked: Version) -> Version {
         match self.scope {
             Scope::Everywhere(version) => version,
             Scope::ClusterLabels(newest) => asked.min(newest),
