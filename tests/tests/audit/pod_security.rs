@@ -147,6 +147,13 @@ async fn labels_give_each_namespace_its_levels_and_actions() -> Result<()> {
         ]
     );
     assert_eq!(check(&[&objects[2..]], &[]).await?.code, Some(0));
+    let unplaced = [labelled("a", "enforce=baseline"), host_pod("", "a")];
+    let checked = check(&[&unplaced], &[]).await?;
+    assert_eq!(
+        checked.gaps(),
+        ["NamespaceUnavailable PodSecurity/baseline"]
+    );
+    assert_eq!(check(&[&unplaced], &["-n=a"]).await?.code, Some(1));
     for (objects, flags) in [
         (&objects[4..], &[][..]),
         (&objects, &["--policy-kinds=Constraint"]),

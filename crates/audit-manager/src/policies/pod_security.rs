@@ -102,6 +102,10 @@ impl PolicySource for PodSecuritySource {
             };
             let mut loaded = describe(Arc::new(policy), level);
             loaded.references = self.references(documents);
+            if self.standard.is_none() {
+                let has_pod = |object: &Value| pod_security::has_pod(&Gvk::of(object));
+                loaded.depends_on_namespace = Some(Box::new(has_pod));
+            }
             loading.add(loaded);
         }
     }
