@@ -352,3 +352,58 @@ violation[{"msg": sprintf("it holds %v", [input.review.object.data.key])}] { tru
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn it_narrows_pod_security_to_a_control_and_an_admission_policy_to_a_binding() -> Result<()> {
+    let admission = |kind, name, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let binding = |name| {
+        admission(
+            "ValidatingAdmissionPolicyBinding",
+            name,
+            json!({"policyName": "never", "validationActions": ["Deny"]}),
+        )
+    };
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
+    let never = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]});
+    let policies = [
+        admission("ValidatingAdmissionPolicy", "never", never),
+        binding("one"),
+        binding("two"),
+        exception(
+            "host",
+            json!({"policies": [{"kind": "PodSecurity", "name": "baseline"}], "match": {"name": "agent"}, "controls": ["hostNamespaces"]}),
+        ),
+        exception(
+            "one",
+            json!({"policies": [{"kind": "ValidatingAdmissionPolicy", "name": "never", "binding": "one"}]}),
+        ),
+    ];
+    let container =
+        json!({"name": "main", "image": "agent:1", "securityContext": {"privileged": true}});
+    let pod = owned("Pod", "agent-x2x7k", ["apps/v1", "DaemonSet", "agent"]);
+    let pod = with(
+        pod,
+        "spec",
+        json!({"hostPID": true, "containers": [container]}),
+    );
+    let pod = with(pod, "metadata.labels", json!({}));
+    let checked = Checked::of(
+        run(
+            &["check", "-o=json", "--pod-security=baseline"],
+            &policies,
+            &[pod],
+        )
+        .await?,
+    )?;
+    let described = |key: &str| {
+        let describe = |it: &Value| match text(&it["constraint"]["binding"]) {
+            "" => text(&it["message"]).split(':').take(1).collect(),
+            binding => binding.to_owned(),
+        };
+        Vec::<String>::from_iter(list(&checked.report[key]).iter().map(describe))
+    };
+    assert_eq!(described("excepted"), ["hostNamespaces", "one"]);
+    assert_eq!(described("violations"), ["privileged", "two"]);
+    assert_eq!(checked.code, Some(1));
+    Ok(())
+}

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use testbed::eventually;
+use testbed::{Verdict, eventually};
 
 use crate::support::*;
 
@@ -121,8 +121,7 @@ async fn exceptions_come_and_go_in_a_cluster() -> Result<()> {
     assert_eq!(checked.gaps(), ["ExceptionInvalid AuditException/misspelt"]);
     api.delete(&format!("{EXCEPTIONS}/misspelt")).await?;
 
-    api.apply(&bad("ConfigMap", "default", "b-3")).await?;
-    shows(&cluster, "b", "Active", 3).await?;
+    refusals_show_and_are_mended(&cluster, &leader).await?;
     violations_come_back_at_the_expiry(&cluster, &leader).await?;
     reported(&cluster, 4, 0).await?;
     assert_eq!(status_writes(&standby), 0);
@@ -156,6 +155,45 @@ async fn the_api_server_refuses_bad_ones(cluster: &Cluster) -> Result<()> {
         assert!(refusal.contains(field), "{field}: {refusal}");
     }
     Ok(())
+}
+
+async fn refusals_show_and_are_mended(cluster: &Cluster, leader: &Controller) -> Result<()> {
+    leader
+        .proxy
+        .set_rule(|request| match request.path().starts_with(EXCEPTIONS) {
+            true => Verdict::Status(403),
+            false => Verdict::Forward,
+        });
+    cluster
+        .api
+        .apply(&bad("ConfigMap", "default", "b-3"))
+        .await?;
+    leader
+        .process
+        .wait_for_log("cannot write the status of AuditException/b")
+        .await?;
+
+    let checked = Checked::of(
+        check_cluster(leader.proxy.kubeconfig(), &[])?
+            .output()
+            .await?,
+    )?;
+    assert_eq!(
+        checked.gaps(),
+        ["PoliciesUnreadable audit.flotilla.dev AuditException"]
+    );
+    assert_eq!(checked.violations().len(), 4);
+
+    leader.proxy.cut_connections();
+    let unreadable = "PoliciesUnreadable audit.flotilla.dev/v1alpha1 AuditException";
+    cluster
+        .audited(CONSTRAINT, |status| {
+            gaps(&status["coverage"]) == [unreadable]
+        })
+        .await?;
+    leader.proxy.clear_rule();
+    cluster.total(CONSTRAINT, 1).await?;
+    shows(cluster, "b", "Active", 3).await.map(drop)
 }
 
 async fn violations_come_back_at_the_expiry(cluster: &Cluster, leader: &Controller) -> Result<()> {

@@ -85,6 +85,8 @@ impl ExceptedPolicy {
     }
 }
 
+// A method that kept its default here would be lost for every policy that has an exception.
+#[warn(clippy::missing_trait_methods)]
 impl Policy for ExceptedPolicy {
     fn id(&self) -> &Arc<PolicyId> {
         self.policy.id()
