@@ -3,6 +3,7 @@
 mod admission;
 mod constraints;
 mod errors;
+mod exceptions;
 mod joins;
 mod matching;
 mod random_cel;
