@@ -9,6 +9,7 @@ mod footprint;
 mod policy;
 mod scan;
 mod shards;
+mod sources;
 mod token;
 
 use std::process::ExitCode;
@@ -32,6 +33,8 @@ enum Benchmark {
     Audit(audit::Options),
     /// The watching audit: delay, cost at rest, growth and memory on large clusters
     Continuous(continuous::Options),
+    /// Pod Security, admission policies and Kyverno's, beside its CLI if that is on PATH
+    Sources(sources::Options),
     /// Inputs on which an audit's time could grow faster than their size
     Cliffs(cliffs::Options),
     /// Each image's size, and each controller's idle memory and time to ready
@@ -62,6 +65,7 @@ async fn run(only: Option<Benchmark>) -> Result<()> {
                 "--skip=opa,gator",
             ])),
             Benchmark::Continuous(Parser::parse_from(["continuous"])),
+            Benchmark::Sources(Parser::parse_from(["sources"])),
             Benchmark::Cliffs(Parser::parse_from(["cliffs"])),
             Benchmark::Footprint(Parser::parse_from(["footprint"])),
             Benchmark::Shards(Parser::parse_from(["shards"])),
@@ -76,6 +80,7 @@ async fn run(only: Option<Benchmark>) -> Result<()> {
         let outcome = match benchmark {
             Benchmark::Audit(options) => audit::run(&options).await,
             Benchmark::Continuous(options) => continuous::run(options).await,
+            Benchmark::Sources(options) => sources::run(&options).await,
             Benchmark::Cliffs(options) => cliffs::run(&options).await,
             Benchmark::Footprint(options) => footprint::run(options).await,
             Benchmark::Shards(options) => shards::run(options).await,

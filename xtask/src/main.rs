@@ -54,7 +54,7 @@ enum Task {
     Soak(soak::Options),
     /// Check our results against public test data
     Conformance {
-        /// The folder that holds gatekeeper-library/, opa/, cel-spec/, pod-security/, crds/ and golden/
+        /// The folder that holds gatekeeper-library/, opa/, cel-spec/, pod-security/, vap/, kyverno/, crds/ and golden/
         corpus: PathBuf,
         /// Run only the checks that have this in their names, such as "pod security"
         #[arg(long, value_name = "TEXT")]

@@ -20,6 +20,12 @@ impl Scorecard {
             .push([measure, figure, target.to_owned(), verdict.to_owned()]);
     }
 
+    /// Notes a figure that could not be measured. That is no failure.
+    pub fn skip(&mut self, measure: String) {
+        self.rows
+            .push([measure, String::new(), String::new(), "SKIPPED".to_owned()]);
+    }
+
     pub fn add_ratio(&mut self, measure: String, ratio: f64, most: f64) {
         self.add(
             measure,

@@ -30,7 +30,7 @@ pub struct Settings {
     library: Option<PathBuf>,
     /// How often to measure each first pass and floor. The peers, which take minutes, run once
     #[arg(long, value_name = "N", default_value = "3")]
-    runs: NonZeroUsize,
+    pub runs: NonZeroUsize,
     /// Keep loaded clusters in this folder, and start from those that it has
     #[arg(long, value_name = "DIR")]
     cache: Option<PathBuf>,
@@ -43,6 +43,17 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn program(&self) -> Result<PathBuf> {
+        program(self.debug)
+    }
+
+    /// The seed, the cores and the build, for a heading.
+    pub fn describe(&self) -> Result<String> {
+        let (seed, cores) = (self.seed, std::thread::available_parallelism()?);
+        let build = if self.debug { ", DEBUG BUILD" } else { "" };
+        Ok(format!("seed {seed}, {cores} cores{build}"))
+    }
+
     pub fn shape(&self, pods: usize) -> Shape {
         Shape {
             pods,
@@ -81,13 +92,11 @@ impl Workload {
     pub fn new(title: &str, settings: &Settings) -> Result<Self> {
         let library = settings.library.clone().unwrap_or_else(default_library);
         let (templates, constraints) = library::policies(&library)?;
-        let program = program(settings.debug)?;
+        let program = settings.program()?;
         table::heading(&format!(
-            "{title}: {} policies, seed {}, {} cores{}",
+            "{title}: {} policies, {}",
             constraints.len(),
-            settings.seed,
-            std::thread::available_parallelism()?,
-            if settings.debug { ", DEBUG BUILD" } else { "" },
+            settings.describe()?,
         ));
         let runs = settings.runs.get();
         println!(

@@ -2,9 +2,11 @@
 
 mod cosi;
 mod golden;
+mod kyverno;
 mod pod_security;
 mod scan;
 mod suites;
+mod vap;
 
 use std::path::Path;
 use std::time::Instant;
@@ -63,6 +65,8 @@ pub async fn run(corpus: &Path, only: &str) -> Result<()> {
             pod_security::fixtures(&program, &corpus),
         )
         .await,
+        check(only, "admission policies", vap::cases(&program, &corpus)).await,
+        check(only, "Kyverno's tests", kyverno::tests(&program, &corpus)).await,
         check(only, "secureCodeBox's CRDs", scan::schemas(&corpus)).await,
         check(only, "secureCodeBox's charts", scan::jobs(&corpus)).await,
     ];

@@ -95,7 +95,12 @@ fn describe(lines: &mut Vec<String>, explained: &Explained) {
                 lines.push(format!("    standard: {standard} ({action})"));
             }
             if !evaluation.parameters.is_null() {
-                lines.push(format!("    input.parameters: {}", evaluation.parameters));
+                let name = if id.binding.is_empty() {
+                    "input.parameters"
+                } else {
+                    "paramRef"
+                };
+                lines.push(format!("    {name}: {}", evaluation.parameters));
             }
             if evaluation.reads_inventory {
                 lines.push("    note: it also reads other objects, from data.inventory".to_owned());

@@ -349,19 +349,36 @@ impl AdmissionPolicy {
                     (_, Some(_)) => {
                         Mismatch::new("resourceRules", format!("they do not name {}", names.gvk))
                     }
-                    _ if self.definition.params.is_some() => Mismatch::new(
-                        "spec.matchConditions",
-                        "one is false, or spec.paramRef finds no parameter",
-                    ),
-                    _ => Mismatch::new(
-                        "spec.matchConditions",
-                        "one is false, or a PolicyException applies",
-                    ),
+                    _ => self.why_skipped(&target.rule.code),
                 },
             )
         });
         let reason = || format!("they do not match the creation of a {}", names.gvk);
         explained.unwrap_or_else(|| Mismatch::new("resourceRules", reason()))
+    }
+
+    fn why_skipped(&self, code: &Code) -> Mismatch {
+        let (has_params, program) = (self.definition.params.is_some(), &code.program);
+        let (field, reason) = match (
+            program.has_conditions(),
+            has_params,
+            program.has_exceptions(),
+        ) {
+            (false, true, _) => ("spec.paramRef", "it finds no parameter, and allows that"),
+            (false, _, true) => ("PolicyException", "one applies"),
+            // Only discovery tells which version of a kind the policy is shown.
+            (false, ..) => ("resourceRules", "they name another version of the kind"),
+            (true, true, _) => (
+                "spec.matchConditions",
+                "one is false, or spec.paramRef finds no parameter",
+            ),
+            (true, _, true) => (
+                "spec.matchConditions",
+                "one is false, or a PolicyException applies",
+            ),
+            (true, ..) => ("spec.matchConditions", "one is false"),
+        };
+        Mismatch::new(field, reason)
     }
 
     /// Whether the object could pass in the namespace that it is said to be in, and be flagged in another.

@@ -42,6 +42,8 @@ pub(crate) struct Machine<'a> {
     pub exceptions: Value<'a>,
     /// The field of the parameter that last caused an error, and that error.
     pub params_fault: Option<(String, Rc<String>)>,
+    /// The same for an error that an expression has ended with, as that may be shown.
+    pub params_failure: Option<(String, String)>,
 }
 
 /// The variables of the enclosing macros, innermost first.
@@ -88,6 +90,7 @@ impl<'a> Machine<'a> {
             hides_namespace: false,
             exceptions: Value::Null,
             params_fault: None,
+            params_failure: None,
         }
     }
 

@@ -234,11 +234,11 @@ impl Program {
                 false => self.violations(&mut machine),
             };
             let mut outcome = finished.unwrap_or_else(|stop| self.stopped(&machine, stop));
-            // An operator may have absorbed the error that the parameter caused.
-            let fault = machine.params_fault.take();
-            let fault =
-                fault.filter(|(_, cause)| outcome.failures.iter().any(|it| it.contains(&**cause)));
-            outcome.params_fault = fault.map(|(field, cause)| (field, cause.to_string()));
+            // A false condition makes up for the failures of the others.
+            outcome.params_fault = machine
+                .params_failure
+                .take()
+                .filter(|_| !outcome.is_skipped);
             outcome
         });
         let outcome = panic::catch_unwind(attempt).unwrap_or_else(|payload| {
@@ -382,7 +382,15 @@ fn run<'a>(
             Err(Fault::Stopped(limit)) => return Err(limit),
         },
     };
+    // An operator may have absorbed the error that the parameter caused.
+    let fault = machine
+        .params_fault
+        .clone()
+        .filter(|(_, own)| cause.ends_with(&**own));
     let cause = machine.without_secrets(cause, expression);
+    if let Some((field, _)) = fault {
+        machine.params_failure = Some((field, cause.to_string()));
+    }
     // A cause can quote a long string, and each validation can repeat it.
     if let Err(Fault::Stopped(limit)) = machine.budget.reserve(cause.len()) {
         machine.stopped_in = Some(expression);

@@ -87,6 +87,16 @@ impl Program {
         expressions.flat_map(|it| &it.uses.resources).collect()
     }
 
+    /// Whether it has match conditions.
+    pub fn has_conditions(&self) -> bool {
+        !self.conditions.is_empty()
+    }
+
+    /// Whether any PolicyException was added.
+    pub fn has_exceptions(&self) -> bool {
+        !self.exceptions.is_empty()
+    }
+
     /// Whether its outcome can change with time alone.
     pub fn reads_clock(&self) -> bool {
         self.expressions().any(|it| it.uses.clock)
