@@ -5,9 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use flotilla_policy::{Gvk, PolicyId, Work};
 use serde::Serialize;
 
+use crate::exceptions::ExceptionUse;
+
 /// Why something was not covered. The names are part of the status, the metrics and the JSON.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[allow(missing_docs, reason = "docs/audit.md has the table of causes")]
+#[allow(
+    missing_docs,
+    reason = "docs/reference/audit-coverage.md has the causes"
+)]
 pub enum Reason {
     InputUnreadable,
     NoConstraints,
@@ -16,6 +21,8 @@ pub enum Reason {
     TemplateOutdated,
     ExpressionInvalid,
     ConstraintInvalid,
+    PolicyInvalid,
+    ExceptionInvalid,
     DuplicatePolicy,
     DuplicateObject,
     DiscoveryFailed,
@@ -83,6 +90,12 @@ impl Gap {
         }
     }
 
+    /// Whether it may hide violations of any policy, as it names none. An exception that is left
+    /// unused can only add violations.
+    pub fn is_general(&self) -> bool {
+        self.constraints.is_empty() && self.reason != Reason::ExceptionInvalid
+    }
+
     /// Whether objects of this kind may be among those that it hides.
     pub fn may_hide(&self, gvk: &Gvk) -> bool {
         let mut kinds = self.hidden_kind.iter();
@@ -142,6 +155,21 @@ impl std::fmt::Display for Warning {
     }
 }
 
+/// A policy that no audit can judge. It leaves the audit complete, and never counts as passed.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct NotAudited {
+    /// The policy.
+    pub constraint: PolicyId,
+    /// Why it cannot be judged.
+    pub reason: String,
+}
+
+impl std::fmt::Display for NotAudited {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.constraint, self.reason)
+    }
+}
+
 /// What an audit looked at, and what it could not.
 #[derive(Debug, Clone, Default)]
 pub struct Coverage {
@@ -155,10 +183,14 @@ pub struct Coverage {
     pub work: BTreeMap<PolicyId, Work>,
     /// The size of the inventory, by kind. `None` for a synced kind that could not be listed.
     pub synced: BTreeMap<Gvk, Option<u64>>,
+    /// The exceptions that loaded, by name.
+    pub exceptions: BTreeMap<String, ExceptionUse>,
     /// Empty for a complete audit.
     pub gaps: Vec<Gap>,
     /// Likely mistakes.
     pub warnings: Vec<Warning>,
+    /// The policies that no audit can judge.
+    pub not_audited: Vec<NotAudited>,
 }
 
 impl Coverage {

@@ -11,14 +11,16 @@ use std::{
 };
 
 use flotilla_policy::{
-    FailureKind, Gvk, Inventory, Namespace, Policy, Projection, Subject, Topic, Verdict, Work,
+    FailureKind, Gvk, Inventory, Namespace, Note, Policy, Projection, Subject, Topic, Verdict, Work,
 };
 
 use crate::{
     coverage::Reason,
     object::Object,
-    pace, pool,
-    results::{Slot, StoredMessage},
+    pace,
+    policy::PolicyState,
+    pool,
+    results::{Attribution, Slot, StoredMessage},
     totals::Miss,
 };
 
@@ -41,7 +43,8 @@ pub(crate) struct JobPolicy {
     pub slot: Slot,
     pub epoch: u32,
     policy: Arc<dyn Policy>,
-    /// See [`PolicyState::allowance`](crate::policy::PolicyState::allowance).
+    attribution: Arc<Attribution>,
+    /// See [`PolicyState::allowance`].
     allowance: Option<Duration>,
     nanoseconds: AtomicU64,
     wasted_nanoseconds: AtomicU64,
@@ -67,6 +70,7 @@ pub(crate) struct Outcome {
     pub topics: Vec<(Slot, Vec<Topic>)>,
     pub prints: Vec<(Slot, String)>,
     pub deferred: Vec<Slot>,
+    pub notes: Vec<Note>,
 }
 
 /// A job that has run, for [`Audit::finish`](crate::Audit::finish).
@@ -119,6 +123,8 @@ impl Job {
                     outcome.deferred.push(policy.slot);
                     continue;
                 }
+                let note = subject.as_ref().ok().and_then(|it| policy.policy.note(it));
+                outcome.notes.extend(note);
                 match policy.evaluate(subject, inventory) {
                     Ok(Some(verdict)) => outcome.add(policy, verdict, item.object.name()),
                     Ok(None) => {}
@@ -131,16 +137,12 @@ impl Job {
 }
 
 impl JobPolicy {
-    pub fn new(
-        slot: Slot,
-        epoch: u32,
-        policy: Arc<dyn Policy>,
-        allowance: Option<Duration>,
-    ) -> Self {
+    pub fn new(slot: Slot, state: &PolicyState, allowance: Option<Duration>) -> Self {
         Self {
             slot,
-            epoch,
-            policy,
+            epoch: state.epoch,
+            policy: state.policy.clone(),
+            attribution: state.attribution.clone(),
             allowance,
             nanoseconds: AtomicU64::new(0),
             wasted_nanoseconds: AtomicU64::new(0),
@@ -210,11 +212,17 @@ impl Outcome {
         let (slot, id) = (policy.slot, policy.policy.id());
         match verdict.failure {
             Some(failure) => self.misses.push((slot, failure.into())),
+            None if verdict.is_skipped => {}
             None => self.evaluated.push(slot),
         }
-        let messages = verdict.messages.iter();
-        self.messages
-            .extend(messages.map(|message| StoredMessage::new(slot, id, message, name)));
+        let messages = verdict.messages.iter().enumerate();
+        self.messages.extend(messages.map(|(index, message)| {
+            let attribution = match verdict.exceptions.get(index) {
+                Some(exceptions) if !exceptions.is_empty() => Attribution::new(id, exceptions),
+                _ => policy.attribution.clone(),
+            };
+            StoredMessage::new(slot, attribution, message, name)
+        }));
         self.prints
             .extend(verdict.prints.into_iter().map(|line| (slot, line)));
         if !verdict.topics.is_empty() {

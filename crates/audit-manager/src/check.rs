@@ -10,11 +10,13 @@ use crate::{
     cli::CheckArgs,
     once::Once,
     output::{print, print_problems},
-    policies::Policies,
+    policies::{Policies, unused_exceptions},
+    readiness::Draft,
     sources::Sources,
 };
 
-pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
+pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
+    args.sources.policy.grades_pods = true;
     let (namespace, saved) = (args.namespace.as_deref(), args.baseline.as_deref());
     let mut baseline = saved.map(Baseline::read).transpose()?;
     let sources = Sources::read(&args.sources, namespace, saved, false).await?;
@@ -22,6 +24,7 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
         baseline.place(|object| sources.placement.namespace_of(object).to_owned());
     }
     let (policies, name) = (sources.policies.clone(), sources.name.clone());
+    let readiness = Draft::start(&sources).await;
 
     // It draws only on a terminal.
     let style = ProgressStyle::with_template("{spinner} {human_pos} objects audited in {elapsed}")?;
@@ -34,11 +37,20 @@ pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
     };
     let outcome = sources.audit(once).await;
     progress.finish_and_clear();
-    let outcome = outcome?;
+    let mut outcome = outcome?;
+    let readiness = readiness.map(|draft| draft.finish(&mut outcome));
 
     let violations = outcome.violations.iter().collect();
     let refused = policies.refused.keys().cloned().collect();
     let mut report = Report::new(name, violations, outcome.summary.coverage, refused);
+    report.readiness = readiness;
+    report.ratings = (policies.loaded.iter())
+        .map(|(id, it)| (id.clone(), it.rating.clone()))
+        .collect();
+    let (excepted, returned) = (outcome.violations.excepted(), outcome.violations.returned());
+    report.add_exceptions(excepted.collect(), returned.collect());
+    let unused = unused_exceptions(&policies.exceptions, &report.coverage);
+    report.coverage.warnings.extend(unused);
     if let Some(baseline) = baseline {
         report.compare(baseline, &|violation| could_find(&policies, violation));
     }
@@ -57,16 +69,14 @@ fn could_find(
         ..
     }: &Violation,
 ) -> bool {
-    let Some(constraint) = policies.constraints.get(policy) else {
+    let settings = &policies.plan.settings;
+    if settings.excludes_from_audit(&object.gvk, object.namespace(), object.name()) {
         return false;
+    }
+    let Some(constraint) = policies.constraints.get(policy) else {
+        return policies.loaded.contains_key(policy);
     };
     let is_expanded =
         || (policies.expansions.iter()).any(|it| it.parents_for(constraint).contains(&object.gvk));
-    constraint.enforcement().applies()
-        && !(policies.plan.settings).excludes_from_audit(
-            &object.gvk,
-            object.namespace(),
-            object.name(),
-        )
-        && (!message.starts_with("[Implied by ") || is_expanded())
+    constraint.enforcement().applies() && (!message.starts_with("[Implied by ") || is_expanded())
 }

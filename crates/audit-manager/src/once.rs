@@ -9,10 +9,10 @@ use std::{
 
 use anyhow::Context;
 use audit_core::{
-    Audit, Changes, Coverage, FindNamespace, Miss, Mode, Object, Options, Plan, RawObject, Role,
-    Summary, Update, Violations,
+    Audit, Changes, Coverage, FindNamespace, Miss, Mode, Object, Options, Passes, Plan, RawObject,
+    Role, Summary, Update, Violations,
 };
-use flotilla_policy::{Gvk, ObjectRef, PolicyId};
+use flotilla_policy::{Gvk, Note, ObjectRef, PolicyId};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
@@ -55,7 +55,9 @@ pub struct Outcome {
     pub summary: Summary,
     pub violations: Violations,
     pub misses: Vec<(Arc<PolicyId>, Arc<Object>, Miss)>,
+    pub passes: Passes,
     pub prints: Vec<(Arc<PolicyId>, String)>,
+    pub notes: Vec<(Arc<Object>, Note)>,
     pub inventory_time: Duration,
 }
 
@@ -92,9 +94,11 @@ impl Once {
     ) -> Outcome {
         let mut audit = Audit::new(self.options, Some(find_namespace));
         let (mut violations, mut prints) = (Violations::default(), Vec::new());
+        let mut notes = Vec::new();
         let mut take = |mut changes: Changes| {
             (self.observe)(&changes);
             prints.append(&mut changes.prints);
+            notes.append(&mut changes.notes);
             if self.keeps_violations {
                 violations.append(changes.found);
             }
@@ -117,7 +121,9 @@ impl Once {
             summary,
             violations,
             misses: audit.misses(),
+            passes: audit.passes(None),
             prints,
+            notes,
         }
     }
 }

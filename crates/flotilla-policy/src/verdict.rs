@@ -1,14 +1,24 @@
 //! What a policy makes of one object.
 
-use std::{fmt, ops::AddAssign, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    ops::AddAssign,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use jiff::Timestamp;
 use policy_rego::Topic;
+use serde::Serialize;
 
 /// What one policy made of one object that it matched.
 #[derive(Debug, Default)]
 pub struct Verdict {
     /// One for each violation.
     pub messages: Arc<[Message]>,
+    /// For each message, the exceptions that cover it, of which the first lasts longest. Those that
+    /// have expired are named only if no other is. It is empty if no message has any.
+    pub exceptions: Vec<Vec<Arc<ExceptionRef>>>,
     /// Why there may be more violations than these.
     pub failure: Option<Failure>,
     /// What it cost.
@@ -17,6 +27,8 @@ pub struct Verdict {
     pub topics: Vec<Topic>,
     /// The lines of Rego's `print`, where those are asked for.
     pub prints: Vec<String>,
+    /// Whether the policy's own conditions left the object out after all, so that it has not passed.
+    pub is_skipped: bool,
 }
 
 impl Verdict {
@@ -24,17 +36,73 @@ impl Verdict {
     pub fn of(messages: Arc<[Message]>) -> Self {
         Self {
             messages,
+            exceptions: Vec::new(),
             failure: None,
             work: Work::default(),
             topics: Vec::new(),
             prints: Vec::new(),
+            is_skipped: false,
         }
+    }
+
+    pub(crate) fn failed(failure: Failure) -> Self {
+        Self {
+            failure: Some(failure),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn skipped() -> Self {
+        Self {
+            is_skipped: true,
+            ..Self::default()
+        }
+    }
+
+    /// The violations and the work of both, and the first failure.
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        self.messages = self
+            .messages
+            .iter()
+            .chain(&*other.messages)
+            .cloned()
+            .collect();
+        self.failure = self.failure.or(other.failure);
+        self.is_skipped &= other.is_skipped;
+        self.work += other.work;
+        self
     }
 
     /// Whether it holds for any subject that the policy cannot tell from this one.
     pub(crate) fn rests_on_subject(&self) -> bool {
         self.failure.is_none() && self.topics.is_empty()
     }
+}
+
+/// All that is remembered of a verdict that [rests on its subject](Verdict::rests_on_subject).
+/// `None` stands for one that is skipped.
+#[derive(Clone)]
+pub(crate) struct Findings(pub Option<Arc<[Message]>>);
+
+impl Findings {
+    pub fn of(verdict: &Verdict) -> Self {
+        Self((!verdict.is_skipped).then(|| verdict.messages.clone()))
+    }
+
+    pub fn into_verdict(self) -> Verdict {
+        self.0.map_or_else(Verdict::skipped, Verdict::of)
+    }
+}
+
+/// The verdict of `run`, with its cost.
+pub(crate) fn timed(run: impl FnOnce() -> Verdict) -> Verdict {
+    let started = Instant::now();
+    let verdict = run();
+    let work = Work {
+        time: started.elapsed(),
+        evaluations: 1,
+    };
+    Verdict { work, ..verdict }
 }
 
 /// What a policy says about one violation.
@@ -50,6 +118,38 @@ pub struct Message {
     pub is_error: bool,
 }
 
+impl Message {
+    /// Whether it is about an object that an ExpansionTemplate generated from the subject.
+    pub(crate) fn is_about_generated(&self) -> bool {
+        self.text.starts_with("[Implied by ")
+    }
+}
+
+/// An AuditException, as a report names it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct ExceptionRef {
+    /// Its `metadata.name`.
+    pub name: String,
+    /// Why the violations are accepted.
+    pub reason: String,
+    /// When it ends, if ever.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+    /// Whether it had ended when it was loaded. It then excuses nothing.
+    #[serde(skip)]
+    pub is_expired: bool,
+}
+
+/// Its name, its end if it has one, and its reason.
+impl fmt::Display for ExceptionRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.expires {
+            Some(expires) => write!(f, "{} until {expires}: {}", self.name, self.reason),
+            None => write!(f, "{}: {}", self.name, self.reason),
+        }
+    }
+}
+
 /// What a violation is labelled with.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Enforcement {
@@ -60,6 +160,14 @@ pub struct Enforcement {
 }
 
 impl Enforcement {
+    /// An action that is not scoped.
+    pub fn of(action: &str) -> Self {
+        Self {
+            action: action.to_owned(),
+            scoped_actions: Vec::new(),
+        }
+    }
+
     /// False when the policy is scoped to other enforcement points.
     pub fn applies(&self) -> bool {
         self.action != "scoped" || !self.scoped_actions.is_empty()

@@ -8,7 +8,8 @@ use super::state::Audit;
 use crate::{
     coverage::{Coverage, Gap, Reason, Warning},
     object::Object,
-    results::{Slot, Violations},
+    passes::Passes,
+    results::{Slot, StoredMessage, Violations},
     summary::{Summary, Total},
     table::Table,
     totals::Miss,
@@ -30,11 +31,12 @@ impl Audit {
                 .values()
                 .filter(|it| it.wants.policies.contains_key(slot));
             let objects = tables.flat_map(|table| &table.objects);
+            let is_listed = |it: &Arc<StoredMessage>| it.slot == *slot && it.stands();
             let violators = (objects.map(|(object, stored)| (object, &stored.results)))
-                .filter(|(_, results)| results.messages.iter().any(|it| it.slot == *slot));
+                .filter(|(_, results)| results.messages.iter().any(is_listed));
             let mut listed = Vec::new();
             for (object, results) in totals.violators.wanted(violators) {
-                let messages = results.messages.iter().filter(|it| it.slot == *slot);
+                let messages = results.messages.iter().filter(|it| is_listed(it));
                 listed.extend(messages.map(|message| message.about(object)));
             }
             listed.sort();
@@ -72,6 +74,18 @@ impl Audit {
         violations
     }
 
+    /// The passes in these namespaces, or else all. There are none unless the options ask for them.
+    pub fn passes(&self, namespaces: Option<&BTreeSet<String>>) -> Passes {
+        let all = self.passes.0.iter();
+        let wanted = all.filter(|(name, _)| namespaces.is_none_or(|it| it.contains(*name)));
+        let named = |(slot, count): (&Slot, &i64)| {
+            Some((self.policies.get(slot)?.policy.id().clone(), *count as u64))
+        };
+        wanted
+            .map(|(name, counts)| (name.clone(), counts.iter().filter_map(named).collect()))
+            .collect()
+    }
+
     /// Each policy and object that came to no result.
     pub fn misses(&self) -> Vec<(Arc<PolicyId>, Arc<Object>, Miss)> {
         let misses = self.policies.values().flat_map(|state| {
@@ -95,9 +109,15 @@ impl Audit {
             let id = PolicyId::clone(state.policy.id());
             coverage.evaluated.insert(id, state.totals.evaluated as u64);
             coverage.gaps.extend(state.gaps(self.options.time_limit));
+            for (name, count) in &state.totals.by_exception {
+                if let Some(usage) = coverage.exceptions.get_mut(name) {
+                    usage.violations += *count as u64;
+                }
+            }
         }
         coverage.gaps.sort();
         coverage.warnings.sort();
+        coverage.not_audited.sort();
         coverage
     }
 
@@ -125,7 +145,7 @@ impl Audit {
             );
         }
         if let Some((object, cause)) = table.unreadable.first_key_value() {
-            let message = format!("data.inventory lacks {object}: {cause}");
+            let message = format!("the inventory lacks {object}: {cause}");
             add_gap(Reason::ObjectUnreadable, &message, &wants.inventory_readers);
         }
         if let Health::Polling(Some(refusal)) = &table.health {
@@ -137,7 +157,7 @@ impl Audit {
             coverage.objects.insert(gvk.clone(), counts.audited as u64);
         }
         coverage.excluded += counts.excluded as u64;
-        if !wants.inventory_readers.is_empty() {
+        if wants.is_synced {
             let is_whole = table.is_listed && table.health.trouble().is_none();
             coverage
                 .synced

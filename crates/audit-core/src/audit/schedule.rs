@@ -10,6 +10,7 @@ use crate::{
     job::{Done, Item, Job, JobPolicy, Outcome},
     object::Object,
     pace::Pace,
+    plan::reads_others,
     results::Slot,
 };
 
@@ -26,7 +27,7 @@ impl Audit {
             state.record.pace == pace
                 && !(state.backlog.is_empty() || state.is_running || state.is_waiting)
                 // Overlapping jobs could otherwise keep a change out of the inventory for ever.
-                && !(pace != Pace::Quick && self.inventory.has_postponed() && state.policy.reads_inventory())
+                && !(pace != Pace::Quick && self.inventory.has_postponed() && reads_others(&*state.policy))
         });
         let ready = Vec::from_iter(ready.map(|(slot, _)| *slot));
         ready
@@ -213,12 +214,10 @@ impl Audit {
             item.namespace = self.namespaces.get(item.object.namespace());
         }
         let states = Vec::from_iter(slots.iter().map(|slot| (*slot, &self.policies[slot])));
-        let reads_inventory = states
-            .iter()
-            .any(|(_, state)| state.policy.reads_inventory());
+        let reads_inventory = states.iter().any(|(_, state)| reads_others(&*state.policy));
         let policies = states.into_iter().map(|(slot, state)| {
             let allowance = state.allowance(self.options.time_limit);
-            JobPolicy::new(slot, state.epoch, state.policy.clone(), allowance)
+            JobPolicy::new(slot, state, allowance)
         });
         Job {
             gvk: gvk.clone(),
@@ -263,6 +262,7 @@ impl Audit {
             topics,
             prints,
             deferred,
+            notes,
         } = outcome;
         let is_replaced = |slot| slots.binary_search(&slot).is_ok() && !deferred.contains(&slot);
         let table = self.tables.get_mut(&*object.gvk);
@@ -298,5 +298,7 @@ impl Audit {
             let id = self.policies[&slot].policy.id().clone();
             self.changes.prints.push((id, line));
         }
+        let notes = notes.into_iter().map(|note| (known.clone(), note));
+        self.changes.notes.extend(notes);
     }
 }

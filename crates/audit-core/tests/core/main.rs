@@ -1,5 +1,6 @@
 //! The core without a cluster: changes go in, and results come out.
 
+mod exceptions;
 mod naive;
 mod pace;
 mod random;
@@ -120,6 +121,7 @@ fn options(mode: Mode) -> Options {
         mode,
         listed_violations: LISTED,
         synced_only: false,
+        counts_passes: true,
         time_limit: Duration::from_secs(5),
     }
 }

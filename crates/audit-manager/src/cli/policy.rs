@@ -3,10 +3,17 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use flotilla_policy::gatekeeper::{EnforcementPoint, Options, is_rego_builtin};
+use flotilla_policy::{
+    admission,
+    gatekeeper::{EnforcementPoint, Options, is_rego_builtin},
+    pod_security::{Level, Standard},
+};
 
 use crate::{
-    policies::Compiler,
+    policies::{
+        AdmissionPolicies, Compiler, ExceptionSource, GatekeeperKind, KyvernoPolicies,
+        PodSecuritySource, PolicyKind, PolicySource, PolicySources, Role, Unsupported,
+    },
     providers::{self, Registry},
 };
 
@@ -14,7 +21,7 @@ pub const DEFAULT_NAMESPACE: &str = "gatekeeper-system";
 
 #[derive(Args)]
 pub struct VerifyArgs {
-    /// Suite files, or folders to search for them
+    /// Files of gator Suites or Kyverno Tests, or folders to search for them
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// Run only these: TEST//CASE, or one regular expression for either name
@@ -44,6 +51,13 @@ pub struct EngineArgs {
 }
 
 impl EngineArgs {
+    pub fn admission_options(&self) -> admission::Options {
+        let Options {
+            time_limit, plain, ..
+        } = self.options();
+        admission::Options { time_limit, plain }
+    }
+
     pub fn options(&self) -> Options {
         Options {
             cel: self.enable_k8s_native_validation,
@@ -80,6 +94,30 @@ pub struct PolicyArgs {
     /// The most objects in one list request; 0 asks for all at once
     #[arg(long, value_name = "COUNT", default_value_t = 500)]
     pub audit_chunk_size: u32,
+    /// Read and audit only these kinds of policy [default: all]
+    #[arg(
+        long,
+        value_name = "KINDS",
+        value_enum,
+        value_delimiter = ',',
+        ignore_case = true,
+        help_heading = "Policies"
+    )]
+    policy_kinds: Vec<PolicyKind>,
+    /// The one namespace whose Kyverno PolicyExceptions count; * for all, and an empty value for none
+    #[arg(
+        long,
+        value_name = "NAMESPACE",
+        default_value = "*",
+        help_heading = "Policies"
+    )]
+    kyverno_exception_namespace: String,
+    /// Hold every namespace to this Pod Security level, such as baseline or restricted:v1.33 [default: each Namespace's labels]
+    #[arg(long, value_name = "LEVEL[:VERSION]", value_parser = standard, help_heading = "Policies")]
+    pod_security: Option<Standard>,
+    /// Whether the command shows the readiness table.
+    #[arg(skip)]
+    pub grades_pods: bool,
     /// Namespace of the Config
     #[arg(long, value_name = "NAMESPACE", env = "POD_NAMESPACE", default_value = DEFAULT_NAMESPACE, help_heading = "Policies")]
     pub gatekeeper_namespace: String,
@@ -104,9 +142,59 @@ pub struct PolicyArgs {
     pub engine: EngineArgs,
 }
 
+fn standard(text: &str) -> Result<Standard, String> {
+    let standard: Standard = text.parse()?;
+    match standard.level {
+        Level::Privileged => Err("privileged allows everything; use baseline or restricted".into()),
+        _ => Ok(standard),
+    }
+}
+
 impl PolicyArgs {
+    /// Every source of policies besides Gatekeeper.
+    fn sources(&self, point: EnforcementPoint) -> PolicySources {
+        let pod_security = PodSecuritySource {
+            standard: self.pod_security,
+            is_for_cluster: point == EnforcementPoint::Audit,
+            grades: self.grades_pods,
+        };
+        let options = self.engine.admission_options();
+        // An admission policy that Kyverno has generated is left out, so Kyverno's come first.
+        let all: Vec<Box<dyn PolicySource>> = vec![
+            Box::new(KyvernoPolicies::new(
+                options,
+                &self.kyverno_exception_namespace,
+            )),
+            Box::new(AdmissionPolicies::new(options)),
+            Box::new(ExceptionSource),
+            Box::new(pod_security),
+            Box::new(Unsupported),
+        ];
+        PolicySources::new(all, &self.policy_kinds)
+    }
+
+    /// Whether Gatekeeper's documents of this role are read. Connections are up to the export.
+    pub fn reads(&self, role: Role) -> bool {
+        let is_on =
+            self.policy_kinds.is_empty() || self.policy_kinds.contains(&PolicyKind::Constraint);
+        match role {
+            Role::Expansion | Role::Mutator => is_on && self.enable_generator_resource_expansion,
+            _ => is_on,
+        }
+    }
+
+    /// The kinds of Gatekeeper's to read from a cluster. With the templates come their constraints.
+    pub fn gatekeeper_kinds(&self, with_connection: bool) -> Vec<&'static GatekeeperKind> {
+        let is_read = |kind: &&GatekeeperKind| match kind.role {
+            Role::Connection => with_connection,
+            role => self.reads(role),
+        };
+        GatekeeperKind::all().filter(is_read).collect()
+    }
+
     pub fn compiler(&self, point: EnforcementPoint) -> Compiler {
-        let compiler = Compiler::new(self.engine.options());
+        let mut compiler = Compiler::new(self.engine.options());
+        compiler.sources = self.sources(point);
         // Files may come from a pull request, which must not choose where CI sends requests.
         let is_cluster = point == EnforcementPoint::Audit;
         if !self.enable_external_data.unwrap_or(is_cluster) {

@@ -3,13 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use audit_core::{Gap, Reason, ServedKind};
-use flotilla_policy::{Gvk, gatekeeper::CONSTRAINT_GROUP};
+use flotilla_policy::{Gvk, KnownKind, gatekeeper::CONSTRAINT_GROUP};
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Api, ApiError};
+use crate::policies::Query;
 
 const CONCURRENT_REQUESTS: usize = 8;
 
@@ -156,6 +157,17 @@ impl Discovery {
         self.resources.len() == found
     }
 
+    /// Every kind in every version, the preferred first.
+    pub fn known_kinds(&self) -> Vec<KnownKind> {
+        let known = |resource: &Resource| KnownKind {
+            gvk: resource.gvk.clone(),
+            plural: Some(resource.plural.clone()),
+            namespaced: Some(resource.namespaced),
+            is_served: true,
+        };
+        self.resources.iter().map(known).collect()
+    }
+
     pub fn find(&self, gvk: &Gvk) -> Option<&Resource> {
         Some(&self.resources[*self.places.get(gvk)?])
     }
@@ -164,6 +176,27 @@ impl Discovery {
     pub fn resource(&self, gvk: &Gvk) -> Resource {
         let namespaces = || Resource::known("v1", "Namespace", "namespaces");
         self.find(gvk).cloned().unwrap_or_else(namespaces)
+    }
+
+    /// Where the objects of a query are, if they are served. The gap says why that is unknown.
+    pub fn locate(&self, query: &Query) -> Result<Option<&Resource>, Gap> {
+        let Gvk {
+            group,
+            version,
+            kind,
+        } = &query.gvk;
+        let is_in_version =
+            |gvk: &Gvk| gvk.group == *group && ["", &gvk.version].contains(&&**version);
+        let mut resources = self.resources.iter();
+        let found = resources
+            .find(|it| is_in_version(&it.gvk) && [&it.gvk.kind, &it.plural].contains(&kind));
+        let mut failures = self.failures.iter();
+        match failures.find(|(failed, _)| is_in_version(&Gvk::new(failed, ""))) {
+            Some((_, error)) if found.is_none() => {
+                Err(query.gap(format!("cannot discover it: {error}")))
+            }
+            _ => Ok(found),
+        }
     }
 
     /// Why it is unknown whether this kind is served.

@@ -19,7 +19,12 @@ use super::{
     violation_log::{AUDITED, log_violations},
     writer::StatusWriter,
 };
-use crate::{cluster, once::Once, outlets::AuditResult, policies::Policies};
+use crate::{
+    cluster,
+    once::Once,
+    outlets::AuditResult,
+    policies::{EXCEPTIONS, Policies},
+};
 
 /// A failed write gets this many more tries even if the next audit is due.
 const LEAST_RETRIES: u32 = 3;
@@ -68,6 +73,9 @@ async fn audit(
             .map(|(id, document)| (id.clone(), Arc::new(document.value.clone())))
             .collect(),
         by_pod: by_pod(shared, &policies, &listing).into(),
+        exceptions: (EXCEPTIONS.documents(&policies.documents))
+            .map(|document| Arc::new(document.value.clone()))
+            .collect(),
     };
     let mut view = View {
         policies: policies.clone(),
@@ -90,6 +98,7 @@ async fn audit(
         namespaces: None,
         violations: outcome.violations,
         misses: outcome.misses,
+        passes: outcome.passes,
     });
     tokio::join!(
         outlets.export(&log.audit_id, result.clone()),
@@ -124,10 +133,19 @@ pub async fn report_for_ever(shared: &Arc<Shared>) {
 async fn read(shared: &Arc<Shared>) -> anyhow::Result<(Arc<Policies>, Listing)> {
     let namespace = &shared.args.policy.gatekeeper_namespace;
     let (documents, listing) = tokio::join!(
-        cluster::read_documents(&shared.api, namespace, shared.sources()),
+        cluster::read_documents(&shared.api, namespace, shared.gatekeeper_kinds()),
         shared.pod_statuses.list(StatusKind::Constraint),
     );
     let mut documents = documents.context("cannot read the policies")?;
+    loop {
+        let queries = shared.compiler.sources.unanswered(&documents);
+        if queries.is_empty() {
+            break;
+        }
+        let answers = cluster::answer(&shared.api, &queries).await;
+        let answers = answers.context("cannot read the policies")?;
+        documents.queried.extend(queries.into_iter().zip(answers));
+    }
     documents.relisted = Some(Instant::now().into_std());
     let policies = shared.load(documents).await?;
     if let Err(error) = &listing {

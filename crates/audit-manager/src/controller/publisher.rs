@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::{
     audit_log::AuditLog,
     events::Recorder,
+    exception_status::ExceptionStatuses,
     other_auditor::OtherAuditor,
     shared::Shared,
     status::{ConstraintSummary, StatusWrite},
@@ -28,12 +29,14 @@ pub struct View {
     pub inventory_time: Duration,
 }
 
-/// The constraints as the cluster has them now.
+/// The constraints and their exceptions, as the cluster has them now.
 pub struct Constraints {
     /// Without those that have been edited or replaced since they were loaded.
     pub latest: BTreeMap<PolicyId, Arc<Value>>,
     /// Their `status.byPod`, where that is ours to fill.
     pub by_pod: Arc<BTreeMap<PolicyId, Value>>,
+    /// The AuditExceptions, likewise without those that have been edited or replaced.
+    pub exceptions: Vec<Arc<Value>>,
 }
 
 /// What a pass over the statuses came to.
@@ -46,6 +49,7 @@ pub struct Pass {
 pub struct Publisher<'a> {
     shared: &'a Shared,
     writer: StatusWriter<'a>,
+    exception_statuses: ExceptionStatuses,
     other_auditor: OtherAuditor,
     /// `None` before the term's first audit.
     audit_id: Option<String>,
@@ -61,6 +65,7 @@ impl<'a> Publisher<'a> {
         Self {
             shared,
             writer: StatusWriter::new(shared),
+            exception_statuses: ExceptionStatuses::default(),
             other_auditor: OtherAuditor::default(),
             audit_id: None,
             written: HashMap::new(),
@@ -87,16 +92,24 @@ impl<'a> Publisher<'a> {
         let relisted = std::mem::replace(&mut self.relisted, policies.documents.relisted);
         if audit.is_some() || relisted != self.relisted {
             self.written.clear();
+            self.exception_statuses.recheck(&constraints.exceptions);
         }
         if let Some(log) = audit {
             self.audit_id = Some(log.audit_id.clone());
         }
         let audit_id = self.audit_id.clone().unwrap_or_default();
         let limit = shared.args.constraint_violations_limit;
-        let summaries = policies.documents.constraints.iter().map(|(id, loaded)| {
-            let document = latest.get(id).map_or(&loaded.value, Arc::as_ref);
-            ConstraintSummary::new(id, document, policies, &view.summary, limit)
-        });
+        let (documents, others) = (
+            &policies.documents.constraints,
+            policies.loaded.keys().chain(policies.refused.keys()),
+        );
+        let summaries = BTreeSet::from_iter(documents.keys().chain(others))
+            .into_iter()
+            .map(|id| {
+                let loaded = documents.get(id).map_or(&Value::Null, |it| &it.value);
+                let document = latest.get(id).map_or(loaded, Arc::as_ref);
+                ConstraintSummary::new(id, document, policies, &view.summary, limit)
+            });
         let (pending, mut summaries): (Vec<_>, Vec<_>) =
             summaries.partition(|it| it.total.is_pending);
 
@@ -121,13 +134,25 @@ impl<'a> Publisher<'a> {
         recorder.gaps(&summaries);
         metrics.policies_loaded(policies);
         if pending.is_empty() {
-            metrics.audit_results(&summaries, coverage, !policies.documents.missed.is_empty());
+            metrics.audit_results(&summaries, coverage, policies);
         }
 
         self.written.retain(|id, _| latest.contains_key(id));
-        // One that was edited since it was loaded is about to be loaded again.
+        // Only constraints have a status. One that was edited since is about to be loaded again.
         summaries.retain(|summary| latest.contains_key(summary.id));
-        self.write(&summaries, &constraints.by_pod, &audit_id).await
+        let pass = self.write(&summaries, &constraints.by_pod, &audit_id).await;
+        let (writes, failures) = (self.exception_statuses)
+            .publish(
+                &shared.api,
+                &constraints.exceptions,
+                policies,
+                &view.summary,
+            )
+            .await;
+        Pass {
+            writes: pass.writes + writes,
+            failures: pass.failures + failures,
+        }
     }
 
     async fn write(

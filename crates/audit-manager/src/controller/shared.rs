@@ -9,9 +9,9 @@ use flotilla_policy::gatekeeper::EnforcementPoint;
 use super::{metrics::Metrics, pod_status::PodStatusWriter, policy_status::PolicyStatuses};
 use crate::{
     cli::ControllerArgs,
-    cluster::Api,
+    cluster::{Api, add_version},
     outlets::Outlets,
-    policies::{Compiler, Documents, Policies, Source},
+    policies::{Compiler, Documents, GatekeeperKind, Policies},
 };
 
 const AFTER_CUT_OFF: Duration = Duration::from_secs(1);
@@ -40,19 +40,22 @@ impl Shared {
             listed_violations: self.args.constraint_violations_limit,
             synced_only: self.args.audit_from_cache,
             time_limit: self.compiler.options.time_limit,
+            counts_passes: self.outlets.wants_reports(),
         }
     }
 
-    pub async fn load(self: &Arc<Self>, documents: Documents) -> anyhow::Result<Arc<Policies>> {
+    pub async fn load(self: &Arc<Self>, mut documents: Documents) -> anyhow::Result<Arc<Policies>> {
+        add_version(&self.api, &self.compiler.sources, &mut documents).await;
         let shared = self.clone();
         let load = move || Policies::load(documents, &shared.compiler, EnforcementPoint::Audit);
         Ok(Arc::new(tokio::task::spawn_blocking(load).await?))
     }
 
-    /// The kinds of policy document to read, besides constraints.
-    pub fn sources(&self) -> Vec<&'static Source> {
-        let expands = self.args.policy.enable_generator_resource_expansion;
-        Source::all(expands, self.outlets.wants_export()).collect()
+    /// The kinds of Gatekeeper's to read, besides constraints.
+    pub fn gatekeeper_kinds(&self) -> Vec<&'static GatekeeperKind> {
+        self.args
+            .policy
+            .gatekeeper_kinds(self.outlets.wants_export())
     }
 
     /// Says whether the Config, ExpansionTemplates, mutators, Providers and the Connection are in force.

@@ -1,10 +1,13 @@
 //! What each constraint made of one object, and of those that it would create.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use audit_core::{Coverage, Gap, Violation, Warning};
+use audit_core::{Coverage, Covered, Gap, Violation, Warning};
 use flotilla_policy::{
-    ObjectRef, Policy, PolicyId, Review,
+    ExceptionRef, ObjectRef, Policy, PolicyId, Review,
     gatekeeper::{Constraint, Evaluator, expansion::Child},
 };
 use serde::Serialize;
@@ -13,7 +16,7 @@ use serde_json::Value;
 use super::secrets::Hidden;
 use crate::{
     once::{self, NamedObject},
-    policies::Policies,
+    policies::{LoadedPolicy, Policies},
 };
 
 #[derive(Serialize)]
@@ -50,9 +53,15 @@ pub struct Explained {
     pub constraint: PolicyId,
     #[serde(flatten)]
     pub result: ConstraintResult,
+    /// The violations that exceptions excuse, which `result` leaves out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub excepted: Vec<CoveredMessage>,
+    /// Those in `result` that an exception excused until it expired.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub expired: Vec<CoveredMessage>,
     /// What it reads of a request that an audit does not have.
     pub admission_only: Vec<&'static str>,
-    /// What runs its code. `None` if it did not load.
+    /// What runs a constraint's code. `None` if it did not load.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evaluator: Option<&'static str>,
     /// Why that is the interpreter.
@@ -64,6 +73,12 @@ pub struct Explained {
 }
 
 #[derive(Serialize)]
+pub struct CoveredMessage {
+    pub message: String,
+    pub exception: Arc<ExceptionRef>,
+}
+
+#[derive(Serialize)]
 #[serde(
     tag = "result",
     rename_all = "camelCase",
@@ -71,6 +86,8 @@ pub struct Explained {
 )]
 pub enum ConstraintResult {
     Violated(Evaluation),
+    /// Exceptions cover all its violations.
+    Excepted(Evaluation),
     Passed(Evaluation),
     /// The constraint did not load, or did not reach an answer.
     Unknown {
@@ -91,6 +108,52 @@ pub struct Evaluation {
     pub policy_errors: usize,
     pub parameters: Value,
     pub reads_inventory: bool,
+    /// For Pod Security, each level and version that the object is held to, with its action.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub standards: BTreeMap<String, String>,
+}
+
+impl Explained {
+    fn new(id: &PolicyId, result: ConstraintResult) -> Self {
+        Self {
+            constraint: id.clone(),
+            result,
+            excepted: Vec::new(),
+            expired: Vec::new(),
+            admission_only: Vec::new(),
+            evaluator: None,
+            evaluator_reason: None,
+            prints: Vec::new(),
+        }
+    }
+
+    /// Takes its own from `covered`: those of its policy whose message starts with `prefix`.
+    fn with_exceptions(mut self, covered: &mut Vec<Covered>, prefix: &str) -> Self {
+        let is_own = |Covered { violation, .. }: &mut Covered| {
+            *violation.policy == self.constraint && violation.message.starts_with(prefix)
+        };
+        let own = covered.extract_if(.., is_own).map(|it| CoveredMessage {
+            message: it.violation.message,
+            exception: it.exception,
+        });
+        (self.expired, self.excepted) = own.partition(|it| it.exception.is_expired);
+        self.result = match self.result {
+            ConstraintResult::Passed(evaluation) if !self.excepted.is_empty() => {
+                ConstraintResult::Excepted(evaluation)
+            }
+            result => result,
+        };
+        self
+    }
+}
+
+impl ConstraintResult {
+    fn excluded_by_config() -> Self {
+        Self::Excluded {
+            field: "Config spec.match.excludedNamespaces".to_owned(),
+            reason: "the Config excludes this namespace from the audit".to_owned(),
+        }
+    }
 }
 
 impl Explanation {
@@ -108,10 +171,16 @@ impl Explanation {
             namespace,
             is_excluded: settings.excludes_from_audit(&name.gvk, &name.namespace, &name.name),
             violations: outcome.violations.iter().collect(),
+            covered: (outcome
+                .violations
+                .excepted()
+                .chain(outcome.violations.returned()))
+            .collect(),
             prints: outcome.prints,
             coverage: outcome.summary.coverage,
         };
         explainer.violations.sort();
+        explainer.covered.sort();
         let expansions = policies.expansions.iter();
         let expansions = expansions.filter(|_| !explainer.is_excluded);
         let children =
@@ -137,6 +206,7 @@ struct Explainer<'a> {
     is_excluded: bool,
     /// The violations and the prints that no object has taken yet.
     violations: Vec<Violation>,
+    covered: Vec<Covered>,
     prints: Vec<(Arc<PolicyId>, String)>,
     coverage: Coverage,
 }
@@ -157,8 +227,6 @@ impl Explainer<'_> {
             let prints = Vec::from_iter(prints.map(|(_, line)| line[prefix.len()..].to_owned()));
             let evaluator = constraint.template().evaluator();
             constraints.push(Explained {
-                constraint: id.clone(),
-                result: self.result(constraint, object, child, violations),
                 admission_only: constraint.admission_only_reads().to_vec(),
                 evaluator: Some(evaluator.name()),
                 evaluator_reason: match evaluator {
@@ -166,28 +234,98 @@ impl Explainer<'_> {
                     _ => None,
                 },
                 prints,
+                ..Explained::new(id, self.result(constraint, object, child, violations))
             });
         }
-        constraints.extend(policies.refused.iter().map(|(id, problem)| Explained {
-            constraint: id.clone(),
-            result: ConstraintResult::Unknown {
-                reason: format!("it did not load: {problem}"),
-            },
-            admission_only: Vec::new(),
-            evaluator: None,
-            evaluator_reason: None,
-            prints: Vec::new(),
-        }));
+        // Only constraints see generated objects.
+        let is_shown =
+            |id: &PolicyId| child.is_none() || policies.documents.constraints.contains_key(id);
+        for (id, loaded) in &policies.loaded {
+            if is_shown(id) && !policies.constraints.contains_key(id) {
+                let violations = self
+                    .violations
+                    .extract_if(.., |it| *it.policy == *id)
+                    .collect();
+                constraints.push(Explained::new(
+                    id,
+                    self.result_of_other(loaded, object, violations),
+                ));
+            }
+        }
+        let refused = policies
+            .refused
+            .iter()
+            .map(|(id, problem)| (id, format!("it did not load: {problem}")));
+        let not_audited = self.coverage.not_audited.iter();
+        let not_audited =
+            not_audited.map(|it| (&it.constraint, format!("it is not audited: {}", it.reason)));
+        let unknown = refused.chain(not_audited).filter(|(id, _)| is_shown(id));
+        constraints.extend(
+            unknown.map(|(id, reason)| Explained::new(id, ConstraintResult::Unknown { reason })),
+        );
+        let constraints = constraints.into_iter();
+        let constraints = constraints.map(|it| it.with_exceptions(&mut self.covered, &prefix));
         let mutators = child.into_iter().flat_map(|child| &child.mutators);
         Reviewed {
             object: ObjectRef::of(object),
             expansion_template: child.map(|child| child.template.to_string()),
             mutators: mutators.map(ToString::to_string).collect(),
-            constraints,
+            constraints: constraints.collect(),
             review: Review::of_object(object.clone())
                 .in_namespace(self.namespace)
                 .as_json()
                 .clone(),
+        }
+    }
+
+    /// The result of a policy that is not a constraint.
+    fn result_of_other(
+        &self,
+        loaded: &LoadedPolicy,
+        object: &Value,
+        violations: Vec<Violation>,
+    ) -> ConstraintResult {
+        let id = &**loaded.policy.id();
+        let actions = BTreeSet::from_iter(violations.iter().map(|it| it.enforcement.to_string()));
+        let standards = Vec::from_iter(loaded.standards.iter().flat_map(|it| it(self.namespace)));
+        let gravest = standards.first().map(|(_, action)| action.clone());
+        let evaluation = Evaluation {
+            standards: standards.into_iter().collect(),
+            action: match actions.is_empty() {
+                true => gravest.unwrap_or_else(|| loaded.enforcement.to_string()),
+                false => Vec::from_iter(actions).join(","),
+            },
+            policy_errors: violations.iter().filter(|it| it.is_error).count(),
+            messages: violations.into_iter().map(|it| it.message).collect(),
+            parameters: loaded.parameters.clone(),
+            reads_inventory: loaded.policy.reads_inventory(),
+        };
+        if !evaluation.messages.is_empty() {
+            ConstraintResult::Violated(evaluation)
+        } else if self.is_excluded {
+            ConstraintResult::excluded_by_config()
+        } else if let Some(gap) = self.coverage.gaps_of(id).next() {
+            let reason = gap.to_string();
+            ConstraintResult::Unknown { reason }
+        } else if self
+            .coverage
+            .evaluated
+            .get(id)
+            .is_some_and(|count| *count > 0)
+        {
+            ConstraintResult::Passed(evaluation)
+        } else {
+            let mismatch = loaded
+                .mismatch
+                .as_ref()
+                .and_then(|it| it(object, self.namespace));
+            let (field, reason) = mismatch.unwrap_or_else(|| {
+                (
+                    "match".to_owned(),
+                    "it does not apply to this object".to_owned(),
+                )
+            });
+            ConstraintResult::Excluded { field, reason }
         }
     }
 
@@ -208,6 +346,7 @@ impl Explainer<'_> {
             messages: violations.into_iter().map(|it| it.message).collect(),
             parameters: constraint.parameters().clone(),
             reads_inventory: constraint.reads_inventory(),
+            standards: BTreeMap::new(),
         };
         let excluded = |field: &str, reason| ConstraintResult::Excluded {
             field: field.to_owned(),
@@ -216,8 +355,7 @@ impl Explainer<'_> {
         if !evaluation.messages.is_empty() {
             ConstraintResult::Violated(evaluation)
         } else if self.is_excluded {
-            let reason = "the Config excludes this namespace from the audit";
-            excluded("Config spec.match.excludedNamespaces", reason.to_owned())
+            ConstraintResult::excluded_by_config()
         } else if !constraint.enforcement().applies() {
             let point = self.policies.point.name();
             let reason = format!("no action is for the enforcement point {point}");
@@ -252,13 +390,18 @@ impl Explanation {
                 .prints
                 .iter_mut()
                 .for_each(|line| hidden.mask(line));
+            for covered in explained.excepted.iter_mut().chain(&mut explained.expired) {
+                hidden.mask(&mut covered.message);
+            }
             match &mut explained.result {
                 ConstraintResult::Violated(evaluation) => evaluation
                     .messages
                     .iter_mut()
                     .for_each(|text| hidden.mask(text)),
                 ConstraintResult::Unknown { reason } => hidden.mask(reason),
-                ConstraintResult::Passed(_) | ConstraintResult::Excluded { .. } => {}
+                ConstraintResult::Excepted(_)
+                | ConstraintResult::Passed(_)
+                | ConstraintResult::Excluded { .. } => {}
             }
         }
         self.gaps

@@ -1,9 +1,9 @@
-//! Finds the constraints whose results depend on a guess of [`Placement`].
+//! Finds the policies whose results depend on a guess of [`Placement`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use audit_core::{Gap, Reason};
-use flotilla_policy::{ObjectRef, gatekeeper::Constraint};
+use audit_core::{Covered, Gap, Reason, Violations};
+use flotilla_policy::{EXCEPTION_KIND, ObjectRef, gatekeeper::Constraint};
 use serde_json::Value;
 
 use super::Placement;
@@ -61,11 +61,20 @@ pub fn gaps(
         let is_in_default = is_in_default && !name.namespace.is_empty();
         let is_excluded =
             (policies.plan.settings).excludes_from_audit(gvk, &name.namespace, &name.name);
+        for (id, loaded) in policies.loaded.iter().filter(|_| is_in_default) {
+            if loaded
+                .depends_on_namespace
+                .as_ref()
+                .is_some_and(|it| it(&value))
+            {
+                doubts.entry((id, NAME_NAMESPACE)).or_insert((0, object)).0 += 1;
+            }
+        }
         for (id, constraint, parents) in &constraints {
             let is_parent = parents.contains(gvk);
             let is_skipped_for_namespace = || {
                 let mismatch = constraint.mismatch(&value, namespaces.get(&name.namespace), false);
-                is_excluded || mismatch.is_some_and(|it| NAMESPACE_CLAUSES.contains(&it.field))
+                is_excluded || mismatch.is_some_and(|it| NAMESPACE_CLAUSES.contains(&&*it.field))
             };
             let cause = if !is_parent && !constraint.may_match(gvk, None) {
                 continue;
@@ -92,4 +101,39 @@ pub fn gaps(
         Gap::new(Reason::NamespaceUnavailable, id, message).affecting([id])
     });
     gaps.collect()
+}
+
+/// A gap for each exception on some namespaces that has excused an object which is only assumed to
+/// be in `default`.
+pub fn excused(placement: &Placement, policies: &Policies, violations: &Violations) -> Vec<Gap> {
+    let exceptions = policies.exceptions.values().flatten();
+    let picking = exceptions.filter(|it| it.picks_namespaces());
+    let picking = BTreeSet::from_iter(picking.map(|it| &it.reference().name));
+    if picking.is_empty() || placement.namespace.is_some() {
+        return Vec::new();
+    }
+    let placed = placement.placed.iter();
+    let placed = placed.filter(|it| !it.name.namespace.is_empty());
+    let placed = BTreeSet::from_iter(placed.map(|it| (&it.name, it.raw.origin.as_ref())));
+    let mut gaps = BTreeMap::new();
+    for Covered {
+        violation,
+        exception,
+    } in violations.excepted()
+    {
+        let (object, name) = (&violation.object, &exception.name);
+        if picking.contains(name) && placed.contains(&(&object.reference(), object.origin())) {
+            let gap = gaps.entry(name.clone()).or_insert_with(|| {
+                let example = format!("{} {}", object.gvk.kind, object.name());
+                let message = format!("whether it covers {example} depends on {NAME_NAMESPACE}");
+                Gap::new(
+                    Reason::NamespaceUnavailable,
+                    format!("{EXCEPTION_KIND}/{name}"),
+                    message,
+                )
+            });
+            gap.constraints.insert((*violation.policy).clone());
+        }
+    }
+    gaps.into_values().collect()
 }

@@ -1,14 +1,14 @@
 //! Gives documents the namespaces and the labels that applying them would.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use flotilla_policy::{Gvk, NAME_LABEL, ObjectRef};
+use flotilla_policy::{Gvk, KnownKind, NAME_LABEL, ObjectRef};
 use serde_json::{Value, json};
 
 use crate::{
     builtin_kinds,
     once::NamedObject,
-    policies::{Role, Source},
+    policies::{GatekeeperKind, PolicySources, Role},
 };
 
 #[derive(Default)]
@@ -17,6 +17,8 @@ pub struct Placement {
     pub(super) namespace: Option<String>,
     /// By group and kind, what the files say of a custom kind.
     scopes: HashMap<(String, String), Scope>,
+    /// The same for its plural.
+    plurals: HashMap<(String, String), String>,
     /// The objects that came without a namespace, and may have one.
     pub(super) placed: Vec<NamedObject>,
     /// The objects that name a namespace, and may be cluster-scoped.
@@ -44,6 +46,7 @@ impl Placement {
         objects: &mut [NamedObject],
         trusted: Option<&[NamedObject]>,
         namespace: Option<&str>,
+        sources: &PolicySources,
     ) -> Self {
         let gvks = objects
             .iter()
@@ -54,9 +57,18 @@ impl Placement {
         let if_cluster = trusted.map_or(Scope::Cluster, |_| Scope::LikelyCluster);
         scopes.extend(scopes_in_crds(objects, if_cluster));
         scopes.extend(scopes_in_crds(trusted.unwrap_or_default(), Scope::Cluster));
+        scopes.extend(sources.kinds().map(|it| {
+            let scope = if it.is_namespaced {
+                Scope::Namespaced
+            } else {
+                Scope::Cluster
+            };
+            ((it.group.to_owned(), it.kind.to_owned()), scope)
+        }));
         let mut placement = Self {
             namespace: namespace.map(str::to_owned),
             scopes,
+            plurals: plurals_in_crds(trusted.unwrap_or(objects)).collect(),
             ..Self::default()
         };
         for object in objects {
@@ -80,9 +92,39 @@ impl Placement {
         }
     }
 
+    /// What is known of the kinds of these objects.
+    pub fn known_kinds(&self, objects: &[NamedObject]) -> Vec<KnownKind> {
+        let known = |gvk: &Gvk| {
+            let mut kind = KnownKind::unknown(gvk.clone());
+            kind.namespaced = self.is_namespaced(gvk);
+            kind.plural = match builtin_kinds::is_namespaced(&gvk.group, &gvk.kind) {
+                Some(_) => Some(kind.likely_plural()),
+                None => self.plurals.get(&key(gvk)).cloned(),
+            };
+            kind
+        };
+        let kinds = BTreeSet::from_iter(objects.iter().map(|it| &it.name.gvk));
+        kinds.into_iter().map(known).collect()
+    }
+
+    /// An object of a kind whose scope is unknown, without the namespace that a guess would give it.
+    pub(super) fn unplaced(&self, object: &NamedObject) -> Value {
+        let mut value = object.parse().unwrap_or_default();
+        if object.name.namespace == self.namespace.as_deref().unwrap_or("default") {
+            map_at(&mut value["metadata"]).and_then(|it| it.remove("namespace"));
+        }
+        value
+    }
+
+    /// `None` if that would be a guess.
+    pub(super) fn is_namespaced(&self, gvk: &Gvk) -> Option<bool> {
+        let scope = self.scope_of(gvk);
+        (!scope.is_guess()).then_some(scope == Scope::Namespaced)
+    }
+
     pub(super) fn scope_of(&self, gvk: &Gvk) -> Scope {
         let is_namespaced = match Role::of(gvk) {
-            Some(_) => Some(Source::of(gvk).is_some_and(|source| source.namespaced)),
+            Some(_) => Some(GatekeeperKind::of(gvk).is_some_and(|kind| kind.namespaced)),
             None => builtin_kinds::is_namespaced(&gvk.group, &gvk.kind),
         };
         match is_namespaced {
@@ -128,23 +170,35 @@ fn guess(gvk: &Gvk) -> Scope {
     }
 }
 
-fn scopes_in_crds(
-    objects: &[NamedObject],
-    if_cluster: Scope,
-) -> impl Iterator<Item = ((String, String), Scope)> {
+/// The group, the kind and the `spec` of each CRD.
+fn crds(objects: &[NamedObject]) -> impl Iterator<Item = ((String, String), Value)> {
     let is_crd = |NamedObject { name, .. }: &&NamedObject| {
         name.gvk.group == "apiextensions.k8s.io" && name.gvk.kind == "CustomResourceDefinition"
     };
     let crds = objects.iter().filter(is_crd).flat_map(NamedObject::parse);
-    crds.filter_map(move |crd| {
-        let spec = &crd["spec"];
+    crds.filter_map(|mut crd| {
+        let spec = crd["spec"].take();
         let (group, kind) = (spec["group"].as_str()?, spec["names"]["kind"].as_str()?);
+        Some(((group.to_owned(), kind.to_owned()), spec))
+    })
+}
+
+fn plurals_in_crds(objects: &[NamedObject]) -> impl Iterator<Item = ((String, String), String)> {
+    crds(objects)
+        .filter_map(|(key, spec)| Some((key, spec["names"]["plural"].as_str()?.to_owned())))
+}
+
+fn scopes_in_crds(
+    objects: &[NamedObject],
+    if_cluster: Scope,
+) -> impl Iterator<Item = ((String, String), Scope)> {
+    crds(objects).map(move |(key, spec)| {
         let scope = if spec["scope"] == "Cluster" {
             if_cluster
         } else {
             Scope::Namespaced
         };
-        Some(((group.to_owned(), kind.to_owned()), scope))
+        (key, scope)
     })
 }
 

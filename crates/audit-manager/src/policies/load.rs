@@ -1,18 +1,30 @@
 //! Loads what can be loaded. Whatever cannot becomes a gap.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use audit_core::{Gap, Plan, Reason, Warning};
 use flotilla_policy::{
-    LoadError, Policy, PolicyId,
+    Catalog, Gvk, KnownKind, LoadError, PolicyId,
     gatekeeper::{Constraint, EnforcementPoint, Evaluator, ExpandedConstraint, Expansions, Firing},
 };
+use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{
     compiler::{Compiled, Compiler},
-    documents::{Document, Documents},
+    document::Document,
+    documents::Documents,
+    exceptions::EXCEPTIONS,
     expansions,
-    role::Role,
+    kind::PolicyKind,
+    loaded::LoadedPolicy,
+    query::Query,
+    role::{CONSTRAINT_VERSION, Role},
+    source::{LoadedExceptions, Loading, PolicySource, Purpose, with_advice},
 };
 use crate::providers::Registry;
 
@@ -22,18 +34,25 @@ pub struct Policies {
     pub documents: Documents,
     pub point: EnforcementPoint,
     pub time_limit: Duration,
-    /// The constraints that loaded.
+    /// The policies that loaded, of every source.
+    pub loaded: BTreeMap<PolicyId, LoadedPolicy>,
+    /// Those of them that are Gatekeeper's constraints.
     pub constraints: BTreeMap<PolicyId, Arc<Constraint>>,
-    /// A plan without kinds: those constraints, in the same order, and the gaps and warnings of loading.
+    /// A plan without kinds: the loaded policies, in the same order, and the gaps and warnings of loading.
     pub plan: Plan,
-    /// The constraints that did not load, and why.
+    /// The policies that did not load, and why.
     pub refused: BTreeMap<PolicyId, String>,
+    pub exceptions: LoadedExceptions,
+    /// The policies that rest on each query.
+    pub users: BTreeMap<Query, BTreeSet<PolicyId>>,
+    /// The kinds of which some policy may exist that could not be read.
+    unread: BTreeSet<PolicyKind>,
     /// By `Kind/name`, why a Config, ExpansionTemplate, mutator or Provider is not in force.
     pub problems: BTreeMap<String, String>,
     pub templates_failed: usize,
     /// What runs each template that has code.
     pub evaluators: Vec<Evaluator>,
-    /// The exclusions, the inventory or the templates are unknown, so nothing was loaded.
+    /// The exclusions, the inventory or the templates are unknown, so no constraint was loaded.
     pub is_blocked: bool,
     /// `None` if external data is off.
     pub providers: Option<Arc<Registry>>,
@@ -60,10 +79,145 @@ impl Policies {
             policies.load_expansions(&documents);
             policies.report_duplicates(&documents);
         }
+        if policies.is_blocked || !documents.missed.is_empty() {
+            policies.unread.insert(PolicyKind::Constraint);
+        }
+        for source in compiler.sources.on() {
+            policies.load_source(source, &documents);
+        }
+        policies.plan.policies = policies
+            .loaded
+            .values()
+            .map(|it| it.policy.clone())
+            .collect();
+        policies.apply_exceptions();
         Self {
             documents,
             ..policies
         }
+    }
+
+    /// The plan, with its policies told of these kinds and of the files' objects that they look up.
+    pub fn plan_for(&self, mut kinds: Vec<KnownKind>, is_cluster: bool) -> Plan {
+        let mut given = BTreeMap::<Gvk, Vec<&Value>>::new();
+        let queried = self.documents.queried.iter();
+        let mut queried = Vec::from_iter(queried.filter(|(query, _)| query.is_for_files));
+        // What only `--policies` may supply comes last, and so counts.
+        queried.sort_by_key(|(query, _)| !query.searches_audited_files);
+        for (_, found) in queried {
+            for Document { value, .. } in found.documents.values() {
+                let gvk = Gvk::of(value);
+                if kinds.iter().all(|it| it.gvk != gvk) {
+                    let namespaced = found.is_namespaced;
+                    kinds.push(KnownKind {
+                        namespaced,
+                        ..KnownKind::unknown(gvk.clone())
+                    });
+                }
+                given.entry(gvk).or_default().push(value);
+            }
+        }
+        let documents = |gvk: &Gvk| {
+            given
+                .get(gvk)
+                .into_iter()
+                .flatten()
+                .copied()
+                .cloned()
+                .collect()
+        };
+        let mut plan = self.plan.clone();
+        plan.resolve(&Catalog {
+            kinds,
+            is_cluster,
+            documents: &documents,
+        });
+        plan
+    }
+
+    /// Whether a policy that did not run may still exist, so that its old results should stay.
+    pub fn may_exist(&self, id: &PolicyId) -> bool {
+        self.refused.contains_key(id) || self.unread.contains(&PolicyKind::of(id))
+    }
+
+    /// When an exception next expires. The policies must then be loaded again.
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        let all = self.exceptions.values().flatten().map(|it| it.reference());
+        all.filter(|it| !it.is_expired)
+            .filter_map(|it| it.expires)
+            .min()
+    }
+
+    fn apply_exceptions(&mut self) {
+        let exceptions = Vec::from_iter(self.exceptions.values().flatten().cloned());
+        self.plan.except(&exceptions);
+        // While changes to exceptions do not arrive, a deleted one may still hide violations.
+        let is_named = |id: &&PolicyId| exceptions.iter().any(|it| it.names(id));
+        let named = self.loaded.keys().filter(is_named).cloned();
+        self.users.insert(EXCEPTIONS.query(), named.collect());
+    }
+
+    fn add(&mut self, mut loaded: LoadedPolicy) {
+        let (id, coverage) = (PolicyId::clone(loaded.policy.id()), &mut self.plan.coverage);
+        if self.loaded.contains_key(&id) {
+            let problem = "it is not used, as a constraint has the same kind and name";
+            return coverage
+                .gaps
+                .push(Gap::new(Reason::DuplicatePolicy, id, problem));
+        }
+        let warning = loaded.rating_warning.take();
+        coverage
+            .warnings
+            .extend(warning.map(|it| Warning::about(&id, it)));
+        self.loaded.insert(id, loaded);
+    }
+
+    fn load_source(&mut self, source: &dyn PolicySource, documents: &Documents) {
+        let mut loading = Loading {
+            plan: &mut self.plan,
+            earlier: &self.loaded,
+            policies: Vec::new(),
+            refused: &mut self.refused,
+            exceptions: &mut self.exceptions,
+        };
+        source.load(documents, &mut loading);
+        let policies = loading.policies;
+        let own = source
+            .kinds()
+            .iter()
+            .map(|it| (it.query(), Some(it.purpose)));
+        let references = BTreeSet::from_iter(source.references(documents));
+        for (query, purpose) in own.chain(references.into_iter().map(|it| (it, None))) {
+            let users = policies
+                .iter()
+                .filter(|it| purpose.is_some() || it.references.contains(&query));
+            let users = Vec::from_iter(users.map(|it| &**it.policy.id()));
+            // An audit of other policies needs no right to list the objects that labels may be on.
+            let is_unused = query.label_prefix.is_some() && users.is_empty();
+            let found = documents.found(&query);
+            for gap in &found.gaps {
+                let (gap, coverage) = (
+                    with_advice(gap.clone(), source.policy_kind()),
+                    &mut self.plan.coverage,
+                );
+                if purpose == Some(Purpose::Listing) {
+                    coverage.warnings.push(Warning::general(gap.to_string()));
+                } else if is_unused && found.is_forbidden {
+                    coverage.warnings.push(Warning::general(gap.to_string()));
+                    self.unread.extend(source.policy_kind());
+                } else {
+                    coverage.gaps.push(gap.affecting(users.iter().copied()));
+                    self.unread.extend(source.policy_kind());
+                }
+            }
+            if purpose != Some(Purpose::Listing) && !is_unused {
+                self.users
+                    .entry(query)
+                    .or_default()
+                    .extend(users.into_iter().cloned());
+            }
+        }
+        policies.into_iter().for_each(|policy| self.add(policy));
     }
 
     fn load_constraints(&mut self, documents: &Documents, compiler: &Compiler) {
@@ -106,10 +260,13 @@ impl Policies {
             coverage: &mut self.plan.coverage,
         };
         let expansions = Arc::new(loader.load(self.providers.clone()));
-        let policy = |it: &Arc<Constraint>| -> Arc<dyn Policy> {
-            ExpandedConstraint::policy(it.clone(), &expansions)
-        };
-        self.plan.policies = self.constraints.values().map(policy).collect();
+        for (id, constraint) in self.constraints.clone() {
+            let enforcement = constraint.enforcement().clone();
+            let policy = ExpandedConstraint::policy(constraint, &expansions);
+            let mut loaded = LoadedPolicy::new(policy, enforcement, documents.constraints.get(&id));
+            CONSTRAINT_VERSION.clone_into(&mut loaded.gvk.version);
+            self.add(loaded);
+        }
         self.expansions = Some(expansions);
     }
 
@@ -128,7 +285,8 @@ impl Policies {
     }
 
     fn load_settings(&mut self, documents: &Documents) {
-        let mut gaps = documents.blockers.clone();
+        let advised = |gap: &Gap| with_advice(gap.clone(), Some(PolicyKind::Constraint));
+        let mut gaps = Vec::from_iter(documents.blockers.iter().map(advised));
         let mut note = |document: &Document, added: Result<(), LoadError>| {
             if let Err(error) = added {
                 self.problems.insert(document.id(), error.to_string());

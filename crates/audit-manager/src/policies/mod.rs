@@ -1,12 +1,37 @@
-//! From policy documents, wherever they were read, to the constraints that one audit runs.
+//! From documents, wherever they were read, to the policies that one audit runs.
+//!
+//! Gatekeeper's documents have statuses and depend on each other, so [`Policies`] loads them itself.
+//! Every other source of policies is a [`PolicySource`]. Both give [`LoadedPolicy`]s, which are all
+//! that reports, logs and metrics know.
 
+mod admission;
 mod compiler;
+mod document;
 mod documents;
+mod exceptions;
 mod expansions;
+mod kind;
+mod kyverno;
 mod load;
+mod loaded;
+mod pod_security;
+mod query;
 mod role;
+mod source;
+mod unsupported;
+mod vap;
 
 pub use compiler::{Compiled, Compiler};
-pub use documents::{Document, Documents, is_same_version, name_of, uid_of};
+pub use document::{Document, is_same_version, name_of, uid_of};
+pub use documents::Documents;
+pub use exceptions::{EXCEPTIONS, ExceptionSource, Standing, unused_exceptions};
+pub use kind::PolicyKind;
+pub use kyverno::KyvernoPolicies;
 pub use load::Policies;
-pub use role::{CONSTRAINT_VERSION, Role, Source};
+pub use loaded::LoadedPolicy;
+pub use pod_security::PodSecuritySource;
+pub use query::{Found, Query};
+pub use role::{GatekeeperKind, Role};
+pub use source::{PolicySource, PolicySources, Purpose};
+pub use unsupported::Unsupported;
+pub use vap::AdmissionPolicies;

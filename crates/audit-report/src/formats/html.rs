@@ -2,10 +2,12 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeMap,
     io::{self, Write},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use flotilla_policy::Rating;
 use flotilla_text::printable;
 use quick_xml::escape::escape;
 use serde::Serialize;
@@ -32,9 +34,13 @@ struct Data<'a> {
     time: String,
     baseline: Option<&'a str>,
     coverage: Value,
+    /// By policy, as the cells name it.
+    ratings: BTreeMap<String, &'a Rating>,
     texts: Vec<Cow<'a, str>>,
     /// Each violation in turn, as the numbers that `Column` in `web/query.js` names.
     cells: Vec<usize>,
+    /// By exception, the `texts` of each violation's constraint, object, file and message.
+    excepted: BTreeMap<&'a str, Vec<[usize; 4]>>,
 }
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -91,6 +97,17 @@ fn data(report: &Report) -> Data<'_> {
         cells.push(workloads.number((object.namespace(), workload)));
         cells.push(identities.number(Identity::of(violation)));
     }
+    let mut excepted: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    for covered in &report.excepted {
+        let violation = &covered.violation;
+        let (policy, object) = (violation.policy.to_string(), violation.object.to_string());
+        let row = [&policy, &object, &place(violation), &violation.message];
+        let row = row.map(|text| texts.number(printable(text).into_owned().into()));
+        excepted
+            .entry(&covered.exception.name)
+            .or_default()
+            .push(row);
+    }
     Data {
         subject: &report.subject,
         time: jiff::Timestamp::now()
@@ -98,7 +115,13 @@ fn data(report: &Report) -> Data<'_> {
             .to_string(),
         baseline: report.baseline(),
         coverage: json::coverage(report),
+        ratings: report
+            .ratings
+            .iter()
+            .map(|(id, it)| (id.to_string(), it))
+            .collect(),
         texts: texts.into_values(),
         cells,
+        excepted,
     }
 }

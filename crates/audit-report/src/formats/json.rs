@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 
 use audit_core::{Object, Violation, Workload};
-use flotilla_policy::PolicyId;
+use flotilla_policy::{ExceptionRef, PolicyId, Severity, pod_security};
 use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     gaps::GapIndex,
+    readiness::Readiness,
     report::{Report, State},
 };
 
@@ -19,8 +20,12 @@ struct JsonReport<'a, Found, Gone> {
     version: u32,
     complete: bool,
     violations: Found,
+    #[serde(serialize_with = "write_excepted")]
+    excepted: &'a Report,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<JsonBaseline<'a, Gone>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    readiness: Option<Value>,
     coverage: Value,
 }
 
@@ -34,13 +39,17 @@ struct JsonBaseline<'a, Gone> {
 }
 
 /// Writes the violations as the iterator gives them, so that they are never copied.
-struct JsonViolations<I>(I);
+struct JsonViolations<'a, I>(&'a Report, I);
 
 impl<'a, I: Iterator<Item = (&'a Violation, Option<State>)> + Clone> Serialize
-    for JsonViolations<I>
+    for JsonViolations<'a, I>
 {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.clone().map(json_violation))
+        serializer.collect_seq(
+            self.1
+                .clone()
+                .map(|(violation, state)| json_violation(self.0, violation, state)),
+        )
     }
 }
 
@@ -54,7 +63,14 @@ struct JsonViolation<'a> {
     enforcement_action: &'a str,
     #[serde(skip_serializing_if = "<[String]>::is_empty")]
     enforcement_actions: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    severity: Option<Severity>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    category: &'a str,
     message: &'a str,
+    /// Only Pod Security's, whose form is known and whose size is small.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    details: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     policy_error: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,8 +81,26 @@ struct JsonViolation<'a> {
     state: Option<&'static str>,
 }
 
-fn json_violation((violation, state): (&Violation, Option<State>)) -> JsonViolation<'_> {
-    let object = &violation.object;
+#[derive(Serialize)]
+struct JsonExcepted<'a> {
+    #[serde(flatten)]
+    violation: JsonViolation<'a>,
+    exception: &'a ExceptionRef,
+}
+
+fn write_excepted<S: Serializer>(report: &&Report, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(report.excepted.iter().map(|it| JsonExcepted {
+        violation: json_violation(report, &it.violation, None),
+        exception: &it.exception,
+    }))
+}
+
+fn json_violation<'a>(
+    report: &'a Report,
+    violation: &'a Violation,
+    state: Option<State>,
+) -> JsonViolation<'a> {
+    let (object, rating) = (&violation.object, report.rating(&violation.policy));
     let origin = object.origin().filter(|origin| origin.is_on_disk());
     JsonViolation {
         constraint: &violation.policy,
@@ -74,7 +108,12 @@ fn json_violation((violation, state): (&Violation, Option<State>)) -> JsonViolat
         owner: object.owner(),
         enforcement_action: &violation.enforcement.action,
         enforcement_actions: &violation.enforcement.scoped_actions,
+        severity: rating.severity,
+        category: &rating.category,
         message: &violation.message,
+        details: Some(&violation.details)
+            .filter(|it| violation.policy.kind == pod_security::KIND && *it != "null")
+            .and_then(|it| serde_json::from_str(it).ok()),
         policy_error: violation.is_error,
         file: origin.map(|origin| &*origin.file),
         line: origin.map(|origin| origin.line),
@@ -86,14 +125,16 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let document = JsonReport {
         version: VERSION,
         complete: report.coverage.is_complete(),
-        violations: JsonViolations(report.found()),
+        violations: JsonViolations(report, report.found()),
+        excepted: report,
         baseline: report.baseline().map(|file| JsonBaseline {
             file,
             new: report.in_state(State::New).count(),
             unchanged: report.in_state(State::Unchanged).count(),
-            fixed: JsonViolations(report.in_state(State::Fixed)),
-            unchecked: JsonViolations(report.in_state(State::Unchecked)),
+            fixed: JsonViolations(report, report.in_state(State::Fixed)),
+            unchecked: JsonViolations(report, report.in_state(State::Unchecked)),
         }),
+        readiness: report.readiness.as_ref().map(Readiness::to_json),
         coverage: coverage(report),
     };
     serde_json::to_writer_pretty(&mut *out, &document)?;
@@ -106,14 +147,26 @@ pub fn coverage(report: &Report) -> Value {
     let kinds = coverage.objects.iter().map(|(gvk, objects)| json!({"group": gvk.group, "version": gvk.version, "kind": gvk.kind, "objects": objects}));
     let gaps = GapIndex::of(coverage);
     let constraints = report.constraints().map(|(id, evaluated)| {
-        json!({"kind": id.kind, "name": id.name, "evaluated": evaluated, "complete": !gaps.names(id)})
+        let mut constraint = json!(id);
+        constraint["evaluated"] = evaluated.into();
+        constraint["complete"] = (!gaps.names(id)).into();
+        constraint
+    });
+    let exceptions = coverage.exceptions.values().map(|usage| {
+        let mut fields = json!(usage.exception);
+        let is_expired = usage.exception.is_expired;
+        fields["expired"] = is_expired.into();
+        fields["covered"] = if is_expired { 0 } else { usage.violations }.into();
+        fields
     });
     json!({
         "objects": coverage.object_count(),
         "excluded": coverage.excluded,
         "kinds": kinds.collect::<Value>(),
         "constraints": constraints.collect::<Value>(),
+        "exceptions": exceptions.collect::<Value>(),
         "gaps": coverage.gaps,
         "warnings": coverage.warnings,
+        "notAudited": coverage.not_audited,
     })
 }

@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use audit_core::Violation;
+use audit_core::{Covered, Violation};
 use flotilla_text::printable;
 use quick_xml::{
     Writer,
@@ -67,6 +67,10 @@ fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
             .or_default()
             .push(case_of(violation, state));
     }
+    for covered in &report.excepted {
+        let suite = suites.entry(covered.violation.policy.to_string());
+        suite.or_default().push(excepted_case(covered));
+    }
     let gaps = GapIndex::of(&report.coverage);
     for (id, evaluated) in report.constraints() {
         suites.entry(id.to_string()).or_insert_with(|| {
@@ -81,6 +85,17 @@ fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
                 }),
                 ..passed("no violation".to_owned())
             }]
+        });
+    }
+    for policy in &report.coverage.not_audited {
+        let cases = suites.entry(policy.constraint.to_string()).or_default();
+        cases.push(Case {
+            problem: Some(Problem {
+                element: "skipped",
+                message: format!("not audited: {}", policy.reason),
+                detail: policy.to_string(),
+            }),
+            ..passed("not audited".to_owned())
         });
     }
     let gaps = report.coverage.gaps.iter().map(|gap| Case {
@@ -124,6 +139,21 @@ fn case_of(violation: &Violation, state: Option<State>) -> Case {
             _ => Some(problem("skipped", &label(violation))),
         },
     }
+}
+
+fn excepted_case(
+    Covered {
+        violation,
+        exception,
+    }: &Covered,
+) -> Case {
+    let mut case = case_of(violation, None);
+    case.problem = case.problem.map(|problem| Problem {
+        element: "skipped",
+        message: format!("excepted by {exception}"),
+        ..problem
+    });
+    case
 }
 
 fn write_group<'a, W: Write>(

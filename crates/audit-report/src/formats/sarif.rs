@@ -8,6 +8,7 @@ use std::{
 
 use audit_core::Violation;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use flotilla_policy::Rating;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{
     Serialize, Serializer,
@@ -52,8 +53,21 @@ impl Serialize for Results<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let folder = env::current_dir().unwrap_or_default();
         let mut results = serializer.serialize_seq(None)?;
-        for (violation, state) in self.0.found() {
-            let line = to_raw_value(&result(violation, state, &folder));
+        let found = self.0.found().map(|(violation, state)| {
+            let mut result = result(violation, state, &folder);
+            // SARIF wants this field on every result of a run, or on none.
+            if !self.0.excepted.is_empty() {
+                result["suppressions"] = json!([]);
+            }
+            result
+        });
+        let excepted = self.0.excepted_with_states().map(|(covered, state)| {
+            let (mut result, exception) = (result(&covered.violation, state, &folder), &covered.exception);
+            result["suppressions"] = json!([{"kind": "external", "status": "accepted", "justification": exception.reason, "properties": {"exception": exception}}]);
+            result
+        });
+        for result in found.chain(excepted) {
+            let line = to_raw_value(&result);
             results.serialize_element(&line.map_err(S::Error::custom)?)?;
         }
         results.end()
@@ -62,7 +76,11 @@ impl Serialize for Results<'_> {
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let rules = report.constraints().map(|(id, _)| {
-        json!({"id": id.to_string(), "name": id.name, "shortDescription": {"text": format!("Violates the constraint {id}")}})
+        let mut rule = json!({"id": id.to_string(), "name": id.name, "shortDescription": {"text": format!("Violates the constraint {id}")}});
+        if *report.rating(id) != Rating::default() {
+            rule["properties"] = json!(report.rating(id));
+        }
+        rule
     });
     let coverage = &report.coverage;
     let gaps = coverage.gaps.iter().map(|gap| {
@@ -71,6 +89,9 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let warnings = coverage.warnings.iter();
     let warnings = warnings
         .map(|warning| json!({"level": "warning", "message": message(&warning.to_string())}));
+    let not_audited = coverage.not_audited.iter().map(|policy| {
+        json!({"level": "warning", "descriptor": {"id": "NotAudited"}, "message": message(&format!("Not audited: {policy}"))})
+    });
     let mut properties = json!({"complete": coverage.is_complete()});
     // Code scanning opens an alert for every result, so what is gone is only counted.
     if report.baseline().is_some() {
@@ -83,7 +104,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         invocations: [json!({
             "executionSuccessful": coverage.is_complete(),
             "exitCode": report.exit_code(),
-            "toolExecutionNotifications": gaps.chain(warnings).collect::<Value>(),
+            "toolExecutionNotifications": gaps.chain(not_audited).chain(warnings).collect::<Value>(),
         })],
         results: Results(report),
         properties,

@@ -5,18 +5,16 @@
 
 mod code;
 mod constraint;
-mod crd;
+pub(crate) mod crd;
 mod enforcement;
 mod expanded;
 pub mod expansion;
 mod facts;
 mod firing;
-mod inputs;
-mod matching;
-mod memo;
+pub(crate) mod matching;
 mod mismatch;
 mod program;
-mod schema;
+pub(crate) mod schema;
 mod template;
 mod words;
 
@@ -25,7 +23,6 @@ pub use crd::CONSTRAINT_GROUP;
 pub use enforcement::EnforcementPoint;
 pub use expanded::{ExpandedConstraint, Expansions};
 pub use firing::Firing;
-pub use mismatch::Mismatch;
 pub use policy_rego::{Answer, Providers, is_builtin as is_rego_builtin};
 pub use program::{Evaluator, Options};
 pub use template::Template;

@@ -5,11 +5,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use anyhow::Context as _;
 use audit_core::Plan;
 use flotilla_policy::Gvk;
+use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::{watcher::Watcher, worker::Call};
 use crate::{
-    cluster::{Depth, Discovery, Feed, Feeds, Form, Resource, plan},
+    cluster::{Depth, Discovery, Feed, Feeds, Form, Resource, plan, server_version},
     controller::shared::RETRY,
     policies::Policies,
 };
@@ -58,7 +59,8 @@ impl<'a> Planner<'a> {
                     false => started + interval,
                 };
                 let asked = watcher.policy_watch.lock().next_plan(started);
-                let due = asked.map_or(unasked, |asked| asked.min(unasked));
+                let expiry = self.time_to_expiry().map(|left| Instant::now() + left);
+                let due = asked.into_iter().chain(expiry).fold(unasked, Instant::min);
                 if timeout_at(due, watcher.replan.notified()).await.is_err() {
                     break;
                 }
@@ -66,24 +68,21 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// How long it is until an exception expires. Zero if one has since the policies were loaded.
+    fn time_to_expiry(&self) -> Option<Duration> {
+        let left = self
+            .policies
+            .next_expiry()?
+            .duration_since(Timestamp::now());
+        Some(left.try_into().unwrap_or_default())
+    }
+
     /// Tells whether discovery left nothing in doubt.
     async fn plan(&mut self) -> anyhow::Result<bool> {
-        let (shared, policy_watch) = (self.watcher.shared, &self.watcher.policy_watch);
-        let (groups, known) = {
-            let watch = policy_watch.lock();
-            (watch.groups(), watch.resources())
-        };
-        let is_wanted = |group: &str| groups.iter().any(|wanted| wanted == group);
-        let (discovery, is_sure_of_policies) = self.discover(is_wanted, known).await?;
-        policy_watch.lock().arrange(&discovery);
-        while !policy_watch.lock().is_ready() {
-            self.watcher.replan.notified().await;
+        if self.time_to_expiry() == Some(Duration::ZERO) {
+            self.watcher.policy_watch.lock().reload();
         }
-        let documents = policy_watch.lock().take_documents();
-        if let Some(documents) = documents {
-            self.policies = shared.load(documents).await?;
-        }
-
+        let (shared, is_sure_of_policies) = (self.watcher.shared, self.load().await?);
         let policies = self.policies.clone();
         let known = self.followed.values().map(|(resource, _)| resource.clone());
         let is_wanted = |group: &str| plan::wants_group(&policies, group);
@@ -108,6 +107,38 @@ impl<'a> Planner<'a> {
         let worker = &self.watcher.worker;
         worker.tell(|worker| worker.replan(policies, plan));
         Ok(is_sure && is_sure_of_policies)
+    }
+
+    /// Loads the policies, if any document has changed. Tells whether discovery left nothing in doubt.
+    async fn load(&mut self) -> anyhow::Result<bool> {
+        let (shared, policy_watch) = (self.watcher.shared, &self.watcher.policy_watch);
+        // No watch tells of an upgrade of the API server.
+        if let Some(known) = self.policies.documents.server_version
+            && (server_version(&shared.api).await).is_ok_and(|now| now != known)
+        {
+            policy_watch.lock().outdate();
+        }
+        loop {
+            let (groups, known) = {
+                let watch = policy_watch.lock();
+                (watch.groups(), watch.resources())
+            };
+            let is_wanted = |group: &str| groups.iter().any(|wanted| wanted == group);
+            let (discovery, is_sure) = self.discover(is_wanted, known).await?;
+            policy_watch.lock().arrange(&discovery);
+            while !policy_watch.lock().is_ready() {
+                self.watcher.replan.notified().await;
+            }
+            let Some(documents) = policy_watch.lock().take_documents() else {
+                return Ok(is_sure);
+            };
+            // A document may refer to objects that are not followed yet.
+            let queries = shared.compiler.sources.queries(&documents);
+            if !policy_watch.lock().ask(queries) {
+                self.policies = shared.load(documents).await?;
+                return Ok(is_sure);
+            }
+        }
     }
 
     async fn discover(

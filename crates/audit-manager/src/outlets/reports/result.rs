@@ -1,4 +1,4 @@
-//! One violation, as a result of a PolicyReport.
+//! One violation, as a result of a report.
 
 use std::{
     borrow::Cow,
@@ -8,12 +8,12 @@ use std::{
 
 use audit_core::{Object, Violation};
 use audit_report::text::cut;
-use flotilla_policy::Gvk;
+use flotilla_policy::{ExceptionRef, Gvk};
 use serde::{Deserialize, Serialize};
 
 const MESSAGE_BYTES: usize = 16 << 10;
 const DETAILS_BYTES: usize = 4 << 10;
-/// The keys, the constraint's kind and name, and the fields that never change.
+/// The keys, the timestamp, and the fields that never change.
 const FIXED_BYTES: usize = 400;
 
 /// A digest of results in any order. Those of a report's parts add up to that of the whole.
@@ -26,8 +26,8 @@ pub fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// The fields of a result that differ within one report. There is no timestamp, which would make
-/// every audit a change.
+/// The fields of a result that differ within one report. Its timestamp is kept apart, so that it
+/// is no reason for a write.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReportResult<'a> {
@@ -44,6 +44,8 @@ pub struct ReportResult<'a> {
 pub enum ResultKind {
     /// The message is that of an error in the policy.
     Error,
+    /// An exception excuses the violation.
+    Skip,
     #[default]
     #[serde(other)]
     Fail,
@@ -64,11 +66,17 @@ pub struct Resource<'a> {
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Properties<'a> {
+    #[serde(skip_serializing_if = "str::is_empty")]
+    binding: String,
     enforcement_action: Cow<'a, str>,
     #[serde(skip_serializing_if = "str::is_empty")]
     enforcement_actions: String,
     #[serde(skip_serializing_if = "str::is_empty")]
     details: Cow<'a, str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    exception: Cow<'a, str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    reason: Cow<'a, str>,
 }
 
 /// What tells an object from the others in its namespace.
@@ -77,7 +85,8 @@ pub fn object_key(object: &Object) -> u64 {
 }
 
 impl<'a> ReportResult<'a> {
-    pub fn of(violation: &'a Violation) -> Self {
+    /// `exception` is the one that excuses the violation, if any does.
+    pub fn of(violation: &'a Violation, exception: Option<&'a ExceptionRef>) -> Self {
         let (object, enforcement) = (&violation.object, &violation.enforcement);
         let details = match violation.details.as_str() {
             "null" | "{}" => "",
@@ -94,12 +103,16 @@ impl<'a> ReportResult<'a> {
             message: cut(&violation.message, MESSAGE_BYTES),
             result: match violation.is_error {
                 true => ResultKind::Error,
+                false if exception.is_some() => ResultKind::Skip,
                 false => ResultKind::Fail,
             },
             properties: Properties {
+                binding: violation.policy.binding.clone(),
                 enforcement_action: enforcement.action.as_str().into(),
                 enforcement_actions: enforcement.scoped_actions.join(","),
                 details: cut(details, DETAILS_BYTES),
+                exception: exception.map_or("", |it| &it.name).into(),
+                reason: exception.map_or("", |it| &it.reason).into(),
             },
         }
     }
@@ -118,9 +131,12 @@ impl<'a> ReportResult<'a> {
             message: own(self.message),
             result: self.result,
             properties: Properties {
+                binding: properties.binding,
                 enforcement_action: own(properties.enforcement_action),
                 enforcement_actions: properties.enforcement_actions,
                 details: own(properties.details),
+                exception: own(properties.exception),
+                reason: own(properties.reason),
             },
         }
     }
@@ -136,31 +152,33 @@ impl<'a> ReportResult<'a> {
         hash((&resource.api_version, &resource.kind, &resource.name))
     }
 
-    /// `owner` is the UID of the constraint, which the report names.
-    pub fn digest(&self, owner: &str) -> Digest {
-        Wrapping(hash((self, owner)))
-    }
-
-    /// At least its size in the API server's JSON, which escapes more than ours.
+    /// At least its size, without its report's heading.
     pub fn bytes(&self) -> usize {
         let ([resource], properties) = (&self.resources, &self.properties);
-        let texts: [&str; 9] = [
+        let texts: [&str; 12] = [
             &resource.api_version,
             &resource.kind,
             &resource.namespace,
             &resource.name,
             &resource.uid,
             &self.message,
+            &properties.binding,
             &properties.enforcement_action,
             &properties.enforcement_actions,
             &properties.details,
+            &properties.exception,
+            &properties.reason,
         ];
-        let escaped = |byte| match byte {
-            ..0x20 | b'<' | b'>' | b'&' => 6,
-            b'"' | b'\\' | 0x80.. => 2,
-            _ => 1,
-        };
-        let bytes = texts.into_iter().flat_map(str::bytes);
-        FIXED_BYTES + bytes.map(escaped).sum::<usize>()
+        FIXED_BYTES + texts.into_iter().map(json_bytes).sum::<usize>()
     }
+}
+
+/// At least a text's size in the API server's JSON, which escapes more than ours.
+pub fn json_bytes(text: &str) -> usize {
+    let escaped = |byte| match byte {
+        ..0x20 | b'<' | b'>' | b'&' => 6,
+        b'"' | b'\\' | 0x80.. => 2,
+        _ => 1,
+    };
+    text.bytes().map(escaped).sum()
 }
