@@ -8,9 +8,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use cosi_api::{
-    Bucket, BucketAccess, Meta, finalizer,
+    Bucket, BucketAccess, finalizer,
     grpc::{self, identity_server::*, provisioner_server::*},
 };
+use ctrl_common::Meta;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{Event, Secret};
 use kube::{Api, Resource, ResourceExt};
@@ -62,7 +63,7 @@ async fn grant_all(workers: usize, events: usize) -> Result<()> {
         let mut bucket = buckets.get(&name).await?;
         // The request, and then its account.
         for length in [5, 8] {
-            bucket.hold(finalizer::BUCKET_IN_USE);
+            bucket.add_finalizer(finalizer::BUCKET_IN_USE);
             bucket.annotate(
                 &format!("flotilla/note-{}", access.id()),
                 &access.id().repeat(length),
@@ -80,7 +81,7 @@ async fn grant_all(workers: usize, events: usize) -> Result<()> {
         let notes =
             |count| (0..count).map(|note| (format!("flotilla/note-{note}"), account.clone()));
         access.annotations_mut().extend(notes(3));
-        access.hold(finalizer::ACCESS);
+        access.add_finalizer(finalizer::ACCESS);
         access.metadata.managed_fields = None;
         let mut access = accesses.replace(&name, &post, &access).await?;
         record(&access).await?;
@@ -89,7 +90,7 @@ async fn grant_all(workers: usize, events: usize) -> Result<()> {
             "stringData": {"BucketInfo": account.repeat(9)},
         }))?;
         secret.annotations_mut().extend(notes(3));
-        secret.hold(finalizer::SECRET);
+        secret.add_finalizer(finalizer::SECRET);
         secrets.create(&post, &secret).await?;
         (access.status.account_id, access.status.access_granted) = (account.clone(), true);
         access.metadata.managed_fields = None;
