@@ -23,8 +23,8 @@ pub struct Options {
     /// The number of pods for the comparison with the floor
     #[arg(long, value_name = "N", default_value = "20000")]
     pods: NonZeroUsize,
-    /// The number of pods for the comparison with Kyverno's CLI, whose time grows faster than that
-    #[arg(long, value_name = "N", default_value = "200")]
+    /// The number of pods for the comparison with Kyverno's CLI, which takes a minute or two for the default
+    #[arg(long, value_name = "N", default_value = "500")]
     kyverno_pods: NonZeroUsize,
     /// The folder that holds kyverno/ and vap/ [default: ../shared/corpus]
     #[arg(long, value_name = "DIR")]

@@ -81,6 +81,10 @@ async fn check(
         for change in &case.field_change_list {
             apply(&mut object, change).with_context(|| change.clone())?;
         }
+        // The cases expect kubectl's default namespace.
+        if object["metadata"]["namespace"].is_null() {
+            object["metadata"]["namespace"] = "default".into();
+        }
         if !objects.contains(&object) {
             objects.push(object.clone());
         }
@@ -94,18 +98,10 @@ async fn check(
     let json_lines = |all: &[Value]| String::from_iter(all.iter().map(|it| format!("{it}\n")));
     let scratch = Scratch::new()?;
     let output = Process::command(program)
-        .args([
-            "check",
-            "-o",
-            "json",
-            "-n",
-            "test-namespace",
-            "-f",
-            "-",
-            "--policies",
-        ])
+        .args(["check", "-o", "json", "--policies"])
         .arg(scratch.write("policies.json", json_lines(policies))?)
-        .stdin(json_lines(&objects))
+        .arg("-f")
+        .arg(scratch.write("objects.json", json_lines(&objects))?)
         .output()
         .await?;
     let report: Value = serde_json::from_str(&output.stdout).context(output.stderr)?;
@@ -130,9 +126,17 @@ fn apply(object: &mut Value, change: &str) -> Result<()> {
     let mut place = object;
     for key in path.split('.') {
         place = match key.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
-            Some(index) => place
-                .get_mut(index.parse::<usize>()?)
-                .context("no such item")?,
+            Some(index) => {
+                if place.is_null() {
+                    *place = json!([]);
+                }
+                let (index, list) = (
+                    index.parse::<usize>()?,
+                    place.as_array_mut().context("no list")?,
+                );
+                list.resize(list.len().max(index + 1), Value::Null);
+                &mut list[index]
+            }
             None => &mut place[key],
         };
     }
