@@ -49,6 +49,7 @@ mod rating;
 mod reads;
 mod review;
 mod selector;
+mod serial;
 mod settings;
 mod store;
 mod subject;

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::{
     inputs::{Inputs, NameUse},
-    policy::next_serial,
+    serial::next_serial,
     subject::{SharedResult, Subject},
     verdict::{Failure, FailureKind, Findings, Message, Verdict},
 };

@@ -1,14 +1,6 @@
 //! All that an audit knows of a policy: what it matches, what it reads, and its verdict.
 
-use std::{
-    any::Any,
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    thread,
-};
+use std::{any::Any, fmt, sync::Arc, thread};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -83,12 +75,6 @@ pub(crate) fn with_large_stack<T: Send>(
             .join()
             .unwrap_or_else(|_| Err(failed(&"the compiler failed on this code")))
     })
-}
-
-/// A number above 0 that no other call gives.
-pub(crate) fn next_serial() -> u64 {
-    static SERIAL: AtomicU64 = AtomicU64::new(1);
-    SERIAL.fetch_add(1, Relaxed)
 }
 
 /// A policy that knows the kinds of one cluster, or of some files.

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::{
     identity::{Gvk, ObjectRef},
-    policy::next_serial,
+    serial::next_serial,
 };
 
 /// A clone is cheap until either is changed.

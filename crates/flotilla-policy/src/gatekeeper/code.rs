@@ -20,8 +20,8 @@ use crate::{
     inputs::{Inputs, InputsByKind, facts_of_kind},
     inventory::Inventory,
     memo::Memo,
-    policy::next_serial,
     review::Review,
+    serial::next_serial,
     subject::{Subject, Wanted},
     verdict::{Enforcement, Failure, FailureKind, Message, Verdict, timed},
 };
