@@ -80,8 +80,10 @@ impl Outlets {
         *self.export_problem.lock() = problem;
     }
 
-    /// Brings the reports up to date. The next update of the whole cluster mends what fails.
-    pub async fn update(&self, audit: Arc<AuditResult>) {
+    /// Brings the reports up to date, and tells whether that worked. The next update of the whole
+    /// cluster mends what fails.
+    pub async fn update(&self, audit: Arc<AuditResult>) -> bool {
+        let mut has_worked = true;
         for reports in &self.reports {
             let (api, is_whole) = (reports.api(), audit.namespaces.is_none());
             let healthy = self.healthy.with_label_values(&[api.outlet()]);
@@ -89,11 +91,13 @@ impl Outlets {
                 Ok(()) if is_whole => healthy.set(1),
                 Ok(()) => {}
                 Err(error) => {
+                    has_worked = false;
                     healthy.set(0);
                     let event_type = format!("{}_failed", api.outlet());
                     tracing::error!(target: "controller", process = "audit", event_type, "cannot update the {api:?}: {error:#}");
                 }
             }
         }
+        has_worked
     }
 }

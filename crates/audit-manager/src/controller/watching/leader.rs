@@ -3,11 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::bail;
+use ctrl_common::Backoff;
 use flotilla_policy::PolicyId;
 use serde_json::Value;
 use tokio::{
     sync::{Mutex, Notify, watch},
-    time::{Instant, sleep, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 
 use super::{watcher::Watcher, worker::Worker};
@@ -29,6 +30,9 @@ use crate::{
 const GATHER: Duration = Duration::from_millis(100);
 /// With very many constraints this, and not `--audit-status-interval`, sets the pace.
 const TIME_PER_WRITE: Duration = Duration::from_millis(20);
+
+/// Comparing all reports is costly, and a missing CRD or permission can last.
+const RETRY_REPORTS: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(300));
 
 /// One term as the leader.
 pub async fn lead(watcher: &Watcher<'_>) {
@@ -57,7 +61,7 @@ struct Leader<'a> {
     watcher: &'a Watcher<'a>,
     /// Locked before a view is taken, so that no older view is written over a newer one.
     statuses: Mutex<Statuses<'a>>,
-    /// Wakes the PolicyReports, which follow the statuses.
+    /// Wakes the reports, which follow the statuses.
     published: Notify,
     /// The policies that this pod's PodStatus objects are to report on.
     reported: watch::Sender<Arc<Policies>>,
@@ -195,14 +199,30 @@ impl Leader<'_> {
         }
     }
 
+    /// After a failure all reports are compared again, without waiting for the next audit.
     async fn publish_reports(&self) {
         let Watcher { shared, worker, .. } = self.watcher;
+        let (mut failures, mut retry_at) = (0, None);
         while shared.outlets.wants_reports() {
-            self.published.notified().await;
-            if let Some(result) = worker.ask(Worker::changed_result).await {
-                shared.outlets.update(result.into()).await;
-                sleep(shared.args.audit_status_interval).await;
+            let news = self.published.notified();
+            match retry_at {
+                Some(due) => drop(timeout_at(due, news).await),
+                None => news.await,
             }
+            if retry_at.take_if(|due| *due <= Instant::now()).is_some() {
+                worker.tell(Worker::touch_all_namespaces);
+            }
+            let Some(result) = worker.ask(Worker::changed_result).await else {
+                continue;
+            };
+            let is_whole = result.namespaces.is_none();
+            if !shared.outlets.update(result.into()).await {
+                failures += 1;
+                retry_at.get_or_insert(Instant::now() + RETRY_REPORTS.delay(failures));
+            } else if is_whole {
+                (failures, retry_at) = (0, None);
+            }
+            sleep(shared.args.audit_status_interval).await;
         }
     }
 }

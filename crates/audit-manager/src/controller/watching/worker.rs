@@ -143,6 +143,11 @@ impl Worker {
         self.audit.refresh();
     }
 
+    /// Has the next [`Self::changed_result`] be of the whole cluster.
+    pub fn touch_all_namespaces(&mut self) {
+        self.changed_namespaces = None;
+    }
+
     pub fn end_term(&mut self) {
         (self.recorder, self.has_audited) = (None, false);
     }
