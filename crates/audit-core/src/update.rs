@@ -75,8 +75,8 @@ pub struct Trouble {
     pub message: String,
     /// The API server did not answer at all.
     pub is_outage: bool,
-    /// RBAC refused the request.
-    pub is_forbidden: bool,
+    /// The HTTP status with which the API server refused the request, if it did.
+    pub code: Option<u16>,
 }
 
 impl Health {

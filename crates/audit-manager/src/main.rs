@@ -1,4 +1,4 @@
-//! Finds the Kubernetes objects that break Gatekeeper policies.
+//! Finds the Kubernetes objects that break policies.
 //!
 //! ```text
 //! files ─────────────┐                ┌─ check, explain, verify

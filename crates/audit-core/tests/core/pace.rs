@@ -162,7 +162,7 @@ fn a_slow_policy_is_behind_after_a_first_list_that_failed_at_first() {
             reason: Reason::ListFailed,
             message: "403".into(),
             is_outage: false,
-            is_forbidden: false,
+            code: None,
         };
         audit.apply(&gvk("Pod"), Update::Health(Health::Broken(trouble)));
         list(&mut audit, &gvk("Pod"), &pods(10));

@@ -53,7 +53,7 @@ fn a_policy_does_not_run_on_half_an_inventory() {
             reason: Reason::ListFailed,
             message: "403".into(),
             is_outage: false,
-            is_forbidden: false,
+            code: None,
         };
         audit.apply(&services, Update::Health(Health::Broken(trouble)));
         audit.settle(drop);

@@ -116,7 +116,7 @@ impl ApiError {
             reason,
             message: format!("cannot {action} it: {self}"),
             is_outage: matches!(self, Self::Transport(_) | Self::Timeout(_)),
-            is_forbidden: self.is_forbidden(),
+            code: self.code(),
         })
     }
 

@@ -1,11 +1,8 @@
 //! Reads the cluster's policy documents.
 
-use std::collections::{BTreeMap, btree_map::Entry};
-
 use audit_core::{Gap, Reason};
 use flotilla_policy::gatekeeper::CONSTRAINT_GROUP;
 use futures::{StreamExt, stream};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Api, ApiError, Discovery, Form, Pager, Resource};
 use crate::policies::{Documents, Found, GatekeeperKind, Query, Role};
@@ -52,8 +49,6 @@ pub async fn answer(api: &Api, queries: &[Query]) -> Result<Vec<Found>, ApiError
     };
     let discovery = Discovery::run(api, is_wanted).await?;
     let mut answers = Vec::new();
-    // Many bindings may each name one object of the same kind.
-    let mut lists = BTreeMap::new();
     for query in queries {
         let resource = match discovery.locate(query) {
             _ if query.is_for_files => {
@@ -66,29 +61,15 @@ pub async fn answer(api: &Api, queries: &[Query]) -> Result<Vec<Found>, ApiError
                 continue;
             }
         };
-        let namespace = if resource.namespaced {
-            &query.namespace
-        } else {
-            ""
-        };
-        let key = (&resource.gvk, namespace, query.label_prefix);
-        if let Entry::Vacant(entry) = lists.entry(key) {
-            let namespace = utf8_percent_encode(namespace, NON_ALPHANUMERIC).to_string();
-            entry.insert(
-                Pager::new(api, resource, &namespace, PAGE_SIZE)
-                    .in_form(form_for([query]))
-                    .collect()
-                    .await,
-            );
-        }
+        let list = Pager::new(api, resource, "", PAGE_SIZE).in_form(form_for([query]));
         let mut found = Found {
             is_namespaced: Some(resource.namespaced),
             ..Found::NOTHING
         };
-        match &lists[&key] {
+        match list.collect().await {
             Ok(objects) => objects
-                .iter()
-                .for_each(|it| found.add_listed(query, it.clone())),
+                .into_iter()
+                .for_each(|it| found.add_listed(query, it)),
             Err(error) if error.is_not_found() => found = Found::NOTHING,
             Err(error) => {
                 found.is_forbidden = error.is_forbidden();

@@ -20,10 +20,10 @@ use super::{
     writer::StatusWriter,
 };
 use crate::{
-    cluster,
+    cluster::{self, ApiError},
     once::Once,
     outlets::AuditResult,
-    policies::{EXCEPTIONS, Policies},
+    policies::{EXCEPTIONS, Policies, Role},
 };
 
 /// A failed write gets this many more tries even if the next audit is due.
@@ -134,7 +134,7 @@ async fn read(shared: &Arc<Shared>) -> anyhow::Result<(Arc<Policies>, Listing)> 
     let namespace = &shared.args.policy.gatekeeper_namespace;
     let (documents, listing) = tokio::join!(
         cluster::read_documents(&shared.api, namespace, shared.gatekeeper_kinds()),
-        shared.pod_statuses.list(StatusKind::Constraint),
+        list_pod_statuses(shared, StatusKind::Constraint),
     );
     let mut documents = documents.context("cannot read the policies")?;
     loop {
@@ -154,9 +154,16 @@ async fn read(shared: &Arc<Shared>) -> anyhow::Result<(Arc<Policies>, Listing)> 
     Ok((policies, listing.unwrap_or_default()))
 }
 
+async fn list_pod_statuses(shared: &Shared, kind: StatusKind) -> Result<Listing, ApiError> {
+    match shared.args.policy.reads(Role::Constraint) {
+        true => shared.pod_statuses.list(kind).await,
+        false => Ok(Listing::Unknown),
+    }
+}
+
 /// The next round mends what fails.
 async fn publish_pod_statuses(shared: &Shared, policies: &Policies, of_constraints: &Listing) {
-    let of_templates = shared.pod_statuses.list(StatusKind::Template).await;
+    let of_templates = list_pod_statuses(shared, StatusKind::Template).await;
     let of_templates = of_templates.unwrap_or_default();
     constraint_pod_status::publish(shared, policies, of_constraints, &of_templates).await;
 }

@@ -8,16 +8,12 @@ use serde_json::{Map, Value, json};
 
 use super::document::Document;
 
-/// Some objects of one kind. They are held whole, and a change to any has the policies loaded again.
+/// The objects of one kind. They are held whole, and a change to any has the policies loaded again.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Query {
     /// The kind may be given as its plural, in lower case. Without a version, a cluster is asked
-    /// for the one that it prefers, and only a change to a `spec`, a label or an annotation counts.
+    /// for the one that it prefers, and only a change to a `spec`, the labels, the annotations or the owners counts.
     pub gvk: Gvk,
-    /// Empty for any.
-    pub namespace: String,
-    /// Empty for any.
-    pub name: String,
     /// Whether the audited files are searched even with `--policies`. They may come from a pull
     /// request, so this is not for what can loosen a policy, such as its parameters.
     pub searches_audited_files: bool,
@@ -46,12 +42,6 @@ impl Query {
                     .is_some_and(|stem| asked.strip_suffix("ies") == Some(stem))
         };
         self.gvk.group == gvk.group && (self.gvk.kind == gvk.kind || is_plural())
-    }
-
-    /// Whether it asks for the object of this name, if that is of its kind.
-    pub fn is_for_name(&self, namespace: &str, name: &str) -> bool {
-        (namespace.is_empty() || ["", namespace].contains(&&*self.namespace))
-            && ["", name].contains(&&*self.name)
     }
 
     /// What it finds of an object, if anything.
@@ -126,14 +116,11 @@ impl Found {
         }
     }
 
-    /// Adds a document of the query's kind, if it has the name, in place of any of the same name.
+    /// Adds a document of the query's kind, in place of any of the same name.
     pub fn add(&mut self, query: &Query, document: Document) {
         let ObjectRef {
             namespace, name, ..
         } = ObjectRef::of(&document.value);
-        if !query.is_for_name(&namespace, &name) {
-            return;
-        }
         let key = (namespace, name);
         let Some(value) = query.narrow(document.value) else {
             self.documents.remove(&key);

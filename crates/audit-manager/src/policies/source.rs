@@ -21,7 +21,7 @@ pub trait PolicySource: Send + Sync {
     /// The kinds of its own documents. A cluster need not serve them.
     fn kinds(&self) -> &'static [DocumentKind];
 
-    /// The other objects that these documents refer to, such as a binding's parameters. It is asked
+    /// The other objects that these documents refer to, such as parameters in files. It is asked
     /// again with the answers, until it names nothing new.
     fn references(&self, _documents: &Documents) -> Vec<Query> {
         Vec::new()

@@ -191,13 +191,17 @@ impl PolicyWatch {
             self.outdated.get_or_insert(now);
         }
         let is_news = kind.receive(update) || is_relist;
+        // The word of its CRD's deletion may never come, and the kind would stay a gap.
+        let seems_gone =
+            is_about_health && kind.health.trouble().is_some_and(|it| it.code == Some(404));
+        self.discoveries.extend(seems_gone.then_some(now + GATHER));
         match kind.role {
             _ if !is_news => {}
             Some(_) => drop(self.outdated.get_or_insert(now)),
             None => self.pod_status_version += 1,
         }
         Effect {
-            planner: is_news,
+            planner: is_news || seems_gone,
             publisher: is_about_health || (is_news && kind.role.is_none()),
         }
     }

@@ -21,7 +21,7 @@ pub struct WatchedKind {
     /// `None` for PodStatus objects.
     pub role: Option<Role>,
     pub resource: Resource,
-    /// If there are any, only the objects that they ask for are kept.
+    /// If there is just one, only what it finds is kept.
     pub queries: Vec<Query>,
     _feed: Feed,
     /// Until then, what arrives is left over from the kind's previous feed.
@@ -73,14 +73,6 @@ impl WatchedKind {
 
     fn apply(&mut self, raw: &RawObject) -> bool {
         let (namespace, name) = name_in(raw);
-        if !self.queries.is_empty()
-            && !self
-                .queries
-                .iter()
-                .any(|it| it.is_for_name(&namespace, &name))
-        {
-            return false;
-        }
         let value = parse(&self.resource.gvk, &raw.json);
         let value = match (&self.queries[..], value) {
             ([only], Ok(value)) => only.narrow(value).map(Ok),
@@ -101,7 +93,10 @@ impl WatchedKind {
             return old != new;
         }
         let differs = |field| old["metadata"][field] != new["metadata"][field];
-        !is_same_version(&old, &new) || differs("labels") || differs("annotations")
+        !is_same_version(&old, &new)
+            || ["labels", "annotations", "ownerReferences"]
+                .into_iter()
+                .any(differs)
     }
 
     pub fn is_pending(&self) -> bool {
@@ -123,16 +118,14 @@ impl WatchedKind {
             ..Found::NOTHING
         };
         if !self.is_listed {
-            found.is_forbidden = self.health.trouble().is_some_and(|it| it.is_forbidden);
+            found.is_forbidden = self.health.trouble().is_some_and(|it| it.code == Some(403));
             found
                 .gaps
                 .extend(self.health.trouble().map(|it| query.gap(&it.message)));
             return found;
         }
-        for ((namespace, name), item) in &self.items {
-            if query.is_for_name(namespace, name) {
-                found.add_listed(query, item.value.clone().map(Arc::unwrap_or_clone));
-            }
+        for item in self.items.values() {
+            found.add_listed(query, item.value.clone().map(Arc::unwrap_or_clone));
         }
         found
     }
