@@ -24,6 +24,8 @@ static MASKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         ("[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+Z", "TIME"),
         (r"127\.0\.0\.1:[0-9]+", "HOST"),
         (r"\?[0-9A-Za-z=&%_-]*X-Amz-[0-9A-Za-z=&%_-]*", "?SIGNED"),
+        // The reports of a constraint.
+        (r"-LIFE-[0-9a-f]{8}(?-u:\b)", "-LIFE-HASH"),
         // The Scans of a schedule, and the Jobs of a Scan.
         ("LIFE-[0-9]{10}", "LIFE-SLOT"),
         (

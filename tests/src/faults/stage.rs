@@ -54,6 +54,9 @@ impl Stage {
         let (cluster, store) = tokio::try_join!(ControlPlane::start(), ObjectStore::start())?;
         let deploy = workspace_root().join("deploy");
         cluster.apply_path(deploy.join("cosi-crds")).await?;
+        cluster
+            .apply_path(deploy.join("audit-manager/open-reports"))
+            .await?;
         let mut accounts = BTreeMap::new();
         for program in programs {
             let Some(namespace) = program.namespace() else {

@@ -340,7 +340,9 @@ async fn every_kind_of_a_real_api_server_is_known_with_its_scope() -> Result<()>
         "spec.match",
         json!({"namespaces": ["other"], "scope": "Namespaced"}),
     );
-    let checked = check(&[&matching(json!({})), &[elsewhere], &objects], &["-nprod"]).await?;
+    // The bare admission policy and its binding are no valid policies.
+    let flags = ["-nprod", "--policy-kinds=Constraint"];
+    let checked = check(&[&matching(json!({})), &[elsewhere], &objects], &flags).await?;
     let violations = list(&checked.report["violations"])
         .iter()
         .map(|it| &it["object"]);

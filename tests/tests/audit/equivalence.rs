@@ -1,16 +1,18 @@
 //! Whatever changes, the running result comes to equal a fresh audit without memos, indexes or projections.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use testbed::eventually;
 
+use crate::equivalence_sources::SourceChanges;
 use crate::support::*;
 
 const ROUNDS: usize = 10;
 const CHANGES_PER_ROUND: usize = 14;
+const SOURCE_CHANGES_PER_ROUND: usize = 6;
 const LISTED: usize = 3;
 const NAMESPACES: [&str; 3] = ["east", "west", "north"];
 const TEMPLATE_KINDS: [&str; 3] = ["One", "Two", "Three"];
@@ -181,14 +183,21 @@ impl Changes {
     }
 }
 
-/// The constraint's kind and name, the object's kind, namespace and name, and the message.
-type Violation = [String; 6];
+/// The policy's kind and name, the object's kind, namespace and name, the message, and the binding.
+type Violation = [String; 7];
+
+/// What a fresh audit has found. The lists are sorted.
+struct Expected {
+    standing: Vec<Violation>,
+    excepted: Vec<Violation>,
+    exceptions: Vec<Value>,
+}
 
 fn texts<const N: usize>(values: [&Value; N]) -> [String; N] {
     values.map(|value| text(value).to_owned())
 }
 
-async fn fresh_audit(cluster: &Cluster) -> Result<Vec<Violation>> {
+async fn fresh_audit(cluster: &Cluster) -> Result<Expected> {
     let output = check_cluster(&cluster.account, &[])?
         .env("FLOTILLA_AUDIT_PLAIN", "1")
         .output()
@@ -211,21 +220,23 @@ async fn fresh_audit(cluster: &Cluster) -> Result<Vec<Violation>> {
             &object["namespace"],
             &object["name"],
             &found["message"],
+            &constraint["binding"],
         ])
     };
-    let mut violations: Vec<_> = list(&checked.report["violations"])
-        .iter()
-        .map(violation)
-        .collect();
-    violations.sort();
-    Ok(violations)
+    let sorted = |field: &str| {
+        let mut violations = Vec::from_iter(list(&checked.report[field]).iter().map(violation));
+        violations.sort();
+        violations
+    };
+    Ok(Expected {
+        standing: sorted("violations"),
+        excepted: sorted("excepted"),
+        exceptions: list(&checked.report["coverage"]["exceptions"]).to_vec(),
+    })
 }
 
-async fn ensure_equal(
-    cluster: &Cluster,
-    controller: &Controller,
-    expected: &[Violation],
-) -> Result<()> {
+async fn ensure_equal(cluster: &Cluster, controller: &Controller, all: &Expected) -> Result<()> {
+    let expected = &all.standing;
     for kind in TEMPLATE_KINDS.into_iter().chain(["Joins"]) {
         for constraint in list(
             &cluster
@@ -237,7 +248,7 @@ async fn ensure_equal(
             let own: Vec<_> = expected
                 .iter()
                 .filter(|violation| violation[..2] == [kind, name])
-                .map(|violation| &violation[2..])
+                .map(|violation| &violation[2..6])
                 .collect();
             let listed = list(&status["violations"]).iter().rev();
             let listed: Vec<_> = listed
@@ -260,18 +271,82 @@ async fn ensure_equal(
         "resource_namespace",
         "resource_name",
         "msg",
+        "constraint_binding",
     ];
     let mut logged: Vec<_> = controller
         .last_audit()
         .context("no audit yet")?
         .iter()
-        .map(|line| texts(keys.map(|key| &line[key])))
+        .map(|line| {
+            let whole = |key| line.get("full_message").filter(|_| key == "msg");
+            texts(keys.map(|key| whole(key).unwrap_or(&line[key])))
+        })
         .collect();
     logged.sort();
     ensure!(
-        logged == expected,
+        logged == *expected,
         "the log has {logged:?}, and not {expected:?}"
     );
+    ensure_equal_exceptions(cluster, &all.exceptions).await?;
+    ensure_equal_reports(cluster, all).await
+}
+
+async fn ensure_equal_exceptions(cluster: &Cluster, expected: &[Value]) -> Result<()> {
+    for exception in expected {
+        let path = format!(
+            "/apis/audit.flotilla.dev/v1alpha1/auditexceptions/{}",
+            text(&exception["name"])
+        );
+        let stored = cluster.api.get(&path).await?;
+        let status = &stored["status"];
+        ensure!(
+            status["observedGeneration"] == stored["metadata"]["generation"]
+                && status["coveredViolations"] == exception["covered"]
+                && exception["expired"] == (status["state"] == "Expired"),
+            "{exception} has the status {status}"
+        );
+    }
+    Ok(())
+}
+
+async fn ensure_equal_reports(cluster: &Cluster, expected: &Expected) -> Result<()> {
+    let (mut standing, mut excepted) = (Vec::new(), Vec::new());
+    for plural in ["reports", "clusterreports"] {
+        let listed = cluster
+            .api
+            .get(&format!("/apis/openreports.io/v1alpha1/{plural}"))
+            .await?;
+        for result in list(&listed["items"])
+            .iter()
+            .flat_map(|it| list(&it["results"]))
+        {
+            let object = &result["resources"][0];
+            let into = if result["result"] == "skip" {
+                &mut excepted
+            } else {
+                &mut standing
+            };
+            into.push(texts([
+                &result["policy"],
+                &result["rule"],
+                &object["kind"],
+                &object["namespace"],
+                &object["name"],
+                &result["message"],
+                &result["properties"]["binding"],
+            ]));
+        }
+    }
+    for (mut found, expected) in [
+        (standing, &expected.standing),
+        (excepted, &expected.excepted),
+    ] {
+        found.sort();
+        ensure!(
+            found == *expected,
+            "the reports have {found:?}, and not {expected:?}"
+        );
+    }
     Ok(())
 }
 
@@ -283,7 +358,10 @@ async fn after_random_changes_the_running_result_equals_a_fresh_plain_audit() ->
         &format!("--constraint-violations-limit={LISTED}"),
         "--audit-chunk-size=4",
         "--audit-status-interval=100ms",
+        "--open-reports",
     ];
+    let reports = testbed::workspace_root().join("deploy/audit-manager/open-reports");
+    cluster.api.apply_path(reports).await?;
     let controller = cluster.controller("audit-0", &flags).await?;
     let mut objects = Vec::from(NAMESPACES.map(|name| changes.colored(namespace(name))));
     objects.extend(TEMPLATE_KINDS.map(|kind| changes.template(kind)));
@@ -295,9 +373,19 @@ async fn after_random_changes_the_running_result_equals_a_fresh_plain_audit() ->
         config(json!({"sync": {"syncOnly": OBJECT_KINDS.map(|kind| json!({"version": "v1", "kind": kind}))}})),
     ]);
     cluster.api.apply_all(&objects).await?;
+    let mut sources = SourceChanges {
+        rng: Rng::with_seed(!seed),
+        namespaces: NAMESPACES,
+        colors: WORDS,
+    };
+    sources.start(&cluster).await?;
 
+    let mut kinds_seen = BTreeSet::new();
     let mut seen = BTreeMap::<_, usize>::new();
     for round in 0..ROUNDS {
+        for _ in 0..SOURCE_CHANGES_PER_ROUND {
+            sources.make(&cluster, round % 2 == 0).await?;
+        }
         for _ in 0..CHANGES_PER_ROUND {
             changes.make(&cluster, &controller, round % 2 == 0).await?;
         }
@@ -308,6 +396,13 @@ async fn after_random_changes_the_running_result_equals_a_fresh_plain_audit() ->
             equal,
         )
         .await?;
+        kinds_seen.extend(expected.standing.iter().map(|it| it[0].clone()));
+        kinds_seen.extend(
+            expected
+                .excepted
+                .iter()
+                .map(|it| format!("excepted {}", it[0])),
+        );
         for sign in [
             "label",
             " has ",
@@ -318,7 +413,7 @@ async fn after_random_changes_the_running_result_equals_a_fresh_plain_audit() ->
             "namesake",
             "is full",
         ] {
-            *seen.entry(sign).or_default() += expected
+            *seen.entry(sign).or_default() += (expected.standing)
                 .iter()
                 .filter(|violation| violation[5].contains(sign))
                 .count();
@@ -329,6 +424,16 @@ async fn after_random_changes_the_running_result_equals_a_fresh_plain_audit() ->
         seed != 1
             || (seen[" as in "] > 0 && seen.values().filter(|count| **count > 0).count() >= 5),
         "{seen:?}"
+    );
+    let sources = [
+        "PodSecurity",
+        "ValidatingAdmissionPolicy",
+        "ValidatingPolicy",
+    ];
+    let excepted = kinds_seen.iter().filter(|it| it.starts_with("excepted"));
+    assert!(
+        seed != 1 || (sources.iter().all(|it| kinds_seen.contains(*it)) && excepted.count() >= 3),
+        "{kinds_seen:?}"
     );
     Ok(())
 }

@@ -246,15 +246,12 @@ async fn kyvernos_functions_give_its_values() -> Result<()> {
 async fn a_result_follows_the_objects_that_were_looked_up() -> Result<()> {
     let cluster = Cluster::start().await?;
     let api = &cluster.api;
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "validatingpolicies.policies.kyverno.io"},
-        "spec": {
-            "group": "policies.kyverno.io", "scope": "Cluster", "names": {"kind": "ValidatingPolicy", "plural": "validatingpolicies"},
-            "versions": [{"name": "v1", "served": true, "storage": true,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}],
-        },
-    });
+    let crd = open_crd(
+        "policies.kyverno.io",
+        "ValidatingPolicy",
+        "validatingpolicies",
+        "Cluster",
+    );
     let documented = "resource.List('v1', 'configmaps', object.metadata.namespace).items.exists(it, it.data.about == object.metadata.name)";
     let policy = validating("documented", "secrets", documented);
     api.apply_all(&[

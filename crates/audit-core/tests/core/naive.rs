@@ -22,6 +22,8 @@ pub struct Result {
     /// How many violations each exception covers, or covered.
     pub by_exception: BTreeMap<String, u64>,
     pub evaluated: BTreeMap<String, u64>,
+    /// By namespace and policy, the objects on which it found nothing.
+    pub passes: BTreeMap<(String, String), u64>,
     /// Each policy and object that came to no result.
     pub misses: BTreeSet<String>,
     pub objects: u64,
@@ -125,6 +127,10 @@ pub fn audit(
                 }
                 let violations = result.violations.get_mut(id).unwrap();
                 violations.extend(stands.then_some(line));
+            }
+            if !is_missed && verdict.messages.is_empty() {
+                let key = (name.namespace.clone(), id.clone());
+                *result.passes.entry(key).or_default() += 1;
             }
             match is_missed {
                 true => drop(result.misses.insert(format!("{id} {} {name}", name.gvk))),

@@ -146,7 +146,7 @@ impl World {
             reason: Reason::WatchBroken,
             message: String::new(),
             is_outage: false,
-            is_forbidden: false,
+            code: None,
         };
         let mut feed = self.listing(&gvk);
         feed.push_front(Update::Health(Health::Broken(trouble)));
@@ -305,8 +305,16 @@ fn result(audit: &mut Audit, violations: &Violations) -> naive::Result {
         BTreeSet::from_iter(coverage.gaps.iter().flat_map(|gap| &gap.constraints)),
         missing
     );
+    let passes = audit
+        .passes(None)
+        .into_iter()
+        .flat_map(|(namespace, counts)| {
+            (counts.into_iter())
+                .map(move |(id, count)| ((namespace.clone(), id.name.clone()), count))
+        });
     naive::Result {
         violations: by_policy.collect(),
+        passes: passes.collect(),
         covered,
         by_exception: (coverage.exceptions.iter())
             .map(|(name, usage)| (name.clone(), usage.violations))

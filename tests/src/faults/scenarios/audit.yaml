@@ -1,7 +1,8 @@
-# Constraints whose objects and parameters change, and one on a kind that cannot be read at first.
+# Constraints whose objects and parameters change, one on a kind that cannot be read at first, an
+# exception, and the OpenReports of them all.
 # The interval is so long that no second audit can make up for a fault.
 programs:
-  audit-manager: [--audit-interval=600, --audit-status-interval=100ms, --audit-chunk-size=2]
+  audit-manager: [--audit-interval=600, --audit-status-interval=100ms, --audit-chunk-size=2, --open-reports]
 soak: true
 issues: credential
 faultedLists: [configmaps, secrets]
@@ -9,6 +10,8 @@ selectors:
   /constrainttemplates$: [labelSelector, run=RUN]
   /constraints.gatekeeper.sh/: [labelSelector, run=RUN]
   podstatuses$: [labelSelector, internal.gatekeeper.sh/pod=RUN]
+  /auditexceptions$: [labelSelector, run=RUN]
+  /reports$: [fieldSelector, metadata.namespace=RUN]
   /namespaces$: [fieldSelector, metadata.name=RUN]
   /customresourcedefinitions$: [fieldSelector, metadata.name=flagRUN.constraints.gatekeeper.sh]
 compare:
@@ -17,8 +20,11 @@ compare:
   - /apis/constraints.gatekeeper.sh/v1beta1/flagRUN
   - /apis/status.gatekeeper.sh/v1beta1/constraintpodstatuses?labelSelector=internal.gatekeeper.sh/pod%3DRUN
   - /apis/status.gatekeeper.sh/v1beta1/constrainttemplatepodstatuses?labelSelector=internal.gatekeeper.sh/pod%3DRUN
-# An object that comes or goes causes no write by itself.
-varying: [evaluatedObjects]
+  - /apis/audit.flotilla.dev/v1alpha1/auditexceptions?labelSelector=run%3DRUN
+  - /apis/openreports.io/v1alpha1/namespaces/RUN/reports
+# An object that comes or goes causes no write by itself, so the counts of objects lag. A report's
+# digest is of names and UIDs.
+varying: [evaluatedObjects, pass, flotilla/passes, flotilla/digest, timestamp]
 steps:
   - name: template
     do:
@@ -67,6 +73,7 @@ steps:
     expect:
       - red-LIFE status.totalViolations=1
       - other-LIFE status.totalViolations=0
+      - red-LIFE-HASH summary.fail=1
       - "!coverage.complete=false"
   - name: change
     do:
@@ -77,7 +84,21 @@ steps:
     expect:
       - red-LIFE status.totalViolations=2
       - other-LIFE status.totalViolations=1
+      - red-LIFE-HASH summary.fail=2
+      - other-LIFE-HASH summary.fail=1
       - "!coverage.complete=false"
+  - name: except
+    do:
+      - send: POST /apis/audit.flotilla.dev/v1alpha1/auditexceptions
+        body:
+          apiVersion: audit.flotilla.dev/v1alpha1
+          kind: AuditException
+          metadata: {name: RUN-LIFE, labels: {run: RUN}}
+          spec: {policies: [{kind: FlagRUN, name: red-LIFE}], match: {name: b-LIFE}, reason: it is known}
+    expect:
+      - auditexceptions/RUN-LIFE status.coveredViolations=1
+      - red-LIFE status.totalViolations=1
+      - red-LIFE-HASH summary.skip=1
   - name: blind
     forbid: secrets
     do:
@@ -96,6 +117,9 @@ steps:
       - send: DELETE /api/v1/namespaces/RUN/configmaps/b-LIFE
     expect:
       - hidden-LIFE status.totalViolations=1
+      - hidden-LIFE-HASH summary.fail=1
+      - auditexceptions/RUN-LIFE status.coveredViolations=0
+      - red-LIFE-HASH summary.skip=0
       - red-LIFE status.totalViolations=1
       - "!coverage.complete=false"
   - name: delete
@@ -103,6 +127,7 @@ steps:
       - send: DELETE /apis/constraints.gatekeeper.sh/v1beta1/flagRUN/red-LIFE
       - send: DELETE /apis/constraints.gatekeeper.sh/v1beta1/flagRUN/other-LIFE
       - send: DELETE /apis/constraints.gatekeeper.sh/v1beta1/flagRUN/hidden-LIFE
+      - send: DELETE /apis/audit.flotilla.dev/v1alpha1/auditexceptions/RUN-LIFE
       - send: DELETE /apis/templates.gatekeeper.sh/v1/constrainttemplates/flagRUN
       - send: DELETE /api/v1/namespaces/RUN/configmaps/a-LIFE
       - send: DELETE /api/v1/namespaces/RUN/configmaps/c-LIFE
