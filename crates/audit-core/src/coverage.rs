@@ -91,9 +91,13 @@ impl Gap {
     }
 
     /// Whether it may hide violations of any policy, as it names none. An exception that is left
-    /// unused can only add violations.
+    /// unused can only add violations, and an invalid document hides only those of the policies it names.
     pub fn is_general(&self) -> bool {
-        self.constraints.is_empty() && self.reason != Reason::ExceptionInvalid
+        self.constraints.is_empty()
+            && !matches!(
+                self.reason,
+                Reason::ExceptionInvalid | Reason::PolicyInvalid
+            )
     }
 
     /// Whether objects of this kind may be among those that it hides.

@@ -15,7 +15,7 @@ pub struct Covered {
     pub exception: Arc<ExceptionRef>,
 }
 
-/// One exception, and what it has come to.
+/// One exception, and how many violations it covers.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ExceptionUse {
     /// The exception.

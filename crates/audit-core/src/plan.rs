@@ -54,6 +54,8 @@ pub struct Kind {
     pub policies: Vec<(usize, Needs)>,
     /// Whether its objects are counted and evaluated.
     pub is_audited: bool,
+    /// Whether its objects are also audited in another version, where they are counted.
+    pub is_second_version: bool,
     /// The policies that read it in the inventory, synced or looked up.
     pub inventory_readers: Vec<usize>,
     /// Whether it is in Rego's `data.inventory`.
@@ -109,6 +111,8 @@ impl Plan {
                     self.coverage.warnings.push(Warning::about(id, message));
                 }
             }
+            let warnings = resolved.warnings.into_iter();
+            (self.coverage.warnings).extend(warnings.map(|it| Warning::about(id, it)));
             *policy = resolved.policy;
             let (versions, lookups) = (resolved.versions, resolved.lookups);
             self.resolved.insert(place, Wanted { versions, lookups });
@@ -124,7 +128,10 @@ impl Plan {
             for (position, view) in views.iter().enumerate() {
                 let mut kinds = vec![(view.gvk.clone(), self.kind_for(view, &views[..position]))];
                 kinds.extend(self.other_versions(view));
-                for (gvk, kind) in kinds {
+                for (gvk, mut kind) in kinds {
+                    // In files, each version has objects of its own.
+                    kind.is_second_version =
+                        view.namespaced.is_some() && self.counts_other_version(&gvk);
                     for (policy, needs) in kind
                         .policies
                         .iter()
@@ -144,6 +151,16 @@ impl Plan {
             namespaces.reads.merge(&reads);
             namespaces.namespace_readers.push(policy);
         }
+    }
+
+    fn counts_other_version(&self, gvk: &Gvk) -> bool {
+        self.kinds.iter().any(|(other, kind)| {
+            other.kind == gvk.kind
+                && other.group == gvk.group
+                && other != gvk
+                && kind.is_audited
+                && !kind.is_second_version
+        })
     }
 
     /// The other versions of a kind that policies are written for, each with just those policies.

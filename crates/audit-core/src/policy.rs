@@ -109,8 +109,8 @@ impl PolicyState {
 
     /// Whether it is going through all objects of a kind. A policy whose context has failed is not.
     pub fn is_sweeping(&self) -> bool {
-        let is_stuck = self.is_waiting && self.failed_context > 0;
-        !self.backlog.sweeps.is_empty() && !is_stuck
+        let lacks_kind = self.is_waiting && self.failed_context > 0;
+        !self.backlog.sweeps.is_empty() && !lacks_kind
     }
 
     /// Starts an interval, in which what ended at a limit may be due to be tried again.

@@ -110,7 +110,7 @@ impl StoredMessage {
 /// Both parts are sorted by slot.
 #[derive(Default)]
 pub struct Results {
-    /// The policies that matched and came to a result.
+    /// The policies that matched and gave a result.
     pub evaluated: Arc<[Slot]>,
     pub messages: Box<[Arc<StoredMessage>]>,
 }

@@ -59,6 +59,8 @@ pub struct Outcome {
     pub prints: Vec<(Arc<PolicyId>, String)>,
     pub notes: Vec<(Arc<Object>, Note)>,
     pub inventory_time: Duration,
+    /// For each policy that may match the subject, the version in which it was shown that.
+    pub versions: BTreeMap<PolicyId, Gvk>,
 }
 
 impl Once {
@@ -103,6 +105,14 @@ impl Once {
                 violations.append(changes.found);
             }
         };
+        let mut versions = BTreeMap::new();
+        for (gvk, kind) in plan.kinds.iter().filter(|_| self.subject.is_some()) {
+            let ids = kind
+                .policies
+                .iter()
+                .map(|(place, _)| plan.policies[*place].id());
+            versions.extend(ids.map(|id| (PolicyId::clone(id), gvk.clone())));
+        }
         let subject = self.subject.map(|NamedObject { name, raw }| {
             let role = Role::Subject;
             (name.gvk, Update::Listed(vec![RawObject { role, ..raw }]))
@@ -124,6 +134,7 @@ impl Once {
             passes: audit.passes(None),
             prints,
             notes,
+            versions,
         }
     }
 }

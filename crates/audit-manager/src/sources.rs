@@ -98,7 +98,7 @@ impl Sources {
         answer_queries(sources, api.as_ref(), &searched, &mut documents).await?;
         if let Some(api) = &api {
             cluster::add_version(api, sources, &mut documents).await;
-            warn_of_unaudited(&input, sources, &mut documents);
+            warn_of_unaudited(&input, sources, &placement, &mut documents);
         }
         let mut policies = Policies::load(documents, &compiler, point);
         files::defaults::fill(&mut input.objects, &policies);
@@ -177,13 +177,18 @@ async fn answer_queries(
 }
 
 /// Beside `--cluster`, files supply only policies and what those refer to.
-fn warn_of_unaudited(input: &Input, sources: &PolicySources, documents: &mut Documents) {
+fn warn_of_unaudited(
+    input: &Input,
+    sources: &PolicySources,
+    placement: &Placement,
+    documents: &mut Documents,
+) {
     let is_used = |object: &&NamedObject| {
         let gvk = &object.name.gvk;
         let queried = documents
             .queried
             .iter()
-            .filter(|(query, _)| query.is_for_kind(gvk));
+            .filter(|(query, _)| placement.is_asked_for(query, gvk));
         let mut found = queried.flat_map(|(_, found)| found.documents.values());
         Role::of(gvk).is_some()
             || sources.kind_of(gvk).is_some()
@@ -213,8 +218,8 @@ fn note_empty_paths(input: &mut Input, needs_policies: bool) {
 }
 
 /// Lays Gatekeeper's documents in the files over `documents`, and returns those of other sources.
-/// The files that are audited may come from a pull request, so they supply no Config and no
-/// exception, and with `--policies` nothing at all.
+/// The files of `-f` may come from a pull request. So they never supply an exception, supply a
+/// Config only beside `--cluster`, and with `--policies` supply nothing at all.
 fn add_trusted_policies(
     args: &SourceArgs,
     sources: &PolicySources,
@@ -224,9 +229,9 @@ fn add_trusted_policies(
 ) -> Vec<Document> {
     for (role, document) in input.policies.drain(..) {
         let kind = sources.kind_of(&Gvk::of(&document.value));
-        let can_excuse =
-            role == Role::Config || kind.is_some_and(|it| it.purpose == Purpose::Exception);
-        let is_trusted = args.policies.is_empty() && (args.cluster || !can_excuse);
+        let can_excuse = kind.is_some_and(|it| it.purpose == Purpose::Exception)
+            || (role == Role::Config && !args.cluster);
+        let is_trusted = args.policies.is_empty() && !can_excuse;
         if is_trusted {
             trusted.policies.push((role, document));
         } else if !trusted

@@ -11,7 +11,16 @@ pub struct Catalog<'a> {
     /// Whether a kind that it lacks does not exist. Files just have no such object.
     pub is_cluster: bool,
     /// The files' objects of one kind. They stand in for the cluster's, and the later for the earlier.
-    pub documents: &'a dyn Fn(&Gvk) -> Vec<Value>,
+    pub documents: &'a dyn Fn(&Gvk, Usage) -> Vec<Value>,
+}
+
+/// What a policy reads other objects for. Files that may supply the one need not supply the other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Usage {
+    /// They are the parameters of a binding.
+    Parameter,
+    /// An expression asks for them.
+    Lookup,
 }
 
 /// One kind in one version.
@@ -25,6 +34,8 @@ pub struct KnownKind {
     pub namespaced: Option<bool>,
     /// Whether the cluster serves it. Otherwise only the files have it.
     pub is_served: bool,
+    /// False if the cluster only lists it, as it does PodMetrics. Admission never sees such an object.
+    pub is_creatable: bool,
 }
 
 impl KnownKind {
@@ -35,6 +46,7 @@ impl KnownKind {
             plural: None,
             namespaced: None,
             is_served: false,
+            is_creatable: true,
         }
     }
 

@@ -87,6 +87,8 @@ pub struct Resolved {
     pub lookups: Vec<(Gvk, Reads)>,
     /// The kinds that it looks up and that neither the cluster nor the files have, in words.
     pub missing: Vec<String>,
+    /// The parts of it that are left out, and why.
+    pub warnings: Vec<String>,
 }
 
 /// What tells one policy from all others.

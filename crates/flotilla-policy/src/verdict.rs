@@ -59,20 +59,6 @@ impl Verdict {
         }
     }
 
-    /// The violations and the work of both, and the first failure.
-    pub(crate) fn and(mut self, other: Self) -> Self {
-        self.messages = self
-            .messages
-            .iter()
-            .chain(&*other.messages)
-            .cloned()
-            .collect();
-        self.failure = self.failure.or(other.failure);
-        self.is_skipped &= other.is_skipped;
-        self.work += other.work;
-        self
-    }
-
     /// Whether it holds for any subject that the policy cannot tell from this one.
     pub(crate) fn rests_on_subject(&self) -> bool {
         self.failure.is_none() && self.topics.is_empty()

@@ -22,6 +22,10 @@ impl fmt::Display for Resource {
 
 /// Answers the lookups of one evaluation.
 pub trait Objects {
+    /// Why this kind cannot be looked up, if so. The lookup then fails, and an exception that has
+    /// it is left out.
+    fn refusal(&self, resource: &Resource) -> Option<&str>;
+
     /// One object. `namespace` is empty for a cluster-scoped one.
     fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Option<&Json>;
 

@@ -51,7 +51,7 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, location: Option<Location>, message: &str) -> Self {
-        let message = message.trim().replace(char::is_control, " ");
+        let message = flotilla_text::one_line(message, usize::MAX);
         Self {
             kind,
             location,

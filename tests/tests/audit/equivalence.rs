@@ -199,6 +199,7 @@ fn texts<const N: usize>(values: [&Value; N]) -> [String; N] {
 
 async fn fresh_audit(cluster: &Cluster) -> Result<Expected> {
     let output = check_cluster(&cluster.account, &[])?
+        .arg("--kyverno-exception-namespace=default")
         .env("FLOTILLA_AUDIT_PLAIN", "1")
         .output()
         .await?;
@@ -359,6 +360,7 @@ async fn after_random_changes_the_running_result_equals_a_fresh_plain_audit() ->
         "--audit-chunk-size=4",
         "--audit-status-interval=100ms",
         "--open-reports",
+        "--kyverno-exception-namespace=default",
     ];
     let reports = testbed::workspace_root().join("deploy/audit-manager/open-reports");
     cluster.api.apply_path(reports).await?;

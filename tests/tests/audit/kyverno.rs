@@ -10,7 +10,7 @@ use crate::vap::{binding, config_map, not_audited, policy, problems};
 const API_VERSION: &str = "policies.kyverno.io/v1";
 const PINNED: &str = "object.spec.containers.all(c, image(c.image).tag() != 'latest' || c.image in exceptions.allowedImages)";
 
-fn validating(name: &str, resource: &str, expression: &str) -> Value {
+pub fn validating(name: &str, resource: &str, expression: &str) -> Value {
     let policy = with(
         policy(name, resource, expression),
         "apiVersion",
@@ -19,7 +19,7 @@ fn validating(name: &str, resource: &str, expression: &str) -> Value {
     with(policy, "kind", json!("ValidatingPolicy"))
 }
 
-fn exception(name: &str, mut spec: Value) -> Value {
+pub fn exception(name: &str, mut spec: Value) -> Value {
     spec["policyRefs"] = json!([{"kind": "ValidatingPolicy", "name": "pinned"}]);
     json!({"apiVersion": API_VERSION, "kind": "PolicyException", "metadata": {"name": name, "namespace": "kyverno"}, "spec": spec})
 }

@@ -1,5 +1,6 @@
 //! The audit-manager binary: on files, and on a real API server under its shipped RBAC.
 
+mod admission_inputs;
 mod broken_watches;
 mod check_cluster;
 mod check_defaults;

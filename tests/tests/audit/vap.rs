@@ -59,13 +59,13 @@ pub fn problems(checked: &Checked) -> Vec<String> {
         .collect()
 }
 
-fn bound(policy: Value, action: &str) -> [Value; 2] {
+pub fn bound(policy: Value, action: &str) -> [Value; 2] {
     let name = text(&policy["metadata"]["name"]);
     let binding = binding(name, name, action);
     [policy, binding]
 }
 
-fn for_kind(policy: Value, group: &str, version: &str, resource: &str) -> Value {
+pub fn for_kind(policy: Value, group: &str, version: &str, resource: &str) -> Value {
     with(
         policy,
         "spec.matchConstraints.resourceRules",
@@ -74,7 +74,7 @@ fn for_kind(policy: Value, group: &str, version: &str, resource: &str) -> Value 
 }
 
 /// A Secret may have as many keys as the ConfigMap `limits` of its namespace says.
-fn small_secrets(action: &str) -> [Value; 2] {
+pub fn small_secrets(action: &str) -> [Value; 2] {
     let [policy, binding] = bound(policy("small", "secrets", SMALL), action);
     [
         with(
@@ -90,7 +90,7 @@ fn small_secrets(action: &str) -> [Value; 2] {
     ]
 }
 
-fn secret(namespace: &str) -> Value {
+pub fn secret(namespace: &str) -> Value {
     with(
         bad("Secret", namespace, "keys"),
         "data",

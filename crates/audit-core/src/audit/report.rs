@@ -86,7 +86,7 @@ impl Audit {
             .collect()
     }
 
-    /// Each policy and object that came to no result.
+    /// Each policy and object that gave no result.
     pub fn misses(&self) -> Vec<(Arc<PolicyId>, Arc<Object>, Miss)> {
         let misses = self.policies.values().flat_map(|state| {
             let misses = state.totals.misses.iter();
@@ -153,10 +153,13 @@ impl Audit {
                 format!("{gvk} is listed each interval, as it cannot be watched: {refusal}");
             coverage.warnings.push(Warning::general(message));
         }
-        if counts.audited > 0 {
-            coverage.objects.insert(gvk.clone(), counts.audited as u64);
+        let kind = self.plan.as_ref().and_then(|plan| plan.kinds.get(gvk));
+        if !kind.is_some_and(|it| it.is_second_version) {
+            if counts.audited > 0 {
+                coverage.objects.insert(gvk.clone(), counts.audited as u64);
+            }
+            coverage.excluded += counts.excluded as u64;
         }
-        coverage.excluded += counts.excluded as u64;
         if wants.is_synced {
             let is_whole = table.is_listed && table.health.trouble().is_none();
             coverage

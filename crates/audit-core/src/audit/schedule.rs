@@ -94,7 +94,7 @@ impl Audit {
     }
 
     /// Has the quick policies evaluate objects that have changed, and leaves them in the backlogs of
-    /// the others. Tells whether any of those will come to evaluate them.
+    /// the others. Tells whether any of those will evaluate them later.
     pub(super) fn evaluate_now(&mut self, gvk: &Gvk, objects: &[Arc<Object>]) -> bool {
         let (mut now, mut is_needed_later) = (Vec::new(), false);
         for slot in Vec::from_iter(self.tables[gvk].wants.policies.keys().copied()) {

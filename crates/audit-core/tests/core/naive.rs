@@ -24,7 +24,7 @@ pub struct Result {
     pub evaluated: BTreeMap<String, u64>,
     /// By namespace and policy, the objects on which it found nothing.
     pub passes: BTreeMap<(String, String), u64>,
-    /// Each policy and object that came to no result.
+    /// Each policy and object that gave no result.
     pub misses: BTreeSet<String>,
     pub objects: u64,
     pub excluded: u64,

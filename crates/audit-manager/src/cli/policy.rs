@@ -104,14 +104,9 @@ pub struct PolicyArgs {
         help_heading = "Policies"
     )]
     policy_kinds: Vec<PolicyKind>,
-    /// The one namespace whose Kyverno PolicyExceptions count; * for all, and an empty value for none
-    #[arg(
-        long,
-        value_name = "NAMESPACE",
-        default_value = "*",
-        help_heading = "Policies"
-    )]
-    kyverno_exception_namespace: String,
+    /// The one namespace whose Kyverno PolicyExceptions count; * for all, and an empty value for none [default: only those of --policies]
+    #[arg(long, value_name = "NAMESPACE", help_heading = "Policies")]
+    kyverno_exception_namespace: Option<String>,
     /// Hold every namespace to this Pod Security level, such as baseline or restricted:v1.33 [default: each Namespace's labels]
     #[arg(long, value_name = "LEVEL[:VERSION]", value_parser = standard, help_heading = "Policies")]
     pod_security: Option<Standard>,
@@ -163,7 +158,7 @@ impl PolicyArgs {
         let all: Vec<Box<dyn PolicySource>> = vec![
             Box::new(KyvernoPolicies::new(
                 options,
-                &self.kyverno_exception_namespace,
+                self.kyverno_exception_namespace.clone(),
             )),
             Box::new(AdmissionPolicies::new(options)),
             Box::new(ExceptionSource),

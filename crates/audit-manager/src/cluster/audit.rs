@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use audit_core::{RawObject, Reason, Role, Update};
-use flotilla_policy::{Gvk, Namespace};
+use flotilla_policy::{Gvk, Namespace, ObjectRef};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 use tokio::{runtime::Handle, sync::mpsc};
@@ -42,6 +42,7 @@ pub async fn audit(
     let gap = failure.map(|error| plan::discovery_gap("the API server", &error));
     (plan.coverage.gaps).extend(gap.map(|gap| gap.affecting(policies.loaded.keys())));
 
+    let subject = once.subject.as_ref().map(|it| it.name.clone());
     let (role, (sender, mut updates)) = (once.role(), mpsc::channel(WAITING_PAGES));
     let (runtime, own_api, own_plan) = (Handle::current(), api.clone(), plan.clone());
     let find_namespace = Box::new(move |name: &str| runtime.block_on(namespace(&own_api, name)));
@@ -81,8 +82,29 @@ pub async fn audit(
                 .collect::<()>()
                 .await;
         }
+        // A policy may be written for another version than the one that the object was read in.
+        if let Some(subject) = &subject {
+            let audited = plan.kinds.iter().filter(|(_, kind)| kind.is_audited);
+            for (gvk, _) in audited.filter(|(gvk, _)| **gvk != subject.gvk) {
+                let update = read_subject(api, &discovery.resource(gvk), subject).await;
+                drop(sender.send((gvk.clone(), update)).await);
+            }
+        }
     };
     tokio::join!(evaluation, lists).0
+}
+
+async fn read_subject(api: &Api, resource: &Resource, subject: &ObjectRef) -> Update {
+    match api
+        .get_bytes(&resource.escaped_path(subject), Form::Whole)
+        .await
+    {
+        Ok(json) => Update::Listed(vec![RawObject {
+            role: Role::Subject,
+            ..json.into()
+        }]),
+        Err(error) => Update::Health(error.health(Reason::ListFailed, "read")),
+    }
 }
 
 async fn list(

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use audit_core::{Gap, Reason, ServedKind};
-use flotilla_policy::{Gvk, KnownKind, gatekeeper::CONSTRAINT_GROUP};
+use flotilla_policy::{Gvk, KnownKind, ObjectRef, gatekeeper::CONSTRAINT_GROUP};
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -21,6 +22,7 @@ pub struct Resource {
     pub plural: String,
     pub namespaced: bool,
     pub watchable: bool,
+    pub creatable: bool,
     /// Equal for two resources that are views of the same stored objects. Not every server gives it.
     pub storage_hash: Option<String>,
 }
@@ -32,6 +34,7 @@ impl Resource {
             plural: plural.to_owned(),
             namespaced: false,
             watchable: true,
+            creatable: true,
             storage_hash: None,
         }
     }
@@ -56,6 +59,12 @@ impl Resource {
     /// The path of one object. `namespace` is `""` for an object that is in none.
     pub fn path(&self, namespace: &str, name: &str) -> String {
         format!("{}/{name}", self.collection(namespace))
+    }
+
+    /// The same for a name that a user has typed, which may have any characters.
+    pub fn escaped_path(&self, object: &ObjectRef) -> String {
+        let escape = |part| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string();
+        self.path(&escape(&object.namespace), &escape(&object.name))
     }
 }
 
@@ -123,6 +132,7 @@ impl Discovery {
             self.push(Resource {
                 gvk: Gvk::new(api_version, &resource.kind),
                 watchable: resource.verbs.iter().any(|verb| verb == "watch"),
+                creatable: resource.verbs.iter().any(|verb| verb == "create"),
                 plural: resource.name,
                 namespaced: resource.namespaced,
                 storage_hash: resource
@@ -164,6 +174,7 @@ impl Discovery {
             plural: Some(resource.plural.clone()),
             namespaced: Some(resource.namespaced),
             is_served: true,
+            is_creatable: resource.creatable,
         };
         self.resources.iter().map(known).collect()
     }

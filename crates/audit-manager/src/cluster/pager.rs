@@ -61,6 +61,7 @@ pub struct Pager<'a> {
     pages: u32,
     restarts: u32,
     form: Form,
+    label_selector: Option<&'a str>,
     version: Option<String>,
 }
 
@@ -77,12 +78,21 @@ impl<'a> Pager<'a> {
             pages: 0,
             restarts: 0,
             form: Form::Whole,
+            label_selector: None,
             version: None,
         }
     }
 
     pub fn in_form(self, form: Form) -> Self {
         Self { form, ..self }
+    }
+
+    /// Lists only the objects that have these labels.
+    pub fn selecting(self, label_selector: &'a str) -> Self {
+        Self {
+            label_selector: Some(label_selector),
+            ..self
+        }
     }
 
     /// Where a watch misses nothing: the version of the very first page, as later ones may be newer.
@@ -100,6 +110,7 @@ impl<'a> Pager<'a> {
         let mut resumed = false;
         while let Some(token) = &self.token {
             let mut query = form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(self.label_selector.map(|it| ("labelSelector", it)))
                 .append_pair("limit", &self.page_size.to_string())
                 .finish();
             if !token.is_empty() {

@@ -97,9 +97,6 @@ pub fn for_object(discovery: &Discovery, policies: &Policies, object: &ObjectRef
         namespaced: Some(!object.namespace.is_empty()),
         storage_hash: None,
     }]);
-    // The object has been read in this version alone.
-    plan.kinds
-        .retain(|gvk, kind| *gvk == object.gvk || !kind.is_audited);
     add_inventory(&mut plan, discovery, policies);
     plan
 }

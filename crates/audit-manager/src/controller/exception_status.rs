@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Api, Resource},
-    policies::{Policies, Standing, name_of, uid_of},
+    policies::{ExceptionStatus, Policies, name_of, uid_of},
 };
 
 const CONCURRENT_WRITES: usize = 8;
@@ -88,7 +88,8 @@ fn status_of(document: &Value, policies: &Policies, summary: &Summary) -> Option
             if totals.any(|(id, total)| total.is_pending && exception.names(id)) {
                 return None;
             }
-            let Standing { covered, message } = Standing::of(exception, &summary.coverage);
+            let ExceptionStatus { covered, message } =
+                ExceptionStatus::of(exception, &summary.coverage);
             match exception.reference().is_expired {
                 true => ("Expired", covered, message),
                 false => ("Active", covered, message),

@@ -39,7 +39,7 @@ pub struct Constraints {
     pub exceptions: Vec<Arc<Value>>,
 }
 
-/// What a pass over the statuses came to.
+/// The outcome of one pass over the statuses.
 pub struct Pass {
     pub writes: usize,
     pub failures: usize,

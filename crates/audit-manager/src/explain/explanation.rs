@@ -7,13 +7,12 @@ use std::{
 
 use audit_core::{Coverage, Covered, Gap, Violation, Warning};
 use flotilla_policy::{
-    ExceptionRef, ObjectRef, Policy, PolicyId, Review,
+    ExceptionRef, Gvk, Hidden, ObjectRef, Policy, PolicyId, Review,
     gatekeeper::{Constraint, Evaluator, expansion::Child},
 };
 use serde::Serialize;
 use serde_json::Value;
 
-use super::secrets::Hidden;
 use crate::{
     once::{self, NamedObject},
     policies::{LoadedPolicy, Policies},
@@ -177,6 +176,7 @@ impl Explanation {
                 .chain(outcome.violations.returned()))
             .collect(),
             prints: outcome.prints,
+            versions: outcome.versions,
             coverage: outcome.summary.coverage,
         };
         explainer.violations.sort();
@@ -209,6 +209,7 @@ struct Explainer<'a> {
     covered: Vec<Covered>,
     prints: Vec<(Arc<PolicyId>, String)>,
     coverage: Coverage,
+    versions: BTreeMap<PolicyId, Gvk>,
 }
 
 impl Explainer<'_> {
@@ -315,10 +316,14 @@ impl Explainer<'_> {
         {
             ConstraintResult::Passed(evaluation)
         } else {
+            let mut object = object.clone();
+            if let Some(gvk) = self.versions.get(id) {
+                object["apiVersion"] = gvk.api_version().into();
+            }
             let mismatch = loaded
                 .mismatch
                 .as_ref()
-                .and_then(|it| it(object, self.namespace));
+                .and_then(|it| it(&object, self.namespace));
             let (field, reason) = mismatch.unwrap_or_else(|| {
                 (
                     "match".to_owned(),

@@ -2,7 +2,6 @@
 
 mod explanation;
 mod prose;
-mod secrets;
 mod target;
 
 use std::process::ExitCode;

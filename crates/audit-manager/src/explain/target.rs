@@ -3,7 +3,6 @@
 use anyhow::{Context, bail};
 use audit_core::group_order;
 use flotilla_policy::{Gvk, ObjectRef};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::{
@@ -136,9 +135,7 @@ impl Target {
             namespace: namespace.to_owned(),
             name: self.name.clone(),
         };
-        let escape = |part| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string();
-        let path = resource.path(&escape(namespace), &escape(&self.name));
-        let object = api.find::<Value>(&path).await;
+        let object = api.find::<Value>(&resource.escaped_path(&name)).await;
         let object = object.with_context(|| format!("cannot read {name}"))?;
         match object {
             Some(object) => Ok(NamedObject::new(&object, None)),

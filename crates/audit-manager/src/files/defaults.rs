@@ -1,7 +1,9 @@
 //! Fills in the fields that the API server would.
 
+use std::collections::HashMap;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
-use flotilla_policy::Gvk;
+use flotilla_policy::{Gvk, Reads};
 use serde_json::{Map, Value, json};
 
 use crate::{once::NamedObject, policies::Policies};
@@ -86,42 +88,100 @@ const DEFAULTS: [(&str, &str, Compute); 50] = [
     ("ValidatingWebhookConfiguration MutatingWebhookConfiguration", "webhooks.failurePolicy", |_, _| Some(json!("Fail"))),
 ];
 
-/// Unless a policy needs them all, only fields that a constraint names are filled. Others would just
+/// The steps of those paths that lead to a list.
+const LISTS: [&str; 8] = [
+    "containers",
+    "egress",
+    "ingress",
+    "initContainers",
+    "ports",
+    "subjects",
+    "volumes",
+    "webhooks",
+];
+
+/// Fills the fields that a constraint names or that an admission policy reads. Others would just
 /// change the messages that print a whole container, and with them the baselines.
 pub fn fill(objects: &mut [NamedObject], policies: &Policies) {
-    let needs_all = policies.loaded.values().any(|it| it.needs_defaults);
-    let is_named = |word: &str| needs_all || policies.constraints.values().any(|it| it.names(word));
-    let is_needed = |(_, path, _): &&(_, &str, _)| {
-        let made = path.split('.').filter_map(|step| step.strip_suffix('+'));
-        made.chain(path.rsplit('.').next()).all(is_named)
+    let is_named = |word: &str| policies.constraints.values().any(|it| it.names(word));
+    let needed = |gvk: &Gvk| {
+        let readers = policies.loaded.values().flat_map(|it| &it.defaulted_reads);
+        let reads = Vec::from_iter(readers.filter_map(|reads_of| reads_of(gvk)));
+        let mut defaults = defaults_of(gvk);
+        defaults.retain(|(path, _)| {
+            let made = path.split('.').filter_map(|step| step.strip_suffix('+'));
+            made.chain(path.rsplit('.').next()).all(is_named)
+                || reads.iter().any(|it| is_read(it, path))
+        });
+        defaults
     };
-    let needed = Vec::from_iter(DEFAULTS.iter().filter(is_needed));
+    let mut by_kind = HashMap::new();
     for object in objects
         .iter_mut()
         .filter(|it| GROUPS.contains(&&*it.name.gvk.group))
     {
-        let gvk = &object.name.gvk;
-        let pod_spec = POD_SPECS.iter().find(|(kinds, _)| is_among(gvk, kinds));
-        let paths = Vec::from_iter(needed.iter().filter_map(
-            |(kinds, path, compute)| match *kinds {
-                "pod" => Some((format!("{}.{path}", pod_spec?.1), *compute)),
-                _ => is_among(gvk, kinds).then(|| (path.to_string(), *compute)),
-            },
-        ));
-        let is_secret = *gvk == Gvk::new("v1", "Secret");
-        let Some(Ok(written)) = (is_secret || !paths.is_empty()).then(|| object.parse()) else {
-            continue;
-        };
-        let mut filled = written.clone();
-        for (path, compute) in paths {
-            set(&mut filled, &path, &|parent| compute(parent, &written));
+        let defaults = by_kind
+            .entry(object.name.gvk.clone())
+            .or_insert_with_key(needed);
+        apply(object, defaults);
+    }
+}
+
+/// Fills every default of a parameter or a looked-up object. No constraint sees that copy.
+pub fn fill_all(object: &mut NamedObject) {
+    if GROUPS.contains(&&*object.name.gvk.group) {
+        apply(object, &defaults_of(&object.name.gvk));
+    }
+}
+
+fn defaults_of(gvk: &Gvk) -> Vec<(String, Compute)> {
+    let pod_spec = POD_SPECS.iter().find(|(kinds, _)| is_among(gvk, kinds));
+    let own = DEFAULTS
+        .iter()
+        .filter_map(|(kinds, path, compute)| match *kinds {
+            "pod" => Some((format!("{}.{path}", pod_spec?.1), *compute)),
+            _ => is_among(gvk, kinds).then(|| (path.to_string(), *compute)),
+        });
+    own.collect()
+}
+
+/// Whether filling the default at `path` can change what a policy reads.
+fn is_read(reads: &Reads, path: &str) -> bool {
+    let mut parts = vec![&**reads];
+    for step in path.split('.') {
+        let mut below = Vec::new();
+        for key in step.trim_end_matches('+').split('|') {
+            let fields = parts.iter().copied().filter_map(|it| it.field(key));
+            below.extend(fields.filter_map(|it| {
+                if LISTS.contains(&key) {
+                    it.item()
+                } else {
+                    Some(it)
+                }
+            }));
         }
-        if is_secret {
-            encode_string_data(&mut filled);
+        if step.ends_with('+') {
+            return !below.is_empty();
         }
-        if filled != written {
-            object.raw.json = filled.to_string().into();
-        }
+        parts = below;
+    }
+    !parts.is_empty()
+}
+
+fn apply(object: &mut NamedObject, defaults: &[(String, Compute)]) {
+    let is_secret = object.name.gvk == Gvk::new("v1", "Secret");
+    let Some(Ok(written)) = (is_secret || !defaults.is_empty()).then(|| object.parse()) else {
+        return;
+    };
+    let mut filled = written.clone();
+    for (path, compute) in defaults {
+        set(&mut filled, path, &|parent| compute(parent, &written));
+    }
+    if is_secret {
+        encode_string_data(&mut filled);
+    }
+    if filled != written {
+        object.raw.json = filled.to_string().into();
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     once::NamedObject,
-    policies::{Document, Documents, PolicySources, Role},
+    policies::{Document, Documents, EXCEPTIONS, PolicySources, Role},
 };
 
 /// Everything in the files that were named.
@@ -56,7 +56,8 @@ impl Input {
             }
         };
         let gvk = Gvk::of(&value);
-        if Role::of(&gvk).is_none() {
+        // An exception keeps its nulls, so that it is refused for them and not widened.
+        if Role::of(&gvk).is_none() && !EXCEPTIONS.is(&gvk) {
             drop_nulls(&mut value);
         }
         let role = Role::of(&gvk).or(sources.kind_of(&gvk).map(|_| Role::Queried));

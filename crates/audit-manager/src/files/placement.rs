@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     builtin_kinds,
     once::NamedObject,
-    policies::{GatekeeperKind, PolicySources, Role},
+    policies::{GatekeeperKind, PolicySources, Query, Role},
 };
 
 #[derive(Default)]
@@ -94,17 +94,23 @@ impl Placement {
 
     /// What is known of the kinds of these objects.
     pub fn known_kinds(&self, objects: &[NamedObject]) -> Vec<KnownKind> {
-        let known = |gvk: &Gvk| {
-            let mut kind = KnownKind::unknown(gvk.clone());
-            kind.namespaced = self.is_namespaced(gvk);
-            kind.plural = match builtin_kinds::is_namespaced(&gvk.group, &gvk.kind) {
-                Some(_) => Some(kind.likely_plural()),
-                None => self.plurals.get(&key(gvk)).cloned(),
-            };
-            kind
-        };
         let kinds = BTreeSet::from_iter(objects.iter().map(|it| &it.name.gvk));
-        kinds.into_iter().map(known).collect()
+        kinds.into_iter().map(|it| self.known_kind(it)).collect()
+    }
+
+    fn known_kind(&self, gvk: &Gvk) -> KnownKind {
+        let mut kind = KnownKind::unknown(gvk.clone());
+        kind.namespaced = self.is_namespaced(gvk);
+        kind.plural = match builtin_kinds::is_namespaced(&gvk.group, &gvk.kind) {
+            Some(_) => Some(kind.likely_plural()),
+            None => self.plurals.get(&key(gvk)).cloned(),
+        };
+        kind
+    }
+
+    /// Whether a query asks for this kind, by its name or by the plural that its CRD gives it.
+    pub fn is_asked_for(&self, query: &Query, gvk: &Gvk) -> bool {
+        query.gvk.group == gvk.group && query.is_for_kind(&self.known_kind(gvk))
     }
 
     /// An object of a kind whose scope is unknown, without the namespace that a guess would give it.

@@ -2,7 +2,7 @@
 
 use audit_core::Role;
 
-use super::placement::Placement;
+use super::{defaults, placement::Placement};
 use crate::{
     once::NamedObject,
     policies::{Document, Found, Query},
@@ -26,7 +26,7 @@ impl Searched<'_> {
         if is_own {
             let named = |it: &Document| NamedObject::new(&it.value, it.origin.clone());
             objects.extend(self.policies.iter().map(named));
-            objects.retain(|it| query.is_for_kind(&it.name.gvk));
+            objects.retain(|it| self.placement.is_asked_for(query, &it.name.gvk));
         } else {
             let is_open = self.trusted.is_none() || query.searches_audited_files;
             let audited = self
@@ -34,9 +34,15 @@ impl Searched<'_> {
                 .iter()
                 .filter(|it| is_open || it.raw.role == Role::Context);
             let all = audited.chain(self.trusted.unwrap_or_default());
-            objects.extend(all.filter(|it| query.is_for_kind(&it.name.gvk)).cloned());
+            objects.extend(
+                all.filter(|it| self.placement.is_asked_for(query, &it.name.gvk))
+                    .cloned(),
+            );
         }
         for mut object in objects {
+            if query.is_for_files {
+                defaults::fill_all(&mut object);
+            }
             if query.is_for_files && self.placement.is_namespaced(&object.name.gvk).is_none() {
                 let (value, origin) = (self.placement.unplaced(&object), object.raw.origin);
                 found.add(query, Document { value, origin });

@@ -15,7 +15,7 @@ pub struct AuditResult {
     pub namespaces: Option<BTreeSet<String>>,
     /// In the order of the objects.
     pub violations: Violations,
-    /// Each policy and object that came to no result.
+    /// Each policy and object that gave no result.
     pub misses: Vec<(Arc<PolicyId>, Arc<Object>, Miss)>,
     pub passes: Passes,
 }

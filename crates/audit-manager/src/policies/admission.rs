@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, mem, sync::Arc};
 
-use flotilla_policy::{Gvk, LoadError, LoadErrorKind, PolicyId, admission::AdmissionPolicy};
+use flotilla_policy::{Gvk, LoadError, LoadErrorKind, PolicyId, Usage, admission::AdmissionPolicy};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use super::{
     document::Document, documents::Documents, loaded::LoadedPolicy, query::Query, source::Loading,
 };
 
-/// What documents have come to, by their text. A policy that is kept keeps its memo and its verdicts.
+/// Compiled documents, by their text. A policy that is found here keeps its memo and its verdicts.
 pub struct Cache<T>(Mutex<[HashMap<String, T>; 2]>);
 
 impl<T> Default for Cache<T> {
@@ -36,9 +36,9 @@ impl<T: Clone> Cache<T> {
 
 /// The query for the files' objects of a kind that a policy looks up. The audit itself follows the
 /// cluster's, as it keeps only what is read of them, and knows which verdict rests on which.
-pub fn in_files(gvk: Gvk, is_parameter: bool) -> Query {
+pub fn in_files(gvk: Gvk, usage: Usage) -> Query {
     Query {
-        searches_audited_files: !is_parameter,
+        searches_audited_files: usage == Usage::Lookup,
         is_for_files: true,
         ..Query::all(gvk)
     }
@@ -56,12 +56,13 @@ pub fn reject(loading: &mut Loading, id: PolicyId, document: &Document, error: &
 pub fn loaded(policy: &Arc<AdmissionPolicy>, document: &Document, all: &Documents) -> LoadedPolicy {
     let params = policy
         .param_kind()
-        .map(|gvk| all.found(&in_files(gvk.clone(), true)));
+        .map(|gvk| all.found(&in_files(gvk.clone(), Usage::Parameter)));
     let has_namespaced_params = params.is_some_and(|it| it.is_namespaced == Some(true));
     let (explained, placed) = (policy.clone(), policy.clone());
     let mut loaded =
         LoadedPolicy::new(policy.clone(), policy.enforcement().clone(), Some(document));
-    loaded.needs_defaults = true;
+    let reader = policy.clone();
+    loaded.defaulted_reads = Some(Box::new(move |gvk| reader.reads_of(gvk)));
     loaded.mismatch = Some(Box::new(move |object, namespace| {
         let mismatch = explained.mismatch(object, namespace);
         Some((mismatch.field, mismatch.reason))

@@ -27,6 +27,15 @@ impl Document {
         annotations
     }
 
+    /// The gap of this document, if `later` has its name and differs from it. Replacing the cluster's
+    /// documents is what files are for, but two files that disagree are a mistake.
+    pub fn conflict_with(&self, later: &Self) -> Option<Gap> {
+        let (_, origin) = self.origin.as_ref().zip(later.origin.as_ref())?;
+        let problem = format!("it is not used, as a different one at {origin} has the same name");
+        (self.value["spec"] != later.value["spec"])
+            .then(|| self.gap(Reason::DuplicatePolicy, problem))
+    }
+
     pub fn gap(&self, reason: Reason, message: impl ToString) -> Gap {
         Gap {
             source: self.origin.as_ref().map(ToString::to_string),

@@ -85,7 +85,7 @@ impl Documents {
     /// Adds a document in place of any of the same name. `namespace` is where the Config must be.
     pub fn add(&mut self, role: Role, document: Document, namespace: &str) {
         let object = ObjectRef::of(&document.value);
-        let (source, spec) = (document.origin.clone(), document.value["spec"].clone());
+        let added = document.clone();
         let (kind, name) = (object.gvk.kind.clone(), object.name.clone());
         let replaced = match role {
             Role::Template => self.templates.insert(name.to_lowercase(), document),
@@ -107,15 +107,7 @@ impl Documents {
                 None
             }
         };
-        // Replacing the cluster's is what files are for. Two files that disagree are a mistake.
-        if let (Some(replaced), Some(source)) = (replaced, source)
-            && replaced.origin.is_some()
-            && replaced.value["spec"] != spec
-        {
-            let gap = replaced.gap(
-                Reason::DuplicatePolicy,
-                format!("it is not used, as a different one at {source} has the same name"),
-            );
+        if let Some(gap) = replaced.and_then(|it| it.conflict_with(&added)) {
             match role {
                 Role::Config | Role::SyncSet | Role::Connection => {
                     self.warnings.push(Warning::general(gap.to_string()))

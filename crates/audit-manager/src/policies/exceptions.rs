@@ -1,4 +1,4 @@
-//! Loads the AuditExceptions, and says what each has come to in an audit.
+//! Loads the AuditExceptions, and says what each has covered in an audit.
 
 use std::sync::Arc;
 
@@ -41,21 +41,26 @@ impl PolicySource for ExceptionSource {
                 let gap = document.gap(Reason::ExceptionInvalid, error);
                 loading.plan.coverage.gaps.push(gap);
             }
+            let active = loaded
+                .iter()
+                .map(Exception::reference)
+                .filter(|it| !it.is_expired);
+            loading.expiries.extend(active.filter_map(|it| it.expires));
             let name = name_of(&document.value).to_owned();
             loading.exceptions.insert(name, loaded.map(Arc::new));
         }
     }
 }
 
-/// What an exception that loaded has come to in one audit.
-pub struct Standing {
+/// What a valid exception has covered in one audit.
+pub struct ExceptionStatus {
     /// How many violations it excuses. `None` for none in an audit that may have missed some.
     pub covered: Option<u64>,
     /// Why it covers nothing, or may cover more.
     pub message: Option<String>,
 }
 
-impl Standing {
+impl ExceptionStatus {
     pub fn of(exception: &Exception, coverage: &Coverage) -> Self {
         let reference = exception.reference();
         let usage = coverage.exceptions.get(&reference.name);
@@ -88,7 +93,7 @@ impl Standing {
 /// A warning for each exception that is known to cover nothing.
 pub fn unused_exceptions(exceptions: &LoadedExceptions, coverage: &Coverage) -> Vec<Warning> {
     let warning = |exception: &Arc<Exception>| {
-        let Standing { covered, message } = Standing::of(exception, coverage);
+        let ExceptionStatus { covered, message } = ExceptionStatus::of(exception, coverage);
         let message = message.filter(|_| covered == Some(0))?;
         let name = &exception.reference().name;
         Some(Warning::general(format!(

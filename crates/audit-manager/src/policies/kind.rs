@@ -2,7 +2,11 @@
 
 use std::fmt;
 
-use flotilla_policy::PolicyId;
+use flotilla_policy::{
+    PolicyId,
+    admission::{ValidatingAdmissionPolicy, ValidatingPolicy},
+    pod_security,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 #[value(rename_all = "verbatim")]
@@ -24,9 +28,9 @@ impl PolicyKind {
     /// The kind of a policy that has, or once had, results.
     pub fn of(id: &PolicyId) -> Self {
         match id.kind.as_str() {
-            "PodSecurity" => Self::PodSecurity,
-            "ValidatingAdmissionPolicy" => Self::ValidatingAdmissionPolicy,
-            "ValidatingPolicy" | "NamespacedValidatingPolicy" => Self::ValidatingPolicy,
+            pod_security::KIND => Self::PodSecurity,
+            ValidatingAdmissionPolicy::KIND => Self::ValidatingAdmissionPolicy,
+            ValidatingPolicy::KIND => Self::ValidatingPolicy,
             _ => Self::Constraint,
         }
     }

@@ -8,27 +8,25 @@ use std::{
 
 use audit_core::{Gap, Plan, Reason, Warning};
 use flotilla_policy::{
-    Catalog, Gvk, KnownKind, LoadError, PolicyId,
-    gatekeeper::{Constraint, EnforcementPoint, Evaluator, ExpandedConstraint, Expansions, Firing},
+    Catalog, Gvk, KnownKind, PolicyId, Usage,
+    gatekeeper::{Constraint, EnforcementPoint, Evaluator, Expansions},
 };
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    compiler::{Compiled, Compiler},
+    compiler::Compiler,
     document::Document,
     documents::Documents,
     exceptions::EXCEPTIONS,
-    expansions,
     kind::PolicyKind,
     loaded::LoadedPolicy,
     query::Query,
-    role::{CONSTRAINT_VERSION, Role},
     source::{LoadedExceptions, Loading, PolicySource, Purpose, with_advice},
 };
 use crate::providers::Registry;
 
-/// Policy documents, and what they came to.
+/// Policy documents, and the policies that were loaded from them.
 #[derive(Default)]
 pub struct Policies {
     pub documents: Documents,
@@ -43,6 +41,8 @@ pub struct Policies {
     /// The policies that did not load, and why.
     pub refused: BTreeMap<PolicyId, String>,
     pub exceptions: LoadedExceptions,
+    /// When the exceptions of any kind that are in force end.
+    expiries: Vec<Timestamp>,
     /// The policies that rest on each query.
     pub users: BTreeMap<Query, BTreeSet<PolicyId>>,
     /// The kinds of which some policy may exist that could not be read.
@@ -72,13 +72,7 @@ impl Policies {
             providers: compiler.providers.clone(),
             ..Self::default()
         };
-        policies.load_settings(&documents);
-        if !policies.is_blocked {
-            policies.load_providers(&documents);
-            policies.load_constraints(&documents, compiler);
-            policies.load_expansions(&documents);
-            policies.report_duplicates(&documents);
-        }
+        policies.load_gatekeeper(&documents, compiler);
         if policies.is_blocked || !documents.missed.is_empty() {
             policies.unread.insert(PolicyKind::Constraint);
         }
@@ -99,12 +93,13 @@ impl Policies {
 
     /// The plan, with its policies told of these kinds and of the files' objects that they look up.
     pub fn plan_for(&self, mut kinds: Vec<KnownKind>, is_cluster: bool) -> Plan {
-        let mut given = BTreeMap::<Gvk, Vec<&Value>>::new();
+        let mut given = BTreeMap::<(Gvk, Usage), Vec<&Value>>::new();
         let queried = self.documents.queried.iter();
-        let mut queried = Vec::from_iter(queried.filter(|(query, _)| query.is_for_files));
-        // What only `--policies` may supply comes last, and so counts.
-        queried.sort_by_key(|(query, _)| !query.searches_audited_files);
-        for (_, found) in queried {
+        for (query, found) in queried.filter(|(query, _)| query.is_for_files) {
+            let usage = match query.searches_audited_files {
+                true => Usage::Lookup,
+                false => Usage::Parameter,
+            };
             for Document { value, .. } in found.documents.values() {
                 let gvk = Gvk::of(value);
                 if kinds.iter().all(|it| it.gvk != gvk) {
@@ -114,17 +109,19 @@ impl Policies {
                         ..KnownKind::unknown(gvk.clone())
                     });
                 }
-                given.entry(gvk).or_default().push(value);
+                // A query that has found a kind by another name than its own has its plural.
+                if let Some(kind) = kinds
+                    .iter_mut()
+                    .find(|it| it.gvk == gvk && it.gvk.kind != query.gvk.kind)
+                {
+                    kind.plural.get_or_insert_with(|| query.gvk.kind.clone());
+                }
+                given.entry((gvk, usage)).or_default().push(value);
             }
         }
-        let documents = |gvk: &Gvk| {
-            given
-                .get(gvk)
-                .into_iter()
-                .flatten()
-                .copied()
-                .cloned()
-                .collect()
+        let documents = |gvk: &Gvk, usage| {
+            let values = given.get(&(gvk.clone(), usage)).into_iter().flatten();
+            values.copied().cloned().collect()
         };
         let mut plan = self.plan.clone();
         plan.resolve(&Catalog {
@@ -142,10 +139,7 @@ impl Policies {
 
     /// When an exception next expires. The policies must then be loaded again.
     pub fn next_expiry(&self) -> Option<Timestamp> {
-        let all = self.exceptions.values().flatten().map(|it| it.reference());
-        all.filter(|it| !it.is_expired)
-            .filter_map(|it| it.expires)
-            .min()
+        self.expiries.iter().copied().min()
     }
 
     fn apply_exceptions(&mut self) {
@@ -157,7 +151,7 @@ impl Policies {
         self.users.insert(EXCEPTIONS.query(), named.collect());
     }
 
-    fn add(&mut self, mut loaded: LoadedPolicy) {
+    pub(super) fn add(&mut self, mut loaded: LoadedPolicy) {
         let (id, coverage) = (PolicyId::clone(loaded.policy.id()), &mut self.plan.coverage);
         if self.loaded.contains_key(&id) {
             let problem = "it is not used, as a constraint has the same kind and name";
@@ -179,6 +173,7 @@ impl Policies {
             policies: Vec::new(),
             refused: &mut self.refused,
             exceptions: &mut self.exceptions,
+            expiries: &mut self.expiries,
         };
         source.load(documents, &mut loading);
         let policies = loading.policies;
@@ -192,12 +187,17 @@ impl Policies {
                 .iter()
                 .filter(|it| purpose.is_some() || it.references.contains(&query));
             let users = Vec::from_iter(users.map(|it| &**it.policy.id()));
-            // An audit of other policies needs no right to list the objects that labels may be on.
+            // Pod Security lists the Namespaces only to look for its labels. If it has found none,
+            // a refusal is just a warning, so that an audit of other policies needs no such right.
             let is_unused = query.label_prefix.is_some() && users.is_empty();
             let found = documents.found(&query);
             for gap in &found.gaps {
+                let mut gap = gap.clone();
+                if found.is_forbidden && gap.reason == Reason::PoliciesUnreadable {
+                    gap.message += &format!("; {}", query.needed_rule());
+                }
                 let (gap, coverage) = (
-                    with_advice(gap.clone(), source.policy_kind()),
+                    with_advice(gap, source.policy_kind()),
                     &mut self.plan.coverage,
                 );
                 if purpose == Some(Purpose::Listing) {
@@ -219,165 +219,4 @@ impl Policies {
         }
         policies.into_iter().for_each(|policy| self.add(policy));
     }
-
-    fn load_constraints(&mut self, documents: &Documents, compiler: &Compiler) {
-        let templates = self.compile_templates(documents, compiler);
-        for (id, document) in &documents.constraints {
-            let kind = &id.kind;
-            let loaded = match templates.get(&kind.to_lowercase()).map(|it| &it.running) {
-                Some(Some(template)) => (compiler.bind(id, &document.value, template, self.point))
-                    .map_err(|error| error.to_string()),
-                Some(None) => {
-                    let problem = "its ConstraintTemplate is invalid".to_owned();
-                    self.refused.insert(id.clone(), problem);
-                    continue;
-                }
-                None => Err(format!(
-                    "there is no ConstraintTemplate for the kind {kind}"
-                )),
-            };
-            match loaded {
-                Ok(constraint) => {
-                    let warning = firing_warning(&constraint).map(|it| Warning::about(id, it));
-                    self.plan.coverage.warnings.extend(warning);
-                    self.constraints.insert(id.clone(), constraint);
-                }
-                Err(problem) => {
-                    let gap = document.gap(Reason::ConstraintInvalid, &problem);
-                    self.plan.coverage.gaps.push(gap.affecting([id]));
-                    self.refused.insert(id.clone(), problem);
-                }
-            }
-        }
-    }
-
-    fn load_expansions(&mut self, documents: &Documents) {
-        let loader = expansions::Loader {
-            documents,
-            constraints: &self.constraints,
-            point: self.point,
-            problems: &mut self.problems,
-            coverage: &mut self.plan.coverage,
-        };
-        let expansions = Arc::new(loader.load(self.providers.clone()));
-        for (id, constraint) in self.constraints.clone() {
-            let enforcement = constraint.enforcement().clone();
-            let policy = ExpandedConstraint::policy(constraint, &expansions);
-            let mut loaded = LoadedPolicy::new(policy, enforcement, documents.constraints.get(&id));
-            CONSTRAINT_VERSION.clone_into(&mut loaded.gvk.version);
-            self.add(loaded);
-        }
-        self.expansions = Some(expansions);
-    }
-
-    fn report_duplicates(&mut self, documents: &Documents) {
-        let asks_providers = |it: &Arc<Constraint>| it.any_needs().is_volatile;
-        let is_any_used = !documents.expansions.is_empty()
-            || (self.providers.is_some() && self.constraints.values().any(asks_providers));
-        for gap in &documents.duplicates {
-            if is_any_used {
-                self.plan.coverage.gaps.push(gap.clone());
-            } else {
-                let warning = Warning::general(gap.to_string());
-                self.plan.coverage.warnings.push(warning);
-            }
-        }
-    }
-
-    fn load_settings(&mut self, documents: &Documents) {
-        let advised = |gap: &Gap| with_advice(gap.clone(), Some(PolicyKind::Constraint));
-        let mut gaps = Vec::from_iter(documents.blockers.iter().map(advised));
-        let mut note = |document: &Document, added: Result<(), LoadError>| {
-            if let Err(error) = added {
-                self.problems.insert(document.id(), error.to_string());
-                gaps.push(document.gap(Reason::PoliciesUnreadable, error));
-            }
-        };
-        if let Some(config) = &documents.config {
-            note(config, self.plan.settings.add_config(&config.value));
-        }
-        for sync_set in documents.sync_sets.values() {
-            note(sync_set, self.plan.settings.add_sync_set(&sync_set.value));
-        }
-        self.is_blocked = !gaps.is_empty();
-        let affecting_all = |gap: Gap| gap.affecting(documents.constraints.keys());
-        let gaps = gaps.into_iter().map(affecting_all);
-        self.plan.coverage.gaps.extend(gaps);
-    }
-
-    fn compile_templates(
-        &mut self,
-        documents: &Documents,
-        compiler: &Compiler,
-    ) -> BTreeMap<String, Compiled> {
-        compiler.retain(documents);
-        let mut templates = BTreeMap::new();
-        for (name, document) in &documents.templates {
-            let compiled = compiler.compile(&document.value);
-            let ids = documents.constraints.keys();
-            let users = Vec::from_iter(ids.filter(|id| id.kind.eq_ignore_ascii_case(name)));
-            let coverage = &mut self.plan.coverage;
-            let mut note = |reason, problem: String| {
-                let gap = document.gap(reason, problem);
-                coverage.gaps.push(gap.affecting(users.iter().copied()));
-            };
-            match (&compiled.error, &compiled.running) {
-                (Some(error), Some(_)) => note(
-                    Reason::TemplateOutdated,
-                    format!("{error}; its previous code is still running"),
-                ),
-                (Some(error), None) => note(Reason::TemplateInvalid, error.to_string()),
-                (None, _) => {}
-            }
-            if let Some(template) = &compiled.running {
-                self.evaluators.push(template.evaluator());
-                for problem in template.broken_expressions() {
-                    note(Reason::ExpressionInvalid, problem);
-                }
-                for id in &users {
-                    let about = |warning: &String| Warning::about(id, warning.clone());
-                    coverage
-                        .warnings
-                        .extend(template.warnings().iter().map(about));
-                }
-            }
-            self.templates_failed += usize::from(compiled.error.is_some());
-            templates.insert(name.clone(), compiled);
-        }
-        templates
-    }
-
-    fn load_providers(&mut self, documents: &Documents) {
-        let Some(registry) = &self.providers else {
-            return;
-        };
-        if let Some(gap) = documents.unreadable.get(&Role::Provider) {
-            return registry.mark_unreadable(gap.to_string());
-        }
-        let providers = documents.providers.iter();
-        registry.configure(providers.map(|(name, document)| (name, &document.value)));
-        for (name, document) in &documents.providers {
-            if let Some(problem) = registry.problem(name) {
-                self.problems.insert(document.id(), problem);
-            }
-        }
-    }
-}
-
-fn firing_warning(constraint: &Constraint) -> Option<String> {
-    let fields = constraint.admission_only_reads().join(" or ");
-    let request = format!("the request's {fields}, which only admission has");
-    Some(match constraint.firing() {
-        _ if !constraint.enforcement().applies() => return None,
-        Firing::Possible => return None,
-        Firing::Undecided => format!("its results in an audit may differ: it reads {request}"),
-        Firing::PartlyAtAdmission => {
-            format!("a part of it cannot fire in an audit: it needs {request}")
-        }
-        Firing::OnlyAtAdmission => format!("it cannot fire in an audit: it needs {request}"),
-        Firing::Never => "it cannot fire with these parameters".to_owned(),
-        Firing::UnknownField(field) => {
-            format!("it reads the field {field:?} of the review, which has none")
-        }
-    })
 }

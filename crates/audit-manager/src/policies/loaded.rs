@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_policy::{Enforcement, Gvk, Policy, Rating};
+use flotilla_policy::{Enforcement, Gvk, Policy, Rating, Reads};
 use serde_json::{Map, Value};
 
 use super::{
@@ -19,6 +19,9 @@ pub type DependsOnNamespace = Box<dyn Fn(&Value) -> bool + Send + Sync>;
 /// From a Namespace, the standards that the policy holds it to, each with its action.
 pub type Standards = Box<dyn Fn(Option<&Value>) -> Vec<(String, String)> + Send + Sync>;
 
+/// What the policy reads of the objects of a kind, if it matches any.
+pub type ReadsOf = Box<dyn Fn(&Gvk) -> Option<Reads> + Send + Sync>;
+
 pub struct LoadedPolicy {
     pub policy: Arc<dyn Policy>,
     /// What its violations are labelled with, unless they say otherwise.
@@ -33,8 +36,8 @@ pub struct LoadedPolicy {
     pub(super) rating_warning: Option<String>,
     /// The [references](super::PolicySource::references) that its verdicts rest on.
     pub references: Vec<Query>,
-    /// Whether objects in files must get all the defaults that the API server would give them.
-    pub needs_defaults: bool,
+    /// The fields that must have the API server's defaults in files.
+    pub defaulted_reads: Option<ReadsOf>,
     /// For `explain`, or null.
     pub parameters: Value,
     /// For `explain`, which asks only about an object that the policy did not match.
@@ -64,7 +67,7 @@ impl LoadedPolicy {
             rating,
             rating_warning,
             references: Vec::new(),
-            needs_defaults: false,
+            defaulted_reads: None,
             parameters: Value::Null,
             mismatch: None,
             depends_on_namespace: None,

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
+use audit_core::Reason;
 use flotilla_policy::{
-    Enforcement, Gvk, PolicyId,
-    pod_security::{
-        self, KIND, LABEL_PREFIX, Labels, Level, PodSecurity, Scope, Standard, Version,
-    },
+    Enforcement, Gvk,
+    pod_security::{self, LABEL_PREFIX, Labels, Level, PodSecurity, Scope, Standard, Version},
 };
 use serde_json::Value;
 
 use super::{
-    document::name_of,
     documents::Documents,
     kind::PolicyKind,
     loaded::LoadedPolicy,
@@ -85,13 +83,10 @@ impl PolicySource for PodSecuritySource {
         for namespace in documents.found(&Self::query()).documents.values() {
             let bad = Labels::of(&namespace.value).bad;
             if !bad.is_empty() {
-                // The levels are still judged in full, so the gap must not leave them in doubt.
-                let id = PolicyId {
-                    namespace: name_of(&namespace.value).to_owned(),
-                    ..PolicyId::new(KIND, "labels")
-                };
+                // The levels are still judged in full, so the gap names no policy.
                 let problems = Vec::from_iter(bad.iter().map(ToString::to_string));
-                loading.refuse(id, namespace, problems.join("; "));
+                let gap = namespace.gap(Reason::PolicyInvalid, problems.join("; "));
+                loading.plan.coverage.gaps.push(gap);
             }
         }
         for (place, level) in self.levels(documents).into_iter().enumerate() {
@@ -112,11 +107,7 @@ impl PolicySource for PodSecuritySource {
 }
 
 fn describe(policy: Arc<PodSecurity>, level: Level) -> LoadedPolicy {
-    let enforcement = Enforcement {
-        action: "deny".to_owned(),
-        scoped_actions: Vec::new(),
-    };
-    let mut loaded = LoadedPolicy::new(policy.clone(), enforcement, None);
+    let mut loaded = LoadedPolicy::new(policy.clone(), Enforcement::of("deny"), None);
     loaded.rating.category = "Pod Security".to_owned();
     let standards = move |namespace: Option<&Value>| {
         let standards = policy.standards(&namespace.map(Labels::of).unwrap_or_default());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use audit_core::{Gap, Reason};
-use flotilla_policy::{Gvk, ObjectRef};
+use flotilla_policy::{Gvk, KnownKind, ObjectRef};
 use serde_json::{Map, Value, json};
 
 use super::document::Document;
@@ -33,15 +33,12 @@ impl Query {
         }
     }
 
-    /// Whether it asks for this kind, in any version. Files do not tell a plural, so that is guessed.
-    pub fn is_for_kind(&self, gvk: &Gvk) -> bool {
-        let is_plural = || {
-            let (asked, kind) = (&self.gvk.kind, gvk.kind.to_lowercase());
-            matches!(asked.strip_prefix(&kind), Some("" | "s" | "es"))
-                || (kind.strip_suffix('y'))
-                    .is_some_and(|stem| asked.strip_suffix("ies") == Some(stem))
-        };
-        self.gvk.group == gvk.group && (self.gvk.kind == gvk.kind || is_plural())
+    /// Whether it asks for this kind, in any version.
+    pub fn is_for_kind(&self, kind: &KnownKind) -> bool {
+        let Gvk {
+            group, kind: asked, ..
+        } = &self.gvk;
+        *group == kind.gvk.group && (*asked == kind.gvk.kind || *asked == kind.likely_plural())
     }
 
     /// What it finds of an object, if anything.
@@ -60,6 +57,15 @@ impl Query {
                 "metadata": {"name": metadata["name"], "namespace": metadata["namespace"], "labels": labels},
             })
         })
+    }
+
+    /// What to add to a role that may not list this kind.
+    pub fn needed_rule(&self) -> String {
+        let (plural, group) = (
+            KnownKind::unknown(self.gvk.clone()).likely_plural(),
+            &self.gvk.group,
+        );
+        format!("grant list and watch on {plural} in the API group {group:?}")
     }
 
     /// The gap of a query that could not be answered.
@@ -127,15 +133,12 @@ impl Found {
             return;
         };
         let document = Document { value, ..document };
-        // Replacing the cluster's is what files are for. Two files that disagree are a mistake.
-        if let (Some(old), Some(origin)) = (self.documents.get(&key), &document.origin)
-            && old.origin.is_some()
-            && query.gvk.version.is_empty()
-            && old.value["spec"] != document.value["spec"]
+        if let Some(old) = self
+            .documents
+            .get(&key)
+            .filter(|_| query.gvk.version.is_empty())
         {
-            let problem =
-                format!("it is not used, as a different one at {origin} has the same name");
-            self.gaps.push(old.gap(Reason::DuplicatePolicy, problem));
+            self.gaps.extend(old.conflict_with(&document));
         }
         self.documents.insert(key, document);
     }
@@ -144,6 +147,14 @@ impl Found {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_refusal_names_the_rule_to_add() {
+        let query = Query::all(Gvk::new("policies.kyverno.io/v1", "ValidatingPolicy"));
+        let rule =
+            r#"grant list and watch on validatingpolicies in the API group "policies.kyverno.io""#;
+        assert_eq!(query.needed_rule(), rule);
+    }
 
     #[test]
     fn a_kind_is_asked_for_by_its_name_or_its_plural() {
@@ -159,7 +170,7 @@ mod tests {
         for (asked, api_version, kind, expected) in cases {
             let query = Query::all(Gvk::new("v1", asked));
             assert_eq!(
-                query.is_for_kind(&Gvk::new(api_version, kind)),
+                query.is_for_kind(&KnownKind::unknown(Gvk::new(api_version, kind))),
                 expected,
                 "{asked}"
             );

@@ -7,6 +7,7 @@ use std::{
 
 use audit_core::{Gap, NotAudited, Plan, Reason, Warning};
 use flotilla_policy::{Exception, Gvk, LoadError, PolicyId};
+use jiff::Timestamp;
 
 use super::{
     document::Document, documents::Documents, kind::PolicyKind, loaded::LoadedPolicy, query::Query,
@@ -57,6 +58,10 @@ pub enum Purpose {
 }
 
 impl DocumentKind {
+    pub fn is(&self, gvk: &Gvk) -> bool {
+        self.group == gvk.group && self.kind == gvk.kind
+    }
+
     pub fn query(&self) -> Query {
         Query::all(Gvk {
             group: self.group.to_owned(),
@@ -77,7 +82,7 @@ impl DocumentKind {
 /// By name, each AuditException, or why it did not load.
 pub type LoadedExceptions = BTreeMap<String, Result<Arc<Exception>, LoadError>>;
 
-/// Where a source puts what its documents come to.
+/// Where a source puts the policies that it loads, and their problems.
 pub struct Loading<'a> {
     /// Its coverage takes any further gaps and warnings.
     pub plan: &'a mut Plan,
@@ -86,6 +91,8 @@ pub struct Loading<'a> {
     pub(super) policies: Vec<LoadedPolicy>,
     pub(super) refused: &'a mut BTreeMap<PolicyId, String>,
     pub(super) exceptions: &'a mut LoadedExceptions,
+    /// The times at which the documents must be loaded again, as one of them expires.
+    pub(super) expiries: &'a mut Vec<Timestamp>,
 }
 
 impl Loading<'_> {
@@ -144,8 +151,7 @@ impl PolicySources {
     }
 
     pub fn kind_of(&self, gvk: &Gvk) -> Option<&'static DocumentKind> {
-        self.kinds()
-            .find(|it| it.group == gvk.group && it.kind == gvk.kind)
+        self.kinds().find(|it| it.is(gvk))
     }
 
     /// All that the sources want to have read, as far as these documents tell.

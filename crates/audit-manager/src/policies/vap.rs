@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_policy::{
-    Gvk, LoadError, PolicyId,
+    Gvk, LoadError, PolicyId, Usage,
     admission::{ADMISSION_GROUP, AdmissionPolicy, Options, ValidatingAdmissionPolicy},
 };
 use serde_json::{Value, json};
@@ -120,7 +120,7 @@ impl PolicySource for AdmissionPolicies {
             .map(|it| Gvk::of(&it.value["spec"]["paramKind"]));
         kinds
             .filter(|gvk| !gvk.version.is_empty())
-            .map(|gvk| in_files(gvk, true))
+            .map(|gvk| in_files(gvk, Usage::Parameter))
             .collect()
     }
 

@@ -185,12 +185,14 @@ impl Fixture {
 
     fn kyverno_policy(&self, policy: &Manifest) -> Result<Tested, String> {
         let exceptions = self.of_kind(KYVERNO_GROUP, "PolicyException");
+        let now = jiff::Timestamp::now();
+        let exceptions = exceptions.filter(|it| !ValidatingPolicy::has_expired(&it.value, now));
         let all = Vec::from_iter(
             exceptions.filter(|it| ValidatingPolicy::is_named_by(&policy.value, &it.value)),
         );
         let load = |exceptions: &[&Manifest]| {
             let values = Vec::from_iter(exceptions.iter().map(|it| &it.value));
-            let loaded = ValidatingPolicy::load(&policy.value, &values, self.options);
+            let loaded = ValidatingPolicy::load_for_test(&policy.value, &values, self.options);
             let loaded = loaded.map_err(|error| located(policy, error))?;
             match loaded.bad_exceptions.first() {
                 Some((place, error)) => Err(located(exceptions[*place], error)),
@@ -293,7 +295,7 @@ impl Fixture {
             namespace: namespace.as_ref(),
             user: &self.user,
         };
-        let documents = |gvk: &Gvk| {
+        let documents = |gvk: &Gvk, _| {
             let all = self.context.iter().filter(|it| it.name.gvk == *gvk);
             all.flat_map(NamedObject::parse).collect()
         };

@@ -29,11 +29,13 @@ pub(crate) struct Code {
     /// Whether a result may be remembered.
     pub is_memoised: bool,
     pub is_volatile: bool,
+    pub time_limit: Duration,
     /// What it reads of objects of any kind.
     read_set: ReadSet,
     by_kind: InputsByKind,
     is_plain: bool,
-    /// A read-set has the Namespace for code that just takes the whole request, too.
+    /// Whether an expression has the word `namespaceObject`. The read-set alone cannot tell, because
+    /// it also includes the Namespace when the code reads the whole `request`.
     names_namespace: bool,
 }
 
@@ -70,6 +72,7 @@ impl Code {
         Ok(Self {
             is_memoised: !options.plain && !is_volatile,
             is_volatile,
+            time_limit: options.time_limit,
             names_namespace: program.field_with("namespaceObject").is_some(),
             program,
             read_set,
@@ -88,6 +91,12 @@ impl Code {
             )),
             None => Ok(()),
         }
+    }
+
+    /// What it reads of the object under review, also in the plain mode.
+    pub fn reads_of_object(&self) -> Reads {
+        let object = self.read_set.review.field("object");
+        object.map(Reads::with).unwrap_or_default()
     }
 
     pub fn reads_namespace(&self) -> bool {

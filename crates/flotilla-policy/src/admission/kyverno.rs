@@ -1,15 +1,17 @@
-//! Kyverno's ValidatingPolicy, its rules for workloads, and its PolicyExceptions.
+//! Kyverno's ValidatingPolicy and its PolicyExceptions.
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use policy_cel::Program;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     code::{Code, Options, check_fields, denial, enforcement, in_spec},
-    matching::{MatchPolicy, MatchResources, ResourceRule},
-    policy::{AdmissionPolicy, Definition},
+    matching::{Asked, MatchPolicy, MatchResources},
+    policy::{AdmissionPolicy, CREATE, Definition},
     rule::Rule,
+    workloads::{WORKLOADS, for_workloads, moved_to},
 };
 use crate::{
     error::{LoadError, read},
@@ -41,21 +43,6 @@ const EXCEPTION_FIELDS: [&str; 8] = [
     "policyRefs",
     "properties",
     "reportResult",
-];
-
-/// The path of a Pod's template, and the groups and resources that have it there.
-const WORKLOADS: [(&str, &[(&str, &str)]); 2] = [
-    (
-        "spec.template",
-        &[
-            ("apps", "daemonsets"),
-            ("apps", "deployments"),
-            ("apps", "replicasets"),
-            ("apps", "statefulsets"),
-            ("batch", "jobs"),
-        ],
-    ),
-    ("spec.jobTemplate.spec.template", &[("batch", "cronjobs")]),
 ];
 
 /// A ValidatingPolicy or a NamespacedValidatingPolicy that has loaded.
@@ -90,11 +77,42 @@ impl ValidatingPolicy {
         references.any(|it| it["kind"] == gvk.kind && it["name"] == name)
     }
 
-    /// Checks and compiles a policy with the `exceptions` that name it.
+    /// When a PolicyException ends, if ever.
+    pub fn expiry_of(exception: &Value) -> Result<Option<Timestamp>, LoadError> {
+        const FIELD: &str = "spec.expiresAt";
+        let wrong = |_| LoadError::invalid(FIELD, "must be a time such as 2030-01-31T00:00:00Z");
+        let time: Option<String> = read(exception, FIELD)?;
+        time.map(|it| it.parse().map_err(wrong)).transpose()
+    }
+
+    /// Whether a PolicyException has ended. A policy reads no clock, so its caller leaves those out.
+    pub fn has_expired(exception: &Value, now: Timestamp) -> bool {
+        matches!(Self::expiry_of(exception), Ok(Some(expiry)) if expiry <= now)
+    }
+
+    /// Checks and compiles a policy for an audit, with the `exceptions` that name it.
     pub fn load(
         document: &Value,
         exceptions: &[&Value],
         options: Options,
+    ) -> Result<Self, LoadError> {
+        Self::new(document, exceptions, options, false)
+    }
+
+    /// The same for a test, which also keeps the exceptions that no audit can judge.
+    pub fn load_for_test(
+        document: &Value,
+        exceptions: &[&Value],
+        options: Options,
+    ) -> Result<Self, LoadError> {
+        Self::new(document, exceptions, options, true)
+    }
+
+    fn new(
+        document: &Value,
+        exceptions: &[&Value],
+        options: Options,
+        is_test: bool,
     ) -> Result<Self, LoadError> {
         check_fields(document, &FIELDS)?;
         let mode: Option<String> = read(document, "spec.evaluation.mode")?;
@@ -106,21 +124,23 @@ impl ValidatingPolicy {
         // Kyverno's own matching converts nothing.
         criteria.match_policy = MatchPolicy::Exact;
         let (spec, namespace) = (&document["spec"], namespace_of(document));
-        let compile = |spec: &Value, bad_exceptions: &mut Vec<_>| {
-            let code = Code::new(options, || {
-                let mut program =
-                    Program::of_kyverno(spec, namespace, options.time_limit).map_err(in_spec)?;
-                for (index, exception) in exceptions.iter().enumerate() {
-                    let added = check_fields(exception, &EXCEPTION_FIELDS)
-                        .and_then(|()| program.add_exception(&exception["spec"]).map_err(in_spec));
-                    bad_exceptions.extend(added.err().map(|error| (index, error)));
-                }
-                Ok(program)
-            });
-            code.map(Arc::new)
-        };
-        let mut bad_exceptions = Vec::new();
-        let code = compile(spec, &mut bad_exceptions)?;
+        let (mut usable, mut bad_exceptions) = (Vec::new(), Vec::new());
+        for (index, exception) in exceptions.iter().copied().enumerate() {
+            // Each is tried alone, so that what is wrong with it cannot stop the policy.
+            let alone = json!({"validations": [{"expression": "true"}]});
+            let checked = check_fields(exception, &EXCEPTION_FIELDS)
+                .and_then(|()| Self::expiry_of(exception))
+                .and_then(|_| compile(&alone, namespace, &[exception], options))
+                .and_then(|code| match is_test {
+                    true => Ok(()),
+                    false => ensure_auditable(&code, namespace),
+                });
+            match checked {
+                Ok(()) => usable.push(exception),
+                Err(error) => bad_exceptions.push((index, error)),
+            }
+        }
+        let code = compile(spec, namespace, &usable, options)?;
         if spec["validations"][0].is_null() {
             return Err(LoadError::invalid("spec.validations", "it is required"));
         }
@@ -132,7 +152,8 @@ impl ValidatingPolicy {
             _ => Ok(()),
         };
         let is_audited = in_background
-            .and(code.ensure_needs_no_user())
+            .and(ensure_auditable(&code, namespace))
+            .and(namespace.map_or(Ok(()), |_| ensure_shown_no_secret(&criteria, &code)))
             .and(criteria.ensure_covers_creation());
 
         let mut rules = vec![Rule::new(vec![criteria.clone()], code)];
@@ -140,7 +161,7 @@ impl ValidatingPolicy {
             read(document, "spec.autogen.podControllers.controllers")?;
         for (template, kinds) in WORKLOADS {
             if let Some(criteria) = for_workloads(&criteria, kinds, chosen.as_deref()) {
-                let code = compile(&moved_to(template, spec), &mut Vec::new())?;
+                let code = compile(&moved_to(template, spec), namespace, &usable, options)?;
                 rules.push(Rule::new(vec![criteria], code));
             }
         }
@@ -160,80 +181,65 @@ impl ValidatingPolicy {
     }
 }
 
+fn compile(
+    spec: &Value,
+    namespace: Option<&str>,
+    exceptions: &[&Value],
+    options: Options,
+) -> Result<Arc<Code>, LoadError> {
+    let code = Code::new(options, || {
+        let mut program =
+            Program::of_kyverno(spec, namespace, options.time_limit).map_err(in_spec)?;
+        for exception in exceptions {
+            let name = ObjectRef::of(exception).to_string();
+            program
+                .add_exception(&name, &exception["spec"])
+                .map_err(in_spec)?;
+        }
+        Ok(program)
+    });
+    code.map(Arc::new)
+}
+
+/// Refuses code that needs a user, and code of a `namespace` that looks up Secrets. A tenant may
+/// have no right to those, and could read them in the policy's messages.
+fn ensure_auditable(code: &Code, namespace: Option<&str>) -> Result<(), LoadError> {
+    code.ensure_needs_no_user()?;
+    let mut resources = code.program.resources().into_iter();
+    if namespace.is_some()
+        && resources.any(|(it, _)| it.api_version == "v1" && it.plural == "secrets")
+    {
+        let problem = "it looks up Secrets, whose values a namespaced policy must not see";
+        return Err(LoadError::unsupported("spec", problem));
+    }
+    Ok(())
+}
+
+/// Refuses code that matches Secrets and reads their values, for the same reason.
+fn ensure_shown_no_secret(criteria: &MatchResources, code: &Code) -> Result<(), LoadError> {
+    let secrets = Asked {
+        operation: CREATE,
+        group: "",
+        version: "v1",
+        equivalents: None,
+        plural: "secrets",
+        namespaced: Some(true),
+    };
+    let copy = [
+        "metadata",
+        "annotations",
+        "kubectl.kubernetes.io/last-applied-configuration",
+    ];
+    let reads = code.reads_of_object();
+    if criteria.narrowed(secrets).is_some() && reads.field("data").or(reads.at(&copy)).is_some() {
+        let problem =
+            "it matches Secrets and can read their values, which a namespaced policy must not see";
+        return Err(LoadError::unsupported("spec", problem));
+    }
+    Ok(())
+}
+
 fn namespace_of(document: &Value) -> Option<&str> {
     let namespace = document["metadata"]["namespace"].as_str();
     (document["kind"] != ValidatingPolicy::KIND).then(|| namespace.unwrap_or("default"))
-}
-
-/// The match of the rule for these workloads. Only a policy that matches all Pods and nothing else has one.
-fn for_workloads(
-    criteria: &MatchResources,
-    kinds: &[(&str, &str)],
-    chosen: Option<&[String]>,
-) -> Option<MatchResources> {
-    let [pods] = &criteria.resource_rules[..] else {
-        return None;
-    };
-    let is_for_pods = criteria.object_selector.is_empty()
-        && criteria.exclude_resource_rules.is_empty()
-        && pods.resource_names.is_empty()
-        && pods.api_groups == [""]
-        && pods.api_versions == ["v1"]
-        && pods.resources == ["pods"];
-    let is_chosen =
-        |(_, plural): &&(_, &str)| chosen.is_none_or(|all| all.iter().any(|it| it == plural));
-    let rules = kinds
-        .iter()
-        .filter(is_chosen)
-        .map(|(group, plural)| ResourceRule {
-            api_groups: vec![(*group).to_owned()],
-            resources: vec![(*plural).to_owned()],
-            scope: Default::default(),
-            ..pods.clone()
-        });
-    let resource_rules = Vec::from_iter(rules);
-    (is_for_pods && !resource_rules.is_empty()).then(|| MatchResources {
-        resource_rules,
-        ..criteria.clone()
-    })
-}
-
-/// The `spec` with a Pod's fields moved to its `template`. Kyverno replaces text, in messages too,
-/// and leaves only the namespace where it is.
-fn moved_to(template: &str, spec: &Value) -> Value {
-    let is_namespace = |rest: &str| {
-        let after = rest.strip_prefix(".namespace");
-        after.is_some_and(|after| {
-            !after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-        })
-    };
-    let replace = |text: String, (root, field): (&str, &str)| {
-        let (from, to) = (
-            format!("{root}.{field}"),
-            format!("{root}.{template}.{field}"),
-        );
-        let mut parts = text.split(&from);
-        let start = parts.next().unwrap_or_default().to_owned();
-        parts.fold(start, |text, rest| {
-            text + if is_namespace(rest) { &from } else { &to } + rest
-        })
-    };
-    match spec {
-        Value::String(text) => {
-            let paths = ["spec", "metadata"].map(|field| [("object", field), ("oldObject", field)]);
-            paths
-                .into_iter()
-                .flatten()
-                .fold(text.clone(), replace)
-                .into()
-        }
-        Value::Array(items) => items.iter().map(|item| moved_to(template, item)).collect(),
-        Value::Object(fields) => {
-            let fields = fields.iter();
-            fields
-                .map(|(key, field)| (key.clone(), moved_to(template, field)))
-                .collect()
-        }
-        other => other.clone(),
-    }
 }

@@ -8,9 +8,10 @@ use policy_rego::Topic;
 use serde_json::Value;
 
 use crate::{
-    catalog::{Catalog, KnownKind},
+    catalog::{Catalog, KnownKind, Usage},
     identity::{Gvk, ObjectRef},
     reads::Reads,
+    secrets::Hidden,
     store::{Store, Stored, topic},
 };
 
@@ -22,11 +23,13 @@ pub(crate) struct Lookup {
     given: Store,
     /// Whether the cluster or the files may have any such object.
     pub is_supplied: bool,
+    /// Why the policy cannot read this kind, if so.
+    pub refusal: Option<&'static str>,
 }
 
 impl Lookup {
-    pub fn new(kind: KnownKind, reads: Reads, catalog: &Catalog) -> Self {
-        let documents = (catalog.documents)(&kind.gvk);
+    pub fn new(kind: KnownKind, reads: Reads, usage: Usage, catalog: &Catalog) -> Self {
+        let documents = (catalog.documents)(&kind.gvk, usage);
         let (mut given, is_supplied) = (Store::default(), kind.is_served || !documents.is_empty());
         for mut document in documents {
             let mut name = ObjectRef {
@@ -48,7 +51,18 @@ impl Lookup {
             reads,
             given,
             is_supplied,
+            refusal: (catalog.is_cluster && !is_supplied)
+                .then_some("the cluster does not serve it"),
         }
+    }
+
+    /// Whether the audit must read this kind from the cluster.
+    pub fn is_in_cluster(&self) -> bool {
+        self.kind.is_served && self.refusal.is_none()
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.kind.gvk.kind == "Secret"
     }
 
     fn scope<'a>(&self, namespace: &'a str) -> &'a str {
@@ -65,6 +79,8 @@ pub(crate) struct Reader<'a> {
     pub resources: &'a [(Resource, Lookup)],
     pub cluster: &'a Store,
     pub topics: RefCell<Vec<Topic>>,
+    /// The Secrets that have been found, by their serial numbers.
+    pub secrets: RefCell<BTreeMap<u64, &'a Stored>>,
 }
 
 impl<'a> Reader<'a> {
@@ -72,10 +88,12 @@ impl<'a> Reader<'a> {
     pub fn find(&self, lookup: &'a Lookup, namespace: &str, name: &str) -> Option<&'a Stored> {
         let (gvk, namespace) = (&lookup.kind.gvk, lookup.scope(namespace));
         let given = |namespace| lookup.given.get(gvk, namespace, name);
-        given(namespace).or_else(|| given("")).or_else(|| {
+        let found = given(namespace).or_else(|| given("")).or_else(|| {
             self.note(lookup, gvk, Some(namespace), Some(name))?;
             self.cluster.get(gvk, namespace, name)
-        })
+        });
+        self.note_secrets(lookup, found.as_slice());
+        found
     }
 
     /// The objects in one namespace, or with `""` in all.
@@ -88,7 +106,21 @@ impl<'a> Reader<'a> {
         }
         found.extend(lookup.given.list(gvk, namespace.and(Some(""))));
         found.extend(lookup.given.list(gvk, namespace));
-        found.into_values().collect()
+        let found = Vec::from_iter(found.into_values());
+        self.note_secrets(lookup, &found);
+        found
+    }
+
+    fn note_secrets(&self, lookup: &Lookup, found: &[&'a Stored]) {
+        if lookup.is_secret() {
+            let by_serial = found.iter().map(|it| (it.serial, *it));
+            self.secrets.borrow_mut().extend(by_serial);
+        }
+    }
+
+    /// The values of the Secrets that have been found, which a message may quote.
+    pub fn secret_values(&self) -> Hidden {
+        Hidden::of(self.secrets.borrow().values().map(|it| it.json()))
     }
 
     /// `None` if the cluster has no such kind to read.
@@ -110,6 +142,10 @@ impl<'a> Reader<'a> {
 }
 
 impl Objects for Reader<'_> {
+    fn refusal(&self, resource: &Resource) -> Option<&str> {
+        self.lookup_of(resource)?.refusal
+    }
+
     fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Option<&Value> {
         Some(
             self.find(self.lookup_of(resource)?, namespace, name)?

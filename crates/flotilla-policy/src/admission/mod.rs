@@ -3,15 +3,21 @@
 //! as its creation would be judged.
 
 mod code;
+mod judge;
 mod kyverno;
 mod lookups;
 mod matching;
+mod mismatch;
 mod params;
 mod policy;
+mod request;
+mod resolve;
 mod rule;
 mod vap;
+mod workloads;
 
 pub use code::Options;
 pub use kyverno::{KYVERNO_GROUP, ValidatingPolicy};
-pub use policy::{AdmissionPolicy, Request};
+pub use policy::AdmissionPolicy;
+pub use request::Request;
 pub use vap::{ADMISSION_GROUP, ValidatingAdmissionPolicy};

@@ -1,4 +1,4 @@
-//! Code together with its match, and what the two come to for one kind.
+//! Pairs a policy's code with its match, and narrows both to one kind.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{catalog::KnownKind, inputs::Inputs, memo::Memo};
 
-/// A policy has one, and Kyverno's up to two more for workloads.
+/// Code, and the objects that it judges. Every policy has one rule. A Kyverno policy for Pods has up
+/// to two more, which are generated for workloads.
 pub(crate) struct Rule {
     /// The policy's, and then any binding's. An object must meet each.
     criteria: Vec<MatchResources>,
@@ -23,7 +24,7 @@ pub(crate) struct Target {
     pub inputs: Arc<Inputs>,
     pub plural: String,
     /// Why the objects that it seems to match cannot be judged.
-    pub doubt: Option<String>,
+    pub unjudgeable_reason: Option<String>,
 }
 
 impl Rule {
@@ -65,14 +66,14 @@ impl Rule {
             })
             .is_some()
         };
-        let target = |asked: Asked, doubt: Option<String>| {
+        let target = |asked: Asked, unjudgeable_reason: Option<String>| {
             let criteria = self.criteria.iter().map(|it| it.narrowed(asked));
             Some(Target {
                 criteria: criteria.collect::<Option<_>>()?,
                 rule: self.clone(),
                 inputs: self.code.inputs(&kind.gvk),
                 plural: asked.plural.to_owned(),
-                doubt,
+                unjudgeable_reason,
             })
         };
         if kind.is_served {
@@ -82,22 +83,22 @@ impl Rule {
             return (*chosen == asked.version).then(|| target(asked, None))?;
         }
         if own.narrowed(asked).is_some() {
-            let doubt = (!names_version(asked, asked.version)).then(|| {
+            let unjudgeable_reason = (!names_version(asked, asked.version)).then(|| {
                 format!(
                     "it is written for another version than {}, and only an API server can convert the object",
                     kind.gvk
                 )
             });
-            return target(asked, doubt);
+            return target(asked, unjudgeable_reason);
         }
         let plurals = own.resource_rules.iter().flat_map(|rule| rule.plurals());
         let mut plurals = plurals.filter(|it| kind.may_have_plural(it) && *it != likely);
         plurals.find_map(|plural| {
-            let doubt = format!(
+            let unjudgeable_reason = format!(
                 "{plural} may be the plural of {}; add its CRD to the policies",
                 kind.gvk.kind
             );
-            target(Asked { plural, ..asked }, Some(doubt))
+            target(Asked { plural, ..asked }, Some(unjudgeable_reason))
         })
     }
 }

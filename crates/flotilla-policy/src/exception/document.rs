@@ -12,13 +12,10 @@ use serde_json::{Value, json};
 
 use crate::{
     error::{LoadError, read},
-    gatekeeper::{
-        crd::match_schema,
-        matching::{Match, UnknownNamespace, namespace_of},
-        schema,
-    },
+    gatekeeper::{crd::match_schema, schema},
     glob::Glob,
     identity::{Gvk, Names, text},
+    object_match::{Match, UnknownNamespace, namespace_of},
     owner::Owner,
     policy::PolicyId,
     verdict::{ExceptionRef, Message},
@@ -40,6 +37,9 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     criteria["properties"]["scope"]["enum"] = json!(["*", "Cluster", "Namespaced"]);
     criteria["properties"]["namespaces"]["minItems"] = 1.into();
     criteria["properties"]["kinds"]["minItems"] = 1.into();
+    for field in ["apiGroups", "kinds"] {
+        criteria["properties"]["kinds"]["items"]["properties"][field]["minItems"] = 1.into();
+    }
     let policy = json!({"type": "object", "required": ["kind", "name"], "properties": {"kind": word, "name": name, "namespace": name, "binding": name}});
     json!({"type": "object", "required": ["spec"], "properties": {
         "status": {"x-kubernetes-preserve-unknown-fields": true},
@@ -96,6 +96,13 @@ impl Exception {
         if !is_name(name) {
             let problem = format!("{name:?} is not a DNS subdomain");
             return Err(LoadError::invalid("metadata.name", problem));
+        }
+        // A clause that a template has left blank would otherwise read as "everything".
+        let clauses = document["spec"].as_object().into_iter().flatten();
+        let mut clauses = clauses.filter(|(key, _)| *key != "expires");
+        if let Some(field) = clauses.find_map(|(key, it)| find_null(it, format!("spec.{key}"))) {
+            let problem = "it is null; give it a value or leave it out";
+            return Err(LoadError::invalid(field, problem));
         }
         let mut document = document.clone();
         schema::drop_nulls(&SCHEMA, &mut document);
@@ -196,6 +203,19 @@ impl Exception {
         let is_generated = !self.criteria.covers_originals();
         let mismatch = self.criteria.mismatch(object, namespace, is_generated)?;
         Ok(mismatch.is_none())
+    }
+}
+
+/// The path of the first null in the value at `path`.
+fn find_null(value: &Value, path: String) -> Option<String> {
+    match value {
+        Value::Null => Some(path),
+        Value::Object(fields) => {
+            (fields.iter()).find_map(|(key, field)| find_null(field, format!("{path}.{key}")))
+        }
+        Value::Array(items) => (items.iter().enumerate())
+            .find_map(|(index, item)| find_null(item, format!("{path}[{index}]"))),
+        _ => None,
     }
 }
 

@@ -6,12 +6,7 @@ use flotilla_text::names::is_name;
 use serde_json::Value;
 
 use super::{
-    code::Code,
-    crd::CONSTRAINT_GROUP,
-    enforcement::EnforcementPoint,
-    firing::Firing,
-    matching::{Match, UnknownNamespace},
-    schema,
+    code::Code, crd::CONSTRAINT_GROUP, enforcement::EnforcementPoint, firing::Firing, schema,
     template::Template,
 };
 use crate::{
@@ -19,6 +14,7 @@ use crate::{
     identity::{Gvk, Names, ObjectRef},
     inventory::Inventory,
     mismatch::Mismatch,
+    object_match::{Match, UnknownNamespace},
     policy::{Needs, Policy, PolicyId},
     reads::Reads,
     review::Review,

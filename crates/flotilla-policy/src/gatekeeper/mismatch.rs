@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::matching::{Clause, Match, namespace_of};
 use crate::{
     glob::Glob,
     identity::{Gvk, Names},
     mismatch::Mismatch,
+    object_match::{Clause, Match, namespace_of},
 };
 
 impl Match {

@@ -11,7 +11,6 @@ mod expanded;
 pub mod expansion;
 mod facts;
 mod firing;
-pub(crate) mod matching;
 mod mismatch;
 mod program;
 pub(crate) mod schema;

@@ -54,10 +54,7 @@ pub struct PodSecurity {
 impl PodSecurity {
     /// The policy of a level.
     pub fn new(level: Level, scope: Scope) -> Self {
-        let enforcement = |(action, _): (&str, Standard)| Enforcement {
-            action: action.to_owned(),
-            scoped_actions: Vec::new(),
-        };
+        let enforcement = |(action, _): (&str, Standard)| Enforcement::of(action);
         Self {
             id: Arc::new(PolicyId::new(KIND, level.name())),
             level,

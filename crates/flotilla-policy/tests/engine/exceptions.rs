@@ -26,6 +26,17 @@ fn an_error_names_the_field() {
         (json!({"expires": 7}), "spec.expires"),
         (json!({"expiry": "2027-03-01T00:00:00Z"}), "spec.expiry"),
         (json!({"controls": []}), "spec.controls"),
+        (json!({"controls": null}), "spec.controls"),
+        (json!({"messages": null}), "spec.messages"),
+        (json!({"match": null}), "spec.match"),
+        (
+            json!({"match": {"namespaces": null}}),
+            "spec.match.namespaces",
+        ),
+        (
+            json!({"match": {"kinds": [{"apiGroups": ["apps"], "kinds": []}]}}),
+            "spec.match.kinds[0].kinds",
+        ),
         (json!({"messages": [""]}), "spec.messages[0]"),
         (json!({"match": {"namespace": "a"}}), "spec.match.namespace"),
         (

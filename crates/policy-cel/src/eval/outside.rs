@@ -14,6 +14,10 @@ impl<'a> Machine<'a> {
         let last = call.args.get(1).map(|arg| self.eval(arg, scope));
         let (last, objects) = (last.transpose()?, self.review.objects);
         self.budget.step(1, 0)?;
+        if let Some(cause) = objects.and_then(|it| it.refusal(&call.resource)) {
+            let resource = &call.resource;
+            return Err(Fault::new(format!("cannot look up {resource}: {cause}")));
+        }
         if !call.is_list {
             let name = last.unwrap_or(Value::Null).str()?;
             let found = objects.and_then(|it| it.get(&call.resource, namespace, name));

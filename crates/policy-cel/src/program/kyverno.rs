@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 use super::{Exception, Outcome, Program, Stop, Validation, cancelled, run, run_predicate};
 use crate::eval::Machine;
 use crate::fault::Limit;
+use crate::lookup::{Objects, Resource};
 use crate::value::Value;
 
 impl Program {
@@ -12,9 +13,14 @@ impl Program {
     pub(super) fn first_violation<'a>(
         &'a self,
         machine: &mut Machine<'a>,
+        objects: Option<&dyn Objects>,
     ) -> Result<Outcome, Stop> {
+        let is_refused = |resource| objects.is_some_and(|it| it.refusal(resource).is_some());
         let mut partial = Vec::new();
-        for exception in self.exceptions.iter().filter(|it| !it.has_expired()) {
+        for exception in &self.exceptions {
+            if exception.resources().any(is_refused) {
+                continue;
+            }
             match self.unless_met(&exception.conditions, machine)? {
                 None if exception.images.is_empty() && exception.values.is_empty() => {
                     return Ok(Outcome::skipped());
@@ -58,9 +64,8 @@ impl Program {
 }
 
 impl Exception {
-    fn has_expired(&self) -> bool {
-        self.expires
-            .is_some_and(|time| time < jiff::Timestamp::now())
+    pub(super) fn resources(&self) -> impl Iterator<Item = &Resource> {
+        self.conditions.iter().flat_map(|it| &it.uses.resources)
     }
 }
 

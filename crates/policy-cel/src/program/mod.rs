@@ -83,10 +83,10 @@ struct Validation {
 
 /// One of Kyverno's PolicyExceptions. Without images and values it lifts the whole policy.
 struct Exception {
+    name: String,
     conditions: Vec<Expression>,
     images: Vec<Json>,
     values: Vec<Json>,
-    expires: Option<jiff::Timestamp>,
 }
 
 /// A limit that ended an evaluation, and the violations that this is under `failurePolicy: Fail`.
@@ -230,7 +230,7 @@ impl Program {
             let budget = Budget::new(&arena, self.time_limit);
             let mut machine = Machine::new(budget, review, params, &self.variables);
             let finished = match self.dialect.is_kyverno() {
-                true => self.first_violation(&mut machine),
+                true => self.first_violation(&mut machine, review.objects),
                 false => self.violations(&mut machine),
             };
             let mut outcome = finished.unwrap_or_else(|stop| self.stopped(&machine, stop));

@@ -42,11 +42,11 @@ impl Program {
         Ok(program)
     }
 
-    /// Adds the `spec` of one of Kyverno's PolicyExceptions.
+    /// Adds the `spec` of one of Kyverno's PolicyExceptions, whatever its `expiresAt` says.
     ///
     /// # Errors
     /// For the first field that is wrong. The program then stays as it was.
-    pub fn add_exception(&mut self, spec: &Json) -> Result<(), Error> {
+    pub fn add_exception(&mut self, name: &str, spec: &Json) -> Result<(), Error> {
         let conditions = conditions_of(spec)?.into_iter().map(|entry| {
             let field = format!("{}.expression", entry.path);
             parse::compile(field, entry.expression, Role::Predicate, &[], &self.dialect)
@@ -58,33 +58,24 @@ impl Program {
             Json::Array(items) if items.iter().all(Json::is_string) => Ok(items.clone()),
             _ => Err(Error::new(field, None, "must be a list of strings")),
         };
-        let expires = match &spec["expiresAt"] {
-            Json::Null => None,
-            time => Some(
-                time.as_str()
-                    .and_then(|it| it.parse().ok())
-                    .ok_or_else(|| {
-                        Error::new(
-                            "expiresAt",
-                            None,
-                            "must be a time such as 2030-01-31T00:00:00Z",
-                        )
-                    })?,
-            ),
-        };
         self.exceptions.push(Exception {
+            name: name.to_owned(),
             conditions,
             images: texts("images")?,
             values: texts("allowedValues")?,
-            expires,
         });
         Ok(())
     }
 
-    /// The kinds that it looks up.
-    pub fn resources(&self) -> BTreeSet<&Resource> {
-        let expressions = self.expressions();
-        expressions.flat_map(|it| &it.uses.resources).collect()
+    /// The kinds that it looks up, each with the name of the exception that does, or with `None`
+    /// for the policy itself.
+    pub fn resources(&self) -> BTreeSet<(&Resource, Option<&str>)> {
+        let own = self.own_expressions().flat_map(|it| &it.uses.resources);
+        let mut all = BTreeSet::from_iter(own.map(|it| (it, None)));
+        for exception in &self.exceptions {
+            all.extend(exception.resources().map(|it| (it, Some(&*exception.name))));
+        }
+        all
     }
 
     /// Whether it has match conditions.
@@ -100,7 +91,6 @@ impl Program {
     /// Whether its outcome can change with time alone.
     pub fn reads_clock(&self) -> bool {
         self.expressions().any(|it| it.uses.clock)
-            || self.exceptions.iter().any(|it| it.expires.is_some())
     }
 
     /// The field of the first expression whose text has this word.
@@ -110,6 +100,11 @@ impl Program {
     }
 
     fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        let of_exceptions = self.exceptions.iter().flat_map(|it| &it.conditions);
+        self.own_expressions().chain(of_exceptions)
+    }
+
+    fn own_expressions(&self) -> impl Iterator<Item = &Expression> {
         let validations = self.validations.iter();
         (self.conditions.iter())
             .chain(self.variables.iter().map(|variable| &variable.expression))
@@ -118,7 +113,6 @@ impl Program {
                     .flat_map(|it| [&it.predicate].into_iter().chain(&it.message_expression)),
             )
             .chain(&self.annotations)
-            .chain(self.exceptions.iter().flat_map(|it| &it.conditions))
     }
 }
 

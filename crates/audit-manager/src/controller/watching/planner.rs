@@ -80,7 +80,7 @@ impl<'a> Planner<'a> {
     /// Tells whether discovery left nothing in doubt.
     async fn plan(&mut self) -> anyhow::Result<bool> {
         if self.time_to_expiry() == Some(Duration::ZERO) {
-            self.watcher.policy_watch.lock().reload();
+            self.watcher.policy_watch.lock().outdate();
         }
         let (shared, is_sure_of_policies) = (self.watcher.shared, self.load().await?);
         let policies = self.policies.clone();

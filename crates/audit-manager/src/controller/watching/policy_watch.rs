@@ -145,7 +145,8 @@ impl PolicyWatch {
             let located = located.map(|resource| resource.map(|it| it.gvk.clone()));
             has_moved |= std::mem::replace(kind, located.clone()) != located;
         }
-        // Of two entries for one kind the last stays, and Gatekeeper's keep all their documents.
+        // A query may ask for one of Gatekeeper's kinds. Gatekeeper's entry comes later and replaces
+        // the query's, so that the kind keeps all its documents.
         let wanted: BTreeMap<_, _> = (queried.values())
             .map(|(resource, _)| (Some(Role::Queried), *resource))
             .chain(kinds.filter(|(_, resource)| may_be_served(&resource.gvk)))
@@ -243,11 +244,6 @@ impl PolicyWatch {
         self.discoveries.retain(|due| *due > planned);
         let reload = self.outdated.map(|since| since + GATHER);
         self.discoveries.iter().copied().chain(reload).min()
-    }
-
-    /// Has the documents loaded again, although none has changed.
-    pub fn reload(&mut self) {
-        self.outdated.get_or_insert_with(Instant::now);
     }
 
     /// `None` unless they have changed since the last call.

@@ -116,12 +116,19 @@ impl Report {
             let old = store.read(&id.namespace, name).await?.into_iter();
             carried.extend(old.map(|it| it.result).filter(is_kept));
         }
-        for result in results.iter() {
-            carried.remove(result);
-        }
-        results.extend(carried);
+        add_unless_found(results, carried);
         Ok(())
     }
+}
+
+/// Adds the old results that have no new one. A violation is the same with and without an exception.
+fn add_unless_found(
+    results: &mut Vec<ReportResult<'static>>,
+    mut old: BTreeSet<ReportResult<'static>>,
+) {
+    let found = BTreeSet::from_iter(results.iter().map(|it| (it.object_key(), &*it.message)));
+    old.retain(|it| !found.contains(&(it.object_key(), &*it.message)));
+    results.extend(old);
 }
 
 /// By their hashes, when the results of these parts were first reported.
@@ -149,4 +156,23 @@ async fn times_in(
         );
     }
     Ok(times)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::result::ResultKind, *};
+
+    #[test]
+    fn an_old_result_gives_way_to_a_new_one_for_the_same_violation() {
+        let result = |message: &'static str, kind| {
+            let mut result = ReportResult::default();
+            (result.message, result.result) = (message.into(), kind);
+            result
+        };
+        let new = result("a", ResultKind::Fail);
+        let old = ["a", "b"].map(|it| result(it, ResultKind::Skip));
+        let mut results = vec![new.clone()];
+        add_unless_found(&mut results, old.clone().into());
+        assert_eq!(results, [new, old[1].clone()]);
+    }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, num::Wrapping};
 
 use anyhow::{Context, bail};
 use flotilla_policy::PolicyId;
-use kube::{api::ObjectMeta, core::ListMeta};
+use kube::api::ObjectMeta;
 use prometheus::IntCounterVec;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,7 +14,7 @@ use super::{
     heading::{Heading, MANAGER, ReportId, as_label},
     result::{Digest, ReportResult, ResultKind},
 };
-use crate::cluster::{Api, Form};
+use crate::cluster::{Api, Form, Pager};
 
 pub const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
 const KIND_LABEL: &str = "flotilla/constraint-kind";
@@ -120,32 +120,22 @@ pub struct Store {
 impl Store {
     /// Lists the reports that have our labels.
     pub async fn list(&self) -> anyhow::Result<BTreeMap<ReportId, Parts>> {
-        #[derive(Deserialize)]
-        struct Page {
-            metadata: ListMeta,
-            items: Option<Vec<Header>>,
-        }
         let mut reports: BTreeMap<_, Parts> = BTreeMap::new();
         let selector = format!("{MANAGER_LABEL}={MANAGER},{KIND_LABEL},{NAME_LABEL}");
         for resource in [true, false].map(|it| self.reports.resource(it)) {
-            let mut token = None;
-            loop {
-                let query = form_urlencoded::Serializer::new(String::new())
-                    .append_pair("labelSelector", &selector)
-                    .append_pair("limit", &PAGE_SIZE.to_string())
-                    .extend_pairs(token.map(|token: String| ("continue", token)))
-                    .finish();
-                let path = format!("{}?{query}", resource.collection(""));
-                let failure = || format!("cannot list {}", resource.plural);
-                let json = match self.api.get_bytes(&path, Form::Metadata).await {
-                    Err(error) if error.is_not_found() => bail!(
-                        "the cluster does not serve {}; install its CRD",
-                        resource.gvk
-                    ),
-                    json => json.with_context(failure)?,
-                };
-                let page: Page = serde_json::from_slice(&json).with_context(failure)?;
-                for Header { mut metadata } in page.items.into_iter().flatten() {
+            let pager = Pager::new(&self.api, &resource, "", PAGE_SIZE);
+            let mut pager = pager.in_form(Form::Metadata).selecting(&selector);
+            let failure = || format!("cannot list {}", resource.plural);
+            while let Some(page) = match pager.next().await {
+                Err(error) if error.is_not_found() => bail!(
+                    "the cluster does not serve {}; install its CRD",
+                    resource.gvk
+                ),
+                page => page.with_context(failure)?,
+            } {
+                for json in page {
+                    let Header { mut metadata } =
+                        serde_json::from_slice(&json).with_context(failure)?;
                     let mut labels = metadata.labels.take().unwrap_or_default();
                     let [kind, name] =
                         [KIND_LABEL, NAME_LABEL].map(|key| labels.remove(key).unwrap_or_default());
@@ -158,10 +148,6 @@ impl Store {
                     };
                     let name = metadata.name.take().unwrap_or_default();
                     reports.entry(id).or_default().insert(name, metadata.into());
-                }
-                token = page.metadata.continue_.filter(|token| !token.is_empty());
-                if token.is_none() {
-                    break;
                 }
             }
         }

@@ -12,7 +12,7 @@ use super::{
     location::{self, Step},
     template::{applied_kinds, checked_name},
 };
-use crate::{Gvk, LoadError, error::read, gatekeeper::matching::Match, identity::text};
+use crate::{Gvk, LoadError, error::read, identity::text, object_match::Match};
 
 const LOCATION: &str = "spec.location";
 const ASSIGN: &str = "spec.parameters.assign";

@@ -1,4 +1,4 @@
-//! A constraint's `spec.match`.
+//! The `spec.match` of a constraint, a mutator or an AuditException.
 
 use std::borrow::Cow;
 

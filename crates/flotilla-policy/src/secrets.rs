@@ -1,4 +1,4 @@
-//! Keeps a Secret's data out of an explanation.
+//! Keeps a Secret's data out of messages and explanations.
 
 use std::cmp::Reverse;
 
@@ -12,37 +12,23 @@ const HIDDEN: &str = "<hidden>";
 pub struct Hidden(Vec<String>);
 
 impl Hidden {
+    /// The values of all these Secrets.
+    pub(crate) fn of<'a>(secrets: impl IntoIterator<Item = &'a Value>) -> Self {
+        let mut hidden = Self::default();
+        for secret in secrets {
+            hidden.collect(&mut secret.clone());
+        }
+        hidden.sort();
+        hidden
+    }
+
     /// Blanks the object's data, if it is a Secret.
     pub fn take_from(&mut self, object: &mut Value) {
         if object["kind"] != "Secret" || object["apiVersion"] != "v1" {
             return;
         }
-        for field in ["/data", "/stringData"] {
-            for value in values_at(object, field) {
-                let text = match std::mem::replace(value, HIDDEN.into()) {
-                    Value::String(text) => text,
-                    other => other.to_string(),
-                };
-                let decoded = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok();
-                self.0
-                    .extend(decoded.and_then(|bytes| String::from_utf8(bytes).ok()));
-                self.0.push(text);
-            }
-        }
-        // Tools keep a copy of the whole Secret, with earlier values too, as JSON in an annotation.
-        for value in values_at(object, "/metadata/annotations") {
-            if let Some(copy) = value.as_str().filter(|text| text.starts_with('{')) {
-                self.0.push(copy.to_owned());
-                *value = HIDDEN.into();
-            }
-        }
-        self.0
-            .iter_mut()
-            .for_each(|text| *text = text.trim().to_owned());
-        self.0.retain(|text| !text.is_empty());
-        let escaped: Vec<_> = self.0.iter().flat_map(|text| escapes(text)).collect();
-        self.0.extend(escaped);
-        self.0.sort_by_key(|text| Reverse(text.len()));
+        self.collect(object);
+        self.sort();
         for value in values_at(object, "/metadata/annotations") {
             if let Value::String(text) = value {
                 self.mask(text);
@@ -50,6 +36,39 @@ impl Hidden {
         }
     }
 
+    fn collect(&mut self, secret: &mut Value) {
+        let mut texts = Vec::new();
+        for field in ["/data", "/stringData"] {
+            for value in values_at(secret, field) {
+                let text = match std::mem::replace(value, HIDDEN.into()) {
+                    Value::String(text) => text,
+                    other => other.to_string(),
+                };
+                let decoded = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok();
+                texts.extend(decoded.and_then(|bytes| String::from_utf8(bytes).ok()));
+                texts.push(text);
+            }
+        }
+        // Tools keep a copy of the whole Secret, with earlier values too, as JSON in an annotation.
+        for value in values_at(secret, "/metadata/annotations") {
+            if let Some(copy) = value.as_str().filter(|text| text.starts_with('{')) {
+                texts.push(copy.to_owned());
+                *value = HIDDEN.into();
+            }
+        }
+        for text in texts.iter().map(|it| it.trim()).filter(|it| !it.is_empty()) {
+            self.0.push(text.to_owned());
+            self.0
+                .extend(escapes(text).into_iter().filter(|it| it != text));
+        }
+    }
+
+    /// A long value is masked first, as it may contain a shorter one.
+    fn sort(&mut self) {
+        self.0.sort_by_key(|text| Reverse(text.len()));
+    }
+
+    /// Replaces each value in the text with `<hidden>`.
     pub fn mask(&self, text: &mut String) {
         if text != HIDDEN {
             // A mark that no later value can be found in.
@@ -61,6 +80,7 @@ impl Hidden {
         }
     }
 
+    /// Whether there is no value to hide.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
