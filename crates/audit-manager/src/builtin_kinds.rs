@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use flotilla_policy::Gvk;
+use flotilla_policy::{Gvk, KnownKind};
 
 /// Each group with its namespaced kinds and its cluster-scoped ones. Those of subresources count.
 #[rustfmt::skip]
@@ -62,4 +62,24 @@ pub fn is_namespaced(group: &str, kind: &str) -> Option<bool> {
 /// Whether Kubernetes would have this kind, if anything does. No CRD can be in a group without a dot.
 pub fn is_in_builtin_group(gvk: &Gvk) -> bool {
     !gvk.group.contains('.') || GROUPS.iter().any(|(group, ..)| *group == gvk.group)
+}
+
+/// Each kind, without a version.
+pub fn all() -> Vec<KnownKind> {
+    let mut all = Vec::new();
+    for (kind, groups) in &*SCOPES {
+        for (group, is_namespaced) in groups {
+            let [group, version, kind] = [*group, "", *kind].map(str::to_owned);
+            let known = KnownKind::unknown(Gvk {
+                group,
+                version,
+                kind,
+            });
+            all.push(KnownKind {
+                namespaced: Some(*is_namespaced),
+                ..known
+            });
+        }
+    }
+    all
 }

@@ -4,6 +4,7 @@ use std::{process::ExitCode, time::Duration};
 
 use audit_core::Violation;
 use audit_report::{Baseline, Report};
+use flotilla_policy::pod_security;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::{
@@ -51,7 +52,10 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
     report.add_exceptions(excepted.collect(), returned.collect());
     let unused = unused_exceptions(&policies.exceptions, &report.coverage);
     report.coverage.warnings.extend(unused);
-    if let Some(baseline) = baseline {
+    if let Some(mut baseline) = baseline {
+        baseline.is_within = |policy, now, before| {
+            policy.kind == pod_security::KIND && pod_security::is_within(now, before)
+        };
         report.compare(baseline, &|violation| could_find(&policies, violation));
     }
     print(|out| report.write(args.output, out))?;

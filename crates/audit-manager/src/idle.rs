@@ -74,7 +74,7 @@ pub fn unknown_kinds(policies: &Policies, may_exist: &dyn Fn(&Gvk) -> bool) -> V
     warnings.into_iter().collect()
 }
 
-fn texts(list: &Value) -> Vec<&str> {
+pub fn texts(list: &Value) -> Vec<&str> {
     let items = list.as_array().into_iter().flatten();
     items.filter_map(Value::as_str).collect()
 }

@@ -38,6 +38,9 @@ impl Draft {
                 readiness.add_namespace(name, Labels::of(namespace).enforce.level);
             }
         }
+        for unjudged in &sources.unjudged {
+            readiness.add_unjudged(&unjudged.name);
+        }
         Some(Self { readiness, warning })
     }
 

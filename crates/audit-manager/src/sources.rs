@@ -13,7 +13,7 @@ use flotilla_policy::{Gvk, gatekeeper::EnforcementPoint};
 use crate::{
     cli::SourceArgs,
     cluster::{self, Api},
-    files::{self, Input, Placement, Searched},
+    files::{self, Input, Placement, Searched, unjudged::Unjudged},
     once::{NamedObject, Once, Outcome, evaluating},
     policies::{Document, Documents, Found, Policies, PolicySources, Purpose, Role},
 };
@@ -26,6 +26,8 @@ pub struct Sources {
     /// The documents of the files.
     pub objects: Vec<NamedObject>,
     pub placement: Arc<Placement>,
+    /// Empty with `--cluster`.
+    pub unjudged: Vec<Unjudged>,
     /// With `--cluster`.
     pub api: Option<Api>,
     /// The kubeconfig's.
@@ -102,6 +104,12 @@ impl Sources {
         }
         let mut policies = Policies::load(documents, &compiler, point);
         files::defaults::fill(&mut input.objects, &policies);
+        let audited = if args.cluster {
+            &[]
+        } else {
+            &input.objects[..]
+        };
+        let unjudged = files::unjudged::find(audited, &placement, &policies, sources);
         let coverage = &mut policies.plan.coverage;
         coverage.gaps.extend(input.gaps);
         if policies.loaded.is_empty() && coverage.is_complete() {
@@ -113,6 +121,7 @@ impl Sources {
             policies: Arc::new(policies),
             objects: input.objects,
             placement: Arc::new(placement),
+            unjudged,
             api,
             default_namespace,
             name,
@@ -126,12 +135,17 @@ impl Sources {
             return cluster::audit(api, &self.policies, self.page_size, once).await;
         }
         let kinds = self.placement.known_kinds(&self.objects);
+        let idle = files::idle_rules::warnings(&kinds, &self.policies);
         let (mut plan, subject) = (self.policies.plan_for(kinds, false), once.subject.as_ref());
         let (objects, coverage) = (self.objects, &mut plan.coverage);
         let subject = subject.map(|subject| &subject.name);
         let guesses = files::guesses::gaps(&self.placement, &self.policies, &objects, subject);
         coverage.gaps.extend(guesses);
+        let unjudged = self.unjudged.into_iter();
+        let unjudged = unjudged.filter(|it| subject.is_none_or(|name| *name == it.name));
+        coverage.gaps.extend(unjudged.filter_map(|it| it.gap));
         if subject.is_none() {
+            coverage.warnings.extend(idle);
             (coverage.warnings).extend(files::warnings(&objects, &self.policies));
             (coverage.warnings).extend(files::unlabelled::warning(&objects, &self.policies));
         }
@@ -264,7 +278,9 @@ fn add_trusted_policies(
         &*trusted
     };
     let misfiled = supplier.misfiled_constraints(documents);
+    let mistyped = supplier.mistyped_policies(sources);
     documents.missed.extend(misfiled);
+    input.gaps.extend(mistyped);
     input.gaps.append(&mut trusted.gaps);
     queried
 }

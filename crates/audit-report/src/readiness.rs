@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use audit_core::{Object, Workload};
-use flotilla_policy::pod_security::{Grade, Level};
+use flotilla_policy::{
+    ObjectRef,
+    pod_security::{Grade, Level},
+};
 use flotilla_text::table;
 use serde_json::{Value, json};
 
@@ -20,6 +23,8 @@ struct Row {
     could_enforce: Level,
     /// The workloads that meet no more than that level, each with the controls that it fails next.
     blockers: BTreeMap<Workload, BTreeSet<&'static str>>,
+    /// The objects that would start Pods, and that have no grade.
+    unjudged: BTreeSet<Workload>,
     /// If not, an object that was not judged may allow less.
     is_complete: bool,
 }
@@ -30,6 +35,7 @@ impl Readiness {
             enforces: None,
             could_enforce: Level::Restricted,
             blockers: BTreeMap::new(),
+            unjudged: BTreeSet::new(),
             is_complete: true,
         })
     }
@@ -59,6 +65,15 @@ impl Readiness {
         }
     }
 
+    /// Adds an object that would start Pods, and that was not judged.
+    pub fn add_unjudged(&mut self, object: &ObjectRef) {
+        let (kind, name) = (object.gvk.kind.clone(), object.name.clone());
+        self.row(&object.namespace)
+            .unjudged
+            .insert(Workload { kind, name });
+        self.doubt(&object.namespace);
+    }
+
     /// Notes that an object of this namespace was not judged.
     pub fn doubt(&mut self, namespace: &str) {
         self.row(namespace).is_complete = false;
@@ -80,15 +95,13 @@ impl Readiness {
         let rows = self.0.iter().map(|(namespace, row)| {
             let is_sure = row.is_complete || row.could_enforce == Level::Privileged;
             let doubt = if is_sure { "" } else { "at most " };
-            let named = row.blockers.keys().take(NAMED_WORKLOADS);
-            let mut named = Vec::from_iter(named.map(|it| format!("{} {}", it.kind, it.name)));
-            let others = row.blockers.len() - named.len();
-            named.extend((others > 0).then(|| format!("and {others} more")));
+            let mut named = Vec::from_iter(some_of(row.blockers.keys()));
+            named.extend(some_of(row.unjudged.iter()).map(|it| format!("not judged: {it}")));
             [
                 namespace.clone(),
                 row.enforces.map_or("unknown", Level::name).to_owned(),
                 format!("{doubt}{}", row.could_enforce),
-                named.join(", "),
+                named.join("; "),
             ]
         });
         (!self.0.is_empty()).then(|| table([header.map(String::from)].into_iter().chain(rows)))
@@ -99,15 +112,31 @@ impl Readiness {
             let blockers = row.blockers.iter().map(|(workload, controls)| {
                 json!({"kind": workload.kind, "name": workload.name, "controls": controls})
             });
-            json!({
+            let mut json = json!({
                 "namespace": namespace,
                 "enforces": row.enforces.map(Level::name),
                 "couldEnforce": row.could_enforce.name(),
                 "next": row.could_enforce.next().map(Level::name),
                 "blockedBy": blockers.collect::<Value>(),
                 "complete": row.is_complete,
-            })
+            });
+            if !row.unjudged.is_empty() {
+                let unjudged = row.unjudged.iter();
+                json["notJudged"] = unjudged
+                    .map(|it| json!({"kind": it.kind, "name": it.name}))
+                    .collect();
+            }
+            json
         });
         rows.collect()
     }
+}
+
+/// The first workloads in words, if there are any.
+fn some_of<'a>(all: impl ExactSizeIterator<Item = &'a Workload>) -> Option<String> {
+    let others = all.len().saturating_sub(NAMED_WORKLOADS);
+    let named = all.take(NAMED_WORKLOADS);
+    let mut named = Vec::from_iter(named.map(|it| format!("{} {}", it.kind, it.name)));
+    named.extend((others > 0).then(|| format!("and {others} more")));
+    (!named.is_empty()).then(|| named.join(", "))
 }

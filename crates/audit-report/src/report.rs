@@ -132,10 +132,15 @@ impl Report {
             )));
         }
         let (now, before) = (self.violations.iter(), baseline.violations.iter());
-        let (known, remaining) = pairing::in_common(now.clone(), before.clone());
+        let (known, remaining) =
+            pairing::in_common(now.clone(), before.clone(), baseline.is_within);
         // What was let through as a warning or a dry run is new as a denial.
         let denies = |violation: &&Violation| fails(violation, None);
-        let (was_denied, _) = pairing::in_common(now.clone().filter(denies), before.filter(denies));
+        let (was_denied, _) = pairing::in_common(
+            now.clone().filter(denies),
+            before.filter(denies),
+            baseline.is_within,
+        );
         let mut was_denied = was_denied.into_iter();
         // A baseline that is older than an exception has its violations, and must not outlive it.
         let returned = self.returned.iter();
@@ -179,7 +184,11 @@ impl Report {
             return Default::default();
         }
         let now = self.excepted.iter().map(|it| &it.violation);
-        pairing::in_common(now, baseline.violations.iter().chain(&baseline.excepted))
+        pairing::in_common(
+            now,
+            baseline.violations.iter().chain(&baseline.excepted),
+            baseline.is_within,
+        )
     }
 
     /// The excepted violations. They have no state without a baseline.

@@ -65,6 +65,7 @@ pub use inventory::Inventory;
 pub use mismatch::Mismatch;
 pub use owner::Owner;
 pub use policy::{Needs, Note, Policy, PolicyId, Resolved, STACK_SIZE};
+pub use policy_cel::stored_quantity;
 pub use policy_reads::{Packer, Projection};
 pub use policy_rego::Topic;
 pub use rating::{Rating, Severity};

@@ -57,3 +57,4 @@ pub use error::Error;
 pub use inputs::{Params, Review};
 pub use lookup::{Objects, Resource};
 pub use program::{Outcome, Program};
+pub use quantity::stored_quantity;

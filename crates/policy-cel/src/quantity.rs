@@ -5,6 +5,8 @@ use std::cmp::Ordering;
 use crate::fault::{Fault, Result};
 
 const NANO: i64 = -9;
+const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
 /// `digits` times ten to the `exponent`.
 #[derive(Clone, Copy)]
@@ -91,8 +93,6 @@ enum Suffix {
 }
 
 fn parse_suffix(suffix: &str) -> Option<Suffix> {
-    const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-    const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
     if let Some(step) = DECIMAL.iter().position(|known| *known == suffix) {
         return Some(Suffix::PowerOfTen(NANO + 3 * step as i64));
     }
@@ -180,5 +180,27 @@ fn in_nanos(quantity: Quantity) -> Quantity {
         digits,
         exponent: NANO,
         compact: false,
+    })
+}
+
+/// A resource's quantity as the API server stores it: rounded up to thousandths, with the largest
+/// suffix of its own family that leaves no fraction. `None` if it is invalid, negative or huge.
+pub fn stored_quantity(text: &str) -> Option<String> {
+    let nanos = in_nanos(parse(text).ok().filter(|it| it.sign() >= 0)?).digits_at(NANO)?;
+    let (mut digits, mut step) = (nanos.unsigned_abs().div_ceil(1_000_000), 0);
+    if digits == 0 {
+        return Some("0".to_owned());
+    }
+    let is_binary = text.ends_with('i') && digits % 1000 == 0 && digits >= 1_024_000;
+    let divisor = |step| if is_binary && step > 0 { 1024 } else { 1000 };
+    while digits % divisor(step) == 0 && step < 7 {
+        (digits, step) = (digits / divisor(step), step + 1);
+    }
+    let has_exponent = text.contains(['e', 'E']) && text.ends_with(|c: char| c.is_ascii_digit());
+    Some(match step {
+        1 => digits.to_string(),
+        _ if is_binary => format!("{digits}{}", BINARY[step - 2]),
+        _ if has_exponent => format!("{digits}e{}", 3 * step as i64 - 3),
+        _ => format!("{digits}{}", DECIMAL[step + 2]),
     })
 }

@@ -4,7 +4,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use testbed::ControlPlane;
 
-use crate::support::*;
+use crate::{
+    support::*,
+    vap::{binding, policy, rule},
+};
 
 /// Prints each field of `fields`, with its path.
 const PRINT: &str = r#"package p
@@ -23,7 +26,8 @@ const FIELDS: &str = "dnsPolicy restartPolicy schedulerName securityContext serv
     podManagementPolicy backoffLimit parallelism suspend concurrencyPolicy successfulJobsHistoryLimit \
     failedJobsHistoryLimit sessionAffinity externalTrafficPolicy allocateLoadBalancerNodePorts targetPort \
     policyTypes minReplicas persistentVolumeReclaimPolicy volumeMode reclaimPolicy volumeBindingMode apiGroup \
-    failurePolicy metrics data password";
+    failurePolicy metrics data password cpu memory sizeLimit completions hostPID hostIPC tty stdin value readOnly \
+    subPath args privileged initialDelaySeconds nodeSelector medium limits requests add hostIP prefix";
 
 fn objects() -> Vec<Value> {
     let images = [
@@ -40,11 +44,27 @@ fn objects() -> Vec<Value> {
             "ports": [{"containerPort": number}], "livenessProbe": {"httpGet": {"port": 1}},
         })
     });
+    let quantities = json!([
+        1, 0.5, "1000m", "1.5Gi", "1024Mi", "1000Ki", "0.5Ki", "12e6", "2000", "100u", 0, "1.10"
+    ]);
+    let zeros = list(&quantities).iter().zip(1..).map(|(quantity, number)| {
+        json!({
+            "name": format!("z{number}"), "image": "a", "tty": false, "stdin": false, "args": [],
+            "env": [{"name": "A", "value": ""}], "ports": [{"containerPort": 100 + number, "hostPort": 0, "hostIP": ""}],
+            "envFrom": [{"prefix": "", "configMapRef": {"name": "a"}}],
+            "volumeMounts": [{"name": "a", "mountPath": "/a", "readOnly": false, "subPath": ""}],
+            "securityContext": {"privileged": false, "capabilities": {"add": []}},
+            "readinessProbe": {"tcpSocket": {"port": 1}, "initialDelaySeconds": 0, "periodSeconds": 0},
+            "resources": {"limits": {"cpu": quantity, "memory": "2048Mi"}, "requests": {"memory": quantity.as_u64().unwrap_or(1)}},
+        })
+    });
+    let containers = containers.chain(zeros);
     let pod = json!({
+        "hostPID": false, "hostIPC": false, "nodeSelector": {},
         "hostNetwork": true, "serviceAccount": "default", "automountServiceAccountToken": false,
         "containers": Vec::from_iter(containers),
         "initContainers": [{"name": "i", "image": "a", "imagePullPolicy": ""}],
-        "volumes": [{"name": "a"}, {"name": "b", "secret": {"secretName": "s"}}],
+        "volumes": [{"name": "a"}, {"name": "c", "emptyDir": {"medium": "", "sizeLimit": "1024Ki"}}, {"name": "b", "secret": {"secretName": "s"}}],
     });
     let workload = json!({"selector": {"matchLabels": {"a": "b"}}, "template": {"metadata": {"labels": {"a": "b"}}, "spec": pod}});
     let job = json!({"template": {"spec": with(pod.clone(), "restartPolicy", json!("Never"))}});
@@ -137,9 +157,18 @@ async fn a_file_has_the_defaults_that_a_real_api_server_gives() -> Result<()> {
     let written = objects();
     api.apply_all(&written).await?;
     let fields = json!(Vec::from_iter(FIELDS.split_whitespace()));
+    // Only what an admission policy reads is rewritten, and this one reads all of a workload.
+    let rules = json!([
+        rule("", "v1", "pods"),
+        rule("apps", "v1", "*"),
+        rule("batch", "v1", "*")
+    ]);
+    let reader = policy("reader", "pods", "object.spec != object.metadata");
     let policies = [
         template("Print", &format!("{PRINT}\nfields := {fields}")),
         constraint("Print", "all", &[]),
+        with(reader, "spec.matchConstraints.resourceRules", rules),
+        binding("reader", "reader", "Warn"),
     ];
     let printed = |checked: &Checked| {
         let violations = list(&checked.report["violations"]).iter();

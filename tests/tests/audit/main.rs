@@ -7,6 +7,7 @@ mod check_defaults;
 mod check_explain;
 mod check_files;
 mod check_gate;
+mod check_mistakes;
 mod check_namespaces;
 mod check_reports;
 mod controller;

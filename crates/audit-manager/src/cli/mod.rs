@@ -9,7 +9,7 @@ use clap::{Parser, Subcommand};
 pub use controller::*;
 pub use policy::*;
 
-/// Finds the Kubernetes objects that break policies.
+/// Finds the Kubernetes objects that break Gatekeeper's constraints, ValidatingAdmissionPolicies, Kyverno's ValidatingPolicies or Pod Security.
 ///
 /// Without a subcommand it is the controller: it audits the cluster at start and then every
 /// --audit-interval, and writes what it finds to each constraint's status.

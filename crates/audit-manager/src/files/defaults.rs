@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_policy::{Gvk, Reads};
 use serde_json::{Map, Value, json};
 
+use super::stored::Rewrite;
 use crate::{once::NamedObject, policies::Policies};
 
 /// The kinds that have a Pod's spec, and the path to it.
@@ -89,13 +90,18 @@ const DEFAULTS: [(&str, &str, Compute); 50] = [
 ];
 
 /// The steps of those paths that lead to a list.
-const LISTS: [&str; 8] = [
+const LISTS: [&str; 13] = [
     "containers",
     "egress",
+    "env",
+    "envFrom",
     "ingress",
     "initContainers",
     "ports",
     "subjects",
+    "tolerations",
+    "volumeClaimTemplates",
+    "volumeMounts",
     "volumes",
     "webhooks",
 ];
@@ -113,25 +119,34 @@ pub fn fill(objects: &mut [NamedObject], policies: &Policies) {
             made.chain(path.rsplit('.').next()).all(is_named)
                 || reads.iter().any(|it| is_read(it, path))
         });
-        defaults
+        // Naming a field is not enough here: constraints quote these values, and gator leaves them alone.
+        let mut rewrites = rewrites_of(gvk);
+        rewrites.retain(|rewrite| reads.iter().any(|it| is_read(it, &rewrite.path)));
+        (rewrites, defaults)
     };
     let mut by_kind = HashMap::new();
     for object in objects
         .iter_mut()
         .filter(|it| GROUPS.contains(&&*it.name.gvk.group))
     {
-        let defaults = by_kind
+        let (rewrites, defaults) = by_kind
             .entry(object.name.gvk.clone())
             .or_insert_with_key(needed);
-        apply(object, defaults);
+        apply(object, rewrites, defaults);
     }
 }
 
 /// Fills every default of a parameter or a looked-up object. No constraint sees that copy.
 pub fn fill_all(object: &mut NamedObject) {
     if GROUPS.contains(&&*object.name.gvk.group) {
-        apply(object, &defaults_of(&object.name.gvk));
+        let gvk = object.name.gvk.clone();
+        apply(object, &rewrites_of(&gvk), &defaults_of(&gvk));
     }
+}
+
+fn rewrites_of(gvk: &Gvk) -> Vec<Rewrite> {
+    let pod_spec = POD_SPECS.iter().find(|(kinds, _)| is_among(gvk, kinds));
+    pod_spec.map_or_else(Vec::new, |(_, path)| Rewrite::all(&gvk.kind, path))
 }
 
 fn defaults_of(gvk: &Gvk) -> Vec<(String, Compute)> {
@@ -148,12 +163,14 @@ fn defaults_of(gvk: &Gvk) -> Vec<(String, Compute)> {
 /// Whether filling the default at `path` can change what a policy reads.
 fn is_read(reads: &Reads, path: &str) -> bool {
     let mut parts = vec![&**reads];
-    for step in path.split('.') {
+    let mut steps = path.split('.').peekable();
+    while let Some(step) = steps.next() {
+        let is_last = steps.peek().is_none();
         let mut below = Vec::new();
         for key in step.trim_end_matches('+').split('|') {
             let fields = parts.iter().copied().filter_map(|it| it.field(key));
             below.extend(fields.filter_map(|it| {
-                if LISTS.contains(&key) {
+                if !is_last && LISTS.contains(&key) {
                     it.item()
                 } else {
                     Some(it)
@@ -168,12 +185,14 @@ fn is_read(reads: &Reads, path: &str) -> bool {
     !parts.is_empty()
 }
 
-fn apply(object: &mut NamedObject, defaults: &[(String, Compute)]) {
+fn apply(object: &mut NamedObject, rewrites: &[Rewrite], defaults: &[(String, Compute)]) {
     let is_secret = object.name.gvk == Gvk::new("v1", "Secret");
-    let Some(Ok(written)) = (is_secret || !defaults.is_empty()).then(|| object.parse()) else {
+    let is_needed = is_secret || !rewrites.is_empty() || !defaults.is_empty();
+    let Some(Ok(written)) = is_needed.then(|| object.parse()) else {
         return;
     };
     let mut filled = written.clone();
+    rewrites.iter().for_each(|it| it.apply(&mut filled));
     for (path, compute) in defaults {
         set(&mut filled, path, &|parent| compute(parent, &written));
     }

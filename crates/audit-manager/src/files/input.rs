@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     once::NamedObject,
-    policies::{Document, Documents, EXCEPTIONS, PolicySources, Role},
+    policies::{Document, Documents, EXCEPTIONS, PolicySources, Role, intended_type},
 };
 
 /// Everything in the files that were named.
@@ -91,6 +91,25 @@ impl Input {
             )
         };
         self.objects.iter().filter(is_misfiled).map(gap).collect()
+    }
+
+    /// Documents of a policy's or an exception's kind under another `apiVersion`.
+    pub fn mistyped_policies(&self, sources: &PolicySources) -> Vec<Gap> {
+        let gap = |object: &NamedObject| {
+            let ObjectRef { gvk, name, .. } = &object.name;
+            let spec = || object.parse().unwrap_or_default()["spec"].take();
+            let right = intended_type(gvk, spec, sources)?;
+            let problem = format!("it is written as {gvk}, and must be {right}");
+            Some(Gap {
+                source: object.raw.origin.as_ref().map(ToString::to_string),
+                ..Gap::new(
+                    Reason::PolicyInvalid,
+                    format!("{}/{name}", gvk.kind),
+                    problem,
+                )
+            })
+        };
+        self.objects.iter().filter_map(gap).collect()
     }
 
     /// How many documents are not policies.

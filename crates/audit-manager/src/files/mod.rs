@@ -4,12 +4,15 @@ mod audit;
 pub mod defaults;
 mod duplicates;
 pub mod guesses;
+pub mod idle_rules;
 mod input;
 mod kustomizations;
 mod near_misses;
 mod placement;
 mod prepare;
 mod queries;
+mod stored;
+pub mod unjudged;
 pub mod unlabelled;
 
 pub use audit::{audit, missing_namespace};

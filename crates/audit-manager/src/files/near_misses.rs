@@ -75,7 +75,7 @@ pub fn warnings(objects: &[NamedObject], policies: &Policies) -> Vec<Warning> {
 }
 
 /// Whether `named` is the kind, or its plural, in any case.
-fn is_meant(named: &str, kind: &str) -> bool {
+pub(super) fn is_meant(named: &str, kind: &str) -> bool {
     let ending = named.to_lowercase();
     matches!(
         ending.strip_prefix(&kind.to_lowercase()),

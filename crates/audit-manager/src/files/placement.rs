@@ -122,6 +122,10 @@ impl Placement {
         value
     }
 
+    pub(super) fn has_crd(&self, gvk: &Gvk) -> bool {
+        self.plurals.contains_key(&key(gvk))
+    }
+
     /// `None` if that would be a guess.
     pub(super) fn is_namespaced(&self, gvk: &Gvk) -> Option<bool> {
         let scope = self.scope_of(gvk);

@@ -36,6 +36,11 @@ impl Document {
             .then(|| self.gap(Reason::DuplicatePolicy, problem))
     }
 
+    /// Whether it lacks a `spec`. Tests keep such files, with a policy's name and its expected status.
+    pub fn is_stub(&self) -> bool {
+        self.value["spec"].is_null()
+    }
+
     pub fn gap(&self, reason: Reason, message: impl ToString) -> Gap {
         Gap {
             source: self.origin.as_ref().map(ToString::to_string),

@@ -88,6 +88,11 @@ impl Documents {
         let added = document.clone();
         let (kind, name) = (object.gvk.kind.clone(), object.name.clone());
         let replaced = match role {
+            Role::Template
+                if added.is_stub() && self.templates.contains_key(&name.to_lowercase()) =>
+            {
+                None
+            }
             Role::Template => self.templates.insert(name.to_lowercase(), document),
             Role::Constraint => self.constraints.insert(PolicyId::new(kind, name), document),
             // Each goes to the query that asks for it.
@@ -107,6 +112,7 @@ impl Documents {
                 None
             }
         };
+        let replaced = replaced.filter(|it| role != Role::Template || !it.is_stub());
         if let Some(gap) = replaced.and_then(|it| it.conflict_with(&added)) {
             match role {
                 Role::Config | Role::SyncSet | Role::Connection => {

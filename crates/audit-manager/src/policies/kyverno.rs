@@ -16,6 +16,7 @@ use super::{
     document::Document,
     documents::Documents,
     kind::PolicyKind,
+    policy_exceptions::{dangling, naming},
     query::Query,
     source::{DocumentKind, Loading, PolicySource, Purpose},
 };
@@ -157,10 +158,16 @@ impl PolicySource for KyvernoPolicies {
                             loading.plan.coverage.gaps.push(gap.affecting([&id]));
                         }
                     }
-                    loading.add(loaded(policy, document, documents));
+                    let loaded = loaded(policy, document, documents);
+                    loading.add(naming(loaded, document, &exceptions, self.options));
                 }
             }
         }
+        let policies = Vec::from_iter(KINDS[..2].iter().flat_map(|it| it.documents(documents)));
+        let warnings = KINDS[2]
+            .documents(documents)
+            .flat_map(|it| dangling(it, &policies));
+        loading.plan.coverage.warnings.extend(warnings);
         self.compiled.sweep();
     }
 }

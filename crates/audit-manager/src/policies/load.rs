@@ -22,7 +22,7 @@ use super::{
     kind::PolicyKind,
     loaded::LoadedPolicy,
     query::Query,
-    source::{LoadedExceptions, Loading, PolicySource, Purpose, with_advice},
+    source::{LoadedExceptions, Loading, PolicySource, Purpose, bears_on, with_advice},
 };
 use crate::providers::Registry;
 
@@ -206,7 +206,11 @@ impl Policies {
                     coverage.warnings.push(Warning::general(gap.to_string()));
                     self.unread.extend(source.policy_kind());
                 } else {
-                    coverage.gaps.push(gap.affecting(users.iter().copied()));
+                    let affected = users
+                        .iter()
+                        .copied()
+                        .filter(|id| bears_on(&gap, purpose, id));
+                    coverage.gaps.push(gap.clone().affecting(affected));
                     self.unread.extend(source.policy_kind());
                 }
             }

@@ -38,6 +38,10 @@ pub struct LoadedPolicy {
     pub references: Vec<Query>,
     /// The fields that must have the API server's defaults in files.
     pub defaulted_reads: Option<ReadsOf>,
+    /// The `resourceRules` of an admission policy and of its binding, as they are written.
+    pub resource_rules: Vec<Value>,
+    /// What finds its parameters in files.
+    pub parameter_query: Option<Query>,
     /// For `explain`, or null.
     pub parameters: Value,
     /// For `explain`, which asks only about an object that the policy did not match.
@@ -68,10 +72,19 @@ impl LoadedPolicy {
             rating_warning,
             references: Vec::new(),
             defaulted_reads: None,
+            resource_rules: rules_in(&value["spec"]["matchConstraints"]),
+            parameter_query: None,
             parameters: Value::Null,
             mismatch: None,
             depends_on_namespace: None,
             standards: None,
         }
     }
+}
+
+pub(super) fn rules_in(criteria: &Value) -> Vec<Value> {
+    criteria["resourceRules"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default()
 }

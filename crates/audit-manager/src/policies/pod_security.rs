@@ -117,7 +117,10 @@ fn describe(policy: Arc<PodSecurity>, level: Level) -> LoadedPolicy {
     loaded.mismatch = Some(Box::new(move |object, namespace| {
         let gvk = Gvk::of(object);
         let (field, reason) = if !pod_security::has_pod(&gvk) {
-            ("kind", format!("{} has no Pod's template", gvk.kind))
+            (
+                "kind",
+                format!("{gvk} is not a Pod, or one of Kubernetes' own workloads"),
+            )
         } else if standards(namespace).is_empty() {
             let reason = format!("no Pod Security label of the Namespace asks for {level}");
             ("metadata.labels", reason)

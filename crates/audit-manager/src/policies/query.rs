@@ -138,7 +138,11 @@ impl Found {
             .get(&key)
             .filter(|_| query.gvk.version.is_empty())
         {
-            self.gaps.extend(old.conflict_with(&document));
+            match (old.is_stub(), document.is_stub()) {
+                (true, _) => {}
+                (false, true) => return,
+                (false, false) => self.gaps.extend(old.conflict_with(&document)),
+            }
         }
         self.documents.insert(key, document);
     }

@@ -176,6 +176,18 @@ impl PolicySources {
     }
 }
 
+/// Whether a gap in a source's documents bears on one of its policies. A duplicate policy or binding
+/// bears only on itself.
+pub(super) fn bears_on(gap: &Gap, purpose: Option<Purpose>, id: &PolicyId) -> bool {
+    let (kind, name) = gap.subject.split_once('/').unwrap_or_default();
+    let own = if kind.ends_with("Binding") {
+        &id.binding
+    } else {
+        &id.name
+    };
+    gap.reason != Reason::DuplicatePolicy || purpose != Some(Purpose::Policy) || own == name
+}
+
 /// Adds to the gap of a kind that cannot be read how to do without that kind.
 pub(super) fn with_advice(mut gap: Gap, kind: Option<PolicyKind>) -> Gap {
     if let Some(kind) = kind.filter(|_| gap.reason == Reason::PoliciesUnreadable) {

@@ -13,6 +13,7 @@ use super::{
     document::{Document, name_of},
     documents::Documents,
     kind::PolicyKind,
+    loaded::rules_in,
     query::Query,
     source::{DocumentKind, Loading, PolicySource, Purpose},
 };
@@ -82,6 +83,11 @@ impl AdmissionPolicies {
                 Ok(bound) => {
                     let mut loaded = loaded(&bound, policy, all);
                     loaded.parameters = binding.value["spec"]["paramRef"].clone();
+                    loaded.parameter_query = bound
+                        .param_kind()
+                        .map(|it| in_files(it.clone(), Usage::Parameter));
+                    (loaded.resource_rules)
+                        .extend(rules_in(&binding.value["spec"]["matchResources"]));
                     loading.add(loaded);
                 }
                 Err((document, error)) => reject(loading, id, document, &error),

@@ -7,11 +7,16 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, ensure};
 use audit_core::{Object, Violation};
-use flotilla_policy::{ExceptionRef, ObjectRef};
+use flotilla_policy::{ExceptionRef, ObjectRef, PolicyId};
 use saved::SavedException;
+
+/// Tells whether a policy's first message names no fault that its second does not.
+pub type IsWithin = fn(&PolicyId, &str, &str) -> bool;
 
 /// The violations of a report that was saved as JSON.
 pub struct Baseline {
+    /// Tells a violation that was partly fixed from a new one. At first it takes none as such.
+    pub is_within: IsWithin,
     pub(crate) file: Arc<str>,
     pub(crate) is_complete: bool,
     pub(crate) violations: Vec<Violation>,
@@ -36,6 +41,7 @@ impl Baseline {
              save it again with `check -o json`"
         );
         Ok(Self {
+            is_within: |_, _, _| false,
             file,
             is_complete: report.complete,
             violations: report.violations.into_iter().map(Violation::from).collect(),

@@ -4,16 +4,58 @@ use std::collections::HashMap;
 
 use audit_core::Violation;
 
+use super::IsWithin;
 use crate::{identity::Identity, numbering::Numbering};
 
 /// For each violation of either audit, whether the other audit has it too.
 pub fn in_common<'a>(
-    one: impl Iterator<Item = &'a Violation>,
-    other: impl Iterator<Item = &'a Violation>,
+    now: impl Iterator<Item = &'a Violation>,
+    before: impl Iterator<Item = &'a Violation>,
+    is_within: IsWithin,
 ) -> (Vec<bool>, Vec<bool>) {
+    let (now, before) = (Vec::from_iter(now), Vec::from_iter(before));
     let mut identities = Numbering::new();
-    let (one, other) = (keys(one, &mut identities), keys(other, &mut identities));
-    (found_in(&one, &other), found_in(&other, &one))
+    let one = keys(now.iter().copied(), &mut identities);
+    let other = keys(before.iter().copied(), &mut identities);
+    let (mut known, mut remaining) = (found_in(&one, &other), found_in(&other, &one));
+    if !known.contains(&false) {
+        return (known, remaining);
+    }
+
+    // What is left of a violation that was partly fixed pairs with that violation.
+    let mut by_object = HashMap::<_, Vec<_>>::new();
+    for (place, violation) in before.iter().enumerate() {
+        if other[place].is_replica || !remaining[place] {
+            let Identity {
+                policy,
+                object,
+                message,
+            } = Identity::of(violation);
+            by_object
+                .entry((policy, object))
+                .or_default()
+                .push((place, message));
+        }
+    }
+    for needs_same_file in [true, false] {
+        for (index, is_known) in known.iter_mut().enumerate().filter(|(_, it)| !**it) {
+            let Identity {
+                policy,
+                object,
+                message,
+            } = Identity::of(now[index]);
+            let mut earlier = by_object.get(&(policy, object)).into_iter().flatten();
+            let found = earlier.find(|(place, whole)| {
+                (other[*place].is_replica || !remaining[*place])
+                    && (!needs_same_file || other[*place].file == one[index].file)
+                    && is_within(policy, &message, whole)
+            });
+            if let Some((place, _)) = found {
+                (*is_known, remaining[*place]) = (true, true);
+            }
+        }
+    }
+    (known, remaining)
 }
 
 /// What the comparison needs of one violation.

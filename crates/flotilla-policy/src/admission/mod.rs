@@ -5,6 +5,7 @@
 mod code;
 mod judge;
 mod kyverno;
+mod lifting;
 mod lookups;
 mod matching;
 mod mismatch;
@@ -18,6 +19,7 @@ mod workloads;
 
 pub use code::Options;
 pub use kyverno::{KYVERNO_GROUP, ValidatingPolicy};
+pub use lifting::is_lifted_by;
 pub use policy::AdmissionPolicy;
 pub use request::Request;
 pub use vap::{ADMISSION_GROUP, ValidatingAdmissionPolicy};

@@ -94,6 +94,7 @@ impl ValidatingAdmissionPolicy {
         check_fields(binding, &BINDING_FIELDS)?;
         let required = || LoadError::invalid("spec.validationActions", "it is required");
         let enforcement = enforcement(binding)?.ok_or_else(required)?;
+        check_actions(binding)?;
         let criteria = MatchResources::load(binding, "spec.matchResources")?;
         let params = ParamRef::load(binding)?.zip(self.param_kind.clone());
         criteria.ensure_covers_creation()?;
@@ -112,5 +113,20 @@ impl ValidatingAdmissionPolicy {
             // The API server shows no policy the policies and bindings, so that none can lock them.
             is_exempt: |gvk| gvk.group == ADMISSION_GROUP && gvk.kind.contains("AdmissionPolicy"),
         }))
+    }
+}
+
+/// Refuses the lists of actions that the API server refuses.
+fn check_actions(binding: &Value) -> Result<(), LoadError> {
+    const FIELD: &str = "spec.validationActions";
+    let actions: Vec<String> = read(binding, FIELD)?;
+    let count = |action: &str| actions.iter().filter(|it| *it == action).count();
+    match actions.iter().find(|it| count(it) > 1) {
+        Some(twice) => Err(LoadError::invalid(FIELD, format!("it has {twice} twice"))),
+        None if count("Deny") + count("Warn") > 1 => Err(LoadError::invalid(
+            FIELD,
+            "it must not have both Deny and Warn",
+        )),
+        None => Ok(()),
     }
 }

@@ -17,6 +17,7 @@ use crate::{
     identity::{Gvk, Names, text},
     object_match::{Match, UnknownNamespace, namespace_of},
     owner::Owner,
+    pod_security,
     policy::PolicyId,
     verdict::{ExceptionRef, Message},
 };
@@ -117,6 +118,7 @@ impl Exception {
         if reason.is_empty() {
             return Err(LoadError::invalid("spec.reason", "it must not be blank"));
         }
+        check_controls(&document)?;
         let expires = spec["expires"].as_str().map(parse_time).transpose()?;
         let is_expired = expires.is_some_and(|expires| expires <= now);
         let mut criteria = Match::load(&document)?;
@@ -216,6 +218,20 @@ fn find_null(value: &Value, path: String) -> Option<String> {
         Value::Array(items) => (items.iter().enumerate())
             .find_map(|(index, item)| find_null(item, format!("{path}[{index}]"))),
         _ => None,
+    }
+}
+
+/// Only Pod Security's controls are known, as a Rego policy can make up its own.
+fn check_controls(document: &Value) -> Result<(), LoadError> {
+    let policies: Vec<PolicyPattern> = read(document, "spec.policies")?;
+    let controls: Vec<String> = read(document, "spec.controls")?;
+    let known = pod_security::control_names();
+    match controls.iter().find(|it| !known.contains(&it.as_str())) {
+        Some(unknown) if policies.iter().all(|it| it.kind == pod_security::KIND) => {
+            let problem = format!("{unknown:?} is not one of {}", known.join(", "));
+            Err(LoadError::invalid("spec.controls", problem))
+        }
+        _ => Ok(()),
     }
 }
 

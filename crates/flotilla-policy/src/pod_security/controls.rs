@@ -95,6 +95,12 @@ const SYSCTLS: [(&str, u64); 14] = [
     ("net.ipv4.tcp_slow_start_after_idle", 37),
 ];
 
+/// Those of all levels and versions.
+pub fn control_names() -> Vec<&'static str> {
+    let all = BASELINE.iter().chain(RESTRICTED.iter().map(|(it, _)| it));
+    all.map(|(name, ..)| *name).collect()
+}
+
 /// The controls of a standard that a Pod fails.
 pub fn failed<'a>(
     pod: &Pod<'a>,

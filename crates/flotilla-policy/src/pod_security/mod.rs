@@ -7,11 +7,16 @@
 mod controls;
 mod findings;
 mod labels;
+mod lesser;
 mod pod;
 mod policy;
+mod spelling;
 mod standard;
 
+pub(crate) use controls::control_names;
 pub use labels::{BadLabel, LABEL_PREFIX, Labels};
+pub use lesser::is_within;
 pub use pod::has_pod;
 pub use policy::{Grade, KIND, PodSecurity, Scope};
+pub use spelling::{misspelt_fields, workload_like};
 pub use standard::{Level, Standard, Version};

@@ -11,7 +11,7 @@ use crate::{identity::Gvk, reads::Reads};
 pub type Path = &'static [&'static str];
 
 /// The kinds that the API server checks, each with its group.
-const KINDS: [(&str, &str, Path); 9] = [
+pub const KINDS: [(&str, &str, Path); 9] = [
     ("", "Pod", &[]),
     ("", "PodTemplate", &["template"]),
     ("", "ReplicationController", &["spec", "template"]),
@@ -28,7 +28,7 @@ const KINDS: [(&str, &str, Path); 9] = [
 ];
 
 // These lists name the fields of the types below. A step may have alternatives.
-const OF_POD: [&str; 6] = [
+pub const OF_POD: [&str; 6] = [
     "metadata.annotations.*",
     "spec.hostNetwork|hostPID|hostIPC|hostUsers",
     "spec.os.name",
@@ -36,7 +36,7 @@ const OF_POD: [&str; 6] = [
     "spec.volumes.*.name",
     "spec.volumes.*.*?",
 ];
-const OF_CONTAINER: [&str; 6] = [
+pub const OF_CONTAINER: [&str; 6] = [
     "name",
     "ports.*.hostPort|containerPort",
     "livenessProbe|readinessProbe|startupProbe.httpGet|tcpSocket.host",
@@ -44,7 +44,7 @@ const OF_CONTAINER: [&str; 6] = [
     "securityContext.privileged|allowPrivilegeEscalation|procMount",
     "securityContext.capabilities.add|drop.*",
 ];
-const OF_BOTH: [&str; 4] = [
+pub const OF_BOTH: [&str; 4] = [
     "securityContext.runAsNonRoot|runAsUser",
     "securityContext.appArmorProfile|seccompProfile.type",
     "securityContext.seLinuxOptions.type|user|role",
@@ -113,7 +113,7 @@ pub fn is_old_revision(gvk: &Gvk, object: &Expanded) -> bool {
             .is_some_and(|owners| owners.iter().any(|owner| owner["controller"] == true))
 }
 
-const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
 /// The part of a Pod that a field belongs to.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,0 +1,84 @@
+//! The objects in files that would start Pods, and that Pod Security cannot judge.
+
+use audit_core::{Gap, Reason};
+use flotilla_policy::{
+    ObjectRef,
+    pod_security::{KIND, misspelt_fields, workload_like},
+};
+use serde_json::Value;
+
+use super::placement::Placement;
+use crate::{
+    builtin_kinds,
+    once::NamedObject,
+    policies::{Policies, PolicySources},
+};
+
+pub struct Unjudged {
+    pub name: ObjectRef,
+    /// `None` for a custom kind, which is no mistake.
+    pub gap: Option<Gap>,
+}
+
+pub fn find(
+    objects: &[NamedObject],
+    placement: &Placement,
+    policies: &Policies,
+    sources: &PolicySources,
+) -> Vec<Unjudged> {
+    let levels = Vec::from_iter(policies.loaded.keys().filter(|id| id.kind == KIND));
+    let unjudged = |object: &NamedObject| {
+        let (name, gvk) = (&object.name, &object.name.gvk);
+        if policies
+            .plan
+            .settings
+            .excludes_from_audit(gvk, &name.namespace, &name.name)
+        {
+            return None;
+        }
+        let is_builtin = builtin_kinds::is_in_builtin_group(gvk);
+        let problem = match workload_like(gvk) {
+            Some(right) if right == *gvk => {
+                let fields = Vec::from_iter(misspelt_fields(&object.parse().ok()?));
+                Some((!fields.is_empty()).then(|| fields.join("; "))?)
+            }
+            Some(right) if is_builtin => {
+                Some(format!("it is written as {gvk}, and must be {right}"))
+            }
+            Some(right) if !placement.has_crd(gvk) => Some(format!(
+                "it is written as {gvk}; write {right}, or add its CRD to the policies"
+            )),
+            _ if is_builtin || name.namespace.is_empty() || sources.kind_of(gvk).is_some() => {
+                return None;
+            }
+            _ if has_containers(&object.parse().ok()?["spec"]) => None,
+            _ => return None,
+        };
+        let gap = problem.map(|problem| {
+            let message = format!("Pod Security cannot judge it: {problem}");
+            Gap {
+                source: object.raw.origin.as_ref().map(ToString::to_string),
+                ..Gap::new(Reason::EvaluationFailed, name, message)
+                    .affecting(levels.iter().copied())
+            }
+        });
+        Some(Unjudged {
+            name: name.clone(),
+            gap,
+        })
+    };
+    match levels.is_empty() {
+        true => Vec::new(),
+        false => objects.iter().filter_map(unjudged).collect(),
+    }
+}
+
+fn has_containers(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => {
+            value["containers"][0].is_object() || fields.values().any(has_containers)
+        }
+        Value::Array(items) => items.iter().any(has_containers),
+        _ => false,
+    }
+}
