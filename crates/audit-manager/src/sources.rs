@@ -13,7 +13,7 @@ use flotilla_policy::{Gvk, gatekeeper::EnforcementPoint};
 use crate::{
     cli::SourceArgs,
     cluster::{self, Api},
-    files::{self, Input, Placement, Searched},
+    files::{self, Input, Placement, Searched, unjudged::Unjudged},
     once::{NamedObject, Once, Outcome, evaluating},
     policies::{Document, Documents, Found, Policies, PolicySources, Purpose, Role},
 };
@@ -26,6 +26,8 @@ pub struct Sources {
     /// The documents of the files.
     pub objects: Vec<NamedObject>,
     pub placement: Arc<Placement>,
+    /// Empty with `--cluster`.
+    pub unjudged: Vec<Unjudged>,
     /// With `--cluster`.
     pub api: Option<Api>,
     /// The kubeconfig's.
@@ -98,10 +100,16 @@ impl Sources {
         answer_queries(sources, api.as_ref(), &searched, &mut documents).await?;
         if let Some(api) = &api {
             cluster::add_version(api, sources, &mut documents).await;
-            warn_of_unaudited(&input, sources, &mut documents);
+            warn_of_unaudited(&input, sources, &placement, &mut documents);
         }
         let mut policies = Policies::load(documents, &compiler, point);
         files::defaults::fill(&mut input.objects, &policies);
+        let audited = if args.cluster {
+            &[]
+        } else {
+            &input.objects[..]
+        };
+        let unjudged = files::unjudged::find(audited, &placement, &policies, sources);
         let coverage = &mut policies.plan.coverage;
         coverage.gaps.extend(input.gaps);
         if policies.loaded.is_empty() && coverage.is_complete() {
@@ -113,6 +121,7 @@ impl Sources {
             policies: Arc::new(policies),
             objects: input.objects,
             placement: Arc::new(placement),
+            unjudged,
             api,
             default_namespace,
             name,
@@ -126,12 +135,17 @@ impl Sources {
             return cluster::audit(api, &self.policies, self.page_size, once).await;
         }
         let kinds = self.placement.known_kinds(&self.objects);
+        let idle = files::idle_rules::warnings(&kinds, &self.policies);
         let (mut plan, subject) = (self.policies.plan_for(kinds, false), once.subject.as_ref());
         let (objects, coverage) = (self.objects, &mut plan.coverage);
         let subject = subject.map(|subject| &subject.name);
         let guesses = files::guesses::gaps(&self.placement, &self.policies, &objects, subject);
         coverage.gaps.extend(guesses);
+        let unjudged = self.unjudged.into_iter();
+        let unjudged = unjudged.filter(|it| subject.is_none_or(|name| *name == it.name));
+        coverage.gaps.extend(unjudged.filter_map(|it| it.gap));
         if subject.is_none() {
+            coverage.warnings.extend(idle);
             (coverage.warnings).extend(files::warnings(&objects, &self.policies));
             (coverage.warnings).extend(files::unlabelled::warning(&objects, &self.policies));
         }
@@ -177,13 +191,18 @@ async fn answer_queries(
 }
 
 /// Beside `--cluster`, files supply only policies and what those refer to.
-fn warn_of_unaudited(input: &Input, sources: &PolicySources, documents: &mut Documents) {
+fn warn_of_unaudited(
+    input: &Input,
+    sources: &PolicySources,
+    placement: &Placement,
+    documents: &mut Documents,
+) {
     let is_used = |object: &&NamedObject| {
         let gvk = &object.name.gvk;
         let queried = documents
             .queried
             .iter()
-            .filter(|(query, _)| query.is_for_kind(gvk));
+            .filter(|(query, _)| placement.is_asked_for(query, gvk));
         let mut found = queried.flat_map(|(_, found)| found.documents.values());
         Role::of(gvk).is_some()
             || sources.kind_of(gvk).is_some()
@@ -213,8 +232,8 @@ fn note_empty_paths(input: &mut Input, needs_policies: bool) {
 }
 
 /// Lays Gatekeeper's documents in the files over `documents`, and returns those of other sources.
-/// The files that are audited may come from a pull request, so they supply no Config and no
-/// exception, and with `--policies` nothing at all.
+/// The files of `-f` may come from a pull request. So they never supply an exception, supply a
+/// Config only beside `--cluster`, and with `--policies` supply nothing at all.
 fn add_trusted_policies(
     args: &SourceArgs,
     sources: &PolicySources,
@@ -224,9 +243,9 @@ fn add_trusted_policies(
 ) -> Vec<Document> {
     for (role, document) in input.policies.drain(..) {
         let kind = sources.kind_of(&Gvk::of(&document.value));
-        let can_excuse =
-            role == Role::Config || kind.is_some_and(|it| it.purpose == Purpose::Exception);
-        let is_trusted = args.policies.is_empty() && (args.cluster || !can_excuse);
+        let can_excuse = kind.is_some_and(|it| it.purpose == Purpose::Exception)
+            || (role == Role::Config && !args.cluster);
+        let is_trusted = args.policies.is_empty() && !can_excuse;
         if is_trusted {
             trusted.policies.push((role, document));
         } else if !trusted
@@ -259,7 +278,9 @@ fn add_trusted_policies(
         &*trusted
     };
     let misfiled = supplier.misfiled_constraints(documents);
+    let mistyped = supplier.mistyped_policies(sources);
     documents.missed.extend(misfiled);
+    input.gaps.extend(mistyped);
     input.gaps.append(&mut trusted.gaps);
     queried
 }

@@ -1,11 +1,13 @@
 //! The audit-manager binary: on files, and on a real API server under its shipped RBAC.
 
+mod admission_inputs;
 mod broken_watches;
 mod check_cluster;
 mod check_defaults;
 mod check_explain;
 mod check_files;
 mod check_gate;
+mod check_mistakes;
 mod check_namespaces;
 mod check_reports;
 mod controller;

@@ -85,9 +85,14 @@ impl Documents {
     /// Adds a document in place of any of the same name. `namespace` is where the Config must be.
     pub fn add(&mut self, role: Role, document: Document, namespace: &str) {
         let object = ObjectRef::of(&document.value);
-        let (source, spec) = (document.origin.clone(), document.value["spec"].clone());
+        let added = document.clone();
         let (kind, name) = (object.gvk.kind.clone(), object.name.clone());
         let replaced = match role {
+            Role::Template
+                if added.is_stub() && self.templates.contains_key(&name.to_lowercase()) =>
+            {
+                None
+            }
             Role::Template => self.templates.insert(name.to_lowercase(), document),
             Role::Constraint => self.constraints.insert(PolicyId::new(kind, name), document),
             // Each goes to the query that asks for it.
@@ -107,15 +112,8 @@ impl Documents {
                 None
             }
         };
-        // Replacing the cluster's is what files are for. Two files that disagree are a mistake.
-        if let (Some(replaced), Some(source)) = (replaced, source)
-            && replaced.origin.is_some()
-            && replaced.value["spec"] != spec
-        {
-            let gap = replaced.gap(
-                Reason::DuplicatePolicy,
-                format!("it is not used, as a different one at {source} has the same name"),
-            );
+        let replaced = replaced.filter(|it| role != Role::Template || !it.is_stub());
+        if let Some(gap) = replaced.and_then(|it| it.conflict_with(&added)) {
             match role {
                 Role::Config | Role::SyncSet | Role::Connection => {
                     self.warnings.push(Warning::general(gap.to_string()))
