@@ -38,7 +38,7 @@ impl<T> Clone for Store<T> {
 struct Shared<T> {
     contents: RwLock<Contents<T>>,
     on_change: RwLock<Vec<Box<OnChange<T>>>>,
-    on_list: RwLock<Vec<Box<dyn Fn() + Send + Sync>>>,
+    on_list: RwLock<Vec<Box<OnList>>>,
     /// How many of the watches, one for each namespace, have not listed or are refused.
     stale: AtomicUsize,
 }
@@ -63,6 +63,7 @@ impl Watches {
 }
 
 type OnChange<T> = dyn Fn(&Change<T>) + Send + Sync;
+type OnList = dyn Fn() + Send + Sync;
 
 struct Contents<T> {
     objects: HashMap<Key, Arc<T>>,
