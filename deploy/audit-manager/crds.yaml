@@ -26,7 +26,8 @@ spec:
         - {name: age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         # Unknown fields are kept, so that the controller can refuse them. If the API server dropped
-        # a misspelt clause, the exception would cover more than its author meant.
+        # a misspelt clause, the exception would cover more than its author meant. Nulls are kept for
+        # the same reason.
         openAPIV3Schema:
           description: Excuses some violations in the audit. It has no effect on admission.
           type: object
@@ -48,36 +49,41 @@ spec:
                     required: [kind, name]
                     properties:
                       kind: &word {type: string, minLength: 1}
-                      name: &name {type: string, minLength: 1, pattern: '^\*?[^*]*\*?$'}
+                      name: &name {type: string, nullable: true, minLength: 1, pattern: '^\*?[^*]*\*?$'}
                       namespace: *name
                       binding: *name
                 match:
                   description: The objects, as in a constraint. A workload covers its replicas.
                   type: object
+                  nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     kinds:
                       type: array
+                      nullable: true
                       minItems: 1
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         properties:
-                          apiGroups: &strings {type: array, items: {type: string}}
+                          apiGroups: &strings {type: array, nullable: true, minItems: 1, items: {type: string}}
                           kinds: *strings
-                    scope: {type: string, enum: ["*", Cluster, Namespaced]}
+                    scope: {type: string, nullable: true, enum: ["*", Cluster, Namespaced]}
                     namespaces:
                       type: array
+                      nullable: true
                       minItems: 1
                       items: &namespace {type: string, pattern: '^\*?[-:a-z0-9]*\*?$'}
-                    excludedNamespaces: {type: array, items: *namespace}
+                    excludedNamespaces: {type: array, nullable: true, items: *namespace}
                     labelSelector: &selector
                       type: object
+                      nullable: true
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
-                        matchLabels: {type: object, additionalProperties: {type: string}}
+                        matchLabels: {type: object, nullable: true, additionalProperties: {type: string, nullable: true}}
                         matchExpressions:
                           type: array
+                          nullable: true
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -85,18 +91,20 @@ spec:
                             properties:
                               key: {type: string}
                               operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
-                              values: *strings
+                              values: {type: array, items: {type: string}}
                     namespaceSelector: *selector
                     name: *name
-                    source: {type: string, enum: [All, Generated, Original]}
+                    source: {type: string, nullable: true, enum: [All, Generated, Original]}
                 messages:
                   description: Only violations with one of these messages. Each may start or end with a star.
                   type: array
+                  nullable: true
                   minItems: 1
                   items: *word
                 controls:
                   description: Only violations of one of these controls of Pod Security.
                   type: array
+                  nullable: true
                   minItems: 1
                   items: *word
                 reason:

@@ -50,8 +50,10 @@ pub fn audit(
     let may_match = |policy: &Arc<dyn Policy>, gvk: &Gvk| {
         policy.needs(gvk, Some(!gvk.is_namespace())).is_some()
     };
-    let mut result = Result::default();
-    result.by_exception = rules.iter().map(|it| (it.name.clone(), 0)).collect();
+    let mut result = Result {
+        by_exception: rules.iter().map(|it| (it.name.clone(), 0)).collect(),
+        ..Result::default()
+    };
     for policy in policies {
         result
             .violations

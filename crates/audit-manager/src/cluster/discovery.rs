@@ -190,7 +190,7 @@ impl Discovery {
     }
 
     /// Where the objects of a query are, if they are served. The gap says why that is unknown.
-    pub fn locate(&self, query: &Query) -> Result<Option<&Resource>, Gap> {
+    pub fn locate(&self, query: &Query) -> Result<Option<&Resource>, Box<Gap>> {
         let Gvk {
             group,
             version,
@@ -204,7 +204,7 @@ impl Discovery {
         let mut failures = self.failures.iter();
         match failures.find(|(failed, _)| is_in_version(&Gvk::new(failed, ""))) {
             Some((_, error)) if found.is_none() => {
-                Err(query.gap(format!("cannot discover it: {error}")))
+                Err(query.gap(format!("cannot discover it: {error}")).into())
             }
             _ => Ok(found),
         }

@@ -57,7 +57,11 @@ pub async fn answer(api: &Api, queries: &[Query]) -> Result<Vec<Found>, ApiError
             }
             Ok(Some(resource)) => resource,
             missing => {
-                answers.push(missing.err().map_or(Found::NOTHING, Found::unreadable));
+                answers.push(
+                    missing
+                        .err()
+                        .map_or(Found::NOTHING, |gap| Found::unreadable(*gap)),
+                );
                 continue;
             }
         };

@@ -67,9 +67,11 @@ type OnList = dyn Fn() + Send + Sync;
 
 struct Contents<T> {
     objects: HashMap<Key, Arc<T>>,
-    /// Each index holds pairs of what is looked up and the object that it finds.
-    indexes: Vec<(Index<T>, BTreeSet<(Key, Key)>)>,
+    indexes: Vec<(Index<T>, Pairs)>,
 }
+
+/// What is looked up in an index, and the object that it finds.
+type Pairs = BTreeSet<(Key, Key)>;
 
 /// A way to find objects other than by their own key. A store builds it at its first use.
 pub struct Index<T> {
@@ -232,7 +234,7 @@ impl<T> Contents<T> {
         before
     }
 
-    fn index(&mut self, index: &Index<T>) -> &BTreeSet<(Key, Key)> {
+    fn index(&mut self, index: &Index<T>) -> &Pairs {
         let known = self.indexes.iter().position(|it| it.0.name == index.name);
         let place = known.unwrap_or_else(|| {
             let pairs = self.objects.iter().flat_map(|(key, object)| {

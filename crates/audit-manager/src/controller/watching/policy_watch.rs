@@ -135,7 +135,7 @@ impl PolicyWatch {
             .filter(|resource| self.has_constraints && resource.gvk.group == CONSTRAINT_GROUP);
         let (mut queried, mut has_moved) = (BTreeMap::<_, (_, Vec<_>)>::new(), false);
         for (query, kind) in &mut self.queries {
-            let located = discovery.locate(query);
+            let located = discovery.locate(query).map_err(|gap| *gap);
             if let Ok(Some(resource)) = located {
                 let (_, queries) = queried
                     .entry(&resource.gvk)

@@ -127,7 +127,8 @@ mod tests {
 
     #[test]
     fn a_new_count_of_passes_goes_to_a_part_that_is_written_anyway() {
-        let cases: [(u64, &[Option<u64>], &[u64]); 6] = [
+        type Case = (u64, &'static [Option<u64>], &'static [u64]);
+        let cases: [Case; 6] = [
             (5, &[], &[]),
             (5, &[Some(2), Some(3)], &[2, 3]),
             (6, &[Some(2), Some(3)], &[3, 3]),
