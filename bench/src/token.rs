@@ -149,13 +149,10 @@ fn build(debug: bool) -> Result<(PathBuf, PathBuf)> {
             testbed::example(BARE_CLIENT)?,
         ));
     }
-    let program = testbed::release_binary("token-requestor")?;
-    let status = testbed::cargo()
-        .args(["build", "--release", "--example", BARE_CLIENT])
-        .status()?;
-    ensure!(status.success(), "could not build {BARE_CLIENT}");
-    let bare_client = program.with_file_name("examples").join(BARE_CLIENT);
-    Ok((program, bare_client))
+    Ok((
+        testbed::release_binary("token-requestor")?,
+        testbed::release_example(BARE_CLIENT)?,
+    ))
 }
 
 async fn prepare(requests: u64) -> Result<(ControlPlane, PathBuf)> {

@@ -22,6 +22,9 @@ use crate::{
     target::{Credentials, Target},
 };
 
+/// Small pages keep the peak of memory low.
+const PAGE: u32 = 50;
+
 pub async fn run(
     context: Context,
     settings: Settings,
@@ -48,16 +51,19 @@ pub async fn run(
     let sources = Watch::<Secret>::new(&context)
         .within(settings.scopes())
         .labels(&settings.selector())
+        .page_size(PAGE)
         .summaries(move |key, secret| Some(Source::read(key, &secret, &parsing)));
     let accounts = Watch::<PartialObjectMeta<ServiceAccount>>::new(&context)
         .on(&target.cluster)
         .within([settings.target_namespace.as_deref()])
+        .page_size(PAGE)
         .optional("not allowed to watch ServiceAccounts: reading them when a token is checked")
         .in_background(async {})
         .summaries(|_, account| Some(Account::read(account.metadata)));
     let targets = Watch::<Secret>::new(&context)
         .on(&target.cluster)
         .labels(&format!("{}=true", keys::MANAGED))
+        .page_size(PAGE)
         .optional("not allowed to watch target Secrets: reading them when a token is checked")
         .in_background(async move { wanted.notified().await })
         .summaries(|_, secret| {
