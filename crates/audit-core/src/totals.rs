@@ -50,6 +50,8 @@ pub struct Totals {
     /// The first objects that have a violation which stands.
     pub violators: Smallest<Arc<Object>, Arc<Results>>,
     pub misses: BTreeMap<Arc<Object>, Miss>,
+    /// The example for a stopped policy, whose objects may all have been skipped since.
+    last_failure: Option<(Arc<Object>, Arc<str>)>,
     /// Since the last summary.
     pub work: Work,
 }
@@ -62,6 +64,7 @@ impl Totals {
             by_exception: BTreeMap::new(),
             violators: Smallest::new(listed, SPARE_OBJECTS),
             misses: BTreeMap::new(),
+            last_failure: None,
             work: Work::default(),
         }
     }
@@ -98,6 +101,13 @@ impl Totals {
         }
     }
 
+    pub fn add_miss(&mut self, object: &Arc<Object>, miss: Miss) {
+        if miss.reason == Reason::EvaluationFailed {
+            self.last_failure = Some((object.clone(), miss.cause.clone()));
+        }
+        self.misses.insert(object.clone(), miss);
+    }
+
     /// A gap for each reason, with one example, as a broken policy fails alike on many objects.
     pub fn gaps(&self, id: &PolicyId, is_stopped: bool) -> Vec<Gap> {
         let (mut by_reason, mut namespaces) = (BTreeMap::new(), BTreeSet::new());
@@ -108,6 +118,10 @@ impl Totals {
                 .extend((miss.reason == Reason::NamespaceUnavailable).then(|| object.namespace()));
         }
         let skipped = by_reason.remove(&Reason::PolicyStopped);
+        let skipped = skipped.map(|(count, example)| match &self.last_failure {
+            Some((object, cause)) => (count, format!("{object}: {cause}")),
+            None => (count, example),
+        });
         let stopped = (is_stopped || skipped.is_some())
             .then(|| by_reason.remove(&Reason::EvaluationFailed).or(skipped))
             .flatten()
@@ -137,5 +151,27 @@ impl Totals {
         });
         let gap = |(reason, message)| Gap::new(reason, id, message).affecting([id]);
         stopped.into_iter().chain(others).map(gap).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_policy::Gvk;
+
+    use super::*;
+
+    #[test]
+    fn a_stopped_policy_keeps_its_cause_when_the_failed_object_is_skipped() {
+        let object = Arc::new(Object::key(&Arc::new(Gvk::new("v1", "Pod")), "shop", "web"));
+        let mut totals = Totals::new(1);
+        for (reason, cause) in [
+            (Reason::EvaluationFailed, "line 4"),
+            (Reason::PolicyStopped, "skipped"),
+        ] {
+            let cause = cause.into();
+            totals.add_miss(&object, Miss { reason, cause });
+            let gaps = totals.gaps(&PolicyId::new("Spin", "all"), true);
+            assert!(gaps[0].message.ends_with("shop/web: line 4"), "{gaps:?}");
+        }
     }
 }

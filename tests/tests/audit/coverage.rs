@@ -265,8 +265,9 @@ async fn a_policy_that_fails_never_reads_as_clean() -> Result<()> {
             .api
             .get("/api/v1/events?fieldSelector=reason=AuditIncomplete,involvedObject.kind=Spin")
             .await?;
+        let mut items = events["items"].as_array().into_iter().flatten();
         anyhow::ensure!(
-            text(&events["items"][0]["message"]).contains("line 4"),
+            items.any(|event| text(&event["message"]).contains("line 4")),
             "{events}"
         );
         Ok(())

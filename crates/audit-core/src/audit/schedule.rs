@@ -290,7 +290,7 @@ impl Audit {
         }
         for (slot, miss) in misses {
             if let Some(state) = self.policies.get_mut(&slot) {
-                state.totals.misses.insert(known.clone(), miss);
+                state.totals.add_miss(&known, miss);
                 self.changes.touch(object.namespace());
             }
         }
