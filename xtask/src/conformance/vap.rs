@@ -74,8 +74,7 @@ async fn check(
     policies: &[Value],
     cases: &[&Case],
 ) -> Result<Vec<String>> {
-    // The audit takes equal documents for one, so cases that are equal share a line.
-    let (mut objects, mut lines) = (Vec::new(), Vec::new());
+    let mut objects = Vec::new();
     for case in cases {
         let mut object = document(&library.join("test-resources").join(&case.template))?;
         for change in &case.field_change_list {
@@ -85,15 +84,9 @@ async fn check(
         if object["metadata"]["namespace"].is_null() {
             object["metadata"]["namespace"] = "default".into();
         }
-        if !objects.contains(&object) {
-            objects.push(object.clone());
-        }
-        lines.extend(
-            objects
-                .iter()
-                .position(|it| *it == object)
-                .map(|index| index + 1),
-        );
+        // The audit takes documents that would be stored alike for one, but each case needs a result.
+        object["metadata"]["uid"] = format!("case-{}", objects.len()).into();
+        objects.push(object);
     }
     let json_lines = |all: &[Value]| String::from_iter(all.iter().map(|it| format!("{it}\n")));
     let scratch = Scratch::new()?;
@@ -106,10 +99,10 @@ async fn check(
         .await?;
     let report: Value = serde_json::from_str(&output.stdout).context(output.stderr)?;
     ensure!(report["complete"] == true, "{}", report["coverage"]["gaps"]);
-    let result = |line: &usize| {
+    let result = |line: usize| {
         let own = items(&report["violations"])
             .iter()
-            .filter(|it| it["line"] == *line);
+            .filter(|it| it["line"] == line);
         let own = Vec::from_iter(own);
         match (own.iter().find(|it| it["policyError"] == true), own.first()) {
             (Some(error), _) => format!("error: {}", text(&error["message"])),
@@ -117,7 +110,7 @@ async fn check(
             _ => "pass".to_owned(),
         }
     };
-    Ok(lines.iter().map(result).collect())
+    Ok((1..=objects.len()).map(result).collect())
 }
 
 /// Applies a change such as `spec.containers.[0].image=nginx`. A value that is no JSON is a string.
