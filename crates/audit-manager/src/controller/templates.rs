@@ -86,7 +86,8 @@ pub async fn run(shared: Arc<Shared>) {
         let (shared, all, queue) = (shared.clone(), store.clone(), controller.queue());
         let last_duties = Mutex::new(None);
         controller = controller.watches(store, move |change| {
-            let duties = shared.pod_statuses.duties(&statuses(&all));
+            let stored = all.filter(|_| true);
+            let duties = shared.pod_statuses.duties(stored.iter().map(|(_, it)| it));
             if last_duties.lock().replace(duties) != Some(duties) {
                 queue.wake_all();
             }

@@ -196,14 +196,11 @@ impl<T: Send + Sync + 'static> Store<T> {
             has_listed |= is_list;
             // A refused watch resumes without a list, so any event shows that it is allowed again.
             let was_current = std::mem::replace(&mut is_current, has_listed && !is_refusal);
-            store
-                .0
-                .stale
-                .fetch_add(usize::from(was_current && !is_current), SeqCst);
-            store
-                .0
-                .stale
-                .fetch_sub(usize::from(is_current && !was_current), SeqCst);
+            if is_current && !was_current {
+                store.0.stale.fetch_sub(1, SeqCst);
+            } else if was_current && !is_current {
+                store.0.stale.fetch_add(1, SeqCst);
+            }
             if is_list || (is_refusal && (was_current || is_awaited)) {
                 store.0.on_list.read().iter().for_each(|handler| handler());
                 if std::mem::take(&mut is_awaited) {
