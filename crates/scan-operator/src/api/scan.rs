@@ -213,6 +213,14 @@ impl Scan {
         self.hook_groups().iter().flatten()
     }
 
+    /// Whether the Scan has finished with its findings in the store. It has if it is Done, and
+    /// also if it failed only after its parser, as when a hook failed.
+    pub fn has_findings(&self) -> bool {
+        let has_parsed = self.stored().ordered_hook_statuses.is_some()
+            && self.hooks().next().is_none_or(|it| it.kind != ON_FAILURE);
+        self.state() == State::Done || (self.state() == State::Errored && has_parsed)
+    }
+
     /// Whether the Scan has finished, and so have the hooks that follow a failure.
     pub fn is_at_rest(&self) -> bool {
         let awaited = |hook: &HookStatus| hook.kind == ON_FAILURE && hook.is_unfinished();

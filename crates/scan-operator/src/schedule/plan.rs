@@ -91,9 +91,9 @@ pub fn plan(schedule: &ScheduledScan, seen: &Observed, now: Timestamp) -> Plan {
     plan
 }
 
-/// The counts of the newest Scan that is Done, if the status has others.
+/// The counts of the newest Scan that has findings, if the status has others.
 fn findings(schedule: &ScheduledScan, seen: &Observed) -> Option<Value> {
-    let newest = seen.children.iter().find(|it| it.state() == State::Done)?;
+    let newest = seen.children.iter().find(|it| it.has_findings())?;
     let (wanted, stored) = (&newest.stored().findings, &schedule.stored().findings);
     let mut patch = (wanted != stored).then(|| json!(wanted))?;
     // A merge patch keeps what it does not mention. The other fields are null when absent.
