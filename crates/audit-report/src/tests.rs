@@ -26,10 +26,7 @@ fn violation(text: &str) -> Violation {
         name: name.to_owned(),
     };
     let line = get("line").map_or(1, |line| line.parse().unwrap());
-    let origin = get("file").map(|file| Origin {
-        file: file.into(),
-        line,
-    });
+    let origin = get("file").map(|file| Origin::new(file, line));
     let owner = get("owner").map(|name| Workload {
         kind: "DaemonSet".to_owned(),
         name: name.to_owned(),

@@ -12,6 +12,7 @@ use crate::{
     documents::{self, Parsed, SyntaxError},
     manifest::{Sink, unpack},
     origin::{Origin, Unreadable, is_stdin, name_of},
+    trace::Trace,
 };
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
@@ -92,22 +93,27 @@ pub fn read_bytes(path: &Path, bytes: Vec<u8>, sink: Sink) {
 }
 
 fn parse(path: &Path, bytes: Vec<u8>, unpacks: bool, sink: Sink) {
-    let file: Arc<str> = name_of(path);
+    let (mut file, text) = (Origin::new(name_of(path), 0), decode(&bytes));
+    if let Ok(text) = &text
+        && (is_stdin(path) || !path.is_file())
+    {
+        file.trace = Some(Arc::new(Trace::Stream(text.as_ref().into())));
+    }
     let mut each = |parsed: Result<Parsed, SyntaxError>| match parsed {
         Ok(Parsed { value, line, .. }) if !unpacks => {
-            let origin = Origin::at(&file, line);
+            let origin = file.on_line(line);
             sink(Ok(crate::Manifest { value, origin }))
         }
         Ok(parsed) => {
-            let origin = Origin::at(&file, parsed.line);
+            let origin = file.on_line(parsed.line);
             unpack(parsed.value, origin, Some(&parsed.item_lines), sink)
         }
         Err(SyntaxError { line, problem }) => {
-            let origin = Origin::at(&file, line);
+            let origin = file.on_line(line);
             sink(Err(Unreadable { origin, problem }))
         }
     };
-    match decode(&bytes) {
+    match text {
         Ok(text) => documents::parse(&text, has_extension(path, &JSON_EXTENSIONS), &mut each),
         Err(error) => each(Err(error)),
     }

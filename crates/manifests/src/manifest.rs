@@ -63,7 +63,7 @@ pub fn unpack(mut value: Value, origin: Origin, item_lines: Option<&[usize]>, si
                 .or_insert_with(|| api_version.clone());
         }
         let line = item_lines.get(index).copied().unwrap_or(origin.line);
-        unpack(item, Origin::at(&origin.file, line), None, sink);
+        unpack(item, origin.on_line(line), None, sink);
     }
 }
 

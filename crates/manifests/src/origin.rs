@@ -1,27 +1,86 @@
 //! Places in files, and what is wrong at them.
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    path::Path,
+    sync::Arc,
+};
+
+use crate::trace::Trace;
 
 const STDIN: &str = "<stdin>";
 
 /// A place in a file. Line 0 stands for the whole file.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone)]
 pub struct Origin {
     /// The file, as [`name_of`] names it.
     pub file: Arc<str>,
     /// Counted from 1.
     pub line: usize,
+    pub(crate) trace: Option<Arc<Trace>>,
 }
 
 impl Origin {
-    pub(crate) fn at(file: &Arc<str>, line: usize) -> Self {
-        let file = file.clone();
-        Self { file, line }
+    /// A line of a file.
+    pub fn new(file: impl Into<Arc<str>>, line: usize) -> Self {
+        let (file, trace) = (file.into(), None);
+        Self { file, line, trace }
+    }
+
+    /// Another line of the same file.
+    pub(crate) fn on_line(&self, line: usize) -> Self {
+        Self {
+            line,
+            ..self.clone()
+        }
+    }
+
+    /// The chart or the overlay that the object was rendered from.
+    pub fn rendered_from(&self) -> Option<&str> {
+        None
+    }
+
+    fn key(&self) -> (&str, usize) {
+        (&self.file, self.line)
     }
 
     /// Tells whether there is a file to open.
     pub fn is_on_disk(&self) -> bool {
         *self.file != *STDIN
+    }
+}
+
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Origin {}
+
+impl PartialOrd for Origin {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Origin {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.key().cmp(&other.key())
+    }
+}
+
+impl Hash for Origin {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.key(), f)
     }
 }
 
@@ -47,7 +106,7 @@ pub struct Unreadable {
 impl Unreadable {
     pub(crate) fn file(path: &Path, problem: impl ToString) -> Self {
         Self {
-            origin: Origin::at(&name_of(path), 0),
+            origin: Origin::new(name_of(path), 0),
             problem: problem.to_string(),
         }
     }

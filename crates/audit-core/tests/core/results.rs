@@ -86,10 +86,7 @@ fn an_audit_that_runs_once_keeps_no_object_and_takes_two_documents_of_one_name()
         let mut audit = Audit::new(options(Mode::Once), None);
         audit.replan(plan_of(&[&policy]));
         let documents = [1, 9].map(|line| RawObject {
-            origin: Some(Origin {
-                file: "web.yaml".into(),
-                line,
-            }),
+            origin: Some(Origin::new("web.yaml", line)),
             ..raw(&pod("web", json!({"bad": line})))
         });
         let found = audit

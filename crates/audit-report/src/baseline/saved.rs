@@ -89,7 +89,7 @@ impl From<SavedViolation> for Violation {
             name,
         };
         let line = saved.line;
-        let origin = saved.file.map(|file| Origin { file, line });
+        let origin = saved.file.map(|file| Origin::new(file, line));
         Self {
             policy: saved.constraint,
             object: Arc::new(Object::named(name, origin, saved.owner)),
