@@ -6,6 +6,7 @@ mod formats;
 mod gaps;
 mod identity;
 mod numbering;
+mod rating;
 mod readiness;
 mod replica;
 mod report;
@@ -15,5 +16,7 @@ pub mod text;
 
 pub use baseline::Baseline;
 pub use formats::Format;
+pub use rating::Rating;
 pub use readiness::Readiness;
 pub use report::Report;
+pub use report_formats::Severity;

@@ -7,12 +7,13 @@ use std::{
 };
 
 use audit_core::{Coverage, Covered, Object, Violation, Warning};
-use flotilla_policy::{Enforcement, PolicyId, Rating};
+use flotilla_policy::{Enforcement, PolicyId};
 
 use crate::{
     baseline::{Baseline, pairing},
     gaps::GapIndex,
     identity::Identity,
+    rating::Rating,
     readiness::Readiness,
     text::count,
 };

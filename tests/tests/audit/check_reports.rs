@@ -336,7 +336,7 @@ async fn each_format_keeps_text_as_text_and_shows_a_gap() -> Result<()> {
     for (format, expected) in [
         ("table", "INCOMPLETE"),
         ("json", "\"complete\": false"),
-        ("sarif", "\"executionSuccessful\": false"),
+        ("sarif", "\"complete\": false"),
         ("junit", "errors=\"1\""),
         ("csv", "\n\"incomplete\","),
         ("html", "INCOMPLETE, with 1 gap"),

@@ -15,7 +15,7 @@ use walkdir::WalkDir;
 
 use cycles::Level;
 
-const CRATES: [(&str, Level); 10] = [
+const CRATES: [(&str, Level); 11] = [
     ("audit-core", Level::Files),
     ("audit-manager", Level::Files),
     ("audit-report", Level::Files),
@@ -26,6 +26,7 @@ const CRATES: [(&str, Level); 10] = [
     ("policy-cel", Level::Files),
     ("policy-reads", Level::TopModules),
     ("policy-rego", Level::Files),
+    ("report-formats", Level::Files),
 ];
 
 fn checkout() -> Result<PathBuf> {

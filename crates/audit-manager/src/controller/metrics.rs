@@ -6,7 +6,8 @@ use std::{
 };
 
 use audit_core::{Coverage, Gap};
-use flotilla_policy::{PolicyId, Severity, Work, gatekeeper::Evaluator};
+use audit_report::Severity;
+use flotilla_policy::{PolicyId, Work, gatekeeper::Evaluator};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus::{

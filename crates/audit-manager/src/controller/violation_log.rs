@@ -3,9 +3,10 @@
 use std::{collections::HashMap, sync::Arc};
 
 use audit_core::{Violation, Violations};
+use audit_report::Severity;
 use audit_report::text::cut_message;
 use ctrl_common::log::{Batch, Fields};
-use flotilla_policy::{Gvk, Severity};
+use flotilla_policy::Gvk;
 
 use super::events::Recorder;
 use crate::policies::Policies;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use flotilla_policy::{Enforcement, Gvk, Policy, Rating, Reads};
+use audit_report::Rating;
+use flotilla_policy::{Enforcement, Gvk, Policy, Reads};
 use serde_json::{Map, Value};
 
 use super::{

@@ -7,7 +7,6 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use flotilla_policy::Rating;
 use flotilla_text::printable;
 use quick_xml::escape::escape;
 use serde::Serialize;
@@ -18,6 +17,7 @@ use crate::{
     formats::json,
     identity::Identity,
     numbering::Numbering,
+    rating::Rating,
     report::{Report, State, place},
 };
 

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use audit_core::{Object, Violation, Workload};
-use flotilla_policy::{ExceptionRef, PolicyId, Severity, pod_security};
+use flotilla_policy::{ExceptionRef, PolicyId, pod_security};
+use report_formats::Severity;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json, value::RawValue};
 

@@ -8,8 +8,9 @@ use std::{
 };
 
 use audit_core::Violation;
-use flotilla_policy::{ExceptionRef, Severity};
+use flotilla_policy::ExceptionRef;
 use flotilla_text::{printable, table};
+use report_formats::Severity;
 
 use crate::{
     readiness::Readiness,

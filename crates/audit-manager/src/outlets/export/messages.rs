@@ -1,6 +1,6 @@
 //! The messages of one exported audit.
 
-use flotilla_policy::Rating;
+use audit_report::Rating;
 use serde::Serialize;
 use serde_json::{Map, Value, json, value::RawValue};
 

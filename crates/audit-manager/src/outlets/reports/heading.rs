@@ -2,8 +2,9 @@
 
 use std::num::Wrapping;
 
+use audit_report::Rating;
 use audit_report::text::cut;
-use flotilla_policy::{PolicyId, Rating};
+use flotilla_policy::PolicyId;
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 

@@ -1,43 +1,11 @@
 //! How much a policy matters, and what it is about.
 
+use report_formats::Severity;
 use serde::Serialize;
 use serde_json::Value;
 
 /// The prefixes of the annotations `severity` and `category`. The first that is set counts.
 const PREFIXES: [&str; 2] = ["audit.flotilla.dev", "policies.kyverno.io"];
-
-/// The severities that a PolicyReport allows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs, reason = "the names say it all")]
-pub enum Severity {
-    Info,
-    Low,
-    Medium,
-    High,
-    Critical,
-}
-
-impl Severity {
-    const ALL: [Self; 5] = [
-        Self::Info,
-        Self::Low,
-        Self::Medium,
-        Self::High,
-        Self::Critical,
-    ];
-
-    /// As annotations and reports write it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Info => "info",
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-            Self::Critical => "critical",
-        }
-    }
-}
 
 /// A policy's severity and category. They label its violations, and decide nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
@@ -67,9 +35,7 @@ impl Rating {
         let Some((key, text)) = find("severity") else {
             return (rating, None);
         };
-        rating.severity = Severity::ALL
-            .into_iter()
-            .find(|it| it.name().eq_ignore_ascii_case(text));
+        rating.severity = Severity::parse(text);
         let warning = rating.severity.is_none().then(|| {
             format!(
                 "metadata.annotations[{key}]: {text:?} is not info, low, medium, high or critical"
