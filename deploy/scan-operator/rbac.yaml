@@ -42,6 +42,14 @@ rules:
   - apiGroups: [execution.securecodebox.io]
     resources: [scheduledscans/status]
     verbs: [patch]
+  # Leaves accepted findings out of metrics and reports.
+  - apiGroups: [scan.flotilla.dev]
+    resources: [acceptedfindings]
+    verbs: [list, watch]
+  # Says whether each is active, expired or invalid.
+  - apiGroups: [scan.flotilla.dev]
+    resources: [acceptedfindings/status]
+    verbs: [patch]
   # For blockOwnerDeletion, where the server enforces permissions on owner references.
   - apiGroups: [execution.securecodebox.io]
     resources: [scans/finalizers, scheduledscans/finalizers]

@@ -3,6 +3,7 @@
 //! `watches` sets up two controllers, `scan` and `schedule`. Each observes, plans and acts. The
 //! plans make no calls, and nor do the parts of `job` and `s3` that they use.
 
+mod accepted;
 mod admission;
 mod api;
 mod cascade;

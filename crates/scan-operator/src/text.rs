@@ -15,8 +15,12 @@ pub fn quotable(text: &str) -> String {
 
 /// The same number for the same parts, in every release.
 pub fn hash(parts: &[&str]) -> u64 {
-    let digest = Sha256::digest(parts.join("\0"));
-    digest[..8]
+    hash_bytes(parts.join("\0").as_bytes())
+}
+
+/// The same number for the same bytes, in every release.
+pub fn hash_bytes(bytes: &[u8]) -> u64 {
+    Sha256::digest(bytes)[..8]
         .iter()
         .fold(0, |sum, byte| sum << 8 | u64::from(*byte))
 }

@@ -12,8 +12,9 @@ use k8s_openapi::api::{
 use kube::{Resource, ResourceExt, core::PartialObjectMeta};
 
 use crate::{
+    accepted,
     admission::Admission,
-    api::{ClusterScanType, Scan, ScanType, ScheduledScan, label},
+    api::{AcceptedFinding, ClusterScanType, Scan, ScanType, ScheduledScan, label},
     cascade::{self, Cascaded},
     config::Config,
     job::view::{JobView, PodView},
@@ -73,6 +74,8 @@ pub struct Stores {
     pub scans: Store<Scan>,
     pub jobs: Store<JobView>,
     pub pods: Store<PodView>,
+    /// It is empty if their CRD or the permission is missing.
+    pub accepted: Store<AcceptedFinding>,
 }
 
 pub async fn run(context: &Context, settings: &'static Settings) -> anyhow::Result<()> {
@@ -89,6 +92,7 @@ pub async fn run(context: &Context, settings: &'static Settings) -> anyhow::Resu
             .labels(&format!("{key}={value}"))
             .optional(without_pods)
             .summaries(|_, pod| PodView::of(&pod)),
+        accepted: accepted::store(context, &namespaces).await,
         namespaces,
     };
     let limits = Limits {
@@ -120,7 +124,8 @@ pub async fn run(context: &Context, settings: &'static Settings) -> anyhow::Resu
         wake_scans(controller, &scans),
         wake_schedules(&scans, limits),
     );
-    tokio::join!(for_scans.run(scans), for_schedules.run(schedules));
+    let statuses = accepted::write_statuses(context, limits, &stores.accepted);
+    tokio::join!(for_scans.run(scans), for_schedules.run(schedules), statuses);
     Ok(())
 }
 
@@ -177,7 +182,7 @@ fn wake_schedules(scans: &Scans, limits: Limits) -> Controller<ScheduledScan> {
         .watches(&changes_of::<ClusterScanType>(context, &[None]), users)
 }
 
-fn watch<K: Kind + Debug>(context: &Context, namespaces: &[Option<&str>]) -> Watch<K> {
+pub fn watch<K: Kind + Debug>(context: &Context, namespaces: &[Option<&str>]) -> Watch<K> {
     let namespaces = namespaces.iter().copied();
     Watch::new(context).within(namespaces).page_size(PAGE)
 }
@@ -188,7 +193,7 @@ fn changes_of<K: Kind + Debug>(context: &Context, namespaces: &[Option<&str>]) -
     watch.in_background(async {}).summaries(|_, _| Some(()))
 }
 
-fn slim<K: Resource>(_: &Key, mut object: K) -> Option<K> {
+pub fn slim<K: Resource>(_: &Key, mut object: K) -> Option<K> {
     let metadata = object.meta_mut();
     metadata.managed_fields = None;
     metadata.annotations.take_if(|annotations| {

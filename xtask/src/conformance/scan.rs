@@ -156,6 +156,9 @@ impl Outline {
         let mut outline = Self::default();
         for crd in read_manifests(path)? {
             let (spec, version) = (&crd["spec"], &crd["spec"]["versions"][0]);
+            if spec["group"] == "scan.flotilla.dev" {
+                continue;
+            }
             let has_status = version["subresources"]["status"].is_object();
             let kind = format!(
                 "{} {} {} {has_status} {}",

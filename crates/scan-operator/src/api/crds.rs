@@ -17,7 +17,7 @@ pub fn yaml() -> anyhow::Result<String> {
         text += "---\n";
         text += &serde_saphyr::to_string(&crd)?;
     }
-    Ok(text)
+    Ok(text + "---\n" + include_str!("accepted.yaml"))
 }
 
 fn all() -> Vec<Value> {

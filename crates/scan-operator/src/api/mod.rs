@@ -1,5 +1,6 @@
-//! secureCodeBox's resources, and the names that we add to their metadata.
+//! secureCodeBox's resources, our own, and the names that we add to their metadata.
 
+mod accepted;
 mod cascade;
 pub mod crds;
 mod definitions;
@@ -8,7 +9,7 @@ mod scheduled;
 
 use std::collections::BTreeMap;
 
-pub use self::{cascade::*, definitions::*, scan::*, scheduled::*};
+pub use self::{accepted::*, cascade::*, definitions::*, scan::*, scheduled::*};
 
 pub type Labels = BTreeMap<String, String>;
 

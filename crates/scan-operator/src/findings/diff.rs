@@ -4,10 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{
-    field,
-    fingerprint::{OF_THE_RUN, identity},
-};
+use super::{command::field, fingerprint::OF_THE_RUN};
 use crate::text;
 
 pub struct Finding {
@@ -100,4 +97,8 @@ fn take_pairs(
     }
     before.extend(unpaired.into_iter().flatten());
     pairs
+}
+
+pub fn identity(value: &Value) -> u64 {
+    super::Finding::parse(value.to_string().as_bytes(), usize::MAX).map_or(0, |it| it.identity())
 }

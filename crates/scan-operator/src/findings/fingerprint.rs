@@ -3,8 +3,12 @@
 //! Everything in a finding counts unless it is known to vary. An unknown scanner can therefore make
 //! an old finding look new, which a reader notices, but is unlikely to hide a new one.
 
-use serde_json::{Map, Value, json};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
+use super::{Finding, json::Json};
 use crate::text;
 
 /// What the parser's SDK makes up on each parse.
@@ -44,59 +48,94 @@ const VARYING_NAMES: &str = "zap_finding_urls zap_otherinfo wpscan_version banne
 const IMPORT: &str = "defectdojo.org/";
 /// What a location resolves to.
 const ADDRESSES: &str = "ip ip_address ip_addresses mac_address";
+/// The endings of the attributes that name an advisory or a rule.
+const RULE_IDS: &str =
+    "vulnerability id, cve id, cve, rule id, check id, template id, plugin id, pluginid";
+/// No ending in the lists above is longer.
+const LONGEST_ENDING: usize = 16;
 
-/// Equal for findings that are the same but for their severity and for what varies between runs.
-pub fn identity(finding: &Value) -> u64 {
-    let mut fields = finding.as_object().cloned().unwrap_or_default();
-    if let Some(given) = fields.get("fingerprint").and_then(Value::as_str)
-        && !given.is_empty()
-    {
-        return text::hash(&["given", given]);
+/// Numbers the findings of one identity in the parser's order, as a package can be in an image
+/// twice. It keeps a few bytes for each identity that it is shown.
+#[derive(Default)]
+pub struct Numbering(HashMap<u64, u32>);
+
+impl Numbering {
+    /// The number for [`Finding::fingerprint`]. Call it once for each finding of a file.
+    pub fn next(&mut self, finding: &Finding) -> u32 {
+        let count = self.0.entry(finding.identity()).or_default();
+        *count += 1;
+        *count
     }
-    let [name, category, location] =
-        ["name", "category", "location"].map(|name| super::field(finding, name));
-    let location = without_lines(location);
-    fields.retain(|field, _| !OF_THE_RUN.contains(&field.as_str()));
-    if let Some(Value::String(whole)) = fields.get_mut("location") {
-        location.clone_into(whole);
-    }
-    if let Some(Value::Object(attributes)) = fields.get_mut("attributes") {
-        if let Some(Value::String(target)) = attributes.get_mut("foundIn") {
-            *target = without_release(target);
-        }
-        let own = VARYING_IN.iter().find(|(it, _)| *it == category);
-        let own = own.map_or("", |(_, names)| names);
-        let addresses = if location.is_empty() { "" } else { ADDRESSES };
-        attributes.retain(|field, _| {
-            let mut names = [own, addresses, VARYING_NAMES]
-                .into_iter()
-                .flat_map(str::split_whitespace);
-            !field.starts_with(IMPORT) && !names.any(|name| name == field || name == "*")
-        });
-        // An ID is enough to name an advisory or a rule, whose text gets revised.
-        if attributes.iter().any(names_a_rule) || own == "*" {
-            fields.remove("description");
-        }
-    }
-    let references = finding["references"].as_array().into_iter().flatten();
-    let advisories = references.filter(|it| it["type"] != "URL" && it["type"] != "CWE");
-    let lasting = json!([
-        lasting(&Value::Object(fields)),
-        lasting(&advisories.cloned().collect())
-    ]);
-    text::hash(&[name, category, location, &lasting.to_string()])
 }
 
-/// Turns semgrep's `main.go:3-5` into `main.go`, since edits elsewhere in a file move a finding.
-fn without_lines(location: &str) -> &str {
-    let is_range = |text: &str| {
-        text.split_once('-')
-            .is_some_and(|(start, end)| [start, end].iter().all(|it| it.parse::<u32>().is_ok()))
-    };
-    match location.rsplit_once(':') {
-        Some((file, lines)) if is_range(lines) && !file.contains("://") => file,
-        _ => location,
+/// The identity of the findings that have this fingerprint, whether it is ours or a parser's.
+pub fn identity_in(fingerprint: &str) -> u64 {
+    let ours = fingerprint.split_once('-').and_then(|(hash, number)| {
+        let is_ours = hash.len() == 16 && number.parse::<u32>().is_ok();
+        u64::from_str_radix(hash, 16).ok().filter(|_| is_ours)
+    });
+    ours.unwrap_or_else(|| text::hash(&["given", fingerprint]))
+}
+
+/// Users store fingerprints in reports and in AcceptedFindings, so the text that is hashed here
+/// must never change.
+pub fn identity(finding: &Finding) -> u64 {
+    let [given, name, category, location] =
+        ["fingerprint", "name", "category", "location"].map(|name| finding.field(name));
+    if !given.is_empty() {
+        return identity_in(given);
     }
+    let location = lines_in(location).map_or(location, |(file, _)| file);
+    let own = VARYING_IN.iter().find(|(it, _)| *it == category);
+    let own = own.map_or("", |(_, names)| names);
+    let addresses = if location.is_empty() { "" } else { ADDRESSES };
+    let mut left_out = Vec::with_capacity(16);
+    for names in [own, addresses, VARYING_NAMES] {
+        left_out.extend(names.split_ascii_whitespace());
+    }
+    let attributes = finding.json.get("attributes");
+    let has_attributes = matches!(attributes, Json::Object(_));
+    let mut attributes = fields_of(attributes);
+    attributes
+        .retain(|(name, _)| own != "*" && !name.starts_with(IMPORT) && !left_out.contains(name));
+    // An ID is enough to name an advisory or a rule, whose text gets revised.
+    let has_id = has_attributes && (own == "*" || attributes.iter().any(names_a_rule));
+    let mut fields = fields_of(&finding.json);
+    fields.retain(|(name, _)| !(OF_THE_RUN.contains(name) || has_id && *name == "description"));
+
+    let mut text = Vec::with_capacity(1024);
+    for part in [name, "\0", category, "\0", location, "\0["] {
+        text.extend_from_slice(part.as_bytes());
+    }
+    let write_attribute = |text: &mut Vec<u8>, name: &str, value: &Json| match (name, value) {
+        ("foundIn", Json::Text(target)) => write_text(text, &without_release(target)),
+        _ => write(text, value),
+    };
+    let has_fields = write_object(
+        &mut text,
+        fields,
+        &mut |text, name, value| match (name, value) {
+            ("location", Json::Text(_)) => write_text(text, location),
+            ("attributes", Json::Object(_)) => {
+                write_object(text, attributes.clone(), &mut { write_attribute })
+            }
+            _ => write(text, value),
+        },
+    );
+    text.extend_from_slice(if has_fields { b"," } else { b"null," });
+    let references = finding.json.get("references").items().iter();
+    let advisories = references.filter(|it| !["URL", "CWE"].contains(&it.get("type").text()));
+    let has_advisories = write_list(&mut text, advisories);
+    text.extend_from_slice(if has_advisories { b"]" } else { b"null]" });
+    text::hash_bytes(&text)
+}
+
+/// The file and the first line of a location like semgrep's `main.go:3-5`.
+pub fn lines_in(location: &str) -> Option<(&str, u32)> {
+    let (file, lines) = location.rsplit_once(':')?;
+    let (start, end) = lines.split_once('-')?;
+    end.parse::<u32>().ok().filter(|_| !file.contains("://"))?;
+    Some((file, start.parse().ok()?))
 }
 
 /// Turns trivy's `app:1 (alpine 3.12.0)` into `app:1`, since a rebuild can change the release.
@@ -111,49 +150,98 @@ fn without_release(target: &str) -> String {
     target.to_owned()
 }
 
-fn names_a_rule((field, value): (&String, &Value)) -> bool {
-    let ids = "vulnerability id, cve id, cve, rule id, check id, template id, plugin id, pluginid";
-    !value.is_null() && (field == "id" || ends_in(&words(field), ids))
+fn fields_of<'a>(object: &'a Json<'a>) -> Vec<(&'a str, &'a Json<'a>)> {
+    Vec::from_iter(object.fields().iter().map(|(name, value)| (&**name, value)))
 }
 
-/// The value without what varies or is empty, and with its fields and lists in a fixed order.
-fn lasting(value: &Value) -> Value {
+fn names_a_rule((field, value): &(&str, &Json)) -> bool {
+    static IDS: LazyLock<HashSet<&str>> = LazyLock::new(|| RULE_IDS.split(", ").collect());
+    !matches!(value, Json::Null)
+        && (*field == "id" || endings(&words(field)).any(|it| IDS.contains(it)))
+}
+
+/// Writes the value as JSON without what varies or is empty, and with its fields and lists in a
+/// fixed order. Like the functions below, it returns whether anything was left to write.
+fn write(text: &mut Vec<u8>, value: &Json) -> bool {
     match value {
-        Value::Object(fields) => {
-            let kept = fields.iter().filter(|(name, value)| !varies(name, value));
-            let kept = kept.map(|(name, value)| (name.clone(), lasting(value)));
-            let mut kept = Map::from_iter(kept.filter(|(_, value)| !value.is_null()));
-            kept.sort_keys();
-            json!(Some(kept).filter(|kept| !kept.is_empty()))
-        }
-        Value::Array(items) => {
-            let mut kept = Vec::from_iter(items.iter().map(lasting).filter(|it| !it.is_null()));
-            kept.sort_by_cached_key(Value::to_string);
-            json!(Some(kept).filter(|kept| !kept.is_empty()))
-        }
-        Value::String(text) => {
-            let kept = Vec::from_iter(text.split_whitespace().filter(|word| !is_time(word)));
-            json!(Some(kept.join(" ")).filter(|kept| !kept.is_empty()))
-        }
-        other => other.clone(),
+        Json::Object(_) => write_object(text, fields_of(value), &mut |text, _, it| write(text, it)),
+        Json::List(items) => write_list(text, items.iter()),
+        Json::Text(words) => write_text(text, words),
+        scalar => (scalar.scalar()).is_some_and(|it| {
+            text.extend_from_slice(it.as_bytes());
+            true
+        }),
     }
 }
 
-fn varies(field: &str, value: &Value) -> bool {
-    let words = words(field);
-    // `seen_at` is a time, but nuclei's `matched_at` is a URL.
-    VARYING.iter().any(|endings| ends_in(&words, endings))
-        || (value.is_number() && ends_in(&words, "at"))
+type WriteField<'a> = &'a mut dyn FnMut(&mut Vec<u8>, &str, &Json) -> bool;
+
+fn write_object(text: &mut Vec<u8>, mut fields: Vec<(&str, &Json)>, write: WriteField) -> bool {
+    fields.retain(|(name, value)| !matches!(value, Json::Null) && !varies(name, value));
+    fields.sort_by_key(|(name, _)| *name);
+    let start = text.len();
+    for (name, value) in fields {
+        let before = text.len();
+        text.push(if before == start { b'{' } else { b',' });
+        quote(text, name);
+        text.push(b':');
+        if !write(text, name, value) {
+            text.truncate(before);
+        }
+    }
+    text.extend((text.len() > start).then_some(b'}'));
+    text.len() > start
 }
 
-fn ends_in(words: &str, endings: &str) -> bool {
-    let mut starts = endings.split(", ").filter_map(|it| words.strip_suffix(it));
-    starts.any(|start| start.is_empty() || start.ends_with(' '))
+fn write_list<'a>(text: &mut Vec<u8>, items: impl Iterator<Item = &'a Json<'a>>) -> bool {
+    let mut written = Vec::from_iter(items.filter_map(|item| {
+        let mut text = Vec::with_capacity(64);
+        write(&mut text, item).then_some(text)
+    }));
+    written.sort_unstable();
+    for (place, item) in written.iter().enumerate() {
+        text.push(if place == 0 { b'[' } else { b',' });
+        text.extend_from_slice(item);
+    }
+    text.extend((!written.is_empty()).then_some(b']'));
+    !written.is_empty()
+}
+
+fn write_text(text: &mut Vec<u8>, words: &str) -> bool {
+    let mut kept = String::with_capacity(words.len());
+    for word in words.split_whitespace().filter(|word| !is_time(word)) {
+        if !kept.is_empty() {
+            kept.push(' ');
+        }
+        kept.push_str(word);
+    }
+    if !kept.is_empty() {
+        quote(text, &kept);
+    }
+    !kept.is_empty()
+}
+
+fn quote(text: &mut Vec<u8>, string: &str) {
+    serde_json::to_writer(text, string).expect("memory takes every write");
+}
+
+fn varies(field: &str, value: &Json) -> bool {
+    static ENDINGS: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| VARYING.iter().flat_map(|it| it.split(", ")).collect());
+    // `seen_at` is a time, but nuclei's `matched_at` is a URL.
+    let is_number = matches!(value, Json::Number(_));
+    endings(&words(field)).any(|ending| ENDINGS.contains(ending) || (is_number && ending == "at"))
+}
+
+/// The last word, the last two words, and so on.
+fn endings(words: &str) -> impl Iterator<Item = &str> {
+    let after_spaces = words.rmatch_indices(' ').map(|(at, _)| &words[at + 1..]);
+    (after_spaces.chain([words])).take_while(|ending| ending.len() <= LONGEST_ENDING)
 }
 
 /// Turns `fixedVersion`, `fixed_version` and `Fixed-Version` into `fixed version`.
 fn words(field: &str) -> String {
-    let (mut words, mut follows_lower) = (String::new(), false);
+    let (mut words, mut follows_lower) = (String::with_capacity(field.len() + 4), false);
     for c in field.chars() {
         if c.is_uppercase() && follows_lower {
             words.push(' ');
@@ -169,6 +257,9 @@ fn words(field: &str) -> String {
 
 fn is_time(word: &str) -> bool {
     let word = word.trim_matches(|c: char| c.is_ascii_punctuation());
+    if !word.starts_with(|c: char| c.is_ascii_digit()) {
+        return false;
+    }
     let digits = word.chars().take(16);
     let shape = String::from_iter(digits.map(|c| if c.is_ascii_digit() { '0' } else { c }));
     matches!(

@@ -2,10 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    diff::{Diff, fingerprinted},
-    fingerprint::identity,
-};
+use super::diff::{Diff, fingerprinted, identity};
 use crate::fixtures::changed;
 
 fn finding(changes: Value) -> Value {

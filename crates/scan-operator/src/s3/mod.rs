@@ -136,6 +136,13 @@ impl Bucket {
         }
     }
 
+    /// The object's bytes, as they arrive.
+    pub async fn open(&self, key: &str) -> Result<ByteStream, Failure> {
+        let client = self.client().await?;
+        let request = client.get_object().bucket(&self.settings.bucket).key(key);
+        Ok(Box::pin(request.send()).await.map_err(failed)?.body)
+    }
+
     pub async fn put(&self, key: &str, body: &'static [u8]) -> Result<(), Failure> {
         let client = self.client().await?;
         let request = client.put_object().bucket(&self.settings.bucket);
