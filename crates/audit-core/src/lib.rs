@@ -57,5 +57,5 @@ pub use skim::split_list;
 pub use summary::{Summary, Total};
 pub use totals::Miss;
 pub use update::{Health, RawObject, Role, Trouble, Update};
-pub use violation::Violation;
+pub use violation::{Field, Violation};
 pub use workload::Workload;

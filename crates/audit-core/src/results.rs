@@ -103,6 +103,7 @@ impl StoredMessage {
             enforcement: self.enforcement.clone(),
             details: fill(details),
             is_error: self.is_error,
+            field: None,
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use flotilla_policy::{Enforcement, PolicyId};
+use flotilla_policy::{Enforcement, FieldPath, PolicyId};
+use manifests::Origin;
 
 use crate::object::Object;
 
@@ -21,4 +22,23 @@ pub struct Violation {
     pub details: String,
     /// Whether the message is that of an error in the policy, which admission takes for a violation.
     pub is_error: bool,
+    /// The field at fault, where that is known. Only objects of files have one.
+    pub field: Option<Box<Field>>,
+}
+
+/// The field that a violation is about.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Field {
+    /// Its path. The field is missing if the policy requires it.
+    pub path: Arc<FieldPath>,
+    /// Where it stands, or else the nearest field above it. `None` until that is looked up.
+    pub origin: Option<Origin>,
+}
+
+impl Violation {
+    /// The file and the line to edit: those of its field, or else those of its object.
+    pub fn origin(&self) -> Option<&Origin> {
+        let of_field = self.field.as_ref().and_then(|field| field.origin.as_ref());
+        of_field.or(self.object.origin())
+    }
 }

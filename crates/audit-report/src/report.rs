@@ -54,9 +54,9 @@ pub fn label(violation: &Violation) -> String {
     format!("{}{mark}", violation.enforcement)
 }
 
-/// `file:line` of the violation's object, or nothing.
+/// `file:line` of the violation, or nothing.
 pub fn place(violation: &Violation) -> String {
-    let origin = violation.object.origin();
+    let origin = violation.origin();
     origin.map(ToString::to_string).unwrap_or_default()
 }
 

@@ -41,6 +41,7 @@ fn violation(text: &str) -> Violation {
         }),
         details: "null".to_owned(),
         is_error: false,
+        field: None,
     }
 }
 

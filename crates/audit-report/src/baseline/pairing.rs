@@ -76,7 +76,7 @@ fn keys<'a>(
     let key = |violation: &'a Violation| {
         let object = &violation.object;
         let identity = identities.number(Identity::of(violation));
-        let file = object.origin().map(|origin| &*origin.file);
+        let file = violation.origin().map(|origin| &*origin.file);
         // The identity holds the rest of the object's name.
         let repeat = repeats
             .entry((identity, &object.gvk.version, object.name(), file))

@@ -100,6 +100,7 @@ impl From<SavedViolation> for Violation {
             }),
             details: "null".to_owned(),
             is_error: saved.policy_error,
+            field: None,
         }
     }
 }

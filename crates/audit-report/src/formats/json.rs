@@ -79,6 +79,8 @@ struct JsonViolation<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<&'static str>,
 }
 
@@ -102,7 +104,7 @@ fn json_violation<'a>(
     state: Option<State>,
 ) -> JsonViolation<'a> {
     let (object, rating) = (&violation.object, report.rating(&violation.policy));
-    let origin = object.origin().filter(|origin| origin.is_on_disk());
+    let origin = violation.origin().filter(|origin| origin.is_on_disk());
     JsonViolation {
         constraint: &violation.policy,
         object,
@@ -118,6 +120,7 @@ fn json_violation<'a>(
         policy_error: violation.is_error,
         file: origin.map(|origin| &*origin.file),
         line: origin.map(|origin| origin.line),
+        field: violation.field.as_ref().map(|it| it.path.to_string()),
         state: state.map(State::name),
     }
 }

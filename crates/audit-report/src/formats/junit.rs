@@ -93,10 +93,7 @@ fn case_of(violation: &Violation, state: Option<State>) -> Case {
                 .to_owned(),
         ],
     };
-    let origin = violation
-        .object
-        .origin()
-        .filter(|origin| origin.is_on_disk());
+    let origin = violation.origin().filter(|origin| origin.is_on_disk());
     Case {
         // Viewers merge cases of one name, and follow a name from run to run.
         name: format!("{}: {}", violation.object, violation.message),

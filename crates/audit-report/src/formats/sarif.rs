@@ -58,7 +58,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
 
 fn finding(violation: &Violation, state: Option<State>) -> Finding {
     let object = &violation.object;
-    let location = match object.origin().filter(|origin| origin.is_on_disk()) {
+    let location = match violation.origin().filter(|origin| origin.is_on_disk()) {
         Some(origin) => Location::File(origin.file.to_string(), origin.line),
         None => Location::Other([object.namespace(), &object.gvk.kind, object.name()].join("/")),
     };
