@@ -7,6 +7,7 @@ mod accepted;
 mod admission;
 mod api;
 mod cascade;
+mod commands;
 mod config;
 mod definitions;
 mod findings;
@@ -43,7 +44,12 @@ MINIO_SECRET_KEY or S3_AUTH_TYPE=aws-iam. LURKER_IMAGE names the sidecar's image
 Examples:
   scan-operator crds | kubectl apply --server-side -f -
   scan-operator --scan-overrides=none --harden-scanners
-  scan-operator findings -n security nightly-1767225600 --diff";
+  scan-operator run nmap -n security --fail-on medium -- shop.internal
+  scan-operator findings -n security --schedule nightly --diff";
+
+const EXIT_CODES: &str = "\
+It exits with 0 if no finding fails the gate, with 1 if one does, and with 2 if a Scan did not
+finish, its findings cannot be read, or anything else went wrong.";
 
 /// Runs secureCodeBox scanners, parsers and hooks as Jobs
 #[derive(clap::Parser)]
@@ -61,8 +67,12 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Print a Scan's findings
-    Findings(findings::Options),
+    /// Create a Scan, wait for it, and print its findings
+    #[command(after_help = EXIT_CODES)]
+    Run(Box<commands::run::Options>),
+    /// Print the findings of a Scan, a schedule or a namespace
+    #[command(after_help = EXIT_CODES)]
+    Findings(Box<commands::findings::Options>),
     /// Print the CustomResourceDefinitions
     Crds,
 }
@@ -73,9 +83,10 @@ enum Command {
 async fn main() -> ExitCode {
     let mut cli: Cli = ctrl_common::parse();
     cli.shared.set_sharding(cli.sharding);
-    let output = match cli.command {
-        Some(Command::Findings(options)) => findings::report(&options).await,
-        Some(Command::Crds) => api::crds::yaml(),
+    let code = match cli.command {
+        Some(Command::Run(options)) => commands::run::main(&options).await,
+        Some(Command::Findings(options)) => commands::findings::main(&options).await,
+        Some(Command::Crds) => print_crds(),
         None => match Settings::read(cli.flags, &|name| std::env::var(name).ok()) {
             Ok(settings) => {
                 return ctrl_common::run(&cli.shared, |context| run(context, settings)).await;
@@ -83,11 +94,15 @@ async fn main() -> ExitCode {
             Err(error) => Err(error),
         },
     };
-    if let Err(error) = output.and_then(|text| Ok(ctrl_common::print(&text)?)) {
+    ExitCode::from(code.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
-        return ExitCode::from(2);
-    }
-    ExitCode::SUCCESS
+        2
+    }))
+}
+
+fn print_crds() -> anyhow::Result<u8> {
+    ctrl_common::print(&api::crds::yaml()?)?;
+    Ok(0)
 }
 
 async fn run(context: Context, settings: Settings) -> anyhow::Result<()> {

@@ -2,6 +2,8 @@
 
 mod acceptance;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use ctrl_common::{Context, Index, Key, Store};
 use kube::{Api, api::ListParams};

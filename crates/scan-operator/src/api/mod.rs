@@ -39,6 +39,13 @@ pub mod annotation {
     pub const POD_ANNOTATIONS: &str = "flotilla/pod-annotations";
     pub const SCAN_OVERRIDES: &str = "flotilla/scan-overrides";
     pub const SPREAD: &str = "flotilla/spread";
+    pub const FROM: &str = "flotilla/from";
+    pub const NEW_ONLY: &str = "flotilla/new-only";
+
+    /// Whether a ScheduledScan's Scans get this annotation of it.
+    pub fn is_handed_down(key: &str) -> bool {
+        key.contains("securecodebox.io/") || key.starts_with("flotilla/")
+    }
 }
 
 /// A setting that users may give as an annotation or, where a chart offers only those, as a label.

@@ -1,104 +1,93 @@
-//! Gives each finding of a run a fingerprint of its own, and compares two runs.
+//! Pairs the findings of two runs.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, hash::BuildHasher};
 
-use serde_json::{Value, json};
+use foldhash::quality::FixedState;
 
-use super::{command::field, fingerprint::OF_THE_RUN};
-use crate::text;
+use super::{Finding, Numbering, Severity, fingerprint::OF_THE_RUN, json::Json};
 
-pub struct Finding {
-    /// As the parser wrote it, with the field `fingerprint`.
-    pub value: Value,
+/// The fields that a saved report adds to a finding.
+const OF_THE_REPORT: [&str; 4] = ["fingerprint", "accepted", "change", "previous_severity"];
+
+/// The few bytes of a finding that a comparison needs.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pub severity: Severity,
+    /// The number in its fingerprint.
+    pub number: u32,
+    pub is_accepted: bool,
     identity: u64,
+    description: u64,
     /// A hash of all that the scanner said, which tells findings of one identity apart.
     details: u64,
 }
 
-/// Findings of one identity are numbered in the parser's order, as a package can be in an image twice.
-pub fn fingerprinted(values: Vec<Value>) -> Vec<Finding> {
-    let mut counts = HashMap::<u64, usize>::new();
-    Vec::from_iter(values.into_iter().map(|mut value| {
-        let mut details = value.clone();
-        if let Some(fields) = details.as_object_mut() {
-            fields.retain(|name, _| !OF_THE_RUN.contains(&name.as_str()));
-        }
-        details.sort_all_objects();
-        let identity = identity(&value);
-        let count = counts.entry(identity).or_default();
-        *count += 1;
-        if field(&value, "fingerprint").is_empty()
-            && let Some(fields) = value.as_object_mut()
-        {
-            let fingerprint = format!("{identity:016x}-{count}");
-            fields.insert("fingerprint".into(), json!(fingerprint));
-        }
-        Finding {
-            value,
-            identity,
-            details: text::hash(&[&details.to_string()]),
-        }
-    }))
-}
-
-pub struct Diff {
-    pub new: Vec<Value>,
-    pub fixed: Vec<Value>,
-    /// Findings with another severity than before, which is in their field `previous_severity`.
-    pub changed: Vec<Value>,
-}
-
-impl Diff {
-    pub fn between(mut before: Vec<Finding>, mut now: Vec<Finding>) -> Self {
-        let severity = |finding: &Finding| field(&finding.value, "severity").to_uppercase();
-        // Several findings can share an identity. The most alike are paired first, so that the
-        // one that remains is the one that is really new or fixed.
-        take_pairs(&mut before, &mut now, |it| it.details);
-        take_pairs(&mut before, &mut now, |it| {
-            let description = field(&it.value, "description");
-            text::hash(&[&severity(it), description])
-        });
-        take_pairs(&mut before, &mut now, |it| text::hash(&[&severity(it)]));
-        let changed = take_pairs(&mut before, &mut now, |_| 0).into_iter();
-        let changed = changed.map(|(before, mut now)| {
-            if let Some(fields) = now.value.as_object_mut() {
-                fields.insert("previous_severity".into(), before.value["severity"].clone());
-            }
-            now.value
-        });
-        let values = |findings: Vec<Finding>| findings.into_iter().map(|it| it.value).collect();
+impl Mark {
+    pub fn of(finding: &Finding, numbering: &mut Numbering, is_accepted: bool) -> Self {
+        let is_said = |name: &str| !OF_THE_RUN.contains(&name) && !OF_THE_REPORT.contains(&name);
         Self {
-            changed: changed.collect(),
-            new: values(now),
-            fixed: values(before),
+            severity: finding.severity(),
+            number: numbering.next(finding),
+            is_accepted,
+            identity: finding.identity(),
+            description: hash(finding.field("description")),
+            details: hash_fields(&finding.json, is_said),
         }
     }
 }
 
-/// Takes the pairs that agree in identity and in `key` out of both lists, and keeps the others' order.
-fn take_pairs(
-    before: &mut Vec<Finding>,
-    now: &mut Vec<Finding>,
-    key: impl Fn(&Finding) -> u64,
-) -> Vec<(Finding, Finding)> {
-    let mut places = HashMap::<_, Vec<_>>::new();
-    for (place, finding) in before.iter().enumerate().rev() {
-        let key = (finding.identity, key(finding));
-        places.entry(key).or_default().push(place);
+fn hash(value: impl std::hash::Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+/// A sum, so that the order of the fields does not count.
+fn hash_fields(object: &Json, counts: fn(&str) -> bool) -> u64 {
+    let fields = object.fields().iter().filter(|(name, _)| counts(name));
+    (fields.map(|(name, value)| hash((name, hash_json(value))))).fold(0, u64::wrapping_add)
+}
+
+fn hash_json(value: &Json) -> u64 {
+    match value {
+        Json::Object(_) => hash_fields(value, |_| true),
+        Json::List(items) => items.iter().fold(1, |sum, it| hash((sum, hash_json(it)))),
+        scalar => hash(scalar.scalar()),
     }
-    let mut unpaired = Vec::from_iter(before.drain(..).map(Some));
-    let mut pairs = Vec::new();
-    for finding in std::mem::take(now) {
-        let place = places.get_mut(&(finding.identity, key(&finding)));
-        match place.and_then(|places| unpaired[places.pop()?].take()) {
-            Some(earlier) => pairs.push((earlier, finding)),
-            None => now.push(finding),
+}
+
+/// For each finding of `now`, the place in `before` of the same finding.
+pub fn pair(before: &[Mark], now: &[Mark]) -> Vec<Option<usize>> {
+    let (mut pairs, mut is_paired) = (vec![None; now.len()], vec![false; before.len()]);
+    let mut pair_by = |of_accepted: bool, key: fn(&Mark) -> u64| {
+        let waits =
+            |place: &usize| pairs[*place].is_none() && now[*place].is_accepted == of_accepted;
+        let waiting = Vec::from_iter((0..now.len()).filter(waits));
+        if waiting.is_empty() {
+            return;
         }
-    }
-    before.extend(unpaired.into_iter().flatten());
+        let mut places = HashMap::<_, Vec<_>>::new();
+        for (place, mark) in before.iter().enumerate().rev() {
+            // A finding that was accepted then, and is not now, has come back.
+            if !is_paired[place] && (of_accepted || !mark.is_accepted) {
+                let equals = places.entry((mark.identity, key(mark))).or_default();
+                equals.push(place);
+            }
+        }
+        for place in waiting {
+            let equals = places.get_mut(&(now[place].identity, key(&now[place])));
+            if let Some(earlier) = equals.and_then(Vec::pop) {
+                (pairs[place], is_paired[earlier]) = (Some(earlier), true);
+            }
+        }
+    };
+    // An accepted fingerprint goes first, or one earlier finding could excuse two: one as accepted
+    // and one as known.
+    pair_by(true, |it| it.number.into());
+    // Several findings can share an identity. The most alike are paired first, so that the one
+    // that remains is the one that is really new or fixed.
+    pair_by(false, |it| it.details);
+    pair_by(false, |it| hash((it.severity, it.description)));
+    pair_by(false, |it| it.severity as u64);
+    pair_by(false, |_| 0);
+    pair_by(true, |_| 0);
     pairs
-}
-
-pub fn identity(value: &Value) -> u64 {
-    super::Finding::parse(value.to_string().as_bytes(), usize::MAX).map_or(0, |it| it.identity())
 }

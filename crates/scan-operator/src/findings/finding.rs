@@ -90,6 +90,10 @@ impl<'a> Finding<'a> {
         self.json.get(name).text()
     }
 
+    pub fn has(&self, field: &str) -> bool {
+        !matches!(self.json.get(field), Json::Null)
+    }
+
     /// An attribute's value as text, or the values of its items if it is a list.
     pub fn attribute(&self, name: &str) -> impl Iterator<Item = Cow<'_, str>> {
         let value = self.json.get("attributes").get(name);

@@ -3,7 +3,6 @@
 //! A [`Reader`] takes a file in pieces and shows each [`Finding`] to a closure, so that memory does
 //! not grow with the file. [`stream`] does that for a file in the operator's store.
 
-mod command;
 mod diff;
 mod finding;
 mod fingerprint;
@@ -18,7 +17,7 @@ use std::time::Duration;
 use ctrl_common::Failure;
 
 pub use self::{
-    command::{Options, report},
+    diff::{Mark, pair},
     finding::{Finding, Severity, Summary},
     fingerprint::{Numbering, identity_in},
     reader::Reader,

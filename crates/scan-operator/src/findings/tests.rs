@@ -1,13 +1,21 @@
-//! Which findings are the same, and what a diff makes of several equals.
+//! How a file is read, which findings are the same, and what is kept out of reports.
 
 use serde_json::{Value, json};
 
-use super::diff::{Diff, fingerprinted, identity};
+use super::{Finding, Mark, Numbering, Reader, Severity, pair};
 use crate::fixtures::changed;
 
 fn finding(changes: Value) -> Value {
     let base = json!({"name": "n", "category": "c", "location": "l", "severity": "LOW"});
     changed(base, changes)
+}
+
+fn with<T>(value: &Value, read: impl FnOnce(&Finding) -> T) -> T {
+    read(&Finding::parse(value.to_string().as_bytes(), usize::MAX).unwrap())
+}
+
+fn identity(value: &Value) -> u64 {
+    with(value, |it| it.identity())
 }
 
 #[test]
@@ -91,47 +99,166 @@ fn a_finding_stays_the_same_only_through_what_varies_between_runs() {
     }
 }
 
+/// The expected values are what release 0.1.0 printed.
 #[test]
-fn equal_findings_are_counted_and_the_closest_are_paired() {
-    let run = |findings: &[(u32, &str)]| {
-        let one = |&(line, severity): &(u32, &str)| {
-            finding(json!({"severity": severity, "attributes": {"line_number": line}}))
-        };
-        fingerprinted(findings.iter().map(one).collect())
-    };
-    let lines = |findings: &[Value]| {
-        Vec::from_iter(
-            findings
-                .iter()
-                .map(|it| it["attributes"]["line_number"].clone()),
-        )
-    };
-    let (low, high) = (|line| (line, "LOW"), |line| (line, "HIGH"));
-    for (before, now, expected) in [
-        (vec![low(1)], vec![low(2), low(1)], json!([[2], [], []])),
-        (vec![low(1), low(1)], vec![low(1)], json!([[], [1], []])),
-        (vec![low(1)], vec![high(1)], json!([[], [], [1]])),
-        (vec![low(1)], vec![high(2), low(3)], json!([[2], [], []])),
+fn fingerprints_are_those_that_users_have_stored() {
+    for (text, expected) in [
+        ("{}", "a149f536cff31683-1"),
         (
-            vec![low(1), high(2)],
-            vec![high(3), low(4)],
-            json!([[], [], []]),
+            r#"{"name": "Open Port: 22 (ssh)", "category": "Open Port", "location": "tcp://db:22", "attributes": {"port": 22, "method": "table", "ip_addresses": ["192.0.2.1"], "tunnel": null}}"#,
+            "1f1b40bf48491ea7-1",
+        ),
+        (
+            r#"{"name": "overflow", "description": "text", "references": [{"type": "URL", "value": "u"}, {"type": "CVE", "value": "CVE-2000-1"}], "attributes": {"vulnerabilityId": "CVE-2000-1", "foundIn": "app:1 (alpine 3.12.0)"}}"#,
+            "33fa68af6730a036-1",
+        ),
+        (
+            r#"{"name": "aws-key", "category": "Potential Secret", "attributes": {"offender": "a\"b", "line_number": 3, "file": "é.env", "tags": []}}"#,
+            "2464bbf4b474b74d-1",
+        ),
+        (
+            r#"{"name": "eval", "location": "main.go:3-5", "description": " seen\tat 10:00. ", "x": [2.5, true, {"b": "", "a": [1], "seen_at": 1}]}"#,
+            "845c1fe9ba3d3e3a-1",
+        ),
+        (
+            r#"{"category": "WEB APPLICATION", "description": "gone", "attributes": {"a": 1}}"#,
+            "3a3ec25d05b9899c-1",
         ),
     ] {
-        let diff = Diff::between(run(&before), run(&now));
-        let found = [diff.new, diff.fixed, diff.changed].map(|it| lines(&it));
-        assert_eq!(json!(found), expected, "{before:?} to {now:?}");
+        let finding = Finding::parse(text.as_bytes(), usize::MAX).unwrap();
+        assert_eq!(finding.fingerprint(1), expected, "{text}");
+        let saved = json!({"fingerprint": expected, "name": "[redacted]"});
+        assert_eq!(identity(&saved), finding.identity(), "{text}");
     }
-    let fingerprints = |findings: &[_]| {
-        Vec::from_iter(
-            run(findings)
-                .into_iter()
-                .map(|it| it.value["fingerprint"].clone()),
-        )
+}
+
+#[test]
+fn equal_findings_are_counted_and_the_closest_are_paired() {
+    const ACCEPTED: &str = "accepted";
+    let run = |findings: &[(u32, &str)]| {
+        let mut numbering = Numbering::default();
+        Vec::from_iter(findings.iter().map(|&(line, state)| {
+            let severity = if state == ACCEPTED { "LOW" } else { state };
+            let value = finding(json!({"severity": severity, "attributes": {"line_number": line}}));
+            with(&value, |it| Mark::of(it, &mut numbering, state == ACCEPTED))
+        }))
     };
-    let first = fingerprints(&[low(1), low(2)]);
-    assert_ne!(first[0], first[1]);
-    for line in 2..20 {
-        assert_eq!(fingerprints(&[low(line), high(line + 1)]), first, "{line}");
+    let (low, high, accepted) = (
+        |line| (line, "LOW"),
+        |line| (line, "HIGH"),
+        |line| (line, ACCEPTED),
+    );
+    for (before, now, expected) in [
+        (vec![low(1)], vec![low(2), low(1)], json!([null, 0])),
+        (vec![low(1), low(1)], vec![low(1)], json!([0])),
+        (vec![low(1)], vec![high(1)], json!([0])),
+        (vec![low(1)], vec![high(2), low(3)], json!([null, 0])),
+        (vec![low(1), high(2)], vec![high(3), low(4)], json!([1, 0])),
+        (vec![low(1)], vec![low(1), accepted(2)], json!([0, null])),
+        // A new finding has taken the accepted fingerprint, so the pair must still fail a gate.
+        (vec![low(5)], vec![accepted(1), low(5)], json!([0, null])),
+        (vec![accepted(1)], vec![low(1)], json!([null])),
+    ] {
+        let pairs = pair(&run(&before), &run(&now));
+        assert_eq!(json!(pairs), expected, "{before:?} to {now:?}");
     }
+    let numbers = Vec::from_iter(run(&[low(7), high(3), low(1)]).iter().map(|it| it.number));
+    assert_eq!(numbers, [1, 2, 3]);
+}
+
+fn read(file: &[u8], piece: usize) -> Result<Vec<Value>, String> {
+    let (mut reader, mut found) = (Reader::new(1 << 20), Vec::new());
+    let mut keep = |finding: &Finding| found.push(finding.whole());
+    for piece in file.chunks(piece) {
+        reader.push(piece, &mut keep)?;
+    }
+    let count = reader.finish(&mut keep)?;
+    assert_eq!(count, found.len());
+    Ok(found)
+}
+
+#[test]
+fn a_file_reads_the_same_in_any_pieces_and_no_part_of_it_reads_as_a_file() {
+    let file =
+        r#"[ {"name": "é]}\"\ud83d\ude00", "n": [-1.5e+3, 0, true, null]},{} , {"a": {"b": []}}]"#;
+    let expected: Vec<Value> = serde_json::from_str(file).unwrap();
+    for piece in 1..=file.len() {
+        assert_eq!(
+            read(file.as_bytes(), piece).as_ref(),
+            Ok(&expected),
+            "{piece}"
+        );
+    }
+    for length in 1..file.len() {
+        let error = read(&file.as_bytes()[..length], 7).unwrap_err();
+        assert!(error.contains("cut off"), "{length}: {error}");
+    }
+    assert_eq!(read(b"\xef\xbb\xbf[\r\n]\r\n", 1), Ok(Vec::new()));
+}
+
+#[test]
+fn a_bad_file_is_refused_with_its_cause_and_without_its_text() {
+    let huge = format!(r#"[{{"hunter2": "{}"}}]"#, "x".repeat(1 << 20));
+    let wide = format!(r#"[{{"hunter2": [{}0]}}]"#, "0,".repeat(20_000));
+    let deep = format!(r#"[{{"hunter2": {}"#, "[".repeat(200));
+    for (file, expected) in [
+        (&b""[..], "is empty"),
+        (b"null", "expected a JSON array"),
+        (b"<Error>hunter2</Error>", "expected a JSON array"),
+        (b"{\"hunter2\": []}", "expected a JSON array"),
+        (b"\xff\xfe[\0]\0", "UTF-16"),
+        (b"[{}, \"hunter2\"]", "finding 2 is not a JSON object"),
+        (b"[{},]", "finding 2 is not a JSON object"),
+        (b"[{} {}]", "after finding 1"),
+        (b"[][{}]", "goes on after"),
+        (b"[{\"a\": hunter2}]", "finding 1: expected value"),
+        (huge.as_bytes(), "finding 1 is larger than 1 MiB"),
+        (wide.as_bytes(), "too many values"),
+        (deep.as_bytes(), "recursion limit"),
+    ] {
+        let error = read(file, 4096).unwrap_err();
+        assert!(
+            error.contains(expected) && !error.contains("hunter2"),
+            "{expected}: {error}"
+        );
+    }
+}
+
+#[test]
+fn an_unknown_severity_is_high() {
+    for (severity, expected) in [
+        (json!("low"), Severity::Low),
+        (json!("INFORMATIONAL"), Severity::Informational),
+        (json!("CRITICAL"), Severity::High),
+        (json!(null), Severity::High),
+    ] {
+        assert_eq!(
+            with(&finding(json!({"severity": severity})), |it| it.severity()),
+            expected
+        );
+    }
+}
+
+#[test]
+fn no_secret_is_in_a_summary_or_a_redacted_finding() {
+    for changes in [
+        json!({"attributes": {"offender": "hunter2", "line": "key = hunter2"}, "description": "found hunter2"}),
+        json!({"attributes": {"offender": "pin", "line": "hunter2 pin"}}),
+        json!({"attributes": {"password": "hunter2"}, "name": "root:hunter2"}),
+        json!({"attributes": {"request": "Cookie: hunter2", "extracted_results": ["hunter2"]}}),
+        json!({"attributes": {"zap_finding_urls": [{"uri": "/", "evidence": "hunter2"}]}}),
+        json!({"location": "https://ci:hunter2@git.test/a", "attributes": {"commit": "at https://hunter2@git.test"}}),
+    ] {
+        let shown = with(&finding(changes), |it| {
+            format!("{:?} {}", it.summary(), it.redacted())
+        });
+        assert!(
+            !shown.contains("hunter2") && shown.contains("[redacted]"),
+            "{shown}"
+        );
+    }
+    let plain = finding(
+        json!({"location": "https://a.test/@me", "attributes": {"line": 3, "request": null}}),
+    );
+    assert_eq!(with(&plain, |it| it.redacted()), plain);
 }

@@ -210,7 +210,7 @@ fn child(schedule: &ScheduledScan, spec: &Value, mark: String) -> DynamicObject 
     labels.insert(label::SCHEDULE_UID.into(), schedule.id().into());
     let annotations = scan.annotations_mut();
     annotations.clone_from(schedule.annotations());
-    annotations.retain(|key, _| key.contains("securecodebox.io/") || key.starts_with("flotilla/"));
+    annotations.retain(|key, _| annotation::is_handed_down(key));
     annotations.insert(annotation::FOLLOWS.into(), mark);
     scan
 }
