@@ -14,6 +14,7 @@ use crate::{
     policies::{Policies, unused_exceptions},
     readiness::Draft,
     sources::Sources,
+    triage::Triage,
 };
 
 pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
@@ -26,6 +27,7 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
     }
     let (policies, name) = (sources.policies.clone(), sources.name.clone());
     let readiness = Draft::start(&sources).await;
+    let triage = Triage::start(&args, &sources);
 
     // It draws only on a terminal.
     let style = ProgressStyle::with_template("{spinner} {human_pos} objects audited in {elapsed}")?;
@@ -34,6 +36,7 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
     let counter = progress.clone();
     let once = Once {
         observe: Box::new(move |changes| counter.inc(changes.evaluated)),
+        skips_old_replica_sets: !args.old_replicasets,
         ..Once::new(policies.time_limit, None)
     };
     let outcome = sources.audit(once).await;
@@ -45,11 +48,12 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
     let refused = policies.refused.keys().cloned().collect();
     let mut report = Report::new(name, violations, outcome.summary.coverage, refused);
     report.readiness = readiness;
-    report.ratings = (policies.loaded.iter())
-        .map(|(id, it)| (id.clone(), it.rating.clone()))
-        .collect();
+    report.old_replica_sets = outcome.old_replica_sets;
     let (excepted, returned) = (outcome.violations.excepted(), outcome.violations.returned());
     report.add_exceptions(excepted.collect(), returned.collect());
+    triage
+        .prepare(&mut report, &policies, baseline.as_ref())
+        .await;
     let unused = unused_exceptions(&policies.exceptions, &report.coverage);
     report.coverage.warnings.extend(unused);
     if let Some(mut baseline) = baseline {
@@ -58,6 +62,12 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
         };
         report.compare(baseline, &|violation| could_find(&policies, violation));
     }
+    report.narrow(&args.filters)?;
+    let warnings = report
+        .unrated_warnings()
+        .into_iter()
+        .chain(report.overflow(args.output));
+    report.coverage.warnings.extend(warnings);
     print(|out| report.write(args.output, out))?;
     print_problems(&report.coverage.gaps, &report.coverage.warnings);
     Ok(report.exit_code().into())

@@ -15,6 +15,7 @@ mod controller;
 mod explain;
 mod files;
 mod idle;
+mod old_replica_sets;
 mod once;
 mod outlets;
 mod output;
@@ -22,6 +23,7 @@ mod policies;
 mod providers;
 mod readiness;
 mod sources;
+mod triage;
 mod verify;
 
 use std::{ffi::c_long, process::ExitCode, time::Duration};

@@ -16,6 +16,8 @@ use flotilla_policy::{Gvk, Note, ObjectRef, PolicyId};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
+use crate::old_replica_sets::OldReplicaSets;
+
 /// An object that has been read, but of which only the name has been parsed.
 #[derive(Clone)]
 pub struct NamedObject {
@@ -48,6 +50,8 @@ pub struct Once {
     pub subject: Option<NamedObject>,
     /// Whether the outcome has every violation, and not just the totals.
     pub keeps_violations: bool,
+    /// Whether it leaves out the cluster's [old ReplicaSets](OldReplicaSets).
+    pub skips_old_replica_sets: bool,
     pub observe: Box<dyn FnMut(&Changes) + Send>,
 }
 
@@ -58,6 +62,7 @@ pub struct Outcome {
     pub passes: Passes,
     pub prints: Vec<(Arc<PolicyId>, String)>,
     pub notes: Vec<(Arc<Object>, Note)>,
+    pub old_replica_sets: usize,
     pub inventory_time: Duration,
     /// For each policy that may match the subject, the version in which it was shown that.
     pub versions: BTreeMap<PolicyId, Gvk>,
@@ -74,6 +79,7 @@ impl Once {
             },
             subject,
             keeps_violations: true,
+            skips_old_replica_sets: false,
             observe: Box::new(|_| ()),
         }
     }
@@ -118,8 +124,10 @@ impl Once {
             (name.gvk, Update::Listed(vec![RawObject { role, ..raw }]))
         });
         let mut times = ListTimes::default();
+        let mut old = OldReplicaSets::new(&plan, self.skips_old_replica_sets);
         audit.replan(plan);
-        for (gvk, update) in updates.chain(subject) {
+        for (gvk, mut update) in updates.chain(subject) {
+            old.leave_out(&gvk, &mut update);
             times.note(&gvk, &update);
             take(audit.apply(&gvk, update));
             audit.settle(&mut take);
@@ -132,6 +140,7 @@ impl Once {
             violations,
             misses: audit.misses(),
             passes: audit.passes(None),
+            old_replica_sets: old.count(),
             prints,
             notes,
             versions,

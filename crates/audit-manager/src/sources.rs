@@ -78,7 +78,7 @@ impl Sources {
                 Some(&default_namespace),
                 sources,
             );
-            name = subject.to_owned();
+            name = cluster::name(&args.connection)?;
         } else {
             if plain_objects == 0 {
                 let message = "the files hold no object other than policies".to_owned();

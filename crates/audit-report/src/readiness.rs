@@ -84,6 +84,10 @@ impl Readiness {
         self.0.values_mut().for_each(|row| row.is_complete = false);
     }
 
+    pub(crate) fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.0.retain(|namespace, _| is_kept(namespace));
+    }
+
     /// `None` if there is no namespace.
     pub(crate) fn to_table(&self) -> Option<String> {
         let header = [

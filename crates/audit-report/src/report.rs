@@ -1,93 +1,66 @@
 //! What one audit found, as every format sees it.
 
 use std::{
-    cmp::Ordering,
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    mem::take,
+    sync::LazyLock,
 };
 
-use audit_core::{Coverage, Covered, Object, Violation, Warning};
-use flotilla_policy::{Enforcement, PolicyId};
+use anyhow::bail;
+use audit_core::{Coverage, Covered, Violation, Warning};
+use flotilla_policy::{Gvk, PolicyId};
+use jiff::Timestamp;
+use report_formats::Severity;
 
 use crate::{
-    baseline::{Baseline, pairing},
+    about::About,
+    baseline::Baseline,
+    comparison::{Comparison, Current, State},
+    filters::Filters,
     gaps::GapIndex,
-    identity::Identity,
-    rating::Rating,
+    gate::Gate,
+    group::GroupBy,
+    labels::{NamespaceLabels, home},
+    order::sort,
     readiness::Readiness,
-    text::count,
+    results::{self, Results},
 };
-
-/// How a violation compares with the baseline.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum State {
-    New,
-    Unchanged,
-    Fixed,
-    /// The violation was not found, but this audit could not have found it.
-    Unchecked,
-}
-
-impl State {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::New => "new",
-            Self::Unchanged => "unchanged",
-            Self::Fixed => "fixed",
-            Self::Unchecked => "unchecked",
-        }
-    }
-}
-
-/// Whether the violation makes `check` exit with 1. It has no state without a baseline.
-pub fn fails(violation: &Violation, state: Option<State>) -> bool {
-    violation.enforcement.has_action("deny") && matches!(state, None | Some(State::New))
-}
-
-/// Its action, with a mark if its message is that of an error in the policy.
-pub fn label(violation: &Violation) -> String {
-    let mark = if violation.is_error {
-        " (policy error)"
-    } else {
-        ""
-    };
-    format!("{}{mark}", violation.enforcement)
-}
-
-/// `file:line` of the violation, or nothing.
-pub fn place(violation: &Violation) -> String {
-    let origin = violation.origin();
-    origin.map(ToString::to_string).unwrap_or_default()
-}
 
 /// The result of one audit.
 pub struct Report {
     /// What the audit looked at, and what it could not.
     pub coverage: Coverage,
-    /// The severity and the category of the policies that have any.
-    pub ratings: BTreeMap<PolicyId, Rating>,
+    /// What the policies' authors say about them.
+    pub policies: BTreeMap<PolicyId, About>,
+    /// Which violations fail. Set it before [`Self::compare`].
+    pub gate: Gate,
+    /// What sorts the violations into groups, if anything does.
+    pub group_by: Option<GroupBy>,
+    /// They are needed only to filter or to group by a label.
+    pub namespace_labels: NamespaceLabels,
+    /// The patterns by which the Config excludes namespaces.
+    pub excluded_namespaces: Vec<String>,
+    /// How many ReplicaSets were not audited, as they are kept only for a rollback.
+    pub old_replica_sets: usize,
     /// `None` unless Pod Security was audited.
     pub readiness: Option<Readiness>,
     /// The files or the cluster.
     pub(crate) subject: String,
+    pub(crate) time: Timestamp,
+    /// The filters that are set, as flags.
+    pub(crate) filters: Vec<String>,
+    /// How many violations the filters hide.
+    pub(crate) hidden: usize,
+    /// The results as they were before the filters hid anything.
+    unfiltered_results: Option<Results>,
     violations: Vec<Violation>,
     /// The violations that exceptions excuse, which are not among the others.
     pub(crate) excepted: Vec<Covered>,
     /// Those of `violations` that an exception excused until it expired.
     returned: Vec<Covered>,
-    refused: Vec<PolicyId>,
+    pub(crate) refused: Vec<PolicyId>,
     comparison: Option<Comparison>,
-}
-
-struct Comparison {
-    /// The baseline's file.
-    file: Arc<str>,
-    /// The state of each of the report's violations.
-    states: Vec<State>,
-    /// For each excepted violation, whether the baseline has it, excepted or not.
-    has_excepted: Vec<bool>,
-    /// The violations that only the baseline has, in its order.
-    gone: Vec<(Violation, State)>,
 }
 
 impl Report {
@@ -104,7 +77,16 @@ impl Report {
         refused.dedup();
         Self {
             coverage,
-            ratings: BTreeMap::new(),
+            policies: BTreeMap::new(),
+            gate: Gate::default(),
+            group_by: None,
+            namespace_labels: NamespaceLabels::default(),
+            excluded_namespaces: Vec::new(),
+            old_replica_sets: 0,
+            time: Timestamp::now(),
+            filters: Vec::new(),
+            hidden: 0,
+            unfiltered_results: None,
             readiness: None,
             subject,
             violations,
@@ -132,64 +114,16 @@ impl Report {
                 baseline.file
             )));
         }
-        let (now, before) = (self.violations.iter(), baseline.violations.iter());
-        let (known, remaining) =
-            pairing::in_common(now.clone(), before.clone(), baseline.is_within);
-        // What was let through as a warning or a dry run is new as a denial.
-        let denies = |violation: &&Violation| fails(violation, None);
-        let (was_denied, _) = pairing::in_common(
-            now.clone().filter(denies),
-            before.filter(denies),
-            baseline.is_within,
-        );
-        let mut was_denied = was_denied.into_iter();
-        // A baseline that is older than an exception has its violations, and must not outlive it.
-        let returned = self.returned.iter();
-        let returned = returned.filter(|it| !baseline.knows_expiry_of(&it.exception));
-        let returned: HashSet<_> = returned.map(|it| Identity::of(&it.violation)).collect();
-        let states = now.zip(known).map(|(violation, is_known)| {
-            let is_known = match denies(&violation) {
-                true => was_denied.next() == Some(true),
-                false => is_known,
-            };
-            let has_returned = !returned.is_empty() && returned.contains(&Identity::of(violation));
-            match is_known && !has_returned {
-                true => State::Unchanged,
-                false => State::New,
-            }
-        });
-        let states = states.collect();
         let gaps = GapIndex::of(&self.coverage);
-        let (has_excepted, are_excepted) = self.excepted_in(&baseline);
-        let mut are_excepted = are_excepted.into_iter();
-        let gone = baseline.violations.into_iter().zip(remaining);
-        // What is excepted now has not been fixed.
-        let gone = gone.filter(|(_, remains)| are_excepted.next() != Some(true) && !remains);
-        let gone = gone.map(|(violation, _)| {
-            match gaps.vouches_for(&violation.policy) && could_find(&violation) {
-                true => (violation, State::Fixed),
-                false => (violation, State::Unchecked),
-            }
-        });
-        self.comparison = Some(Comparison {
-            file: baseline.file,
-            states,
-            has_excepted,
-            gone: gone.collect(),
-        });
-    }
-
-    /// Which excepted violations the baseline has, and which of the baseline's are excepted now.
-    fn excepted_in(&self, baseline: &Baseline) -> (Vec<bool>, Vec<bool>) {
-        if self.excepted.is_empty() {
-            return Default::default();
-        }
-        let now = self.excepted.iter().map(|it| &it.violation);
-        pairing::in_common(
-            now,
-            baseline.violations.iter().chain(&baseline.excepted),
-            baseline.is_within,
-        )
+        let current = Current {
+            violations: &self.violations,
+            excepted: &self.excepted,
+            returned: &self.returned,
+            gate: self.gate,
+            severity: &|it| self.severity(it),
+            has_checked: &|it| gaps.vouches_for(&it.policy) && could_find(it),
+        };
+        self.comparison = Some(current.compare(baseline));
     }
 
     /// The excepted violations. They have no state without a baseline.
@@ -202,13 +136,96 @@ impl Report {
         excepted.map(move |(index, covered)| (covered, state(index)))
     }
 
-    /// 2 for an incomplete audit, else 1 for a `deny` violation that no baseline has, else 0.
+    /// Hides the violations that do not pass the filters. Call it after [`Self::compare`].
+    pub fn narrow(&mut self, filters: &Filters) -> anyhow::Result<()> {
+        self.filters = filters.names();
+        if let Some(Comparison { file, filters, .. }) = &self.comparison
+            && !filters.iter().all(|it| self.filters.contains(it))
+        {
+            self.coverage.warnings.push(Warning::general(format!(
+                "the baseline {file} was filtered by {}, so what that hid counts as new",
+                filters.join(" ")
+            )));
+        }
+        if self.filters.is_empty() {
+            return Ok(());
+        }
+        let not_audited = self.coverage.not_audited.iter().map(|it| &it.constraint);
+        let known = Vec::from_iter(self.constraints().map(|(id, _)| id).chain(not_audited));
+        // A misspelt name would hide every violation, and pass the gate.
+        if let Some(name) = filters
+            .unknown_policy(&known)
+            .filter(|_| self.coverage.is_complete())
+        {
+            bail!("--only-policy: no policy has the name or the kind {name:?}");
+        }
+        self.unfiltered_results = Some(self.results().into_owned());
+        let keeps = |it: &Violation| filters.keeps(it, self.severity(it), &self.namespace_labels);
+        let found = Vec::from_iter(self.violations.iter().map(keeps));
+        let excepted = Vec::from_iter(self.excepted.iter().map(|it| keeps(&it.violation)));
+        let gone = Vec::from_iter(self.all().skip(found.len()).map(|(it, _)| keeps(it)));
+        retain(&mut self.violations, &found);
+        retain(&mut self.excepted, &excepted);
+        if let Some(comparison) = &mut self.comparison {
+            retain(&mut comparison.states, &found);
+            retain(&mut comparison.has_excepted, &excepted);
+            retain(&mut comparison.gone, &gone);
+        }
+        self.hidden = found.len() - self.violations.len();
+        if let Some(readiness) = &mut self.readiness {
+            let homes = BTreeSet::from_iter(self.violations.iter().map(|it| home(&it.object)));
+            let is_selected = |name: &str| filters.selector.is_none() || homes.contains(name);
+            readiness.retain(|name| filters.keeps_namespace(name) && is_selected(name));
+        }
+        Ok(())
+    }
+
+    /// Takes the documents of these kinds out of the count of objects, unless one has a violation.
+    pub fn discount(&mut self, is_policy: impl Fn(&Gvk) -> bool) {
+        let excepted = self.excepted.iter().map(|it| &it.violation);
+        let all = self.violations.iter().chain(excepted);
+        let is_flagged = |gvk: &Gvk| all.clone().any(|it| *it.object.gvk == *gvk);
+        (self.coverage.objects).retain(|gvk, _| !is_policy(gvk) || is_flagged(gvk));
+    }
+
+    /// The namespaces that have a violation, whose labels a filter or a group may need.
+    pub fn namespaces(&self) -> BTreeSet<&str> {
+        let excepted = self.excepted.iter().map(|it| &it.violation);
+        let all = self.violations.iter().chain(excepted);
+        let namespaces = all.map(|it| it.object.namespace());
+        namespaces.filter(|name| !name.is_empty()).collect()
+    }
+
+    /// A warning for each policy that fails a gate on severities because it has none.
+    pub fn unrated_warnings(&self) -> Vec<Warning> {
+        let Gate::Severity(_) = self.gate else {
+            return Vec::new();
+        };
+        let failing = self.found().filter(|(it, state)| self.fails(it, *state));
+        let unrated = failing.filter(|(it, _)| self.severity(it).is_none());
+        let message = format!(
+            "it has no severity, so its violations fail --fail-on {}; \
+             the annotation audit.flotilla.dev/severity gives a policy one",
+            self.gate
+        );
+        let policies = BTreeSet::from_iter(unrated.map(|(it, _)| &it.policy));
+        (policies
+            .iter()
+            .map(|id| Warning::about(id, message.clone())))
+        .collect()
+    }
+
+    /// Whether the violation makes `check` exit with 1. It has no state without a baseline.
+    pub(crate) fn fails(&self, violation: &Violation, state: Option<State>) -> bool {
+        matches!(state, None | Some(State::New))
+            && (self.gate).stops(&violation.enforcement, self.severity(violation))
+    }
+
+    /// 2 for an incomplete audit, else 1 for a violation that fails the gate and that no baseline
+    /// has, else 0.
     pub fn exit_code(&self) -> u8 {
         match self.coverage.is_complete() {
-            true => self
-                .found()
-                .any(|(violation, state)| fails(violation, state))
-                .into(),
+            true => self.found().any(|(it, state)| self.fails(it, state)).into(),
             false => 2,
         }
     }
@@ -249,89 +266,31 @@ impl Report {
         loaded.chain(self.refused.iter().map(|id| (id, 0)))
     }
 
-    pub(crate) fn rating(&self, policy: &PolicyId) -> &Rating {
-        static NONE: Rating = Rating {
-            severity: None,
-            category: String::new(),
-        };
-        self.ratings.get(policy).unwrap_or(&NONE)
+    pub(crate) fn about(&self, policy: &PolicyId) -> &About {
+        static NOTHING: LazyLock<About> = LazyLock::new(About::default);
+        self.policies.get(policy).unwrap_or_else(|| &NOTHING)
     }
 
-    /// The totals, in one sentence.
-    pub(crate) fn summary(&self) -> String {
-        let mut by_enforcement: BTreeMap<&Enforcement, usize> = BTreeMap::new();
-        for violation in &self.violations {
-            *by_enforcement.entry(&violation.enforcement).or_default() += 1;
-        }
-        // `deny` and a scoped `deny` are written alike, so they are counted together.
-        let mut by_action: BTreeMap<String, usize> = BTreeMap::new();
-        for (enforcement, count) in by_enforcement {
-            *by_action.entry(enforcement.to_string()).or_default() += count;
-        }
-        let by_action: Vec<_> = by_action
-            .iter()
-            .map(|(action, count)| format!("{count} {action}"))
-            .collect();
-        let coverage = &self.coverage;
-        let mut line = count(self.violations.len(), "violation");
-        if !by_action.is_empty() {
-            line += &format!(" ({})", by_action.join(", "));
-        }
-        line += &format!(
-            " in {}, against {}",
-            count(coverage.object_count(), "object"),
-            count(coverage.evaluated.len(), "constraint")
-        );
-        match self.violations.iter().filter(|it| it.is_error).count() {
-            0 => {}
-            errors => line += &format!("; that counts {}", count(errors, "policy error")),
-        }
-        if !self.excepted.is_empty() {
-            line += &format!(
-                "; exceptions cover {}",
-                count(self.excepted.len(), "other violation")
-            );
-        }
-        if coverage.excluded > 0 {
-            line += &format!("; the Config excludes {} more", coverage.excluded);
-        }
-        match coverage.not_audited.len() {
-            0 => {}
-            1 => line += "; 1 policy is not audited",
-            policies => line += &format!("; {policies} policies are not audited"),
-        }
-        match coverage.gaps.len() {
-            0 => format!("{line}."),
-            gaps => format!("INCOMPLETE, with {}: at least {line}.", count(gaps, "gap")),
+    pub(crate) fn severity(&self, violation: &Violation) -> Option<Severity> {
+        self.about(&violation.policy).rating.severity
+    }
+
+    /// The violation's group, or `""`.
+    pub(crate) fn group(&self, violation: &Violation) -> String {
+        let group = |by: &GroupBy| by.of(&violation.object, &self.namespace_labels);
+        self.group_by.as_ref().map(group).unwrap_or_default()
+    }
+
+    /// The results of the whole audit, whatever the filters hide.
+    pub(crate) fn results(&self) -> Cow<'_, Results> {
+        match &self.unfiltered_results {
+            Some(results) => Cow::Borrowed(results),
+            None => Cow::Owned(results::count(&self.violations, &self.excepted)),
         }
     }
 }
 
-/// Violations arrive nearly sorted by object. Sorting by one key at a time keeps that order
-/// within each policy, so that the sort by object has little left to do.
-fn sort(violations: &mut [Violation]) {
-    fn by<T>(a: &Arc<T>, b: &Arc<T>, compare: impl Fn(&T, &T) -> Ordering) -> Ordering {
-        match Arc::ptr_eq(a, b) {
-            true => Ordering::Equal,
-            false => compare(a, b),
-        }
-    }
-    fn rest(violation: &Violation) -> impl Ord {
-        let object = &violation.object;
-        (
-            &violation.message,
-            object.origin(),
-            object.owner(),
-            &violation.enforcement,
-        )
-    }
-    let by_policy = |a: &Violation, b: &Violation| by(&a.policy, &b.policy, PolicyId::cmp);
-    let by_object = |a: &Violation, b: &Violation| by(&a.object, &b.object, Object::cmp_names);
-    violations.sort_by(by_policy);
-    for of_policy in violations.chunk_by_mut(|a, b| by_policy(a, b).is_eq()) {
-        of_policy.sort_by(by_object);
-        for of_object in of_policy.chunk_by_mut(|a, b| by_object(a, b).is_eq()) {
-            of_object.sort_by(|a, b| rest(a).cmp(&rest(b)));
-        }
-    }
+fn retain<T>(items: &mut Vec<T>, is_kept: &[bool]) {
+    let all = take(items).into_iter().zip(is_kept);
+    items.extend(all.filter(|(_, is_kept)| **is_kept).map(|(item, _)| item));
 }

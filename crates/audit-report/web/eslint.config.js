@@ -3,6 +3,6 @@ import globals from "globals";
 
 export default [
   js.configs.recommended,
-  { files: ["query.js", "report.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
+  { files: ["page/*.js"], languageOptions: { globals: globals.browser } },
   { files: ["tests/*"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -29,6 +29,11 @@ struct Exclusion {
 }
 
 impl Settings {
+    /// The patterns by which namespaces are excluded from the audit.
+    pub fn excluded_namespaces(&self) -> impl Iterator<Item = &str> {
+        self.audit_exclusions.iter().map(Glob::as_str)
+    }
+
     /// Adds a Config's exclusions and synced kinds.
     pub fn add_config(&mut self, config: &Value) -> Result<(), LoadError> {
         let exclusions: Vec<Exclusion> = read(config, "spec.match")?;

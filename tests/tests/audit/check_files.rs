@@ -288,10 +288,11 @@ async fn the_table_shows_where_each_object_is_and_keeps_text_as_text() -> Result
         .output()
         .await?;
     assert_eq!(
-        output.stdout,
+        without_time(&output.stdout),
         "ACTION  CONSTRAINT  OBJECT           FILE           MESSAGE\n\
          deny    Flag/all    Pod default/web  in/pods.yml:3  bad: a\\u{1b}[2J\\nb\n\n\
-         INCOMPLETE, with 1 gap: at least 1 violation (1 deny) in 3 objects, against 1 constraint.\n"
+         Audited in, absent.yaml at TIME.\n\
+         INCOMPLETE, with 1 gap: at least 1 violation (1 deny) in 1 object, against 1 constraint.\n"
     );
     assert_eq!(
         (output.status.code(), output.stderr.as_str()),

@@ -303,12 +303,13 @@ async fn each_format_shows_what_changed() -> Result<()> {
     project.save_baseline().await?;
     project.set("pods.json", &[pod("kept"), pod("added")])?;
     assert_eq!(
-        project.against_baseline("table").await?.stdout,
+        without_time(&project.against_baseline("table").await?.stdout),
         "STATE  ACTION  CONSTRAINT  OBJECT          FILE           MESSAGE\n\
          new    deny    Flag/pods   Pod shop/added  ./pods.json:2  added is bad: yes\n\
          fixed  deny    Flag/pods   Pod shop/gone   ./pods.json:1  gone is bad: yes\n\n\
+         Audited . at TIME.\n\
          Since old.json: 1 new, 1 fixed, 1 unchanged.\n\
-         2 violations (2 deny) in 4 objects, against 1 constraint.\n"
+         2 violations (2 deny) in 2 objects, against 1 constraint.\n"
     );
     assert_eq!(
         junit_cases(&project.against_baseline("junit").await?.stdout)?,
@@ -324,7 +325,7 @@ async fn each_format_shows_what_changed() -> Result<()> {
         .lines()
         .filter_map(|line| line.split('"').nth(1))
         .collect();
-    assert_eq!(states, ["state", "new", "unchanged", "fixed"]);
+    assert_eq!(states, ["state", "audit", "new", "unchanged", "fixed"]);
     Ok(())
 }
 
@@ -339,6 +340,7 @@ async fn each_format_keeps_text_as_text_and_shows_a_gap() -> Result<()> {
         ("sarif", "\"complete\": false"),
         ("junit", "errors=\"1\""),
         ("csv", "\n\"incomplete\","),
+        ("markdown", "## Policy audit: incomplete"),
         ("html", "INCOMPLETE, with 1 gap"),
     ] {
         let output = project.check(&["-o", format]).await?;
@@ -355,11 +357,11 @@ async fn each_format_keeps_text_as_text_and_shows_a_gap() -> Result<()> {
     );
     let csv = project.check(&["-o", "csv"]).await?.stdout;
     let row = format!(
-        r#""violation","deny","Flag/pods","v1","Pod","shop","'=1+1","","./pods.json:1","'{}","","","","","""#,
+        r#""violation","deny","Flag/pods","v1","Pod","shop","'=1+1","","./pods.json:1","'{}","","","","","","","","","","""#,
         message.replace('"', "\"\"")
     );
     assert_eq!(
-        (csv.chars().next(), csv.lines().nth(2)),
+        (csv.chars().next(), csv.lines().nth(3)),
         (Some('\u{feff}'), Some(row.as_str()))
     );
     Ok(())

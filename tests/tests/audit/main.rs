@@ -10,6 +10,7 @@ mod check_gate;
 mod check_mistakes;
 mod check_namespaces;
 mod check_reports;
+mod check_triage;
 mod controller;
 mod coverage;
 mod election;

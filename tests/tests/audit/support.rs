@@ -162,6 +162,12 @@ pub fn gaps(coverage: &Value) -> Vec<String> {
         .collect()
 }
 
+/// A report's text, with `TIME` for the time of the audit.
+pub fn without_time(report: &str) -> String {
+    let time = regex::Regex::new(r"\d{4}-\d\d-\d\d \d\d:\d\d UTC").expect("it is valid");
+    time.replace_all(report, "TIME").into_owned()
+}
+
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use audit_report::Format;
+use audit_report::{Filters, Format, Gate, GroupBy};
 use clap::{ArgGroup, Args, ValueEnum, builder::NonEmptyStringValueParser};
 
 use super::PolicyArgs;
@@ -38,8 +38,19 @@ pub struct CheckArgs {
     /// The namespace of the objects in files that name none [default: default]
     #[arg(short, long, conflicts_with = "cluster", value_parser = NonEmptyStringValueParser::new())]
     pub namespace: Option<String>,
+    /// Exit with 1 on a violation of this action or severity, or of a greater one. A violation without a severity fails for any severity [default: deny]
+    #[arg(long, value_name = "LEVEL", value_enum)]
+    pub fail_on: Option<Gate>,
+    /// Sort the violations into groups: namespace, or label:KEY for a label of the object or else of its Namespace
+    #[arg(long, value_name = "WHAT")]
+    pub group_by: Option<GroupBy>,
+    /// Also audit the cluster's ReplicaSets that their Deployment has scaled to zero
+    #[arg(long)]
+    pub old_replicasets: bool,
     #[command(flatten)]
     pub sources: SourceArgs,
+    #[command(flatten)]
+    pub filters: Filters,
 }
 
 #[derive(Args)]

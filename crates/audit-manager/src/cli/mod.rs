@@ -34,12 +34,13 @@ pub enum Command {
     /// Audit files, or a cluster once and read-only
     #[command(after_help = "\
 Exit code: 0 without a deny violation, 1 with one, 2 if the audit is incomplete or the input is bad.
-With --baseline, only a new deny violation gives 1.
+--fail-on chooses other violations than deny. With --baseline, only a new violation gives 1.
 
 Examples:
   audit-manager check --policies policies/ -f manifests/
   helm template my-chart | audit-manager check --policies policies/ -f - -n shop
-  audit-manager check --cluster -o html > report.html
+  audit-manager check --cluster -o html --group-by label:team > report.html
+  audit-manager check --cluster -l team=payments --fail-on high
   audit-manager check --policies policies/ -f manifests/ -o json > main.json
   audit-manager check --policies policies/ -f manifests/ --baseline main.json
   audit-manager check --cluster -f new-policy.yaml")]

@@ -147,7 +147,7 @@ fn standard(text: &str) -> Result<Standard, String> {
 
 impl PolicyArgs {
     /// Every source of policies besides Gatekeeper.
-    fn sources(&self, point: EnforcementPoint) -> PolicySources {
+    pub fn sources(&self, point: EnforcementPoint) -> PolicySources {
         let pod_security = PodSecuritySource {
             standard: self.pod_security,
             is_for_cluster: point == EnforcementPoint::Audit,

@@ -15,6 +15,7 @@ use super::{
     plan,
 };
 use crate::{
+    old_replica_sets::OldReplicaSets,
     once::{Once, Outcome, evaluating},
     policies::Policies,
 };
@@ -43,6 +44,7 @@ pub async fn audit(
     (plan.coverage.gaps).extend(gap.map(|gap| gap.affecting(policies.loaded.keys())));
 
     let subject = once.subject.as_ref().map(|it| it.name.clone());
+    let old = OldReplicaSets::new(&plan, once.skips_old_replica_sets);
     let (role, (sender, mut updates)) = (once.role(), mpsc::channel(WAITING_PAGES));
     let (runtime, own_api, own_plan) = (Handle::current(), api.clone(), plan.clone());
     let find_namespace = Box::new(move |name: &str| runtime.block_on(namespace(&own_api, name)));
@@ -62,7 +64,11 @@ pub async fn audit(
                         api,
                         &resource,
                         page_size,
-                        Form::covering(&kind.reads),
+                        if old.may_be(gvk) {
+                            Form::Whole
+                        } else {
+                            Form::covering(&kind.reads)
+                        },
                         role,
                         &send,
                     )

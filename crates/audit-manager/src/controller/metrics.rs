@@ -333,7 +333,7 @@ impl Metrics {
                 is_constraint: !summary.document.is_null(),
                 severity: summary
                     .loaded
-                    .and_then(|it| it.rating.severity)
+                    .and_then(|it| it.about.rating.severity)
                     .map_or("", Severity::name),
                 violations: violations.collect(),
                 is_complete: summary.gaps.is_empty(),

@@ -90,7 +90,7 @@ fn policy_fields(
             &enforcement.scoped_actions,
         )
         .add("constraint_annotations", &annotations);
-    let rating = loaded.map(|it| &it.rating);
+    let rating = loaded.map(|it| &it.about.rating);
     let optional = [
         ("constraint_binding", policy.binding.as_str()),
         (

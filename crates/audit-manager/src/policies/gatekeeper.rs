@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use audit_core::{Gap, Reason, Warning};
+use audit_report::About;
 use flotilla_policy::{
     LoadError,
     gatekeeper::{Constraint, ExpandedConstraint, Firing},
@@ -75,6 +76,10 @@ impl Policies {
             let enforcement = constraint.enforcement().clone();
             let policy = ExpandedConstraint::policy(constraint, &expansions);
             let mut loaded = LoadedPolicy::new(policy, enforcement, documents.constraints.get(&id));
+            let template = documents.templates.get(&id.kind.to_lowercase());
+            let described = documents.constraints.get(&id).into_iter().chain(template);
+            (loaded.about, loaded.rating_warning) =
+                About::of(&Vec::from_iter(described.map(|it| &it.value)));
             CONSTRAINT_VERSION.clone_into(&mut loaded.gvk.version);
             self.add(loaded);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use audit_report::Rating;
+use audit_report::About;
 use flotilla_policy::{Enforcement, Gvk, Policy, Reads};
 use serde_json::{Map, Value};
 
@@ -32,7 +32,7 @@ pub struct LoadedPolicy {
     /// The UID of its document, which owns its reports, or empty.
     pub uid: String,
     pub annotations: Option<Map<String, Value>>,
-    pub rating: Rating,
+    pub about: About,
     /// What is wrong with its rating.
     pub(super) rating_warning: Option<String>,
     /// The [references](super::PolicySource::references) that its verdicts rest on.
@@ -62,14 +62,14 @@ impl LoadedPolicy {
     ) -> Self {
         let value = document.map_or(&Value::Null, |it| &it.value);
         let annotated = document.filter(|_| value["metadata"]["annotations"].is_object());
-        let (rating, rating_warning) = Rating::of(value);
+        let (about, rating_warning) = About::of(&[value]);
         Self {
             policy,
             enforcement,
             gvk: Gvk::of(value),
             uid: uid_of(value).to_owned(),
             annotations: annotated.map(Document::annotations),
-            rating,
+            about,
             rating_warning,
             references: Vec::new(),
             defaulted_reads: None,

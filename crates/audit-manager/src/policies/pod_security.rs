@@ -17,6 +17,8 @@ use super::{
     source::{DocumentKind, Loading, PolicySource},
 };
 
+const STANDARDS: &str = "https://kubernetes.io/docs/concepts/security/pod-security-standards/";
+
 pub struct PodSecuritySource {
     /// That of `--pod-security`.
     pub standard: Option<Standard>,
@@ -108,7 +110,8 @@ impl PolicySource for PodSecuritySource {
 
 fn describe(policy: Arc<PodSecurity>, level: Level) -> LoadedPolicy {
     let mut loaded = LoadedPolicy::new(policy.clone(), Enforcement::of("deny"), None);
-    loaded.rating.category = "Pod Security".to_owned();
+    loaded.about.rating.category = "Pod Security".to_owned();
+    loaded.about.remediation = format!("{STANDARDS}#{level}");
     let standards = move |namespace: Option<&Value>| {
         let standards = policy.standards(&namespace.map(Labels::of).unwrap_or_default());
         Vec::from_iter((standards.into_iter()).map(|(it, to)| (it.to_string(), to.to_string())))

@@ -3,11 +3,12 @@
 pub mod pairing;
 mod saved;
 
-use std::{path::Path, sync::Arc};
+use std::{collections::HashMap, path::Path, sync::Arc};
 
 use anyhow::{Context, ensure};
 use audit_core::{Object, Violation};
 use flotilla_policy::{ExceptionRef, ObjectRef, PolicyId};
+use report_formats::Severity;
 use saved::SavedException;
 
 /// Tells whether a policy's first message names no fault that its second does not.
@@ -21,6 +22,9 @@ pub struct Baseline {
     pub(crate) is_complete: bool,
     pub(crate) violations: Vec<Violation>,
     pub(crate) excepted: Vec<Violation>,
+    /// The severities that the policies of its violations had.
+    pub(crate) severities: HashMap<Arc<PolicyId>, Severity>,
+    pub(crate) filters: Vec<String>,
     exceptions: Vec<SavedException>,
 }
 
@@ -44,10 +48,21 @@ impl Baseline {
             is_within: |_, _, _| false,
             file,
             is_complete: report.complete,
+            severities: report
+                .violations
+                .iter()
+                .filter_map(|it| it.severity())
+                .collect(),
+            filters: report.filters,
             violations: report.violations.into_iter().map(Violation::from).collect(),
             excepted: report.excepted.into_iter().map(Violation::from).collect(),
             exceptions: report.coverage.exceptions,
         })
+    }
+
+    /// The namespace of each of its violations.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.violations.iter().map(|it| it.object.namespace())
     }
 
     /// Whether it was saved after this exception had expired.

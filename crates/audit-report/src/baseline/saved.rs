@@ -6,6 +6,7 @@ use audit_core::{Object, Violation, Workload};
 use flotilla_policy::{Enforcement, Gvk, ObjectRef, PolicyId};
 use jiff::Timestamp;
 use manifests::Origin;
+use report_formats::Severity;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -13,6 +14,8 @@ use serde::Deserialize;
 pub struct SavedReport {
     pub version: Option<u32>,
     pub complete: bool,
+    #[serde(default)]
+    pub filters: Vec<String>,
     pub violations: Vec<SavedViolation>,
     #[serde(default)]
     pub excepted: Vec<SavedViolation>,
@@ -43,6 +46,7 @@ pub struct SavedViolation {
     enforcement_action: String,
     #[serde(default)]
     enforcement_actions: Vec<String>,
+    severity: Option<String>,
     message: String,
     #[serde(default)]
     policy_error: bool,
@@ -67,6 +71,14 @@ pub fn parse(text: &str) -> anyhow::Result<SavedReport> {
     let report = serde_path_to_error::deserialize(&mut json)?;
     json.end()?;
     Ok(report)
+}
+
+impl SavedViolation {
+    /// Its policy and that policy's severity, if it had one.
+    pub fn severity(&self) -> Option<(Arc<PolicyId>, Severity)> {
+        let severity = Severity::parse(self.severity.as_ref()?)?;
+        Some((self.constraint.clone(), severity))
+    }
 }
 
 impl From<SavedViolation> for Violation {

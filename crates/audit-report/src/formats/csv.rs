@@ -4,9 +4,14 @@ use std::io::{self, Write};
 
 use report_formats::{Severity, csv::Sheet};
 
-use crate::report::{Report, State, place};
+use crate::{
+    cells::{field, place},
+    comparison::State,
+    report::Report,
+    sentences,
+};
 
-const HEADER: [&str; 15] = [
+const HEADER: [&str; 20] = [
     "state",
     "action",
     "constraint",
@@ -22,6 +27,11 @@ const HEADER: [&str; 15] = [
     "category",
     "exception",
     "reason",
+    "group",
+    "field",
+    "title",
+    "description",
+    "remediation",
 ];
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -33,6 +43,12 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         (cells[0], cells[2], cells[9]) = (state, constraints, message);
         record(cells)
     };
+    let heading = sentences::heading(report).join(" ");
+    note(
+        "audit",
+        "",
+        &format!("{heading} {}", sentences::totals(report)),
+    )?;
     for gap in &report.coverage.gaps {
         let constraints = Vec::from_iter(gap.constraints.iter().map(ToString::to_string)).join(" ");
         note("incomplete", &constraints, &gap.to_string())?;
@@ -50,7 +66,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let excepted = report.excepted.iter();
     let excepted = excepted.map(|it| (&it.violation, "excepted", Some(&it.exception)));
     for (violation, state, exception) in found.chain(excepted) {
-        let (object, rating) = (&violation.object, report.rating(&violation.policy));
+        let (object, about) = (&violation.object, report.about(&violation.policy));
         let owner = object
             .owner()
             .map(|owner| format!("{}/{}", owner.kind, owner.name));
@@ -66,10 +82,15 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             &place(violation),
             &violation.message,
             if violation.is_error { "yes" } else { "" },
-            rating.severity.map_or("", Severity::name),
-            &rating.category,
+            about.rating.severity.map_or("", Severity::name),
+            &about.rating.category,
             exception.map_or("", |it| &it.name),
             exception.map_or("", |it| &it.reason),
+            &report.group(violation),
+            &field(violation),
+            &about.title,
+            &about.description,
+            &about.remediation,
         ])?;
     }
     sheet.write(out)

@@ -1,4 +1,4 @@
-//! The report as one page, which `web/report.js` draws from the data inside it.
+//! The report as one page, which the scripts in `web/page/` draw from the data inside it.
 
 use std::{
     borrow::Cow,
@@ -14,114 +14,144 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::{
+    cells::{field, place},
+    comparison::State,
+    fold,
     formats::json,
-    identity::Identity,
+    group::GroupBy,
     numbering::Numbering,
-    rating::Rating,
-    report::{Report, State, place},
+    readiness::Readiness,
+    report::Report,
+    results::Unpassed,
+    sentences,
 };
 
-const STYLE: &str = include_str!("../../web/report.css");
-const SCRIPT: &str = concat!(
-    include_str!("../../web/query.js"),
-    include_str!("../../web/report.js")
-);
+const STYLE: &str = include_str!("../../web/page/report.css");
+/// Each module comes after those that it imports.
+const MODULES: [&str; 14] = [
+    include_str!("../../web/page/data.js"),
+    include_str!("../../web/page/dom.js"),
+    include_str!("../../web/page/paging.js"),
+    include_str!("../../web/page/rows.js"),
+    include_str!("../../web/page/facets.js"),
+    include_str!("../../web/page/address.js"),
+    include_str!("../../web/page/form.js"),
+    include_str!("../../web/page/coverage.js"),
+    include_str!("../../web/page/charts.js"),
+    include_str!("../../web/page/list.js"),
+    include_str!("../../web/page/policies.js"),
+    include_str!("../../web/page/exceptions.js"),
+    include_str!("../../web/page/readiness.js"),
+    include_str!("../../web/page/main.js"),
+];
 
-/// `Data` in `web/query.js`.
+/// `Data` in `web/page/data.js`.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Data<'a> {
-    subject: &'a str,
-    time: String,
+    heading: Vec<String>,
+    extent: String,
+    omissions: Vec<String>,
     baseline: Option<&'a str>,
+    group_by: Option<&'a str>,
     coverage: Value,
     /// By policy, as the cells name it.
-    ratings: BTreeMap<String, &'a Rating>,
+    results: BTreeMap<String, Unpassed>,
+    readiness: Option<Value>,
     texts: Vec<Cow<'a, str>>,
-    /// Each violation in turn, as the numbers that `Column` in `web/query.js` names.
+    /// Each violation in turn, as the numbers that `Column` in `web/page/rows.js` names.
     cells: Vec<usize>,
-    /// By exception, the `texts` of each violation's constraint, object, file and message.
-    excepted: BTreeMap<&'a str, Vec<[usize; 4]>>,
 }
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     // No text can end the element, or open a comment, without a `<`.
     let data = serde_json::to_string(&data(report))?.replace('<', r"\u003c");
+    // The page is one file, so its modules become one, and then have nothing to import.
+    let lines = MODULES.iter().flat_map(|module| module.lines());
+    let script = Vec::from_iter(lines.filter(|line| !line.starts_with("import "))).join("\n");
     let hash = |source: &str| BASE64_STANDARD.encode(Sha256::digest(source));
+    let summary = [
+        sentences::heading(report).join(" "),
+        sentences::totals(report),
+    ]
+    .join(" ");
     write!(
         out,
-        include_str!("../../web/report.html"),
+        include_str!("../../web/page/report.html"),
         style_hash = hash(STYLE),
-        script_hash = hash(SCRIPT),
+        script_hash = hash(&script),
         style = STYLE,
-        script = SCRIPT,
-        summary = escape(report.summary()),
+        script = script,
+        summary = escape(printable(&summary)),
         data = data,
     )
 }
 
 fn data(report: &Report) -> Data<'_> {
     let mut texts = Numbering::new();
-    let (mut workloads, mut identities) = (Numbering::new(), Numbering::new());
+    let (mut workloads, mut findings) = (Numbering::new(), Numbering::new());
     let mut cells = Vec::new();
-    for (violation, state) in report.all() {
+    let standing = report
+        .all()
+        .map(|(violation, state)| (violation, state, ""));
+    let excepted = report
+        .excepted
+        .iter()
+        .map(|it| (&it.violation, None, &*it.exception.name));
+    for (violation, state, exception) in standing.chain(excepted) {
         let object = &violation.object;
-        let workload: (&str, &str) = match object.owner() {
-            Some(owner) => (&owner.kind, &owner.name),
-            None => (&object.gvk.kind, object.name()),
-        };
-        let message = match violation.message.contains('\n') {
-            true => Vec::from_iter(violation.message.split('\n').map(printable))
-                .join("\n")
-                .into(),
-            false => printable(&violation.message),
-        };
-        let own_texts: [Cow<str>; 11] = [
+        let workload @ [kind, namespace, name] = fold::workload(object);
+        let own_texts: [Cow<str>; 14] = [
             violation.policy.to_string().into(),
             violation.enforcement.to_string().into(),
             state.map_or("", State::name).into(),
-            printable(object.namespace()),
-            printable(workload.0),
-            printable(workload.1),
+            printable(namespace),
+            printable(kind),
+            printable(name),
             printable(&object.gvk.kind),
             printable(object.name()),
-            message,
-            place(violation).into(),
+            printable_lines(&violation.message),
+            printable(&place(violation)).into_owned().into(),
             if violation.is_error {
                 "policy error"
             } else {
                 ""
             }
             .into(),
+            printable(&field(violation)).into_owned().into(),
+            printable(&report.group(violation)).into_owned().into(),
+            exception.into(),
         ];
         cells.extend(own_texts.map(|text| texts.number(text)));
-        cells.push(workloads.number((object.namespace(), workload)));
-        cells.push(identities.number(Identity::of(violation)));
+        cells.push(workloads.number(workload));
+        cells.push(findings.number(fold::Key::of(violation, state)));
     }
-    let mut excepted: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-    for covered in &report.excepted {
-        let violation = &covered.violation;
-        let (policy, object) = (violation.policy.to_string(), violation.object.to_string());
-        let row = [&policy, &object, &place(violation), &violation.message];
-        let row = row.map(|text| texts.number(printable(text).into_owned().into()));
-        excepted
-            .entry(&covered.exception.name)
-            .or_default()
-            .push(row);
-    }
+    let results = report.results();
     Data {
-        subject: &report.subject,
-        time: jiff::Timestamp::now()
-            .strftime("%Y-%m-%d %H:%M UTC")
-            .to_string(),
-        baseline: report.baseline(),
-        coverage: json::coverage(report),
-        ratings: report
-            .ratings
-            .iter()
-            .map(|(id, it)| (id.to_string(), it))
+        heading: sentences::heading(report)
+            .into_iter()
+            .chain(sentences::changes(report))
             .collect(),
+        extent: sentences::extent(report),
+        omissions: sentences::omissions(report),
+        baseline: report.baseline(),
+        group_by: report.group_by.as_ref().map(GroupBy::noun),
+        coverage: json::coverage(report),
+        results: results
+            .iter()
+            .map(|(id, it)| (id.to_string(), *it))
+            .collect(),
+        readiness: report.readiness.as_ref().map(Readiness::to_json),
         texts: texts.into_values(),
         cells,
-        excepted,
+    }
+}
+
+fn printable_lines(text: &str) -> Cow<'_, str> {
+    match text.contains('\n') {
+        true => Vec::from_iter(text.split('\n').map(printable))
+            .join("\n")
+            .into(),
+        false => printable(text),
     }
 }

@@ -9,9 +9,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    gaps::GapIndex,
-    readiness::Readiness,
-    report::{Report, State},
+    about::About, comparison::State, gaps::GapIndex, readiness::Readiness, report::Report,
 };
 
 const VERSION: u32 = 2;
@@ -20,6 +18,14 @@ const VERSION: u32 = 2;
 struct JsonReport<'a, Found, Gone> {
     version: u32,
     complete: bool,
+    subject: &'a str,
+    time: String,
+    #[serde(rename = "failOn")]
+    fail_on: String,
+    filters: &'a [String],
+    hidden: usize,
+    #[serde(rename = "groupBy", skip_serializing_if = "Option::is_none")]
+    group_by: Option<String>,
     violations: Found,
     #[serde(serialize_with = "write_excepted")]
     excepted: &'a Report,
@@ -68,6 +74,8 @@ struct JsonViolation<'a> {
     severity: Option<Severity>,
     #[serde(skip_serializing_if = "str::is_empty")]
     category: &'a str,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    group: String,
     message: &'a str,
     /// Only Pod Security's, whose form is known and whose size is small.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -103,7 +111,7 @@ fn json_violation<'a>(
     violation: &'a Violation,
     state: Option<State>,
 ) -> JsonViolation<'a> {
-    let (object, rating) = (&violation.object, report.rating(&violation.policy));
+    let (object, rating) = (&violation.object, &report.about(&violation.policy).rating);
     let origin = violation.origin().filter(|origin| origin.is_on_disk());
     JsonViolation {
         constraint: &violation.policy,
@@ -113,6 +121,7 @@ fn json_violation<'a>(
         enforcement_actions: &violation.enforcement.scoped_actions,
         severity: rating.severity,
         category: &rating.category,
+        group: report.group(violation),
         message: &violation.message,
         details: Some(&violation.details)
             .filter(|it| violation.policy.kind == pod_security::KIND && *it != "null")
@@ -129,6 +138,12 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let document = JsonReport {
         version: VERSION,
         complete: report.coverage.is_complete(),
+        subject: &report.subject,
+        time: format!("{:.0}", report.time),
+        fail_on: report.gate.to_string(),
+        filters: &report.filters,
+        hidden: report.hidden,
+        group_by: report.group_by.as_ref().map(ToString::to_string),
         violations: JsonViolations(report, report.found()),
         excepted: report,
         baseline: report.baseline().map(|file| JsonBaseline {
@@ -145,13 +160,25 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     writeln!(out)
 }
 
+#[derive(Serialize)]
+struct Described<'a> {
+    #[serde(flatten)]
+    id: &'a PolicyId,
+    #[serde(flatten)]
+    about: &'a About,
+}
+
 /// The `coverage` field, which the HTML page has too.
 pub fn coverage(report: &Report) -> Value {
     let coverage = &report.coverage;
     let kinds = coverage.objects.iter().map(|(gvk, objects)| json!({"group": gvk.group, "version": gvk.version, "kind": gvk.kind, "objects": objects}));
     let gaps = GapIndex::of(coverage);
     let constraints = report.constraints().map(|(id, evaluated)| {
-        let mut constraint = json!(id);
+        let mut constraint = json!(Described {
+            id,
+            about: report.about(id)
+        });
+        constraint["loaded"] = coverage.evaluated.contains_key(id).into();
         constraint["evaluated"] = evaluated.into();
         constraint["complete"] = (!gaps.names(id)).into();
         constraint
@@ -166,6 +193,7 @@ pub fn coverage(report: &Report) -> Value {
     json!({
         "objects": coverage.object_count(),
         "excluded": coverage.excluded,
+        "oldReplicaSets": report.old_replica_sets,
         "kinds": kinds.collect::<Value>(),
         "constraints": constraints.collect::<Value>(),
         "exceptions": exceptions.collect::<Value>(),

@@ -6,43 +6,60 @@ use std::{
 };
 
 use audit_core::{Covered, Violation};
-use report_formats::junit::{self, Case, Outcome, Problem, Suite};
+use flotilla_policy::PolicyId;
+use report_formats::{
+    Severity,
+    junit::{self, Case, Outcome, Problem, Suite},
+};
 
 use crate::{
+    cells::{label, place},
+    comparison::State,
     gaps::GapIndex,
-    report::{Report, State, fails, label, place},
+    report::Report,
+    sentences,
     text::count,
 };
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let suites = suites(report).into_iter().map(|(name, cases)| Suite {
-        name,
-        cases,
-        ..Suite::default()
+    let policies = cases_by_policy(report).into_iter().map(|(id, cases)| {
+        let about = report.about(id).clone();
+        let severity = about.rating.severity.map_or("", Severity::name);
+        Suite {
+            name: id.to_string(),
+            properties: vec![
+                ("title", about.title),
+                ("description", about.description),
+                ("remediation", about.remediation),
+                ("severity", severity.to_owned()),
+                ("category", about.rating.category),
+            ],
+            cases,
+        }
     });
-    junit::write(
-        out,
-        "audit-manager",
-        jiff::Timestamp::now(),
-        &Vec::from_iter(suites),
-    )
+    let suites = Vec::from_iter(policies.chain([coverage(report)]));
+    junit::write(out, "audit-manager", report.time, &suites)
 }
 
-fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
-    let mut suites: BTreeMap<String, Vec<Case>> = BTreeMap::new();
+fn cases_by_policy(report: &Report) -> BTreeMap<&PolicyId, Vec<Case>> {
+    let mut suites: BTreeMap<&PolicyId, Vec<Case>> = BTreeMap::new();
     for (violation, state) in report.all() {
         suites
-            .entry(violation.policy.to_string())
+            .entry(&violation.policy)
             .or_default()
-            .push(case_of(violation, state));
+            .push(case_of(report, violation, state));
     }
     for covered in &report.excepted {
-        let suite = suites.entry(covered.violation.policy.to_string());
-        suite.or_default().push(excepted_case(covered));
+        let suite = suites.entry(&covered.violation.policy);
+        suite.or_default().push(excepted_case(report, covered));
     }
+    let clean = match report.filters.is_empty() {
+        true => "no violation",
+        false => "no violation passes the filters",
+    };
     let gaps = GapIndex::of(&report.coverage);
     for (id, evaluated) in report.constraints() {
-        suites.entry(id.to_string()).or_insert_with(|| {
+        suites.entry(id).or_insert_with(|| {
             vec![Case {
                 problem: (!gaps.vouches_for(id)).then(|| Problem {
                     outcome: Outcome::Skipped,
@@ -52,12 +69,12 @@ fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
                         count(evaluated, "object")
                     )],
                 }),
-                ..Case::passed("no violation".to_owned())
+                ..Case::passed(clean)
             }]
         });
     }
     for policy in &report.coverage.not_audited {
-        let cases = suites.entry(policy.constraint.to_string()).or_default();
+        let cases = suites.entry(&policy.constraint).or_default();
         cases.push(Case {
             problem: Some(Problem {
                 outcome: Outcome::Skipped,
@@ -67,6 +84,11 @@ fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
             ..Case::passed("not audited".to_owned())
         });
     }
+    suites
+}
+
+/// The suite that says what was audited, and what could not be.
+fn coverage(report: &Report) -> Suite {
     let gaps = report.coverage.gaps.iter().map(|gap| Case {
         problem: Some(Problem {
             outcome: Outcome::Error,
@@ -79,19 +101,30 @@ fn suites(report: &Report) -> BTreeMap<String, Vec<Case>> {
         .coverage
         .is_complete()
         .then(|| Case::passed("complete".to_owned()));
-    suites.insert("coverage".to_owned(), gaps.chain(complete).collect());
-    suites
+    Suite {
+        name: "coverage".to_owned(),
+        properties: vec![
+            ("subject", report.subject.clone()),
+            ("filters", report.filters.join(" ")),
+            ("summary", sentences::totals(report)),
+        ],
+        cases: gaps.chain(complete).collect(),
+    }
 }
 
-fn case_of(violation: &Violation, state: Option<State>) -> Case {
+fn case_of(report: &Report, violation: &Violation, state: Option<State>) -> Case {
+    // Few viewers show a suite's properties, so each case repeats what helps to fix it.
+    let about = report.about(&violation.policy);
+    let object = format!("{} {}", violation.object, place(violation));
+    let lines = [object.trim_end(), &about.title, &about.remediation];
     let problem = |outcome, prefix: &str| Problem {
         outcome,
         message: format!("{prefix}: {}", violation.message),
-        detail: vec![
-            format!("{} {}", violation.object, place(violation))
-                .trim_end()
-                .to_owned(),
-        ],
+        detail: lines
+            .into_iter()
+            .filter(|it| !it.is_empty())
+            .map(str::to_owned)
+            .collect(),
     };
     let origin = violation.origin().filter(|origin| origin.is_on_disk());
     Case {
@@ -103,19 +136,22 @@ fn case_of(violation: &Violation, state: Option<State>) -> Case {
             Some(state @ (State::Unchanged | State::Unchecked)) => {
                 Some(problem(Outcome::Skipped, state.name()))
             }
-            _ if fails(violation, state) => Some(problem(Outcome::Failure, &label(violation))),
+            _ if report.fails(violation, state) => {
+                Some(problem(Outcome::Failure, &label(violation)))
+            }
             _ => Some(problem(Outcome::Skipped, &label(violation))),
         },
     }
 }
 
 fn excepted_case(
+    report: &Report,
     Covered {
         violation,
         exception,
     }: &Covered,
 ) -> Case {
-    let mut case = case_of(violation, None);
+    let mut case = case_of(report, violation, None);
     case.problem = case.problem.map(|problem| Problem {
         outcome: Outcome::Skipped,
         message: format!("excepted by {exception}"),

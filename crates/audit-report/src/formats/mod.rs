@@ -4,10 +4,15 @@ mod csv;
 mod html;
 mod json;
 mod junit;
+mod markdown;
+mod overview;
 mod sarif;
 mod table;
 
 use std::io::{self, BufWriter, Write};
+
+use audit_core::Warning;
+use report_formats::sarif::MOST_RESULTS;
 
 use crate::report::Report;
 
@@ -28,9 +33,23 @@ pub enum Format {
     Csv,
     /// One page with search and charts.
     Html,
+    /// A summary for a pull request.
+    Markdown,
 }
 
 impl Report {
+    /// A warning, if the report has more results than this format can hold.
+    pub fn overflow(&self, format: Format) -> Option<Warning> {
+        let others = self.excepted.len() + self.coverage.gaps.len();
+        let is_cut =
+            matches!(format, Format::Sarif) && self.found().count() + others > MOST_RESULTS;
+        is_cut.then(|| {
+            Warning::general(format!(
+                "SARIF holds only the {MOST_RESULTS} most important results, as GitHub takes no more"
+            ))
+        })
+    }
+
     /// Writes the whole report and flushes `out`, which needs no buffer of its own.
     pub fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
         let out = &mut BufWriter::with_capacity(BUFFER_BYTES, out);
@@ -41,6 +60,7 @@ impl Report {
             Format::Junit => junit::write(out, self),
             Format::Csv => csv::write(out, self),
             Format::Html => html::write(out, self),
+            Format::Markdown => markdown::write(out, self),
         }?;
         out.flush()
     }

@@ -6,20 +6,24 @@ use audit_core::{Gap, Violation};
 use report_formats::sarif::{self, Finding, Level, Location, Rule, Run, Suppression};
 use serde_json::{Map, Value, json};
 
-use crate::{
-    identity::Identity,
-    report::{Report, State},
-};
+use crate::{comparison::State, gate::Action, identity::Identity, report::Report, sentences};
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let coverage = &report.coverage;
-    let rules = report.constraints().map(|(id, _)| Rule {
-        id: id.to_string(),
-        name: id.name.clone(),
-        title: format!("Violates the constraint {id}"),
-        severity: report.rating(id).severity,
-        category: report.rating(id).category.clone(),
-        ..Rule::default()
+    let rules = report.constraints().map(|(id, _)| {
+        let about = report.about(id).clone();
+        Rule {
+            id: id.to_string(),
+            name: id.name.clone(),
+            title: match about.title.is_empty() {
+                true => format!("Violates the constraint {id}"),
+                false => about.title,
+            },
+            description: about.description,
+            remediation: about.remediation,
+            severity: about.rating.severity,
+            category: about.rating.category,
+        }
     });
     let found = report
         .found()
@@ -36,7 +40,11 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let not_audited = coverage.not_audited.iter();
     let not_audited = not_audited.map(|it| (Some("NotAudited"), format!("Not audited: {it}")));
     let warnings = coverage.warnings.iter().map(|it| (None, it.to_string()));
-    let mut properties = Map::new();
+    let mut properties = Map::from_iter([
+        ("subject".to_owned(), json!(report.subject)),
+        ("filters".to_owned(), json!(report.filters)),
+        ("summary".to_owned(), json!(sentences::totals(report))),
+    ]);
     // Code scanning opens an alert for every result, so what is gone is only counted.
     if report.baseline().is_some() {
         let states = [State::New, State::Unchanged, State::Fixed, State::Unchecked];
@@ -45,7 +53,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     }
     let run = Run {
         tool: "audit-manager",
-        time: jiff::Timestamp::now(),
+        time: report.time,
         exit_code: report.exit_code(),
         rules: rules.collect(),
         findings: found.chain(excepted).collect(),
@@ -62,12 +70,10 @@ fn finding(violation: &Violation, state: Option<State>) -> Finding {
         Some(origin) => Location::File(origin.file.to_string(), origin.line),
         None => Location::Other([object.namespace(), &object.gvk.kind, object.name()].join("/")),
     };
-    let level = if violation.enforcement.has_action("deny") {
-        Level::Error
-    } else if violation.enforcement.has_action("warn") {
-        Level::Warning
-    } else {
-        Level::Note
+    let level = match Action::of(&violation.enforcement) {
+        Action::Deny => Level::Error,
+        Action::Warn => Level::Warning,
+        Action::Audit | Action::Dryrun => Level::Note,
     };
     let (mark, properties) = match violation.is_error {
         true => ("policy error: ", json!({"policyError": true})),

@@ -1,23 +1,31 @@
-//! The report for people.
+//! The report for a terminal.
 
 use std::{
     borrow::Cow,
     cmp::Reverse,
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::{self, Write},
 };
 
-use audit_core::Violation;
 use flotilla_policy::ExceptionRef;
-use flotilla_text::{printable, table};
+use flotilla_text::{one_line, printable, table};
 use report_formats::Severity;
 
 use crate::{
+    cells::{label, place},
+    comparison::State,
+    fold::{self, Row},
+    formats::overview::{self, by_group},
+    group::GroupBy,
     readiness::Readiness,
-    report::{Report, State, label, place},
+    report::Report,
+    sentences,
 };
 
 const NAMED_NAMESPACES: usize = 5;
+/// A table with more rows than a terminal's screen starts with a summary.
+const SHORT_TABLE: usize = 24;
+const TEXT_LENGTH: usize = 600;
 const HEADER: [&str; 7] = [
     "STATE",
     "ACTION",
@@ -28,99 +36,170 @@ const HEADER: [&str; 7] = [
     "MESSAGE",
 ];
 
-type Row<'a> = [Cow<'a, str>; HEADER.len()];
-
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let shown = report
-        .all()
-        .filter(|(_, state)| !matches!(state, Some(State::Unchanged | State::Unchecked)));
-    let rows = Vec::from_iter(shown.map(|(violation, state)| row(report, violation, state)));
-    write_rows(out, &rows)?;
+    let shown = report.all();
+    let shown =
+        shown.filter(|(_, state)| !matches!(state, Some(State::Unchanged | State::Unchecked)));
+    let groups = Vec::from_iter(by_group(report, shown).map(|(name, it)| (name, fold::rows(it))));
+    if groups.iter().map(|(_, rows)| rows.len()).sum::<usize>() > SHORT_TABLE {
+        write_summary(out, report)?;
+    }
+    for (name, rows) in &groups {
+        if let Some(group_by) = &report.group_by {
+            let found = rows.iter().filter(|row| row.state != Some(State::Fixed));
+            let extent = fold::extent(found.flat_map(|row| row.violations.iter().copied()));
+            writeln!(out, "{}: {extent}", printable(&group_by.title(name)))?;
+        }
+        write_rows(out, report, rows)?;
+    }
     write_excepted(out, report)?;
+    write_descriptions(out, report, groups.iter().flat_map(|(_, rows)| rows))?;
     for policy in &report.coverage.not_audited {
         writeln!(out, "Not audited: {}.", printable(&policy.to_string()))?;
     }
     if let Some(readiness) = report.readiness.as_ref().and_then(Readiness::to_table) {
         writeln!(out, "Pod Security readiness:\n{readiness}")?;
     }
-    let lines = [
-        changes(report).or_else(|| worst_namespaces(report)),
-        Some(report.summary()),
+    write_totals(out, report)
+}
+
+fn write_totals(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let mut lines = sentences::heading(report);
+    lines.extend(sentences::changes(report).or_else(|| worst_namespaces(report)));
+    lines.push(sentences::totals(report));
+    (lines.iter()).try_for_each(|line| writeln!(out, "{}", printable(line)))
+}
+
+/// The totals, and a row for each policy and for each group.
+fn write_summary(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    write_totals(out, report)?;
+    writeln!(out)?;
+    let policies = overview::by_policy(report, report.found())
+        .into_iter()
+        .map(|it| {
+            let (first, about) = (it[0].0, report.about(&it[0].0.policy));
+            let (violations, workloads) = fold::counts(it.iter().map(|it| it.0));
+            [
+                violations.to_string(),
+                workloads.to_string(),
+                first.enforcement.to_string(),
+                about.rating.severity.map_or("", Severity::name).to_owned(),
+                first.policy.to_string(),
+                about.title.clone(),
+            ]
+        });
+    let header = [
+        "VIOLATIONS",
+        "WORKLOADS",
+        "ACTION",
+        "SEVERITY",
+        "CONSTRAINT",
+        "TITLE",
     ];
-    for line in lines.into_iter().flatten() {
-        writeln!(out, "{}", printable(&line))?;
-    }
-    Ok(())
+    write_table(out, header, &Vec::from_iter(policies))?;
+    let Some(group_by) = &report.group_by else {
+        return Ok(());
+    };
+    let groups = by_group(report, report.found()).map(|(name, found)| {
+        let (violations, workloads) = fold::counts(found.iter().map(|it| it.0));
+        [
+            violations.to_string(),
+            workloads.to_string(),
+            group_by.title(&name),
+        ]
+    });
+    write_table(
+        out,
+        ["VIOLATIONS", "WORKLOADS", "GROUP"],
+        &Vec::from_iter(groups),
+    )
 }
 
-fn row<'a>(report: &Report, violation: &'a Violation, state: Option<State>) -> Row<'a> {
-    let severity = report.rating(&violation.policy).severity;
-    [
-        Cow::from(state.map_or("", State::name)),
-        label(violation).into(),
-        severity.map_or("", Severity::name).into(),
-        violation.policy.to_string().into(),
-        violation.object.to_string().into(),
-        place(violation).into(),
-        violation.message.as_str().into(),
-    ]
+fn write_rows(out: &mut impl Write, report: &Report, rows: &[Row]) -> io::Result<()> {
+    let rows = rows.iter().map(|row| {
+        let first = row.first();
+        [
+            Cow::from(row.state.map_or("", State::name)),
+            label(first).into(),
+            report.severity(first).map_or("", Severity::name).into(),
+            first.policy.to_string().into(),
+            row.subject().into(),
+            place(first).into(),
+            row.message(),
+        ]
+    });
+    write_table(out, HEADER, &Vec::from_iter(rows))
 }
 
-fn write_rows(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
+/// A column that is empty throughout is left out.
+fn write_table<const WIDTH: usize>(
+    out: &mut impl Write,
+    header: [&str; WIDTH],
+    rows: &[[impl AsRef<str>; WIDTH]],
+) -> io::Result<()> {
     if rows.is_empty() {
         return Ok(());
     }
-    let header = HEADER.map(Cow::from);
-    // A column that is empty throughout is left out.
-    let is_used = |column: &usize| rows.iter().any(|row| !row[*column].is_empty());
-    let last = header.len() - 1;
-    let columns = Vec::from_iter((0..last).filter(is_used).chain([last]));
-    let rows = [&header].into_iter().chain(rows);
-    let cells = rows.map(|row| columns.iter().map(move |column| &row[*column]));
-    out.write_all(table(cells).as_bytes())?;
-    writeln!(out)
+    let is_used = |column: &usize| rows.iter().any(|row| !row[*column].as_ref().is_empty());
+    let columns = Vec::from_iter((0..WIDTH).filter(is_used));
+    let rows = rows.iter().map(|row| row.each_ref().map(AsRef::as_ref));
+    let rows = [header].into_iter().chain(rows);
+    let cells = rows.map(|row| columns.iter().map(move |column| row[*column]));
+    writeln!(out, "{}", table(cells))
 }
 
 /// A table for each exception, under a line that gives its reason.
 fn write_excepted(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let mut by_exception: BTreeMap<&ExceptionRef, Vec<Row>> = BTreeMap::new();
+    let mut by_exception: BTreeMap<&ExceptionRef, Vec<_>> = BTreeMap::new();
     for covered in &report.excepted {
-        let rows = by_exception.entry(&covered.exception).or_default();
-        rows.push(row(report, &covered.violation, None));
+        let violations = by_exception.entry(&covered.exception).or_default();
+        violations.push((&covered.violation, None));
     }
-    for (exception, rows) in by_exception {
+    for (exception, violations) in by_exception {
         writeln!(out, "Excepted by {}", printable(&exception.to_string()))?;
-        write_rows(out, &rows)?;
+        write_rows(out, report, &fold::rows(violations))?;
     }
     Ok(())
 }
 
-fn changes(report: &Report) -> Option<String> {
-    let file = report.baseline()?;
-    let [new, fixed, unchanged, unchecked] =
-        [State::New, State::Fixed, State::Unchanged, State::Unchecked]
-            .map(|state| report.in_state(state).count());
-    let line = format!("Since {file}: {new} new, {fixed} fixed, {unchanged} unchanged");
-    Some(match unchecked {
-        0 => format!("{line}."),
-        _ => format!("{line}, and {unchecked} that this audit did not check."),
-    })
+/// What the authors say about the policies of these rows.
+fn write_descriptions<'a>(
+    out: &mut impl Write,
+    report: &Report,
+    rows: impl Iterator<Item = &'a Row<'a>>,
+) -> io::Result<()> {
+    for id in BTreeSet::from_iter(rows.map(|row| &row.first().policy)) {
+        let about = report.about(id);
+        let facts = [
+            ("Title", &about.title),
+            ("Category", &about.rating.category),
+            ("Description", &about.description),
+            ("Remediation", &about.remediation),
+        ];
+        let facts = Vec::from_iter(facts.iter().filter(|(_, text)| !text.is_empty()));
+        if facts.is_empty() {
+            continue;
+        }
+        writeln!(out, "{}", printable(&id.to_string()))?;
+        for (name, text) in facts {
+            writeln!(out, "  {name}: {}", one_line(text, TEXT_LENGTH))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
 }
 
-/// `None` unless there are namespaces to compare.
+/// `None` unless there are namespaces to compare, and the table is not grouped by them.
 fn worst_namespaces(report: &Report) -> Option<String> {
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    let namespaces = report
-        .found()
-        .map(|(violation, _)| violation.object.namespace());
+    let namespaces = report.found().map(|(it, _)| it.object.namespace());
     for namespace in namespaces.filter(|namespace| !namespace.is_empty()) {
         *counts.entry(namespace).or_default() += 1;
     }
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|(_, count)| Reverse(*count));
     let worst = counts.iter().take(NAMED_NAMESPACES);
-    let worst: Vec<_> = worst
-        .map(|(namespace, count)| format!("{namespace} ({count})"))
-        .collect();
-    (worst.len() > 1).then(|| format!("Worst namespaces: {}.", worst.join(", ")))
+    let worst = Vec::from_iter(worst.map(|(namespace, count)| format!("{namespace} ({count})")));
+    (worst.len() > 1 && report.group_by != Some(GroupBy::Namespace))
+        .then(|| format!("Worst namespaces: {}.", worst.join(", ")))
 }

@@ -6,6 +6,8 @@ import { pathToFileURL } from "node:url";
 import { check, folder, launch, policies, replica, save } from "./support.js";
 
 const RUNS = 5;
+/** The most that a change of the view may take, in milliseconds. */
+const LIMIT = 200;
 
 const pods = Array.from({ length: 50_000 }, (_, index) => {
   const workload = Math.floor(index / 5);
@@ -14,8 +16,11 @@ const pods = Array.from({ length: 50_000 }, (_, index) => {
     warn: `container app-${index} has no memory limit`,
   });
 });
-save("all.json", [...policies, ...pods]);
-const { length } = check("report.html", "-o", "html", "-f", "all.json");
+const namespaces = Array.from({ length: 200 }, (_, index) => {
+  return { apiVersion: "v1", kind: "Namespace", metadata: { name: `team-${index}`, labels: { team: `group-${index % 10}` } } };
+});
+save("all.json", [...policies, ...namespaces, ...pods]);
+const { length } = check("report.html", "-o", "html", "-f", "all.json", "--group-by", "label:team");
 
 /** In the page: sets a field, and gives the time until the next frame has been drawn. */
 async function change([id, value]) {
@@ -29,7 +34,7 @@ async function change([id, value]) {
 }
 
 const browser = await launch();
-const times = { open: [], "search, all match": [], "search, few match": [], "clear the search": [], namespace: [] };
+const times = { open: [], "search, all match": [], "search, few match": [], "clear the search": [], action: [], team: [], namespace: [] };
 for (let run = 0; run < RUNS; run++) {
   const page = await browser.newPage();
   await page.goto(pathToFileURL(join(folder, "report.html")).href);
@@ -40,10 +45,15 @@ for (let run = 0; run < RUNS; run++) {
   times["search, all match"].push(await page.evaluate(change, ["search", "container"]));
   times["search, few match"].push(await page.evaluate(change, ["search", "service-4242 memory"]));
   times["clear the search"].push(await page.evaluate(change, ["search", ""]));
+  times.action.push(await page.evaluate(change, ["action", 1]));
+  times.team.push(await page.evaluate(change, ["group", 1]));
   times.namespace.push(await page.evaluate(change, ["namespace", 1]));
   await page.close();
 }
 await browser.close();
 for (const [step, taken] of Object.entries(times)) {
-  console.log(`${step}: ${Math.round(taken.sort((a, b) => a - b)[RUNS >> 1])} ms (median of ${RUNS})`);
+  const median = Math.round(taken.sort((a, b) => a - b)[RUNS >> 1]);
+  const isSlow = step !== "open" && median >= LIMIT;
+  console.log(`${step}: ${median} ms (median of ${RUNS})${isSlow ? `, which is over ${LIMIT} ms` : ""}`);
+  if (isSlow) process.exitCode = 1;
 }

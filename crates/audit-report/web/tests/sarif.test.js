@@ -14,7 +14,13 @@ const validate = ajv.compile(JSON.parse(readFileSync(setting("SARIF_SCHEMA"), "u
 function validRun(...flags) {
   const log = JSON.parse(check("log.sarif", "-o", "sarif", ...flags));
   assert(validate(log), ajv.errorsText(validate.errors));
-  return log.runs[0];
+  // GitHub requires more than the schema does.
+  const [run] = log.runs;
+  for (const rule of run.tool.driver.rules) assert(rule.shortDescription.text && rule.fullDescription.text && rule.help.text);
+  for (const { partialFingerprints, locations } of run.results) {
+    assert(partialFingerprints.primaryLocationLineHash && locations[0].physicalLocation.artifactLocation.uri);
+  }
+  return run;
 }
 
 save("policies.json", policies);
@@ -40,10 +46,23 @@ test("a result has its rule, level, file and line", () => {
   assert(!validate({ version: "2.1.0", runs: [run] }), "the schema lets anything pass");
 });
 
-test("an incomplete audit is an unsuccessful run", () => {
-  const [invocation] = validRun("-f", "policies.json", "absent.yaml").invocations;
-  assert.equal(invocation.executionSuccessful, false);
+test("an incomplete audit still uploads, with an alert for each gap", () => {
+  const { invocations: [invocation], results, tool, properties } = validRun("-f", "policies.json", "absent.yaml");
+  assert.deepEqual([invocation.executionSuccessful, invocation.exitCode, properties.complete], [true, 2, false]);
   assert.match(invocation.toolExecutionNotifications[0].message.text, /incomplete: absent.yaml/);
+  assert.deepEqual(results.map(({ ruleId, level }) => [ruleId, level]), [["incomplete", "error"]]);
+  assert.equal(tool.driver.rules.at(-1).id, "incomplete");
+});
+
+test("a line keeps its fingerprint when it moves, and loses it when it changes", () => {
+  const hashOf = (...pods) => {
+    save("pods.json", pods);
+    return validRun("-f", "policies.json", "pods.json").results[0].partialFingerprints.primaryLocationLineHash;
+  };
+  const flagged = pod("shop", "a", { deny: "x" });
+  assert.match(hashOf(flagged), /^[0-9a-f]+:1$/);
+  assert.equal(hashOf(pod("shop", "clean", {}), flagged), hashOf(flagged));
+  assert.notEqual(hashOf(pod("shop", "b", { deny: "x" })), hashOf(flagged));
 });
 
 test("a twin keeps the fingerprint, and a baseline gives states", () => {
@@ -54,7 +73,8 @@ test("a twin keeps the fingerprint, and a baseline gives states", () => {
   save("pods.json", [replica("shop", "web", 2, { deny: "x" }), pod("shop", "added", { deny: "x" })]);
   const { results: [added, twin], properties } = validRun("--baseline", "old.json", ...files);
   assert.deepEqual([added.baselineState, twin.baselineState], ["new", "unchanged"]);
-  assert.deepEqual(twin.partialFingerprints, before.partialFingerprints);
-  assert.notDeepEqual(added.partialFingerprints, before.partialFingerprints);
+  const identity = ({ partialFingerprints }) => partialFingerprints["violation/v1"];
+  assert.equal(identity(twin), identity(before));
+  assert.notEqual(identity(added), identity(before));
   assert.deepEqual(properties.baseline, { new: 1, unchanged: 1, fixed: 1, unchecked: 0 });
 });

@@ -50,7 +50,7 @@ export const policies = [
     apiVersion: "constraints.gatekeeper.sh/v1beta1",
     kind: "Flag",
     metadata: { name: key },
-    spec: { enforcementAction: key, parameters: { key } },
+    spec: { enforcementAction: key, match: { kinds: [{ apiGroups: [""], kinds: ["Pod"] }] }, parameters: { key } },
   })),
 ];
 

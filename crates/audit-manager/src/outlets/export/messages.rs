@@ -67,7 +67,7 @@ pub fn for_each(
             name: &constraint.name,
             namespace: &constraint.namespace,
             binding: &constraint.binding,
-            rating: &loaded.rating,
+            rating: &loaded.about.rating,
             message: &violation.message,
             policy_error: violation.is_error,
             enforcement_action: &violation.enforcement.action,

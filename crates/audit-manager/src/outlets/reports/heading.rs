@@ -55,8 +55,8 @@ impl Heading {
     pub fn of(id: &ReportId, policies: &Policies) -> Self {
         let (policy, loaded) = (&id.policy, policies.loaded.get(&id.policy));
         let rating = loaded.map_or_else(Rating::default, |it| Rating {
-            severity: it.rating.severity,
-            category: cut(&it.rating.category, CATEGORY_BYTES).into_owned(),
+            severity: it.about.rating.severity,
+            category: cut(&it.about.rating.category, CATEGORY_BYTES).into_owned(),
         });
         let mut fields = json!(rating);
         fields["source"] = MANAGER.into();

@@ -1,0 +1,80 @@
+//! Leaves out the ReplicaSets that a Deployment has scaled to zero and keeps for a rollback.
+//!
+//! They run nothing, and go on showing faults that their Deployment no longer has. One in a file
+//! is always audited, as a pull request could otherwise excuse it.
+
+use std::collections::HashSet;
+
+use audit_core::{Plan, Role, Update};
+use flotilla_policy::Gvk;
+use serde::Deserialize;
+
+pub struct OldReplicaSets {
+    /// `None` if none is left out.
+    kind: Option<Gvk>,
+    /// The UIDs of those that were left out. A list may show an object twice.
+    seen: HashSet<String>,
+}
+
+#[derive(Deserialize)]
+struct ReplicaSet {
+    metadata: Metadata,
+    spec: Spec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    uid: String,
+    owner_references: Vec<Owner>,
+}
+
+#[derive(Deserialize)]
+struct Owner {
+    #[serde(default)]
+    controller: bool,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    replicas: u32,
+}
+
+impl OldReplicaSets {
+    pub fn new(plan: &Plan, is_on: bool) -> Self {
+        let kind = Gvk::new("apps/v1", "ReplicaSet");
+        let is_audited = plan.kinds.get(&kind).is_some_and(|it| it.is_audited);
+        Self {
+            kind: (is_on && is_audited).then_some(kind),
+            seen: HashSet::new(),
+        }
+    }
+
+    /// Whether objects of this kind may be left out, which only their `spec` tells.
+    pub fn may_be(&self, gvk: &Gvk) -> bool {
+        self.kind.as_ref() == Some(gvk)
+    }
+
+    /// Keeps those of a page for the inventory alone.
+    pub fn leave_out(&mut self, gvk: &Gvk, update: &mut Update) {
+        let (Update::Listed(page), true) = (update, self.may_be(gvk)) else {
+            return;
+        };
+        for raw in page
+            .iter_mut()
+            .filter(|it| it.origin.is_none() && it.role == Role::Any)
+        {
+            if let Ok(ReplicaSet { metadata, spec }) = serde_json::from_slice(&raw.json)
+                && spec.replicas == 0
+                && metadata.owner_references.iter().any(|it| it.controller)
+            {
+                raw.role = Role::Context;
+                self.seen.insert(metadata.uid);
+            }
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.seen.len()
+    }
+}

@@ -1,0 +1,117 @@
+// The violations, each known by its row number, and the questions that the page asks of them.
+
+import { about, data } from "./data.js";
+
+/** Each is an index into `data.texts`, but for the last two, which rows share if they fold together. */
+export const Column = {
+  constraint: 0,
+  action: 1,
+  state: 2,
+  namespace: 3,
+  workloadKind: 4,
+  workloadName: 5,
+  kind: 6,
+  name: 7,
+  message: 8,
+  file: 9,
+  error: 10,
+  field: 11,
+  group: 12,
+  exception: 13,
+  workload: 14,
+  finding: 15,
+};
+const WIDTH = Object.keys(Column).length;
+const cells = Int32Array.from(data.cells);
+
+/** @param {number} row @param {number} column */
+export function cell(row, column) {
+  return cells[row * WIDTH + column];
+}
+
+/** @param {number} row @param {number} column */
+export function text(row, column) {
+  return data.texts[cell(row, column)];
+}
+
+export const allRows = Array.from({ length: cells.length / WIDTH }, (_, row) => row);
+
+/** Whether only the baseline has the violation. @param {number} row */
+export function isGone(row) {
+  const state = text(row, Column.state);
+  return state === "fixed" || state === "unchecked";
+}
+
+/** Both lists go from the mildest to the worst. */
+const TONES = ["other", "warn", "deny"];
+export const SEVERITIES = ["info", "low", "medium", "high", "critical"];
+
+const strictness = Uint8Array.from(allRows, (row) => {
+  const actions = text(row, Column.action).split(",");
+  return Math.max(0, TONES.findLastIndex((name) => actions.includes(name)));
+});
+
+/** A new violation is the most urgent. Then the action counts, and then the severity. */
+const urgency = Uint8Array.from(allRows, (row) => {
+  const severity = SEVERITIES.indexOf(about(text(row, Column.constraint)).severity ?? "") + 1;
+  return (text(row, Column.state) === "new" ? 100 : 0) + 10 * strictness[row] + severity;
+});
+
+/** The class that gives a row the colour of its action. @param {number} row */
+export function tone(row) {
+  return TONES[strictness[row]];
+}
+
+/** @typedef {{rows: number[], deny: number, warn: number, other: number, urgency: number}} Group */
+
+/** @param {number[]} rows @returns {Group} */
+export function tally(rows) {
+  const counts = [0, 0, 0];
+  let most = 0;
+  for (const row of rows) {
+    counts[strictness[row]]++;
+    most = Math.max(most, urgency[row]);
+  }
+  return { rows, deny: counts[2], warn: counts[1], other: counts[0], urgency: most };
+}
+
+/** The rows by their value in a column. @param {number[]} rows @param {number} column */
+export function groupBy(rows, column) {
+  /** @type {Map<number, number[]>} */
+  const groups = new Map();
+  for (const row of rows) {
+    const group = groups.get(cell(row, column));
+    if (group) group.push(row);
+    else groups.set(cell(row, column), [row]);
+  }
+  return Array.from(groups.values(), tally);
+}
+
+/** One denial outweighs any number of warnings. @param {Group} a @param {Group} b */
+export function strictestFirst(a, b) {
+  return b.deny - a.deny || b.warn - a.warn || b.other - a.other;
+}
+
+/** @param {Group} a @param {Group} b */
+export function urgentFirst(a, b) {
+  return b.urgency - a.urgency || strictestFirst(a, b);
+}
+
+const lowered = data.texts.map((text) => text.toLowerCase());
+
+/**
+ * The rows that have every word somewhere. A slash parts words too, as in `shop/web`.
+ * @param {number[]} rows @param {string} words
+ */
+export function search(rows, words) {
+  for (const word of words.toLowerCase().split(/[\s/]+/).filter(Boolean)) {
+    const hits = lowered.map((text) => text.includes(word));
+    rows = rows.filter((row) => {
+      for (let column = 0; column < Column.workload; column++) {
+        if (hits[cell(row, column)]) return true;
+      }
+      return false;
+    });
+  }
+  return rows;
+}
