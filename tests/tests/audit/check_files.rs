@@ -41,7 +41,7 @@ async fn the_json_has_every_violation_uncut() -> Result<()> {
     );
     assert_eq!(
         checked.report["coverage"]["constraints"],
-        json!([{"kind": "Flag", "name": "all", "evaluated": 3, "complete": true}])
+        json!([{"kind": "Flag", "name": "all", "evaluated": 3, "loaded": true, "complete": true}])
     );
     Ok(())
 }
@@ -328,6 +328,7 @@ async fn objects_that_a_constraint_just_misses_are_pointed_out() -> Result<()> {
             r#"it cannot fire on Secret: there is no such kind in the API groups ["v1"]"#,
             r#"it cannot fire on Secrets: there is no such kind in the API groups [""]"#,
             r#"it matches Pod in the API groups [""], so it skips each v1 pod"#,
+            "nothing was evaluated, as no policy matches any of the objects",
         ]
     );
     Ok(())

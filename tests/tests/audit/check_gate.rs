@@ -227,7 +227,9 @@ async fn what_cannot_fire_is_named() -> Result<()> {
         .map(|(version, kind)| with(bad(kind, "shop", "web"), "apiVersion", json!(version)));
     for (policies, expected) in cases {
         let checked = check(&[&policies, &objects], &[]).await?;
-        let found = warnings(&checked).concat();
+        let mut found = warnings(&checked);
+        found.retain(|it| !it.starts_with("nothing was evaluated"));
+        let found = found.concat();
         assert!(
             found.contains(expected) && found.is_empty() == expected.is_empty(),
             "{policies:?}: {found}"

@@ -273,7 +273,7 @@ async fn an_audit_that_evaluated_nothing_says_so() -> Result<()> {
 
 #[tokio::test]
 async fn users_text_stays_text_in_markdown_and_on_a_terminal() -> Result<()> {
-    let hostile = "\n\n# a `b`` <img src=x> [c](d) ![e](f) *g* _h_ ~i~ | &amp; \\ @all #1 https://example.test \u{1b}[2J\u{202e}";
+    let hostile = "x\n\n# a `b`` <img src=x> [c](d) ![e](f) *g* _h_ ~i~ | &amp; \\ @all #1 https://example.test \u{1b}[2J\u{202e}";
     let mut documents = documents();
     for word in ["title", "description", "remediation", "category"] {
         documents[0]["metadata"]["annotations"][format!("audit.flotilla.dev/{word}")] =

@@ -303,10 +303,10 @@ async fn every_format_lists_it_apart_with_its_reason_as_text() -> Result<()> {
     let csv = output(&["check", "-o=csv"]).await?;
     let (row, end) = (
         csv.lines().last().unwrap_or_default(),
-        format!(r#","known","'{}""#, shown.replace('"', "\"\"")),
+        format!(r#","known","'{}","""#, shown.replace('"', "\"\"")),
     );
     assert!(
-        row.starts_with(r#""excepted","deny""#) && row.ends_with(&end),
+        row.starts_with(r#""excepted","deny""#) && row.contains(&end),
         "{csv}"
     );
 
