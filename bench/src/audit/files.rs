@@ -31,8 +31,9 @@ impl Input {
     pub async fn check(&self, program: &Path, runs: usize) -> Result<Measured> {
         let (mut costs, mut report) = (Vec::new(), String::new());
         for _ in 0..runs {
-            let (cost, output) =
-                Cost::of_command(self.command(program, "check"), EXIT_CODES).await?;
+            // gator judges no pod template without an ExpansionTemplate.
+            let check = self.command(program, "check").arg("--pod-templates=false");
+            let (cost, output) = Cost::of_command(check, EXIT_CODES).await?;
             costs.push(cost);
             report = output;
         }

@@ -100,7 +100,8 @@ impl Job {
         let mut subjects: Vec<Option<Result<Subject, _>>> = Vec::with_capacity(items.len());
         for item in items {
             let subject = |projection| {
-                let subject = Subject::new(projection, item.namespace.clone());
+                let subject = Subject::new(projection, item.namespace.clone())
+                    .locating(item.object.origin().is_some());
                 match subjects.last() {
                     Some(Some(Ok(previous))) => subject.after(previous),
                     _ => subject,
@@ -217,9 +218,10 @@ impl Outcome {
         }
         let messages = verdict.messages.iter().enumerate();
         self.messages.extend(messages.map(|(index, message)| {
-            let attribution = match verdict.exceptions.get(index) {
-                Some(exceptions) if !exceptions.is_empty() => Attribution::new(id, exceptions),
-                _ => policy.attribution.clone(),
+            let exceptions = verdict.exceptions.get(index).map_or(&[][..], Vec::as_slice);
+            let attribution = match (exceptions, verdict.fields.get(index).cloned().flatten()) {
+                ([], None) => policy.attribution.clone(),
+                (_, field) => Attribution::new(id, exceptions, field),
             };
             StoredMessage::new(slot, attribution, message, name)
         }));

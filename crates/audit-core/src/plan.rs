@@ -1,8 +1,14 @@
 //! Works out which kinds an audit reads, how much of each, and for which policies.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use flotilla_policy::{Catalog, ExceptedPolicy, Exception, Gvk, Needs, Policy, Reads, Settings};
+use flotilla_policy::{
+    Catalog, ExceptedPolicy, Exception, Gvk, Needs, Policy, Reach, Reads, Settings,
+};
 
 use crate::{
     coverage::{Coverage, Gap, Reason, Warning},
@@ -42,7 +48,7 @@ pub struct Plan {
 #[derive(Clone)]
 pub struct Wanted {
     versions: Vec<Gvk>,
-    lookups: Vec<(Gvk, Reads)>,
+    lookups: Vec<(Gvk, Reads, Reach)>,
 }
 
 /// What the policies want of one kind. They are named by their place in [`Plan::policies`].
@@ -60,8 +66,8 @@ pub struct Kind {
     pub inventory_readers: Vec<usize>,
     /// Whether it is in Rego's `data.inventory`.
     pub is_synced: bool,
-    /// Whether admission policies look it up.
-    pub is_looked_up: bool,
+    /// Where admission policies look it up. Its other objects are not kept for them.
+    pub looked_up: BTreeSet<Reach>,
     /// The policies that read it as other objects' Namespace.
     pub namespace_readers: Vec<usize>,
     /// The cluster serves it from another place than under the plan before, so it must be listed again.
@@ -127,7 +133,10 @@ impl Plan {
         for views in served.chunk_by(|a, b| a.gvk.kind == b.gvk.kind) {
             for (position, view) in views.iter().enumerate() {
                 let mut kinds = vec![(view.gvk.clone(), self.kind_for(view, &views[..position]))];
-                kinds.extend(self.other_versions(view));
+                // Only a cluster can give an object in another version.
+                if view.namespaced.is_some() {
+                    kinds.extend(self.other_versions(view));
+                }
                 for (gvk, mut kind) in kinds {
                     // In files, each version has objects of its own.
                     kind.is_second_version =
@@ -229,11 +238,11 @@ impl Plan {
             kind.is_synced = true;
         }
         for (place, wanted) in &self.resolved {
-            for (gvk, reads) in &wanted.lookups {
+            for (gvk, reads, reach) in &wanted.lookups {
                 let kind = self.kinds.entry(gvk.clone()).or_default();
                 kind.reads.merge(reads);
                 kind.inventory_readers.push(*place);
-                kind.is_looked_up = true;
+                kind.looked_up.insert(reach.clone());
             }
         }
     }
@@ -256,7 +265,6 @@ impl Plan {
             [
                 kind.is_audited,
                 kind.is_synced,
-                kind.is_looked_up,
                 kind.namespace_readers.is_empty(),
                 // Otherwise a Secret's data would go on arriving after the last policy that read it.
                 kind.reads.is_metadata(),
@@ -264,6 +272,7 @@ impl Plan {
         };
         !new.has_moved
             && roles(new) == roles(old)
+            && new.looked_up == old.looked_up
             && old.reads.covers(&new.reads)
             && self.settings.has_same_exclusions(&before.settings)
     }

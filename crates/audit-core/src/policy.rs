@@ -51,7 +51,7 @@ pub struct PolicyState {
 impl PolicyState {
     pub fn new(policy: Arc<dyn Policy>, listed: usize) -> Self {
         Self {
-            attribution: Attribution::new(policy.id(), &[]),
+            attribution: Attribution::new(policy.id(), &[], None),
             policy,
             totals: Totals::new(listed),
             backlog: Backlog::default(),

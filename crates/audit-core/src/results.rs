@@ -7,13 +7,13 @@ use std::{
     sync::Arc,
 };
 
-use flotilla_policy::{Enforcement, ExceptionRef, Message, PolicyId};
+use flotilla_policy::{Enforcement, ExceptionRef, FieldPath, Message, PolicyId};
 use foldhash::fast::RandomState;
 
 use crate::{
     exceptions::Covered,
     object::{Extras, Object},
-    violation::Violation,
+    violation::{Field, Violation},
 };
 
 /// A policy's number, which outlasts a change of plan. No number is used twice.
@@ -22,20 +22,26 @@ pub type Slot = u32;
 /// Stands for the object's name, which is all that sets most messages apart.
 const HOLE: &str = "\0";
 
-/// The policy that a message is from, and the exceptions that cover it. All of a policy's messages
-/// without exceptions share one.
+/// The policy that a message is from, the exceptions that cover it, and its field. All of a policy's
+/// messages that have neither share one.
 #[derive(PartialEq, Eq)]
 pub struct Attribution {
     policy: Arc<PolicyId>,
     /// As in [`Verdict::exceptions`](flotilla_policy::Verdict::exceptions).
     exceptions: Box<[Arc<ExceptionRef>]>,
+    field: Option<Arc<FieldPath>>,
 }
 
 impl Attribution {
-    pub fn new(policy: &Arc<PolicyId>, exceptions: &[Arc<ExceptionRef>]) -> Arc<Self> {
+    pub fn new(
+        policy: &Arc<PolicyId>,
+        exceptions: &[Arc<ExceptionRef>],
+        field: Option<Arc<FieldPath>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             policy: policy.clone(),
             exceptions: exceptions.into(),
+            field,
         })
     }
 }
@@ -103,7 +109,8 @@ impl StoredMessage {
             enforcement: self.enforcement.clone(),
             details: fill(details),
             is_error: self.is_error,
-            field: None,
+            field: (self.attribution.field.clone())
+                .map(|path| Box::new(Field { path, origin: None })),
         }
     }
 }
@@ -306,7 +313,12 @@ mod tests {
             details: details.into(),
             enforcement: enforcement.into(),
         };
-        StoredMessage::new(1, Attribution::new(&policy.into(), &[]), &message, name)
+        StoredMessage::new(
+            1,
+            Attribution::new(&policy.into(), &[], None),
+            &message,
+            name,
+        )
     }
 
     #[test]

@@ -1,13 +1,13 @@
 //! The objects of one kind.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     hash::{BuildHasher, RandomState},
     ops::Bound,
     sync::Arc,
 };
 
-use flotilla_policy::{Gvk, Projection, Reads};
+use flotilla_policy::{Gvk, Projection, Reach, Reads};
 
 use crate::{
     groups,
@@ -25,7 +25,7 @@ pub struct Wants {
     pub policies: BTreeMap<Slot, Use>,
     pub inventory_readers: Vec<Slot>,
     pub is_synced: bool,
-    pub is_looked_up: bool,
+    pub looked_up: BTreeSet<Reach>,
     pub namespace_readers: Vec<Slot>,
     /// The other views of its objects, which come before it and after it.
     pub earlier: Vec<Gvk>,

@@ -2,13 +2,15 @@
 
 use std::{process::ExitCode, time::Duration};
 
+use anyhow::ensure;
 use audit_core::Violation;
 use audit_report::{Baseline, Report};
-use flotilla_policy::pod_security;
+use flotilla_policy::{Gvk, pod_security};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::{
     cli::CheckArgs,
+    cluster, files,
     once::Once,
     output::{print, print_problems},
     policies::{Policies, unused_exceptions},
@@ -19,9 +21,20 @@ use crate::{
 
 pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
     args.sources.policy.grades_pods = true;
+    let only_namespace = args.namespace.clone().filter(|_| args.sources.cluster);
+    if let Some(name) = &only_namespace {
+        let is_valid = flotilla_text::names::is_namespace(name);
+        ensure!(is_valid, "-n: {name:?} is not the name of a namespace");
+    }
+    args.sources.only_namespace.clone_from(&only_namespace);
     let (namespace, saved) = (args.namespace.as_deref(), args.baseline.as_deref());
     let mut baseline = saved.map(Baseline::read).transpose()?;
     let sources = Sources::read(&args.sources, namespace, saved, false).await?;
+    if let Some((api, name)) = sources.api.as_ref().zip(only_namespace.as_ref()) {
+        // A namespace that is not there has no violations, so a misspelt one would pass.
+        let is_absent = matches!(cluster::find_namespace(api, name).await, Ok(None));
+        ensure!(!is_absent, "-n: the cluster has no namespace {name}");
+    }
     if let Some(baseline) = baseline.as_mut().filter(|_| sources.api.is_none()) {
         baseline.place(|object| sources.placement.namespace_of(object).to_owned());
     }
@@ -44,23 +57,34 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
     let mut outcome = outcome?;
     let readiness = readiness.map(|draft| draft.finish(&mut outcome));
 
-    let violations = outcome.violations.iter().collect();
+    let mut violations = Vec::from_iter(outcome.violations.iter());
+    let mut excepted = Vec::from_iter(outcome.violations.excepted());
+    let of_excepted = excepted.iter_mut().map(|it| &mut it.violation);
+    files::find_lines(violations.iter_mut().chain(of_excepted));
     let refused = policies.refused.keys().cloned().collect();
     let mut report = Report::new(name, violations, outcome.summary.coverage, refused);
     report.readiness = readiness;
     report.old_replica_sets = outcome.old_replica_sets;
-    let (excepted, returned) = (outcome.violations.excepted(), outcome.violations.returned());
-    report.add_exceptions(excepted.collect(), returned.collect());
+    report.add_exceptions(excepted, outcome.violations.returned().collect());
     triage
         .prepare(&mut report, &policies, baseline.as_ref())
         .await;
-    let unused = unused_exceptions(&policies.exceptions, &report.coverage);
-    report.coverage.warnings.extend(unused);
+    // A cluster's exception may well cover something that this audit has left out.
+    if only_namespace.is_none() && !args.sources.against_cluster {
+        let unused = unused_exceptions(&policies.exceptions, &report.coverage);
+        report.coverage.warnings.extend(unused);
+    }
     if let Some(mut baseline) = baseline {
         baseline.is_within = |policy, now, before| {
             policy.kind == pod_security::KIND && pod_security::is_within(now, before)
         };
-        report.compare(baseline, &|violation| could_find(&policies, violation));
+        report.compare(baseline, &|violation| {
+            let object = &violation.object;
+            let is_within = |name: &String| {
+                object.namespace() == name || (object.gvk.is_namespace() && object.name() == name)
+            };
+            only_namespace.iter().all(is_within) && could_find(&policies, violation)
+        });
     }
     report.narrow(&args.filters)?;
     let warnings = report
@@ -85,6 +109,15 @@ fn could_find(
 ) -> bool {
     let settings = &policies.plan.settings;
     if settings.excludes_from_audit(&object.gvk, object.namespace(), object.name()) {
+        return false;
+    }
+    let matches = |gvk: &Gvk| {
+        let own = policies.plan.policies.iter().find(|it| it.id() == policy);
+        own.is_some_and(|it| it.needs(gvk, Some(true)).is_some())
+    };
+    // The baseline may be of an audit that judged pod templates.
+    let is_workload = pod_security::has_pod(&object.gvk);
+    if is_workload && !matches(&object.gvk) && matches(&Gvk::new("v1", "Pod")) {
         return false;
     }
     let Some(constraint) = policies.constraints.get(policy) else {

@@ -7,6 +7,7 @@
 //!                        policies
 //! ```
 
+mod against;
 mod builtin_kinds;
 mod check;
 mod cli;
@@ -24,6 +25,7 @@ mod providers;
 mod readiness;
 mod sources;
 mod triage;
+mod trust;
 mod verify;
 
 use std::{ffi::c_long, process::ExitCode, time::Duration};

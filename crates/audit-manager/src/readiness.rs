@@ -9,7 +9,7 @@ use flotilla_policy::{
 use serde_json::Value;
 
 use crate::{
-    cluster::{Form, Pager, Resource},
+    cluster::{self, Form, Pager, Resource},
     once::Outcome,
     policies::{Policies, name_of},
     sources::Sources,
@@ -78,6 +78,11 @@ async fn namespaces(sources: &Sources) -> Result<Vec<Value>, Warning> {
             .filter(|it| it.name.gvk.is_namespace());
         return Ok(namespaces.flat_map(|it| it.parse()).collect());
     };
+    if let Some(name) = &sources.only_namespace {
+        // Where it cannot be read, the policies that need it say so.
+        let found = cluster::find_namespace(api, name).await;
+        return Ok(found.into_iter().flatten().collect());
+    }
     let resource = Resource::known("v1", "Namespace", "namespaces");
     let pager = Pager::new(api, &resource, "", PAGE_SIZE).in_form(Form::Metadata);
     match pager.collect().await {

@@ -8,14 +8,16 @@ use std::{
 use anyhow::Context;
 use audit_core::{Gap, Reason, Warning};
 use audit_report::text::count;
-use flotilla_policy::{Gvk, gatekeeper::EnforcementPoint};
+use flotilla_policy::gatekeeper::EnforcementPoint;
 
 use crate::{
+    against::{self, Against},
     cli::SourceArgs,
     cluster::{self, Api},
     files::{self, Input, Placement, Searched, unjudged::Unjudged},
     once::{NamedObject, Once, Outcome, evaluating},
-    policies::{Document, Documents, Found, Policies, PolicySources, Purpose, Role},
+    policies::{Document, Documents, Found, Policies, PolicySources, Purpose, Query, Role},
+    trust,
 };
 
 const UNREADABLE: &str = "cannot read the cluster's policies";
@@ -30,6 +32,10 @@ pub struct Sources {
     pub unjudged: Vec<Unjudged>,
     /// With `--cluster`.
     pub api: Option<Api>,
+    /// With `--against-cluster`.
+    pub against: Option<Against>,
+    /// With `--cluster -n`.
+    pub only_namespace: Option<String>,
     /// The kubeconfig's.
     pub default_namespace: String,
     /// What is audited, for a report's heading.
@@ -47,10 +53,12 @@ impl Sources {
     ) -> anyhow::Result<Self> {
         let (point, subject) = match args.cluster {
             true => (EnforcementPoint::Audit, "the cluster"),
+            false if args.against_cluster => (EnforcementPoint::Audit, "the files"),
             false => (EnforcementPoint::Offline, "the files"),
         };
         let mut compiler = args.policy.compiler(point);
         compiler.options.prints = prints;
+        compiler.is_for_files = !args.cluster;
         let sources = &compiler.sources;
         let mut input = Input::read(&args.filename, baseline, sources);
         note_empty_paths(&mut input, args.cluster);
@@ -60,7 +68,8 @@ impl Sources {
         let mut default_namespace = String::new();
         let (name, placement);
         let plain_objects = input.plain_objects();
-        if args.cluster {
+        let (mut against, mut proposed) = (None, Default::default());
+        if args.cluster || args.against_cluster {
             let client = args.connection.client(env!("CARGO_PKG_NAME"))?;
             default_namespace = client.default_namespace().to_owned();
             let api = api.insert(Api::new(client));
@@ -72,38 +81,76 @@ impl Sources {
                 let read = cluster::read_documents(api, namespace, kinds);
                 documents = read.await.context(UNREADABLE)?;
             }
+            if args.against_cluster {
+                against = Some(Against::discover(api.clone()).await?);
+            }
+        }
+        let is_guarded = args.against_cluster || !args.policies.is_empty();
+        if args.cluster {
             placement = Placement::new(
                 &mut [],
                 Some(&trusted.objects),
                 Some(&default_namespace),
                 sources,
+                &[],
             );
-            name = cluster::name(&args.connection)?;
+            let whole = cluster::name(&args.connection)?;
+            name = match &args.only_namespace {
+                Some(namespace) => format!("the namespace {namespace} of {whole}"),
+                None => whole,
+            };
         } else {
             if plain_objects == 0 {
                 let message = "the files hold no object other than policies".to_owned();
                 documents.warnings.push(Warning::general(message));
             }
-            let given = (!args.policies.is_empty()).then_some(&mut trusted);
-            placement = files::prepare(&mut input, given, namespace, sources);
-            name = Vec::from_iter(args.filename.iter().map(|path| manifests::name_of(path)))
-                .join(", ");
+            let given = is_guarded.then_some(&mut trusted);
+            let served = against.as_ref().map(Against::served).unwrap_or_default();
+            placement = files::prepare(&mut input, given, namespace, sources, &served);
+            if let Some(against) = &mut against {
+                proposed = against.add_namespaces(&mut input.objects).await;
+            }
+            let paths = Vec::from_iter(args.filename.iter().map(|path| manifests::name_of(path)));
+            name = match args.against_cluster {
+                true => format!(
+                    "{} against {}",
+                    paths.join(", "),
+                    cluster::name(&args.connection)?
+                ),
+                false => paths.join(", "),
+            };
         }
 
         let queried = add_trusted_policies(args, sources, &mut input, &mut trusted, &mut documents);
         let searched = Searched {
             policies: &queried,
-            trusted: (!args.policies.is_empty()).then_some(&trusted.objects),
+            trusted: is_guarded.then_some(&trusted.objects),
             audited: &input.objects,
             placement: &placement,
         };
-        answer_queries(sources, api.as_ref(), &searched, &mut documents).await?;
+        let live = (api.as_ref(), against.as_ref());
+        answer_queries(args, sources, live, &searched, &mut documents).await?;
         if let Some(api) = &api {
             cluster::add_version(api, sources, &mut documents).await;
+            let stand_ins = trust::stand_ins(&documents, &trusted.objects);
+            documents.warnings.extend(stand_ins);
+        }
+        if args.cluster {
             warn_of_unaudited(&input, sources, &placement, &mut documents);
         }
         let mut policies = Policies::load(documents, &compiler, point);
         files::defaults::fill(&mut input.objects, &policies);
+        if !args.cluster {
+            // Without expansion no mutator is read, and a Pod would not be what admission makes of it.
+            let has_pods = args.pod_templates && args.policy.enable_generator_resource_expansion;
+            let complete = has_pods.then(|| files::defaults::for_pods(&policies));
+            policies.fit_to_files(complete, proposed);
+            if args.against_cluster {
+                against::withhold_parameters(&mut input.objects, &mut policies);
+            }
+            let warning = is_guarded.then(|| trust::own_namespaces(&input.objects, &policies));
+            policies.plan.coverage.warnings.extend(warning.flatten());
+        }
         let audited = if args.cluster {
             &[]
         } else {
@@ -122,7 +169,9 @@ impl Sources {
             objects: input.objects,
             placement: Arc::new(placement),
             unjudged,
-            api,
+            api: api.filter(|_| args.cluster),
+            against,
+            only_namespace: args.only_namespace.clone(),
             default_namespace,
             name,
             page_size: args.policy.audit_chunk_size,
@@ -132,11 +181,18 @@ impl Sources {
     /// Audits the cluster, or else the files.
     pub async fn audit(self, once: Once) -> anyhow::Result<Outcome> {
         if let Some(api) = &self.api {
-            return cluster::audit(api, &self.policies, self.page_size, once).await;
+            let namespace = self.only_namespace.as_deref();
+            return cluster::audit(api, &self.policies, namespace, self.page_size, once).await;
         }
         let kinds = self.placement.known_kinds(&self.objects);
-        let idle = files::idle_rules::warnings(&kinds, &self.policies);
-        let (mut plan, subject) = (self.policies.plan_for(kinds, false), once.subject.as_ref());
+        let (idle, mut plan) = match &self.against {
+            Some(against) => (Default::default(), against.plan(&self.policies, kinds)),
+            None => (
+                files::idle_rules::warnings(&kinds, &self.policies),
+                self.policies.plan_for(kinds, false),
+            ),
+        };
+        let subject = once.subject.as_ref();
         let (objects, coverage) = (self.objects, &mut plan.coverage);
         let subject = subject.map(|subject| &subject.name);
         let guesses = files::guesses::gaps(&self.placement, &self.policies, &objects, subject);
@@ -149,8 +205,15 @@ impl Sources {
             (coverage.warnings).extend(files::warnings(&objects, &self.policies));
             (coverage.warnings).extend(files::unlabelled::warning(&objects, &self.policies));
         }
-        let audit = move || files::audit(plan, objects, once, files::missing_namespace);
-        let mut outcome = evaluating(audit).await?;
+        let mut outcome = match &self.against {
+            Some(against) => {
+                let audit = against.audit(plan, &self.policies, objects, self.page_size, once);
+                audit.await?
+            }
+            None => {
+                evaluating(|| files::audit(plan, objects, once, files::missing_namespace)).await?
+            }
+        };
         let excused = files::guesses::excused(&self.placement, &self.policies, &outcome.violations);
         outcome.summary.coverage.gaps.extend(excused);
         Ok(outcome)
@@ -160,13 +223,34 @@ impl Sources {
 /// With `--policies`, the cluster supplies none of the sources' own documents, but still what they
 /// refer to.
 async fn answer_queries(
+    args: &SourceArgs,
     sources: &PolicySources,
-    api: Option<&Api>,
+    (api, against): (Option<&Api>, Option<&Against>),
     files: &Searched<'_>,
     documents: &mut Documents,
 ) -> anyhow::Result<()> {
+    let namespace_of = |query: &Query| {
+        let kind = sources.kind_of(&query.gvk);
+        let is_exception = kind.is_some_and(|it| it.purpose == Purpose::Exception);
+        let of_exceptions = args.policy.kyverno_exception_namespace.as_deref();
+        match (
+            args.only_namespace.as_deref(),
+            of_exceptions.filter(|_| is_exception),
+        ) {
+            (None, _) | (_, Some("*")) => "",
+            (Some(own), None | Some("")) => own,
+            (_, Some(other)) => other,
+        }
+    };
     loop {
-        let queries = sources.unanswered(documents).into_iter();
+        let mut queries = sources.unanswered(documents);
+        if let Some(against) = against {
+            for query in queries.extract_if(.., |it| it.label_prefix.is_some()) {
+                let found = against.labels(&query, files.audited);
+                documents.queried.insert(query, found);
+            }
+        }
+        let queries = queries.into_iter();
         let (own, references): (Vec<_>, Vec<_>) =
             queries.partition(|it| it.gvk.version.is_empty() && sources.kind_of(&it.gvk).is_some());
         let (is_own, queries) = if own.is_empty() {
@@ -177,8 +261,10 @@ async fn answer_queries(
         if queries.is_empty() {
             return Ok(());
         }
-        let answers = match api.filter(|_| !is_own || files.trusted.is_none()) {
-            Some(api) => cluster::answer(api, &queries).await.context(UNREADABLE)?,
+        let answers = match api.filter(|_| !is_own || args.policies.is_empty()) {
+            Some(api) => cluster::answer(api, &queries, namespace_of)
+                .await
+                .context(UNREADABLE)?,
             None => vec![Found::NOTHING; queries.len()],
         };
         for (query, mut found) in queries.into_iter().zip(answers) {
@@ -232,8 +318,6 @@ fn note_empty_paths(input: &mut Input, needs_policies: bool) {
 }
 
 /// Lays Gatekeeper's documents in the files over `documents`, and returns those of other sources.
-/// The files of `-f` may come from a pull request. So they never supply an exception, supply a
-/// Config only beside `--cluster`, and with `--policies` supply nothing at all.
 fn add_trusted_policies(
     args: &SourceArgs,
     sources: &PolicySources,
@@ -241,25 +325,9 @@ fn add_trusted_policies(
     trusted: &mut Input,
     documents: &mut Documents,
 ) -> Vec<Document> {
-    for (role, document) in input.policies.drain(..) {
-        let kind = sources.kind_of(&Gvk::of(&document.value));
-        let can_excuse = kind.is_some_and(|it| it.purpose == Purpose::Exception)
-            || (role == Role::Config && !args.cluster);
-        let is_trusted = args.policies.is_empty() && !can_excuse;
-        if is_trusted {
-            trusted.policies.push((role, document));
-        } else if !trusted
-            .policies
-            .iter()
-            .any(|it| it.1.value == document.value)
-        {
-            let problem = "it is not used, as it does not come from --policies";
-            let unused = document.gap(Reason::DuplicatePolicy, problem);
-            documents
-                .warnings
-                .push(Warning::general(unused.to_string()));
-        }
-    }
+    let audited = std::mem::take(&mut input.policies);
+    let warnings = trust::admit(args, sources, audited, &mut trusted.policies);
+    documents.warnings.extend(warnings);
     let empty = input.empty_paths.iter().chain(&trusted.empty_paths);
     let empty = empty.map(|path| format!("{} holds no document", manifests::name_of(path)));
     let warnings = empty.chain(args.policy.engine.warnings());

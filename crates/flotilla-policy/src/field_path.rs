@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde_json::Value;
+
 /// One step of a [`FieldPath`].
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
@@ -14,6 +16,47 @@ pub enum Step {
 /// A field of an object. The object need not have it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FieldPath(pub Vec<Step>);
+
+impl Step {
+    /// The value that this step leads to, or null.
+    pub(crate) fn of<'a>(&self, parent: &'a Value) -> &'a Value {
+        match self {
+            Self::Key(key) => &parent[key],
+            Self::Index(index) => &parent[*index],
+        }
+    }
+
+    /// Whether this is the step to that key.
+    pub(crate) fn is(&self, key: &str) -> bool {
+        matches!(self, Self::Key(own) if own == key)
+    }
+}
+
+impl From<&str> for Step {
+    fn from(key: &str) -> Self {
+        Self::Key(key.to_owned())
+    }
+}
+
+impl FieldPath {
+    /// Reads a path as it is displayed.
+    pub(crate) fn parse(mut text: &str) -> Self {
+        let mut steps = Vec::new();
+        while !text.is_empty() {
+            if let Some(rest) = text.strip_prefix('[') {
+                let (inner, rest) = rest.split_once(']').unwrap_or((rest, ""));
+                steps.push(inner.parse().map_or_else(|_| inner.into(), Step::Index));
+                text = rest;
+            } else {
+                let rest = text.strip_prefix('.').unwrap_or(text);
+                let (key, rest) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
+                steps.push(key.into());
+                text = rest;
+            }
+        }
+        Self(steps)
+    }
+}
 
 /// As in `spec.containers[0].image` or `metadata.labels[app.kubernetes.io/name]`.
 impl fmt::Display for FieldPath {

@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use policy_reads::{Detail, Flow, ReadSet, Selection};
 use serde_json::Value;
 
-use crate::{identity::Gvk, reads::Reads, review::ReviewShape, subject::Subject};
+use crate::{
+    field_path::FieldPath, identity::Gvk, reads::Reads, review::ReviewShape, subject::Subject,
+};
 
 /// A path into the review, and what is known to be there.
 pub(crate) type Fact = (&'static [&'static str], Flow);
@@ -49,8 +51,12 @@ pub(crate) struct Inputs {
     pub deciding: Selection,
     pub namespace: Option<Selection>,
     pub name: NameUse,
+    /// The fields that have been found for the code's messages about earlier objects.
+    pub located: Mutex<HashMap<Vec<u8>, Fields, foldhash::fast::RandomState>>,
     inventory: Selection,
 }
+
+type Fields = Vec<Option<Arc<FieldPath>>>;
 
 /// What the code does with the object's name.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,6 +90,7 @@ impl Inputs {
             deciding,
             namespace: review.field("namespaceObject").cloned(),
             name,
+            located: Mutex::default(),
             inventory: read_set.inventory,
         }
     }

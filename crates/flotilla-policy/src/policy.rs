@@ -83,12 +83,30 @@ pub struct Resolved {
     pub policy: Arc<dyn Policy>,
     /// The cluster's kinds that it matches, each in the version that it must be read in.
     pub versions: Vec<Gvk>,
-    /// The cluster's kinds that it looks up, whatever is synced, with what it reads of them.
-    pub lookups: Vec<(Gvk, Reads)>,
+    /// The cluster's kinds that it looks up, whatever is synced, with what it reads of them and where.
+    pub lookups: Vec<(Gvk, Reads, Reach)>,
     /// The kinds that it looks up and that neither the cluster nor the files have, in words.
     pub missing: Vec<String>,
     /// The parts of it that are left out, and why.
     pub warnings: Vec<String>,
+}
+
+/// The namespaces in which a policy can look up the objects of a kind.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// All of them, or the kind is cluster-scoped.
+    All,
+    /// That of the object that it judges.
+    Own,
+    /// This one.
+    Only(String),
+}
+
+impl Reach {
+    /// Whether an object of this namespace can be found.
+    pub fn includes(&self, namespace: &str) -> bool {
+        !matches!(self, Self::Only(only) if only != namespace)
+    }
 }
 
 /// What tells one policy from all others.

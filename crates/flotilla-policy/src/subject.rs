@@ -12,10 +12,11 @@ use policy_rego::Document;
 use serde_json::Value;
 
 use crate::{
+    field_path::{FieldPath, Step},
     identity::Names,
     reads::Reads,
     review::{Review, ReviewShape},
-    verdict::{Failure, Findings},
+    verdict::{Failure, Findings, Verdict},
 };
 
 /// A shorter stand-in could turn up in a message by chance.
@@ -65,6 +66,10 @@ pub struct Subject {
     /// It has the name's length, which limits on messages can tell. `None` if the name must be used.
     pub(crate) stand_in: Option<&'static str>,
     pub(crate) implied: OnceCell<Implied>,
+    /// The Pod of a built-in workload's template, where no ExpansionTemplate is asked.
+    pub(crate) pod: OnceCell<Implied>,
+    /// Whether verdicts are to name the fields at fault.
+    pub(crate) locates: bool,
     /// What it has in common with the objects next to it, and how it differs from the first of them.
     replicas: Rc<Replicas>,
     difference: Option<Difference>,
@@ -102,6 +107,47 @@ pub(crate) struct Child {
     pub prefix: String,
     /// The enforcement action that takes the place of the policy's.
     pub action: Option<Arc<str>>,
+    /// The path of its template in the parent.
+    pub source: Vec<Step>,
+    /// Whether mutators may have made it differ from that template.
+    pub may_differ: bool,
+}
+
+impl Child {
+    /// Turns the fields of a verdict on this child into fields of its parent.
+    pub fn move_fields(&self, verdict: &mut Verdict, parent: &Subject) {
+        if !parent.locates {
+            return;
+        }
+        verdict.fields.resize(verdict.messages.len(), None);
+        for field in &mut verdict.fields {
+            let mut path = field.as_ref().map_or(&[][..], |it| &it.0);
+            if let [metadata, key] = path
+                && metadata.is("metadata")
+                && (key.is("name") || key.is("namespace"))
+            {
+                continue;
+            }
+            if self.may_differ {
+                path = &path[..self.shared_steps(path, parent)];
+            }
+            *field = Some(Arc::new(FieldPath([&self.source, path].concat())));
+        }
+    }
+
+    /// How far a path leads to the same items in the template. Mutators add and remove items.
+    fn shared_steps(&self, path: &[Step], parent: &Subject) -> usize {
+        let (parent, child) = (parent.to_json(), self.subject.to_json());
+        let template = self.source.iter().fold(&parent, |at, step| step.of(at));
+        let (mut written, mut own) = (template, &child);
+        let shared = path.iter().take_while(|step| {
+            (written, own) = (step.of(written), step.of(own));
+            matches!(step, Step::Key(_))
+                || written == own
+                || (own["name"].is_string() && written["name"] == own["name"])
+        });
+        shared.count()
+    }
 }
 
 /// What a policy needs in its review.
@@ -132,6 +178,8 @@ impl Subject {
             namespace,
             is_generated: false,
             implied: OnceCell::new(),
+            pod: OnceCell::new(),
+            locates: false,
             renamed: OnceCell::new(),
             rego: Default::default(),
         }
@@ -163,6 +211,12 @@ impl Subject {
     /// Marks it as made by an ExpansionTemplate, for `match.source`.
     pub fn generated(mut self) -> Self {
         self.is_generated = true;
+        self
+    }
+
+    /// Has verdicts on it name the [fields at fault](Verdict::fields), which takes further runs.
+    pub fn locating(mut self, locates: bool) -> Self {
+        self.locates = locates;
         self
     }
 

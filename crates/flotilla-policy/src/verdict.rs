@@ -11,6 +11,8 @@ use jiff::Timestamp;
 use policy_rego::Topic;
 use serde::Serialize;
 
+use crate::field_path::FieldPath;
+
 /// What one policy made of one object that it matched.
 #[derive(Debug, Default)]
 pub struct Verdict {
@@ -19,6 +21,8 @@ pub struct Verdict {
     /// For each message, the exceptions that cover it, of which the first lasts longest. Those that
     /// have expired are named only if no other is. It is empty if no message has any.
     pub exceptions: Vec<Vec<Arc<ExceptionRef>>>,
+    /// For each message, the field at fault. It is empty unless the [subject](crate::Subject::locating) asks.
+    pub fields: Vec<Option<Arc<FieldPath>>>,
     /// Why there may be more violations than these.
     pub failure: Option<Failure>,
     /// What it cost.
@@ -37,6 +41,7 @@ impl Verdict {
         Self {
             messages,
             exceptions: Vec::new(),
+            fields: Vec::new(),
             failure: None,
             work: Work::default(),
             topics: Vec::new(),

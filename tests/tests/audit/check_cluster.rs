@@ -111,7 +111,7 @@ async fn it_only_reads_and_only_the_kinds_that_match_and_files_override_the_clus
     );
     assert_eq!(
         checked.report["coverage"]["warnings"],
-        json!([{"constraint": {"kind": "Flag", "name": "astray"}, "message": r#"it cannot fire on Deployment: there is no such kind in the API groups [""]"#}])
+        json!([{"message": "Flag/replaced (<stdin>:1) replaces the cluster's"}, {"constraint": {"kind": "Flag", "name": "astray"}, "message": r#"it cannot fire on Deployment: there is no such kind in the API groups [""]"#}])
     );
     let requests = proxy.requests();
     assert!(!requests.iter().any(|request| request.is_write()));

@@ -176,7 +176,7 @@ async fn a_file_has_the_defaults_that_a_real_api_server_gives() -> Result<()> {
             violations.map(|it| format!("{} {}", it["object"]["name"], text(&it["message"])));
         Vec::from_iter(lines.filter(|line| line.starts_with("\"o") && !line.contains("stringData")))
     };
-    let from_file = printed(&check(&[&policies, &written], &[]).await?);
+    let from_file = printed(&check(&[&policies, &written], &["--pod-templates=false"]).await?);
     // `check --cluster` fills nothing in.
     let from_cluster = printed(&Checked::of(
         check_cluster(api.kubeconfig(), &policies)?.output().await?,

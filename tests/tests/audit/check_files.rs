@@ -30,6 +30,7 @@ async fn the_json_has_every_violation_uncut() -> Result<()> {
         "object": {"group": "", "version": "v1", "kind": "Pod", "namespace": "shop", "name": "web"},
         "enforcementAction": "deny",
         "message": format!("bad: {long}"),
+        "field": "metadata.labels.bad",
     }]);
     assert_eq!(
         (
@@ -290,7 +291,7 @@ async fn the_table_shows_where_each_object_is_and_keeps_text_as_text() -> Result
     assert_eq!(
         without_time(&output.stdout),
         "ACTION  CONSTRAINT  OBJECT           FILE           MESSAGE\n\
-         deny    Flag/all    Pod default/web  in/pods.yml:3  bad: a\\u{1b}[2J\\nb\n\n\
+         deny    Flag/all    Pod default/web  in/pods.yml:7  bad: a\\u{1b}[2J\\nb\n\n\
          Audited in, absent.yaml at TIME.\n\
          INCOMPLETE, with 1 gap: at least 1 violation (1 deny) in 1 object, against 1 constraint.\n"
     );

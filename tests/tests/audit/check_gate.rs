@@ -6,11 +6,6 @@ use testbed::Scratch;
 
 use crate::support::*;
 
-fn warnings(checked: &Checked) -> Vec<&str> {
-    let warnings = list(&checked.report["coverage"]["warnings"]).iter();
-    warnings.map(|warning| text(&warning["message"])).collect()
-}
-
 #[tokio::test]
 async fn audited_files_supply_no_config_and_beside_policies_nothing() -> Result<()> {
     let (flag, all, pod) = (
@@ -26,7 +21,7 @@ async fn audited_files_supply_no_config_and_beside_policies_nothing() -> Result<
     )
     .await?;
     assert_eq!(checked.code, Some(1));
-    assert!(warnings(&checked)[0].contains("does not come from --policies"));
+    assert!(checked.warnings()[0].contains("does not come from --policies"));
 
     let folder = Scratch::new()?;
     let trusted = |name, documents: &[Value]| {
@@ -57,7 +52,7 @@ async fn audited_files_supply_no_config_and_beside_policies_nothing() -> Result<
     ];
     for (attempt, warned) in attempts {
         let checked = check(&[&[pod.clone(), attempt.clone()]], &[&policies]).await?;
-        let found = (checked.code, checked.violations(), warnings(&checked).len());
+        let found = (checked.code, checked.violations(), checked.warnings().len());
         assert_eq!(
             found,
             (Some(1), vec!["all: /Pod web".to_owned()], warned),
@@ -227,7 +222,7 @@ async fn what_cannot_fire_is_named() -> Result<()> {
         .map(|(version, kind)| with(bad(kind, "shop", "web"), "apiVersion", json!(version)));
     for (policies, expected) in cases {
         let checked = check(&[&policies, &objects], &[]).await?;
-        let mut found = warnings(&checked);
+        let mut found = checked.warnings();
         found.retain(|it| !it.starts_with("nothing was evaluated"));
         let found = found.concat();
         assert!(

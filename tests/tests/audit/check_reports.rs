@@ -197,7 +197,11 @@ async fn what_an_expansion_implied_is_not_fixed_by_leaving_that_out() -> Result<
     project.set("policies.json", &[policies(), vec![expansion]].concat())?;
     project.save_baseline().await?;
     project.set("policies.json", &policies())?;
-    assert_eq!(project.changes().await?, expect(0, &["unchecked web"]));
+    // The pod template is still judged, and its message no longer names the ExpansionTemplate.
+    assert_eq!(
+        project.changes().await?,
+        expect(1, &["new web", "unchecked web"])
+    );
     Ok(())
 }
 

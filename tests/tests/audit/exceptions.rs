@@ -22,11 +22,6 @@ async fn checked(policies: &[Value], objects: &[Value]) -> Result<Checked> {
     Checked::of(run(&["check", "-o=json"], policies, objects).await?)
 }
 
-fn warnings(checked: &Checked) -> Vec<&str> {
-    let warnings = list(&checked.report["coverage"]["warnings"]).iter();
-    warnings.map(|it| text(&it["message"])).collect()
-}
-
 fn owned(kind: &str, name: &str, owner: [&str; 3]) -> Value {
     let mut object = bad(kind, "shop", name);
     let [api_version, kind, name] = owner;
@@ -90,7 +85,7 @@ async fn it_covers_what_it_matches_and_a_workload_covers_its_replicas() -> Resul
         assert_eq!(checked.code, Some(1), "{spec}");
         let is_named = |it: &&str| it.starts_with("AuditException/one: it covers no violation");
         assert_eq!(
-            warnings(&checked).iter().any(is_named),
+            checked.warnings().iter().any(is_named),
             expected.is_empty(),
             "{spec}"
         );
@@ -129,7 +124,7 @@ async fn it_passes_the_gate_only_from_policies_and_until_it_expires() -> Result<
     assert_eq!((expired.code, expired.excepted().len()), (Some(1), 0));
     let warning =
         format!("AuditException/old: it expired at {PAST}, which has brought back 1 violation");
-    assert_eq!(warnings(&expired), [warning]);
+    assert_eq!(expired.warnings(), [warning]);
 
     let audited = [pod, exception("own", json!({}))];
     let flag = [template("Flag", FLAG_BAD), constraint("Flag", "all", &[])];
@@ -138,7 +133,7 @@ async fn it_passes_the_gate_only_from_policies_and_until_it_expires() -> Result<
         check(&[&flag, &audited], &[]).await?,
     ] {
         assert_eq!(own.code, Some(1));
-        assert!(warnings(&own)[0].contains("does not come from --policies"));
+        assert!(own.warnings()[0].contains("does not come from --policies"));
     }
     Ok(())
 }
@@ -199,7 +194,7 @@ async fn it_hides_no_error_and_no_gap_and_a_bad_one_excuses_nothing() -> Result<
         (unknown.gaps(), unknown.violations().len()),
         (vec!["NamespaceUnavailable Flag/all".to_owned()], 2)
     );
-    assert_eq!(warnings(&unknown), [""; 0]);
+    assert_eq!(unknown.warnings(), [""; 0]);
     let outside = [exception(
         "outside",
         json!({"match": {"excludedNamespaces": ["shop"]}}),

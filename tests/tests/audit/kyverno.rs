@@ -41,12 +41,17 @@ fn workloads() -> [Value; 4] {
     ]
 }
 
-/// `check` on the workloads, with these documents in `--policies`.
+/// `check` on the workloads, with these documents in `--policies`. Only the rules that Kyverno
+/// generates judge the templates.
 async fn check_workloads(policies: &[Value], flags: &[&str]) -> Result<Checked> {
     let scratch = Scratch::new()?;
     let file = scratch.write("policies.json", json_lines(policies))?;
     let given = format!("--policies={}", file.display());
-    check(&[&workloads()], &[&[&*given], flags].concat()).await
+    check(
+        &[&workloads()],
+        &[&[&*given, "--pod-templates=false"], flags].concat(),
+    )
+    .await
 }
 
 fn kinds(checked: &Checked) -> String {
@@ -141,7 +146,13 @@ async fn a_policy_for_pods_covers_workloads_unless_an_exception_applies() -> Res
     assert_eq!(kinds(&elsewhere), all);
     // The files that are audited cannot excuse themselves.
     assert_eq!(
-        kinds(&check(&[&workloads(), &excepted(json!({}))], &[]).await?),
+        kinds(
+            &check(
+                &[&workloads(), &excepted(json!({}))],
+                &["--pod-templates=false"]
+            )
+            .await?
+        ),
         all
     );
 

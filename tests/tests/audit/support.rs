@@ -149,6 +149,12 @@ impl Checked {
             .collect()
     }
 
+    /// The message of each warning.
+    pub fn warnings(&self) -> Vec<&str> {
+        let warnings = list(&self.report["coverage"]["warnings"]).iter();
+        warnings.map(|warning| text(&warning["message"])).collect()
+    }
+
     /// `reason subject` for each gap.
     pub fn gaps(&self) -> Vec<String> {
         gaps(&self.report["coverage"])

@@ -35,7 +35,7 @@ fn as_yaml(documents: &[Value]) -> String {
 }
 
 async fn check(documents: &[Value]) -> Result<Checked> {
-    let check = audit_manager()?.args(["check", "-f=-", "-o=json"]);
+    let check = audit_manager()?.args(["check", "-f=-", "-o=json", "--pod-templates=false"]);
     Checked::of(check.stdin(as_yaml(documents)).output().await?)
 }
 

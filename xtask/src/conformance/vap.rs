@@ -91,7 +91,7 @@ async fn check(
     let json_lines = |all: &[Value]| String::from_iter(all.iter().map(|it| format!("{it}\n")));
     let scratch = Scratch::new()?;
     let output = Process::command(program)
-        .args(["check", "-o", "json", "--policies"])
+        .args(["check", "-o", "json", "--pod-templates=false", "--policies"])
         .arg(scratch.write("policies.json", json_lines(policies))?)
         .arg("-f")
         .arg(scratch.write("objects.json", json_lines(&objects))?)

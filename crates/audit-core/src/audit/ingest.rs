@@ -283,7 +283,7 @@ fn parse(
         audited: is_subject && !is_excluded,
         excluded: is_subject && is_excluded,
         synced: is_context && wants.is_synced && !is_unsynced,
-        looked_up: is_context && wants.is_looked_up,
+        looked_up: is_context && (wants.looked_up.iter()).any(|it| it.includes(&header.namespace)),
         is_namespace: is_context && !wants.namespace_readers.is_empty(),
         ..Roles::default()
     };

@@ -241,7 +241,7 @@ fn wants(kind: &Kind, slots: &[Slot], later: Vec<Gvk>) -> Wants {
         policies: uses.collect(),
         inventory_readers: slots_of(&kind.inventory_readers),
         is_synced: kind.is_synced,
-        is_looked_up: kind.is_looked_up,
+        looked_up: kind.looked_up.clone(),
         namespace_readers: slots_of(&kind.namespace_readers),
         earlier: kind.earlier.clone(),
         later,

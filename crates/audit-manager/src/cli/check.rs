@@ -10,7 +10,8 @@ use super::PolicyArgs;
 /// Where the policies and the objects come from.
 #[derive(Args)]
 #[command(group = ArgGroup::new("input").args(["filename", "cluster"]).required(true).multiple(true))]
-#[command(group = ArgGroup::new("connection").args(["kubeconfig", "context"]).requires("cluster").multiple(true))]
+#[command(group = ArgGroup::new("live").args(["cluster", "against_cluster"]))]
+#[command(group = ArgGroup::new("connection").args(["kubeconfig", "context"]).requires("live").multiple(true))]
 pub struct SourceArgs {
     /// Files or folders with policies and objects, or - for standard input
     #[arg(short, long, value_name = "PATH", num_args = 1..)]
@@ -21,6 +22,15 @@ pub struct SourceArgs {
     /// Audit the cluster. Policies from -f are added to its own, or replace those of the same name
     #[arg(long)]
     pub cluster: bool,
+    /// Audit the files of -f against the cluster's policies, Namespaces and inventory
+    #[arg(long, requires = "filename")]
+    pub against_cluster: bool,
+    /// In files, let a policy on Pods judge the pod templates of the built-in workloads
+    #[arg(long, default_value_t = true, help_heading = "Policies")]
+    pub pod_templates: bool,
+    /// The one namespace of the cluster that is audited.
+    #[arg(skip)]
+    pub only_namespace: Option<String>,
     #[command(flatten)]
     pub connection: ctrl_common::ClusterArgs,
     #[command(flatten)]
@@ -35,8 +45,8 @@ pub struct CheckArgs {
     /// An earlier report from -o json. Show what is new and what is fixed, and fail only on the new
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
-    /// The namespace of the objects in files that name none [default: default]
-    #[arg(short, long, conflicts_with = "cluster", value_parser = NonEmptyStringValueParser::new())]
+    /// With --cluster, the one namespace to audit. Otherwise that of the objects in files that name none [default: all in a cluster, default in files]
+    #[arg(short, long, value_parser = NonEmptyStringValueParser::new())]
     pub namespace: Option<String>,
     /// Exit with 1 on a violation of this action or severity, or of a greater one. A violation without a severity fails for any severity [default: deny]
     #[arg(long, value_name = "LEVEL", value_enum)]

@@ -43,7 +43,9 @@ Examples:
   audit-manager check --cluster -l team=payments --fail-on high
   audit-manager check --policies policies/ -f manifests/ -o json > main.json
   audit-manager check --policies policies/ -f manifests/ --baseline main.json
-  audit-manager check --cluster -f new-policy.yaml")]
+  audit-manager check --cluster -n shop
+  audit-manager check --cluster -f new-policy.yaml
+  audit-manager check --against-cluster -f manifests/")]
     Check(CheckArgs),
     /// Show why one object is flagged, or is not, and the input that the policies saw
     #[command(

@@ -106,7 +106,7 @@ pub struct PolicyArgs {
     policy_kinds: Vec<PolicyKind>,
     /// The one namespace whose Kyverno PolicyExceptions count; * for all, and an empty value for none [default: only those of --policies]
     #[arg(long, value_name = "NAMESPACE", help_heading = "Policies")]
-    kyverno_exception_namespace: Option<String>,
+    pub kyverno_exception_namespace: Option<String>,
     /// Hold every namespace to this Pod Security level, such as baseline or restricted:v1.33 [default: each Namespace's labels]
     #[arg(long, value_name = "LEVEL[:VERSION]", value_parser = standard, help_heading = "Policies")]
     pod_security: Option<Standard>,

@@ -40,8 +40,13 @@ pub fn form_for<'a>(queries: impl IntoIterator<Item = &'a Query>) -> Form {
     }
 }
 
-/// Answers the queries of the sources other than Gatekeeper.
-pub async fn answer(api: &Api, queries: &[Query]) -> Result<Vec<Found>, ApiError> {
+/// Answers the queries of the sources other than Gatekeeper. `namespace_of` names the one namespace
+/// that matters to a query, or `""`.
+pub async fn answer<'a>(
+    api: &Api,
+    queries: &[Query],
+    namespace_of: impl Fn(&Query) -> &'a str,
+) -> Result<Vec<Found>, ApiError> {
     let is_wanted = |group: &str| {
         queries
             .iter()
@@ -65,12 +70,23 @@ pub async fn answer(api: &Api, queries: &[Query]) -> Result<Vec<Found>, ApiError
                 continue;
             }
         };
-        let list = Pager::new(api, resource, "", PAGE_SIZE).in_form(form_for([query]));
+        let list = match namespace_of(query) {
+            // A Role can allow this, while no Role allows a list of Namespaces.
+            name if resource.gvk.is_namespace() && !name.is_empty() => {
+                let found = api.get(&resource.path("", name)).await;
+                found.map(|it| vec![Ok(it)])
+            }
+            name => {
+                let scope = if resource.namespaced { name } else { "" };
+                let pager = Pager::new(api, resource, scope, PAGE_SIZE);
+                pager.in_form(form_for([query])).collect().await
+            }
+        };
         let mut found = Found {
             is_namespaced: Some(resource.namespaced),
             ..Found::NOTHING
         };
-        match list.collect().await {
+        match list {
             Ok(objects) => objects
                 .into_iter()
                 .for_each(|it| found.add_listed(query, it)),

@@ -113,7 +113,7 @@ fn kinds_by_policy(plan: &Plan) -> Vec<BTreeSet<String>> {
 }
 
 /// Adds the kinds that make up `data.inventory`, if any policy reads that.
-fn add_inventory(plan: &mut Plan, discovery: &Discovery, policies: &Policies) {
+pub fn add_inventory(plan: &mut Plan, discovery: &Discovery, policies: &Policies) {
     let readers = plan.inventory_readers().into_iter();
     let readers = Vec::from_iter(readers.map(|place| &**policies.plan.policies[place].id()));
     let kinds = policies.plan.settings.synced_kinds();

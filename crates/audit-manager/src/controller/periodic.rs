@@ -66,7 +66,7 @@ async fn audit(
         }),
     };
     let page_size = shared.args.policy.audit_chunk_size;
-    let outcome = cluster::audit(&shared.api, &policies, page_size, once).await?;
+    let outcome = cluster::audit(&shared.api, &policies, None, page_size, once).await?;
 
     let documents = policies.documents.constraints.iter();
     let constraints = Constraints {
@@ -143,7 +143,7 @@ async fn read(shared: &Arc<Shared>) -> anyhow::Result<(Arc<Policies>, Listing)> 
         if queries.is_empty() {
             break;
         }
-        let answers = cluster::answer(&shared.api, &queries).await;
+        let answers = cluster::answer(&shared.api, &queries, |_| "").await;
         let answers = answers.context("cannot read the policies")?;
         documents.queried.extend(queries.into_iter().zip(answers));
     }

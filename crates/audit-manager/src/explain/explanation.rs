@@ -165,8 +165,13 @@ impl Explanation {
     ) -> anyhow::Result<Self> {
         let (name, value) = (&object.name, object.parse()?);
         let settings = &policies.plan.settings;
+        let is_shown_pod = |id| policies.judges_pods_of(id, &name.gvk);
+        let pods = policies.pods.as_ref();
+        let pods = pods.filter(|_| policies.loaded.keys().any(is_shown_pod));
+        let pod = pods.and_then(|it| it.pod_of(&value, namespace));
         let mut explainer = Explainer {
             policies,
+            pod: pod.as_ref().map(|it| &it.object),
             namespace,
             is_excluded: settings.excludes_from_audit(&name.gvk, &name.namespace, &name.name),
             violations: outcome.violations.iter().collect(),
@@ -188,8 +193,21 @@ impl Explanation {
         let generated = children
             .iter()
             .map(|child| explainer.explain(&child.object, Some(child)));
+        let mut generated = Vec::from_iter(generated);
+        // The verdicts on this Pod are those of its workload.
+        generated.extend(pod.iter().map(|pod| {
+            Reviewed {
+                object: ObjectRef::of(&pod.object),
+                expansion_template: None,
+                mutators: pod.mutators.iter().map(ToString::to_string).collect(),
+                constraints: Vec::new(),
+                review: (Review::of_object(pod.object.clone()).in_namespace(namespace))
+                    .as_json()
+                    .clone(),
+            }
+        }));
         Ok(Self {
-            generated: generated.collect(),
+            generated,
             original: explainer.explain(&value, None),
             complete: explainer.coverage.is_complete(),
             source: object.raw.origin.as_ref().map(ToString::to_string),
@@ -202,6 +220,8 @@ impl Explanation {
 
 struct Explainer<'a> {
     policies: &'a Policies,
+    /// That of the object's template, if a policy judges it.
+    pod: Option<&'a Value>,
     namespace: Option<&'a Value>,
     is_excluded: bool,
     /// The violations and the prints that no object has taken yet.
@@ -279,6 +299,11 @@ impl Explainer<'_> {
         }
     }
 
+    /// The object's Pod, if the policy is shown that.
+    fn pod_for(&self, id: &PolicyId, object: &Value) -> Option<&Value> {
+        (self.pod).filter(|_| self.policies.judges_pods_of(id, &Gvk::of(object)))
+    }
+
     /// The result of a policy that is not a constraint.
     fn result_of_other(
         &self,
@@ -316,8 +341,10 @@ impl Explainer<'_> {
         {
             ConstraintResult::Passed(evaluation)
         } else {
-            let mut object = object.clone();
-            if let Some(gvk) = self.versions.get(id) {
+            let pod = self.pod_for(id, object);
+            let pod = pod.filter(|_| loaded.policy.needs(&Gvk::of(object), None).is_none());
+            let mut object = pod.unwrap_or(object).clone();
+            if let Some(gvk) = self.versions.get(id).filter(|_| pod.is_none()) {
                 object["apiVersion"] = gvk.api_version().into();
             }
             let mismatch = loaded
@@ -357,6 +384,15 @@ impl Explainer<'_> {
             field: field.to_owned(),
             reason,
         };
+        let own = constraint.mismatch(object, self.namespace, child.is_some());
+        let pod = self
+            .pod_for(constraint.id(), object)
+            .filter(|_| child.is_none());
+        let mismatch = match pod.map(|pod| constraint.mismatch(pod, self.namespace, true)) {
+            Some(None) => None,
+            Some(of_pod) if own.as_ref().is_some_and(|it| it.field == "kinds") => of_pod,
+            _ => own,
+        };
         if !evaluation.messages.is_empty() {
             ConstraintResult::Violated(evaluation)
         } else if self.is_excluded {
@@ -365,8 +401,7 @@ impl Explainer<'_> {
             let point = self.policies.point.name();
             let reason = format!("no action is for the enforcement point {point}");
             excluded("spec.scopedEnforcementActions", reason)
-        } else if let Some(mismatch) = constraint.mismatch(object, self.namespace, child.is_some())
-        {
+        } else if let Some(mismatch) = mismatch {
             excluded(&format!("spec.match.{}", mismatch.field), mismatch.reason)
         } else if let Some(gap) = self.coverage.gaps_of(constraint.id()).next() {
             ConstraintResult::Unknown {

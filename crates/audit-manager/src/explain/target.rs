@@ -1,7 +1,7 @@
 //! Finds the object that `KIND/NAME` stands for.
 
 use anyhow::{Context, bail};
-use audit_core::group_order;
+use audit_core::{Role, group_order};
 use flotilla_policy::{Gvk, ObjectRef};
 use serde_json::Value;
 
@@ -85,6 +85,9 @@ impl Target {
                 .as_ref()
                 .is_none_or(|wanted| ["", wanted].contains(&object.name.namespace.as_str()))
         });
+        if found.iter().any(|it| it.raw.role != Role::Context) {
+            found.retain(|it| it.raw.role != Role::Context);
+        }
         found.dedup_by_key(|object| object.raw.json.clone());
         let list = |objects: &[&NamedObject]| {
             let describe = |object: &&NamedObject| {

@@ -20,10 +20,29 @@ pub fn missing_namespace(name: &str) -> Namespace {
 /// Audits documents, all of which are also the inventory. It must run on a thread of its own.
 pub fn audit(
     mut plan: Plan,
-    mut objects: Vec<NamedObject>,
+    objects: Vec<NamedObject>,
     once: Once,
     missing: fn(&str) -> Namespace,
 ) -> Outcome {
+    let mut pages = add_to_plan(&mut plan, objects, &once, |plan, kinds| plan.sync(kinds));
+    let order = Vec::from_iter(plan.rounds().into_iter().flatten().flatten().cloned());
+    let updates = order.into_iter().flat_map(|gvk| {
+        let pages = pages.remove(&gvk).unwrap_or_default().into_iter();
+        pages
+            .chain([Update::ListFinished])
+            .map(move |update| (gvk.clone(), update))
+    });
+    once.run(plan, Box::new(missing), updates)
+}
+
+/// Has the plan audit these documents, and gives the pages of each kind. `add_inventory` is called
+/// with their kinds.
+pub fn add_to_plan(
+    plan: &mut Plan,
+    mut objects: Vec<NamedObject>,
+    once: &Once,
+    add_inventory: impl FnOnce(&mut Plan, BTreeSet<&Gvk>),
+) -> BTreeMap<Gvk, Vec<Update>> {
     // Documents of one name that differ are each audited: any of them may be the one applied.
     let mut seen = HashSet::new();
     objects.retain(|object| seen.insert(object.raw.json.clone()));
@@ -38,8 +57,8 @@ pub fn audit(
         namespaced: None,
         storage_hash: None,
     }));
-    plan.sync(kinds);
-    let duplicates = duplicates::gaps(&plan, &objects);
+    add_inventory(plan, kinds);
+    let duplicates = duplicates::gaps(plan, &objects);
     plan.coverage.gaps.extend(duplicates);
     let (mut by_kind, role) = (BTreeMap::<Gvk, Vec<RawObject>>::new(), once.role());
     for NamedObject { name, raw } in objects {
@@ -51,16 +70,13 @@ pub fn audit(
         };
         page.push(RawObject { role, ..raw });
     }
-    let order = Vec::from_iter(plan.rounds().into_iter().flatten().flatten().cloned());
-    let updates = order.into_iter().flat_map(|gvk| {
-        let mut objects = by_kind.remove(&gvk).unwrap_or_default().into_iter();
-        let pages = std::iter::from_fn(move || {
+    let pages = by_kind.into_iter().map(|(gvk, objects)| {
+        let mut objects = objects.into_iter();
+        let pages = std::iter::from_fn(|| {
             let page = Vec::from_iter(objects.by_ref().take(PAGE_SIZE));
             (!page.is_empty()).then_some(Update::Listed(page))
         });
-        pages
-            .chain([Update::ListFinished])
-            .map(move |update| (gvk.clone(), update))
+        (gvk, pages.collect())
     });
-    once.run(plan, Box::new(missing), updates)
+    pages.collect()
 }

@@ -109,21 +109,6 @@ const LISTS: [&str; 13] = [
 /// Fills the fields that a constraint names or that an admission policy reads. Others would just
 /// change the messages that print a whole container, and with them the baselines.
 pub fn fill(objects: &mut [NamedObject], policies: &Policies) {
-    let is_named = |word: &str| policies.constraints.values().any(|it| it.names(word));
-    let needed = |gvk: &Gvk| {
-        let readers = policies.loaded.values().flat_map(|it| &it.defaulted_reads);
-        let reads = Vec::from_iter(readers.filter_map(|reads_of| reads_of(gvk)));
-        let mut defaults = defaults_of(gvk);
-        defaults.retain(|(path, _)| {
-            let made = path.split('.').filter_map(|step| step.strip_suffix('+'));
-            made.chain(path.rsplit('.').next()).all(is_named)
-                || reads.iter().any(|it| is_read(it, path))
-        });
-        // Naming a field is not enough here: constraints quote these values, and gator leaves them alone.
-        let mut rewrites = rewrites_of(gvk);
-        rewrites.retain(|rewrite| reads.iter().any(|it| is_read(it, &rewrite.path)));
-        (rewrites, defaults)
-    };
     let mut by_kind = HashMap::new();
     for object in objects
         .iter_mut()
@@ -131,9 +116,35 @@ pub fn fill(objects: &mut [NamedObject], policies: &Policies) {
     {
         let (rewrites, defaults) = by_kind
             .entry(object.name.gvk.clone())
-            .or_insert_with_key(needed);
+            .or_insert_with_key(|gvk| needed(gvk, policies));
         apply(object, rewrites, defaults);
     }
+}
+
+/// What does the same for the Pod of a workload's template.
+pub fn for_pods(policies: &Policies) -> impl Fn(&mut Value) + Send + Sync + use<> {
+    let (rewrites, defaults) = needed(&Gvk::new("v1", "Pod"), policies);
+    move |pod| {
+        if !rewrites.is_empty() || !defaults.is_empty() {
+            *pod = filled(pod, &rewrites, &defaults);
+        }
+    }
+}
+
+fn needed(gvk: &Gvk, policies: &Policies) -> (Vec<Rewrite>, Vec<(String, Compute)>) {
+    let is_named = |word: &str| policies.constraints.values().any(|it| it.names(word));
+    let readers = policies.loaded.values().flat_map(|it| &it.defaulted_reads);
+    let reads = Vec::from_iter(readers.filter_map(|reads_of| reads_of(gvk)));
+    let mut defaults = defaults_of(gvk);
+    defaults.retain(|(path, _)| {
+        let made = path.split('.').filter_map(|step| step.strip_suffix('+'));
+        made.chain(path.rsplit('.').next()).all(is_named)
+            || reads.iter().any(|it| is_read(it, path))
+    });
+    // Naming a field is not enough here: constraints quote these values, and gator leaves them alone.
+    let mut rewrites = rewrites_of(gvk);
+    rewrites.retain(|rewrite| reads.iter().any(|it| is_read(it, &rewrite.path)));
+    (rewrites, defaults)
 }
 
 /// Fills every default of a parameter or a looked-up object. No constraint sees that copy.
@@ -191,17 +202,22 @@ fn apply(object: &mut NamedObject, rewrites: &[Rewrite], defaults: &[(String, Co
     let Some(Ok(written)) = is_needed.then(|| object.parse()) else {
         return;
     };
-    let mut filled = written.clone();
-    rewrites.iter().for_each(|it| it.apply(&mut filled));
-    for (path, compute) in defaults {
-        set(&mut filled, path, &|parent| compute(parent, &written));
-    }
+    let mut filled = filled(&written, rewrites, defaults);
     if is_secret {
         encode_string_data(&mut filled);
     }
     if filled != written {
         object.raw.json = filled.to_string().into();
     }
+}
+
+fn filled(written: &Value, rewrites: &[Rewrite], defaults: &[(String, Compute)]) -> Value {
+    let mut filled = written.clone();
+    rewrites.iter().for_each(|it| it.apply(&mut filled));
+    for (path, compute) in defaults {
+        set(&mut filled, path, &|parent| compute(parent, written));
+    }
+    filled
 }
 
 fn is_among(gvk: &Gvk, kinds: &str) -> bool {

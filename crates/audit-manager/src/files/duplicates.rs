@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use audit_core::{Gap, Plan, Reason};
+use audit_core::{Gap, Plan, Reason, Role};
 use flotilla_policy::{ObjectRef, Reads};
 
 use crate::once::NamedObject;
@@ -11,7 +11,7 @@ use crate::once::NamedObject;
 /// policy reads. That policy's results would otherwise depend on the order of the files, unseen.
 pub fn gaps(plan: &Plan, objects: &[NamedObject]) -> Vec<Gap> {
     let mut by_name = BTreeMap::<&ObjectRef, Vec<&NamedObject>>::new();
-    for object in objects {
+    for object in objects.iter().filter(|it| it.raw.role != Role::Subject) {
         let kind = plan.kinds.get(&object.name.gvk);
         if kind.is_some_and(|kind| kind.is_context()) && !object.name.name.is_empty() {
             by_name.entry(&object.name).or_default().push(object);

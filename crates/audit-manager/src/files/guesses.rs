@@ -1,6 +1,9 @@
 //! Finds the policies whose results depend on a guess of [`Placement`].
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use audit_core::{Covered, Gap, Reason, Violations};
 use flotilla_policy::{EXCEPTION_KIND, ObjectRef, gatekeeper::Constraint};
@@ -61,11 +64,16 @@ pub fn gaps(
         let is_in_default = is_in_default && !name.namespace.is_empty();
         let is_excluded =
             (policies.plan.settings).excludes_from_audit(gvk, &name.namespace, &name.name);
+        let pod = LazyCell::new(|| Some(policies.pods.as_ref()?.pod_of(&value, None)?.object));
+        // A mutator that needs the Namespace leaves no Pod here, and the audit has its own gap then.
+        let holds_for_pod = |id, test: &dyn Fn(&Value) -> bool| {
+            policies.judges_pods_of(id, gvk) && pod.as_ref().is_some_and(test)
+        };
         for (id, loaded) in policies.loaded.iter().filter(|_| is_in_default) {
             if loaded
                 .depends_on_namespace
                 .as_ref()
-                .is_some_and(|it| it(&value))
+                .is_some_and(|it| it(&value) || holds_for_pod(id, it))
             {
                 doubts.entry((id, NAME_NAMESPACE)).or_insert((0, object)).0 += 1;
             }
@@ -76,7 +84,11 @@ pub fn gaps(
                 let mismatch = constraint.mismatch(&value, namespaces.get(&name.namespace), false);
                 is_excluded || mismatch.is_some_and(|it| NAMESPACE_CLAUSES.contains(&&*it.field))
             };
-            let cause = if !is_parent && !constraint.may_match(gvk, None) {
+            let pod_depends =
+                |pod: &Value| is_excluded || constraint.depends_on_namespace(pod, false);
+            let cause = if is_in_default && holds_for_pod(*id, &pod_depends) {
+                NAME_NAMESPACE
+            } else if !is_parent && !constraint.may_match(gvk, None) {
                 continue;
             } else if is_in_default
                 && (is_excluded || constraint.depends_on_namespace(&value, is_parent))

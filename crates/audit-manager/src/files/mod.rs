@@ -7,6 +7,7 @@ pub mod guesses;
 pub mod idle_rules;
 mod input;
 mod kustomizations;
+mod lines;
 mod near_misses;
 mod placement;
 mod prepare;
@@ -15,8 +16,9 @@ mod stored;
 pub mod unjudged;
 pub mod unlabelled;
 
-pub use audit::{audit, missing_namespace};
+pub use audit::{add_to_plan, audit, missing_namespace};
 pub use input::Input;
+pub use lines::find_lines;
 pub use near_misses::warnings;
 pub use placement::Placement;
 pub use prepare::prepare;

@@ -41,12 +41,14 @@ impl Scope {
 
 impl Placement {
     /// Places `objects`. `trusted` has the documents of `--policies`, if that is given. A CRD among
-    /// `objects` could then take them out of their namespaces, so it counts as a hint.
+    /// `objects` could then take them out of their namespaces, so it counts as a hint. What a cluster
+    /// has `served` outranks all documents.
     pub fn new(
         objects: &mut [NamedObject],
         trusted: Option<&[NamedObject]>,
         namespace: Option<&str>,
         sources: &PolicySources,
+        served: &[KnownKind],
     ) -> Self {
         let gvks = objects
             .iter()
@@ -71,6 +73,14 @@ impl Placement {
             plurals: plurals_in_crds(trusted.unwrap_or(objects)).collect(),
             ..Self::default()
         };
+        for kind in served {
+            let scope = match kind.namespaced {
+                Some(false) => Scope::Cluster,
+                _ => Scope::Namespaced,
+            };
+            placement.scopes.insert(key(&kind.gvk), scope);
+            (placement.plurals).insert(key(&kind.gvk), kind.likely_plural());
+        }
         for object in objects {
             let lacks_namespace = object.name.namespace.is_empty();
             placement.place(object);

@@ -32,7 +32,7 @@ impl Searched<'_> {
             let audited = self
                 .audited
                 .iter()
-                .filter(|it| is_open || it.raw.role == Role::Context);
+                .filter(|it| it.raw.role == Role::Context || (is_open && it.raw.role == Role::Any));
             let all = audited.chain(self.trusted.unwrap_or_default());
             objects.extend(
                 all.filter(|it| self.placement.is_asked_for(query, &it.name.gvk))

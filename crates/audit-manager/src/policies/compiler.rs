@@ -48,6 +48,8 @@ type Observer = Box<dyn Fn(&Compiled, Duration) + Send + Sync>;
 pub struct Compiler {
     pub options: Options,
     pub sources: PolicySources,
+    /// Whether the objects to audit have yet to pass admission, whatever the enforcement point.
+    pub is_for_files: bool,
     pub(super) providers: Option<Arc<Registry>>,
     /// The version that was last asked for comes first.
     by_name: Mutex<HashMap<String, Vec<Version>>>,
@@ -60,6 +62,7 @@ impl Compiler {
         Self {
             options,
             sources: PolicySources::default(),
+            is_for_files: false,
             providers: None,
             by_name: Mutex::default(),
             bound: Mutex::default(),

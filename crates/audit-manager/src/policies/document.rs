@@ -1,6 +1,6 @@
 //! One document that a policy is made from.
 
-use audit_core::{Gap, Reason};
+use audit_core::{Gap, Reason, Warning};
 use flotilla_policy::ObjectRef;
 use manifests::Origin;
 use serde_json::{Map, Value};
@@ -34,6 +34,13 @@ impl Document {
         let problem = format!("it is not used, as a different one at {origin} has the same name");
         (self.value["spec"] != later.value["spec"])
             .then(|| self.gap(Reason::DuplicatePolicy, problem))
+    }
+
+    /// The warning that `later` takes its place, if that is a file's and this is the cluster's.
+    pub fn replacement_by(&self, later: &Self) -> Option<Warning> {
+        let origin = later.origin.as_ref().filter(|_| self.origin.is_none())?;
+        let message = format!("{} ({origin}) replaces the cluster's", later.id());
+        Some(Warning::general(message))
     }
 
     /// Whether it lacks a `spec`. Tests keep such files, with a policy's name and its expected status.

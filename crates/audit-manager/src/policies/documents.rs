@@ -112,6 +112,7 @@ impl Documents {
                 None
             }
         };
+        (self.warnings).extend(replaced.as_ref().and_then(|it| it.replacement_by(&added)));
         let replaced = replaced.filter(|it| role != Role::Template || !it.is_stub());
         if let Some(gap) = replaced.and_then(|it| it.conflict_with(&added)) {
             match role {

@@ -6,7 +6,7 @@ use audit_core::{Gap, Reason, Warning};
 use audit_report::About;
 use flotilla_policy::{
     LoadError,
-    gatekeeper::{Constraint, ExpandedConstraint, Firing},
+    gatekeeper::{Constraint, EnforcementPoint, ExpandedConstraint, Firing},
 };
 
 use super::{
@@ -27,7 +27,7 @@ impl Policies {
         if !self.is_blocked {
             self.load_providers(documents);
             self.load_constraints(documents, compiler);
-            self.load_expansions(documents);
+            self.load_expansions(documents, compiler);
             self.report_duplicates(documents);
         }
     }
@@ -63,11 +63,14 @@ impl Policies {
         }
     }
 
-    fn load_expansions(&mut self, documents: &Documents) {
+    fn load_expansions(&mut self, documents: &Documents, compiler: &Compiler) {
         let loader = expansions::Loader {
             documents,
             constraints: &self.constraints,
-            point: self.point,
+            point: match compiler.is_for_files {
+                true => EnforcementPoint::Offline,
+                false => self.point,
+            },
             problems: &mut self.problems,
             coverage: &mut self.plan.coverage,
         };

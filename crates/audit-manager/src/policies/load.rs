@@ -8,7 +8,7 @@ use std::{
 
 use audit_core::{Gap, Plan, Reason, Warning};
 use flotilla_policy::{
-    Catalog, Gvk, KnownKind, PolicyId, Usage,
+    Catalog, Gvk, KnownKind, ManifestPolicy, PodMaker, PolicyId, Usage,
     gatekeeper::{Constraint, EnforcementPoint, Evaluator, Expansions},
 };
 use jiff::Timestamp;
@@ -58,6 +58,10 @@ pub struct Policies {
     pub providers: Option<Arc<Registry>>,
     /// `None` if nothing was loaded.
     pub expansions: Option<Arc<Expansions>>,
+    /// `None` unless policies on Pods judge pod templates.
+    pub pods: Option<Arc<PodMaker>>,
+    /// The plan's policies, once they are [fitted to files](Self::fit_to_files).
+    pub(super) for_files: BTreeMap<PolicyId, Arc<ManifestPolicy>>,
 }
 
 impl Policies {
@@ -93,6 +97,10 @@ impl Policies {
 
     /// The plan, with its policies told of these kinds and of the files' objects that they look up.
     pub fn plan_for(&self, mut kinds: Vec<KnownKind>, is_cluster: bool) -> Plan {
+        let pod = Gvk::new("v1", "Pod");
+        if self.pods.is_some() && kinds.iter().all(|it| it.gvk != pod) {
+            kinds.push(KnownKind::unknown(pod));
+        }
         let mut given = BTreeMap::<(Gvk, Usage), Vec<&Value>>::new();
         let queried = self.documents.queried.iter();
         for (query, found) in queried.filter(|(query, _)| query.is_for_files) {
@@ -191,6 +199,7 @@ impl Policies {
             // a refusal is just a warning, so that an audit of other policies needs no such right.
             let is_unused = query.label_prefix.is_some() && users.is_empty();
             let found = documents.found(&query);
+            (self.plan.coverage.warnings).extend_from_slice(&found.warnings);
             for gap in &found.gaps {
                 let mut gap = gap.clone();
                 if found.is_forbidden && gap.reason == Reason::PoliciesUnreadable {

@@ -10,6 +10,7 @@ mod document;
 mod documents;
 mod exceptions;
 mod expansions;
+mod for_files;
 mod gatekeeper;
 mod kind;
 mod kyverno;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use audit_core::{Gap, Reason};
+use audit_core::{Gap, Reason, Warning};
 use flotilla_policy::{Gvk, KnownKind, ObjectRef};
 use serde_json::{Map, Value, json};
 
@@ -91,6 +91,8 @@ pub struct Found {
     pub gaps: Vec<Gap>,
     /// Whether the cause of those is that RBAC refused the list.
     pub is_forbidden: bool,
+    /// One for each of the cluster's documents that a file has replaced.
+    pub warnings: Vec<Warning>,
 }
 
 impl Found {
@@ -99,6 +101,7 @@ impl Found {
         documents: BTreeMap::new(),
         gaps: Vec::new(),
         is_forbidden: false,
+        warnings: Vec::new(),
     };
 
     pub fn unreadable(gap: Gap) -> Self {
@@ -143,6 +146,7 @@ impl Found {
                 (false, true) => return,
                 (false, false) => self.gaps.extend(old.conflict_with(&document)),
             }
+            self.warnings.extend(old.replacement_by(&document));
         }
         self.documents.insert(key, document);
     }

@@ -127,6 +127,7 @@ impl Test {
             Some(&context),
             None,
             &PolicySources::default(),
+            &[],
         );
         let mut policies = documents("policies", &self.policies)?;
         policies.extend(documents("exceptions", &self.exceptions)?);

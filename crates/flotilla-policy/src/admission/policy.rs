@@ -20,6 +20,7 @@ use crate::{
     catalog::{Catalog, KnownKind},
     identity::{Gvk, Names},
     inventory::Inventory,
+    locate::locate,
     policy::{Needs, Policy, PolicyId, Resolved},
     reads::Reads,
     serial::next_serial,
@@ -248,7 +249,10 @@ impl Policy for AdmissionPolicy {
 
     fn evaluate(&self, subject: &Subject, inventory: &Inventory) -> Option<Verdict> {
         self.with_target(&subject.names.gvk, |target| {
-            self.judge(target, subject, &inventory.looked_up)
+            let run = |subject: &Subject| self.judge(target, subject, &inventory.looked_up);
+            let mut verdict = run(subject)?;
+            locate(&mut verdict, subject, &target.inputs, run);
+            Some(verdict)
         })
     }
 }

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     catalog::{Catalog, KnownKind, Usage},
     identity::Gvk,
-    policy::Resolved,
+    policy::{Reach, Resolved},
     reads::Reads,
 };
 
@@ -24,8 +24,17 @@ impl AdmissionPolicy {
         let mut policy = self.with_kinds(catalog);
         let (missing, warnings) = policy.lookup_problems();
         policy.lacks_kind = catalog.is_cluster && !missing.is_empty();
+        let definition = &self.definition;
+        let reach = |lookup: &Lookup| match (&definition.namespace, &definition.params) {
+            _ if lookup.kind.namespaced != Some(true) => Reach::All,
+            (Some(own), _) => Reach::Only(own.clone()),
+            (_, Some(params)) if params.namespace.is_empty() => Reach::Own,
+            (_, Some(params)) => Reach::Only(params.namespace.clone()),
+            (None, None) => Reach::All,
+        };
         let served = policy.lookups().filter(|it| it.is_in_cluster());
-        let lookups = Vec::from_iter(served.map(|it| (it.kind.gvk.clone(), it.reads.clone())));
+        let lookups =
+            Vec::from_iter(served.map(|it| (it.kind.gvk.clone(), it.reads.clone(), reach(it))));
         let is_matched = |it: &&KnownKind| it.is_served && policy.targets[&it.gvk].is_some();
         let matched = catalog.kinds.iter().filter(is_matched);
         Resolved {

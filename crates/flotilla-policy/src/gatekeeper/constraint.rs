@@ -13,6 +13,7 @@ use crate::{
     error::LoadError,
     identity::{Gvk, Names, ObjectRef},
     inventory::Inventory,
+    locate::locate,
     mismatch::Mismatch,
     object_match::{Match, UnknownNamespace},
     policy::{Needs, Policy, PolicyId},
@@ -270,7 +271,18 @@ impl Policy for Constraint {
             return self.evaluate_request(subject, inventory);
         }
         self.if_matched(&subject.names, subject, || {
-            self.code.evaluate(subject, inventory)
+            let run = |subject: &Subject| self.code.evaluate(subject, inventory);
+            let mut verdict = run(subject);
+            // A provider must not be asked about values that no object has.
+            if subject.locates
+                && !verdict.messages.is_empty()
+                && !self.template.program.is_volatile()
+            {
+                let of_kind = self.code.inputs_of(&subject.names.gvk);
+                let inputs = of_kind.as_ref().unwrap_or(&self.code.inputs);
+                locate(&mut verdict, subject, inputs, |copy| Some(run(copy)));
+            }
+            verdict
         })
     }
 }

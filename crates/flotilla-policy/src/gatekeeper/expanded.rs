@@ -104,12 +104,49 @@ impl Expansions {
             };
         }
         let expansion = self.expand(&parent.to_json(), parent.namespace.known());
+        self.subjects(expansion, parent)
+    }
+
+    /// The Pod whose template is at `source` in a document, after `complete` and the mutators.
+    pub(crate) fn pod_of(
+        &self,
+        parent: Value,
+        source: &[&str],
+        namespace: Option<&Value>,
+        complete: &dyn Fn(&mut Value),
+    ) -> Expansion {
+        let providers = self.providers.as_ref();
+        (self.expander).pod_of_manifest(parent, source, namespace, providers, complete)
+    }
+
+    /// What the mutators of a workload and of its Pod need of the workload.
+    pub(crate) fn needs_for_pod(&self, parent: &Gvk) -> Needs {
+        let pod = Gvk::new("v1", "Pod");
+        let mutators = [parent, &pod].map(|kind| self.expander.mutators_for(kind));
+        let mutators = Vec::from_iter(mutators.into_iter().flatten());
+        let any = |test: fn(&Mutator) -> bool| mutators.iter().copied().any(test);
+        Needs {
+            object: match mutators.is_empty() {
+                true => Reads::default(),
+                false => Reads::whole(),
+            },
+            namespace: any(Mutator::reads_namespace).then(Reads::default),
+            is_volatile: any(Mutator::uses_external_data),
+            version: 0,
+        }
+    }
+
+    /// Makes the children of `parent` ready to be evaluated.
+    pub(crate) fn subjects(&self, expansion: Expansion, parent: &Subject) -> Implied {
         let children = expansion.children.into_iter().map(|child| {
             let projection = Projection::of(&child.object, &Reads::whole());
+            let subject = Subject::new(&projection, parent.namespace.clone());
             Child {
-                subject: Subject::new(&projection, parent.namespace.clone()).generated(),
+                subject: subject.generated().locating(parent.locates),
                 prefix: child.message(""),
                 action: child.action,
+                source: child.source,
+                may_differ: self.expander.has_mutators(),
             }
         });
         let failures = expansion.failures.into_iter();
@@ -195,7 +232,8 @@ impl Policy for ExpandedConstraint {
             own.get_or_insert_with(|| failure.clone());
         }
         for child in &implied.children {
-            if let Some(found) = self.constraint.evaluate(&child.subject, inventory) {
+            if let Some(mut found) = self.constraint.evaluate(&child.subject, inventory) {
+                child.move_fields(&mut found, subject);
                 add(verdict.get_or_insert_default(), found, child);
             }
         }
@@ -208,7 +246,7 @@ impl Policy for ExpandedConstraint {
 }
 
 /// Adds the verdict on a child to that on its parent.
-fn add(verdict: &mut Verdict, found: Verdict, child: &Child) {
+fn add(verdict: &mut Verdict, mut found: Verdict, child: &Child) {
     let relabel = |own: &Arc<Enforcement>| match &child.action {
         Some(action) => Arc::new(own.with_action(action)),
         None => own.clone(),
@@ -218,10 +256,9 @@ fn add(verdict: &mut Verdict, found: Verdict, child: &Child) {
         enforcement: relabel(&message.enforcement),
         ..message.clone()
     });
-    verdict.messages = verdict.messages.iter().cloned().chain(messages).collect();
-    verdict.failure = verdict.failure.take().or(found.failure);
-    verdict.work += found.work;
-    verdict.topics.extend(found.topics);
-    let prints = found.prints.iter();
-    (verdict.prints).extend(prints.map(|line| format!("{}{line}", child.prefix)));
+    found.messages = messages.collect();
+    for line in &mut found.prints {
+        line.insert_str(0, &child.prefix);
+    }
+    verdict.merge(found, |_| false);
 }

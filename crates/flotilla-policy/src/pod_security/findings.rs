@@ -5,7 +5,10 @@ use std::{borrow::Cow, collections::HashMap, fmt::Write, sync::Arc};
 use serde::Serialize;
 
 use super::{pod::Part, standard::Standard};
-use crate::verdict::{Enforcement, Message};
+use crate::{
+    field_path::FieldPath,
+    verdict::{Enforcement, Message},
+};
 
 type Text = Cow<'static, str>;
 
@@ -43,6 +46,11 @@ impl<'a> Findings<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The first of the fields.
+    pub fn field(&self, prefix: &str) -> Option<Arc<FieldPath>> {
+        Some(Arc::new(FieldPath::parse(&self.0.first()?.path(prefix))))
     }
 
     /// `prefix` leads from the object's root to its Pod.

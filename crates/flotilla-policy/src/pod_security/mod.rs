@@ -17,6 +17,7 @@ pub(crate) use controls::control_names;
 pub use labels::{BadLabel, LABEL_PREFIX, Labels};
 pub use lesser::is_within;
 pub use pod::has_pod;
+pub(crate) use pod::{KINDS, is_in_group, path_in};
 pub use policy::{Grade, KIND, PodSecurity, Scope};
 pub use spelling::{misspelt_fields, workload_like};
 pub use standard::{Level, Standard, Version};

@@ -14,7 +14,7 @@ use crate::{
     policy::{Needs, Note, Policy, PolicyId},
     reads::Reads,
     subject::{Namespace, Subject},
-    verdict::{Enforcement, Failure, FailureKind, Message, Verdict, Work},
+    verdict::{Enforcement, Failure, FailureKind, Verdict, Work},
 };
 
 /// The `kind` that reports give these policies. The name of each is its level.
@@ -107,7 +107,7 @@ impl PodSecurity {
     }
 
     /// `None` if it does not apply in the subject's namespace.
-    fn messages(&self, subject: &Subject, path: Path) -> Result<Option<Vec<Message>>, Failure> {
+    fn judge(&self, subject: &Subject, path: Path) -> Result<Option<Verdict>, Failure> {
         let standards = self.standards(&self.labels(subject)?);
         if standards.is_empty() {
             return Ok(None);
@@ -115,16 +115,21 @@ impl PodSecurity {
         let pod = Pod::read(&subject.object, path);
         let pod = pod.map_err(|problem| Failure::new(FailureKind::Error, problem))?;
         let (prefix, mut seen, mut messages) = (pod::prefix(path), Vec::new(), Vec::new());
+        let mut fields = Vec::new();
         for (standard, enforcement) in standards {
             for (control, findings) in controls::failed(&pod, standard) {
                 // A control that fails in several modes is one violation, with the gravest action.
                 if !seen.contains(&control) {
                     seen.push(control);
                     messages.push(findings.message(control, standard, &prefix, enforcement));
+                    fields.extend(subject.locates.then(|| findings.field(&prefix)));
                 }
             }
         }
-        Ok(Some(messages))
+        Ok(Some(Verdict {
+            fields,
+            ..Verdict::of(messages.into())
+        }))
     }
 
     /// The version is the one that a new `enforce` label would get.
@@ -183,8 +188,8 @@ impl Policy for PodSecurity {
 
     fn evaluate(&self, subject: &Subject, _: &Inventory) -> Option<Verdict> {
         let started = Instant::now();
-        let mut verdict = match self.messages(subject, path_in(subject)?) {
-            Ok(messages) => Verdict::of(messages?.into()),
+        let mut verdict = match self.judge(subject, path_in(subject)?) {
+            Ok(verdict) => verdict?,
             Err(failure) => Verdict {
                 failure: Some(failure),
                 ..Verdict::default()

@@ -11,7 +11,7 @@ use super::{
     mutator::Mutator,
     template::{self, ExpansionTemplate},
 };
-use crate::{identity::Gvk, reads::Reads, verdict::Failure};
+use crate::{field_path::Step, identity::Gvk, reads::Reads, verdict::Failure};
 
 const MAX_DEPTH: usize = 30;
 /// Templates that share a source multiply at each level.
@@ -45,6 +45,8 @@ pub struct Child {
     pub action: Option<Arc<str>>,
     /// The mutators that changed it, as `Kind/name`.
     pub mutators: Vec<Arc<str>>,
+    /// The path of its template in the topmost parent.
+    pub source: Vec<Step>,
 }
 
 impl Child {
@@ -114,7 +116,7 @@ impl Expander {
             namespace,
             providers,
         };
-        self.descend(parent, &mutation, 1, &mut expansion);
+        self.descend(parent, &[], &mutation, 1, &mut expansion);
         expansion
     }
 
@@ -133,11 +135,50 @@ impl Expander {
         };
         if self.templates_for(&Gvk::of(&parent)).next().is_some() {
             match mutation.apply(&mut parent, false, &mut expansion.failures) {
-                Ok(_) => self.descend(&parent, &mutation, 1, &mut expansion),
+                Ok(_) => self.descend(&parent, &[], &mutation, 1, &mut expansion),
                 Err(failure) => expansion.failures.push(failure),
             }
         }
         expansion
+    }
+
+    /// The Pod whose template is at `source` in an object that has yet to pass admission.
+    /// `complete` gives it the API server's defaults, which mutators see.
+    pub fn pod_of_manifest(
+        &self,
+        mut parent: Value,
+        source: &[&str],
+        namespace: Option<&Value>,
+        providers: &dyn Lookup,
+        complete: &dyn Fn(&mut Value),
+    ) -> Expansion {
+        let (mut expansion, template) = (Expansion::default(), ExpansionTemplate::of_pod(source));
+        let mutation = Mutation {
+            mutators: &self.mutators,
+            namespace,
+            providers,
+        };
+        let doubts = &mut expansion.failures;
+        let made = mutation.apply(&mut parent, false, doubts).and_then(|_| {
+            let mut object = template.child_of(&parent)?;
+            complete(&mut object);
+            Ok(Child {
+                mutators: mutation.apply(&mut object, true, doubts)?,
+                object,
+                template: template.name.clone(),
+                action: None,
+                source: template.steps().collect(),
+            })
+        });
+        match made {
+            Ok(child) => expansion.children.push(child),
+            Err(failure) => expansion.failures.push(failure),
+        }
+        expansion
+    }
+
+    pub(crate) fn has_mutators(&self) -> bool {
+        !self.mutators.is_empty()
     }
 
     fn templates_for<'a>(&'a self, gvk: &'a Gvk) -> impl Iterator<Item = &'a ExpansionTemplate> {
@@ -146,7 +187,14 @@ impl Expander {
             .filter(|template| template.parents.contains(gvk))
     }
 
-    fn descend(&self, parent: &Value, mutation: &Mutation, depth: usize, into: &mut Expansion) {
+    fn descend(
+        &self,
+        parent: &Value,
+        above: &[Step],
+        mutation: &Mutation,
+        depth: usize,
+        into: &mut Expansion,
+    ) {
         for template in self.templates_for(&Gvk::of(parent)) {
             if depth >= MAX_DEPTH || into.children.len() + into.failures.len() >= MAX_CHILDREN {
                 let problem = format!(
@@ -163,7 +211,8 @@ impl Expander {
             match made {
                 Ok((object, mutators)) => {
                     let place = into.children.len();
-                    self.descend(&object, mutation, depth + 1, into);
+                    let source = Vec::from_iter(above.iter().cloned().chain(template.steps()));
+                    self.descend(&object, &source, mutation, depth + 1, into);
                     into.children.insert(
                         place,
                         Child {
@@ -171,6 +220,7 @@ impl Expander {
                             template: template.name.clone(),
                             action: template.action.clone(),
                             mutators,
+                            source,
                         },
                     );
                 }

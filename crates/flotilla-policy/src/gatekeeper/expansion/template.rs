@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     Failure, Gvk, LoadError,
     error::{or_default, read},
+    field_path::Step,
     identity::text,
 };
 
@@ -53,8 +54,26 @@ impl ExpansionTemplate {
         Ok(template)
     }
 
+    /// The template that is built in for the Pod at `source`. It has no name.
+    pub(super) fn of_pod(source: &[&str]) -> Self {
+        Self {
+            name: "".into(),
+            parents: BTreeSet::new(),
+            source: source.join("."),
+            generated: Gvk::new("v1", "Pod"),
+            action: None,
+        }
+    }
+
+    pub(super) fn steps(&self) -> impl Iterator<Item = Step> {
+        self.source.split('.').map(Step::from)
+    }
+
     pub(super) fn id(&self) -> String {
-        format!("ExpansionTemplate/{}", self.name)
+        match &*self.name {
+            "" => "its pod template".to_owned(),
+            name => format!("ExpansionTemplate/{name}"),
+        }
     }
 
     pub(super) fn child_of(&self, parent: &Value) -> Result<Value, Failure> {
