@@ -71,6 +71,8 @@ pub enum Verdict {
     Status(u16),
     /// Answers with 200 and this body.
     Json(serde_json::Value),
+    /// Answers with 200 and this text, as for a container's log.
+    Text(String),
     /// Closes the connection without passing it on.
     Cut,
     /// Passes it on, then closes the connection: the write happens, and the client cannot know.
@@ -217,6 +219,7 @@ async fn answer(request: http::Request<Incoming>, shared: &Shared) -> Result<Res
         Verdict::Delay(pause) => tokio::time::sleep(pause).await,
         Verdict::Status(code) => return reply(code, &status_object(code)?),
         Verdict::Json(body) => return reply(200, &body),
+        Verdict::Text(body) => return Ok(Response::new(body.into_bytes().into())),
         Verdict::Cut => bail!("cut by the rule"),
         Verdict::Hang => std::future::pending().await,
     }

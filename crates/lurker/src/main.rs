@@ -54,6 +54,15 @@ struct Cli {
     #[arg(long, env = "LURKER_MISSING_RESULT", default_value = "fail", value_parser = ["fail", "empty"])]
     missing_result: String,
 
+    /// The scanner's exit codes, other than 0, that mean success
+    #[arg(
+        long,
+        env = "LURKER_SUCCESS_EXIT_CODES",
+        value_name = "CODES",
+        value_delimiter = ','
+    )]
+    success_exit_codes: Vec<i64>,
+
     /// How many seconds to keep trying while the store or the API server fails
     #[arg(long, env = "LURKER_RETRY_SECONDS", default_value_t = 3600)]
     retry_seconds: u64,
@@ -155,7 +164,7 @@ fn run(cli: &Cli) -> Result<bool> {
     eprintln!("waiting for container {} to end", cli.container);
     let pod = loop {
         let pod = retry(limit, REFUSED_FOR, || cluster.pod()).context("cannot read this pod")?;
-        match Scanner::of(&pod, &cli.container) {
+        match Scanner::of(&pod, &cli.container, &cli.success_exit_codes) {
             Scanner::Unfinished => sleep(POLL),
             Scanner::Succeeded => break pod,
             Scanner::Failed(code) => bail!(

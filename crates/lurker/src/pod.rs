@@ -14,7 +14,7 @@ pub enum Scanner {
 }
 
 impl Scanner {
-    pub fn of(pod: &Value, container: &str) -> Self {
+    pub fn of(pod: &Value, container: &str, success_codes: &[i64]) -> Self {
         let named = |list: &str| {
             pod.pointer(list)?
                 .as_array()?
@@ -33,7 +33,7 @@ impl Scanner {
         match named("/status/containerStatuses")
             .and_then(|status| status["state"]["terminated"]["exitCode"].as_i64())
         {
-            Some(0) => Self::Succeeded,
+            Some(code) if code == 0 || success_codes.contains(&code) => Self::Succeeded,
             Some(code) if policy == Some("Never") => Self::Failed(code),
             _ => Self::Unfinished,
         }
@@ -53,11 +53,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_exit_0_is_a_result() {
+    fn only_exit_0_or_a_listed_code_is_a_result() {
         let exited = |code: i32| json!({"terminated": {"exitCode": code}});
         for (policy, state, container, expected) in [
             ("Never", json!({"running": {}}), "nmap", Scanner::Unfinished),
             ("Never", exited(0), "nmap", Scanner::Succeeded),
+            ("Never", exited(2), "nmap", Scanner::Succeeded),
             ("Never", exited(3), "nmap", Scanner::Failed(3)),
             ("OnFailure", exited(3), "nmap", Scanner::Unfinished),
             ("OnFailure", exited(0), "nmap", Scanner::Succeeded),
@@ -67,9 +68,13 @@ mod tests {
                 "spec": {"restartPolicy": policy, "containers": [{"name": "nmap"}, {"name": "proxy"}]},
                 "status": {"containerStatuses": [{"name": "proxy", "state": {"running": {}}}, {"name": "nmap", "state": state}]},
             });
-            assert_eq!(Scanner::of(&pod, container), expected, "{policy} {state}");
+            assert_eq!(
+                Scanner::of(&pod, container, &[2]),
+                expected,
+                "{policy} {state}"
+            );
             pod["metadata"] = json!({"deletionTimestamp": "2026-01-01T00:00:00Z"});
-            assert_eq!(Scanner::of(&pod, "nmap"), Scanner::Interrupted);
+            assert_eq!(Scanner::of(&pod, "nmap", &[2]), Scanner::Interrupted);
         }
     }
 }

@@ -45,6 +45,18 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = duration::parse)]
     pub pending_timeout: Duration,
 
+    /// How long a scan Job may take, unless its type says otherwise; 0 is for ever
+    #[arg(long, value_name = "DURATION", default_value = "48h", value_parser = duration::parse)]
+    pub scan_deadline: Duration,
+
+    /// How long a parser's Job may take, unless its definition says otherwise; 0 is for ever
+    #[arg(long, value_name = "DURATION", default_value = "4h", value_parser = duration::parse)]
+    pub parser_deadline: Duration,
+
+    /// How long a hook's Job may take, unless the hook says otherwise; 0 is for ever
+    #[arg(long, value_name = "DURATION", default_value = "4h", value_parser = duration::parse)]
+    pub hook_deadline: Duration,
+
     /// How many Scans are worked on at once
     #[arg(long, value_name = "COUNT", default_value = "8")]
     pub workers: std::num::NonZeroUsize,

@@ -72,6 +72,7 @@ pub struct Stores {
     /// The watched namespaces. `None` is all of them.
     pub namespaces: Vec<Option<&'static str>>,
     pub scans: Store<Scan>,
+    pub schedules: Store<ScheduledScan>,
     pub jobs: Store<JobView>,
     pub pods: Store<PodView>,
     /// It is empty if their CRD or the permission is missing.
@@ -85,6 +86,7 @@ pub async fn run(context: &Context, settings: &'static Settings) -> anyhow::Resu
         "pods cannot be listed: sidecars, pull errors and exit codes will go unnoticed";
     let stores = Stores {
         scans: watch::<Scan>(context, &namespaces).summaries(slim),
+        schedules: watch::<ScheduledScan>(context, &namespaces).summaries(slim),
         jobs: watch::<Job>(context, &namespaces)
             .labels(label::JOB_TYPE)
             .summaries(|_, job| JobView::of(&job)),
@@ -125,7 +127,13 @@ pub async fn run(context: &Context, settings: &'static Settings) -> anyhow::Resu
         wake_schedules(&scans, limits),
     );
     let statuses = accepted::write_statuses(context, limits, &stores.accepted);
-    tokio::join!(for_scans.run(scans), for_schedules.run(schedules), statuses);
+    let health = schedule::health::controller(&scans, limits)?;
+    tokio::join!(
+        for_scans.run(scans),
+        for_schedules.run(schedules),
+        statuses,
+        health
+    );
     Ok(())
 }
 
@@ -160,7 +168,7 @@ fn wake_scans(controller: Controller<Scan>, scans: &Arc<Scans>) -> Controller<Sc
 
 fn wake_schedules(scans: &Scans, limits: Limits) -> Controller<ScheduledScan> {
     let (context, stores, all) = (&scans.context, &scans.stores, scans.stores.scans.clone());
-    let schedules = watch::<ScheduledScan>(context, &stores.namespaces).summaries(slim);
+    let schedules = stores.schedules.clone();
     let controller = Controller::new(context, "scheduledscan", limits, &schedules);
     let users = move |change: &Change<()>| match change.after {
         Some(()) => schedules.keys(&SCHEDULES_BY_TYPE, change.key),

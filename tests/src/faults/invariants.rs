@@ -47,6 +47,11 @@ impl Invariants {
     }
 
     fn one_job_for_a_step(&mut self, Exchange { call, object, .. }: &Exchange) -> Result<()> {
+        if call.from.is_none() && !annotation(object, "flotilla/retry").is_empty() {
+            // The user's request allows one more Job for each step after the scanner.
+            self.steps
+                .retain(|[scan, kind, _]| scan != uid(object) || kind == "scanner");
+        }
         if call.method == Method::POST && call.resource() == "jobs" {
             let label = |key| text(&object["metadata"]["labels"][key]);
             let step = [

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::history::{History, is_deleted, owner, uid};
 use crate::scan;
 
-/// A label of a Scan. A type of Job keeps those running, and `empty` ends Jobs without an upload.
+/// A label of a Scan. A type of Job keeps those running, `empty` ends Jobs without an upload, and
+/// `failing-hooks` fails the Jobs of hooks.
 const JOBS: &str = "testbed/jobs";
 
 pub(super) struct Chore {
@@ -55,6 +56,12 @@ pub(super) fn next_chore(history: &History) -> Option<Chore> {
             _ if job["status"]["conditions"].is_array() => return None,
             held if job["metadata"]["labels"]["securecodebox.io/job-type"] == held => return None,
             "empty" => None,
+            "failing-hooks"
+                if job["metadata"]["labels"]["securecodebox.io/hook-name"].is_string() =>
+            {
+                let failed = scan::ending(Some("BackoffLimitExceeded"));
+                return Some(patch(format!("{path}/status"), failed, None));
+            }
             _ => Some(job.clone()),
         };
         Some(patch(format!("{path}/status"), scan::ending(None), upload))

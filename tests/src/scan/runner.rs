@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::batch::v1::{Job, PodFailurePolicy};
 use k8s_openapi::api::core::v1::{Container, Pod, ServiceAccount};
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -135,6 +135,11 @@ impl Node {
             spec: Some(pod_spec.clone()),
             status: None,
         };
+        // No garbage collector removes the pod of a Job that had this name before a retry.
+        let _ = self
+            .api::<Pod>()
+            .delete(&name, &DeleteParams::default())
+            .await;
         self.api().create(&PostParams::default(), &pod).await?;
 
         let folder = Scratch::new()?;
@@ -164,7 +169,7 @@ impl Node {
             0
         };
         let (mut reported, mut last_states) = (Value::Null, vec![json!({}); processes.len()]);
-        let failed = loop {
+        let codes = loop {
             let (mut statuses, mut codes) = (Vec::new(), Vec::new());
             for ((container, process), last_state) in
                 pod_spec.containers.iter().zip(&processes).zip(&last_states)
@@ -212,7 +217,7 @@ impl Node {
                 reported = status;
             }
             if is_over {
-                break failure.is_some();
+                break codes;
             }
             if let Some(index) = failure.filter(|_| restarts) {
                 // As the kubelet's backoff does, this leaves the failure in sight for a while.
@@ -223,7 +228,14 @@ impl Node {
             }
             tokio::time::sleep(POLL / 2).await;
         };
-        let end = Patch::Merge(ending(failed.then_some("BackoffLimitExceeded")));
+        let names = pod_spec.containers.iter().map(|it| it.name.as_str());
+        let failures = Vec::from_iter(
+            names
+                .zip(codes.into_iter().flatten())
+                .filter(|it| it.1 != 0),
+        );
+        let pod = format!("{}/{name}", self.namespace);
+        let end = Patch::Merge(end_of(&pod, &failures, spec.pod_failure_policy));
         self.api::<Job>()
             .patch_status(&name, &PatchParams::default(), &end)
             .await?;
@@ -272,4 +284,35 @@ impl Node {
         }
         launch.quiet().spawn().map(Some)
     }
+}
+
+/// The status patch that ends a Job whose pod has these failed containers and exit codes.
+fn end_of(pod: &str, failures: &[(&str, i32)], policy: Option<PodFailurePolicy>) -> Value {
+    let mut rules = policy.unwrap_or_default().rules.into_iter().enumerate();
+    let matched = rules.find_map(|(index, rule)| {
+        let wanted = rule.on_exit_codes?;
+        let failure = failures.iter().find(|(container, code)| {
+            wanted
+                .container_name
+                .as_ref()
+                .is_none_or(|it| it == container)
+                && wanted.values.contains(code) == (wanted.operator == "In")
+        })?;
+        Some((index, rule.action, failure))
+    });
+    let Some((index, _, (container, code))) = matched.filter(|it| it.1 == "FailJob") else {
+        return ending((!failures.is_empty()).then_some("BackoffLimitExceeded"));
+    };
+    let mut end = ending(Some("PodFailurePolicy"));
+    for condition in end["status"]["conditions"]
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+    {
+        // These are the Job controller's words.
+        condition["message"] = json!(format!(
+            "Container {container} for pod {pod} failed with exit code {code} matching FailJob rule at index {index}"
+        ));
+    }
+    end
 }

@@ -161,6 +161,11 @@ async fn give_each_work(cluster: &ControlPlane) -> Result<()> {
             .apply(&scan::object("Scan", "scans", kind, spec))
             .await?;
     }
+    let run = json!({"scanType": "probe", "parameters": ["-p", testbed::free_port()?.to_string(), "127.0.0.1"]});
+    let daily = json!({"interval": "24h", "scanSpec": run});
+    cluster
+        .apply(&scan::object("ScheduledScan", "scans", "daily", daily))
+        .await?;
     for path in [
         "audit/workloads",
         "audit/policies",

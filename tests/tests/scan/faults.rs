@@ -89,6 +89,37 @@ async fn a_crash_between_a_job_and_its_status_makes_no_second_job() -> Result<()
 }
 
 #[tokio::test]
+async fn a_crash_at_either_write_of_a_retry_runs_the_parser_once_more() -> Result<()> {
+    let lab = Lab::new("retry-crash").await?;
+    let mut operator = lab.start()?;
+    lab.scan("web", json!({})).await?;
+    lab.pass(&["scan-web", "parse-web"]).await?;
+    lab.done("web").await?;
+    for (write, jobs) in [("\"ScanCompleted\"", 3), ("\"flotilla/retry\":null", 4)] {
+        let (reached, mut hangs) = tokio::sync::mpsc::unbounded_channel();
+        lab.proxy.set_rule(move |request| {
+            match String::from_utf8_lossy(&request.body).contains(write) {
+                true => reached.send(()).map_or(Verdict::Cut, |()| Verdict::Hang),
+                false => Verdict::Forward,
+            }
+        });
+        lab.annotate("scans/web", "flotilla/retry", "parser")
+            .await?;
+        tokio::time::timeout(testbed::PATIENCE, hangs.recv()).await?;
+        drop(operator);
+        lab.proxy.clear_rule();
+        operator = lab.start()?;
+        lab.pass(&["parse-web"]).await?;
+        let scan = lab.done("web").await?;
+        assert!(scan["metadata"]["annotations"]["flotilla/retry"].is_null());
+        let requests = lab.proxy.requests().into_iter();
+        let created = requests.filter(|it| it.method == "POST" && it.path().ends_with("/jobs"));
+        assert_eq!(created.count(), jobs);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_job_that_is_deleted_before_its_status_is_stored_is_not_made_again() -> Result<()> {
     let lab = Lab::new("unrecorded").await?;
     lab.hook("notify", "ReadOnly", 0).await?;

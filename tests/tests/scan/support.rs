@@ -290,6 +290,41 @@ impl Lab {
         .await
     }
 
+    /// Waits until no line on the metrics page starts with this.
+    pub async fn no_metric(&self, start: &str) -> Result<()> {
+        eventually(&format!("there is no {start}"), async || {
+            let (_, page) = testbed::http_get(self.metrics_port, "/metrics").await?;
+            ensure!(
+                !page.lines().any(|line| line.starts_with(start)),
+                "there is"
+            );
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn annotate(&self, rest: &str, name: &str, value: &str) -> Result<Value> {
+        self.patch(rest, json!({"metadata": {"annotations": {name: value}}}))
+            .await
+    }
+
+    /// The names of a Scan's objects under the default template.
+    pub async fn files(&self, scan: &Value) -> Result<Vec<String>> {
+        let folder = format!("scan-{}", text(&scan["metadata"]["uid"]));
+        let path = scan::object_path(&format!("?list-type=2&prefix={folder}%2F"));
+        let (status, body) = self.key.request("GET", &path, "").await?;
+        ensure!(status == 200, "{status}: {body}");
+        let start = format!("<Key>{folder}/");
+        let names = body
+            .split(&start)
+            .skip(1)
+            .filter_map(|rest| rest.split('<').next());
+        Ok(names
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
+            .collect())
+    }
+
     /// One of a Scan's objects under the default template.
     pub async fn stored(&self, scan: &Value, file: &str) -> Result<Option<String>> {
         let path = scan::object_path(&format!("scan-{}/{file}", text(&scan["metadata"]["uid"])));
@@ -304,6 +339,14 @@ pub async fn linked(scan: &Value, link: &str) -> Result<String> {
     let (status, body) = scan::fetch("GET", text(&scan["status"][link]), "").await?;
     ensure!(status == 200, "{link} of {} answers {status}", name(scan));
     Ok(body)
+}
+
+/// Uploads findings as the parser or the ReadAndWrite hook of this Job does.
+pub async fn put_findings(job: &Value, findings: &str) -> Result<()> {
+    let url = scan::arguments(job).pop().context("the Job has no URL")?;
+    let (status, body) = scan::fetch("PUT", &url, findings).await?;
+    ensure!(status == 200, "{status}: {body}");
+    Ok(())
 }
 
 pub fn probe() -> Value {

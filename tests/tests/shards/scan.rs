@@ -1,4 +1,4 @@
-//! Scan limits across replicas.
+//! Scan limits and each schedule's metrics across replicas.
 
 use std::{
     collections::BTreeSet,
@@ -31,6 +31,25 @@ async fn running(cluster: &ControlPlane) -> Result<Vec<Value>> {
     Ok(jobs)
 }
 
+/// Waits until exactly one of the replicas serves the metrics of each schedule.
+async fn each_schedule_is_served_once(replicas: &[&Replica]) -> Result<()> {
+    eventually("each schedule is served once", async || {
+        for number in 0..SHARDS {
+            let labels = format!(r#"{{schedule="leap{number}",schedule_namespace="scans"}}"#);
+            let (series, mut servers) = (
+                format!("flotilla_schedule_overdue_timestamp_seconds{labels}"),
+                0,
+            );
+            for replica in replicas {
+                servers += u8::from(replica.metric(&series).await.is_ok());
+            }
+            ensure!(servers == 1, "{servers} serve {series}");
+        }
+        Ok(())
+    })
+    .await
+}
+
 #[tokio::test]
 async fn the_limit_holds_across_replicas_and_for_a_successor_whose_cache_lags() -> Result<()> {
     let program = testbed::binary("scan-operator")?;
@@ -51,6 +70,18 @@ async fn the_limit_holds_across_replicas_and_for_a_successor_whose_cache_lags() 
             scan::object("ParseDefinition", "scans", "open-ports", parser),
         ])
         .await?;
+    for number in 0..SHARDS {
+        let spec =
+            json!({"schedule": "0 0 29 2 *", "scanSpec": {"scanType": "probe", "parameters": []}});
+        cluster
+            .apply(&scan::object(
+                "ScheduledScan",
+                "scans",
+                &format!("leap{number}"),
+                spec,
+            ))
+            .await?;
+    }
     let start = async |name, sees_jobs: bool| {
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, store.admin().port()));
         let flags = ["--config-map=limits", &format!("--shards={SHARDS}")];
@@ -73,6 +104,7 @@ async fn the_limit_holds_across_replicas_and_for_a_successor_whose_cache_lags() 
     // Neither sees a Job come, so the successor's cache lacks those of whichever starts the Scans.
     let (first, second) = (start("first", false).await?, start("second", false).await?);
     each_holds(&[&first, &second], SHARDS / 2).await?;
+    each_schedule_is_served_once(&[&first, &second]).await?;
     eventually("both have listed the Jobs", async || {
         let watches = |it: &Request| it.is_watch() && it.path().ends_with("/jobs");
         ensure!(
@@ -132,6 +164,7 @@ async fn the_limit_holds_across_replicas_and_for_a_successor_whose_cache_lags() 
 
     let (third, fourth) = (start("third", true).await?, start("fourth", true).await?);
     each_holds(&[successor, &third, &fourth], SHARDS / 3).await?;
+    each_schedule_is_served_once(&[successor, &third, &fourth]).await?;
     eventually("every Scan is done", async || {
         for job in running(cluster).await? {
             scan::pass(cluster, &job).await?;

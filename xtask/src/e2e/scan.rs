@@ -1,5 +1,7 @@
 //! Scans with real pods. The only target is a port that this run listens on.
 
+mod failures;
+
 use std::net::TcpListener;
 use std::path::Path;
 
@@ -76,6 +78,11 @@ pub async fn checks(site: &Site) -> Result<()> {
             lab.nmap()
         ),
         site.check("a sidecar does not keep a Scan from ending", lab.sidecar()),
+        site.check("a listed exit code counts as success", lab.exit_code()),
+        site.check(
+            "a crash leaves its log, though its pod is deleted",
+            lab.crash()
+        ),
         site.check("an image that cannot be had ends its Scan", lab.no_image()),
         site.check(
             "a scanner that writes no file is not run again",

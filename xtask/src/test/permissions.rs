@@ -9,8 +9,7 @@ const TO_GRANT_IT: &str = "RBAC lets it give its Jobs only what it holds itself"
 const OWNER_REFERENCES: &str = "only the admission plugin OwnerReferencesPermissionEnforcement asks for it, in no request of its own";
 
 /// Permissions that no request shows a need for, and why they are granted all the same.
-const EXCEPTIONS: [(&str, &str); 5] = [
-    ("scan-operator get pods", TO_GRANT_IT),
+const EXCEPTIONS: [(&str, &str); 4] = [
     (
         "scan-operator get scans/status.execution.securecodebox.io",
         TO_GRANT_IT,

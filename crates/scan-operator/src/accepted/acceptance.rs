@@ -90,7 +90,7 @@ impl Acceptance {
         self.expires.is_none_or(|expires| now < expires)
     }
 
-    fn applies_to(&self, scan: &Scan) -> bool {
+    pub fn applies_to(&self, scan: &Scan) -> bool {
         let has_label = |(key, wanted): (&String, &String)| {
             (scan.labels().get(key)).is_some_and(|value| matches(wanted, value))
         };

@@ -39,12 +39,17 @@ pub mod annotation {
     pub const POD_ANNOTATIONS: &str = "flotilla/pod-annotations";
     pub const SCAN_OVERRIDES: &str = "flotilla/scan-overrides";
     pub const SPREAD: &str = "flotilla/spread";
+    pub const DEADLINE: &str = "flotilla/deadline";
+    pub const SUCCESS_EXIT_CODES: &str = "flotilla/success-exit-codes";
+    pub const RETRY: &str = "flotilla/retry";
+    pub const LOG_LINK: &str = "flotilla/log-link";
+    pub const HEALTH: &str = "flotilla/health";
     pub const FROM: &str = "flotilla/from";
     pub const NEW_ONLY: &str = "flotilla/new-only";
 
     /// Whether a ScheduledScan's Scans get this annotation of it.
     pub fn is_handed_down(key: &str) -> bool {
-        key.contains("securecodebox.io/") || key.starts_with("flotilla/")
+        key.contains("securecodebox.io/") || (key.starts_with("flotilla/") && key != HEALTH)
     }
 }
 

@@ -11,6 +11,7 @@ use k8s_openapi::{
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{Cascades, Labels};
 
@@ -103,6 +104,26 @@ pub struct FindingStats {
     pub count: Option<i64>,
     pub severities: Option<Severities>,
     pub categories: Option<BTreeMap<String, i64>>,
+}
+
+impl FindingStats {
+    /// The merge patch that leaves these counts in place of `stored`.
+    pub fn replacing(&self, stored: Option<&Self>) -> Value {
+        let mut patch = json!(self);
+        // A merge patch keeps what it does not mention. The other fields are null when absent.
+        if let Some(Value::Object(categories)) = patch.get_mut("categories") {
+            for (old, _) in stored.iter().flat_map(|it| it.categories.iter().flatten()) {
+                categories.entry(old).or_insert(Value::Null);
+            }
+        }
+        patch
+    }
+
+    /// Whether a hook's merge patch has left categories that no finding has any more.
+    pub fn has_old_categories(&self) -> bool {
+        let counts = self.categories.iter().flat_map(BTreeMap::values);
+        counts.fold(0, |sum: i64, count| sum.saturating_add(*count)) > self.count.unwrap_or(0)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

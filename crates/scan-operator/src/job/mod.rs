@@ -1,6 +1,7 @@
 //! The Jobs of a Scan: what they look like, and what became of them. Only `accounts` makes calls.
 
 pub mod accounts;
+mod exit_codes;
 pub mod guard;
 mod security;
 pub mod shape;

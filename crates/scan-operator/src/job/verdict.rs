@@ -30,6 +30,7 @@ pub fn verdict(job: &JobView, pods: &[Arc<PodView>]) -> Verdict {
         }
         None => {}
     }
+    let has_succeeded = |container: &ContainerView| matches!(container.phase, Phase::Exited(code) if job.is_success(&container.name, code));
     let live = pods
         .iter()
         .filter(|pod| !pod.is_over)
@@ -89,10 +90,7 @@ pub fn verdict(job: &JobView, pods: &[Arc<PodView>]) -> Verdict {
 /// The cause of the most recent failure of a pod.
 pub fn cause(job: &JobView, pods: &[Arc<PodView>]) -> Option<String> {
     let causes = pods.iter().filter_map(|pod| {
-        let failed = pod.containers.iter().filter(|it| it.failure.is_some());
-        // The lurker fails whenever the scanner does, and sidecars are killed along with it.
-        let first = failed.min_by_key(|it| (!it.is_init && !job.owns(&it.name), it.name == LURKER));
-        let failure = first.and_then(|it| Some(it.failure.clone()?.1));
+        let failure = failed_container(job, pod).and_then(|it| Some(it.failure.clone()?.1));
         Some((
             pod.created,
             pod.trouble.clone().filter(|_| pod.is_over).or(failure)?,
@@ -101,12 +99,18 @@ pub fn cause(job: &JobView, pods: &[Arc<PodView>]) -> Option<String> {
     causes.max().map(|(_, cause)| cause)
 }
 
+/// The container that is most likely to blame for a failure of the pod.
+pub fn failed_container<'a>(job: &JobView, pod: &'a PodView) -> Option<&'a ContainerView> {
+    let has_failed = |it: &&ContainerView| {
+        (it.failure.as_ref()).is_some_and(|(code, _)| !job.is_success(&it.name, *code))
+    };
+    let failed = pod.containers.iter().filter(has_failed);
+    // The lurker fails whenever the scanner does, and sidecars are killed along with it.
+    failed.min_by_key(|it| (!it.is_init && !job.owns(&it.name), it.name == LURKER))
+}
+
 fn own<'a>(job: &'a JobView, pod: &'a PodView) -> impl Iterator<Item = &'a ContainerView> {
     pod.containers
         .iter()
         .filter(|container| job.owns(&container.name))
-}
-
-fn has_succeeded(container: &ContainerView) -> bool {
-    container.phase == Phase::Exited(0)
 }

@@ -1,14 +1,14 @@
 //! The summaries of Jobs and pods that the stores keep.
 
 use ctrl_common::Owned;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{ContainerStateTerminated, ContainerStatus, Pod},
 };
 use kube::{ResourceExt, api::Preconditions};
 
-use super::{LURKER, Step, UNRECORDED};
+use super::{LURKER, Step, UNRECORDED, exit_codes};
 use crate::{
     api::{annotation, controller, label},
     queue::Class,
@@ -45,6 +45,10 @@ pub struct JobView {
     pub urls: Option<Validity>,
     /// The name of the container of the scanner, parser or hook.
     pub main_container: String,
+    /// The exit codes of that container, other than 0, that mean success.
+    success_codes: Vec<i32>,
+    /// When Kubernetes will stop the Job. The time does not run while the Job is suspended.
+    pub deadline: Option<Timestamp>,
     /// The slot that the Job holds in the queue.
     pub slot: Option<Box<Class>>,
 }
@@ -74,11 +78,24 @@ impl JobView {
             _ => main.args.iter().flatten().next(),
         };
         let status = job.status.clone().unwrap_or_default();
+        let success_codes = annotations.get(annotation::SUCCESS_EXIT_CODES);
+        let success_codes = success_codes.and_then(|list| exit_codes::parse(list));
+        let success_codes = success_codes.unwrap_or_default();
+        let means_success = |failed| {
+            exit_codes::in_condition(failed, &main.name)
+                .is_some_and(|it| success_codes.contains(&it))
+        };
+        let suspended = spec.suspend == Some(true);
+        let started = status.start_time.as_ref().filter(|_| !suspended);
+        let deadline = (started.zip(spec.active_deadline_seconds)).and_then(|(start, seconds)| {
+            start.0.checked_add(SignedDuration::from_secs(seconds)).ok()
+        });
         let conditions = status.conditions.iter().flatten();
         let end = conditions
             .filter(|condition| condition.status == "True")
             .find_map(|condition| match condition.type_.as_str() {
                 "Complete" => Some(End::Complete),
+                "Failed" if means_success(condition) => Some(End::Complete),
                 "Failed" => Some(End::Failed(reason(&condition.reason, &condition.message))),
                 _ => None,
             });
@@ -110,7 +127,7 @@ impl JobView {
             has_started: status.ready > Some(0) || any(status.succeeded, uncounted.succeeded),
             has_failed_pods: any(status.failed, uncounted.failed),
             needs_one_pod: spec.completions.or(spec.parallelism).unwrap_or(1) == 1,
-            suspended: spec.suspend == Some(true),
+            suspended,
             to_replace,
             deleted: job.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             is_protected: job.finalizers().iter().any(|name| name == UNRECORDED),
@@ -119,6 +136,8 @@ impl JobView {
                 .and_then(|text| text.parse().ok()),
             urls: url.and_then(|url| Validity::of(url)),
             main_container: main.name.clone(),
+            success_codes,
+            deadline,
             slot: slot.map(Box::new),
         })
     }
@@ -138,6 +157,11 @@ impl JobView {
         }
     }
 
+    /// Whether this exit code of this container means success.
+    pub fn is_success(&self, container: &str, code: i32) -> bool {
+        code == 0 || (container == self.main_container && self.success_codes.contains(&code))
+    }
+
     /// Whether the step's work is done in this container, as opposed to a sidecar.
     pub fn owns(&self, container: &str) -> bool {
         container == self.main_container || (self.step == Step::Scan && container == LURKER)
@@ -152,6 +176,7 @@ impl Owned for JobView {
 
 #[derive(Debug)]
 pub struct PodView {
+    pub name: String,
     pub job_uid: String,
     pub job_name: String,
     pub created: Option<Timestamp>,
@@ -169,6 +194,7 @@ pub struct ContainerView {
     pub name: String,
     pub is_init: bool,
     pub phase: Phase,
+    pub restarts: i32,
     /// The exit code and a description of the container's last failure.
     pub failure: Option<(i32, String)>,
 }
@@ -200,6 +226,7 @@ impl PodView {
             .flatten()
             .map(|it| (it, false));
         Some(Self {
+            name: pod.name_any(),
             job_uid: job_uid.to_owned(),
             job_name: job_name.to_owned(),
             created: pod.creation_timestamp().map(|time| time.0),
@@ -269,6 +296,7 @@ impl ContainerView {
             name: status.name.clone(),
             is_init,
             phase,
+            restarts: status.restart_count,
             failure: exit.map(describe),
         }
     }

@@ -3,12 +3,13 @@
 use ctrl_common::Meta;
 
 use super::{Settings, link};
-use crate::api::Scan;
+use crate::{api::Scan, text};
 
 const FINDINGS: &str = "findings.json";
+const LOG: &str = "failed-container.log";
 const PLACEHOLDER: &str = ".placeholder";
 
-/// A Scan's two objects.
+/// A Scan's two main objects. The keys of its others derive from these.
 #[derive(Clone, Debug)]
 pub struct Keys {
     pub raw: String,
@@ -40,14 +41,39 @@ impl Keys {
             findings: format!("{}{PLACEHOLDER}", self.findings),
         }
     }
+
+    /// Where the end of a failed container's log is kept.
+    pub fn log(&self) -> String {
+        self.beside_findings(LOG)
+    }
+
+    /// Where the findings are kept as a ReadAndWrite hook got them, until that hook has succeeded.
+    pub fn backup(&self, hook: &str) -> String {
+        // The name comes from the status, which hooks can edit, so it does not go into the key.
+        self.beside_findings(&format!("backup-{:016x}.json", text::hash(&[hook])))
+    }
+
+    fn beside_findings(&self, file: &str) -> String {
+        match self.findings.rsplit_once(FINDINGS) {
+            Some((before, after)) => format!("{before}{file}{after}"),
+            None => format!("{}.{file}", self.findings),
+        }
+    }
 }
 
-/// The template's key for the scanner's result, which is never one of the findings' keys.
+/// Whether a presigned URL is for this key.
+pub fn leads_to(link: &str, key: &str, settings: &Settings) -> bool {
+    let path_style = settings.endpoint.uses_path_style(&settings.bucket);
+    link::key(link, &settings.bucket, path_style).is_some_and(|linked| linked == key)
+}
+
+/// The template's key for the scanner's result, which is never that of another of its objects.
 pub fn new_raw_key(scan: &Scan, settings: &Settings) -> String {
     let file = scan.stored().raw_result_file.as_deref().and_then(file_name);
     let file = file.unwrap_or("result");
     let prefix = match file.strip_prefix(FINDINGS) {
         Some("" | PLACEHOLDER) => "raw-",
+        _ if file == LOG => "raw-",
         _ => "",
     };
     settings.template.render(scan, &format!("{prefix}{file}"))

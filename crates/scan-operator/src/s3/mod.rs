@@ -32,7 +32,7 @@ use self::credentials::Session;
 pub use self::{
     credentials::Auth,
     endpoint::Endpoint,
-    keys::{Keys, file_name, new_raw_key},
+    keys::{Keys, file_name, leads_to, new_raw_key},
     link::Validity,
     template::Template,
 };
@@ -143,10 +143,10 @@ impl Bucket {
         Ok(Box::pin(request.send()).await.map_err(failed)?.body)
     }
 
-    pub async fn put(&self, key: &str, body: &'static [u8]) -> Result<(), Failure> {
+    pub async fn put(&self, key: &str, body: Vec<u8>) -> Result<(), Failure> {
         let client = self.client().await?;
         let request = client.put_object().bucket(&self.settings.bucket);
-        let request = request.key(key).body(ByteStream::from_static(body));
+        let request = request.key(key).body(ByteStream::from(body));
         Box::pin(request.send()).await.map(drop).map_err(failed)
     }
 

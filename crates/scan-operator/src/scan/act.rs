@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ctrl_common::{Cluster, Failure, Key, Meta, Next};
+use ctrl_common::{Cluster, Failure, FailureKind, Key, Meta, Next};
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use kube::{
@@ -15,15 +15,15 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{
-    Scans,
+    Scans, log,
     observe::{Answers, Block, Observed},
-    plan::{Action, NewJob, Wait, Waiting},
+    plan::{Action, Log, NewJob, Wait, Waiting},
 };
 use crate::{
     api::{ParseDefinition, Scan, annotation},
     definitions::is_mirror,
     job::{Step, UNRECORDED, accounts::Account, shape, view::JobView},
-    s3::{LONGEST_LIFE, Method},
+    s3::{LONGEST_LIFE, Method, Presence},
     text::quotable,
 };
 
@@ -31,6 +31,8 @@ use crate::{
 const TRUSTED_FOR: Duration = Duration::from_secs(5);
 /// A watch should bring an object that has changed sooner than this.
 const AFTER_CONFLICT: Duration = Duration::from_secs(2);
+/// A log is worth a few tries, but must not keep a Scan from ending.
+const TRIES_FOR_A_LOG: u8 = 5;
 
 /// `None` if the action went through.
 type Outcome = Result<Option<Block>, Failure>;
@@ -99,6 +101,9 @@ async fn perform(scans: &Scans, seen: &mut Observed<'_>, action: Action) -> Outc
             let reply = cluster.patch(&seen.scan.metadata, patch).await;
             return written(seen, reply);
         }
+        Action::RemoveAnnotation(name) => return annotate(cluster, seen, name, None).await,
+        Action::KeepLog(log) => return keep_log(scans, seen, log).await,
+        Action::LinkLog => return link_log(scans, seen).await,
         Action::DeleteScan => cluster.delete(seen.scan).await?,
         Action::ConfirmScan => return confirm(cluster, seen).await,
         Action::RequestSlot => {
@@ -138,9 +143,15 @@ async fn perform(scans: &Scans, seen: &mut Observed<'_>, action: Action) -> Outc
             let reply = jobs(scans, seen).delete(&job.name, &params).await;
             done_or_gone(reply, "stop the Job")?;
         }
-        Action::PutObject(key, body) => bucket.put(&key, body.as_bytes()).await?,
-        Action::CopyObject(from, to) => bucket.copy(&from, &to).await?,
-        Action::DeleteObject(key) => bucket.delete(&key).await?,
+        Action::PutObject(key, body) => bucket.put(&key, body.into()).await?,
+        Action::CopyObject(from, to) => {
+            bucket.copy(&from, &to).await?;
+            seen.answers.objects.insert(to, Ok(Presence::Present));
+        }
+        Action::DeleteObject(key) => {
+            bucket.delete(&key).await?;
+            seen.answers.objects.insert(key, Ok(Presence::Absent));
+        }
         Action::Inform(reason, note) => {
             let (events, scan) = (scans.context.events(), seen.scan.object_ref(&()));
             events.normal(&scan, reason, &quotable(&note));
@@ -176,6 +187,68 @@ async fn set_status(cluster: &Cluster, seen: &mut Observed<'_>, status: Value) -
     // A Job may have ended since an answer was read, so the next state reads anew.
     seen.answers = Answers::default();
     written(seen, reply)
+}
+
+async fn annotate(
+    cluster: &Cluster,
+    seen: &mut Observed<'_>,
+    name: &str,
+    value: Option<String>,
+) -> Outcome {
+    let patch = json!({"metadata": {"annotations": {name: value}}});
+    let reply = cluster.patch(&seen.scan.metadata, patch).await;
+    written(seen, reply)
+}
+
+/// Stores the log and links to it. The Scan's memory counts the tries.
+async fn keep_log(scans: &Scans, seen: &mut Observed<'_>, log: Log) -> Outcome {
+    let earlier = seen.memory.logs.iter().position(|it| it.0 == log);
+    let tries = earlier.map_or(TRIES_FOR_A_LOG, |place| seen.memory.logs.remove(place).1);
+    let outcome = store_log(scans, seen, &log).await;
+    let is_lasting = |it: &Failure| it.kind() == FailureKind::Stall || it.code() == Some(403);
+    let (outcome, left) = match outcome {
+        Ok(None) => (Ok(None), 0),
+        Err(failure) if tries == 1 || is_lasting(&failure) => {
+            warn(scans, seen.scan, "LogNotKept", &failure.summary());
+            (Ok(None), 0)
+        }
+        held_up => (held_up, tries - 1),
+    };
+    seen.memory.logs.push((log, left));
+    outcome
+}
+
+async fn store_log(scans: &Scans, seen: &mut Observed<'_>, log: &Log) -> Outcome {
+    let cluster = scans.context.cluster();
+    let Some(text) = log::read(cluster, seen.key.namespace(), log).await? else {
+        return Ok(None);
+    };
+    // The Scan's files may have been deleted since it was read.
+    if let Some(block) = confirm(cluster, seen).await? {
+        return Ok(Some(block));
+    }
+    scans.bucket.put(&seen.keys().log(), text.into()).await?;
+    if let Some(block) = link_log(scans, seen).await? {
+        return Ok(Some(block));
+    }
+    let (container, link) = (&log.container, annotation::LOG_LINK);
+    let note =
+        format!("the annotation {link} leads to the end of the log of container {container}");
+    let events = scans.context.events();
+    events.normal(&seen.scan.object_ref(&()), "LogKept", &note);
+    Ok(None)
+}
+
+async fn link_log(scans: &Scans, seen: &mut Observed<'_>) -> Outcome {
+    let key = seen.keys().log();
+    let link = scans.bucket.sign(Method::Get, &key, LONGEST_LIFE).await?;
+    annotate(
+        scans.context.cluster(),
+        seen,
+        annotation::LOG_LINK,
+        Some(link),
+    )
+    .await
 }
 
 fn written(seen: &mut Observed, reply: Result<Scan, Failure>) -> Outcome {

@@ -5,8 +5,11 @@
 //! planned on. A Job is created only for a Scan that the server has just confirmed.
 
 mod act;
+mod counts;
+mod log;
 mod observe;
 mod plan;
+mod redact;
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 

@@ -7,10 +7,14 @@ use std::{
 };
 
 use ctrl_common::{Cluster, Failure, Key, Meta, describe};
+use jiff::Timestamp;
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::api::ListParams;
 
-use super::{Scans, plan::Wait};
+use super::{
+    Scans, counts,
+    plan::{Log, Wait},
+};
 use crate::{
     admission,
     api::*,
@@ -25,6 +29,7 @@ use crate::{
         view::{End, JobView, PodView},
     },
     s3::{Keys, Presence},
+    schedule::health,
     settings::Settings,
     watches::{JOBS_BY_SCAN, PAGE, PODS_BY_JOB, UNPAGED},
 };
@@ -44,6 +49,8 @@ pub struct Observed<'a> {
     pub pods: HashMap<String, Vec<Arc<PodView>>>,
     /// The Scan waits in the queue for a slot.
     pub is_in_line: bool,
+    /// Until when the Scan's TTL waits for its schedule to record the run.
+    pub unrecorded_until: Option<Timestamp>,
     pub memory: Memory,
     pub answers: Answers,
     /// The outcome of [`Read::Jobs`], which replaces `jobs`.
@@ -68,6 +75,8 @@ pub struct Memory {
     pub causes: HashMap<String, String>,
     /// The UIDs of Jobs whose finalizer we have removed, though the watch still shows it.
     pub released: Vec<String>,
+    /// The logs that we have set out to keep, each with the number of tries that it has left.
+    pub logs: Vec<(Log, u8)>,
 }
 
 /// A read that costs a call.
@@ -86,13 +95,15 @@ pub enum Read {
     LabelledJobs,
     /// The pods of the Job with this UID, as the server has them.
     Pods(String),
+    /// The counts of the findings in the store.
+    Counts,
     Cascade,
 }
 
 type Jobs = Vec<Arc<JobView>>;
 type Secrets = BTreeMap<String, Found>;
 /// The outer error is a failed call. The inner one says why the thing cannot be had.
-type Lookup<T> = Result<Result<T, String>, Failure>;
+pub type Lookup<T> = Result<Result<T, String>, Failure>;
 
 /// The answer to each [`Read`] that has been made since the status was last stored.
 #[derive(Default)]
@@ -105,6 +116,7 @@ pub struct Answers {
     pub objects: HashMap<String, Result<Presence, Failure>>,
     pub labelled_jobs: Option<Result<Jobs, Failure>>,
     pub pods: HashMap<String, Vec<Arc<PodView>>>,
+    pub counts: Option<Lookup<FindingStats>>,
     pub cascade: Option<Result<Cascade, Failure>>,
 }
 
@@ -166,7 +178,12 @@ pub fn stores<'a>(scans: &Scans, scan: &'a mut Scan) -> Observed<'a> {
     uid.clone_into(&mut memory.uid);
     let is_shown = |uid: &String| jobs.iter().any(|it| it.uid == *uid && !it.is_protected);
     memory.released.retain(|uid| !is_shown(uid));
+    let schedule = scan
+        .schedule()
+        .filter(|_| scan.spec.ttl_seconds_after_finished.is_some());
+    let schedule = schedule.and_then(|(_, name)| scans.stores.schedules.get(&scan.local_key(name)));
     let mut seen = Observed {
+        unrecorded_until: schedule.and_then(|it| health::unrecorded_until(&it, [&*scan])),
         shard: (admission::group(&key, scan).shard(count), count),
         is_in_line: scans.admission.is_in_line(&key),
         config: scans.config.lock().clone().unwrap_or_default(),
@@ -253,6 +270,10 @@ pub async fn read(scans: &Scans, seen: &mut Observed<'_>, read: Read) {
                 let _ = cluster.for_each(Some(namespace), params, keep).await;
             }
             answers.pods.insert(job, pods);
+        }
+        Read::Counts => {
+            let key = Keys::of(scan, &scans.settings.store).findings;
+            answers.counts = Some(counts::read(&scans.bucket, &key).await.inspect_err(note));
         }
         Read::Cascade => {
             let cascade = cascade::below(cluster, &scans.stores.scans, scan).await;

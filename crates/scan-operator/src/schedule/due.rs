@@ -70,6 +70,22 @@ pub fn due(
     })
 }
 
+/// When the second run after `since` is due. For a schedule that is not valid, and so never runs,
+/// that is `since` itself.
+pub fn two_periods_after(
+    schedule: &ScheduledScan,
+    spread: Duration,
+    since: Timestamp,
+) -> Timestamp {
+    let mut schedule = schedule.clone();
+    let mut after = |last: Timestamp| {
+        schedule.status.get_or_insert_default().last_schedule_time = Some(last.into());
+        due(&schedule, spread, last).map_or(last, |due| due.at)
+    };
+    let first = after(since);
+    after(first)
+}
+
 impl Clock {
     fn of(schedule: &ScheduledScan) -> Result<Self, Failure> {
         // The status holds whole seconds, so a shorter period would always be due.
@@ -193,6 +209,25 @@ mod tests {
                 expected.map(time).map_err(Some),
                 "{spec} after {last:?}"
             );
+        }
+    }
+
+    #[test]
+    fn two_periods_end_when_the_second_run_is_due() {
+        // The first of January 2026 is a Thursday.
+        for (spec, expected) in [
+            (json!({"interval": "1h"}), "2026-01-01T11:30:00Z"),
+            (json!({"schedule": "@every 90m"}), "2026-01-01T12:30:00Z"),
+            (json!({"schedule": "0 2 * * *"}), "2026-01-03T02:00:00Z"),
+            (
+                json!({"schedule": "0 2 * * mon-fri"}),
+                "2026-01-05T02:00:00Z",
+            ),
+            (json!({"interval": "7d"}), "2026-01-01T09:30:00Z"),
+        ] {
+            let schedule = schedule("u", spec.clone(), Some(time("20:00")));
+            let end = two_periods_after(&schedule, Duration::ZERO, time("09:30"));
+            assert_eq!(end.to_string(), expected, "{spec}");
         }
     }
 

@@ -3,6 +3,7 @@
 mod act;
 mod cron;
 mod due;
+pub mod health;
 mod observe;
 mod plan;
 

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashMap, sync::Arc, time::Duration};
 
-use ctrl_common::{Context, Failure, Key, Kind, Meta};
+use ctrl_common::{Context, Failure, Key, Kind, Meta, Store};
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, ListParams},
@@ -51,14 +51,19 @@ pub fn relevant_parts(scan: &Scan) -> impl PartialEq {
 
 /// Gathers what costs no call.
 pub fn stores(schedules: &Schedules, schedule: &ScheduledScan) -> Observed {
-    let mut children = schedules.scans.find(&SCANS_BY_SCHEDULE, &Key::of(schedule));
-    children.retain(|scan| is_child(scan, schedule));
-    children.sort_by_cached_key(|scan| Reverse((scan.creation_timestamp(), scan.name_any())));
     Observed {
         spread: schedules.spread,
-        children,
+        children: children(&schedules.scans, schedule),
         ..Observed::default()
     }
+}
+
+/// The watched Scans of the schedule, the newest first.
+pub fn children(scans: &Store<Scan>, schedule: &ScheduledScan) -> Vec<Arc<Scan>> {
+    let mut children = scans.find(&SCANS_BY_SCHEDULE, &Key::of(schedule));
+    children.retain(|scan| is_child(scan, schedule));
+    children.sort_by_cached_key(|scan| Reverse((scan.creation_timestamp(), scan.name_any())));
+    children
 }
 
 fn is_child(scan: &Scan, schedule: &ScheduledScan) -> bool {

@@ -18,7 +18,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{
-    due,
+    due, health,
     observe::{Observed, Read},
 };
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// Timers do not follow a step of the wall clock, so none is trusted for longer.
-const LONGEST_SLEEP: Duration = Duration::from_secs(600);
+pub const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 /// A watch should wake a schedule whose run is held up sooner than this.
 const RECHECK: Duration = Duration::from_secs(30);
 /// Each Scan can cost a list of the namespace. The deletions bring the schedule back for the rest.
@@ -83,10 +83,17 @@ pub fn plan(schedule: &ScheduledScan, seen: &Observed, now: Timestamp) -> Plan {
     let mut plan = Plan::default();
     if !schedule.is_deleted() {
         plan.findings = findings(schedule, seen);
-        tidy(schedule, seen, &mut plan);
+        let unrecorded = health::unrecorded_until(schedule, seen.children.iter().map(Arc::as_ref));
+        let prune_in = unrecorded.filter(|time| *time > now);
+        let prune_in = prune_in.map(|time| now.duration_until(time).unsigned_abs());
+        unmark(schedule, seen, &mut plan);
+        if prune_in.is_none() {
+            prune(schedule, seen, &mut plan);
+        }
         if !schedule.spec.suspend && plan.read.is_none() {
             run_if_due(schedule, seen, now, &mut plan);
         }
+        plan.wake = plan.wake.into_iter().chain(prune_in).min();
     }
     plan
 }
@@ -95,14 +102,7 @@ pub fn plan(schedule: &ScheduledScan, seen: &Observed, now: Timestamp) -> Plan {
 fn findings(schedule: &ScheduledScan, seen: &Observed) -> Option<Value> {
     let newest = seen.children.iter().find(|it| it.has_findings())?;
     let (wanted, stored) = (&newest.stored().findings, &schedule.stored().findings);
-    let mut patch = (wanted != stored).then(|| json!(wanted))?;
-    // A merge patch keeps what it does not mention. The other fields are null when absent.
-    if let Some(Value::Object(categories)) = patch.get_mut("categories") {
-        for (old, _) in stored.iter().flat_map(|it| it.categories.iter().flatten()) {
-            categories.entry(old).or_insert(Value::Null);
-        }
-    }
-    Some(patch)
+    (wanted != stored).then(|| json!(wanted.as_ref().map(|it| it.replacing(stored.as_ref()))))
 }
 
 /// The mark for the next run's Scan. It names the present status, which every run changes.
@@ -119,9 +119,9 @@ fn mark_of(scan: &Scan) -> Option<&String> {
     scan.annotations().get(annotation::FOLLOWS)
 }
 
-/// Removes old marks, and applies the history limits.
-fn tidy(schedule: &ScheduledScan, seen: &Observed, plan: &mut Plan) -> Option<()> {
-    let (spec, mark) = (&schedule.spec, mark(schedule));
+/// Removes old marks.
+fn unmark(schedule: &ScheduledScan, seen: &Observed, plan: &mut Plan) {
+    let mark = mark(schedule);
     // A user may set the status back to the same time, and means another run by that.
     let is_recorded = |scan: &&Arc<Scan>| mark_of(scan).is_some_and(|it| *it != mark);
     let recorded = Vec::from_iter(seen.children.iter().filter(is_recorded).cloned());
@@ -130,6 +130,11 @@ fn tidy(schedule: &ScheduledScan, seen: &Observed, plan: &mut Plan) -> Option<()
     {
         plan.to_unmark = recorded;
     }
+}
+
+/// Applies the history limits.
+fn prune(schedule: &ScheduledScan, seen: &Observed, plan: &mut Plan) -> Option<()> {
+    let (spec, mark) = (&schedule.spec, mark(schedule));
     for (state, limit) in [
         (State::Done, spec.successful_jobs_history_limit.unwrap_or(3)),
         (State::Errored, spec.failed_jobs_history_limit.unwrap_or(1)),

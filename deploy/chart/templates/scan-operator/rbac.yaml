@@ -16,6 +16,10 @@ rules:
   - apiGroups: [execution.securecodebox.io]
     resources: [scheduledscans, scantypes, clusterscantypes]
     verbs: [get, list, watch]
+  # The annotation that records a schedule's health.
+  - apiGroups: [execution.securecodebox.io]
+    resources: [scheduledscans]
+    verbs: [patch]
   # A schedule's last run and findings.
   - apiGroups: [execution.securecodebox.io]
     resources: [scheduledscans/status]
@@ -52,11 +56,15 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, patch, delete]
-  # Exit codes, and containers that cannot start. It has get only to grant it to the lurker.
+  # Exit codes, containers that cannot start, and the Secrets of a pod that has failed.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]
-  # Checks that a Secret that a scan pod would read holds no ServiceAccount's token.
+  # Keeps the end of a failed container's log.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # Checks that a Secret of a scan pod holds no ServiceAccount's token, and takes its values out of a kept log.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]

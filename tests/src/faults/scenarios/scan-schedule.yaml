@@ -1,4 +1,4 @@
-# A schedule whose second run replaces the first, and whose Scans are deleted while they run.
+# A schedule whose second run replaces the first while that runs, and then fails.
 programs:
   scan-operator: [--watch-namespace=RUN]
 varying: [scanTypeHash]
@@ -41,10 +41,13 @@ steps:
     expect: [scans/LIFE-SLOT status.state=Scanning]
   - name: change
     do:
+      - send: PATCH /apis/execution.securecodebox.io/v1/namespaces/RUN/scheduledscans/LIFE
+        body: {metadata: {labels: {testbed/jobs: empty}}}
       - send: PATCH /apis/execution.securecodebox.io/v1/namespaces/RUN/scantypes/probe
         body: {spec: {jobTemplate: {spec: {backoffLimit: 2}}}}
     expect:
-      - scans/LIFE-SLOT status.state=Scanning
+      - scans/LIFE-SLOT status.state=Errored
+      - '"lastFailure":["TIME","LIFE-SLOT"]'
       - jobs/scan-LIFE-SLOT-HASH spec.backoffLimit=2
       - "!deletionTimestamp"
   - name: delete

@@ -1,4 +1,4 @@
-# A Scan through its scanner, its parser and a hook.
+# A Scan through its scanner, its parser and a hook, which fails and is retried.
 programs:
   scan-operator: [--watch-namespace=RUN]
 soak: true
@@ -46,12 +46,22 @@ steps:
           metadata: {name: LIFE, labels: {testbed/jobs: parser}}
           spec: {scanType: probe, parameters: []}
     expect: [scans/LIFE status.state=Parsing, store/scan-UID/ports.xml]
-  - name: finish
+  - name: fail
     do:
       - send: PATCH /apis/execution.securecodebox.io/v1/namespaces/RUN/scans/LIFE
-        body: {metadata: {labels: null}}
+        body: {metadata: {labels: {testbed/jobs: failing-hooks}}}
+    expect:
+      - scans/LIFE status.state=Errored
+      - scans/LIFE status.findings.count=0
+      - store/scan-UID/backup-
+  - name: retry
+    do:
+      - send: PATCH /apis/execution.securecodebox.io/v1/namespaces/RUN/scans/LIFE
+        body: {metadata: {labels: null, annotations: {flotilla/retry: hooks}}}
     expect:
       - scans/LIFE status.state=Done
+      - "!flotilla/retry"
+      - "!store/scan-UID/backup-"
       - jobs/triage-LIFE-HASH status.succeeded=1
       - jobs/scan-LIFE-HASH spec.ttlSecondsAfterFinished=600
       - store/scan-UID/ports.xml

@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::core::v1::PodSpec;
 use serde_json::{Value, json};
 
-pub use self::secrets::Found;
-use self::secrets::{Reference, references};
+use self::secrets::Reference;
+pub use self::secrets::{Found, references};
 use super::{LURKER, security, shape::scanner::own_account};
 use crate::api::{ScanSpec, ScanTypeDefinition, annotation};
 

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::batch::v1::Job;
 
-use super::Builder;
+use super::{Builder, set_deadline};
 use crate::{
     api::{Definition, HookSpec, HookStatus, ON_FAILURE, READ_AND_WRITE, label},
     job::{accounts, label_value},
@@ -26,6 +26,8 @@ pub fn job(
     if planned.kind == ON_FAILURE {
         labels.push((label::ON_FAILURE, "true"));
     }
+    let default = builder.settings.flags.hook_deadline;
+    set_deadline(&mut spec, &hook.metadata, default)?;
     builder.job(spec, &hook.metadata, &labels)
 }
 

@@ -7,7 +7,10 @@ pub mod hook;
 pub mod parser;
 pub mod scanner;
 
+use std::time::Duration;
+
 use ctrl_common::Meta;
+use go_compat::duration;
 use k8s_openapi::api::{
     batch::v1::{Job, JobSpec},
     core::v1::{
@@ -184,6 +187,27 @@ pub fn add_urls(job: &mut Job, step: &Step, mut urls: Vec<String>) {
     if let Some(container) = pod.and_then(|pod| pod.containers.last_mut()) {
         container.args.get_or_insert_default().extend(urls);
     }
+}
+
+/// Gives the Job the deadline that its definition asks for. Without one, a deadline in the
+/// template of the Job or of its pod stays, and otherwise `default` applies. Zero means none.
+fn set_deadline(
+    spec: &mut JobSpec,
+    definition: &ObjectMeta,
+    default: Duration,
+) -> Result<(), String> {
+    let of_pod = (spec.template.spec.as_ref()).and_then(|pod| pod.active_deadline_seconds);
+    let deadline = match setting(definition, annotation::DEADLINE) {
+        Some(text) => duration::parse(text).map_err(|error| {
+            let name = definition.name.as_deref().unwrap_or_default();
+            format!("{} of {name}: {error}", annotation::DEADLINE)
+        })?,
+        None if spec.active_deadline_seconds.or(of_pod).is_some() => return Ok(()),
+        None => default,
+    };
+    let seconds = deadline.as_secs_f64().ceil() as i64;
+    spec.active_deadline_seconds = (seconds > 0).then_some(seconds);
+    Ok(())
 }
 
 fn has_amounts(resources: &ResourceRequirements) -> bool {

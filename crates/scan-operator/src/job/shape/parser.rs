@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::batch::v1::Job;
 
-use super::Builder;
+use super::{Builder, set_deadline};
 use crate::{
     api::{Definition, ParseDefinitionSpec, label},
     job::accounts,
@@ -13,5 +13,7 @@ pub fn job(builder: &Builder, parser: &Definition<ParseDefinitionSpec>) -> Resul
     let pod = spec.template.spec.get_or_insert_default();
     pod.service_account_name = Some(accounts::PARSER.name.into());
     pod.automount_service_account_token = Some(true);
+    let default = builder.settings.flags.parser_deadline;
+    set_deadline(&mut spec, &parser.metadata, default)?;
     builder.job(spec, &parser.metadata, &[(label::JOB_TYPE, "parser")])
 }

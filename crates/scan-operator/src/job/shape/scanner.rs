@@ -2,15 +2,16 @@
 
 use ctrl_common::Meta;
 use k8s_openapi::api::{
-    batch::v1::{Job, PodFailurePolicyOnExitCodesRequirement, PodFailurePolicyRule},
+    batch::v1::Job,
     core::v1::{Container, PodSpec, SecurityContext, Volume, VolumeMount},
 };
 
-use super::{Builder, all, field, has_amounts, mount, variable};
+use super::{Builder, all, field, has_amounts, mount, set_deadline, variable};
 use crate::{
     api::{self, ScanSpec, ScanTypeDefinition, annotation, label, setting},
     job::{
         LURKER, NO_RESULT, accounts,
+        exit_codes::{self, rule},
         security::{harden, locked_down},
     },
     s3,
@@ -57,7 +58,16 @@ pub fn job(builder: &Builder, scan: &ScanSpec, kind: &ScanTypeDefinition) -> Res
     if let Some(resources) = scan.resources.as_ref().filter(|it| has_amounts(it)) {
         scanner.resources = Some(resources.clone());
     }
-    let lurker = lurker(builder, kind, &scanner.name, result.path)?;
+    let (scanner, codes) = (scanner.name.clone(), success_codes(kind)?);
+    let listed = Vec::from_iter(codes.iter().map(i32::to_string)).join(",");
+    let mut lurker = lurker(builder, kind, &scanner, result.path)?;
+    if !codes.is_empty() {
+        let variable = variable("LURKER_SUCCESS_EXIT_CODES", &listed);
+        append(&mut lurker.env, [variable]);
+        // The kubelet would start the scanner again after any code but 0.
+        pod.restart_policy = Some("Never".into());
+        spec.pod_replacement_policy = None;
+    }
 
     let results = Volume {
         name: RESULTS_VOLUME.into(),
@@ -79,19 +89,30 @@ pub fn job(builder: &Builder, scan: &ScanSpec, kind: &ScanTypeDefinition) -> Res
     let replacement = spec.pod_replacement_policy.as_deref().unwrap_or("Failed");
     if pod.restart_policy.as_deref() == Some("Never") && replacement == "Failed" {
         let policy = spec.pod_failure_policy.get_or_insert_default();
-        policy.rules.push(PodFailurePolicyRule {
-            action: "FailJob".into(),
-            on_exit_codes: Some(PodFailurePolicyOnExitCodesRequirement {
-                container_name: Some(LURKER.into()),
-                operator: "In".into(),
-                values: vec![NO_RESULT],
-            }),
-            on_pod_conditions: None,
-        });
+        let rules = &mut policy.rules;
+        rules.push(rule("FailJob", LURKER, "In", &[NO_RESULT]));
+        if !codes.is_empty() {
+            // The first rule that matches counts, so the last one is reached only after an upload.
+            rules.push(rule("Count", LURKER, "NotIn", &[0]));
+            rules.push(rule("FailJob", &scanner, "In", &codes));
+        }
     }
+    set_deadline(
+        &mut spec,
+        &kind.metadata,
+        builder.settings.flags.scan_deadline,
+    )?;
     let mut job = builder.job(spec, &kind.metadata, &[(label::JOB_TYPE, "scanner")])?;
     job.annotate(annotation::SCAN_TYPE, &scan.scan_type);
+    job.annotate(annotation::SUCCESS_EXIT_CODES, &listed);
     Ok(job)
+}
+
+fn success_codes(kind: &ScanTypeDefinition) -> Result<Vec<i32>, String> {
+    let (name, key) = (kind.name(), annotation::SUCCESS_EXIT_CODES);
+    exit_codes::parse(setting(&kind.metadata, key).unwrap_or("0")).ok_or_else(|| {
+        format!("scan type {name}: {key} must be numbers from 0 to 255, separated by commas")
+    })
 }
 
 fn lurker(

@@ -199,3 +199,53 @@ fn a_jobs_name_depends_on_uid_step_and_attempt_only() {
     let cut = Step::Scan.job_name(&format!("{}.example", "a".repeat(51)), "1", 1, 0);
     assert!(cut.len() == 62 && !cut.contains('.'), "{cut}");
 }
+
+#[test]
+fn every_job_has_a_deadline_that_its_definition_can_change() {
+    let deadline =
+        |job: Result<Value, String>| job.map(|job| job["spec"]["activeDeadlineSeconds"].as_i64());
+    let asking = |text: &str| json!({"metadata": {"labels": {"flotilla/deadline": text}}});
+    let of_job = json!({"spec": {"jobTemplate": {"spec": {"activeDeadlineSeconds": 5}}}});
+    let of_pod = json!({"activeDeadlineSeconds": 999_999});
+    for (pod, changes, expected) in [
+        (json!({}), json!({}), Some(48 * 3600)),
+        (json!({}), of_job.clone(), Some(5)),
+        (of_pod, json!({}), None),
+        (json!({}), changed(of_job, asking("72h")), Some(72 * 3600)),
+        (json!({}), asking("0"), None),
+    ] {
+        let kind = scan_type(pod);
+        let kind = changed(
+            json!({"metadata": kind.metadata, "spec": kind.spec}),
+            changes.clone(),
+        );
+        let job = built(json!({}), "{}", |it| {
+            shape::scanner::job(it, &it.scan.spec, &kind)
+        });
+        assert_eq!(deadline(job), Ok(expected), "{changes}");
+    }
+    let planned = json!({"hookName": "d", "state": "Pending", "priority": 0, "type": "ReadOnly"});
+    for (changes, expected) in [
+        (json!({}), Ok(Some(4 * 3600))),
+        (asking("1500ms"), Ok(Some(2))),
+        (asking("1d"), Err(true)),
+        (asking("-1h"), Err(true)),
+    ] {
+        let base = json!({"metadata": {"name": "d"}, "spec": {"type": "ReadOnly"}});
+        let (definition, planned) = (
+            changed::<Value>(base, changes),
+            changed(planned.clone(), json!({})),
+        );
+        let (parser, hook) = (
+            changed(definition.clone(), json!({})),
+            changed(definition, json!({})),
+        );
+        for job in [
+            built(json!({}), "{}", |it| shape::parser::job(it, &parser)),
+            built(json!({}), "{}", |it| shape::hook::job(it, &hook, &planned)),
+        ] {
+            let names_it = |error: String| error.starts_with("flotilla/deadline of d: ");
+            assert_eq!(deadline(job).map_err(names_it), expected);
+        }
+    }
+}

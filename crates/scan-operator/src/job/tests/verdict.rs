@@ -137,3 +137,56 @@ fn pods_tell_what_a_job_does_not() {
         Some("container nmap exited with code 137 (OOMKilled)")
     );
 }
+
+#[test]
+fn a_listed_exit_code_is_a_success_for_the_scanner_alone() {
+    let listing = |codes: &str| {
+        let mut kind = scan_type(json!({}));
+        kind.metadata.annotations =
+            Some([("flotilla/success-exit-codes".into(), codes.into())].into());
+        built(json!({}), "{}", |it| {
+            shape::scanner::job(it, &it.scan.spec, &kind)
+        })
+    };
+    for codes in ["", "two", "1 2", "-1", "256"] {
+        assert!(
+            listing(codes)
+                .unwrap_err()
+                .contains("scan type nmap: flotilla/success-exit-codes")
+        );
+    }
+    let view = |status: Value| {
+        let changes = json!({"metadata": {"uid": "j", "resourceVersion": "1"}, "status": status});
+        JobView::of(&changed(listing("66, 0,2,2").unwrap(), changes)).unwrap()
+    };
+    for (container, code, succeeds) in [
+        ("nmap", 2, true),
+        ("nmap", 22, false),
+        ("lurker", 66, false),
+    ] {
+        let message = format!(
+            "Container {container} for pod lab/p failed with exit code {code} matching FailJob rule at index 2"
+        );
+        let job =
+            view(json!({"conditions": [{"type": "Failed", "status": "True", "message": message}]}));
+        assert_eq!(
+            verdict(&job, &[]) == Verdict::Succeeded,
+            succeeds,
+            "{message}"
+        );
+    }
+    let job = view(json!({}));
+    assert_eq!(
+        verdict(&job, &[pod_view("Never", "2 run")]),
+        Verdict::Uploading
+    );
+    assert_eq!(
+        verdict(&job, &[pod_view("Never", "2 0 run")]),
+        Verdict::Succeeded
+    );
+    let cause = cause(&job, &[pod_view("Never", "2 1")]);
+    assert_eq!(
+        cause.as_deref(),
+        Some("container lurker exited with code 1")
+    );
+}

@@ -1,6 +1,6 @@
 //! The Scan's finalizer. On deletion the Jobs are stopped first, then the objects are deleted.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use ctrl_common::Meta;
 use jiff::SignedDuration;
@@ -8,7 +8,8 @@ use kube::{ResourceExt, api::DeleteParams};
 
 use super::{Action, Waiting};
 use crate::{
-    api::{ON_FAILURE, Scan},
+    api::{ON_FAILURE, READ_AND_WRITE, Scan},
+    job::view::JobView,
     s3,
     scan::observe::{Observed, Read},
 };
@@ -38,9 +39,7 @@ pub fn clean_up(seen: &Observed, waiting: &mut Waiting) -> Option<Read> {
         None => return Some(Read::LabelledJobs),
         Some(listed) => listed.as_ref().ok()?,
     };
-    // Upstream's Jobs lack our label.
-    let upstreams = seen.jobs.iter().filter(|job| job.attempt == 0);
-    let jobs = Vec::from_iter(listed.iter().chain(upstreams));
+    let jobs = own_jobs(seen, listed);
     let protected = jobs.iter().filter(|job| job.is_protected);
     let mut actions = Vec::from_iter(protected.map(|&job| Action::ReleaseJob(job.clone())));
     let mut may_upload = false;
@@ -60,20 +59,42 @@ pub fn clean_up(seen: &Observed, waiting: &mut Waiting) -> Option<Read> {
         return None;
     }
 
-    let has_placeholders = scan.hooks().any(|hook| hook.kind == ON_FAILURE);
-    if has_placeholders || scan.stored().raw_result_file.is_some() || !jobs.is_empty() {
+    if has_placeholders(scan) || scan.stored().raw_result_file.is_some() || !jobs.is_empty() {
         let keys = seen.keys();
         if keys.raw == keys.findings {
             // A move of the result may have got as far as the copy.
             let copy = s3::new_raw_key(scan, &seen.settings.store);
             actions.push(Action::DeleteObject(copy));
         }
-        let placeholders = has_placeholders.then(|| keys.placeholders());
-        for keys in placeholders.into_iter().chain([keys]) {
-            actions.extend([keys.raw, keys.findings].map(Action::DeleteObject));
-        }
+        let objects = extra_objects(seen)
+            .into_iter()
+            .chain([keys.raw, keys.findings]);
+        actions.extend(objects.map(Action::DeleteObject));
     }
     actions.push(Action::SetFinalizers(others));
     waiting.actions.push(actions);
     None
+}
+
+/// The Jobs that were `listed` by our label, and upstream's, which lack it.
+pub fn own_jobs<'a>(seen: &'a Observed, listed: &'a [Arc<JobView>]) -> Vec<&'a Arc<JobView>> {
+    let upstreams = seen.jobs.iter().filter(|job| job.attempt == 0);
+    Vec::from_iter(listed.iter().chain(upstreams))
+}
+
+/// The keys of the objects that the Scan may have beside its result and its findings.
+pub fn extra_objects(seen: &Observed) -> Vec<String> {
+    let keys = seen.keys();
+    let writers = seen.scan.hooks().filter(|hook| hook.kind == READ_AND_WRITE);
+    let mut objects = Vec::from_iter(writers.map(|hook| keys.backup(&hook.hook_name)));
+    if has_placeholders(seen.scan) {
+        let placeholders = keys.placeholders();
+        objects.extend([placeholders.raw, placeholders.findings]);
+    }
+    objects.push(keys.log());
+    objects
+}
+
+fn has_placeholders(scan: &Scan) -> bool {
+    scan.hooks().any(|hook| hook.kind == ON_FAILURE)
 }

@@ -3,9 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use go_compat::duration;
+use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{Action, Decided, Decision, Wait, Waiting, answer, launch, presence};
+use super::{Action, Decided, Decision, Wait, Waiting, answer, launch, logs, presence};
 use crate::{
     api::annotation,
     job::{
@@ -20,6 +21,8 @@ use crate::{
 const WATCH_LAG: Duration = Duration::from_secs(1);
 /// After this long an upload is suspect, and S3 is checked.
 const SLOW_UPLOAD: Duration = Duration::from_secs(5);
+/// A Job ends only when its pods have stopped, which nobody confirms for a node that is down.
+const AFTER_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 
 /// Returns the step's Job once the step has succeeded.
 pub fn follow<'a>(seen: &'a Observed, waiting: &mut Waiting, step: &Step) -> Decided<&'a JobView> {
@@ -35,6 +38,17 @@ pub fn follow<'a>(seen: &'a Observed, waiting: &mut Waiting, step: &Step) -> Dec
     if matches!(verdict, Verdict::Running | Verdict::Uploading) || job.suspended {
         waiting.end(&pod);
         waiting.end(&container);
+    }
+    if !matches!(verdict, Verdict::Succeeded | Verdict::Failed(_)) {
+        let limit = job
+            .deadline
+            .and_then(|it| it.checked_add(AFTER_DEADLINE).ok());
+        if limit.is_some_and(|time| waiting.has_come(time)) {
+            return Err(failed(
+                "has passed its deadline, and its pod does not stop".into(),
+            ));
+        }
+        logs::while_running(seen, waiting, job)?;
     }
     match verdict {
         Verdict::Succeeded => return Ok(job),
@@ -108,6 +122,8 @@ fn explain(
     }
     let pods = seen.answers.pods.get(&job.uid);
     let pods = pods.ok_or_else(|| Decision::Read(Read::Pods(job.uid.clone())))?;
+    logs::after_failure(seen, job, pods.iter().map(Arc::as_ref))?;
+    let is_late = how.contains("DeadlineExceeded");
     let (earlier, last) = (seen.memory.causes.get(&job.uid).cloned(), cause(job, pods));
     // A failed Job deletes a pod that restarts, and its containers then fail because they are killed.
     let known = if pods.iter().any(|pod| pod.restarts_on_failure) {
@@ -117,7 +133,12 @@ fn explain(
     };
     how.extend(known.map(|cause| format!("; {cause}")));
     let has_expired = job.urls.is_some_and(|it| it.aged(100) < waiting.now.time);
-    if job.step != Step::Scan && has_expired {
+    if is_late {
+        how += &format!(
+            "; {} on its definition sets the deadline",
+            annotation::DEADLINE
+        );
+    } else if job.step != Step::Scan && has_expired {
         how += "; its URLs have expired: raise URL_EXPIRATION_PARSER or URL_EXPIRATION_HOOK";
     }
     Ok(how)

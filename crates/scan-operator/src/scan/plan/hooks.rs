@@ -1,7 +1,7 @@
 //! Chooses a Scan's hooks, and takes them through their states.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Action, Decided, Decision, Waiting, answer, follow,
@@ -9,7 +9,7 @@ use super::{
     launch, missing,
 };
 use crate::{
-    api::{Definition, HookSpec, HookState, HookStatus, State},
+    api::{Definition, HookSpec, HookState, HookStatus, READ_AND_WRITE, State},
     job::Step,
     scan::observe::{Observed, Read},
     text,
@@ -79,9 +79,37 @@ pub fn run(seen: &Observed, waiting: &mut Waiting, occasion: Occasion) -> Decide
     if groups == stored {
         return Err(Decision::Wait);
     }
-    let status = json!({"orderedHookStatuses": groups, "errorDescription": first_failure});
+    let mut status = json!({"orderedHookStatuses": groups, "errorDescription": first_failure});
+    let has_written = |hook: &&HookStatus| {
+        hook.kind == READ_AND_WRITE && hook.job_name.is_some() && !hook.is_unfinished()
+    };
+    for hook in groups[index].iter().filter(has_written) {
+        let counts = seen.scan.stored().findings.as_ref();
+        // A hook that has failed may have changed the findings and not their counts.
+        if has_failed(hook) || counts.is_some_and(|it| it.has_old_categories()) {
+            actions.extend(count_again(seen, &mut status)?);
+        }
+        if hook.state == HookState::Completed {
+            // The hook may have removed secrets from the findings, which the backup still has.
+            actions.push(Action::DeleteObject(seen.keys().backup(&hook.hook_name)));
+        }
+    }
     actions.push(Action::SetStatus(status));
     Ok(actions)
+}
+
+/// Puts the counts of the stored findings into a patch of the status, or returns a warning.
+pub fn count_again(seen: &Observed, status: &mut Value) -> Decided<Option<Action>> {
+    match answer(seen.answers.counts.as_ref(), || Read::Counts)? {
+        Ok(counts) => {
+            status["findings"] = counts.replacing(seen.scan.stored().findings.as_ref());
+            Ok(None)
+        }
+        Err(problem) => {
+            let note = format!("the findings could not be counted after a hook: {problem}");
+            Ok(Some(Action::Warn("FindingsUnreadable", note)))
+        }
+    }
 }
 
 /// The Job counts for more than the stored state, which a hook can overwrite with an older one.

@@ -96,6 +96,15 @@ fn hook(seen: &Observed, waiting: &mut Waiting, planned: &HookStatus) -> Decided
                 *key = placeholder;
             }
         }
+    } else if planned.kind == READ_AND_WRITE {
+        // A backup that exists is older than any change by this hook, so it is never overwritten.
+        let backup = keys.backup(name);
+        if presence(seen, &backup)? != Presence::Present
+            && presence(seen, &keys.findings)? == Presence::Present
+        {
+            let copy = Action::CopyObject(keys.findings.clone(), backup);
+            actions.extend([Action::ConfirmScan, copy]);
+        }
     } else {
         actions.extend(check_s3(seen));
     }

@@ -8,6 +8,8 @@ mod follow;
 mod hook_order;
 mod hooks;
 mod launch;
+mod logs;
+mod retry;
 mod start;
 #[cfg(test)]
 mod tests;
@@ -21,8 +23,11 @@ use k8s_openapi::{api::batch::v1::Job, apimachinery::pkg::apis::meta::v1::Time};
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
-pub use self::waiting::{Now, Wait, Waiting};
 use self::{follow::follow, hook_order::Occasion};
+pub use self::{
+    logs::{Log, Run},
+    waiting::{Now, Wait, Waiting},
+};
 use super::observe::{Block, Observed, Read};
 use crate::{
     api::{HookState, ParseDefinition, State},
@@ -45,11 +50,17 @@ pub enum Plan {
 }
 
 pub enum Action {
-    /// Merges these fields into the status. They never include `findings`, which is the parser's.
+    /// Merges these fields into the status. `findings` is the parser's, and is among them only
+    /// where it would otherwise be wrong.
     SetStatus(Value),
     /// Like `SetStatus`, and also stores newly signed links to these keys.
     SetLinks(Keys, Value),
     SetFinalizers(Vec<String>),
+    RemoveAnnotation(&'static str),
+    /// Stores the end of this log with the Scan's files, and links to it.
+    KeepLog(Log),
+    /// Stores a newly signed link to the kept log.
+    LinkLog,
     DeleteScan,
     /// Goes on only if the server has the version of the Scan that the plan was made for.
     ConfirmScan,
@@ -135,6 +146,7 @@ fn advance(seen: &Observed, waiting: &mut Waiting) -> Decided {
     match scan.state() {
         _ if seen.block(None).is_some() => Err(Decision::Wait),
         State::Errored if !scan.is_at_rest() => hooks::run(seen, waiting, Occasion::Failure),
+        _ if retry::is_requested(scan) => retry::retry(seen, waiting),
         State::Done | State::Errored => Err(Decision::Wait),
         _ if scan.spec.suspend => Err(Decision::Wait),
         State::Init => start::start(seen, waiting),
@@ -226,12 +238,14 @@ fn fail(seen: &Observed, reason: &str, now: Now) -> Option<Plan> {
         hook.state = HookState::Cancelled;
     }
     groups.extend(on_failure);
+    // A list, even an empty one, tells that the Scan got past its parser.
+    let has_parsed = (State::ParseCompleted..=State::HookProcessing).contains(&seen.scan.state());
     let reason = text::quotable(reason);
     actions.push(Action::SetStatus(json!({
         "state": State::Errored,
         "errorDescription": reason,
         "finishedAt": Time(now.time),
-        "orderedHookStatuses": Some(groups).filter(|groups| !groups.is_empty()),
+        "orderedHookStatuses": Some(groups).filter(|groups| has_parsed || !groups.is_empty()),
     })));
     actions.push(Action::ReportErrored(reason));
     Some(Plan::Act(None, actions))

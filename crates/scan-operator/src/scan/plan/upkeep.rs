@@ -2,16 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
+use ctrl_common::Meta;
 use jiff::SignedDuration;
 use kube::api::DeleteParams;
 use serde_json::json;
 
-use super::{Action, Waiting};
+use super::{Action, Waiting, retry};
 use crate::{
     api::{HookState, HookStatus, Scan, State, annotation},
     cascade::Cascade,
     job::{Step, view::JobView},
-    s3::Validity,
+    s3::{self, Validity},
     scan::observe::{Observed, Read},
 };
 
@@ -19,6 +20,8 @@ use crate::{
 const RENEW: i32 = 50;
 /// The watch wakes a Scan sooner when its cascade ends, unless it never saw the cascaded Scan.
 const RECHECK_CASCADE: Duration = Duration::from_secs(600);
+/// Nothing wakes a Scan when its schedule has recorded it.
+const RECHECK_SCHEDULE: Duration = Duration::from_secs(2);
 
 /// Adds the upkeep to `waiting`, or returns the read that it needs first.
 pub fn upkeep(seen: &Observed, waiting: &mut Waiting) -> Option<Read> {
@@ -28,6 +31,7 @@ pub fn upkeep(seen: &Observed, waiting: &mut Waiting) -> Option<Read> {
     }
     let wanted = expire(seen, waiting);
     renew_links(seen, waiting);
+    renew_log_link(seen, waiting);
     wanted
 }
 
@@ -106,10 +110,26 @@ fn renew_links(seen: &Observed, waiting: &mut Waiting) {
     }
 }
 
+fn renew_log_link(seen: &Observed, waiting: &mut Waiting) {
+    let Some(link) = seen.scan.annotation(annotation::LOG_LINK) else {
+        return;
+    };
+    if !s3::leads_to(link, &seen.keys().log(), &seen.settings.store) {
+        // A cascaded Scan inherits its parent's annotations.
+        waiting.act(Action::RemoveAnnotation(annotation::LOG_LINK));
+    } else if Validity::of(link).is_some_and(|it| waiting.has_come(it.aged(RENEW))) {
+        waiting.act(Action::LinkLog);
+    }
+}
+
 fn expire(seen: &Observed, waiting: &mut Waiting) -> Option<Read> {
     let ttl = SignedDuration::from_secs(seen.scan.spec.ttl_seconds_after_finished?.into());
     let finished = seen.scan.finished_at().filter(|_| seen.scan.is_at_rest())?;
-    if !waiting.has_come(finished.checked_add(ttl).ok()?) {
+    if retry::is_requested(seen.scan) || !waiting.has_come(finished.checked_add(ttl).ok()?) {
+        return None;
+    }
+    if seen.unrecorded_until > Some(waiting.now.time) {
+        waiting.wake_in(RECHECK_SCHEDULE);
         return None;
     }
     match &seen.answers.cascade {

@@ -224,8 +224,41 @@ fn old_scans_are_summed_up_and_pruned() {
         ),
         (
             "new counts",
-            vec![run("a", "Done", other)],
+            vec![run("a", "Done", other.clone())],
             "categories {new:2,old:null}",
+        ),
+        (
+            "new counts, though a hook failed",
+            vec![
+                run(
+                    "a",
+                    "Errored",
+                    changed(
+                        other.clone(),
+                        json!({"status": {"orderedHookStatuses": []}}),
+                    ),
+                ),
+                done("b"),
+            ],
+            "categories {new:2,old:null}, prune a",
+        ),
+        (
+            "health not recorded",
+            vec![run(
+                "a",
+                "Errored",
+                json!({"status": {"finishedAt": time(501)}}),
+            )],
+            "wait 1s",
+        ),
+        (
+            "health never recorded",
+            vec![run(
+                "a",
+                "Errored",
+                json!({"status": {"finishedAt": time(500)}}),
+            )],
+            "prune a",
         ),
         (
             "cascade runs",

@@ -113,6 +113,18 @@ fn a_scan_expires_a_ttl_after_the_last_of_its_cascade() {
         ("last second", done.at(59), "wait 1s"),
         ("expired", done.at(60), "read Cascade"),
         (
+            "its schedule has not recorded it",
+            done.at(60)
+                .with(|seen| seen.unrecorded_until = Some(time(61))),
+            "wait 2s",
+        ),
+        (
+            "and never does",
+            done.at(61)
+                .with(|seen| seen.unrecorded_until = Some(time(61))),
+            "read Cascade",
+        ),
+        (
             "just written",
             done.at(60).with(|seen| seen.has_written = true),
             "wait 0s",
@@ -149,7 +161,7 @@ fn deletion_stops_the_jobs_then_removes_the_objects_then_the_finalizer() {
     ));
     let upstreams = json!({"metadata": {"annotations": {"flotilla/attempt": "0"}}});
     let pager = json!({"hookName": "p", "state": "Pending", "priority": 0, "type": "OnFailure"});
-    let removed = "wait; remove out.xml, remove findings.json, finalizers [other]";
+    let removed = "wait; remove failed-container.log, remove out.xml, remove findings.json, finalizers [other]";
     check([
         ("not ours", delete(Case::new(), json!(["other"])), "wait"),
         ("ours", deleted.clone(), "read LabelledJobs"),
@@ -181,9 +193,17 @@ fn deletion_stops_the_jobs_then_removes_the_objects_then_the_finalizer() {
             "wait; finalizers []",
         ),
         (
+            "a hook's backup",
+            listed(delete(
+                hooks::hooks("Errored", "writer=Failed"),
+                json!([FINALIZER, "other"]),
+            )),
+            &removed.replace("wait;", "wait; remove backup,"),
+        ),
+        (
             "placeholders",
             listed(deleted.scan(json!({"status": {"orderedHookStatuses": [[pager]]}}))),
-            "wait; remove out.xml.placeholder, remove findings.json.placeholder, remove out.xml, remove findings.json, finalizers [other]",
+            "wait; remove out.xml.placeholder, remove findings.json.placeholder, remove failed-container.log, remove out.xml, remove findings.json, finalizers [other]",
         ),
     ]);
 }

@@ -3,7 +3,7 @@
 use super::*;
 
 /// `groups` is like `a=Completed b=Pending+c=Pending`. A hook named `pager` follows a failure.
-fn hooks(state: &str, groups: &str) -> Case {
+pub fn hooks(state: &str, groups: &str) -> Case {
     let hook = |text: &str| {
         let (name, state) = text.split_once('=').unwrap();
         let kind = match name {
@@ -92,8 +92,9 @@ fn a_group_runs_at_once_and_is_stored_before_the_next_starts() {
         ),
         (
             "writer with an account",
-            defined(&at("writer=Pending"), "writer", Some("own")),
-            "for hook writer: check the store, create #1 Get:out.xml Get:findings.json Put:out.xml Put:findings.json",
+            defined(&at("writer=Pending"), "writer", Some("own"))
+                .object(&BACKUP, Ok(Presence::Present)),
+            "for hook writer: create #1 Get:out.xml Get:findings.json Put:out.xml Put:findings.json",
         ),
         ("its sibling", started.clone(), "read Hook(b)"),
         (
@@ -187,6 +188,56 @@ fn a_hook_that_follows_a_failure_gets_placeholders_for_what_is_missing() {
             "its failure changes nothing",
             hooks("Errored", "a=Failed pager=Failed"),
             "wait",
+        ),
+    ]);
+}
+
+#[test]
+fn a_hook_that_writes_gets_a_backup_and_leaves_right_counts() {
+    let pending = defined(
+        &hooks("HookProcessing", "writer=Pending"),
+        "writer",
+        Some("own"),
+    );
+    let first = pending.object(&BACKUP, Ok(Presence::Absent));
+    let running = hooks("HookProcessing", "writer=InProgress");
+    let left = |categories| {
+        let findings = json!({"count": 1, "categories": categories});
+        running
+            .scan(json!({"status": {"findings": findings}}))
+            .ended("writer", "Complete")
+    };
+    let renamed = left(json!({"old": 1, "new": 1}));
+    let failed = running
+        .ended("writer", "Failed")
+        .object(RAW, Ok(Presence::Present));
+    let failed = failed.with(|seen| _ = seen.answers.pods.insert("writer".into(), Vec::new()));
+    check([
+        (
+            "first start",
+            first.object(FINDINGS, Ok(Presence::Present)),
+            "for hook writer: confirm, copy findings.json backup, create #1 Get:out.xml Get:findings.json Put:out.xml Put:findings.json",
+        ),
+        (
+            "counts add up",
+            left(json!({"old": 1})),
+            "remove backup, store writer=Completed",
+        ),
+        ("category renamed", renamed.clone(), "read Counts"),
+        (
+            "counted",
+            renamed.counted("new"),
+            "remove backup, store writer=Completed {new:1,old:null}",
+        ),
+        (
+            "not to be counted",
+            renamed.with(|seen| seen.answers.counts = Some(Ok(Err("no JSON".into())))),
+            "warn FindingsUnreadable, remove backup, store writer=Completed",
+        ),
+        (
+            "failed",
+            failed.counted("new"),
+            "warn HookFailed, store writer=Failed (Job writer of hook writer failed: Why) {new:1}",
         ),
     ]);
 }

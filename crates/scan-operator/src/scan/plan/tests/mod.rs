@@ -2,6 +2,8 @@
 
 mod end;
 mod hooks;
+mod logs;
+mod retry;
 mod start;
 mod steps;
 
@@ -21,6 +23,9 @@ use crate::{
 
 const RAW: &str = "scan-uid-1/out.xml";
 const FINDINGS: &str = "scan-uid-1/findings.json";
+/// The backup for the hook `writer`.
+static BACKUP: LazyLock<String> =
+    LazyLock::new(|| format!("scan-uid-1/backup-{:016x}.json", text::hash(&["writer"])));
 const FINALIZER: &str = "s3.storage.securecodebox.io/scan-files";
 
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| settings(&[]).unwrap());
@@ -129,6 +134,24 @@ impl Case {
         self.with(|seen| seen.answers.hooks = Some(Ok(Ok(Vec::new()))))
     }
 
+    /// The findings in the store have been counted, and all are of this category.
+    fn counted(&self, category: &'static str) -> Self {
+        let counts = json!({"count": 1, "categories": {category: 1}});
+        self.with(move |seen| {
+            seen.answers.counts = Some(Ok(Ok(changed(json!({}), counts.clone()))))
+        })
+    }
+
+    /// The log that the plan asks for has been kept.
+    fn log_kept(&self) -> Self {
+        if let Plan::Act(_, mut actions) = self.plan()
+            && let Some(Action::KeepLog(log)) = actions.pop()
+        {
+            return self.with(move |seen| seen.memory.logs.push((log.clone(), 0)));
+        }
+        self.clone()
+    }
+
     fn plan(&self) -> Plan {
         let mut scan = self.scan.clone();
         let mut seen = Observed {
@@ -140,6 +163,7 @@ impl Case {
             jobs: Vec::new(),
             pods: HashMap::new(),
             is_in_line: false,
+            unrecorded_until: None,
             memory: Default::default(),
             answers: Default::default(),
             listed_jobs: None,
@@ -159,6 +183,10 @@ impl Case {
             },
         )
     }
+}
+
+fn exit(code: i32) -> Value {
+    json!({"terminated": {"exitCode": code}})
 }
 
 fn ended(condition: &str) -> Value {
@@ -205,7 +233,7 @@ fn words(plan: &Plan) -> String {
 }
 
 fn word(action: &Action) -> String {
-    let file = |key: &str| key.replace("scan-uid-1/", "");
+    let file = |key: &str| key.replace(&*BACKUP, "backup").replace("scan-uid-1/", "");
     match action {
         Action::SetStatus(status) => {
             let mut text = "store".to_owned();
@@ -222,12 +250,17 @@ fn word(action: &Action) -> String {
                     .as_str()
                     .map(|why| format!(" ({why})")),
             );
+            let categories = status["findings"].get("categories");
+            text.extend(categories.map(|it| format!(" {it}").replace('"', "")));
             text
         }
         Action::SetLinks(keys, _) => format!("link {} {}", file(&keys.raw), file(&keys.findings)),
         Action::SetFinalizers(all) => {
             format!("finalizers [{}]", all.join(" ").replace(FINALIZER, "ours"))
         }
+        Action::RemoveAnnotation(name) => format!("drop {name}"),
+        Action::KeepLog(log) => format!("keep the log of {} {:?}", log.container, log.run),
+        Action::LinkLog => "link the log".into(),
         Action::DeleteScan => "delete the Scan".into(),
         Action::ConfirmScan => "confirm".into(),
         Action::RequestSlot => "slot".into(),

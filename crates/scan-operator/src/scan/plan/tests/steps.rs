@@ -13,10 +13,6 @@ fn with_pod(case: &Case, main: Value, lurker: Value) -> Case {
     case.with(move |seen| _ = seen.pods.insert("scanner".into(), pods.clone()))
 }
 
-fn exit(code: i32) -> Value {
-    json!({"terminated": {"exitCode": code}})
-}
-
 #[test]
 fn a_step_succeeds_only_with_its_job_and_its_object() {
     let scanning = Case::in_state("Scanning").no_hooks();
@@ -174,12 +170,12 @@ fn a_failure_names_the_cause_that_is_most_likely_the_real_one() {
         ("pod gone", listed(Vec::new()), &errored("earlier")),
         (
             "pod kept",
-            listed(pod("Never", exit(2), exit(1))),
+            listed(pod("Never", exit(2), exit(1))).log_kept(),
             &errored("container main exited with code 2"),
         ),
         (
             "pod killed",
-            listed(pod("OnFailure", exit(137), exit(1))),
+            listed(pod("OnFailure", exit(137), exit(1))).log_kept(),
             &errored("earlier"),
         ),
     ]);
