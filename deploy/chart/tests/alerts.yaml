@@ -224,3 +224,49 @@ tests:
       - expr: count without (alertname, alertstate) (ALERTS{alertname="ScanQueueStuck", alertstate="firing"})
         eval_time: 215m
         exp_samples: [{labels: '{severity="warning"}', value: 1}]
+  - name: An hourly schedule never succeeds, across a failover. Another succeeds, and a third is suspended
+    interval: 1m
+    input_series:
+      - {series: 'flotilla_schedule_overdue_timestamp_seconds{schedule_namespace="lab",schedule="a",pod="1"}', values: 7200x125 stale}
+      - {series: 'flotilla_schedule_overdue_timestamp_seconds{schedule_namespace="lab",schedule="a",pod="2"}', values: _x126 7200x20}
+      - {series: 'flotilla_schedule_overdue_timestamp_seconds{schedule_namespace="lab",schedule="b"}', values: 7200x59 10800x59 14400x30}
+      - {series: 'flotilla_schedule_overdue_timestamp_seconds{schedule_namespace="lab",schedule="c"}', values: 7200x59 stale}
+    alert_rule_test:
+      - {alertname: ScheduledScanOverdue, eval_time: 135m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count without (alertname, alertstate) (ALERTS{alertname="ScheduledScanOverdue", alertstate="firing"})
+        eval_time: 136m
+        exp_samples: [{labels: '{schedule="a",schedule_namespace="lab",severity="warning"}', value: 1}]
+  - name: A schedule succeeds once more, and then no longer
+    interval: 1m
+    input_series:
+      - {series: 'flotilla_schedule_overdue_timestamp_seconds{schedule_namespace="lab",schedule="a"}', values: 7200x59 10800x140}
+    alert_rule_test:
+      - {alertname: ScheduledScanOverdue, eval_time: 195m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count without (alertname, alertstate) (ALERTS{alertname="ScheduledScanOverdue", alertstate="firing"})
+        eval_time: 196m
+        exp_samples: [{labels: '{schedule="a",schedule_namespace="lab",severity="warning"}', value: 1}]
+  - name: A new finding of low severity, then a high one, which is later accepted
+    interval: 1m
+    input_series:
+      - {series: 'flotilla_schedule_new_findings{schedule_namespace="lab",schedule="a",severity="low"}', values: 1x30}
+      - {series: 'flotilla_schedule_findings{schedule_namespace="lab",schedule="a",severity="high"}', values: 5x30}
+      - {series: 'flotilla_schedule_new_findings{schedule_namespace="lab",schedule="a",severity="high"}', values: 0x9 1x9 0x10}
+    alert_rule_test:
+      - {alertname: NewHighFinding, eval_time: 9m, exp_alerts: []}
+      - {alertname: NewHighFinding, eval_time: 20m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count without (alertname, alertstate) (ALERTS{alertname="NewHighFinding", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{schedule="a",schedule_namespace="lab",severity="warning"}', value: 1}]
+  - name: A run whose findings cannot be read
+    interval: 1m
+    input_series:
+      - {series: 'flotilla_schedule_findings_unreadable{schedule_namespace="lab",schedule="a"}', values: 0x9 1x10}
+    alert_rule_test:
+      - {alertname: FindingsUnreadable, eval_time: 14m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count without (alertname, alertstate) (ALERTS{alertname="FindingsUnreadable", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{schedule="a",schedule_namespace="lab",severity="warning"}', value: 1}]

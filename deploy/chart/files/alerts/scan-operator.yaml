@@ -23,3 +23,23 @@ groups:
           severity: warning
         annotations:
           summary: Scans wait for a slot, and none has started for two hours.
+      - alert: ScheduledScanOverdue
+        expr: time() - max by (namespace, schedule_namespace, schedule) (flotilla_schedule_overdue_timestamp_seconds) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "ScheduledScan {{ $labels.schedule_namespace }}/{{ $labels.schedule }} has had no success within two periods. Its Events say why."
+      - alert: NewHighFinding
+        expr: max by (namespace, schedule_namespace, schedule) (flotilla_schedule_new_findings{severity="high"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "ScheduledScan {{ $labels.schedule_namespace }}/{{ $labels.schedule }} has new findings of high severity. `scan-operator findings --diff` lists them."
+      - alert: FindingsUnreadable
+        expr: max by (namespace, schedule_namespace, schedule) (flotilla_schedule_findings_unreadable) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The findings of ScheduledScan {{ $labels.schedule_namespace }}/{{ $labels.schedule }} cannot be counted, so new ones go unnoticed. Its Events say why."
