@@ -22,19 +22,21 @@ export const Column = {
   finding: 15,
 };
 const WIDTH = Object.keys(Column).length;
-const cells = Int32Array.from(data.cells);
+
+export const allRows = Array.from({ length: data.cells.length / WIDTH }, (_, row) => row);
+
+/** Each question reads one column of many rows, so a column's cells are kept together. */
+const columns = Object.values(Column).map((column) => Int32Array.from(allRows.map((row) => data.cells[row * WIDTH + column])));
 
 /** @param {number} row @param {number} column */
 export function cell(row, column) {
-  return cells[row * WIDTH + column];
+  return columns[column][row];
 }
 
 /** @param {number} row @param {number} column */
 export function text(row, column) {
   return data.texts[cell(row, column)];
 }
-
-export const allRows = Array.from({ length: cells.length / WIDTH }, (_, row) => row);
 
 /** Whether only the baseline has the violation. @param {number} row */
 export function isGone(row) {
@@ -77,14 +79,17 @@ export function tally(rows) {
 
 /** The rows by their value in a column. @param {number[]} rows @param {number} column */
 export function groupBy(rows, column) {
-  /** @type {Map<number, number[]>} */
-  const groups = new Map();
+  const keys = columns[column];
+  /** @type {number[][]} */
+  const groups = [];
+  // For each key, the place of its group, counted from 1. This is several times as fast as a Map.
+  const places = new Int32Array(Math.max(data.texts.length, allRows.length));
   for (const row of rows) {
-    const group = groups.get(cell(row, column));
-    if (group) group.push(row);
-    else groups.set(cell(row, column), [row]);
+    const place = places[keys[row]];
+    if (place) groups[place - 1].push(row);
+    else places[keys[row]] = groups.push([row]);
   }
-  return Array.from(groups.values(), tally);
+  return groups.map(tally);
 }
 
 /** One denial outweighs any number of warnings. @param {Group} a @param {Group} b */
@@ -105,13 +110,13 @@ const lowered = data.texts.map((text) => text.toLowerCase());
  */
 export function search(rows, words) {
   for (const word of words.toLowerCase().split(/[\s/]+/).filter(Boolean)) {
-    const hits = lowered.map((text) => text.includes(word));
-    rows = rows.filter((row) => {
-      for (let column = 0; column < Column.workload; column++) {
-        if (hits[cell(row, column)]) return true;
-      }
-      return false;
-    });
+    const hits = new Uint8Array(lowered.length);
+    lowered.forEach((text, index) => (hits[index] = Number(text.includes(word))));
+    const isHit = new Uint8Array(allRows.length);
+    for (const cells of columns.slice(0, Column.workload)) {
+      for (let row = 0; row < cells.length; row++) isHit[row] |= hits[cells[row]];
+    }
+    rows = rows.filter((row) => isHit[row]);
   }
   return rows;
 }
