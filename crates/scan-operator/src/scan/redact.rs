@@ -18,8 +18,8 @@ const PATTERNS: [&str; 5] = [
     // A JWT, such as a ServiceAccount's token.
     r"(eyJ[\w-]+\.[\w-]+\.[\w-]*)",
     r"(?i)authorization\W+(?:bearer|basic|token) ([\w.~+/=-]+)",
-    // The password in a URL.
-    r"://[^/\s:@]*:([^/\s@]+)@",
+    // The user and the password in a URL. A token can stand for either.
+    r"://([^/?#\s]+)@",
 ];
 
 /// The secret values that a pod was given.
@@ -125,8 +125,8 @@ mod tests {
                 "\"Authorization\": \"Basic #\"",
             ),
             (
-                "clone https://ci:pa55@git.test/a",
-                "clone https://ci:#@git.test/a",
+                "https://ci:p@55@git.test/a@1 https://token@git.test",
+                "https://#@git.test/a@1 https://#@git.test",
             ),
             ("hunter2, hunter2-and-more, aHVudGVyMgo=", "#, #, #"),
             ("key: \"-----BEGIN-----\\nc2Vjb25k\"", "key: \"#\\n#\""),

@@ -1,11 +1,13 @@
 //! Makes the writes that a plan lists, and records what came of them for the next plan.
 
+mod logs;
+
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use ctrl_common::{Cluster, Failure, FailureKind, Key, Meta, Next};
+use ctrl_common::{Cluster, Failure, Key, Meta, Next};
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use kube::{
@@ -15,9 +17,9 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{
-    Scans, log,
+    Scans,
     observe::{Answers, Block, Observed},
-    plan::{Action, Log, NewJob, Wait, Waiting},
+    plan::{Action, NewJob, Wait, Waiting},
 };
 use crate::{
     api::{ParseDefinition, Scan, annotation},
@@ -31,8 +33,6 @@ use crate::{
 const TRUSTED_FOR: Duration = Duration::from_secs(5);
 /// A watch should bring an object that has changed sooner than this.
 const AFTER_CONFLICT: Duration = Duration::from_secs(2);
-/// A log is worth a few tries, but must not keep a Scan from ending.
-const TRIES_FOR_A_LOG: u8 = 5;
 
 /// `None` if the action went through.
 type Outcome = Result<Option<Block>, Failure>;
@@ -102,8 +102,8 @@ async fn perform(scans: &Scans, seen: &mut Observed<'_>, action: Action) -> Outc
             return written(seen, reply);
         }
         Action::RemoveAnnotation(name) => return annotate(cluster, seen, name, None).await,
-        Action::KeepLog(log) => return keep_log(scans, seen, log).await,
-        Action::LinkLog => return link_log(scans, seen).await,
+        Action::KeepLog(log) => return logs::keep(scans, seen, log).await,
+        Action::LinkLog => return logs::link(scans, seen).await,
         Action::DeleteScan => cluster.delete(seen.scan).await?,
         Action::ConfirmScan => return confirm(cluster, seen).await,
         Action::RequestSlot => {
@@ -198,57 +198,6 @@ async fn annotate(
     let patch = json!({"metadata": {"annotations": {name: value}}});
     let reply = cluster.patch(&seen.scan.metadata, patch).await;
     written(seen, reply)
-}
-
-/// Stores the log and links to it. The Scan's memory counts the tries.
-async fn keep_log(scans: &Scans, seen: &mut Observed<'_>, log: Log) -> Outcome {
-    let earlier = seen.memory.logs.iter().position(|it| it.0 == log);
-    let tries = earlier.map_or(TRIES_FOR_A_LOG, |place| seen.memory.logs.remove(place).1);
-    let outcome = store_log(scans, seen, &log).await;
-    let is_lasting = |it: &Failure| it.kind() == FailureKind::Stall || it.code() == Some(403);
-    let (outcome, left) = match outcome {
-        Ok(None) => (Ok(None), 0),
-        Err(failure) if tries == 1 || is_lasting(&failure) => {
-            warn(scans, seen.scan, "LogNotKept", &failure.summary());
-            (Ok(None), 0)
-        }
-        held_up => (held_up, tries - 1),
-    };
-    seen.memory.logs.push((log, left));
-    outcome
-}
-
-async fn store_log(scans: &Scans, seen: &mut Observed<'_>, log: &Log) -> Outcome {
-    let cluster = scans.context.cluster();
-    let Some(text) = log::read(cluster, seen.key.namespace(), log).await? else {
-        return Ok(None);
-    };
-    // The Scan's files may have been deleted since it was read.
-    if let Some(block) = confirm(cluster, seen).await? {
-        return Ok(Some(block));
-    }
-    scans.bucket.put(&seen.keys().log(), text.into()).await?;
-    if let Some(block) = link_log(scans, seen).await? {
-        return Ok(Some(block));
-    }
-    let (container, link) = (&log.container, annotation::LOG_LINK);
-    let note =
-        format!("the annotation {link} leads to the end of the log of container {container}");
-    let events = scans.context.events();
-    events.normal(&seen.scan.object_ref(&()), "LogKept", &note);
-    Ok(None)
-}
-
-async fn link_log(scans: &Scans, seen: &mut Observed<'_>) -> Outcome {
-    let key = seen.keys().log();
-    let link = scans.bucket.sign(Method::Get, &key, LONGEST_LIFE).await?;
-    annotate(
-        scans.context.cluster(),
-        seen,
-        annotation::LOG_LINK,
-        Some(link),
-    )
-    .await
 }
 
 fn written(seen: &mut Observed, reply: Result<Scan, Failure>) -> Outcome {
