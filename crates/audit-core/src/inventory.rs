@@ -25,10 +25,13 @@ pub struct TrackedInventory {
     /// `None` only ever starts a range.
     dependents: BTreeSet<(Topic, Option<Dependent>)>,
     topics: BTreeMap<Slot, BTreeMap<Arc<Object>, Box<[Topic]>>>,
+    /// The policies of which every verdict rests on a topic. One entry stands for all those verdicts.
+    pub shared_topics: BTreeMap<Topic, Vec<Slot>>,
     /// How many jobs are reading it. Changes wait for them, so that none goes unnoticed.
     readers: usize,
     postponed: BTreeMap<(Part, Arc<Object>), Option<Projection>>,
     outdated: Vec<Dependent>,
+    outdated_policies: BTreeSet<Slot>,
 }
 
 impl TrackedInventory {
@@ -45,6 +48,8 @@ impl TrackedInventory {
                 .put_looked_up(&object.reference(), projection),
         };
         for topic in topics {
+            let policies = self.shared_topics.get(&topic).into_iter().flatten();
+            self.outdated_policies.extend(policies);
             let edges = self.dependents.range((topic, None)..);
             let edges = edges.take_while(|(other, _)| *other == topic);
             for dependent in Vec::from_iter(edges.filter_map(|(_, dependent)| dependent.clone())) {
@@ -101,5 +106,10 @@ impl TrackedInventory {
     /// The verdicts that changes have made out of date since the last call.
     pub fn take_outdated(&mut self) -> Vec<Dependent> {
         std::mem::take(&mut self.outdated)
+    }
+
+    /// Likewise the policies of which all verdicts are out of date.
+    pub fn take_outdated_policies(&mut self) -> BTreeSet<Slot> {
+        std::mem::take(&mut self.outdated_policies)
     }
 }

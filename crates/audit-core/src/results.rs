@@ -8,6 +8,7 @@ use std::{
 };
 
 use flotilla_policy::{Enforcement, ExceptionRef, FieldPath, Message, PolicyId};
+use flotilla_text::push_replaced;
 use foldhash::fast::RandomState;
 
 use crate::{
@@ -21,6 +22,8 @@ pub type Slot = u32;
 
 /// Stands for the object's name, which is all that sets most messages apart.
 const HOLE: &str = "\0";
+/// A longer name is only found in a file, and would be slow to search for.
+const MAX_NAME_BYTES: usize = 253;
 
 /// The policy that a message is from, the exceptions that cover it, and its field. All of a policy's
 /// messages that have neither share one.
@@ -68,19 +71,19 @@ impl Hash for StoredMessage {
 impl StoredMessage {
     pub fn new(slot: Slot, attribution: Arc<Attribution>, message: &Message, name: &str) -> Self {
         let (text, details) = (message.text.as_str(), message.details.as_str());
-        let has_holes = !name.is_empty() && text.contains(name) && !text.contains(HOLE);
-        let join = |text: &str, details: &str| (text.len() as u32, [text, details].concat().into());
-        let (split, parts) = match has_holes {
-            // JSON holds no NUL.
-            true => join(&text.replace(name, HOLE), &details.replace(name, HOLE)),
-            false => join(text, details),
-        };
+        // JSON holds no NUL, so only the text can.
+        let can_cut = name.len() <= MAX_NAME_BYTES && !text.contains('\0');
+        let name = if can_cut { name } else { "" };
+        let mut parts = String::with_capacity(text.len() + details.len());
+        push_replaced(&mut parts, text, name, HOLE);
+        let (split, has_holes) = (parts.len() as u32, parts != text);
+        push_replaced(&mut parts, details, if has_holes { name } else { "" }, HOLE);
         Self {
             slot,
             split,
             has_holes,
             is_error: message.is_error,
-            parts,
+            parts: parts.into(),
             attribution,
             enforcement: message.enforcement.clone(),
         }
@@ -98,7 +101,11 @@ impl StoredMessage {
 
     pub fn about(&self, object: &Arc<Object>) -> Violation {
         let fill = |part: &str| match self.has_holes {
-            true => part.replace(HOLE, object.name()),
+            true => {
+                let mut filled = String::with_capacity(part.len() + object.name().len());
+                push_replaced(&mut filled, part, HOLE, object.name());
+                filled
+            }
             false => part.to_owned(),
         };
         let (text, details) = self.parts.split_at(self.split as usize);

@@ -10,6 +10,7 @@ use std::{
     },
 };
 
+use flotilla_text::push_replaced;
 use parking_lot::Mutex;
 
 use crate::{
@@ -110,20 +111,26 @@ impl Memo {
 
     /// Puts the name where the stand-in was printed. In a set, that may make two results one.
     fn restore_name(&self, subject: &Subject, messages: &mut Arc<[Message]>) {
-        let is_printed = |stand_in: &&str| messages.iter().any(|it| it.text.contains(stand_in));
-        let Some(stand_in) = subject.stand_in.filter(is_printed) else {
+        let Some(stand_in) = subject.stand_in.filter(|_| !messages.is_empty()) else {
             return;
         };
-        let mut named = Vec::from_iter(messages.iter().map(|message| Message {
-            text: message.text.replace(stand_in, &subject.names.name),
-            details: message.details.clone(),
-            enforcement: message.enforcement.clone(),
-            is_error: message.is_error,
-        }));
-        if self.is_of_sets {
-            named.sort();
-            named.dedup();
+        let restore = |message: &Message| {
+            let mut text = String::with_capacity(message.text.len());
+            push_replaced(&mut text, &message.text, stand_in, &subject.names.name);
+            Message {
+                text,
+                details: message.details.clone(),
+                enforcement: message.enforcement.clone(),
+                is_error: message.is_error,
+            }
+        };
+        if !self.is_of_sets || messages.len() == 1 {
+            *messages = messages.iter().map(restore).collect();
+            return;
         }
+        let mut named = Vec::from_iter(messages.iter().map(restore));
+        named.sort();
+        named.dedup();
         *messages = named.into();
     }
 

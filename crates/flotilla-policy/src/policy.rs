@@ -2,6 +2,7 @@
 
 use std::{any::Any, fmt, sync::Arc, thread};
 
+use policy_rego::Topic;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -35,6 +36,11 @@ pub trait Policy: Send + Sync {
     /// Whether it was resolved with [lookups](Resolved::lookups), and so needs the [`Inventory`].
     fn looks_up(&self) -> bool {
         false
+    }
+
+    /// The topics on which all its verdicts rest. The verdicts themselves leave these out.
+    fn shared_topics(&self) -> &[Topic] {
+        &[]
     }
 
     /// Whether a verdict can depend on the synced objects of the [`Inventory`].

@@ -19,18 +19,23 @@ use crate::{
     verdict::{Failure, Findings, Verdict},
 };
 
-/// A shorter stand-in could turn up in a message by chance.
-const MIN_STAND_IN: usize = 12;
+/// The bytes of the two characters that every stand-in starts with.
+const MIN_STAND_IN: usize = 6;
 /// A replica misses only a few memos, and what those read is quicker to convert than the whole
 /// object. After this many, the whole is converted and kept.
 const PARTIAL_CONVERSIONS: usize = 2;
 
 /// Stands in for the names that are only printed, so that replicas share one result. It is random
-/// and never shown, so no object or policy can hold it.
+/// and never shown, so no object or policy can hold it. It starts with characters from Unicode's
+/// private-use area, so that even a short one does not turn up in a message by chance.
 static STAND_IN: LazyLock<String> = LazyLock::new(|| {
     let random = RandomState::new();
     let letter = |index: u16| char::from(b'a' + (random.hash_one(index) % 26) as u8);
-    (0..253).map(letter).collect()
+    let private = |index: u16| char::from_u32(0xE000 + (random.hash_one(index) % 6400) as u32);
+    let start = (0..2).filter_map(private);
+    start
+        .chain((MIN_STAND_IN as u16..253).map(letter))
+        .collect()
 });
 
 static WHOLE: Selection = Selection::whole();

@@ -2,5 +2,7 @@
 
 pub mod names;
 mod print;
+mod replace;
 
 pub use print::{one_line, printable, table};
+pub use replace::push_replaced;

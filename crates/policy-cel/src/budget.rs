@@ -142,6 +142,15 @@ impl<'a> Budget<'a> {
         Ok(Value::Str(self.arena.alloc_str(text)))
     }
 
+    /// A copy of `text`, changed in place.
+    #[inline]
+    pub fn edited(&self, text: &str, edit: impl FnOnce(&mut str)) -> Result<Value<'a>> {
+        self.reserve(text.len())?;
+        let copy = self.arena.alloc_str(text);
+        edit(copy);
+        Ok(Value::Str(copy))
+    }
+
     pub fn concat<'p>(&self, parts: impl Iterator<Item = &'p str> + Clone) -> Result<Value<'a>> {
         let length = parts.clone().map(str::len).fold(0, usize::saturating_add);
         self.reserve(length)?;

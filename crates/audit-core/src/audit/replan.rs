@@ -8,7 +8,7 @@ use std::{
 
 use flotilla_policy::{Gvk, Packer};
 
-use super::state::Audit;
+use super::state::{Audit, Mode};
 use crate::{
     changes::Changes,
     object::Object,
@@ -75,6 +75,7 @@ impl Audit {
         let known = take(&mut self.policies).into_iter();
         let mut known = BTreeMap::from_iter(known.map(|it| (it.1.policy.id().clone(), it)));
         let mut slots = Vec::new();
+        self.inventory.shared_topics.clear();
         for policy in &plan.policies {
             let (slot, mut state) = known.remove(policy.id()).unwrap_or_else(|| {
                 self.serial += 1;
@@ -92,6 +93,12 @@ impl Audit {
                 state.failed_context,
             ) = (0, 0, 0);
             self.policies.insert(slot, state);
+            if self.options.mode == Mode::Continuous {
+                for topic in policy.shared_topics() {
+                    let policies = self.inventory.shared_topics.entry(*topic);
+                    policies.or_default().push(slot);
+                }
+            }
             slots.push(slot);
         }
         slots

@@ -85,7 +85,15 @@ impl Audit {
         for (object, slot) in self.inventory.take_outdated() {
             self.enqueue(slot, &object);
         }
+        let outdated = self.inventory.take_outdated_policies();
         for (slot, state) in &mut self.policies {
+            // A sweep would start again with each change, and so might never reach the last objects.
+            if outdated.contains(slot) && !state.is_waiting {
+                let tables = self.tables.values();
+                for table in tables.filter(|table| table.wants.policies.contains_key(slot)) {
+                    (table.objects.keys()).for_each(|object| state.backlog.push(object));
+                }
+            }
             let was_waiting = state.is_waiting;
             state.is_waiting = state.pending_context + state.failed_context > 0
                 || (was_waiting && self.inventory.has_postponed());

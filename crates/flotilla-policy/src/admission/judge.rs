@@ -93,12 +93,7 @@ impl AdmissionPolicy {
         cluster: &Store,
         run: impl Fn(Option<&Stored>, &Reader) -> Verdict,
     ) -> Verdict {
-        let reader = Reader {
-            resources: &self.resources,
-            cluster,
-            topics: Default::default(),
-            secrets: Default::default(),
-        };
+        let reader = Reader::new(&self.resources, cluster);
         let namespace = match object.gvk.is_namespace() {
             true => &object.name,
             false => &object.namespace,
@@ -126,6 +121,7 @@ impl AdmissionPolicy {
             verdict.messages = messages.into();
         }
         verdict.topics = reader.topics.into_inner();
+        (verdict.topics).retain(|topic| !self.shared_topics.contains(topic));
         verdict.topics.sort_unstable();
         verdict.topics.dedup();
         verdict

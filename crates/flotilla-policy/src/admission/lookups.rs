@@ -84,6 +84,15 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    pub fn new(resources: &'a [(Resource, Lookup)], cluster: &'a Store) -> Self {
+        Self {
+            resources,
+            cluster,
+            topics: RefCell::default(),
+            secrets: RefCell::default(),
+        }
+    }
+
     /// A document without a namespace, of a kind whose scope is unknown, is found in every namespace.
     pub fn find(&self, lookup: &'a Lookup, namespace: &str, name: &str) -> Option<&'a Stored> {
         let (gvk, namespace) = (&lookup.kind.gvk, lookup.scope(namespace));

@@ -1,5 +1,6 @@
 //! A binding's `paramRef`: which parameters it has for an object.
 
+use policy_rego::Topic;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -8,7 +9,7 @@ use crate::{
     error::{LoadError, or_default, read},
     identity::Gvk,
     selector::Selector,
-    store::Stored,
+    store::{Store, Stored},
 };
 
 const FIELD: &str = "spec.paramRef";
@@ -62,6 +63,17 @@ impl ParamRef {
             "" => format!("{} by a selector", self.kind.kind),
             name => format!("{} {name}", self.kind.kind),
         }
+    }
+
+    /// What the search rests on, if it is the same for every object.
+    pub fn shared_topics(&self, lookup: &Lookup) -> Vec<Topic> {
+        let empty = Store::default();
+        let reader = Reader::new(&[], &empty);
+        if !self.namespace.is_empty() || lookup.kind.namespaced == Some(false) {
+            // A search notes its topics whatever it finds.
+            drop(self.find(lookup, &reader, ""));
+        }
+        reader.topics.into_inner()
     }
 
     /// The parameters for a request in `namespace`. The error is the API server's.

@@ -7,6 +7,7 @@ use std::{
 };
 
 use policy_cel::Resource;
+use policy_rego::Topic;
 use serde_json::Value;
 
 use super::{
@@ -52,6 +53,8 @@ pub struct AdmissionPolicy {
     pub(super) targets: HashMap<Gvk, Option<Arc<Target>>, foldhash::fast::RandomState>,
     pub(super) params: Option<Lookup>,
     pub(super) resources: Vec<(Resource, Lookup)>,
+    /// See [`Policy::shared_topics`].
+    pub(super) shared_topics: Vec<Topic>,
     /// A kind that it looks up does not exist, so it judges nothing.
     pub(super) lacks_kind: bool,
 }
@@ -68,6 +71,7 @@ impl AdmissionPolicy {
             targets: HashMap::default(),
             params: None,
             resources: Vec::new(),
+            shared_topics: Vec::new(),
             lacks_kind: false,
         }
     }
@@ -245,6 +249,10 @@ impl Policy for AdmissionPolicy {
 
     fn looks_up(&self) -> bool {
         self.lookups().any(Lookup::is_in_cluster)
+    }
+
+    fn shared_topics(&self) -> &[Topic] {
+        &self.shared_topics
     }
 
     fn evaluate(&self, subject: &Subject, inventory: &Inventory) -> Option<Verdict> {

@@ -9,7 +9,6 @@ use policy_cel::{Params, Resource};
 
 use super::{
     lookups::Lookup,
-    params::ParamRef,
     policy::{AdmissionPolicy, CREATE},
 };
 use crate::{
@@ -69,8 +68,12 @@ impl AdmissionPolicy {
             let kind = kind.unwrap_or_else(|| KnownKind::unknown(Gvk::default()));
             Lookup::new(kind, reads, usage, catalog)
         };
-        if let Some(ParamRef { kind, .. }) = &self.definition.params {
-            policy.params = Some(lookup(Params::KEY, Usage::Parameter, &|it| it.gvk == *kind));
+        if let Some(reference) = &self.definition.params {
+            let found = lookup(Params::KEY, Usage::Parameter, &|it| {
+                it.gvk == reference.kind
+            });
+            policy.shared_topics = reference.shared_topics(&found);
+            policy.params = Some(found);
         }
         for resource in BTreeSet::from_iter(self.resources_read()) {
             let Resource {

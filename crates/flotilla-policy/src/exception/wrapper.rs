@@ -9,6 +9,7 @@ use std::{
 
 use jiff::Timestamp;
 use policy_reads::Node;
+use policy_rego::Topic;
 
 use super::document::{EXCEPTION_KIND, Exception};
 use crate::{
@@ -121,6 +122,10 @@ impl Policy for ExceptedPolicy {
 
     fn looks_up(&self) -> bool {
         self.policy.looks_up()
+    }
+
+    fn shared_topics(&self) -> &[Topic] {
+        self.policy.shared_topics()
     }
 
     fn reads_inventory(&self) -> bool {

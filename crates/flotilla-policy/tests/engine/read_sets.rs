@@ -188,8 +188,9 @@ fn replicas_share_no_result_that_could_differ() {
         let mut pods = Vec::new();
         for mut pod in Vec::from_iter((0..15).map(|_| random_pod(rng))) {
             // Each differs from the one before in its name, and may in one more string of the same length.
+            let prefix = rng.choice(["w", "web-7f9c8-"]).unwrap();
             for suffix in ["aaaaa", "bbbbb", "cccca", "ddddd"] {
-                pod["metadata"]["name"] = format!("web-7f9c8-{suffix}").into();
+                pod["metadata"]["name"] = format!("{prefix}{suffix}").into();
                 let place = rng.choice(["containers/0/name", "init/0/name", "init/1/name", "none"]);
                 if let Some(name) = pod.pointer_mut(&format!("/spec/{}", place.unwrap())) {
                     *name = json!(rng.choice(["x", "y"]));
@@ -281,7 +282,14 @@ fn replicas_are_evaluated_once_and_keep_their_names() {
             cel("object.spec.init[0].image == 'a' ? object.metadata.name : ''"),
         ] {
             let constraint = load(code);
-            for (name, remembered) in [("web-7f9c8-aaaaa", false), ("web-7f9c8-bbbbb", true)] {
+            for (name, remembered) in [
+                ("web-7f9c8-aaaaa", false),
+                ("web-7f9c8-bbbbb", true),
+                ("web-01", false),
+                ("web-02", true),
+                ("web-1", false),
+                ("web-2", false),
+            ] {
                 let spec = json!({"init": [{"image": "a", "name": name}]});
                 let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
                 let found = assess(&constraint, &pod);

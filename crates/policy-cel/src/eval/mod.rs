@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::slice;
 
 use go_compat::format::quote;
+use serde_json::Value as Json;
 
 use crate::budget::Budget;
 use crate::expression::{Expression, Variable};
@@ -137,17 +138,42 @@ impl<'a> Machine<'a> {
         result
     }
 
+    /// Half of all nodes are leaves, for which a call would take longer than the work.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn eval(&mut self, node: &'a Node, scope: &Scope<'_, 'a>) -> Result<Value<'a>> {
         match node {
+            Node::Local(distance) => {
+                self.budget.charge(1);
+                Ok(scope.get(*distance))
+            }
+            Node::Json(Json::String(text)) => Ok(Value::Str(text)),
+            Node::Select(operand, name) => self.selection(node, operand, name, scope),
+            Node::Call(call) => self.call(call, scope),
+            _ => self.operation(node, scope),
+        }
+    }
+
+    #[inline(never)]
+    fn selection(
+        &mut self,
+        node: &'a Node,
+        operand: &'a Node,
+        name: &str,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Value<'a>> {
+        (self.select(operand, name, scope))
+            .map_err(|fault| self.blame_params(fault, slice::from_ref(node)))
+    }
+
+    #[inline(never)]
+    fn operation(&mut self, node: &'a Node, scope: &Scope<'_, 'a>) -> Result<Value<'a>> {
+        match node {
+            Node::Local(_) | Node::Select(..) | Node::Call(_) => self.eval(node, scope),
             Node::Scalar(value) => Ok(*value),
             Node::Json(json) => Ok(json.into()),
             Node::Input(input) => {
                 self.budget.charge(1);
                 Ok(self.input(*input))
-            }
-            Node::Local(distance) => {
-                self.budget.charge(1);
-                Ok(scope.get(*distance))
             }
             Node::Variable(index) => {
                 self.budget.charge(2);
@@ -156,8 +182,6 @@ impl<'a> Machine<'a> {
                     _ => self.variable(*index),
                 }
             }
-            Node::Select(operand, name) => (self.select(operand, name, scope))
-                .map_err(|fault| self.blame_params(fault, slice::from_ref(node))),
             Node::Has(operand, name) => self.has(operand, name, scope).map(Value::Bool),
             Node::Not(operand) => {
                 self.budget.charge(1);
@@ -177,7 +201,6 @@ impl<'a> Machine<'a> {
                 let result = result.map_err(|fault| self.blame_params(fault, &**operands));
                 self.located(*at, result)
             }
-            Node::Call(call) => self.call(call, scope),
             Node::Loop(spec) => {
                 let result = self.run_loop(spec, scope);
                 self.located(spec.at, result)

@@ -42,7 +42,19 @@ impl<'a> Machine<'a> {
     /// The value in which the next step of a path looks. It is an optional if the path starts at
     /// one or has a `?` step. Kubernetes does not look into an optional that it finds along the
     /// way, as in `variables.maybe.name`, so null, which has no fields either, stands for that.
+    #[inline]
     pub(super) fn container(&mut self, node: &'a Node, scope: &Scope<'_, 'a>) -> Result<Value<'a>> {
+        // Nearly every path starts at one of these.
+        let start = match node {
+            Node::Local(distance) => scope.get(*distance),
+            Node::Input(Input::Object) => self.objects[0],
+            _ => return self.inner_container(node, scope),
+        };
+        self.budget.charge(1);
+        Ok(start)
+    }
+
+    fn inner_container(&mut self, node: &'a Node, scope: &Scope<'_, 'a>) -> Result<Value<'a>> {
         let (outer, found) = match node {
             Node::Variable(_) => (Value::Null, self.eval(node, scope)?),
             Node::Select(operand, name) => {

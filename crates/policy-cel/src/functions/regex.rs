@@ -20,6 +20,8 @@ const MAX_PATTERN_BYTES: usize = 100_000;
 const MAX_CACHED_BYTES: usize = 32 << 20;
 /// A search cannot be interrupted, and at worst tries each atom of the pattern on each byte.
 const MAX_SEARCH_STEPS: usize = 400_000_000;
+/// Measuring a pattern's memory takes longer than a short search, which adds little to it.
+const STEPS_BETWEEN_MEASUREMENTS: usize = 2_000;
 /// Enough to make the budget read the clock after each compilation.
 const COMPILATION_WORK: usize = 100_000;
 
@@ -38,7 +40,7 @@ thread_local! {
 
 #[derive(Default)]
 struct Patterns {
-    by_text: HashMap<Box<str>, Result<Box<Pattern>>>,
+    by_text: HashMap<Box<str>, Result<Box<Pattern>>, foldhash::fast::RandomState>,
     bytes: usize,
 }
 
@@ -46,6 +48,9 @@ struct Pattern {
     regex: Regex,
     scratch: Cache,
     atoms: usize,
+    /// The size of `scratch` when it was last measured, and the steps of the searches since.
+    scratch_bytes: usize,
+    unmeasured_steps: usize,
 }
 
 fn compile(pattern: &str) -> Result<Box<Pattern>> {
@@ -67,6 +72,8 @@ fn compile(pattern: &str) -> Result<Box<Pattern>> {
         })?;
     let scratch = regex.create_cache();
     Ok(Box::new(Pattern {
+        scratch_bytes: scratch.memory_usage(),
+        unmeasured_steps: 0,
         regex,
         scratch,
         atoms,
@@ -90,7 +97,7 @@ fn with_pattern<'a>(
             None => {
                 budget.work(COMPILATION_WORK)?;
                 let compiled = compile(source);
-                let size = |p: &Pattern| p.regex.memory_usage() + p.scratch.memory_usage();
+                let size = |p: &Pattern| p.regex.memory_usage() + p.scratch_bytes;
                 patterns.bytes += 2 * source.len() + size_of::<Pattern>();
                 patterns.bytes += compiled.as_deref().map_or(0, size);
                 patterns.by_text.entry(source.into()).or_insert(compiled)
@@ -101,9 +108,13 @@ fn with_pattern<'a>(
             if steps > MAX_SEARCH_STEPS {
                 return Err(Fault::Stopped(Limit::Cost));
             }
-            let before = pattern.scratch.memory_usage();
             let result = search(text, pattern, 1 + steps / 16);
-            patterns.bytes += pattern.scratch.memory_usage().saturating_sub(before);
+            pattern.unmeasured_steps += steps;
+            if pattern.unmeasured_steps > STEPS_BETWEEN_MEASUREMENTS {
+                let bytes = pattern.scratch.memory_usage();
+                patterns.bytes += bytes.saturating_sub(pattern.scratch_bytes);
+                (pattern.scratch_bytes, pattern.unmeasured_steps) = (bytes, 0);
+            }
             result
         });
         if patterns.bytes > MAX_CACHED_BYTES {

@@ -19,8 +19,8 @@ pub(super) const OVERLOADS: &[Overload] = &[
     method("startsWith", &[Str, Str], Bool, |_, a| Ok(a[0].str()?.starts_with(a[1].str()?).into())),
     method("endsWith", &[Str, Str], Bool, |_, a| Ok(a[0].str()?.ends_with(a[1].str()?).into())),
     method("trim", &[Str], Str, |_, a| Ok(a[0].str()?.trim().into())),
-    method("lowerAscii", &[Str], Str, |b, a| b.string(&a[0].str()?.to_ascii_lowercase())),
-    method("upperAscii", &[Str], Str, |b, a| b.string(&a[0].str()?.to_ascii_uppercase())),
+    method("lowerAscii", &[Str], Str, |b, a| b.edited(a[0].str()?, str::make_ascii_lowercase)),
+    method("upperAscii", &[Str], Str, |b, a| b.edited(a[0].str()?, str::make_ascii_uppercase)),
     method("charAt", &[Str, Int], Str, char_at),
     method("substring", &[Str, Int], Str, substring),
     method("substring", &[Str, Int, Int], Str, substring),
@@ -108,6 +108,11 @@ fn replace<'a>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 
 fn split<'a>(budget: &Budget<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let (text, separator, most) = (args[0].str()?, args[1].str()?, limit(args.get(2)));
+    // A search for one character needs no preparation.
+    if let Ok(separator) = separator.parse::<char>() {
+        let parts = text.splitn(most, separator).map(Value::Str);
+        return Ok(Value::List(budget.slice(parts.clone().count(), parts)?));
+    }
     if !separator.is_empty() {
         let parts = text.splitn(most, separator).map(Value::Str);
         return Ok(Value::List(budget.slice(parts.clone().count(), parts)?));

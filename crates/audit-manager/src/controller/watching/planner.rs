@@ -93,7 +93,11 @@ impl<'a> Planner<'a> {
             kind.has_moved = (before.get(gvk))
                 .is_some_and(|(old, _)| old.plural != discovery.resource(gvk).plural);
         }
-        for (gvk, kind) in &plan.kinds {
+        // Lists take turns in this order. A policy that has its context before its objects evaluates
+        // them as they arrive, together with the other policies.
+        let mut kinds = Vec::from_iter(&plan.kinds);
+        kinds.sort_by_key(|(_, kind)| !kind.is_context());
+        for (gvk, kind) in kinds {
             let resource = discovery.resource(gvk);
             let feed = match before.remove(gvk) {
                 Some((_, feed)) if plan.can_keep(&self.plan, gvk) => feed,
