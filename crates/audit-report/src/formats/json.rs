@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use audit_core::{Object, Violation, Workload};
 use flotilla_policy::{ExceptionRef, PolicyId, pod_security};
 use report_formats::Severity;
-use serde::{Serialize, Serializer};
+use serde::{Serialize, Serializer, ser::Error};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
@@ -52,11 +52,21 @@ impl<'a, I: Iterator<Item = (&'a Violation, Option<State>)> + Clone> Serialize
     for JsonViolations<'a, I>
 {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(
-            self.1
-                .clone()
-                .map(|(violation, state)| json_violation(self.0, violation, state)),
-        )
+        let violations = self.1.clone();
+        let violations =
+            violations.map(|(violation, state)| json_violation(self.0, violation, state));
+        serializer.collect_seq(violations.map(OneLine))
+    }
+}
+
+/// Keeps a value on one line. Indented, a long report is much larger, and slower to write.
+struct OneLine<T>(T);
+
+impl<T: Serialize> Serialize for OneLine<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::value::to_raw_value(&self.0)
+            .map_err(S::Error::custom)?
+            .serialize(serializer)
     }
 }
 
@@ -100,9 +110,11 @@ struct JsonExcepted<'a> {
 }
 
 fn write_excepted<S: Serializer>(report: &&Report, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(report.excepted.iter().map(|it| JsonExcepted {
-        violation: json_violation(report, &it.violation, None),
-        exception: &it.exception,
+    serializer.collect_seq(report.excepted.iter().map(|it| {
+        OneLine(JsonExcepted {
+            violation: json_violation(report, &it.violation, None),
+            exception: &it.exception,
+        })
     }))
 }
 
