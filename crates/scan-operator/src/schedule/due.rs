@@ -7,7 +7,7 @@ use go_compat::duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::cron::Cron;
+use super::cron::{Cron, ZONE_ANNOTATION};
 use crate::{
     api::{Labels, ScanTypeDefinition, ScheduledScan, annotation, setting},
     text,
@@ -98,7 +98,10 @@ impl Clock {
                     .map(whole)
                     .map(Self::Every)
                     .map_err(|error| unreadable(error.to_string())),
-                None => Cron::parse(&text).map(Self::Cron).map_err(unreadable),
+                None => (Cron::parse(&text).map_err(unreadable)?)
+                    .in_zone(schedule.annotation(ZONE_ANNOTATION))
+                    .map(Self::Cron)
+                    .map_err(|problem| stall("InvalidTimeZone", ZONE_ANNOTATION, problem)),
             };
         }
         let neither = "has neither a schedule nor an interval";
@@ -229,6 +232,18 @@ mod tests {
             let end = two_periods_after(&schedule, Duration::ZERO, time("09:30"));
             assert_eq!(end.to_string(), expected, "{spec}");
         }
+    }
+
+    #[test]
+    fn an_annotation_gives_the_time_zone() {
+        let next = |zone: &str| {
+            let mut schedule = schedule("u", json!({"schedule": "0 15 * * *"}), None);
+            schedule.annotate(ZONE_ANNOTATION, zone);
+            due(&schedule, Duration::ZERO, time("08:10")).map(|due| due.at)
+        };
+        assert_eq!(next(""), Ok(time("15:00")));
+        assert_eq!(next("Asia/Kolkata"), Ok(time("09:30")));
+        assert_eq!(next("CEST").unwrap_err().reason(), Some("InvalidTimeZone"));
     }
 
     #[test]

@@ -159,3 +159,50 @@ fn the_ends_of_time_and_the_longest_texts_cause_no_panic() {
         assert!(Cron::parse(&text).unwrap_err().len() < 200);
     }
 }
+
+fn slots(text: &str, zone: &str, from: &str) -> impl Iterator<Item = Timestamp> + use<> {
+    let cron = Cron::parse(text).unwrap().in_zone(Some(zone)).unwrap();
+    let from = format!("2026-{from}:00Z").parse().ok();
+    std::iter::successors(from, move |slot| cron.after(*slot)).skip(1)
+}
+
+#[test]
+fn daylight_saving_neither_skips_nor_doubles_a_run() {
+    // Berlin's clocks change at 01:00 UTC: from 2:00 to 3:00 on 29 March, and back on 25 October.
+    for (text, from, expected) in [
+        ("30 2 * * *", "03-28T00:00", "28T01:30 29T01:00 30T00:30"),
+        ("0 3 * * *", "03-28T00:00", "28T02:00 29T01:00 30T01:00"),
+        ("0 2,3 * * *", "03-29T00:00", "29T01:00 30T00:00 30T01:00"),
+        ("30 2 * * *", "10-24T00:00", "24T00:30 25T00:30 26T01:30"),
+        ("30 2 * * *", "10-25T01:10", "26T01:30 27T01:30 28T01:30"),
+        ("0 3 * * *", "10-24T00:00", "24T01:00 25T02:00 26T02:00"),
+        ("30 * * * *", "03-29T00:00", "29T00:30 29T01:30 29T02:30"),
+        ("30 * * * *", "10-25T00:00", "25T00:30 25T01:30 25T02:30"),
+    ] {
+        let found = slots(text, "Europe/Berlin", from).take(3);
+        let found = Vec::from_iter(found.map(|slot| slot.strftime("%dT%H:%M").to_string()));
+        assert_eq!(found.join(" "), expected, "{text} after {from}");
+    }
+}
+
+#[test]
+fn a_daily_run_happens_once_on_each_local_day_of_a_year() {
+    // Santiago and Havana change at midnight, Lord Howe by half an hour, and Troll by two hours.
+    let zones = "America/New_York America/Santiago America/Havana Australia/Lord_Howe Antarctica/Troll";
+    for name in zones.split(' ') {
+        for text in ["0 0 * * *", "45 1 * * *", "15 2 * * *", "30 23 * * *"] {
+            let zone = Cron::parse(text).unwrap().in_zone(Some(name)).unwrap().zone;
+            let days = slots(text, name, "01-01T00:00").take(366);
+            let days = Vec::from_iter(days.map(|slot| zone.to_datetime(slot).date()));
+            for pair in days.windows(2) {
+                assert_eq!(pair[0].tomorrow().unwrap(), pair[1], "{text} in {name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_zone_in_the_expression_is_pointed_to_the_annotation() {
+    let problem = Cron::parse("CRON_TZ=Europe/Berlin 0 2 * * *").unwrap_err();
+    assert!(problem.contains(ZONE_ANNOTATION), "{problem}");
+}
