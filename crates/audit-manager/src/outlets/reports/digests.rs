@@ -8,13 +8,13 @@ use std::{
 
 use audit_core::{Gap, Object, Violation};
 use flotilla_policy::{ExceptionRef, PolicyId};
+use report_formats::open_reports::MANAGER_LABEL;
 use serde_json::Value;
 
 use super::{
     api::ReportApi,
     heading::{Heading, MANAGER, ReportId},
     result::{Digest, ReportResult, hash, object_key},
-    store::MANAGER_LABEL,
 };
 use crate::outlets::result::{AuditResult, keeps_old_results};
 

@@ -5,10 +5,11 @@ use std::num::Wrapping;
 use audit_report::Rating;
 use audit_report::text::cut;
 use flotilla_policy::PolicyId;
+use report_formats::open_reports::json_bytes;
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
-use super::result::{Digest, ReportResult, hash, json_bytes};
+use super::result::{Digest, ReportResult, hash};
 use crate::policies::Policies;
 
 pub const MANAGER: &str = "flotilla-audit-manager";

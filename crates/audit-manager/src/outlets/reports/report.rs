@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use report_formats::open_reports::Timestamp;
 use tokio::task::spawn_blocking;
 
 use super::{
@@ -9,7 +10,7 @@ use super::{
     heading::{Heading, ReportId},
     parts,
     result::{Digest, ReportResult, hash},
-    store::{Dated, NewPart, Parts, Store, Timestamp},
+    store::{Dated, NewPart, Parts, Store},
 };
 use crate::cluster::ApiError;
 
@@ -77,7 +78,8 @@ impl Report {
             kept != Some(share)
         });
 
-        let (mut times, now) = (HashMap::new(), Timestamp::now());
+        let now = Timestamp::at(jiff::Timestamp::now().as_second());
+        let mut times = HashMap::new();
         if !parts.is_empty() {
             times = times_in(store, id, &outdated).await?;
         }

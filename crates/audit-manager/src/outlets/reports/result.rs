@@ -9,6 +9,7 @@ use std::{
 use audit_core::{Object, Violation};
 use audit_report::text::cut;
 use flotilla_policy::{ExceptionRef, Gvk};
+use report_formats::open_reports::json_bytes;
 use serde::{Deserialize, Serialize};
 
 const MESSAGE_BYTES: usize = 16 << 10;
@@ -171,14 +172,4 @@ impl<'a> ReportResult<'a> {
         ];
         FIXED_BYTES + texts.into_iter().map(json_bytes).sum::<usize>()
     }
-}
-
-/// At least a text's size in the API server's JSON, which escapes more than ours.
-pub fn json_bytes(text: &str) -> usize {
-    let escaped = |byte| match byte {
-        ..0x20 | b'<' | b'>' | b'&' => 6,
-        b'"' | b'\\' | 0x80.. => 2,
-        _ => 1,
-    };
-    text.bytes().map(escaped).sum()
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, bail};
 use flotilla_policy::PolicyId;
 use kube::api::ObjectMeta;
 use prometheus::IntCounterVec;
+use report_formats::open_reports::{MANAGER_LABEL, TRUNCATED_ANNOTATION, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -16,7 +17,6 @@ use super::{
 };
 use crate::cluster::{Api, Form, Pager};
 
-pub const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
 const KIND_LABEL: &str = "flotilla/constraint-kind";
 const NAME_LABEL: &str = "flotilla/constraint-name";
 /// The whole name of a policy for which those two labels are not enough.
@@ -24,7 +24,6 @@ const POLICY_ANNOTATION: &str = "flotilla/policy";
 const DIGEST_ANNOTATION: &str = "flotilla/digest";
 /// A copy of `summary.pass`, as only the metadata of reports is listed.
 const PASSES_ANNOTATION: &str = "flotilla/passes";
-const TRUNCATED_ANNOTATION: &str = "flotilla/truncated";
 
 /// The server reads whole reports to give their metadata.
 const PAGE_SIZE: u32 = 100;
@@ -84,21 +83,6 @@ pub struct Dated {
     pub result: ReportResult<'static>,
     /// Earlier releases wrote none.
     pub timestamp: Option<Timestamp>,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Timestamp {
-    seconds: i64,
-    nanos: i32,
-}
-
-impl Timestamp {
-    pub fn now() -> Self {
-        Self {
-            seconds: jiff::Timestamp::now().as_second(),
-            nanos: 0,
-        }
-    }
 }
 
 /// What one part is to say.
