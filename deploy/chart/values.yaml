@@ -143,8 +143,13 @@ scanOperator:
     keySecret: ""
     # aws-iam uses the AWS SDK's credential chain in place of keys.
     authType: ""
-  # Queue limits and pod defaults: config.yaml of the ConfigMap scan-operator.
+  # Queue limits, pod defaults and discovery: config.yaml of the ConfigMap scan-operator.
+  # With `discovery` in it, the chart grants the permissions for that.
   config: {}
+  openReports:
+    # Writes each schedule's findings to a Report of openreports.io, and grants the permission to.
+    enabled: false
+    crds: true
 
 monitoring:
   # These two need the Prometheus operator's CRDs.

@@ -49,7 +49,7 @@ pub async fn template(args: &[&str]) -> Result<String> {
         "flotilla",
         "deploy/chart",
         "--set=auditManager.crds=false,auditManager.policyReports.crds=false",
-        "--set=auditManager.openReports.crds=false",
+        "--set=auditManager.openReports.crds=false,scanOperator.openReports.crds=false",
         "--set=cosiController.crds=false,scanOperator.crds=false",
     ];
     run(None, &[&command, args].concat()).await

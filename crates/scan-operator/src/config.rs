@@ -1,11 +1,11 @@
 //! What can change while the operator runs: `config.yaml` in its ConfigMap.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::{ConfigMap, ResourceRequirements};
 use serde::Deserialize;
 
-use crate::{api::Labels, text};
+use crate::{api::Labels, discovery, text};
 
 const KEY: &str = "config.yaml";
 
@@ -15,6 +15,7 @@ pub struct Config {
     pub limits: Limits,
     pub pod_annotations: PodAnnotations,
     pub lurker: Lurker,
+    pub discovery: Option<Arc<discovery::Settings>>,
 }
 
 /// How many scan Jobs may be unfinished at once. In each map, `*` stands for every other name.

@@ -10,12 +10,14 @@ mod cascade;
 mod commands;
 mod config;
 mod definitions;
+mod discovery;
 mod findings;
 #[cfg(test)]
 mod fixtures;
 mod job;
 mod metrics;
 mod queue;
+mod reports;
 mod s3;
 mod scan;
 mod schedule;

@@ -61,6 +61,9 @@ pub struct Flags {
     #[arg(long, value_name = "COUNT", default_value = "8")]
     pub workers: std::num::NonZeroUsize,
 
+    #[command(flatten)]
+    pub reports: crate::reports::Flags,
+
     /// Accepted for upstream's manifests, and ignored
     #[arg(long = "zap-devel", hide = true)]
     _zap_devel: bool,

@@ -121,7 +121,8 @@ pub async fn run(context: &Context, settings: &'static Settings) -> anyhow::Resu
         scans: stores.scans.clone(),
         spread: settings.flags.schedule_spread,
     });
-    follow_config_map(&scans);
+    let discovery = crate::discovery::start(&scans, &follow_config_map(&scans), limits)?;
+    let reports = crate::reports::start(&scans, limits);
     let (for_scans, for_schedules) = (
         wake_scans(controller, &scans),
         wake_schedules(&scans, limits),
@@ -132,7 +133,9 @@ pub async fn run(context: &Context, settings: &'static Settings) -> anyhow::Resu
         for_scans.run(scans),
         for_schedules.run(schedules),
         statuses,
-        health
+        health,
+        discovery,
+        reports
     );
     Ok(())
 }
@@ -229,7 +232,7 @@ fn ancestors(scans: &Store<Scan>, change: &Change<Scan>) -> Vec<Key> {
 }
 
 /// Puts the settings of the operator's ConfigMap in force whenever it changes.
-fn follow_config_map(scans: &Arc<Scans>) {
+fn follow_config_map(scans: &Arc<Scans>) -> Store<ConfigMap> {
     let (context, name) = (&scans.context, &scans.settings.flags.config_map);
     let maps = watch::<ConfigMap>(context, &[Some(context.namespace())])
         .fields(&format!("metadata.name={name}"))
@@ -243,6 +246,7 @@ fn follow_config_map(scans: &Arc<Scans>) {
             configure(&shared, Config::default());
         }
     });
+    maps
 }
 
 fn read_config(scans: &Scans, map: Option<&ConfigMap>) {

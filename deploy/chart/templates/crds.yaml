@@ -2,7 +2,9 @@
 {{- $wanted := dict
   "audit-manager" (and $values.auditManager.enabled $values.auditManager.crds)
   "audit-manager/policy-reports" (and $values.auditManager.enabled $values.auditManager.policyReports.enabled $values.auditManager.policyReports.crds)
-  "audit-manager/open-reports" (and $values.auditManager.enabled ($values.auditManager.openReports).enabled ($values.auditManager.openReports).crds)
+  "audit-manager/open-reports" (or
+    (and $values.auditManager.enabled ($values.auditManager.openReports).enabled ($values.auditManager.openReports).crds)
+    (and $values.scanOperator.enabled ($values.scanOperator.openReports).enabled ($values.scanOperator.openReports).crds))
   "cosi" (and (or $values.cosiController.enabled $values.cosiSidecar.enabled) $values.cosiController.crds)
   "scan-operator" (and $values.scanOperator.enabled $values.scanOperator.crds)
 -}}

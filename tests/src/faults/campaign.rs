@@ -155,6 +155,10 @@ impl Campaign {
             }
             steps = played;
         }
+        let faulted = regex::Regex::new(&scenario.faulted_writes)?;
+        for step in &mut steps {
+            step.writes.retain(|write| faulted.is_match(&write.label));
+        }
         let scenario = scenario.clone();
         Ok(Recording { scenario, steps })
     }

@@ -27,7 +27,7 @@ static MASKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         // The reports of a constraint.
         (r"-LIFE-[0-9a-f]{8}(?-u:\b)", "-LIFE-HASH"),
         // The Scans of a schedule, and the Jobs of a Scan.
-        ("LIFE-[0-9]{10}", "LIFE-SLOT"),
+        ("(LIFE|-80-[0-9a-f]{8})-[0-9]{10}", "$1-SLOT"),
         (
             r"(-LIFE(?:-SLOT)?)-[b-df-hj-np-tv-z2-9]{5}(?-u:\b)",
             "$1-HASH",
@@ -69,6 +69,9 @@ pub struct Scenario {
     /// Resources whose lists meet the faults too.
     #[serde(default)]
     pub(super) faulted_lists: Vec<String>,
+    /// A pattern for the names of the writes that meet faults. By default all do.
+    #[serde(default)]
+    pub(super) faulted_writes: String,
     /// The query parameter and selector that hide other runs' objects from lists and watches, by a
     /// part of their path. `$` stands for its end.
     #[serde(default)]

@@ -63,7 +63,10 @@ impl Stage {
                 continue;
             };
             match program {
-                Program::ScanOperator => drop(scan::install(&cluster, store.admin()).await?),
+                Program::ScanOperator => {
+                    scan::install(&cluster, store.admin()).await?;
+                    scan::install_options(&cluster).await?;
+                }
                 _ => cluster.apply_path(deploy.join(program.name())).await?,
             }
             let kubeconfig = cluster.service_account_kubeconfig(namespace, program.name());

@@ -40,6 +40,19 @@ pub async fn install(cluster: &ControlPlane, key: &S3Key) -> Result<PathBuf> {
         .await
 }
 
+/// Applies what discovery and `--open-reports` need beyond [`install`].
+pub async fn install_options(cluster: &ControlPlane) -> Result<()> {
+    for part in [
+        "scan-operator/discovery",
+        "scan-operator/open-reports",
+        "audit-manager/open-reports/crds.yaml",
+    ] {
+        let path = workspace_root().join("deploy").join(part);
+        cluster.apply_path(path).await?;
+    }
+    Ok(())
+}
+
 /// How to run the operator on the store at `store`, which is `key`'s or a relay to it.
 pub fn operator(program: &Path, kubeconfig: &Path, key: &S3Key, store: SocketAddr) -> Launch {
     Process::command(program)

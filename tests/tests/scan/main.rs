@@ -3,6 +3,7 @@
 mod cascades;
 mod cli;
 mod deletion;
+mod discovery;
 mod endings;
 mod faults;
 mod findings;
@@ -13,6 +14,7 @@ mod logs;
 mod lurker;
 mod overrides;
 mod queue;
+mod reports;
 mod retries;
 mod schedules;
 mod store;

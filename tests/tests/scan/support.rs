@@ -26,6 +26,7 @@ async fn shared() -> Result<&'static Shared> {
         let images = Images::examples()?.with(SHELL, "sh");
         let (store, cluster) = tokio::try_join!(ObjectStore::start(), ControlPlane::start())?;
         let kubeconfig = scan::install(&cluster, store.admin()).await?;
+        scan::install_options(&cluster).await?;
         Ok(Shared {
             cluster,
             store,

@@ -53,6 +53,8 @@ pub async fn render() -> Result<Files> {
     let optional = [
         values,
         "--set=auditManager.policyReports.enabled=true,auditManager.openReports.enabled=true",
+        "--set=scanOperator.openReports.enabled=true",
+        "--set-json=scanOperator.config.discovery.templates=[]",
     ];
     for (template, text) in by_template(&helm::template(&optional).await?) {
         rendered.entry(template).or_insert(text);

@@ -9,7 +9,11 @@ const TO_GRANT_IT: &str = "RBAC lets it give its Jobs only what it holds itself"
 const OWNER_REFERENCES: &str = "only the admission plugin OwnerReferencesPermissionEnforcement asks for it, in no request of its own";
 
 /// Permissions that no request shows a need for, and why they are granted all the same.
-const EXCEPTIONS: [(&str, &str); 4] = [
+const EXCEPTIONS: [(&str, &str); 5] = [
+    (
+        "scan-operator create scheduledscans.execution.securecodebox.io",
+        "a server-side apply that creates an object needs it, but is logged as a patch",
+    ),
     (
         "scan-operator get scans/status.execution.securecodebox.io",
         TO_GRANT_IT,

@@ -34,3 +34,8 @@ impl Reconciler<ScheduledScan> for Schedules {
         }
     }
 }
+
+/// Fails unless the schedule says when to run.
+pub fn validate(schedule: &ScheduledScan) -> Result<(), Failure> {
+    due::due(schedule, Duration::ZERO, Timestamp::UNIX_EPOCH).map(drop)
+}

@@ -13,7 +13,11 @@
     {{- fail "scan-operator's store needs credentials: set scanOperator.s3.keySecret or .authType" }}
   {{- end }}
 {{- end }}
-{{ include "flotilla.workload" (dict "root" . "settings" $settings "env" $env) }}
+{{- $args := list }}
+{{- if ($settings.openReports).enabled }}
+  {{- $args = append $args "--open-reports" }}
+{{- end }}
+{{ include "flotilla.workload" (dict "root" . "settings" $settings "env" $env "args" $args) }}
 {{- with $settings.config }}
 ---
 apiVersion: v1

@@ -188,7 +188,8 @@ fn daylight_saving_neither_skips_nor_doubles_a_run() {
 #[test]
 fn a_daily_run_happens_once_on_each_local_day_of_a_year() {
     // Santiago and Havana change at midnight, Lord Howe by half an hour, and Troll by two hours.
-    let zones = "America/New_York America/Santiago America/Havana Australia/Lord_Howe Antarctica/Troll";
+    let zones =
+        "America/New_York America/Santiago America/Havana Australia/Lord_Howe Antarctica/Troll";
     for name in zones.split(' ') {
         for text in ["0 0 * * *", "45 1 * * *", "15 2 * * *", "30 23 * * *"] {
             let zone = Cron::parse(text).unwrap().in_zone(Some(name)).unwrap().zone;

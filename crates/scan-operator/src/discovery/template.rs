@@ -1,0 +1,74 @@
+//! Fills a template's placeholders.
+//!
+//! Every value begins with a letter, a digit or a bracket, and has no space, comma, quote or `$`.
+//! So none can become a flag, a second target or a reference to a variable.
+
+use serde_json::Value;
+
+use super::settings::Kind;
+
+pub const NAMESPACE: &str = "{{namespace}}";
+/// A tenant can give an object a name such as `example.com`, so a scanner never gets this one.
+pub const NAME: &str = "{{name}}";
+pub const HOST: &str = "{{host}}";
+pub const PORT: &str = "{{port}}";
+pub const ADDRESS: &str = "{{address}}";
+pub const SCHEME: &str = "{{scheme}}";
+pub const URL: &str = "{{url}}";
+pub const IMAGE: &str = "{{image}}";
+
+/// Placeholders and their values.
+pub type Values = Vec<(&'static str, String)>;
+
+/// Fails if a ScheduledScan has a placeholder that its kind of target cannot fill.
+pub fn check(schedule: &Value, kind: Kind) -> Result<(), String> {
+    let (in_spec, in_metadata): (&[&str], &[&str]) = match kind {
+        Kind::Image => (&[IMAGE, NAMESPACE], &[]),
+        _ => (&[HOST, PORT, ADDRESS, SCHEME, URL, NAMESPACE], &[NAME]),
+    };
+    for (part, known) in [
+        ("spec", in_spec.to_vec()),
+        ("metadata", [in_spec, in_metadata].concat()),
+    ] {
+        let mut rest = schedule[part].clone();
+        let mut unknown = None;
+        fill(
+            &mut rest,
+            &Values::from_iter(known.iter().map(|it| (*it, "x".into()))),
+        );
+        for_each_text(&mut rest, &mut |text| {
+            if text.contains("{{") {
+                unknown.get_or_insert(text.clone());
+            }
+        });
+        if let Some(text) = unknown {
+            let start = text.find("{{").unwrap_or_default();
+            let placeholder = text[start..]
+                .split_inclusive("}}")
+                .next()
+                .unwrap_or_default();
+            let known = known.join(", ");
+            return Err(format!("{part}: {placeholder} is not one of {known}"));
+        }
+    }
+    Ok(())
+}
+
+pub fn fill(value: &mut Value, values: &Values) {
+    for_each_text(value, &mut |text| {
+        for (placeholder, value) in values {
+            if text.contains(placeholder) {
+                *text = text.replace(placeholder, value);
+            }
+        }
+    });
+}
+
+fn for_each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|it| for_each_text(it, visit)),
+        Value::Object(fields) => fields.values_mut().for_each(|it| for_each_text(it, visit)),
+        _ => {}
+    }
+}
