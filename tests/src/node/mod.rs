@@ -161,6 +161,11 @@ impl Node {
         self.dns.publish(service, address)
     }
 
+    /// Lets a server beside the node listen on a Service's cluster IP, since there is no kube-proxy.
+    pub async fn take_address(&self, address: Ipv4Addr) -> Result<()> {
+        run(&format!("ip address add {address}/32 dev lo")).await
+    }
+
     /// Loads an image from an OCI archive.
     pub async fn load(&self, archive: &Path) -> Result<()> {
         import_archive(fs::read(archive)?)

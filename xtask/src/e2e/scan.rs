@@ -1,6 +1,8 @@
 //! Scans with real pods. The only target is a port that this run listens on.
 
+mod discovery;
 mod failures;
+mod gate;
 
 use std::net::TcpListener;
 use std::path::Path;
@@ -8,7 +10,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use testbed::node::{self, ADDRESS, Image};
-use testbed::{ControlPlane, Process, Scratch, eventually, programs, scan, workspace_root};
+use testbed::{
+    ControlPlane, Process, Scratch, eventually, programs, read_manifests, scan, workspace_root,
+};
 
 use super::chart::NAMESPACE;
 use super::site::{PRIVATE_STORE, Site};
@@ -35,6 +39,8 @@ pub async fn values(site: &Site) -> Result<Value> {
     Ok(json!({
         "s3": {"endpoint": host, "port": site.private_port, "bucket": BUCKET, "keySecret": "store"},
         "args": ["--harden-scanners", "--start-timeout=20s"],
+        "config": {"discovery": discovery::settings()},
+        "openReports": {"enabled": true},
         "env": [
             {"name": "CUSTOM_CA_CERTIFICATE_EXISTING_CERTIFICATE", "value": AUTHORITY},
             {"name": "CUSTOM_CA_CERTIFICATE_NAME", "value": AUTHORITY},
@@ -88,12 +94,32 @@ pub async fn checks(site: &Site) -> Result<()> {
             "a scanner that writes no file is not run again",
             lab.no_file()
         ),
+        site.check(
+            "`run nmap` exits 1 for a newly opened port, 0 once it is accepted, and 1 after the expiry",
+            gate::follows_a_port(site)
+        ),
+        site.check(
+            "a new Service in a namespace that has opted in is scanned, and its schedule goes with it",
+            discovery::follows_a_service(site)
+        ),
     )?;
     site.check(
         "deleting a Scan removes its pods and objects",
         lab.deletion(),
     )
     .await
+}
+
+/// Creates a namespace with the example scanners and parser. It has no hooks, which saves time.
+async fn prepare_namespace(site: &Site, name: &str) -> Result<()> {
+    site.restricted_namespace(name).await?;
+    let mut objects = read_manifests(workspace_root().join("examples/scan"))?;
+    objects.retain(|it| it["kind"] == "ScanType" || it["kind"] == "ParseDefinition");
+    for object in &mut objects {
+        object["metadata"]["namespace"] = json!(name);
+    }
+    site.cluster().apply_all(&objects).await?;
+    put_authority(site, name).await
 }
 
 async fn put_authority(site: &Site, namespace: &str) -> Result<()> {
