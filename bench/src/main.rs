@@ -5,6 +5,7 @@ mod cliffs;
 mod continuous;
 mod cosi;
 mod failover;
+mod findings;
 mod footprint;
 mod policy;
 mod scan;
@@ -47,6 +48,8 @@ enum Benchmark {
     Cosi(cosi::Options),
     /// Scans taken to Done by Jobs that finish at once, beside many unrelated Jobs
     Scan(scan::Options),
+    /// Two runs of 100,000 findings compared, by the command and by the operator
+    Findings(findings::Options),
     /// Requests for tokens filled, beside a bare client that makes the same calls
     Token(token::Options),
 }
@@ -73,6 +76,7 @@ async fn run(only: Option<Benchmark>) -> Result<()> {
             Benchmark::Token(Parser::parse_from(["token"])),
             Benchmark::Cosi(Parser::parse_from(["cosi"])),
             Benchmark::Scan(Parser::parse_from(["scan"])),
+            Benchmark::Findings(Parser::parse_from(["findings"])),
         ]
     };
     let mut failures = Vec::new();
@@ -85,6 +89,7 @@ async fn run(only: Option<Benchmark>) -> Result<()> {
             Benchmark::Footprint(options) => footprint::run(options).await,
             Benchmark::Shards(options) => shards::run(options).await,
             Benchmark::Failover => failover::run().await,
+            Benchmark::Findings(options) => findings::run(&options).await,
             Benchmark::Token(options) => token::run(&options).await,
             Benchmark::Cosi(options) => cosi::run(&options).await,
             Benchmark::Scan(options) => scan::run(&options).await,

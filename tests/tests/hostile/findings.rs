@@ -88,19 +88,39 @@ async fn findings_have_limits_of_size_and_nesting() -> Result<()> {
             "x".repeat(bytes - 19)
         ))
     };
-    let levels = |count| file(nested("[", "", "]", count));
+    let levels = |count: usize| file(format!(r#"[{{"a":{}}}]"#, nested("[", "", "]", count - 1)));
     let too_large = Err("larger than 1 MiB");
     let cases = [
         ("1 MiB", of_size(1 << 20), Ok("\n1 finding\n")),
         ("a byte more", of_size((1 << 20) + 1), too_large),
-        ("endless", endless("[\"", b'x'), too_large),
+        ("endless", endless("[{\"", b'x'), too_large),
         ("127 levels", levels(127), Ok("1 finding\n")),
         ("128 levels", levels(128), Err("recursion limit")),
-        ("endless levels", endless("", b'['), Err("recursion limit")),
+        (
+            "endless levels",
+            endless("[{\"a\":", b'['),
+            Err("recursion limit"),
+        ),
         (
             "odd findings",
-            file(r#"[1, null, {"name": [], "severity": 2}]"#.to_owned()),
-            Ok("3 findings\n"),
+            file(r#"[{}, {"name": [], "severity": 2, "attributes": 3}]"#.to_owned()),
+            Ok("2 findings\n"),
+        ),
+        ("empty", file(String::new()), Err("the file is empty")),
+        (
+            "null",
+            file("null".to_owned()),
+            Err("expected a JSON array"),
+        ),
+        (
+            "cut off",
+            file("[{},".to_owned()),
+            Err("cut off after finding 1"),
+        ),
+        (
+            "no findings in it",
+            file("[null]".to_owned()),
+            Err("not a JSON object"),
         ),
         (
             "a long text",

@@ -7,7 +7,7 @@ use testbed::scan;
 use crate::support::*;
 
 /// Creates a Scan as upstream's cascading-scans hook does.
-async fn cascade(lab: &Lab, parent: &Value, child: &str) -> Result<Value> {
+pub async fn cascade(lab: &Lab, parent: &Value, child: &str) -> Result<Value> {
     let owner = json!({
         "apiVersion": parent["apiVersion"], "kind": "Scan", "name": name(parent),
         "uid": parent["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true,

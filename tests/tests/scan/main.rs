@@ -8,6 +8,7 @@ mod endings;
 mod faults;
 mod findings;
 mod flow;
+mod gate;
 mod health;
 mod hooks;
 mod logs;

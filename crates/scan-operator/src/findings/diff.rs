@@ -4,7 +4,11 @@ use std::{collections::HashMap, hash::BuildHasher};
 
 use foldhash::quality::FixedState;
 
-use super::{Finding, Numbering, Severity, fingerprint::OF_THE_RUN, json::Json};
+use super::{
+    Finding, Numbering, Severity,
+    fingerprint::{OF_THE_RUN, own_identity_in},
+    json::Json,
+};
 
 /// The fields that a saved report adds to a finding.
 const OF_THE_REPORT: [&str; 4] = ["fingerprint", "accepted", "change", "previous_severity"];
@@ -29,11 +33,41 @@ impl Mark {
             severity: finding.severity(),
             number: numbering.next(finding),
             is_accepted,
-            identity: finding.identity(),
+            identity: across_builds(finding).unwrap_or_else(|| finding.identity()),
             description: hash(finding.field("description")),
             details: hash_fields(&finding.json, is_said),
         }
     }
+}
+
+/// The identity of a vulnerability that trivy found in an image, without the image's tag or digest.
+/// CI gives each build a new one, which is part of the fingerprint.
+fn across_builds(finding: &Finding) -> Option<u64> {
+    let image = finding
+        .field("location")
+        .strip_prefix("scb://trivy/?ArtifactName=")?;
+    let given = finding.field("fingerprint");
+    if !given.is_empty() && own_identity_in(given).is_none() {
+        return None;
+    }
+    let name = image.split_once('@').map_or(image, |(name, _)| name);
+    let tagged = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
+    let [id, package, version, place] = [
+        "vulnerabilityId",
+        "packageName",
+        "installedVersion",
+        "foundIn",
+    ]
+    .map(|name| finding.json.get("attributes").get(name).text());
+    // The packages of the operating system are found in the image itself, as in `app:1 (alpine 3)`.
+    let is_image = place
+        .strip_prefix(image)
+        .is_some_and(|rest| rest.starts_with(" ("));
+    let file = (!is_image).then_some(place);
+    let repository = tagged.map_or(name, |(repository, _)| repository);
+    // A repository's URL with credentials is redacted in a saved report, whose fingerprints still fit.
+    (!id.is_empty() && !image.contains("://"))
+        .then(|| hash((repository, id, package, version, file)))
 }
 
 fn hash(value: impl std::hash::Hash) -> u64 {

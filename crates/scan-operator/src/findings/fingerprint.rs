@@ -70,11 +70,14 @@ impl Numbering {
 
 /// The identity of the findings that have this fingerprint, whether it is ours or a parser's.
 pub fn identity_in(fingerprint: &str) -> u64 {
-    let ours = fingerprint.split_once('-').and_then(|(hash, number)| {
-        let is_ours = hash.len() == 16 && number.parse::<u32>().is_ok();
-        u64::from_str_radix(hash, 16).ok().filter(|_| is_ours)
-    });
-    ours.unwrap_or_else(|| text::hash(&["given", fingerprint]))
+    own_identity_in(fingerprint).unwrap_or_else(|| text::hash(&["given", fingerprint]))
+}
+
+/// The identity in a fingerprint that has our form, as those of a saved report do.
+pub fn own_identity_in(fingerprint: &str) -> Option<u64> {
+    let (hash, number) = fingerprint.split_once('-')?;
+    let is_ours = hash.len() == 16 && number.parse::<u32>().is_ok();
+    u64::from_str_radix(hash, 16).ok().filter(|_| is_ours)
 }
 
 /// Users store fingerprints in reports and in AcceptedFindings, so the text that is hashed here

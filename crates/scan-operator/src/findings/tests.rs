@@ -166,6 +166,43 @@ fn equal_findings_are_counted_and_the_closest_are_paired() {
     assert_eq!(numbers, [1, 2, 3]);
 }
 
+#[test]
+fn a_vulnerability_is_known_in_another_build_of_its_image_only() {
+    let mark = |image: &str, changes: Value| {
+        let attributes = json!({"vulnerabilityId": "CVE-2000-1", "packageName": "zlib", "foundIn": format!("{image} (alpine 3)")});
+        let base = json!({"location": format!("scb://trivy/?ArtifactName={image}"), "attributes": attributes});
+        with(&finding(changed(base, changes)), |it| {
+            [Mark::of(it, &mut Numbering::default(), false)]
+        })
+    };
+    let attribute = |name: &str| json!({"attributes": {name: "other"}});
+    for (image, changes, expected) in [
+        ("hub:5000/shop:pr-1", json!({}), true),
+        ("hub:5000/shop@sha256:ab", json!({}), true),
+        (
+            "hub:5000/shop",
+            json!({"fingerprint": "0123456789abcdef-1"}),
+            true,
+        ),
+        (
+            "hub:5000/shop:main",
+            json!({"fingerprint": "the parser's"}),
+            false,
+        ),
+        ("hub:5000/search", json!({}), false),
+        ("hub:5000/shop:main", attribute("vulnerabilityId"), false),
+        ("hub:5000/shop:main", attribute("packageName"), false),
+        ("hub:5000/shop:main", attribute("installedVersion"), false),
+        ("hub:5000/shop:main", attribute("foundIn"), false),
+    ] {
+        let pairs = pair(
+            &mark("hub:5000/shop:main", json!({})),
+            &mark(image, changes.clone()),
+        );
+        assert_eq!(pairs[0].is_some(), expected, "{image} {changes}");
+    }
+}
+
 fn read(file: &[u8], piece: usize) -> Result<Vec<Value>, String> {
     let (mut reader, mut found) = (Reader::new(1 << 20), Vec::new());
     let mut keep = |finding: &Finding| found.push(finding.whole());
