@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use policy_reads::Projection;
+use policy_rego::Topic;
 use serde_json::Value;
 
 use super::pods::{PodMaker, template_in};
@@ -166,6 +167,10 @@ impl Policy for ManifestPolicy {
 
     fn looks_up(&self) -> bool {
         self.policy.looks_up()
+    }
+
+    fn shared_topics(&self) -> &[Topic] {
+        self.policy.shared_topics()
     }
 
     fn reads_inventory(&self) -> bool {
