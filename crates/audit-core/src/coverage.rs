@@ -195,6 +195,8 @@ pub struct Coverage {
     pub warnings: Vec<Warning>,
     /// The policies that no audit can judge.
     pub not_audited: Vec<NotAudited>,
+    /// The files that were rendered or left out.
+    pub files: manifests::Selection,
 }
 
 impl Coverage {

@@ -23,6 +23,7 @@ mod output;
 mod policies;
 mod providers;
 mod readiness;
+mod settings;
 mod sources;
 mod triage;
 mod trust;
@@ -61,6 +62,7 @@ fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    let cli = settings::apply(cli)?;
     match cli.command {
         Some(Command::Check(args)) => check::run(args).await,
         Some(Command::Explain(args)) => explain::run(args).await,

@@ -17,7 +17,7 @@ use crate::{
     files::{self, Input, Placement, Searched, unjudged::Unjudged},
     once::{NamedObject, Once, Outcome, evaluating},
     policies::{Document, Documents, Found, Policies, PolicySources, Purpose, Query, Role},
-    trust,
+    settings, trust,
 };
 
 const UNREADABLE: &str = "cannot read the cluster's policies";
@@ -60,9 +60,12 @@ impl Sources {
         compiler.options.prints = prints;
         compiler.is_for_files = !args.cluster;
         let sources = &compiler.sources;
-        let mut input = Input::read(&args.filename, baseline, sources);
+        let options = (args.repository).options(namespace, baseline.map(Path::to_owned));
+        let mut input = Input::read_repository(&args.filename, &options, sources)?;
+        let unused = settings::unused(&input.selection, args.repository.settings.as_deref());
+        input.warnings.extend(unused);
         note_empty_paths(&mut input, args.cluster);
-        let mut trusted = Input::read(&args.policies, baseline, sources);
+        let mut trusted = Input::read(&args.policies, &options.own_files, sources);
         note_empty_paths(&mut trusted, true);
         let (mut documents, mut api) = (Documents::default(), None);
         let mut default_namespace = String::new();
@@ -159,6 +162,8 @@ impl Sources {
         let unjudged = files::unjudged::find(audited, &placement, &policies, sources);
         let coverage = &mut policies.plan.coverage;
         coverage.gaps.extend(input.gaps);
+        coverage.files = input.selection;
+        coverage.files.append(trusted.selection);
         if policies.loaded.is_empty() && coverage.is_complete() {
             let message = "there is no constraint to audit against; add policies with --policies or -f, or use --pod-security";
             let gap = Gap::new(Reason::NoConstraints, subject, message);
@@ -330,7 +335,9 @@ fn add_trusted_policies(
     documents.warnings.extend(warnings);
     let empty = input.empty_paths.iter().chain(&trusted.empty_paths);
     let empty = empty.map(|path| format!("{} holds no document", manifests::name_of(path)));
-    let warnings = empty.chain(args.policy.engine.warnings());
+    let warnings = empty
+        .chain(args.policy.engine.warnings())
+        .chain(input.warnings.drain(..));
     documents.warnings.extend(warnings.map(Warning::general));
     let mut queried = Vec::new();
     for (role, document) in trusted.policies.drain(..) {

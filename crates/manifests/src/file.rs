@@ -40,14 +40,10 @@ pub fn read_text(path: &Path) -> Result<String, Unreadable> {
     text.map_err(|error| Unreadable::file(path, error.problem))
 }
 
-/// Whether a file that could not be parsed may have the key `kind`, spelt out or escaped.
-pub(crate) fn may_have_kind(path: &Path) -> bool {
-    bytes_of(path).map_or(true, |bytes| {
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        ["kind", "\\x6", "\\u00", "\\U00", "binary"]
-            .iter()
-            .any(|it| text.contains(it))
-    })
+/// The text of a file, with U+FFFD for bytes that are none.
+pub(crate) fn lossy_text(path: &Path) -> Option<String> {
+    let bytes = bytes_of(path).ok()?;
+    Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// As in kubectl, the text is UTF-8 unless a byte order mark says that it is UTF-16.
@@ -90,6 +86,11 @@ fn read_capped(source: impl Read, known_size: u64) -> io::Result<Vec<u8>> {
 /// As [`read_file`], for a file that is already in memory.
 pub fn read_bytes(path: &Path, bytes: Vec<u8>, sink: Sink) {
     parse(path, bytes, true, sink)
+}
+
+/// As [`read_documents`], for a text that stands inside another document.
+pub fn read_embedded(text: &str, sink: Sink) {
+    parse(Path::new(""), text.into(), false, sink)
 }
 
 fn parse(path: &Path, bytes: Vec<u8>, unpacks: bool, sink: Sink) {

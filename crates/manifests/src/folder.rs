@@ -9,48 +9,60 @@ use std::{
 use walkdir::{DirEntry, WalkDir};
 
 use crate::{
-    file::{is_manifest, may_have_kind, read_file},
+    file::is_manifest,
+    foreign::{Strictness, read_unless_foreign},
     origin::{Unreadable, is_stdin},
 };
 
+/// Tells whether to walk a folder or to list a file. The second argument is true for a folder.
+pub type Filter<'a> = &'a mut dyn FnMut(&Path, bool) -> bool;
+
 /// The files that a path stands for: itself, or the YAML and JSON files below a folder, sorted.
-/// Symbolic links are followed, but each folder is walked once, on the path with the fewest links.
 /// A hidden file, or one in a hidden folder, counts only if kubectl might apply something from it.
 pub fn files_under(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
+    let is_wanted = |(file, strictness): &(PathBuf, Strictness)| {
+        let mut has_part = *strictness != Strictness::IfApplicable;
+        if !has_part {
+            read_unless_foreign(file, *strictness, &mut |_| has_part = true);
+        }
+        has_part
+    };
+    let found = list(path, &mut |_, _| true).into_iter();
+    let found = found.filter(|it| it.as_ref().map_or(true, is_wanted));
+    found.map(|it| it.map(|(file, _)| file)).collect()
+}
+
+/// The files that a path stands for, sorted, each with how strictly it should be read.
+/// Symbolic links are followed, but each folder is walked once, on the path with the fewest links.
+pub fn list(path: &Path, filter: Filter) -> Vec<Result<(PathBuf, Strictness), Unreadable>> {
     if is_stdin(path) || !path.is_dir() {
-        return vec![Ok(path.to_owned())];
+        return vec![Ok((path.to_owned(), Strictness::Always))];
     }
     let mut hidden = VecDeque::new();
-    let mut found = walk([path.to_owned()].into(), Some(&mut hidden));
-    let hidden = walk(hidden, None);
+    let visible = walk([path.to_owned()].into(), Some(&mut hidden), filter);
+    let with = |strictness| move |file| (file, strictness);
+    let visible = visible.into_iter();
+    let mut found = BTreeMap::from_iter(
+        visible.map(|(path, entry)| (path, entry.map(with(Strictness::IfManifest)))),
+    );
+    let hidden = walk(hidden, None, filter);
     if !hidden.is_empty() {
         // A mounted ConfigMap has a hidden second path to each file.
         let mut seen = HashSet::<_>::from_iter(found.keys().flat_map(fs::canonicalize));
         for (path, entry) in hidden {
-            let is_new = path.canonicalize().is_ok_and(|real| seen.insert(real));
-            if is_new && (entry.is_err() || may_be_applied(&path)) {
-                found.insert(path, entry);
+            if path.canonicalize().is_ok_and(|real| seen.insert(real)) {
+                found.insert(path, entry.map(with(Strictness::IfApplicable)));
             }
         }
     }
     found.into_values().collect()
 }
 
-fn may_be_applied(file: &Path) -> bool {
-    // kubectl has these errors too. It replaces bytes that are not UTF-8, and goes on.
-    let shared = ["not a Kubernetes object", "invalid YAML", "invalid JSON"];
-    let (mut has_object, mut is_refused) = (false, false);
-    read_file(file, &mut |part| match part {
-        Ok(_) => has_object = true,
-        Err(it) => is_refused |= !shared.iter().any(|start| it.problem.starts_with(start)),
-    });
-    has_object || (is_refused && may_have_kind(file))
-}
-
 /// The files at and below `starts`. With `hidden`, names that start with a dot go there instead.
 fn walk(
     mut starts: VecDeque<PathBuf>,
     mut hidden: Option<&mut VecDeque<PathBuf>>,
+    filter: Filter,
 ) -> BTreeMap<PathBuf, Result<PathBuf, Unreadable>> {
     let mut walked = HashSet::new();
     // A folder without a real path cannot be listed either, which the walk then reports.
@@ -69,6 +81,7 @@ fn walk(
         {
             _ if entry.depth() == 0 => true,
             (b".git", _) => false,
+            _ if !passes(entry, filter) => false,
             ([b'.', ..], Some(hidden)) => {
                 hidden.push_back(entry.path().to_owned());
                 false
@@ -81,7 +94,7 @@ fn walk(
                 Ok(entry) if entry.depth() > 0 && entry.path_is_symlink() => {
                     starts.push_back(entry.into_path());
                 }
-                Ok(entry) if is_manifest(entry.path()) && is_file(&entry) => {
+                Ok(entry) if is_listed(entry.path()) && is_file(&entry) => {
                     found.insert(entry.path().to_owned(), Ok(entry.into_path()));
                 }
                 Ok(_) => {}
@@ -93,6 +106,19 @@ fn walk(
         }
     }
     found
+}
+
+/// Asks the filter only about what the walk would otherwise list, enter or report.
+fn passes(entry: &DirEntry, filter: Filter) -> bool {
+    let (path, is_link) = (entry.path(), entry.path_is_symlink());
+    let is_folder = entry.file_type().is_dir() || (is_link && path.is_dir());
+    let matters = is_folder || is_listed(path) || (is_link && !path.exists());
+    !matters || filter(path, is_folder)
+}
+
+/// kustomize also reads a file of this name without an extension.
+fn is_listed(path: &Path) -> bool {
+    is_manifest(path) || path.ends_with("Kustomization")
 }
 
 fn is_file(entry: &DirEntry) -> bool {

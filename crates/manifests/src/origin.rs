@@ -39,16 +39,20 @@ impl Origin {
 
     /// The chart or the overlay that the object was rendered from.
     pub fn rendered_from(&self) -> Option<&str> {
-        None
-    }
-
-    fn key(&self) -> (&str, usize) {
-        (&self.file, self.line)
+        self.key().2.map(|(from, _)| from)
     }
 
     /// Tells whether there is a file to open.
     pub fn is_on_disk(&self) -> bool {
         *self.file != *STDIN
+    }
+
+    fn key(&self) -> (&str, usize, Option<(&str, usize)>) {
+        let rendering = match self.trace.as_deref() {
+            Some(Trace::Rendered { from, number, .. }) => Some((&**from, *number)),
+            _ => None,
+        };
+        (&self.file, self.line, rendering)
     }
 }
 

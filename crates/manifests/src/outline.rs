@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     panic::{AssertUnwindSafe, catch_unwind},
     rc::Rc,
+    sync::Arc,
 };
 
 use go_compat::yaml::MAX_DEPTH;
@@ -167,14 +168,14 @@ impl Reader<'_> {
 
 /// A file's text, whose documents are outlined when they are first asked for.
 pub(crate) struct Outlines {
-    text: std::sync::Arc<str>,
+    pub text: Arc<str>,
     /// The line and the offset at which each document starts.
     starts: Vec<(usize, usize)>,
     parsed: HashMap<usize, Rc<Node>>,
 }
 
 impl Outlines {
-    pub fn new(text: std::sync::Arc<str>) -> Self {
+    pub fn new(text: Arc<str>) -> Self {
         let is_json = text.trim_start().starts_with('{');
         let (mut starts, mut offset) = (vec![(1, 0)], 0);
         for (index, line) in text.split_inclusive('\n').enumerate() {

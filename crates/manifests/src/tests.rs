@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use crate::{file::read_bytes, manifest::Manifest, origin::Unreadable};
 
+mod foreign;
+mod locate;
 mod random;
 
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\n";

@@ -1,8 +1,17 @@
 //! What is kept of an object's making, so that its fields can be found later.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 pub(crate) enum Trace {
     /// The text of standard input or of a pipe, which cannot be read again.
     Stream(Arc<str>),
+    /// A program made the object.
+    Rendered {
+        /// The chart or the overlay.
+        from: Arc<str>,
+        /// Tells the objects of one template apart.
+        number: usize,
+        /// A `locate::Finder`. Its type is erased because that module builds on origins.
+        finder: Box<dyn Any + Send + Sync>,
+    },
 }

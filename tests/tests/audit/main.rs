@@ -13,6 +13,7 @@ mod check_mistakes;
 mod check_namespaces;
 mod check_pod_templates;
 mod check_reports;
+mod check_repository;
 mod check_triage;
 mod controller;
 mod coverage;

@@ -15,7 +15,7 @@ use walkdir::WalkDir;
 
 use cycles::Level;
 
-const CRATES: [(&str, Level); 11] = [
+const CRATES: [(&str, Level); 12] = [
     ("audit-core", Level::Files),
     ("audit-manager", Level::Files),
     ("audit-report", Level::Files),
@@ -26,6 +26,7 @@ const CRATES: [(&str, Level); 11] = [
     ("policy-cel", Level::Files),
     ("policy-reads", Level::TopModules),
     ("policy-rego", Level::Files),
+    ("repository", Level::Files),
     ("report-formats", Level::Files),
 ];
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use audit_report::{Filters, Format, Gate, GroupBy};
 use clap::{ArgGroup, Args, ValueEnum, builder::NonEmptyStringValueParser};
 
-use super::PolicyArgs;
+use super::{PolicyArgs, repository::RepositoryArgs};
 
 /// Where the policies and the objects come from.
 #[derive(Args)]
@@ -35,6 +35,8 @@ pub struct SourceArgs {
     pub connection: ctrl_common::ClusterArgs,
     #[command(flatten)]
     pub policy: PolicyArgs,
+    #[command(flatten)]
+    pub repository: RepositoryArgs,
 }
 
 #[derive(Args)]

@@ -3,6 +3,7 @@
 mod check;
 mod controller;
 mod policy;
+mod repository;
 
 pub use check::*;
 use clap::{Parser, Subcommand};

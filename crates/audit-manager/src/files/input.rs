@@ -1,10 +1,10 @@
 //! Reads the files that the command line names.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use audit_core::{Gap, Reason};
 use flotilla_policy::{Gvk, ObjectRef, gatekeeper::CONSTRAINT_GROUP};
-use manifests::{Manifest, Unreadable};
+use manifests::{Manifest, Selection, SkipReason, Unreadable};
 use serde_json::Value;
 
 use crate::{
@@ -21,20 +21,46 @@ pub struct Input {
     pub gaps: Vec<Gap>,
     /// The paths that held no document at all.
     pub empty_paths: Vec<PathBuf>,
+    /// What was rendered, and what was left out.
+    pub selection: Selection,
+    pub warnings: Vec<String>,
 }
 
 impl Input {
-    /// `baseline` is a report, which may lie in one of the folders.
-    pub fn read(paths: &[PathBuf], baseline: Option<&Path>, sources: &PolicySources) -> Self {
-        let baseline = baseline.and_then(|path| path.canonicalize().ok());
+    /// Reads what is to be audited, and renders its charts and overlays.
+    pub fn read_repository(
+        paths: &[PathBuf],
+        options: &repository::Options,
+        sources: &PolicySources,
+    ) -> anyhow::Result<Self> {
+        let mut input = Self::default();
+        let summary = repository::read(paths, options, &mut |part| input.add(part, sources));
+        let summary = summary.map_err(anyhow::Error::msg)?;
+        Ok(Self {
+            empty_paths: summary.empty_paths,
+            selection: summary.selection,
+            warnings: summary.warnings,
+            ..input
+        })
+    }
+
+    /// Reads files as they stand. `own_files` are no input, although they may lie in the folders.
+    pub fn read(paths: &[PathBuf], own_files: &[PathBuf], sources: &PolicySources) -> Self {
+        let own_files = Vec::from_iter(own_files.iter().flat_map(|it| it.canonicalize()));
         let mut input = Self::default();
         for path in paths {
             let before = input.objects.len() + input.gaps.len();
-            for file in manifests::files_under(path) {
-                match file {
-                    Ok(file) if baseline.is_some() && file.canonicalize().ok() == baseline => {}
-                    Ok(file) => {
-                        manifests::read_file(&file, &mut |manifest| input.add(manifest, sources))
+            for found in manifests::list(path, &mut |_, _| true) {
+                match found {
+                    Ok((file, _))
+                        if file.canonicalize().is_ok_and(|it| own_files.contains(&it)) => {}
+                    Ok((file, strictness)) => {
+                        let add = &mut |part| input.add(part, sources);
+                        if !manifests::read_unless_foreign(&file, strictness, add) {
+                            input
+                                .selection
+                                .skip(SkipReason::NotKubernetes, file.display());
+                        }
                     }
                     Err(error) => input.add(Err(error), sources),
                 }

@@ -1,4 +1,5 @@
-//! Finds Kustomizations under which the objects that are applied differ from those in the files.
+//! Finds Kustomizations that change objects but were not rendered, as they came on standard input or
+//! in a file of another name than kustomize reads.
 
 use audit_core::{Gap, Reason};
 

@@ -212,5 +212,7 @@ pub fn coverage(report: &Report) -> Value {
         "gaps": coverage.gaps,
         "warnings": coverage.warnings,
         "notAudited": coverage.not_audited,
+        "rendered": coverage.files.rendered,
+        "skipped": coverage.files.skipped,
     })
 }

@@ -1,0 +1,129 @@
+//! Where a reading's objects, errors and omissions go.
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::{Path, PathBuf},
+};
+
+use manifests::{Manifest, Origin, Selection, Sink, SkipReason, Strictness, Unreadable};
+
+use crate::{
+    checkout::Checkout,
+    helm::{self, Piped},
+    releases::Releases,
+    rendering::Rendering,
+};
+
+pub struct Output<'a> {
+    checkout: &'a Checkout,
+    sink: Sink<'a>,
+    pub selection: Selection,
+    pub releases: Releases,
+    /// The real path of each file that has been read, and whether it held a document.
+    read: HashMap<PathBuf, bool>,
+    /// A base's problem is one gap, however many overlays use the base.
+    reported: HashSet<(Origin, String)>,
+    /// The real paths of the files that were audited, and of the folders of such kustomizations.
+    used: HashSet<PathBuf>,
+    /// The real path of each file or folder that is skipped, unless something turns out to use it.
+    skipped: Vec<(SkipReason, PathBuf)>,
+}
+
+impl<'a> Output<'a> {
+    pub fn new<'s: 'a>(
+        checkout: &'a Checkout,
+        sink: &'a mut (dyn FnMut(Result<Manifest, Unreadable>) + 's),
+    ) -> Self {
+        Self {
+            checkout,
+            sink,
+            selection: Selection::default(),
+            releases: Releases::default(),
+            read: HashMap::new(),
+            reported: HashSet::new(),
+            used: HashSet::new(),
+            skipped: Vec::new(),
+        }
+    }
+
+    pub fn refuse(&mut self, error: Unreadable) {
+        if self
+            .reported
+            .insert((error.origin.clone(), error.problem.clone()))
+        {
+            (self.sink)(Err(error));
+        }
+    }
+
+    pub fn skip(&mut self, reason: SkipReason, real: &Path) {
+        self.skipped.push((reason, real.to_owned()));
+    }
+
+    /// Notes a file that is audited as part of something else.
+    pub fn note_used(&mut self, real: &Path) {
+        self.used.insert(real.to_owned());
+    }
+
+    /// Reads a file unless that has been done, and tells whether it holds a document. What a named
+    /// file deploys is not followed: the user has rendered what is to be audited.
+    pub fn read_file(
+        &mut self,
+        path: &Path,
+        real: &Path,
+        strictness: Strictness,
+        follows: bool,
+    ) -> bool {
+        let earlier = self.read.get(real).copied();
+        if let Some(has_document) = earlier.filter(|it| *it || strictness != Strictness::Always) {
+            return has_document;
+        }
+        let mut has_document = false;
+        let mut piped = manifests::is_stdin(path).then(Piped::default);
+        let is_read = manifests::read_unless_foreign(path, strictness, &mut |mut part| {
+            has_document = true;
+            if let (Ok(object), Some(piped)) = (&mut part, &mut piped) {
+                piped.trace(object, self.checkout);
+            }
+            if let (Ok(object), true) = (&part, follows) {
+                self.releases.note(object);
+            }
+            (self.sink)(part)
+        });
+        match is_read {
+            true => self.note_used(real),
+            false if helm::holds_values(real) => self.skip(SkipReason::UnnamedValues, real),
+            false => self.skip(SkipReason::NotKubernetes, real),
+        }
+        self.read.insert(real.to_owned(), has_document);
+        has_document
+    }
+
+    pub fn add(&mut self, rendering: Rendering) {
+        let files = self.selection.rendered.entry(rendering.name.to_string());
+        let names = rendering.files.iter().map(|it| self.checkout.name_of(it));
+        files.or_default().extend(names);
+        self.used.extend(rendering.files);
+        for part in rendering.parts {
+            match part {
+                Ok(object) => {
+                    self.releases.note(&object);
+                    (self.sink)(Ok(object))
+                }
+                Err(error) => self.refuse(error),
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Selection {
+        let folders = HashSet::<&Path>::from_iter(self.used.iter().flat_map(|it| it.ancestors()));
+        for (reason, real) in &self.skipped {
+            // One rendering may use a subchart that another leaves off.
+            let is_used_chart =
+                *reason == SkipReason::Unused && folders.contains(&*real.join("templates"));
+            if !is_used_chart && !self.used.contains(real) {
+                self.selection.skip(*reason, self.checkout.name_of(real));
+            }
+        }
+        self.selection
+    }
+}

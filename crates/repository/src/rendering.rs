@@ -1,0 +1,46 @@
+//! What one chart or overlay yields.
+
+use std::{path::PathBuf, sync::Arc};
+
+use manifests::{Locator, Manifest, Origin, Step, Unreadable};
+use serde_json::Value;
+
+pub struct Rendering {
+    /// The chart or the overlay, with any values or release that it was rendered for.
+    pub name: Arc<str>,
+    pub parts: Vec<Result<Manifest, Unreadable>>,
+    /// The real paths of the files that it was made from.
+    pub files: Vec<PathBuf>,
+}
+
+impl Rendering {
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            parts: Vec::new(),
+            files: Vec::new(),
+        }
+    }
+
+    /// Adds an object that stands at `place`. `find` is given the object and the path of a field.
+    pub fn add(
+        &mut self,
+        value: Value,
+        place: &Origin,
+        find: impl Fn(&Value, &[Step], &mut Locator) -> Option<Origin> + Send + Sync + 'static,
+    ) {
+        // As compact JSON the object takes a fifth of the memory, and few are ever asked about.
+        let json = value.to_string();
+        let finder = move |path: &[Step], locator: &mut Locator| {
+            find(&serde_json::from_str(&json).ok()?, path, locator)
+        };
+        let origin = manifests::rendered(place, &self.name, self.parts.len(), Box::new(finder));
+        self.parts.push(Ok(Manifest { value, origin }));
+    }
+
+    /// Adds a part of the output that is no object.
+    pub fn refuse(&mut self, origin: Origin, error: &Unreadable) {
+        let problem = format!("as rendered from {}: {}", self.name, error.problem);
+        self.parts.push(Err(Unreadable { origin, problem }));
+    }
+}
