@@ -36,6 +36,8 @@ enum Benchmark {
     Continuous(continuous::Options),
     /// Pod Security, admission policies and Kyverno's, beside its CLI if that is on PATH
     Sources(sources::Options),
+    /// A repository of many files, beside gator and Conftest if they are on PATH
+    Repository(audit::repository::Options),
     /// Inputs on which an audit's time could grow faster than their size
     Cliffs(cliffs::Options),
     /// Each image's size, and each controller's idle memory and time to ready
@@ -69,6 +71,7 @@ async fn run(only: Option<Benchmark>) -> Result<()> {
             ])),
             Benchmark::Continuous(Parser::parse_from(["continuous"])),
             Benchmark::Sources(Parser::parse_from(["sources"])),
+            Benchmark::Repository(Parser::parse_from(["repository"])),
             Benchmark::Cliffs(Parser::parse_from(["cliffs"])),
             Benchmark::Footprint(Parser::parse_from(["footprint"])),
             Benchmark::Shards(Parser::parse_from(["shards"])),
@@ -85,6 +88,7 @@ async fn run(only: Option<Benchmark>) -> Result<()> {
             Benchmark::Audit(options) => audit::run(&options).await,
             Benchmark::Continuous(options) => continuous::run(options).await,
             Benchmark::Sources(options) => sources::run(&options).await,
+            Benchmark::Repository(options) => audit::repository::run(&options).await,
             Benchmark::Cliffs(options) => cliffs::run(&options).await,
             Benchmark::Footprint(options) => footprint::run(options).await,
             Benchmark::Shards(options) => shards::run(options).await,

@@ -1,4 +1,4 @@
-//! Audits of a file, with no cluster.
+//! Audits of a file or a folder, with no cluster.
 
 use std::path::{Path, PathBuf};
 
@@ -26,6 +26,18 @@ impl Input {
             path: folder.write("cluster.json", lines)?,
             _folder: folder,
         })
+    }
+
+    /// `path` lies in `folder`.
+    pub fn at(path: PathBuf, folder: Scratch) -> Self {
+        Self {
+            path,
+            _folder: folder,
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub async fn check(&self, program: &Path, runs: usize) -> Result<Measured> {

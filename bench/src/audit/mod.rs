@@ -1,12 +1,14 @@
 //! The cost of the first pass over a model cluster, and of the same work done by our peers.
 
 pub mod cluster;
+mod conftest;
 mod files;
 mod gatekeeper;
 pub mod lists;
 pub mod model;
 mod opa;
 mod peers;
+pub mod repository;
 pub mod requests;
 pub mod scorecard;
 pub mod stage;

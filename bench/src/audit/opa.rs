@@ -16,11 +16,7 @@ pub async fn measure(policies: &[(&Value, Value)], objects: &[Value]) -> Result<
     let mut driver = "package bench\n".to_owned();
     let mut plan = Vec::new();
     for (number, (source, constraint)) in policies.iter().enumerate() {
-        let modules = std::iter::once(&source["rego"]).chain(items(&source["libs"]));
-        for (index, module) in modules.enumerate() {
-            let module = relocate(text(module), number, index == 0, source["version"] == "v1");
-            folder.write(format!("t{number}-{index}.rego"), module)?;
-        }
+        write_modules(&folder, number, source)?;
         driver += &format!(
             r#"
 found[[{number}, index, violation.msg, object.get(violation, "details", {{}})]] {{
@@ -70,6 +66,16 @@ found[[{number}, index, violation.msg, object.get(violation, "details", {{}})]] 
         cost,
         findings: findings.collect(),
     })
+}
+
+/// Writes a template's Rego and its libraries, with the rules in `data.t<number>.main`.
+pub fn write_modules(folder: &Scratch, number: usize, source: &Value) -> Result<()> {
+    let modules = std::iter::once(&source["rego"]).chain(items(&source["libs"]));
+    for (index, module) in modules.enumerate() {
+        let module = relocate(text(module), number, index == 0, source["version"] == "v1");
+        folder.write(format!("t{number}-{index}.rego"), module)?;
+    }
+    Ok(())
 }
 
 /// Moves a module below `data.t<number>`, since templates reuse each other's package names.

@@ -108,7 +108,7 @@ async fn set_targets(stage: &Stage<'_>, templates: &[Value]) -> Result<()> {
 }
 
 /// Prints both sides' figures, and their ratio only if they found the same.
-fn compare(ours: &Measured, theirs: &Measured, who: &str) -> Result<()> {
+pub(super) fn compare(ours: &Measured, theirs: &Measured, who: &str) -> Result<()> {
     let agreement = ours.findings.agree_with(&theirs.findings, who);
     let mut rows = vec![ours.cost.row("audit-manager"), theirs.cost.row(who)];
     rows.extend(agreement.is_ok().then(|| theirs.cost.ratio_row(&ours.cost)));

@@ -140,7 +140,7 @@ pub fn program(debug: bool) -> Result<PathBuf> {
     }
 }
 
-fn default_library() -> PathBuf {
+pub fn default_library() -> PathBuf {
     let public = workspace_root().join("../shared/corpus/gatekeeper-library");
     public
         .canonicalize()

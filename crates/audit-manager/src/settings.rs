@@ -19,7 +19,8 @@ use crate::cli::{Cli, Command, SourceArgs};
 
 const FILE_NAME: &str = ".audit-manager.yaml";
 /// The flags that say what a run reads, whom it talks to and what it prints.
-const ONLY_FLAGS: [&str; 11] = [
+const ONLY_FLAGS: [&str; 12] = [
+    "against-cluster",
     "baseline",
     "cert-dir",
     "cluster",

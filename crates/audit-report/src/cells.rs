@@ -1,5 +1,7 @@
 //! The parts of a violation that several formats write alike.
 
+use std::path::Path;
+
 use audit_core::Violation;
 
 /// Its action, with a mark if its message is that of an error in the policy.
@@ -12,10 +14,17 @@ pub fn label(violation: &Violation) -> String {
     format!("{}{mark}", violation.enforcement)
 }
 
-/// `file:line` of the violation, or nothing.
+/// `file:line` of the violation, or nothing. The chart or the overlay follows, unless it holds the file.
 pub fn place(violation: &Violation) -> String {
-    let origin = violation.origin();
-    origin.map(ToString::to_string).unwrap_or_default()
+    let Some(origin) = violation.origin() else {
+        return String::new();
+    };
+    match origin.rendered_from() {
+        Some(from) if !Path::new(&*origin.file).starts_with(from) => {
+            format!("{origin} (via {from})")
+        }
+        _ => origin.to_string(),
+    }
 }
 
 /// The path of the field at fault, or nothing.

@@ -6,10 +6,11 @@ use flotilla_policy::Enforcement;
 
 use crate::{comparison::State, gate::Gate, report::Report, text::count};
 
-/// What was audited and when, and then the filters and the gate, if any is set.
+/// What was audited and when, what was rendered or skipped, and then the filters and the gate, if any is set.
 pub fn heading(report: &Report) -> Vec<String> {
     let time = report.time.strftime("%Y-%m-%d %H:%M UTC");
     let mut lines = vec![format!("Audited {} at {time}.", report.subject)];
+    lines.extend(report.coverage.files.sentences());
     if !report.filters.is_empty() {
         let (filters, hidden) = (report.filters.join(" "), count(report.hidden, "violation"));
         lines.push(format!("Filtered by {filters}, which hides {hidden}."));

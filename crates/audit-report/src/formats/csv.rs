@@ -4,12 +4,7 @@ use std::io::{self, Write};
 
 use report_formats::{Severity, csv::Sheet};
 
-use crate::{
-    cells::{field, place},
-    comparison::State,
-    report::Report,
-    sentences,
-};
+use crate::{cells::field, comparison::State, report::Report, sentences};
 
 const HEADER: [&str; 20] = [
     "state",
@@ -79,7 +74,10 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             object.namespace(),
             object.name(),
             &owner.unwrap_or_default(),
-            &place(violation),
+            &violation
+                .origin()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
             &violation.message,
             if violation.is_error { "yes" } else { "" },
             about.rating.severity.map_or("", Severity::name),

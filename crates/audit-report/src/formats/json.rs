@@ -97,6 +97,8 @@ struct JsonViolation<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    rendered_from: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<&'static str>,
@@ -141,6 +143,7 @@ fn json_violation<'a>(
         policy_error: violation.is_error,
         file: origin.map(|origin| &*origin.file),
         line: origin.map(|origin| origin.line),
+        rendered_from: origin.and_then(|origin| origin.rendered_from()),
         field: violation.field.as_ref().map(|it| it.path.to_string()),
         state: state.map(State::name),
     }

@@ -40,6 +40,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let not_audited = coverage.not_audited.iter();
     let not_audited = not_audited.map(|it| (Some("NotAudited"), format!("Not audited: {it}")));
     let warnings = coverage.warnings.iter().map(|it| (None, it.to_string()));
+    let files = coverage.files.sentences().into_iter().map(|it| (None, it));
     let mut properties = Map::from_iter([
         ("subject".to_owned(), json!(report.subject)),
         ("filters".to_owned(), json!(report.filters)),
@@ -58,7 +59,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         rules: rules.collect(),
         findings: found.chain(excepted).collect(),
         gaps: coverage.gaps.iter().map(gap).collect(),
-        warnings: not_audited.chain(warnings).collect(),
+        warnings: not_audited.chain(warnings).chain(files).collect(),
         properties,
     };
     sarif::write(out, run).map(drop)

@@ -57,9 +57,6 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     for policy in &report.coverage.not_audited {
         writeln!(out, "Not audited: {}.", printable(&policy.to_string()))?;
     }
-    for sentence in report.coverage.files.sentences() {
-        writeln!(out, "{}", printable(&sentence))?;
-    }
     if let Some(readiness) = report.readiness.as_ref().and_then(Readiness::to_table) {
         writeln!(out, "Pod Security readiness:\n{readiness}")?;
     }
