@@ -27,7 +27,7 @@ pub fn rendered(place: &Origin, from: &Arc<str>, number: usize, finder: Finder) 
 }
 
 /// Answers where fields stand. It reads a file again only when it is asked about an object of that
-/// file, and remembers what it has read, so use one for a whole report.
+/// file, and remembers the text. It is fastest if it is asked in the order of the objects.
 #[derive(Default)]
 pub struct Locator {
     /// By the file's name and, as streams may share a name, the address of a stream's text.

@@ -166,12 +166,13 @@ impl Reader<'_> {
     }
 }
 
-/// A file's text, whose documents are outlined when they are first asked for.
+/// A file's text, whose documents are outlined when they are asked for.
 pub(crate) struct Outlines {
     pub text: Arc<str>,
     /// The line and the offset at which each document starts.
     starts: Vec<(usize, usize)>,
-    parsed: HashMap<usize, Rc<Node>>,
+    /// The document that was last asked for, with its number. An outline is ten times its text.
+    last: Option<(usize, Rc<Node>)>,
 }
 
 impl Outlines {
@@ -193,11 +194,10 @@ impl Outlines {
             }
             offset += line.len();
         }
-        let parsed = HashMap::new();
         Self {
             text,
             starts,
-            parsed,
+            last: None,
         }
     }
 
@@ -210,6 +210,8 @@ impl Outlines {
             .get(index + 1)
             .map_or(self.text.len(), |it| it.1);
         let parse = || Node::parse(&self.text[start..end], first_line);
-        self.parsed.entry(index).or_insert_with(parse).clone()
+        let last = self.last.take().filter(|it| it.0 == index);
+        let (_, node) = self.last.insert(last.unwrap_or_else(|| (index, parse())));
+        node.clone()
     }
 }

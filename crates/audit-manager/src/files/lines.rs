@@ -1,14 +1,33 @@
 //! Finds the lines of the fields that violations are about.
 
+use std::thread;
+
 use audit_core::Violation;
 use flotilla_policy::Step;
 use manifests::Locator;
 
 /// Gives each violation's field its file and its line.
 pub fn find_lines<'a>(violations: impl Iterator<Item = &'a mut Violation>) {
-    let mut locator = Locator::default();
+    let has_place = |it: &&mut Violation| it.field.is_some() && it.object.origin().is_some();
+    let mut violations = Vec::from_iter(violations.filter(has_place));
+    violations.sort_by(|one, other| one.object.origin().cmp(&other.object.origin()));
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let share = violations.len().div_ceil(cores).max(1);
+    thread::scope(|scope| {
+        for violations in violations.chunks_mut(share) {
+            scope.spawn(|| find_in_order(violations));
+        }
+    });
+}
+
+fn find_in_order(violations: &mut [&mut Violation]) {
+    let (mut locator, mut file) = (Locator::default(), None);
     for Violation { object, field, .. } in violations {
         if let (Some(origin), Some(field)) = (object.origin(), field) {
+            // A locator keeps the text of every file that it has read.
+            if file.replace(origin.file.clone()).as_ref() != Some(&origin.file) {
+                locator = Locator::default();
+            }
             let path = field.path.0.iter().map(|step| match step {
                 Step::Key(key) => manifests::Step::Key(key.clone()),
                 Step::Index(index) => manifests::Step::Index(*index),

@@ -4,12 +4,11 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     path::{Path, PathBuf},
     sync::Arc,
-    thread,
 };
 
 use manifests::{SkipReason, Strictness, Unreadable};
 
-use super::output::Output;
+use super::{file::File, output::Output, parallel::in_parallel};
 use crate::{
     checkout::Checkout,
     helm::{self, Chart, Values},
@@ -26,15 +25,8 @@ const CHART_FILES: [&str; 4] = [
     "requirements.yaml",
 ];
 
-struct File {
-    path: PathBuf,
-    real: PathBuf,
-    /// The real path of its folder, with its own name.
-    place: PathBuf,
-    strictness: Strictness,
-    /// Which of the paths it was found under.
-    source: usize,
-}
+/// How many files one thread parses at a time.
+const BATCH: usize = 32;
 
 pub struct Folders<'a> {
     checkout: &'a Checkout,
@@ -112,7 +104,7 @@ impl<'a> Folders<'a> {
                 }
             }
         }
-        let is_found = |file: &File| file.strictness != Strictness::Always;
+        let is_found = |file: &File| !file.is_named;
         let charts = files
             .iter()
             .filter(|it| is_found(it) && it.place.ends_with("Chart.yaml"));
@@ -157,15 +149,15 @@ impl<'a> Folders<'a> {
         let covered = self.read_overlays(&layers, &named);
         let data = layers.iter().flat_map(|it| &it.data);
         let data = HashSet::<&PathBuf>::from_iter(data);
-        for file in files {
+        files.retain_mut(|file| {
             let chart = file.place.ancestors().find(|it| charts.contains(*it));
             let is_chart_file = CHART_FILES
                 .iter()
                 .any(|name| chart.is_some_and(|it| it.join(name) == file.place));
-            let strictness = match file.strictness {
+            file.strictness = match file.strictness {
                 Strictness::Always => Strictness::Always,
                 _ if covered.contains(&file.real) || self.own_files.contains(&file.real) => {
-                    continue;
+                    return false;
                 }
                 _ if chart.is_some() || data.contains(&file.real) => Strictness::IfApplicable,
                 strictness => strictness,
@@ -173,11 +165,13 @@ impl<'a> Folders<'a> {
             if is_chart_file || data.contains(&file.real) {
                 self.output.note_used(&file.real);
             }
-            if self
-                .output
-                .read_file(&file.path, &file.real, strictness, is_found(&file))
-            {
-                filled.insert(file.source);
+            true
+        });
+        let batches = Vec::from_iter(files.chunks(BATCH));
+        let parse = |batch: &&[File]| Vec::from_iter(batch.iter().map(File::parse_ahead));
+        for (batch, parsed) in in_parallel(&batches, parse) {
+            for (file, parsed) in batch.iter().zip(parsed) {
+                filled.extend(self.output.read_file(file, parsed).then_some(file.source));
             }
         }
         let empty = paths
@@ -224,6 +218,7 @@ impl<'a> Folders<'a> {
                 path,
                 place,
                 strictness,
+                is_named: strictness == Strictness::Always,
                 source,
             }
         };
@@ -326,7 +321,7 @@ impl<'a> Folders<'a> {
             self.output.note_used(&layer.folder);
             for file in &layer.resources {
                 self.output
-                    .read_file(&checkout.path_of(file), file, Strictness::Always, true);
+                    .read_file(&File::listed(checkout.path_of(file), file), None);
             }
         }
         covered
@@ -376,20 +371,4 @@ fn resolve(named: &NamedValues, checkout: &Checkout) -> Result<(PathBuf, Vec<Pat
         "{given} is in no chart; write CHART=FILE, with the chart's folder"
     ))?;
     Ok((chart, files))
-}
-
-/// Each item with its result, in order. As many run at once as there are cores.
-fn in_parallel<T: Sync, R: Send>(
-    items: &[T],
-    work: impl Fn(&T) -> R + Sync,
-) -> impl Iterator<Item = (&T, R)> {
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    items.chunks(cores).flat_map(move |chunk| {
-        let results = thread::scope(|scope| {
-            let threads = Vec::from_iter(chunk.iter().map(|item| scope.spawn(|| work(item))));
-            let results = threads.into_iter().map(|it| it.join());
-            Vec::from_iter(results.map(|it| it.unwrap_or_else(|it| std::panic::resume_unwind(it))))
-        });
-        chunk.iter().zip(results)
-    })
 }

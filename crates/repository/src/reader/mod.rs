@@ -1,8 +1,10 @@
 //! Reads each object of a repository once: from a chart, from an overlay or from its own file.
 
+mod file;
 mod folders;
 mod follow;
 mod output;
+mod parallel;
 
 use std::path::PathBuf;
 

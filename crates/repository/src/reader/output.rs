@@ -7,6 +7,7 @@ use std::{
 
 use manifests::{Manifest, Origin, Selection, Sink, SkipReason, Strictness, Unreadable};
 
+use super::file::{File, Parsed};
 use crate::{
     checkout::Checkout,
     helm::{self, Piped},
@@ -64,31 +65,31 @@ impl<'a> Output<'a> {
         self.used.insert(real.to_owned());
     }
 
-    /// Reads a file unless that has been done, and tells whether it holds a document. What a named
-    /// file deploys is not followed: the user has rendered what is to be audited.
-    pub fn read_file(
-        &mut self,
-        path: &Path,
-        real: &Path,
-        strictness: Strictness,
-        follows: bool,
-    ) -> bool {
+    /// Reads a file unless that has been done, and tells whether it holds a document.
+    pub fn read_file(&mut self, file: &File, parsed: Option<Parsed>) -> bool {
+        let (path, real, strictness) = (&file.path, &*file.real, file.strictness);
         let earlier = self.read.get(real).copied();
         if let Some(has_document) = earlier.filter(|it| *it || strictness != Strictness::Always) {
             return has_document;
         }
         let mut has_document = false;
         let mut piped = manifests::is_stdin(path).then(Piped::default);
-        let is_read = manifests::read_unless_foreign(path, strictness, &mut |mut part| {
+        let mut pass_on = |mut part: Result<Manifest, Unreadable>| {
             has_document = true;
-            if let (Ok(object), Some(piped)) = (&mut part, &mut piped) {
-                piped.trace(object, self.checkout);
-            }
-            if let (Ok(object), true) = (&part, follows) {
-                self.releases.note(object);
+            match (&mut part, &mut piped) {
+                (Ok(object), Some(piped)) => _ = piped.trace(object, self.checkout),
+                (Ok(object), None) if !file.is_named => self.releases.note(object),
+                _ => {}
             }
             (self.sink)(part)
-        });
+        };
+        let is_read = match parsed {
+            Some((parts, is_meant)) => {
+                parts.into_iter().for_each(pass_on);
+                is_meant
+            }
+            None => manifests::read_unless_foreign(path, strictness, &mut pass_on),
+        };
         match is_read {
             true => self.note_used(real),
             false if helm::holds_values(real) => self.skip(SkipReason::UnnamedValues, real),

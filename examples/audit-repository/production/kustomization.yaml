@@ -1,0 +1,6 @@
+namespace: production
+resources:
+  - ../base
+images:
+  - name: web
+    newTag: latest

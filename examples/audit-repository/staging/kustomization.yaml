@@ -1,0 +1,6 @@
+namespace: staging
+resources:
+  - ../base
+images:
+  - name: web
+    newTag: "1.4"
