@@ -337,7 +337,7 @@ async fn each_format_shows_what_changed() -> Result<()> {
 async fn each_format_keeps_text_as_text_and_shows_a_gap() -> Result<()> {
     let hostile = "]]></failure>&\"\0\u{ffff}\né";
     let project = Project::new(&[with(pod("=1+1"), "metadata.labels.bad", json!(hostile))])?;
-    project.0.write("broken.yaml", "just text")?;
+    project.0.write("broken.yaml", "{kind: Pod, spec: {}}")?;
     for (format, expected) in [
         ("table", "INCOMPLETE"),
         ("json", "\"complete\": false"),
