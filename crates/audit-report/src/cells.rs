@@ -20,7 +20,7 @@ pub fn place(violation: &Violation) -> String {
         return String::new();
     };
     match origin.rendered_from() {
-        Some(from) if !Path::new(&*origin.file).starts_with(from) => {
+        Some(from) if from != "." && !Path::new(&*origin.file).starts_with(from) => {
             format!("{origin} (via {from})")
         }
         _ => origin.to_string(),
