@@ -3,10 +3,9 @@
 //! Everything in a finding counts unless it is known to vary. An unknown scanner can therefore make
 //! an old finding look new, which a reader notices, but is unlikely to hide a new one.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::LazyLock,
-};
+use std::{cell::RefCell, collections::HashMap};
+
+use foldhash::fast::RandomState;
 
 use super::{Finding, json::Json};
 use crate::text;
@@ -51,8 +50,9 @@ const ADDRESSES: &str = "ip ip_address ip_addresses mac_address";
 /// The endings of the attributes that name an advisory or a rule.
 const RULE_IDS: &str =
     "vulnerability id, cve id, cve, rule id, check id, template id, plugin id, pluginid";
-/// No ending in the lists above is longer.
-const LONGEST_ENDING: usize = 16;
+/// Parsers choose the names of fields, so the memory of [`Meaning::of`] needs limits.
+const MOST_REMEMBERED: usize = 1000;
+const LONGEST_REMEMBERED: usize = 100;
 
 /// Numbers the findings of one identity in the parser's order, as a package can be in an image
 /// twice. It keeps a few bytes for each identity that it is shown.
@@ -158,9 +158,7 @@ fn fields_of<'a>(object: &'a Json<'a>) -> Vec<(&'a str, &'a Json<'a>)> {
 }
 
 fn names_a_rule((field, value): &(&str, &Json)) -> bool {
-    static IDS: LazyLock<HashSet<&str>> = LazyLock::new(|| RULE_IDS.split(", ").collect());
-    !matches!(value, Json::Null)
-        && (*field == "id" || endings(&words(field)).any(|it| IDS.contains(it)))
+    !matches!(value, Json::Null) && Meaning::of(field) == Meaning::RuleId
 }
 
 /// Writes the value as JSON without what varies or is empty, and with its fields and lists in a
@@ -229,17 +227,59 @@ fn quote(text: &mut Vec<u8>, string: &str) {
 }
 
 fn varies(field: &str, value: &Json) -> bool {
-    static ENDINGS: LazyLock<HashSet<&str>> =
-        LazyLock::new(|| VARYING.iter().flat_map(|it| it.split(", ")).collect());
-    // `seen_at` is a time, but nuclei's `matched_at` is a URL.
-    let is_number = matches!(value, Json::Number(_));
-    endings(&words(field)).any(|ending| ENDINGS.contains(ending) || (is_number && ending == "at"))
+    match Meaning::of(field) {
+        Meaning::Varying => true,
+        // `seen_at` is a time, but nuclei's `matched_at` is a URL.
+        Meaning::TimeOrPlace => matches!(value, Json::Number(_)),
+        Meaning::RuleId | Meaning::Other => false,
+    }
 }
 
-/// The last word, the last two words, and so on.
-fn endings(words: &str) -> impl Iterator<Item = &str> {
-    let after_spaces = words.rmatch_indices(' ').map(|(at, _)| &words[at + 1..]);
-    (after_spaces.chain([words])).take_while(|ending| ending.len() <= LONGEST_ENDING)
+/// What a field's name says about its value.
+#[derive(Clone, Copy, PartialEq)]
+enum Meaning {
+    Varying,
+    TimeOrPlace,
+    RuleId,
+    Other,
+}
+
+impl Meaning {
+    /// Every finding of a file has the same few names, so the answers are remembered.
+    fn of(field: &str) -> Self {
+        thread_local! {
+            static KNOWN: RefCell<HashMap<String, Meaning, RandomState>> = RefCell::default();
+        }
+        KNOWN.with_borrow_mut(|known| {
+            known.get(field).copied().unwrap_or_else(|| {
+                let meaning = Self::read(field);
+                if known.len() == MOST_REMEMBERED {
+                    known.clear();
+                }
+                if field.len() <= LONGEST_REMEMBERED {
+                    known.insert(field.to_owned(), meaning);
+                }
+                meaning
+            })
+        })
+    }
+
+    fn read(field: &str) -> Self {
+        let words = words(field);
+        let ends_in = |endings: &str| {
+            let mut starts = endings.split(", ").filter_map(|it| words.strip_suffix(it));
+            starts.any(|start| start.is_empty() || start.ends_with(' '))
+        };
+        if VARYING.into_iter().any(ends_in) {
+            Self::Varying
+        } else if ends_in("at") {
+            Self::TimeOrPlace
+        } else if field == "id" || ends_in(RULE_IDS) {
+            Self::RuleId
+        } else {
+            Self::Other
+        }
+    }
 }
 
 /// Turns `fixedVersion`, `fixed_version` and `Fixed-Version` into `fixed version`.
