@@ -143,6 +143,23 @@ async fn only_scan_operators_own_env_from_can_name_its_store() -> Result<()> {
 }
 
 #[tokio::test]
+async fn discovery_and_reports_get_their_roles_only_when_they_are_on() -> Result<()> {
+    let discovery = "--set-json=scanOperator.config.discovery.templates=[]";
+    for (option, role) in [
+        (discovery, "discovery"),
+        (
+            "--set=scanOperator.openReports.enabled=true",
+            "open-reports",
+        ),
+    ] {
+        let role = format!("flotilla-scan-operator-{role}");
+        assert!(find(&render(&[]).await?, "ClusterRole", &role).is_err());
+        find(&render(&[option]).await?, "ClusterRole", &role)?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn tokens_stay_within_their_namespace_and_their_cluster() -> Result<()> {
     let may_make_tokens = |objects: &[Value]| {
         let grants = rbac::grants(objects)?;

@@ -148,12 +148,12 @@ async fn schedules_follow_the_services_that_lead_to_their_own_pods() -> Result<(
 
     let writes = || {
         let requests = lab.proxy.requests().into_iter();
-        let is_it = |it: &str| it.contains("/scheduledscans/") && !it.ends_with("/status");
         requests
-            .filter(|it| it.is_write() && is_it(it.path()))
+            .filter(|it| it.query("fieldManager") == Some("flotilla-discovery"))
             .count()
     };
     let before = writes();
+    assert!(before >= 4, "{before}");
     let second = service(&lab, "second", json!({})).await?;
     lab.event(lab.name, "TooManyTargets").await?;
     lab.metric(

@@ -46,7 +46,7 @@ pub enum Hold {
 }
 
 /// An object that suits the template but cannot be scanned, and the reason.
-pub type Refusal = (ObjectReference, String);
+pub type Refusal = (Box<ObjectReference>, String);
 
 const NO_READY_POD: Hold = Hold::NotReady("no pod behind it is ready");
 
@@ -89,7 +89,10 @@ impl<'a> Finder<'a> {
                 (None, Some(ip)) => ip,
                 (problem, _) => {
                     let problem = problem.unwrap_or("has no cluster IP");
-                    targets.push(Err((service.reference(), format!("the Service {problem}"))));
+                    targets.push(Err((
+                        service.reference().into(),
+                        format!("the Service {problem}"),
+                    )));
                     continue;
                 }
             };
@@ -154,7 +157,10 @@ impl<'a> Finder<'a> {
                         true => "is not among the template's hosts",
                         false => "names no single host",
                     };
-                    targets.push(Err((ingress.reference(), format!("{host} {problem}"))));
+                    targets.push(Err((
+                        ingress.reference().into(),
+                        format!("{host} {problem}"),
+                    )));
                     continue;
                 }
                 // The admin has given such a host to this namespace, whoever else claims it.
@@ -250,7 +256,7 @@ impl<'a> Finder<'a> {
         });
         let refusals = unreadable.into_iter().map(|(id, pod)| {
             let problem = format!("the image ID {id:?} is not a repository with a digest");
-            Err((pod.reference(), problem))
+            Err((pod.reference().into(), problem))
         });
         targets.chain(refusals).collect()
     }
