@@ -268,7 +268,7 @@ impl Report {
 
     pub(crate) fn about(&self, policy: &PolicyId) -> &About {
         static NOTHING: LazyLock<About> = LazyLock::new(About::default);
-        self.policies.get(policy).unwrap_or_else(|| &NOTHING)
+        self.policies.get(policy).unwrap_or(&NOTHING)
     }
 
     pub(crate) fn severity(&self, violation: &Violation) -> Option<Severity> {
