@@ -64,6 +64,13 @@ pub const WEED: Program = Program {
     sha256: "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288",
 };
 
+/// rclone 1.73.3.
+pub const RCLONE: Program = Program {
+    name: "rclone",
+    package: "rclone-1.73.3-h519d9b9_0.conda",
+    sha256: "62d4238a154f04d6c925a80912dc4c7622e7366c8395f6ed819466c99c778dd1",
+};
+
 /// Helm 4.2.0.
 pub const HELM: Program = Program {
     name: "helm",
@@ -108,7 +115,16 @@ pub const KUBELET: Program = Program {
 pub const NODE: &[Program] = &[KUBE_CONTROLLER_MANAGER, KUBE_SCHEDULER, KUBELET];
 
 /// Every pinned program that the tests run.
-pub const ALL: &[Program] = &[ETCD, ETCDCTL, HELM, KUBE_APISERVER, KUBECTL, OPA, WEED];
+pub const ALL: &[Program] = &[
+    ETCD,
+    ETCDCTL,
+    HELM,
+    KUBE_APISERVER,
+    KUBECTL,
+    OPA,
+    RCLONE,
+    WEED,
+];
 
 /// The path of a program. Blocks while it is being installed, by this process or another.
 pub fn find(program: Program) -> Result<PathBuf> {

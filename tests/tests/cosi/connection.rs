@@ -5,7 +5,7 @@ use serde_json::json;
 use testbed::{Output, Process, eventually, free_port, http_get};
 
 use crate::other_driver::{Method::*, *};
-use crate::support::*;
+use crate::support::{entry, *};
 
 async fn readiness(port: u16, is_ready: bool, text: &str) -> Result<()> {
     eventually(
@@ -148,6 +148,18 @@ subjects: [{kind: ServiceAccount, name: narrow, namespace: narrow}]",
     hold(&[&finalizer("secret")]).await?;
     scene
         .until("Secret", "a", |secret| uid(secret) != uid(&before))
+        .await?;
+    // Polling goes on beside a bad template, and mends a templated key.
+    let templates =
+        json!({"flotilla/template.id": "{{ accessKeyID }}", "flotilla/template.x": "{{"});
+    scene
+        .annotate("BucketAccessClass", "narrow", templates)
+        .await?;
+    scene.stuck("BucketAccess", "a", "InvalidTemplate").await?;
+    let edit = json!({"stringData": {"id": "edited"}});
+    scene.patch("Secret", "a", edit).await?;
+    scene
+        .until("Secret", "a", |secret| entry(secret, "id") == "id")
         .await?;
     scene
         .import("narrow", "legacy", json!({"bucketClassName": "narrow"}))

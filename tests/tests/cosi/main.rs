@@ -12,6 +12,7 @@ mod rotation;
 mod secrets;
 mod store;
 mod support;
+mod templates;
 mod tenant;
 mod tenant_random;
 mod upgrade;

@@ -168,7 +168,9 @@ impl Sidecar {
                 .any(|revoke| revoke.due <= now || revoke.due > latest);
             if stored.is_none() {
                 self.ensure_grantable(access, &seen)?;
-            } else if plan(access, &seen, self.driver.name(), now) == Plan::Keep && !is_due {
+            } else if !is_due
+                && matches!(plan(access, &seen, self.driver.name(), now), Plan::Keep(_))
+            {
                 return Ok(Found::Live(seen.into()));
             }
             bucket = seen.bucket;

@@ -57,7 +57,8 @@ pub enum Why {
 
 #[derive(Debug, PartialEq)]
 pub enum Plan {
-    Keep,
+    /// Nothing is to write. A bad template is reported, and holds nothing up.
+    Keep(Option<Failure>),
     Refuse(Failure),
     Grant(Why),
     /// The claim is gone: end every key.
@@ -147,6 +148,8 @@ pub fn plan(access: &BucketAccess, seen: &Observed, driver: &str, now: Timestamp
     }
     let mut wanted = secret.clone();
     secret::render(&mut wanted, access, driver, spec, options.extras.as_ref());
+    let class = seen.class.as_ref().filter(|_| !record.is_unconfirmed);
+    let bad_template = secret::render_templates(&mut wanted, access, class);
     if wanted != *secret {
         return Plan::Rewrite {
             read: secret.clone().into(),
@@ -156,7 +159,7 @@ pub fn plan(access: &BucketAccess, seen: &Observed, driver: &str, now: Timestamp
     let unconfirmed = record.is_unconfirmed.then(|| unconfirmed(record));
     unconfirmed
         .or(options.failure)
-        .map_or(Plan::Keep, Plan::Refuse)
+        .map_or(Plan::Keep(bad_template), Plan::Refuse)
 }
 
 /// What to do about a Secret that cannot take a key as it is.

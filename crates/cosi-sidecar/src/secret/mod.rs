@@ -1,6 +1,7 @@
 //! Reads and renders the Secret of a BucketAccess.
 
 mod info;
+mod templates;
 
 use cosi_api::{BucketAccess, finalizer};
 use ctrl_common::Meta;
@@ -9,7 +10,10 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Resource, ResourceExt};
 use sha2::{Digest, Sha256};
 
-pub use self::info::{BUCKET_NAME, BucketInfo, Spec, bucket_name};
+pub use self::{
+    info::{BUCKET_NAME, BucketInfo, Spec, bucket_name},
+    templates::render_templates,
+};
 use crate::ledger::Record;
 
 /// Selects the Secrets that one sidecar watches.
@@ -172,6 +176,11 @@ pub fn render(
     }
     let sum = checksum(document(secret).unwrap_or_default());
     secret.annotate(CHECKSUM, &sum);
+}
+
+/// Whether the sidecar writes this key in any format, even one that is off.
+fn is_standard_key(key: &str) -> bool {
+    key == INFO || optional_keys(&Spec::default(), &Extras::default()).any(|(it, _)| it == key)
 }
 
 /// Every optional key, with its value if it is wanted. An empty variable would override an SDK's default.

@@ -21,7 +21,9 @@ setup:
     body:
       apiVersion: objectstorage.k8s.io/v1alpha1
       kind: BucketAccessClass
-      metadata: {name: RUN}
+      metadata:
+        name: RUN
+        annotations: {flotilla/template.key: "{{ accessSecretKey }}"}
       driverName: RUN
       authenticationType: Key
       parameters: {accessPolicy: readwrite}
@@ -46,14 +48,18 @@ steps:
           kind: BucketAccess
           metadata: {name: LIFE}
           spec: {bucketClaimName: LIFE, bucketAccessClassName: RUN, credentialsSecretName: LIFE, protocol: S3}
-    expect: [bucketaccesses/LIFE status.accessGranted=true, <a working key>, store/ba-UID keys=1]
+    expect: [bucketaccesses/LIFE status.accessGranted=true, data.key=<a working key>, store/ba-UID keys=1]
   - name: rotate
     do:
       - send: PATCH /apis/objectstorage.k8s.io/v1alpha1/namespaces/RUN/bucketaccesses/LIFE
-        body: {metadata: {annotations: {flotilla/rotate: "1", flotilla/rotate-grace: 0s}}}
+        body:
+          metadata:
+            annotations: {flotilla/rotate: "1", flotilla/rotate-grace: 0s, flotilla/template.own: "{{ accessSecretKey }}"}
     expect:
       - bucketaccesses/LIFE status.accountID=ba-UID-1
-      - <a working key>
+      - data.key=<a working key>
+      - data.own=<a working key>
+      - "!<a dead key>"
       - store/ba-UID-1 keys=1
       - "!store/ba-UID keys"
       - "!pending-revokes"

@@ -310,6 +310,8 @@ impl Sidecar {
                 options.extras.as_ref(),
             );
             Stamp::of_record(&seen.record).write(secret);
+            // The next plan reports a bad template.
+            secret::render_templates(secret, access, seen.class.as_ref());
         };
         match &mut seen.secret {
             Some(secret) => self.cluster.update(secret, fill).await,

@@ -49,10 +49,14 @@ impl Sidecar {
         let poll = (awaits_secret && !self.secrets.is_current())
             .then_some(self.settings.secret_poll_interval);
         let timer = timer.into_iter().chain(poll).min();
-        match (maintained, timer) {
-            (Err(failure), Some(timer)) => Err(failure.again_within(timer)),
-            (Err(failure), None) => Err(failure),
-            (Ok(()), _) => retire_at.map(|_| timer.map_or(Next::OnChange, Next::After)),
+        let failure = match maintained {
+            Ok(bad_template) => retire_at.map(|_| bad_template)?,
+            Err(failure) => Some(failure),
+        };
+        match (failure, timer) {
+            (Some(failure), Some(timer)) => Err(failure.again_within(timer)),
+            (Some(failure), None) => Err(failure),
+            (None, _) => Ok(timer.map_or(Next::OnChange, Next::After)),
         }
     }
 
@@ -77,12 +81,12 @@ impl Sidecar {
         Record::read(bucket, access.id())
     }
 
-    /// Carries out plans until nothing is left to do.
+    /// Carries out plans until nothing is left to do, and returns what is wrong with a template.
     async fn maintain(
         &self,
         access: &mut BucketAccess,
         seen: &mut Observed,
-    ) -> Result<(), Failure> {
+    ) -> Result<Option<Failure>, Failure> {
         if GrantedSpec::of(&access.spec) != seen.record.spec {
             self.events.warn(
                 access,
@@ -93,7 +97,9 @@ impl Sidecar {
         // No chain of plans is this long unless something undoes our writes.
         for _ in 0..10 {
             match plan(access, seen, self.driver.name(), Timestamp::now()) {
-                Plan::Keep => return self.mark(access, seen).await,
+                Plan::Keep(bad_template) => {
+                    return self.mark(access, seen).await.map(|()| bad_template);
+                }
                 Plan::Refuse(failure) => return Err(failure),
                 Plan::Grant(why) => self.grant(access, seen, why).await?,
                 Plan::Suspend => {

@@ -1,0 +1,133 @@
+//! The keys of a Secret that come from templates on an access and on its class.
+//!
+//! The Secret keeps a copy of each template that it was rendered from. The copies tell which keys
+//! are ours, and let a key follow rotations while its template is broken or its class is gone.
+
+mod format;
+mod language;
+mod syntax;
+
+use std::collections::BTreeMap;
+
+use cosi_api::{BucketAccess, BucketAccessClass};
+use ctrl_common::{Failure, Meta};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::ResourceExt;
+
+use self::language::Values;
+use super::{is_standard_key, parse};
+
+/// The Secret's key follows. Both prefixes are equally long, so every key that fits one fits the other.
+const TEMPLATE: &str = "flotilla/template.";
+const COPY: &str = "flotilla/rendered.";
+const MAX_KEYS: usize = 16;
+/// The API server's limits, less some room for the annotations of a grant. A write that broke them
+/// would keep a new key from the Secret.
+const MAX_DATA_BYTES: usize = 1 << 20;
+const MAX_ANNOTATION_BYTES: usize = 250 << 10;
+
+/// Brings the templated keys in line with the Secret's `BucketInfo`, and returns the first problem.
+/// Without `class`, the Secret keeps the templates that it has.
+pub fn render_templates(
+    secret: &mut Secret,
+    access: &BucketAccess,
+    class: Option<&BucketAccessClass>,
+) -> Option<Failure> {
+    let copies: BTreeMap<String, String> = with_prefix(secret, COPY)
+        .filter(|(key, _)| !is_standard_key(key))
+        .map(|(key, source)| (key.into(), source.into()))
+        .collect();
+    // Each key has its template, and the kind and name of the object that holds it.
+    let mut wanted = BTreeMap::new();
+    let mut want = |kind, name: String, templates: &mut dyn Iterator<Item = (&str, &str)>| {
+        for (key, source) in templates {
+            wanted.insert(key.to_owned(), (source.to_owned(), kind, name.clone()));
+        }
+    };
+    match class {
+        Some(class) => want(
+            "BucketAccessClass",
+            class.name_any(),
+            &mut with_prefix(class, TEMPLATE),
+        ),
+        None => want("Secret", secret.name_any(), &mut with_prefix(secret, COPY)),
+    }
+    want(
+        "BucketAccess",
+        access.name_any(),
+        &mut with_prefix(access, TEMPLATE),
+    );
+
+    for key in copies.keys() {
+        secret.annotate(&format!("{COPY}{key}"), "");
+        secret.data.get_or_insert_default().remove(key);
+    }
+    if wanted.is_empty() {
+        return None;
+    }
+    let ca_bundle = super::Extras::of(secret).ca_bundle;
+    let values = Values::new(&parse(secret)?.spec, &ca_bundle);
+    let mut failure = None;
+    for (index, (key, (source, kind, name))) in wanted.iter().enumerate() {
+        let outcome = match index < MAX_KEYS {
+            true => add(secret, key, source, &values).inspect_err(|_| {
+                // The application goes on with the last template that worked, if that still does.
+                if let Some(last) = copies.get(key).filter(|last| *last != source) {
+                    let _ = add(secret, key, last, &values);
+                }
+            }),
+            false => Err(format!("a Secret has at most {MAX_KEYS} templated keys")),
+        };
+        if let (Err(problem), None) = (outcome, &failure) {
+            let prefix = if *kind == "Secret" { COPY } else { TEMPLATE };
+            let field = format!("{prefix}{key} of {kind} {name}");
+            failure = Some(Failure::stall(&field, problem).because("InvalidTemplate"));
+        }
+    }
+    failure
+}
+
+/// The annotations that start with `prefix` and are not empty, without that prefix.
+fn with_prefix<'a>(
+    object: &'a impl ResourceExt,
+    prefix: &'a str,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let annotations = object.annotations().iter();
+    annotations
+        .filter(|(_, value)| !value.is_empty())
+        .filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
+}
+
+/// Adds one key with the copy of its template, or changes nothing.
+fn add(secret: &mut Secret, key: &str, source: &str, values: &Values) -> Result<(), String> {
+    if is_standard_key(key) {
+        return Err(format!("{key} is a standard key: choose another name"));
+    }
+    // The name of an annotation has no other character that a Secret's key must not have.
+    if key.starts_with("..") {
+        return Err("a Secret's key cannot start with two dots".into());
+    }
+    let mut data = secret.data.iter().flatten();
+    if data.any(|(other, _)| other == key) {
+        return Err(format!(
+            "somebody else has put {key} into the Secret: remove it, or choose another name"
+        ));
+    }
+    let text = language::render(key, source, values)?;
+    let copy = format!("{COPY}{key}");
+    let (data, annotations) = (secret.data.iter().flatten(), secret.annotations().iter());
+    let data: usize = data.map(|(_, value)| value.0.len()).sum();
+    let annotations: usize = annotations.map(|(key, text)| key.len() + text.len()).sum();
+    if data + text.len() > MAX_DATA_BYTES
+        || annotations + copy.len() + source.len() > MAX_ANNOTATION_BYTES
+    {
+        return Err("the Secret has no room for this key".into());
+    }
+    secret.annotate(&copy, source);
+    let data = secret.data.get_or_insert_default();
+    data.insert(key.into(), ByteString(text.into()));
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;
