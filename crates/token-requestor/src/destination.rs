@@ -15,7 +15,7 @@ use crate::{
 pub struct Destination {
     /// `None` for the source itself.
     pub target: Option<Key>,
-    /// Empty for a target Secret that does not exist yet.
+    /// For a target Secret that does not exist yet, it has only the annotation of its shape.
     pub secret: Secret,
     pub content: Content,
     pub token: Option<String>,
@@ -86,11 +86,11 @@ impl Destination {
         }
         let data = data
             .iter()
-            .filter_map(|(key, value)| Some(((*key).to_owned(), value.clone()?)));
+            .filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
         let mut secret = Secret {
             type_: Some("Opaque".to_owned()),
             data: Some(data.collect()),
-            ..Secret::default()
+            ..self.secret.clone()
         };
         secret.metadata.namespace = Some(target.namespace().to_owned());
         secret.metadata.name = Some(target.name().to_owned());

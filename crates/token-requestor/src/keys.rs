@@ -23,6 +23,14 @@ pub const AUDIENCES: &str = "flotilla/audiences";
 pub const GENERATE_KUBECONFIG: &str = "flotilla/generate-kubeconfig";
 pub const CLEANUP: &str = "flotilla/cleanup";
 
+// Annotations of a destination. A target Secret that we create gets those of its source.
+pub const KUBECONFIG_KEY: &str = "flotilla/kubeconfig-key";
+pub const ARGOCD_CLUSTER: &str = "flotilla/argocd-cluster";
+
+/// The label by which Argo CD finds a cluster. It gives a Secret power over what Argo CD deploys,
+/// so only the Secret's owner sets it.
+pub const ARGOCD_TYPE: &str = "argocd.argoproj.io/secret-type";
+
 // What we write on a source.
 pub const RENEW_AT: &str = "serviceaccount.resources.gardener.cloud/token-renew-timestamp";
 pub const EXPIRES_AT: &str = "flotilla/token-expiration-timestamp";
@@ -43,6 +51,8 @@ pub const CREATED: &str = "flotilla/created";
 pub const TOKEN: &str = "token";
 pub const KUBECONFIG: &str = "kubeconfig";
 pub const CA_BUNDLE: &str = "bundle.crt";
+pub const ARGOCD_CONFIG: &str = "config";
+pub const ARGOCD_SERVER: &str = "server";
 
 pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     metadata.annotations.as_ref()?.get(key).map(String::as_str)

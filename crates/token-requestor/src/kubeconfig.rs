@@ -5,7 +5,7 @@ mod flaws;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 
-pub use flaws::{Flaws, is_server};
+pub use flaws::{Flaws, is_certificate, is_server, is_set};
 
 /// The name of the context, cluster and user in a kubeconfig that we built.
 const GENERATED: &str = "flotilla-generated";

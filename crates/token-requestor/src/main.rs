@@ -8,6 +8,7 @@
 
 mod account;
 mod allow;
+mod argocd;
 mod content;
 mod destination;
 mod keys;
@@ -19,6 +20,7 @@ mod request;
 mod requestor;
 mod secret;
 mod settings;
+mod shape;
 mod source;
 mod status;
 mod target;

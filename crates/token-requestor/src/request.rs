@@ -8,13 +8,16 @@ use kube::api::ObjectMeta;
 
 use crate::{
     allow::Kind,
+    argocd,
     keys::{self, annotation},
     settings::Settings,
+    shape::Shape,
     token::Digest,
     warning::Warning,
 };
 
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(12 * 3600);
+pub const SERVER_FLAG: &str = "--target-server-url, on the controller and on `status`";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
@@ -29,6 +32,10 @@ pub struct Request {
     pub labels: Vec<(String, String)>,
     pub inject_ca: bool,
     pub generate_kubeconfig: bool,
+    /// What the source's annotations ask for. An existing target Secret goes by its own.
+    pub shape: Shape,
+    /// Stands for `--target-server-url`.
+    pub server: Option<Digest>,
     pub warnings: Vec<Warning>,
     /// Covers all that calls for a new token when it changes.
     pub hash: Digest,
@@ -123,11 +130,17 @@ impl Request {
         let lifetime = wanted_lifetime.min(settings.max_token_duration);
         let audiences = audiences(metadata, settings)?;
         let generate_kubeconfig = keys::is_on(metadata, keys::GENERATE_KUBECONFIG);
-        if generate_kubeconfig && settings.target_server_url.is_none() {
-            return Err(invalid(
-                keys::GENERATE_KUBECONFIG,
-                "it needs --target-server-url, on the controller and on `status`",
-            ));
+        let shape =
+            Shape::read(metadata).map_err(|problem| invalid(keys::KUBECONFIG_KEY, problem))?;
+        // A target Secret may have to be created, and then nothing else tells its server.
+        let needs_server = (generate_kubeconfig.then_some(keys::GENERATE_KUBECONFIG)).or(names
+            .target
+            .as_ref()
+            .and(shape.annotation())
+            .map(|it| it.0));
+        let server = settings.target_server_url.as_deref();
+        if let (Some(field), None) = (needs_server, server) {
+            return Err(invalid(field, format_args!("it needs {SERVER_FLAG}")));
         }
         // Stored on every source: any change to this encoding replaces every token.
         let hashed = (
@@ -147,6 +160,8 @@ impl Request {
             max_lifetime: settings.max_token_duration,
             audiences,
             generate_kubeconfig,
+            shape,
+            server: server.map(argocd::server_digest),
         })
     }
 }
@@ -283,6 +298,9 @@ pub mod tests {
             (LABELS, r#"{"a":"b c"}"#),
             (AUDIENCES, "vault"),
             (GENERATE_KUBECONFIG, "true"),
+            (KUBECONFIG_KEY, "a/b"),
+            (KUBECONFIG_KEY, "..data"),
+            (KUBECONFIG_KEY, "token"),
             (TARGET_NAME, "UPPER"),
         ];
         for (key, value) in cases {

@@ -45,7 +45,7 @@ pub struct Settings {
     #[arg(long, value_name = "DURATION", default_value = "2160h", value_parser = crate::request::lifetime, global = true)]
     pub max_token_duration: Duration,
 
-    /// The server's address in generated kubeconfigs
+    /// The server's address in generated kubeconfigs and in Argo CD's cluster Secrets
     #[arg(long, value_name = "URL", value_parser = server_url, global = true)]
     pub target_server_url: Option<String>,
 }

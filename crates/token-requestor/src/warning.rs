@@ -4,14 +4,19 @@ use kube::api::ObjectMeta;
 
 use crate::{keys, request::is_set};
 
-const SWITCHES: [&str; 2] = [keys::GENERATE_KUBECONFIG, keys::CLEANUP];
+const SWITCHES: [&str; 3] = [
+    keys::ARGOCD_CLUSTER,
+    keys::GENERATE_KUBECONFIG,
+    keys::CLEANUP,
+];
 const OFF: [&str; 7] = ["", "false", "False", "FALSE", "f", "F", "0"];
-const OTHERS: [&str; 9] = [
+const OTHERS: [&str; 10] = [
     keys::ACCEPT_TOKEN_OF,
     keys::AUDIENCES,
     keys::CREATED,
     keys::EXPIRES_AT,
     keys::FINALIZED_BY,
+    keys::KUBECONFIG_KEY,
     keys::OVERLONG_TOKEN,
     keys::REQUEST_HASH,
     keys::SOURCE,
@@ -58,7 +63,21 @@ impl Warning {
                     note: format!("{key}: {problem}"),
                 })
             });
-        incomplete.into_iter().chain(ignored).collect()
+        let is_unlabelled = keys::is_on(metadata, keys::ARGOCD_CLUSTER)
+            && !is_set(metadata, keys::TARGET_NAME)
+            && keys::label(metadata, keys::ARGOCD_TYPE) != Some("cluster");
+        let unlabelled = is_unlabelled.then(|| Self {
+            reason: "MissingLabel",
+            note: format!(
+                "{}: Argo CD ignores this Secret until it has the label {}=cluster",
+                keys::ARGOCD_CLUSTER,
+                keys::ARGOCD_TYPE
+            ),
+        });
+        [incomplete, ignored, unlabelled]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 }
 
@@ -72,6 +91,14 @@ mod tests {
             (keys::CLEANUP, "true", None),
             (keys::CLEANUP, "false", None),
             (keys::REQUEST_HASH, "abc", None),
+            (keys::KUBECONFIG_KEY, "value", None),
+            (
+                keys::ARGOCD_CLUSTER,
+                "true",
+                Some(
+                    "flotilla/argocd-cluster: Argo CD ignores this Secret until it has the label argocd.argoproj.io/secret-type=cluster",
+                ),
+            ),
             ("example.com/other", "yes", None),
             (
                 keys::CLEANUP,

@@ -9,6 +9,7 @@ mod ownership;
 mod refusal;
 mod repair;
 mod rig;
+mod shapes;
 mod upgrade;
 mod values;
 

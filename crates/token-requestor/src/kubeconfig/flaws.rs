@@ -27,8 +27,8 @@ const OTHER_IDENTITIES: [&str; 13] = [
     "as-user-extra",
 ];
 
-/// The first flaw of a kubeconfig, which depends on whether its CA is replaced. Each text names a
-/// field and quotes no value.
+/// The first flaw of a kubeconfig or of Argo CD's config, which depends on whether its CA is
+/// replaced. Each text names a field and quotes no value.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flaws {
     with_own_ca: Option<String>,
@@ -36,6 +36,14 @@ pub struct Flaws {
 }
 
 impl Flaws {
+    /// `find` is told whether the CA is injected.
+    pub fn new(find: impl Fn(bool) -> Option<String>) -> Self {
+        Self {
+            with_own_ca: find(false),
+            with_injected_ca: find(true),
+        }
+    }
+
     pub fn first(&self, injects_ca: bool) -> Option<&str> {
         match injects_ca {
             true => self.with_injected_ca.as_deref(),
@@ -47,11 +55,7 @@ impl Flaws {
 impl Kubeconfig {
     pub fn flaws(&self) -> Flaws {
         let common = self.document_flaw().or_else(|| self.user_flaw());
-        let first = |injects_ca| common.clone().or_else(|| self.cluster_flaw(injects_ca));
-        Flaws {
-            with_own_ca: first(false),
-            with_injected_ca: first(true),
-        }
+        Flaws::new(|injects_ca| common.clone().or_else(|| self.cluster_flaw(injects_ca)))
     }
 
     fn document_flaw(&self) -> Option<String> {
@@ -144,7 +148,7 @@ impl Kubeconfig {
 }
 
 /// Go writes an unset field as one of these.
-fn is_set(value: &Value) -> bool {
+pub fn is_set(value: &Value) -> bool {
     !value.is_null() && value != "" && !value.as_array().is_some_and(Vec::is_empty)
 }
 
@@ -165,7 +169,7 @@ fn is_proxy(text: &str) -> bool {
         .any(|known| known.eq_ignore_ascii_case(scheme))
 }
 
-fn is_certificate(encoded: &str) -> bool {
+pub fn is_certificate(encoded: &str) -> bool {
     BASE64_STANDARD
         .decode(encoded.replace(['\r', '\n'], ""))
         .is_ok_and(|pem| String::from_utf8_lossy(&pem).contains("-----BEGIN CERTIFICATE-----"))

@@ -1,4 +1,4 @@
-# Tokens in the source, in a kubeconfig and in a target Secret.
+# Tokens in the source, in Argo CD's config, in a kubeconfig and in a target Secret.
 programs:
   token-requestor: [--namespace=RUN, --target-server-url=https://api.example.com]
 soak: true
@@ -27,7 +27,7 @@ steps:
             annotations:
               serviceaccount.resources.gardener.cloud/name: config-LIFE
               serviceaccount.resources.gardener.cloud/namespace: RUN
-              flotilla/generate-kubeconfig: "true"
+              flotilla/kubeconfig-key: value
               flotilla/cleanup: "true"
     expect:
       - secrets/plain-LIFE data.token=<new, for 43200s as system:serviceaccount:RUN:kept>
@@ -38,7 +38,9 @@ steps:
       - send: PATCH /api/v1/namespaces/RUN/secrets/plain-LIFE
         body:
           metadata:
+            labels: {argocd.argoproj.io/secret-type: cluster}
             annotations:
+              flotilla/argocd-cluster: "true"
               serviceaccount.resources.gardener.cloud/token-renew-timestamp: null
               serviceaccount.resources.gardener.cloud/labels: '{"team": "b"}'
       - send: PATCH /api/v1/namespaces/RUN/secrets/config-LIFE
@@ -49,18 +51,19 @@ steps:
               token-requestor.resources.gardener.cloud/target-secret-name: target-LIFE
               token-requestor.resources.gardener.cloud/target-secret-namespace: RUN
     expect:
-      - secrets/plain-LIFE data.token=<new
+      - 'secrets/plain-LIFE data.config={"bearerToken":"<new'
+      - "!data.token"
       - serviceaccounts/kept metadata.labels.team=b
       - <new, for 3600s as system:serviceaccount:RUN:config-LIFE>
-      - secrets/target-LIFE data.
-      - secrets/config-LIFE data.kubeconfig=
+      - secrets/target-LIFE data.value=
+      - secrets/config-LIFE data.value=
       - "!for 43200s as system:serviceaccount:RUN:config-LIFE>"
   - name: repair
     do:
       - send: DELETE /api/v1/namespaces/RUN/serviceaccounts/kept
       - send: DELETE /api/v1/namespaces/RUN/secrets/target-LIFE
     expect:
-      - secrets/plain-LIFE data.token=<new
+      - 'secrets/plain-LIFE data.config={"bearerToken":"<new'
       - <new, for 3600s as system:serviceaccount:RUN:config-LIFE>
   - name: delete
     do:

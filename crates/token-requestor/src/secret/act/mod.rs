@@ -87,10 +87,10 @@ impl Requestor {
             self.warn_once(source, warning.reason, &warning.note);
         }
         if content.wants_ca(request) && self.target.ca().is_none() {
-            let field = if request.inject_ca {
-                keys::INJECT_CA
-            } else {
-                keys::GENERATE_KUBECONFIG
+            let field = match content.shape.annotation() {
+                _ if request.inject_ca => keys::INJECT_CA,
+                Some((field, _)) => field,
+                None => keys::GENERATE_KUBECONFIG,
             };
             self.warn_once(
                 source,

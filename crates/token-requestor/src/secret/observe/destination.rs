@@ -1,6 +1,6 @@
 //! Reads the Secret that is to get the token.
 
-use ctrl_common::{Failure, FailureKind, Key};
+use ctrl_common::{Failure, FailureKind, Key, Meta};
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::PartialObjectMeta;
 
@@ -35,12 +35,14 @@ impl Requestor {
         let Some(target) = &request.names.target else {
             return itself();
         };
-        let found = self
-            .target
-            .secrets
-            .get::<Secret>(target)
-            .await?
-            .unwrap_or_default();
+        let found = self.target.secrets.get::<Secret>(target).await?;
+        let found = found.unwrap_or_else(|| {
+            let mut new = Secret::default();
+            if let Some((key, value)) = request.shape.annotation() {
+                new.annotate(key, value);
+            }
+            new
+        });
         // Two kubeconfigs can lead to one cluster.
         if found.metadata.uid == secret.metadata.uid {
             return itself();
