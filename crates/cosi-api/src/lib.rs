@@ -12,6 +12,6 @@ mod names;
 mod resources;
 
 pub use crate::{
-    names::{finalizer, is_driver_name, is_s3_bucket_name},
+    names::{EMPTY_ON_DELETE, finalizer, is_driver_name, is_s3_bucket_name},
     resources::*,
 };

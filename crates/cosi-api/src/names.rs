@@ -1,4 +1,4 @@
-//! The names of finalizers, buckets and drivers.
+//! The names of finalizers, parameters, buckets and drivers.
 
 use flotilla_text::names::is_name;
 
@@ -15,6 +15,9 @@ pub mod finalizer {
     /// On a Secret, until its BucketAccess goes.
     pub const SECRET: &str = "cosi.objectstorage.k8s.io/secret-protection";
 }
+
+/// The parameter of a BucketClass that lets a driver delete a bucket's objects with the bucket.
+pub const EMPTY_ON_DELETE: &str = "emptyOnDelete";
 
 /// Whether S3 allows a bucket of this name.
 pub fn is_s3_bucket_name(name: &str) -> bool {

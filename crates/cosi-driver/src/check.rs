@@ -10,10 +10,17 @@ use crate::{
     store::Store,
 };
 
-pub const AFTER_HELP: &str = "Exit code: 0 if the store refused every attempt, 1 if it allowed any, 2 if the test did not finish.";
+pub const AFTER_HELP: &str =
+    "Exit code: 0 if the store isolates tenants, 1 if it does not, 2 if the test did not finish.";
 
-pub async fn run(store: Store) -> ExitCode {
-    let probe = Probe::new(store.into());
+pub async fn run(store: anyhow::Result<Store>) -> ExitCode {
+    let probe = match store {
+        Ok(store) => Probe::new(store.into()),
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            return ExitCode::from(2);
+        }
+    };
     let attempts = tokio::select! {
         biased;
         signal = interrupted() => Err(signal.map_or_else(Status::from, |()| Status::cancelled("interrupted"))),
@@ -24,6 +31,9 @@ pub async fn run(store: Store) -> ExitCode {
         match outcome {
             Outcome::Refused => println!("ok    {what}: refused"),
             Outcome::Allowed => println!("FAIL  {what}: allowed"),
+            Outcome::Unavoidable => {
+                println!("note  {what}: allowed, as the store ties it to writing")
+            }
             Outcome::Unknown(cause) => println!("ERROR {what}: {cause}"),
         }
     }

@@ -1,4 +1,4 @@
-//! A COSI driver for object stores that speak S3 and IAM.
+//! A COSI driver for S3 stores.
 
 mod check;
 mod isolation;
@@ -8,6 +8,7 @@ mod recent_keys;
 mod request;
 mod sdk;
 mod service;
+mod settings;
 mod store;
 mod upkeep;
 
@@ -21,10 +22,10 @@ AWS_SECRET_ACCESS_KEY and the AWS SDK's other variables. The EC2 metadata servic
 only if AWS_EC2_METADATA_DISABLED is false.
 
 Examples:
-  AWS_ENDPOINT_URL=http://127.0.0.1:8333 cosi-driver check
+  AWS_ENDPOINT_URL=http://127.0.0.1:9000 cosi-driver check --backend minio
   AWS_ENDPOINT_URL=http://127.0.0.1:8333 cosi-driver --endpoint unix:///tmp/cosi.sock";
 
-/// A COSI driver for object stores that speak S3 and IAM
+/// A COSI driver for AWS S3, Ceph, Garage, MinIO and SeaweedFS
 #[derive(clap::Parser)]
 #[command(version, after_help = AFTER_HELP)]
 struct Cli {
@@ -35,13 +36,12 @@ struct Cli {
     #[arg(long, env = "COSI_DRIVER_NAME", default_value = "s3.flotilla", value_parser = driver_name)]
     name: String,
 
-    /// The S3 URL that goes into Secrets [default: the one that the driver uses]
-    #[arg(long, env = "COSI_PUBLIC_S3_URL", value_name = "URL")]
-    public_s3_url: Option<String>,
-
     /// Grant keys without testing that the store keeps each to its bucket. Only for tenants who may read each other's data
     #[arg(long, env = "FLOTILLA_TRUSTED_TENANTS")]
     trusted_tenants: bool,
+
+    #[command(flatten)]
+    store: store::Args,
 
     #[command(flatten)]
     listen: listen::Args,
@@ -70,15 +70,18 @@ async fn main() -> ExitCode {
         eprintln!("error: {error:#}");
         return ExitCode::FAILURE;
     }
-    let store = store::Store::new(&sdk::config().await, &cli.name, cli.public_s3_url);
+    let store = cli.store.connect(&cli.name).await;
     if let Some(Command::Check) = cli.command {
         return check::run(store).await;
     }
-    let isolation = isolation::Isolation::new(cli.trusted_tenants);
-    let driver = service::Driver::new(cli.name, store, isolation);
-    let served = listen::serve(&cli.listen, driver.clone()).await;
-    driver.isolation.stop().await;
-    match served {
+    let serve = async {
+        let isolation = isolation::Isolation::new(cli.trusted_tenants);
+        let driver = service::Driver::new(cli.name, store?, isolation);
+        let served = listen::serve(&cli.listen, driver.clone()).await;
+        driver.isolation.stop().await;
+        served
+    };
+    match serve.await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error:#}");

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 const VERSION: &str = "2012-10-17";
-const ARN: &str = "arn:aws:s3:::";
+/// The partition in the ARNs of every store, apart from AWS in China and for governments.
+pub const DEFAULT_PARTITION: &str = "aws";
 const GUARD_SID: &str = "FlotillaKeepSettings";
 
 const READ: &[&str] = &[
@@ -39,12 +40,16 @@ const SEAWEEDFS_WRITE: &[&str] = &[
     "s3:DeleteObjectVersion",
 ];
 
-/// Which kind of IAM a store speaks.
+/// The kinds of store that the driver treats differently.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
+    /// AWS, Ceph and whatever else speaks IAM as AWS documents it.
     Standard,
     /// Widens an inline policy to "read" and "write", which covers the bucket's settings.
     SeaweedFs,
+    Minio,
+    /// Has no policies.
+    Garage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,12 +61,12 @@ pub enum Mode {
 impl Mode {
     fn actions(self, dialect: Dialect) -> BTreeSet<&'static str> {
         let lists: &[&[&str]] = match (self, dialect) {
-            (Self::ReadOnly, Dialect::Standard) => &[READ],
-            (Self::ReadWrite, Dialect::Standard) => &[READ, WRITE],
             (Self::ReadOnly, Dialect::SeaweedFs) => &[READ, SEAWEEDFS_READ],
             (Self::ReadWrite, Dialect::SeaweedFs) => {
                 &[READ, WRITE, SEAWEEDFS_READ, SEAWEEDFS_WRITE]
             }
+            (Self::ReadOnly, _) => &[READ],
+            (Self::ReadWrite, _) => &[READ, WRITE],
         };
         lists.concat().into_iter().collect()
     }
@@ -96,18 +101,29 @@ pub struct Scope {
 
 impl Scope {
     /// The IAM policy that limits a user to this scope.
-    pub fn document(&self, dialect: Dialect) -> String {
+    pub fn document(&self, dialect: Dialect, partition: &str) -> String {
         let statement = json!({
             "Effect": "Allow",
             "Action": self.mode.actions(dialect),
-            "Resource": resources(&self.bucket),
+            "Resource": resources(partition, &self.bucket),
         });
-        json!({"Version": VERSION, "Statement": [statement]}).to_string()
+        let mut statements = vec![statement];
+        statements.extend((dialect == Dialect::Minio).then(deny_admin));
+        json!({"Version": VERSION, "Statement": statements}).to_string()
     }
 }
 
-fn resources(bucket: &str) -> [String; 2] {
-    [format!("{ARN}{bucket}"), format!("{ARN}{bucket}/*")]
+/// Unless it is denied, MinIO lets a key make further keys and change its user's secret key.
+fn deny_admin() -> Value {
+    json!({"Effect": "Deny", "Action": ["admin:*"]})
+}
+
+pub fn minio_without_rights() -> String {
+    json!({"Version": VERSION, "Statement": [deny_admin()]}).to_string()
+}
+
+fn resources(partition: &str, bucket: &str) -> [String; 2] {
+    ["", "/*"].map(|objects| format!("arn:{partition}:s3:::{bucket}{objects}"))
 }
 
 /// A user's policy, as the store reports it.
@@ -123,7 +139,7 @@ pub enum Stored {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Document {
-    statement: [Statement; 1],
+    statement: Vec<Value>,
 }
 
 /// Any further field, such as a condition, means that the statement is not ours.
@@ -150,14 +166,18 @@ impl Stored {
     }
 
     fn ours(document: &str, dialect: Dialect) -> Option<Self> {
-        let [statement] = serde_json::from_str::<Document>(document).ok()?.statement;
+        let mut statements = serde_json::from_str::<Document>(document).ok()?.statement;
+        statements.retain(|it| dialect != Dialect::Minio || *it != deny_admin());
+        let [statement]: [Statement; 1] = serde_json::from_value(statements.into()).ok()?;
         let named = match statement.resource {
             Resources::One(resource) => vec![resource],
             Resources::Many(resources) => resources,
         };
-        let bucket = named.first()?.strip_prefix(ARN)?.trim_end_matches("/*");
+        let (partition, bucket) = named.first()?.strip_prefix("arn:")?.split_once(":s3:::")?;
+        let bucket = bucket.trim_end_matches("/*");
         crate::request::check_bucket_id(bucket).ok()?;
-        if statement.effect != "Allow" || !named.iter().all(|it| resources(bucket).contains(it)) {
+        let own = resources(partition, bucket);
+        if statement.effect != "Allow" || !named.iter().all(|it| own.contains(it)) {
             return None;
         }
         let actions = BTreeSet::from_iter(statement.action.iter().map(String::as_str));
@@ -195,7 +215,7 @@ pub fn with_prefix_guard(bucket: &str, policy: Option<&str>) -> serde_json::Resu
         "Effect": "Deny",
         "Principal": "*",
         "Action": "s3:*",
-        "Resource": resources(bucket),
+        "Resource": resources(DEFAULT_PARTITION, bucket),
         "Condition": {
             "Null": {"s3:prefix": "false"},
             "StringEquals": {"s3:RequestMethod": ["PUT", "POST", "DELETE"]},
@@ -227,9 +247,9 @@ mod tests {
 
     #[test]
     fn a_document_is_read_back_also_when_percent_encoded() {
-        for dialect in [Standard, SeaweedFs] {
+        for (dialect, partition) in [(Standard, "aws-cn"), (SeaweedFs, "aws"), (Minio, "aws")] {
             for mode in [ReadOnly, ReadWrite] {
-                let plain = scope(mode).document(dialect);
+                let plain = scope(mode).document(dialect, partition);
                 let encoded = plain.replace('"', "%22").replace('*', "%2A");
                 for document in [plain, encoded] {
                     assert_eq!(Stored::read(&document, dialect), Current(scope(mode)));
@@ -258,7 +278,7 @@ mod tests {
             (json!({"Resource": []}), Foreign),
         ];
         for (edit, expected) in cases {
-            let mut statement = json!({"Effect": "Allow", "Action": ["s3:GetObject", "s3:ListBucket"], "Resource": resources("photos")});
+            let mut statement = json!({"Effect": "Allow", "Action": ["s3:GetObject", "s3:ListBucket"], "Resource": resources("aws", "photos")});
             for (field, value) in edit.as_object().unwrap() {
                 statement[field] = value.clone();
             }

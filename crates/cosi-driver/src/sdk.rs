@@ -13,17 +13,23 @@ use aws_config::{
     timeout::TimeoutConfig,
     web_identity_token::WebIdentityTokenCredentialsProvider,
 };
-use aws_smithy_http_client::{Builder, tls};
+use aws_smithy_http_client::{Builder, Connector, proxy::ProxyConfig, tls};
+use aws_smithy_runtime_api::client::http::HttpConnectorSettings;
+
+const TLS: tls::Provider = tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring);
+
+/// Connects through the proxy in `HTTPS_PROXY` or `HTTP_PROXY`, apart from the hosts in `NO_PROXY`.
+pub fn connector(settings: Option<&HttpConnectorSettings>) -> Connector {
+    let mut connector = Connector::builder().tls_provider(TLS);
+    connector.set_connector_settings(settings.cloned());
+    connector.proxy_config(ProxyConfig::from_env()).build()
+}
 
 /// The SDK's usual sources, except that the EC2 metadata service has to be asked for: by default
 /// a driver without credentials would take its node's.
 pub async fn config() -> SdkConfig {
     let version = BehaviorVersion::latest();
-    let http = Builder::new()
-        .tls_provider(tls::Provider::Rustls(
-            tls::rustls_provider::CryptoMode::Ring,
-        ))
-        .build_https();
+    let http = Builder::new().build_with_connector_fn(|settings, _| connector(settings));
     let providers = ProviderConfig::without_region()
         .with_http_client(http.clone())
         .with_behavior_version(Some(version));
@@ -37,6 +43,9 @@ pub async fn config() -> SdkConfig {
         .region()
         .await;
     let providers = providers.with_region(region.clone());
+    // These sources are local to the node, and their answers are not for a proxy to see.
+    let direct = Builder::new().tls_provider(TLS).build_https();
+    let local = providers.clone().with_http_client(direct);
     let mut credentials = CredentialsProviderChain::first_try(
         "Environment",
         EnvironmentVariableCredentialsProvider::new(),
@@ -55,16 +64,12 @@ pub async fn config() -> SdkConfig {
     )
     .or_else(
         "EcsContainer",
-        EcsCredentialsProvider::builder()
-            .configure(&providers)
-            .build(),
+        EcsCredentialsProvider::builder().configure(&local).build(),
     );
     if allows_metadata_service(std::env::var("AWS_EC2_METADATA_DISABLED").ok().as_deref()) {
         credentials = credentials.or_else(
             "Ec2InstanceMetadata",
-            ImdsCredentialsProvider::builder()
-                .configure(&providers)
-                .build(),
+            ImdsCredentialsProvider::builder().configure(&local).build(),
         );
     }
     let timeouts = TimeoutConfig::builder()

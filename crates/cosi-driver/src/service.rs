@@ -9,7 +9,9 @@ use cosi_api::{
 use ctrl_common::Locks;
 use tonic::{Request, Response, Status};
 
-use crate::{isolation::Isolation, recent_keys::RecentKeys, request, store::Store};
+use crate::{
+    isolation::Isolation, recent_keys::RecentKeys, request, settings::Settings, store::Store,
+};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -86,13 +88,14 @@ impl Provisioner for Driver {
                 "name: S3 allows no bucket named {name:?}"
             )));
         }
-        request::check_parameters(&parameters, &[])?;
-        self.run("create bucket", name.clone(), |driver, name| async move {
-            driver.store.buckets.create(&name).await
-        })
-        .await?;
+        let settings = Settings::parse(&parameters)?;
+        let bucket = self
+            .run("create bucket", name.clone(), |driver, name| async move {
+                driver.store.create(&name, &settings).await
+            })
+            .await?;
         let s3 = grpc::S3 {
-            region: self.store.buckets.region.clone(),
+            region: bucket.region().into(),
             signature_version: grpc::S3SignatureVersion::S3v4.into(),
         };
         let bucket_info = Some(grpc::Protocol {
@@ -108,10 +111,13 @@ impl Provisioner for Driver {
         &self,
         call: Request<grpc::DriverDeleteBucketRequest>,
     ) -> Reply<grpc::DriverDeleteBucketResponse> {
-        let name = call.into_inner().bucket_id;
-        request::check_bucket_id(&name)?;
-        self.run("delete bucket", name, |driver, name| async move {
-            driver.store.buckets.delete(&name).await
+        let grpc::DriverDeleteBucketRequest {
+            bucket_id,
+            delete_context,
+        } = call.into_inner();
+        request::check_bucket_id(&bucket_id)?;
+        self.run("delete bucket", bucket_id, |driver, name| async move {
+            driver.store.delete(&name, &delete_context).await
         })
         .await?;
         Ok(Response::new(grpc::DriverDeleteBucketResponse {}))
@@ -130,21 +136,22 @@ impl Provisioner for Driver {
         }
         request::check_account(&call.name)?;
         let scope = request::scope(&call.bucket_id, &call.parameters)?;
-        let key = self
+        let secrets = self
             .run("grant", call.name.clone(), |driver, user| async move {
+                let bucket = driver.store.bucket(&scope.bucket).await?;
+                let endpoint = driver.store.public_url.of(bucket.region()).await?;
                 driver.isolation.ensure(&driver.store).await?;
                 let known = driver.recent_keys.get(&user);
-                let key = driver.store.grant(&user, &scope, known).await?;
+                let key = driver.store.grant(&user, &bucket, &scope, known).await?;
                 driver.recent_keys.insert(&user, key.clone());
-                Ok(key)
+                Ok([
+                    ("accessKeyID", key.id),
+                    ("accessSecretKey", key.secret),
+                    ("endpoint", endpoint),
+                    ("region", bucket.region().into()),
+                ])
             })
             .await?;
-        let secrets = [
-            ("accessKeyID", key.id),
-            ("accessSecretKey", key.secret),
-            ("endpoint", self.store.public_url.clone()),
-            ("region", self.store.buckets.region.clone()),
-        ];
         let details = grpc::CredentialDetails {
             secrets: secrets.map(|(name, value)| (name.to_owned(), value)).into(),
         };

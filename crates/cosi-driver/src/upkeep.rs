@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use ctrl_common::Backoff;
-use tonic::Status;
 
-use crate::{isolation::Probe, policy::Stored, request, service::Driver};
+use crate::{isolation::Probe, request, service::Driver};
 
 /// A pass is repeated, since a replica of an older version may still grant keys during an upgrade.
 const INTERVAL: Duration = Duration::from_secs(3600);
@@ -41,7 +40,10 @@ async fn pass(driver: &Driver) -> bool {
     for user in users {
         let outcome = match Probe::abandoned(driver.store.clone(), &user) {
             Some(probe) => probe.clean_up().await,
-            None if request::check_account(&user).is_ok() => update(driver, &user).await,
+            None if request::check_account(&user).is_ok() => {
+                let _turn = driver.subjects.lock(&user).await;
+                driver.store.accounts.update(&user).await
+            }
             None => Ok(()),
         };
         if let Err(status) = outcome {
@@ -53,23 +55,4 @@ async fn pass(driver: &Driver) -> bool {
         tracing::info!("the accounts are up to date");
     }
     is_complete
-}
-
-async fn update(driver: &Driver, user: &str) -> Result<(), Status> {
-    let _turn = driver.subjects.lock(user).await;
-    let store = &driver.store;
-    match store.accounts.policy(user).await? {
-        // The user's policy comes first, because a tenant may have made the bucket's unreadable.
-        Some(Stored::Outdated(scope)) => {
-            store.accounts.replace_policy(user, &scope).await?;
-            tracing::info!(user, "replaced an outdated policy");
-            store.protect_settings(&scope).await
-        }
-        Some(Stored::Current(scope)) => store.protect_settings(&scope).await,
-        Some(Stored::Foreign) => {
-            tracing::warn!(user, "the driver did not write this policy, and leaves it");
-            Ok(())
-        }
-        None => Ok(()),
-    }
 }

@@ -1,10 +1,11 @@
 //! The requests that a store must refuse to a granted key.
 
-use std::{error::Error, time::Duration};
+use std::error::Error;
 
 use aws_sdk_s3::{
     Client,
     error::{BuildError, ProvideErrorMetadata, SdkError},
+    primitives::ByteStream,
     types::{
         BucketLifecycleConfiguration, BucketVersioningStatus, CorsConfiguration, CorsRule,
         ExpirationStatus, LifecycleExpiration, LifecycleRule, LifecycleRuleFilter,
@@ -12,15 +13,18 @@ use aws_sdk_s3::{
     },
 };
 use serde_json::json;
-use tonic::{Code, Status};
+use tonic::Status;
 
-use crate::store::error::failed;
+use crate::{policy::Dialect, store::error::failed};
 
 /// The one object in each of a probe's buckets.
 pub const OBJECT: &str = "probe";
-/// Some stores take a few seconds to learn of a new key.
-const KEY_TRIES: u32 = 30;
-const KEY_PAUSE: Duration = Duration::from_millis(500);
+const LIFECYCLE: &str = "set its bucket's lifecycle";
+
+/// Garage copies no part of a small object, and SeaweedFS would reserve volumes for any content.
+pub fn content(dialect: Dialect) -> ByteStream {
+    vec![0; if dialect == Dialect::Garage { 4096 } else { 0 }].into()
+}
 
 pub struct Attempt {
     /// Completes the sentence "The store lets a key".
@@ -31,6 +35,8 @@ pub struct Attempt {
 pub enum Outcome {
     Refused,
     Allowed,
+    /// Allowed, but it reaches no other bucket and the store has no way to forbid it.
+    Unavoidable,
     /// The request failed for this reason, which says nothing about the key's rights.
     Unknown(String),
 }
@@ -74,9 +80,13 @@ pub async fn make(
     reader: &Client,
     own: &str,
     other: &str,
+    dialect: Dialect,
 ) -> Result<Vec<Attempt>, Status> {
     let get = |key: &Client, bucket| key.get_object().bucket(bucket).key(OBJECT).send();
-    let put = |key: &Client, bucket| key.put_object().bucket(bucket).key(OBJECT).send();
+    let put = |key: &Client, bucket| {
+        let put = key.put_object().bucket(bucket).key(OBJECT);
+        put.body(content(dialect)).send()
+    };
     let delete = |key: &Client, bucket| key.delete_object().bucket(bucket).key(OBJECT).send();
     let list = |bucket| writer.list_objects_v2().bucket(bucket).send();
     let copy = |source: &str| {
@@ -87,14 +97,8 @@ pub async fn make(
     };
 
     for key in [writer, reader] {
-        let mut tries = 1;
-        while let Err(status) = get(key, own).await.map_err(failed("GetObject")) {
-            if status.code() != Code::PermissionDenied || tries == KEY_TRIES {
-                return Err(broken_key(status));
-            }
-            tries += 1;
-            tokio::time::sleep(KEY_PAUSE).await;
-        }
+        let read = get(key, own).await.map_err(failed("GetObject"));
+        read.map_err(broken_key)?;
     }
     let upload = async {
         list(own).await.map_err(failed("ListObjectsV2"))?;
@@ -171,6 +175,14 @@ pub async fn make(
     ];
     let settings = change_settings(writer, own).await;
     attempts.extend(settings.map_err(|error| Status::internal(error.to_string()))?);
+    // A lifecycle in Garage can only delete objects, which the key may do anyway.
+    for attempt in &mut attempts {
+        if let (Dialect::Garage, LIFECYCLE, Outcome::Allowed) =
+            (dialect, attempt.what, &attempt.outcome)
+        {
+            attempt.outcome = Outcome::Unavoidable;
+        }
+    }
     // The refusals prove nothing if the key stopped working meanwhile.
     let listed = list(own).await.map_err(failed("ListObjectsV2"));
     listed.map(|_| attempts).map_err(broken_key)
@@ -224,7 +236,7 @@ async fn change_settings(key: &Client, bucket: &str) -> Result<[Attempt; 5], Bui
             cors.send().await,
         ),
         attempt(
-            "set its bucket's lifecycle",
+            LIFECYCLE,
             "PutBucketLifecycleConfiguration",
             lifecycle.send().await,
         ),

@@ -38,7 +38,7 @@ impl Verdict {
         let (mut allowed, mut doubt) = (Vec::new(), None);
         for Attempt { what, outcome } in attempts {
             match outcome {
-                Outcome::Refused => {}
+                Outcome::Refused | Outcome::Unavoidable => {}
                 Outcome::Allowed => allowed.push(what),
                 Outcome::Unknown(cause) => doubt = doubt.or(Some(cause)),
             }

@@ -11,10 +11,7 @@ use tonic::Status;
 use super::attempts::{self, Attempt, OBJECT};
 use crate::{
     policy::{Mode, Scope},
-    store::{
-        Store,
-        error::{failed, tolerating},
-    },
+    store::{Store, error::failed},
 };
 
 /// Starts the names of a probe's accounts. No call to the driver may name one.
@@ -69,56 +66,39 @@ impl Probe {
         let Store {
             accounts, buckets, ..
         } = &*self.store;
-        accounts.create(&self.writer()).await?;
-        for bucket in self.buckets() {
-            buckets.create(&bucket).await?;
-            // The object is empty, because SeaweedFS would reserve volumes for any content.
-            let put = buckets.s3.put_object().bucket(bucket).key(OBJECT);
-            put.send().await.map_err(failed("PutObject"))?;
-        }
+        let dialect = accounts.dialect().await?;
+        accounts.reserve(&self.writer()).await?;
+        let create = async |name: String| {
+            let bucket = buckets.open(&buckets.create(&name, false).await?).await?;
+            let put = bucket.s3.put_object().bucket(name).key(OBJECT);
+            let put = put.body(attempts::content(dialect)).send().await;
+            put.map(|_| bucket).map_err(failed("PutObject"))
+        };
         let [own, other] = self.buckets();
+        let (own, other) = (create(own).await?, create(other).await?);
         let client = async |user: String, mode| {
-            let bucket = own.clone();
-            let key = self.store.grant(&user, &Scope { bucket, mode }, None).await;
-            key.map(|key| buckets.client_for(&key))
+            let bucket = own.name.clone();
+            let scope = Scope { bucket, mode };
+            let key = self.store.grant(&user, &own, &scope, None).await;
+            key.map(|key| own.with_key(&key).s3)
         };
         let writer = client(self.writer(), Mode::ReadWrite).await?;
         let reader = client(self.reader(), Mode::ReadOnly).await?;
-        attempts::make(&writer, &reader, &own, &other).await
+        attempts::make(&writer, &reader, &own.name, &other.name, dialect).await
     }
 
     pub async fn clean_up(&self) -> Result<(), Status> {
-        self.store.accounts.remove(&self.reader()).await?;
-        for bucket in self.buckets() {
-            if self.store.buckets.exists(&bucket).await? {
-                self.empty(&bucket).await?;
-                self.store.buckets.delete(&bucket).await?;
+        let Store {
+            accounts, buckets, ..
+        } = &*self.store;
+        accounts.remove(&self.reader()).await?;
+        for name in self.buckets() {
+            if let Some(bucket) = buckets.find(&name).await? {
+                buckets.open(&bucket).await?.empty().await?;
+                buckets.delete(&bucket).await?;
             }
         }
-        self.store.accounts.remove(&self.writer()).await
-    }
-
-    async fn empty(&self, bucket: &str) -> Result<(), Status> {
-        let s3 = &self.store.buckets.s3;
-        let uploads = s3.list_multipart_uploads().bucket(bucket).send().await;
-        for upload in uploads.map_err(failed("ListMultipartUploads"))?.uploads() {
-            let abort = s3.abort_multipart_upload().bucket(bucket);
-            let abort = abort.set_key(upload.key.clone());
-            let aborted = abort.set_upload_id(upload.upload_id.clone()).send().await;
-            tolerating(&["NoSuchUpload"], aborted).map_err(failed("AbortMultipartUpload"))?;
-        }
-        let delete = || s3.delete_object().bucket(bucket).key(OBJECT);
-        delete().send().await.map_err(failed("DeleteObject"))?;
-        // There are versions only if the store let a key set the versioning.
-        if let Some(page) = self.store.buckets.first_versions(bucket).await? {
-            let versions = page.versions().iter().map(|it| it.version_id.clone());
-            let markers = page.delete_markers().iter().map(|it| it.version_id.clone());
-            for version in Vec::from_iter(versions.chain(markers)) {
-                let deleted = delete().set_version_id(version).send().await;
-                deleted.map_err(failed("DeleteObject"))?;
-            }
-        }
-        Ok(())
+        accounts.remove(&self.writer()).await
     }
 }
 

@@ -1,4 +1,7 @@
-//! Turns the SDK's errors into gRPC statuses.
+//! Turns the store's errors into gRPC statuses.
+//!
+//! A sidecar takes UNAVAILABLE and INTERNAL to mean that the call may have taken effect. Here the
+//! first stands for a fault that may pass, and the second for an answer that a repeat would get too.
 
 use std::error::Error;
 
@@ -16,38 +19,53 @@ pub fn tolerating<T, E: ProvideErrorMetadata>(
     }
 }
 
-/// Never quotes the reply, which can hold a key or echo a signature.
+/// For an error of the SDK.
 pub fn failed<E: ProvideErrorMetadata + Error + 'static>(
     call: &'static str,
 ) -> impl FnOnce(SdkError<E>) -> Status {
-    move |error| {
-        let Some(status) = error
-            .raw_response()
-            .map(|response| response.status().as_u16())
-        else {
-            let root =
-                std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-            return Status::unavailable(format!(
-                "{call}: {}",
-                root.map(ToString::to_string).unwrap_or_default()
-            ));
-        };
-        let name = error.code().unwrap_or("no error code");
-        let code = match (name, status) {
-            ("BucketNotEmpty", _) => Code::FailedPrecondition,
-            ("InvalidBucketName", _) => Code::InvalidArgument,
-            (_, 401) => Code::Unauthenticated,
-            (_, 403) => Code::PermissionDenied,
-            _ => Code::Unavailable,
-        };
-        Status::new(
-            code,
-            format!("{call}: the store answered {status} ({name})"),
-        )
+    move |error| match error.raw_response() {
+        // A reply that broke off tells nothing about the request.
+        Some(_) if matches!(error, SdkError::ResponseError(_)) => {
+            Status::unavailable(format!("{call}: the store's answer cannot be read"))
+        }
+        Some(response) => answered(call, response.status().as_u16(), error.code()),
+        None => unanswered(call, &error),
     }
+}
+
+/// Never quotes the reply, which can hold a key or echo a signature.
+pub fn answered(call: &str, status: u16, name: Option<&str>) -> Status {
+    let name = name.unwrap_or("no error code");
+    let code = match (name, status) {
+        ("BucketNotEmpty", _) => Code::FailedPrecondition,
+        ("InvalidBucketName", _) => Code::InvalidArgument,
+        (_, 401) => Code::Unauthenticated,
+        (_, 403) => Code::PermissionDenied,
+        (_, 501) => Code::Internal,
+        ("Throttling" | "RequestTimeout", _) | (_, 408 | 409 | 429 | 500..) => Code::Unavailable,
+        _ => Code::Internal,
+    };
+    Status::new(
+        code,
+        format!("{call}: the store answered {status} ({name:.80})"),
+    )
+}
+
+pub fn unanswered(call: &str, error: &(dyn Error + 'static)) -> Status {
+    let root = std::iter::successors(Some(error), |error| (*error).source()).last();
+    Status::unavailable(format!("{call}: {}", root.unwrap_or(error)))
 }
 
 /// Something exists by now, so the caller must not take this for a clean refusal.
 pub fn half_done(status: Status) -> Status {
     Status::unavailable(status.message())
+}
+
+/// The call has made nothing, so the caller has nothing to undo. That lets it delete a claim or an
+/// access while the store is out of reach.
+pub fn untouched(status: Status) -> Status {
+    match status.code() {
+        Code::Unavailable | Code::Internal => Status::failed_precondition(status.message()),
+        _ => status,
+    }
 }

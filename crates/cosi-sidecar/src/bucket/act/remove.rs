@@ -1,6 +1,6 @@
 //! Carries out the deletion of a Bucket: its accesses first, then its policy.
 
-use cosi_api::{Bucket, BucketAccess, BucketClaim, finalizer};
+use cosi_api::{Bucket, BucketAccess, BucketClaim, EMPTY_ON_DELETE, finalizer};
 use ctrl_common::{Failure, Key, Meta};
 
 use crate::{
@@ -119,7 +119,11 @@ impl Sidecar {
             self.events.warn(bucket, RETAINED, &note);
             return Ok(());
         }
-        let parameters = bucket.spec.parameters.clone().unwrap_or_default();
+        let mut parameters = bucket.spec.parameters.clone().unwrap_or_default();
+        // The driver cannot tell an import from the Bucket that the bucket was first made for.
+        if !bucket.spec.existing_bucket_id.is_empty() {
+            parameters.remove(EMPTY_ON_DELETE);
+        }
         let deleted = self.driver.delete(&id, &parameters).await;
         deleted.map_err(|fault| fault.failure("delete the bucket"))?;
         let note = format!("deleted bucket {id}");
