@@ -30,11 +30,14 @@ pub struct Request {
 }
 
 impl Sidecar {
-    /// What the class says or, once that is deleted, what it said at the last grant.
+    /// What the class says or, once that is deleted or names another driver, what it said at the last grant.
     fn request(&self, seen: &Observed) -> Result<Request, Failure> {
         let (record, of_bucket) = (&seen.record, &seen.bucket.spec.driver_name);
         let class_name = &record.spec.class;
-        let (version, parameters, authentication_type) = match &seen.class {
+        let class = (seen.class.as_ref()).filter(|class| {
+            record.granted_at.is_none() || self.driver.is_named(&class.driver_name)
+        });
+        let (version, parameters, authentication_type) = match class {
             Some(class)
                 if !self.driver.is_named(&class.driver_name)
                     || !self.driver.is_named(of_bucket) =>
