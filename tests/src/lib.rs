@@ -55,7 +55,7 @@ pub use control_plane::{ControlPlane, ControlPlaneBuilder};
 pub use manifests::{parse_yaml, read_manifests};
 pub use net::{free_port, http_get};
 pub use nix::sys::signal::Signal;
-pub use object_store::{ObjectStore, S3Key};
+pub use object_store::{ObjectStore, S3Key, StoreKind};
 pub use process::{Launch, Output, Process};
 pub use proxy::*;
 pub use relay::Relay;

@@ -38,6 +38,7 @@ pub fn run(args: &[String]) -> Result<ExitCode> {
     for program in programs::ALL {
         programs::find(*program)?;
     }
+    programs::moto()?;
     let mut cargo = testbed::cargo();
     cargo
         .args(["test", "--workspace", "--exclude=bench", "--no-fail-fast"])

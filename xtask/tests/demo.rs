@@ -72,7 +72,7 @@ async fn the_demo_shows_its_findings_and_ctrl_c_leaves_no_process() -> Result<()
         "image busybox is not pinned to a version",
         "\n5 violations",
         "its new token signs in as system:serviceaccount:ci:deployer",
-        "cosi-driver runs with --trusted-tenants",
+        "cosi-driver tested that MinIO keeps each key to its bucket",
         "200 a cat",
         "403 InvalidAccessKeyId",
         "no pod runs",
@@ -94,9 +94,9 @@ async fn the_demo_shows_its_findings_and_ctrl_c_leaves_no_process() -> Result<()
             "cosi-sidecar",
             "etcd",
             "kube-apiserver",
+            "minio",
             "scan-operator",
             "token-requestor",
-            "weed",
             "xtask"
         ]
     );

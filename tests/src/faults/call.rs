@@ -105,6 +105,15 @@ impl Call {
         field(form.filter(|_| self.server == Server::Store)?, name)
     }
 
+    /// The name of a call to IAM, or to the admin API of MinIO or Garage.
+    pub fn action(&self) -> Option<&str> {
+        let path = Some(self.uri.path()).filter(|_| self.server == Server::Store)?;
+        let of_admin_api = path
+            .strip_prefix("/minio/admin/v3/")
+            .or(path.strip_prefix("/v2/"));
+        of_admin_api.or(self.form("Action"))
+    }
+
     pub fn is_watch(&self) -> bool {
         matches!(self.query("watch"), Some("true" | "1"))
     }
@@ -134,7 +143,7 @@ impl Call {
     /// What it does, in one word.
     pub fn label(&self) -> String {
         let (method, path) = (&self.method, self.uri.path());
-        match (self.server, self.form("Action")) {
+        match (self.server, self.action()) {
             (Server::Driver, _) => path.rsplit('/').next().unwrap_or(path).to_owned(),
             (Server::Store, Some(action)) => action.to_owned(),
             (Server::Store, None) => {

@@ -20,6 +20,8 @@ const ATTEMPTS: u32 = 5;
 pub struct Campaign {
     /// Only the points whose names contain all of these.
     pub filters: Vec<String>,
+    /// Only the points at a call to the driver, or at a call of the driver to its store.
+    pub driver_only: bool,
     /// Only this many points of each step, picked by the seed.
     pub sample: Option<usize>,
     /// Also decides which points share a run.
@@ -176,6 +178,7 @@ impl Campaign {
                 fault,
             }));
             points.retain(|point| self.filters.iter().all(|it| point.to_string().contains(it)));
+            points.retain(|point| !self.driver_only || point.involves_driver());
             points.sort_by_cached_key(Point::to_string);
             random.shuffle(&mut points);
             all.extend(points.into_iter().take(self.sample.unwrap_or(usize::MAX)));

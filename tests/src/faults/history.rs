@@ -7,7 +7,8 @@ use http::Method;
 use serde_json::Value;
 
 use super::call::{Exchange, Server};
-use super::{items, text, xml_values};
+use super::store::{Key, Made};
+use super::{items, text};
 
 /// Every write passes through it in turn, so its objects are never behind the server's.
 #[derive(Clone, Default)]
@@ -22,11 +23,11 @@ pub(super) struct History {
     pub old_tokens: usize,
     /// The UIDs of all Scans.
     pub scans: BTreeSet<String>,
-    /// All that was ever made in the store. Whether it still exists is asked there.
-    pub buckets: BTreeSet<String>,
+    /// All that was ever made in the store. Whether it still exists is asked there. A bucket has
+    /// its name and its ID.
+    pub buckets: BTreeMap<String, String>,
     pub users: BTreeSet<String>,
-    /// IDs and secrets.
-    pub keys: Vec<(String, String)>,
+    pub keys: Vec<Key>,
 }
 
 impl History {
@@ -35,26 +36,15 @@ impl History {
     }
 
     pub fn record(&mut self, exchange: &Exchange) {
-        let call = &exchange.call;
-        match call.server {
-            Server::Api if call.is_write() => self.record_object(exchange),
-            Server::Store => {
-                let path = call.uri.path().trim_matches('/');
-                if call.method == Method::PUT && !path.contains('/') {
-                    self.buckets.insert(path.to_owned());
-                }
-                if call.form("Action") == Some("CreateUser") {
-                    self.users.extend(call.form("UserName").map(str::to_owned));
-                }
-                let [ids, secrets] = ["AccessKeyId", "SecretAccessKey"].map(|name| {
-                    xml_values(&exchange.reply, name)
-                        .into_iter()
-                        .map(str::to_owned)
-                });
-                self.keys.extend(ids.zip(secrets));
-            }
-            _ => {}
+        if exchange.call.server == Server::Api && exchange.call.is_write() {
+            self.record_object(exchange);
         }
+    }
+
+    pub fn record_made(&mut self, made: Made) {
+        self.buckets.extend(made.bucket);
+        self.users.extend(made.user);
+        self.keys.extend(made.key);
     }
 
     fn record_object(&mut self, Exchange { call, object, .. }: &Exchange) {

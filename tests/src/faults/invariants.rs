@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::call::{Exchange, Server};
 use super::history::{History, annotation, data, is_constraint, is_deleted, name, owner, uid};
 use super::stage::Stage;
-use super::{items, text};
+use super::{items, store, text};
 
 const IN_USE_FINALIZER: &str = "cosi.objectstorage.k8s.io/bucketaccess-bucket-protection";
 const ACCOUNT: &str = "serviceaccount.resources.gardener.cloud/name";
@@ -70,8 +70,18 @@ impl Invariants {
         let retained = buckets.filter(|bucket| bucket["spec"]["deletionPolicy"] != "Delete");
         self.retained
             .extend(retained.map(|bucket| name(bucket).to_owned()));
-        let (call, bucket) = (&write.call, write.call.uri.path().trim_matches('/'));
-        let deletes = call.server == Server::Store && call.method == Method::DELETE;
+        let call = &write.call;
+        let (deletes, bucket) = match call.action() {
+            Some("DeleteBucket") => {
+                let mut buckets = history.buckets.iter();
+                let found = buckets.find(|(_, id)| call.query("id") == Some(id));
+                (true, found.map_or("", |(name, _)| name))
+            }
+            _ => (
+                call.server == Server::Store && call.method == Method::DELETE,
+                call.uri.path().trim_matches('/'),
+            ),
+        };
         ensure!(
             !(deletes && self.retained.contains(bucket)),
             "the retained bucket {bucket} was deleted"
@@ -175,9 +185,9 @@ async fn live_keys_are_known(history: &History, stage: &Stage) -> Result<()> {
     };
     for user in &history.users {
         if !history.all("buckets").any(|it| knows(it, user)) {
-            let keys = stage.keys_of(user).await?.unwrap_or_default();
+            let keys = store::keys_of(stage.store(), user, &history.keys).await?;
             ensure!(
-                keys == 0,
+                keys.unwrap_or_default() == 0,
                 "{user} has a live key that no Bucket with a finalizer knows of"
             );
         }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::call::{Call, Exchange};
-use super::{text, xml_values};
+use super::text;
 
 /// A Scan's status is where upstream's API hands out these four URLs, and a Job's annotation where
 /// the lurker gets its own.
@@ -64,17 +64,7 @@ impl Leaks {
         }
     }
 
-    pub fn note_reply(
-        &mut self,
-        Exchange {
-            call,
-            reply,
-            object,
-        }: &Exchange,
-    ) {
-        for secret in xml_values(reply, "SecretAccessKey") {
-            self.issue(Kind::Key, secret);
-        }
+    pub fn note_reply(&mut self, Exchange { call, object, .. }: &Exchange) {
         if object["kind"] == "TokenRequest" {
             return self.issue(Kind::Token, text(&object["status"]["token"]));
         }

@@ -19,6 +19,7 @@ mod soak;
 mod stage;
 mod stand_ins;
 mod state;
+mod store;
 mod tap;
 mod watches;
 

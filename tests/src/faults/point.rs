@@ -81,6 +81,10 @@ impl Point {
     pub fn program(&self) -> Program {
         self.write.program
     }
+
+    pub(super) fn involves_driver(&self) -> bool {
+        self.write.program == Program::CosiDriver || self.write.label.starts_with("Driver")
+    }
 }
 
 impl fmt::Display for Point {

@@ -13,11 +13,13 @@ use super::call::{Call, Exchange};
 use super::gate::Gates;
 use super::history::History;
 use super::invariants::Invariants;
+use super::leaks::Kind;
 use super::point::Write;
 use super::scenario::{Action, Step};
 use super::stage::Launcher;
 use super::stand_ins::next_chore;
 use super::state::State;
+use super::store::Made;
 use super::tap::{Applied, Progress, Tap};
 use super::{Point, Program, Scenario, Stage};
 use crate::proxy::lock;
@@ -219,7 +221,12 @@ impl<'a> Run<'a> {
             }
         }
         lock(&self.tap.leaks).note_reply(write);
+        let made = Made::by(write, self.stage.store())?;
+        if let Some(key) = &made.key {
+            lock(&self.tap.leaks).issue(Kind::Key, &key.secret);
+        }
         let (history, invariants) = &mut *self.witness.lock().await;
+        history.record_made(made);
         history.record(write);
         let checked = invariants.check(write, history, self.stage).await;
         checked.with_context(|| format!("an invariant broke at {}", write.call.label()))

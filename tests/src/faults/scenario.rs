@@ -114,6 +114,11 @@ pub(super) struct Action {
 }
 
 impl Scenario {
+    /// Whether it runs cosi-driver.
+    pub fn has_driver(&self) -> bool {
+        self.programs.contains_key(&Program::CosiDriver)
+    }
+
     /// All of them, by name.
     pub fn all() -> Result<Vec<Arc<Self>>> {
         let folder = crate::workspace_root().join("tests/src/faults/scenarios");

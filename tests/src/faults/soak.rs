@@ -97,7 +97,7 @@ impl Soak {
     pub async fn run(&self, binaries: Option<&Path>, report: impl Fn(&str)) -> Result<SoakReport> {
         let mut scenarios = Scenario::all()?;
         scenarios.retain(|scenario| scenario.soak);
-        let stage = Stage::start(&scenarios, binaries).await?;
+        let stage = Stage::start(&scenarios, binaries, crate::StoreKind::SeaweedFs).await?;
         let settings = Settings {
             elect: true,
             // A step may have to wait for the server to start, and only then gets its own time.

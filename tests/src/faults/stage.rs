@@ -17,7 +17,9 @@ use super::tap::Tap;
 use super::{Program, Scenario, xml_values};
 use crate::kubeconfig::Access;
 use crate::proxy::lock;
-use crate::{ControlPlane, Launch, ObjectStore, Process, S3Key, Scratch, scan, workspace_root};
+use crate::{
+    ControlPlane, Launch, ObjectStore, Process, S3Key, Scratch, StoreKind, scan, workspace_root,
+};
 
 /// Starts a program behind its gates, as often as it is called.
 pub(super) type Launcher = Box<dyn Fn() -> Launch>;
@@ -39,7 +41,11 @@ pub struct Stage {
 
 impl Stage {
     /// Starts one for these scenarios. It takes their programs from `binaries`, or else builds them.
-    pub async fn start(scenarios: &[Arc<Scenario>], binaries: Option<&Path>) -> Result<Self> {
+    pub async fn start(
+        scenarios: &[Arc<Scenario>],
+        binaries: Option<&Path>,
+        store: StoreKind,
+    ) -> Result<Self> {
         let programs = scenarios.iter().flat_map(|it| it.programs.keys().copied());
         let programs = std::collections::BTreeSet::from_iter(programs);
         let folder = Scratch::new()?;
@@ -51,7 +57,7 @@ impl Stage {
             std::fs::copy(&binary, folder.path().join(name))
                 .with_context(|| format!("could not copy {}", binary.display()))?;
         }
-        let (cluster, store) = tokio::try_join!(ControlPlane::start(), ObjectStore::start())?;
+        let (cluster, store) = tokio::try_join!(ControlPlane::start(), ObjectStore::of(store))?;
         let deploy = workspace_root().join("deploy");
         cluster.apply_path(deploy.join("cosi-crds")).await?;
         cluster
@@ -110,9 +116,16 @@ impl Stage {
         let store = Upstream::Store(key.port());
         lock(&tap.leaks).issue(Kind::Credential, &key.secret);
         let Some(account) = self.accounts.get(&program) else {
-            let key = key.via(gates.open(tap, program, store).await?.port());
+            let mut key = key.via(gates.open(tap, program, store).await?.port());
+            if key.kind() == StoreKind::Garage {
+                lock(&tap.leaks).issue(Kind::Credential, &key.admin_token);
+                let admin_api = Upstream::Store(key.admin_port);
+                key.admin_port = gates.open(tap, program, admin_api).await?.port();
+            }
             return Ok(Box::new(move || {
                 key.configure(Process::command(&binary))
+                    // The probe's writes belong to no step.
+                    .env("FLOTILLA_TRUSTED_TENANTS", "true")
                     .flag("--name", &run)
                     .flag("--endpoint", format!("unix://{}", socket.display()))
             }));
@@ -173,25 +186,6 @@ impl Stage {
 
     pub(super) fn store(&self) -> &S3Key {
         self.store.admin()
-    }
-
-    /// How many keys a user has, or `None` if the store has no such user.
-    pub(super) async fn keys_of(&self, user: &str) -> Result<Option<usize>> {
-        let ask = async |action: &str| {
-            let form = format!("Action={action}&UserName={user}");
-            let (status, body) = self.store().iam(&form).await?;
-            ensure!(
-                matches!(status, 200 | 404),
-                "{form} answers {status}: {body}"
-            );
-            Ok((status == 200).then_some(body))
-        };
-        // SeaweedFS lists no keys for a user that it lacks, in place of saying so.
-        if ask("GetUser").await?.is_none() {
-            return Ok(None);
-        }
-        let listed = ask("ListAccessKeys").await?;
-        Ok(listed.map(|listed| xml_values(&listed, "AccessKeyId").len()))
     }
 
     /// The names of the objects that the store holds for the Scan of this UID.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::history::{History, data, name};
 use super::scenario::masked;
-use super::{Scenario, Stage, items, text};
+use super::{Scenario, Stage, items, store, text};
 
 /// These count writes, so a retry changes them.
 const BOOKKEEPING: [&str; 3] = ["generation", "managedFields", "resourceVersion"];
@@ -140,12 +140,12 @@ async fn tried(mut value: String, history: &History, stage: &Stage) -> Result<St
             value = value.replace(token, &shown);
         }
     }
-    for (id, secret) in &history.keys {
+    for store::Key { id, secret, .. } in &history.keys {
         if value.contains(secret) {
             let mut key = stage.store().clone();
             (key.id, key.secret) = (id.clone(), secret.clone());
             let mut shown = "<a dead key>";
-            for bucket in &history.buckets {
+            for bucket in history.buckets.keys() {
                 if key.request("GET", &format!("/{bucket}"), "").await?.0 == 200 {
                     shown = "<a working key>";
                 }
@@ -158,24 +158,15 @@ async fn tried(mut value: String, history: &History, stage: &Stage) -> Result<St
 
 async fn stored(history: &History, stage: &Stage) -> Result<Vec<String>> {
     let mut lines = Vec::new();
-    for bucket in &history.buckets {
-        let path = format!("/{bucket}?tagging");
-        let (_, tags) = stage.store().request("GET", &path, "").await?;
-        if !tags.contains("NoSuchBucket") {
-            let tags = super::xml_values(&tags, "Value").join(",");
-            lines.push(format!("store/{bucket} tags={tags}"));
-        }
+    for bucket in history.buckets.keys() {
+        let tags = store::tags_of(stage.store(), bucket).await?;
+        lines.extend(tags.map(|tags| format!("store/{bucket} tags={tags}")));
     }
     for user in &history.users {
-        let keys = stage.keys_of(user).await?;
+        let keys = store::keys_of(stage.store(), user, &history.keys).await?;
         lines.extend(keys.map(|keys| format!("store/{user} keys={keys}")));
-        let form = format!("Action=GetPolicy&PolicyArn=arn:aws:iam:::policy/{user}");
-        let (status, body) = stage.store().iam(&form).await?;
-        ensure!(
-            matches!(status, 200 | 404),
-            "{form} answers {status}: {body}"
-        );
-        lines.extend((status == 200).then(|| format!("store/{user} policy")));
+        let has_policy = store::has_policy(stage.store(), user).await?;
+        lines.extend(has_policy.then(|| format!("store/{user} policy")));
     }
     for scan in &history.scans {
         let files = stage.scan_files(scan).await?;

@@ -5,12 +5,15 @@
 //! a mirror of the channel.
 
 mod install;
+mod moto;
 
 use std::env;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+
+pub use self::moto::moto;
 
 const CHANNEL: &str = "https://conda.anaconda.org/conda-forge";
 const CHANNEL_VARIABLE: &str = "FLOTILLA_CONDA_CHANNEL";
@@ -71,6 +74,20 @@ pub const RCLONE: Program = Program {
     sha256: "62d4238a154f04d6c925a80912dc4c7622e7366c8395f6ed819466c99c778dd1",
 };
 
+/// MinIO's release of 20 January 2025.
+pub const MINIO: Program = Program {
+    name: "minio",
+    package: "minio-server-2025.01.20.14.49.07-hbcca054_1.conda",
+    sha256: "64ec235861580506d91aea596e7459afe2587322567246a35b247318606db43b",
+};
+
+/// Garage 2.2.0, which needs the system's glibc and libgcc.
+pub const GARAGE: Program = Program {
+    name: "garage",
+    package: "garage-2.2.0-he16cf4b_0.conda",
+    sha256: "57da8bd12c48db813a0874949e30238f90bcf53194957f5cee1d37f8624e84c9",
+};
+
 /// Helm 4.2.0.
 pub const HELM: Program = Program {
     name: "helm",
@@ -118,9 +135,11 @@ pub const NODE: &[Program] = &[KUBE_CONTROLLER_MANAGER, KUBE_SCHEDULER, KUBELET]
 pub const ALL: &[Program] = &[
     ETCD,
     ETCDCTL,
+    GARAGE,
     HELM,
     KUBE_APISERVER,
     KUBECTL,
+    MINIO,
     OPA,
     RCLONE,
     WEED,

@@ -2,7 +2,9 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use testbed::{Launch, ObjectStore, Process, S3Key, Scratch, eventually, free_port};
+use testbed::{
+    Launch, ObjectStore, Process, Relay, S3Key, Scratch, StoreKind, eventually, free_port,
+};
 
 use crate::connection::check_driver;
 use crate::support::*;
@@ -153,6 +155,73 @@ async fn a_key_works_on_its_own_bucket_until_its_access_is_deleted() -> Result<(
 }
 
 #[tokio::test]
+async fn on_minio_nothing_holds_up_a_deletion_and_an_import_is_never_emptied() -> Result<()> {
+    let mut scene = Scene::prepare("minio").await?;
+    let store = ObjectStore::of(StoreKind::Minio).await?;
+    let admin = store.admin();
+    let relay = Relay::start(std::net::Ipv4Addr::LOCALHOST, admin.port()).await?;
+    relay.set_up(false);
+    let address = format!("unix://{}/minio.sock", scene.folder.path().display());
+    let _driver = driver(&admin.via(relay.address().port()), &address)?
+        .arg("--name=minio")
+        .env("AWS_MAX_ATTEMPTS", "1")
+        .env("FLOTILLA_TRUSTED_TENANTS", "true")
+        .spawn()?;
+    let sidecar = scene.sidecar_command()?.env("COSI_ENDPOINT", &address);
+    scene.sidecar = Some(sidecar.spawn()?);
+    let emptying = json!({"parameters": {"emptyOnDelete": "true"}});
+    scene.patch("BucketClass", "minio", emptying).await?;
+
+    // A claim and an access whose requests never reached the store go without it.
+    scene.claim("early").await?;
+    scene.stuck("BucketClaim", "early", "HeadBucket").await?;
+    scene.remove("BucketClaim", "early").await?;
+    relay.set_up(true);
+    let full = scene.ready_claim("c").await?;
+    let retained = scene.ready_claim("retained").await?;
+    relay.set_up(false);
+    scene.access("early", "c").await?;
+    scene.stuck("BucketAccess", "early", "HeadBucket").await?;
+    scene.remove("BucketAccess", "early").await?;
+    relay.set_up(true);
+
+    // A key still rotates after its class has moved to another driver.
+    scene.access("a", "c").await?;
+    scene.granted("a").await?;
+    let moved =
+        json!({"driverName": "elsewhere", "metadata": {"annotations": {"flotilla/rotate": "1"}}});
+    scene.patch("BucketAccessClass", "minio", moved).await?;
+    scene.rotated("a", 1).await?;
+
+    for bucket in [&full, &retained] {
+        expect(admin, "PUT", &format!("/{bucket}/cat"), 200).await?;
+    }
+    scene.remove("BucketClaim", "c").await?;
+    assert_eq!(status(admin, "HEAD", &format!("/{full}")).await?, 404);
+
+    // This bucket has the driver's tags, and its import inherits the class's parameter.
+    let retain = json!({"spec": {"deletionPolicy": "Retain"}});
+    scene.patch("Bucket", &retained, retain).await?;
+    scene.remove("BucketClaim", "retained").await?;
+    scene.gone("Bucket", &retained).await?;
+    let spec = json!({"bucketClassName": "minio", "deletionPolicy": "Delete"});
+    scene.import("minio-import", &retained, spec).await?;
+    let inherits = |bucket: &serde_json::Value| bucket["spec"]["parameters"].is_object();
+    scene.until("Bucket", "minio-import", inherits).await?;
+    scene.claim_existing("import", "minio-import").await?;
+    scene.ready("import").await?;
+    scene.delete("BucketClaim", "import").await?;
+    scene
+        .stuck("Bucket", "minio-import", "BucketNotEmpty")
+        .await?;
+    assert_eq!(
+        status(admin, "GET", &format!("/{retained}/cat")).await?,
+        200
+    );
+    Ok(())
+}
+
+#[tokio::test]
 async fn our_driver_passes_check_driver_over_tcp_and_mutual_tls() -> Result<()> {
     testbed::binary("cosi-driver")?;
     let (store, folder) = (ObjectStore::start().await?, Scratch::new()?);
@@ -173,14 +242,8 @@ async fn our_driver_passes_check_driver_over_tcp_and_mutual_tls() -> Result<()> 
     }
     let [server_cert, server_key, client_cert, client_key] =
         [0, 1, 2, 3].map(|place| files[place].as_str());
-    let [tcp, tls, wrong] = [
-        ("tcp", free_port()?),
-        ("tls", free_port()?),
-        ("tcp", free_port()?),
-    ]
-    .map(|(scheme, port)| format!("{scheme}://127.0.0.1:{port}"));
-    let mut wrong_key = store.admin().clone();
-    wrong_key.secret.push('x');
+    let [tcp, tls] = [("tcp", free_port()?), ("tls", free_port()?)]
+        .map(|(scheme, port)| format!("{scheme}://127.0.0.1:{port}"));
     let drivers = [
         driver(store.admin(), &tcp)?.spawn()?,
         driver(store.admin(), &tls)?
@@ -193,7 +256,6 @@ async fn our_driver_passes_check_driver_over_tcp_and_mutual_tls() -> Result<()> 
                 client_cert,
             ])
             .spawn()?,
-        driver(&wrong_key, &wrong)?.spawn()?,
     ];
     for driver in &drivers {
         driver.wait_for_log("listening").await?;
@@ -227,7 +289,6 @@ async fn our_driver_passes_check_driver_over_tcp_and_mutual_tls() -> Result<()> 
             1,
             "supports only Key",
         ),
-        (vec!["-d", &wrong], 1, "PermissionDenied"),
     ];
     for (args, code, expected) in cases {
         let output = check_driver(&args).await?;

@@ -5,21 +5,46 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use testbed::PATIENCE;
 use testbed::faults::{Campaign, Scenario, Soak, Stage};
+use testbed::{PATIENCE, StoreKind};
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn each_step_ends_as_a_clean_run_does_after_a_fault() -> Result<()> {
-    let scenarios = Scenario::all()?;
-    let stage = Stage::start(&scenarios, None).await?;
-    let campaign = Campaign {
+fn sample(driver_only: bool) -> Campaign {
+    Campaign {
         filters: Vec::new(),
+        driver_only,
         sample: Some(1),
         seed: 1,
         jobs: 8,
         patience: PATIENCE,
         verbose: false,
-    };
+    }
+}
+
+async fn each_call_of_the_driver_survives_a_fault(store: StoreKind) -> Result<()> {
+    let mut scenarios = Scenario::all()?;
+    scenarios.retain(|scenario| scenario.name == "cosi-sidecar");
+    let stage = Stage::start(&scenarios, None, store).await?;
+    let outcome = sample(true).run(&stage, &scenarios, |_, _| {}).await?;
+    assert!(outcome.failed.is_empty(), "{:#?}", outcome.failed);
+    assert_eq!(outcome.passed.len(), 5, "a step made no call");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn on_minio_each_step_survives_a_fault() -> Result<()> {
+    each_call_of_the_driver_survives_a_fault(StoreKind::Minio).await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn on_garage_each_step_survives_a_fault() -> Result<()> {
+    each_call_of_the_driver_survives_a_fault(StoreKind::Garage).await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn each_step_ends_as_a_clean_run_does_after_a_fault() -> Result<()> {
+    let scenarios = Scenario::all()?;
+    let stage = Stage::start(&scenarios, None, StoreKind::SeaweedFs).await?;
+    let campaign = sample(false);
     let outcome = campaign.run(&stage, &scenarios, |_, _| {}).await?;
     for (point, failure) in &outcome.failed {
         eprintln!("cargo xtask faults {point}\n{failure}");

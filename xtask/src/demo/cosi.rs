@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use testbed::{
-    ControlPlane, ObjectStore, Process, S3Key, Scratch, binary, eventually, read_manifests,
-    workspace_root,
+    ControlPlane, ObjectStore, Process, S3Key, Scratch, StoreKind, binary, eventually,
+    read_manifests, workspace_root,
 };
 
 use crate::cosi::{self, API};
@@ -19,7 +19,7 @@ pub struct Running {
     pub processes: [Process; 3],
     pub store: ObjectStore,
     pub driver_address: String,
-    /// A file with the AWS variables that lead to the store, for `cosi-driver check`.
+    /// A file with the variables that lead to the store, for `cosi-driver check`.
     pub store_variables: PathBuf,
     _folder: Scratch,
 }
@@ -32,9 +32,9 @@ pub async fn show(cluster: &ControlPlane) -> Result<Running> {
     );
     println!();
     table::heading(&format!(
-        "cosi-sidecar: a bucket and two keys from {EXAMPLES}, on SeaweedFS"
+        "cosi-sidecar: a bucket and two keys from {EXAMPLES}, on MinIO"
     ));
-    let (store, folder) = (ObjectStore::start().await?, Scratch::new()?);
+    let (store, folder) = (ObjectStore::of(StoreKind::Minio).await?, Scratch::new()?);
     cosi::install(cluster).await?;
     let address = format!("unix://{}", folder.path().join("cosi.sock").display());
     let processes = [
@@ -42,7 +42,6 @@ pub async fn show(cluster: &ControlPlane) -> Result<Running> {
             .admin()
             .configure(Process::command(driver))
             .env("COSI_ENDPOINT", &address)
-            .arg("--trusted-tenants")
             .quiet()
             .spawn()?,
         cosi::controller(cluster, "cosi-controller", &controller)
@@ -99,9 +98,9 @@ pub async fn show(cluster: &ControlPlane) -> Result<Running> {
         .await?;
     attempt("gallery, once deleted", &gallery, "GET", 403).await?;
 
+    processes[0].wait_for_log("the store keeps a key").await?;
     println!(
-        "\ncosi-driver runs with --trusted-tenants, because SeaweedFS 4.18 lets a key copy from any bucket.\n\
-         Without that flag it grants no key on such a store."
+        "\nBefore its first grant, cosi-driver tested that MinIO keeps each key to its bucket."
     );
     println!("\nBucketClaim photos got {bucket}.\n");
     table::print(
@@ -110,22 +109,14 @@ pub async fn show(cluster: &ControlPlane) -> Result<Running> {
     );
     Ok(Running {
         processes,
-        store_variables: folder.write("store.env", aws_variables(store.admin()))?,
+        store_variables: folder.write("store.env", variables(store.admin()))?,
         store,
         driver_address: address,
         _folder: folder,
     })
 }
 
-fn aws_variables(key: &S3Key) -> String {
-    let (url, id, secret) = (
-        format!("http://127.0.0.1:{}", key.port()),
-        &key.id,
-        &key.secret,
-    );
-    // Naming each service's URL overrides those that the reader's shell may have.
-    format!(
-        "AWS_ENDPOINT_URL_S3={url}\nAWS_ENDPOINT_URL_IAM={url}\nAWS_REGION=us-east-1\n\
-         AWS_ACCESS_KEY_ID={id}\nAWS_SECRET_ACCESS_KEY={secret}\nAWS_SESSION_TOKEN=\n"
-    )
+fn variables(key: &S3Key) -> String {
+    let variables = key.variables().into_iter();
+    String::from_iter(variables.map(|(name, value)| format!("{name}={value}\n")))
 }

@@ -20,7 +20,7 @@ const CONTENT: &str = "a cat";
 
 /// The example claim's bucket, which holds one object.
 pub struct Bucket {
-    object: String,
+    pub object: String,
 }
 
 impl Bucket {
@@ -180,15 +180,19 @@ async fn store_settings(site: &Site, namespace: &str) -> Result<Value> {
         "AWS_ACCESS_KEY_ID": admin.id,
         "AWS_SECRET_ACCESS_KEY": admin.secret,
         "AWS_EC2_METADATA_DISABLED": "true",
-        // The store is SeaweedFS 4.18, which lets a key copy from any bucket.
-        "FLOTILLA_TRUSTED_TENANTS": "true",
+        "COSI_DRIVER_BACKEND": "minio",
     });
     site.put_secret(namespace, "cosi-driver", variables).await?;
     Ok(json!([{"secretRef": {"name": "cosi-driver"}}]))
 }
 
-async fn key(site: &Site, access: &str) -> Result<S3Key> {
-    let mut key = site.store.admin().clone();
+pub async fn key(site: &Site, access: &str) -> Result<S3Key> {
+    key_to(site, site.store.admin(), access).await
+}
+
+/// The key of a BucketAccess, for the store of `admin`.
+pub async fn key_to(site: &Site, admin: &S3Key, access: &str) -> Result<S3Key> {
+    let mut key = admin.clone();
     key.id = site
         .secret_entry("default", access, "AWS_ACCESS_KEY_ID")
         .await?;
@@ -199,7 +203,7 @@ async fn key(site: &Site, access: &str) -> Result<S3Key> {
 }
 
 /// The store takes a moment to learn of a key, and to forget one.
-async fn answers(key: &S3Key, method: &str, object: &str, expected: u16) -> Result<String> {
+pub async fn answers(key: &S3Key, method: &str, object: &str, expected: u16) -> Result<String> {
     eventually(
         &format!("{method} {object} answers {expected}"),
         async || {

@@ -6,6 +6,7 @@ mod cosi;
 mod operations;
 mod scan;
 mod site;
+mod stores;
 mod token;
 
 use std::path::PathBuf;
@@ -53,7 +54,8 @@ pub async fn run(options: Options) -> Result<()> {
         programs::KUBE_APISERVER,
         programs::KUBECTL,
         programs::HELM,
-        programs::WEED,
+        programs::MINIO,
+        programs::GARAGE,
     ] {
         programs::find(program)?;
     }
@@ -132,6 +134,11 @@ async fn checks(site: &Site) -> Result<()> {
     site.check(
         "the sidecar's image refuses a certificate from an unknown authority",
         cosi::refuses_unknown_authority(site),
+    )
+    .await?;
+    site.check(
+        "helm upgrade moves new claims from MinIO to Garage, and MinIO's buckets still work, rotate and go",
+        stores::swaps_store(&mut release, &bucket),
     )
     .await?;
     site.check(

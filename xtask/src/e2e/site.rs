@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use testbed::node::{self, ADDRESS, Authority, Identity, Node};
-use testbed::{ControlPlane, ObjectStore, SHIPPED, programs};
+use testbed::{ControlPlane, ObjectStore, SHIPPED, StoreKind, programs};
 
 use super::{Prepared, scan};
 use crate::audit::{items, text};
@@ -33,7 +33,8 @@ impl Site {
         let began = Instant::now();
         Node::prepare().await?;
         let examples = scan::images(&prepared.scan_steps).await?;
-        let (store, node) = tokio::try_join!(ObjectStore::start(), Node::start(&examples))?;
+        let (store, node) =
+            tokio::try_join!(ObjectStore::of(StoreKind::Minio), Node::start(&examples))?;
         for binary in SHIPPED {
             node.load(&images::archive(&prepared.images, binary))
                 .await?;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use testbed::StoreKind;
 use testbed::faults::{Campaign, Outcome, Point, Scenario, Stage};
 
 use crate::table;
@@ -12,6 +13,7 @@ use crate::table;
 #[derive(clap::Parser)]
 #[command(after_help = "Examples:
   cargo xtask faults --scenario token :kill
+  cargo xtask faults --store minio --driver-only
   cargo xtask faults --verbose cosi-sidecar:grant:DriverGrantBucketAccess:1:lose-reply")]
 pub struct Options {
     /// Only the points whose names contain all of these. A whole name replays that point
@@ -19,6 +21,12 @@ pub struct Options {
     /// Only the scenarios whose names start with this; repeatable
     #[arg(long, value_name = "NAME")]
     scenario: Vec<String>,
+    /// The store: seaweedfs, minio or garage. With the last two, only COSI's scenarios run
+    #[arg(long, value_name = "NAME", default_value = "seaweedfs")]
+    store: StoreKind,
+    /// Only the points at a call to the COSI driver, or at a call of the driver to its store
+    #[arg(long)]
+    driver_only: bool,
     /// Only this many points of each step
     #[arg(long, value_name = "N")]
     sample: Option<usize>,
@@ -52,6 +60,7 @@ pub async fn run(options: Options) -> Result<()> {
         let wanted = &options.scenario;
         (wanted.is_empty() || wanted.iter().any(|start| it.name.starts_with(start)))
             && only.is_none_or(|name| *name == it.name)
+            && (it.has_driver() || (options.store == StoreKind::SeaweedFs && !options.driver_only))
     });
     ensure!(
         !scenarios.is_empty(),
@@ -59,9 +68,10 @@ pub async fn run(options: Options) -> Result<()> {
         names.join(", ")
     );
 
-    let stage = Stage::start(&scenarios, options.binaries.as_deref()).await?;
+    let stage = Stage::start(&scenarios, options.binaries.as_deref(), options.store).await?;
     let campaign = Campaign {
         filters: options.filters,
+        driver_only: options.driver_only,
         sample: options.sample,
         seed: options.seed,
         jobs: options.jobs.into(),

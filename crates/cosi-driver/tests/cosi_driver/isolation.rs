@@ -6,19 +6,13 @@ use std::sync::{
 };
 
 use anyhow::{Result, ensure};
-use testbed::{ObjectStore, S3Key, Signal, eventually};
+use testbed::{ObjectStore, Signal, eventually};
 use tonic::Code;
 
 use crate::{
     proxy::{self, Answer, Call},
     support::*,
 };
-
-/// The exit code of `check`, and what it printed.
-async fn check(admin: &S3Key) -> Result<(Option<i32>, String)> {
-    let output = command(admin)?.arg("check").output().await?;
-    Ok((output.status.code(), output.stdout + &output.stderr))
-}
 
 /// What later versions of SeaweedFS do.
 fn refuse_copies(call: &Call) -> Answer {

@@ -15,6 +15,8 @@ use tokio::net::{TcpListener, TcpStream};
 pub enum Answer {
     Forward,
     Never,
+    /// The bucket is in this other region.
+    Moved(&'static str),
     Reply(u16, String),
 }
 
@@ -84,6 +86,10 @@ pub async fn before(
             match answer {
                 Answer::Forward => forward(port, call.request).await,
                 Answer::Never => std::future::pending().await,
+                Answer::Moved(region) => {
+                    let reply = Response::builder().header("x-amz-bucket-region", region);
+                    Ok(reply.status(301).body(Full::default())?)
+                }
                 Answer::Reply(code, body) => {
                     Ok(Response::builder().status(code).body(body.into())?)
                 }

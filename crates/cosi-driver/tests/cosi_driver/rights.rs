@@ -50,13 +50,7 @@ pub async fn leave_the_settings_alone(writer: &S3Key, reader: &S3Key) -> Result<
 pub async fn serve_registries_and_backups(writer: &S3Key, reader: &S3Key) -> Result<()> {
     allowed(writer, "PUT", "/photos/cat", "").await?;
     allowed(writer, "PUT", "/photos/cat?tagging=", TAGS).await?;
-    let begin = async || {
-        let begun = allowed(writer, "POST", "/photos/film?uploads=", "").await?;
-        anyhow::Ok(format!(
-            "/photos/film?uploadId={}",
-            values(&begun, "UploadId").concat()
-        ))
-    };
+    let begin = || begin_upload(writer, "/photos/film");
     let upload = begin().await?;
     for key in [writer, reader] {
         for (path, expected) in [

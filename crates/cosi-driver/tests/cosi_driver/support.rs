@@ -1,8 +1,12 @@
 //! A running driver with its client, and questions to the store.
 
 use anyhow::{Result, ensure};
-use cosi_api::grpc::{self, provisioner_client::ProvisionerClient};
-use testbed::{Launch, Process, S3Key, eventually, free_port};
+use cosi_api::{
+    Parameters,
+    grpc::{self, provisioner_client::ProvisionerClient},
+};
+use serde_json::Value;
+use testbed::{Launch, Process, S3Key, StoreKind, eventually, free_port};
 use tonic::{Status, transport::Channel};
 
 pub struct Driver {
@@ -17,6 +21,20 @@ pub fn command(admin: &S3Key) -> Result<Launch> {
     Ok(launch.env("FLOTILLA_TRUSTED_TENANTS", "false"))
 }
 
+/// The exit code of `check`, and what it printed.
+pub async fn check(admin: &S3Key) -> Result<(Option<i32>, String)> {
+    let output = command(admin)?.arg("check").output().await?;
+    Ok((output.status.code(), output.stdout + &output.stderr))
+}
+
+/// Reads `name=value name=value`.
+fn pairs(text: &str) -> Parameters {
+    let pairs = text.split(' ').filter_map(|pair| pair.split_once('='));
+    pairs
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
+}
+
 impl Driver {
     pub async fn start(admin: &S3Key) -> Result<Self> {
         Self::launch(command(admin)?, admin).await
@@ -27,7 +45,7 @@ impl Driver {
         Self::launch(launch, admin).await
     }
 
-    async fn launch(launch: Launch, admin: &S3Key) -> Result<Self> {
+    pub async fn launch(launch: Launch, admin: &S3Key) -> Result<Self> {
         let address = format!("http://127.0.0.1:{}", free_port()?);
         let process = launch.flag("--endpoint", &address).spawn()?;
         process.wait_for_log("listening").await?;
@@ -40,24 +58,38 @@ impl Driver {
     }
 
     pub async fn create(&self, bucket: &str) -> Result<(), Status> {
+        self.create_with(bucket, "").await
+    }
+
+    pub async fn create_with(&self, bucket: &str, parameters: &str) -> Result<(), Status> {
         let request = grpc::DriverCreateBucketRequest {
             name: bucket.into(),
-            ..Default::default()
+            parameters: pairs(parameters),
         };
         let mut client = self.client.clone();
         client.driver_create_bucket(request).await.map(drop)
     }
 
     pub async fn delete(&self, bucket: &str) -> Result<(), Status> {
+        self.delete_with(bucket, "").await
+    }
+
+    pub async fn delete_with(&self, bucket: &str, parameters: &str) -> Result<(), Status> {
         let request = grpc::DriverDeleteBucketRequest {
             bucket_id: bucket.into(),
-            ..Default::default()
+            delete_context: pairs(parameters),
         };
         let mut client = self.client.clone();
         client.driver_delete_bucket(request).await.map(drop)
     }
 
-    pub async fn grant(&self, account: &str, bucket: &str, mode: &str) -> Result<S3Key, Status> {
+    /// What a grant answers.
+    pub async fn secrets(
+        &self,
+        account: &str,
+        bucket: &str,
+        mode: &str,
+    ) -> Result<Parameters, Status> {
         let request = grpc::DriverGrantBucketAccessRequest {
             bucket_id: bucket.into(),
             name: account.into(),
@@ -66,7 +98,11 @@ impl Driver {
         };
         let mut client = self.client.clone();
         let reply = client.driver_grant_bucket_access(request).await?;
-        let secrets = &reply.get_ref().credentials["s3"].secrets;
+        Ok(reply.get_ref().credentials["s3"].secrets.clone())
+    }
+
+    pub async fn grant(&self, account: &str, bucket: &str, mode: &str) -> Result<S3Key, Status> {
+        let secrets = self.secrets(account, bucket, mode).await?;
         let mut key = self.admin.clone();
         key.id = secrets["accessKeyID"].clone();
         key.secret = secrets["accessSecretKey"].clone();
@@ -117,12 +153,49 @@ pub async fn add_key(maker: &S3Key, user: &str) -> Result<S3Key> {
     Ok(key)
 }
 
-/// The names of the store's buckets, users and managed policies.
+/// The names of the store's buckets, users and policies, apart from those that it starts with.
 pub async fn inventory(admin: &S3Key) -> Result<Vec<String>> {
     let buckets = values(&allowed(admin, "GET", "/", "").await?, "Name");
-    let users = values(&iam(admin, "ListUsers", &[]).await?, "UserName");
-    let policies = values(&iam(admin, "ListPolicies", &[]).await?, "PolicyName");
-    Ok([buckets, users, policies].concat())
+    let is_account = |name: &String| name.starts_with("ba-");
+    Ok(match admin.kind() {
+        StoreKind::Garage => {
+            let names = async |call, field| {
+                let listed = admin.garage(call, Value::Null).await?;
+                let listed = listed.as_array().into_iter().flatten();
+                let names = listed.map(|it| it.pointer(field).and_then(Value::as_str));
+                let mut names = Vec::from_iter(names.map(|it| it.unwrap_or("?").to_owned()));
+                names.sort();
+                anyhow::Ok(names)
+            };
+            let mut all = names("ListBuckets", "/globalAliases/0").await?;
+            all.extend(
+                names("ListKeys", "/name")
+                    .await?
+                    .into_iter()
+                    .filter(is_account),
+            );
+            all
+        }
+        // MinIO removes no policy that a user still has.
+        StoreKind::Minio => {
+            let listed = allowed(admin, "GET", "/minio/admin/v3/list-canned-policies", "").await?;
+            let listed: serde_json::Map<String, Value> = serde_json::from_str(&listed)?;
+            let policies = listed.into_iter().map(|(name, _)| name).filter(is_account);
+            buckets.into_iter().chain(policies).collect()
+        }
+        StoreKind::SeaweedFs | StoreKind::Moto => {
+            let users = values(&iam(admin, "ListUsers", &[]).await?, "UserName");
+            let policies = values(&iam(admin, "ListPolicies", &[]).await?, "PolicyName");
+            [buckets, users, policies].concat()
+        }
+    })
+}
+
+/// Starts a multipart upload, and returns its path.
+pub async fn begin_upload(key: &S3Key, object: &str) -> Result<String> {
+    let begun = allowed(key, "POST", &format!("{object}?uploads="), "").await?;
+    let id = values(&begun, "UploadId").concat();
+    Ok(format!("{object}?uploadId={id}"))
 }
 
 /// Sends an S3 request that has to succeed, and returns the reply.

@@ -120,6 +120,15 @@ async fn other_stores_keep_inline_policies() -> Result<()> {
             ("GetUserPolicy" | "DeleteUserPolicy" | "ListAccessKeys", None) => {
                 return Answer::iam_error(404, "NoSuchEntity");
             }
+            // SeaweedFS would refuse the new key, since it never got the policy.
+            _ if call
+                .request
+                .uri()
+                .query()
+                .is_some_and(|query| query.contains("max-keys")) =>
+            {
+                return Answer::Reply(200, "<ListBucketResult/>".into());
+            }
             _ if action.contains("Policy") => return Answer::iam_error(405, "MethodNotAllowed"),
             _ => return Answer::Forward,
         }
