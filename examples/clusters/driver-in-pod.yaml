@@ -8,7 +8,8 @@ scanOperator:
 cosiSidecar:
   drivers:
     default:
-      # cosi-driver. The Secret has AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+      # cosi-driver. The Secret has AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY,
+      # and for MinIO also COSI_DRIVER_BACKEND=minio.
       # It grants keys only on a store that passes `cosi-driver check`.
       container:
         envFrom:
