@@ -75,7 +75,7 @@ impl Admission {
         let jobs = || {
             self.stores
                 .jobs
-                .find(&JOBS_BY_SCAN, &Key::global(scan.id()))
+                .find(&JOBS_BY_SCAN, &scan.local_key(scan.id()))
         };
         if scan.state() > State::Scanning || jobs().iter().any(|job| job.step == Step::Scan) {
             self.queue(|queue| queue.leave(key));

@@ -1,16 +1,20 @@
 //! Scans that another Scan owns. The garbage collector deletes them with their parent, so a TTL or
 //! a history limit must wait for them.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    iter::successors,
+    sync::Arc,
+};
 
-use ctrl_common::{Cluster, Failure, Meta, Store};
+use ctrl_common::{Change, Cluster, Failure, Key, Meta, Store};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{ResourceExt, api::ListParams, core::DeserializeGuard};
 
 use crate::{
     api::Scan,
-    watches::{PAGE, SCANS_BY_PARENT},
+    watches::{PAGE, SCANS_BY_PARENT, SCANS_BY_SCHEDULE},
 };
 
 /// What a Scan needs to know of one that it owns.
@@ -45,6 +49,24 @@ pub fn parent(scan: &Scan) -> Option<&OwnerReference> {
     let owners = scan.owner_references().iter();
     let scans = owners.filter(|owner| owner.kind == "Scan");
     scans.max_by_key(|owner| owner.controller)
+}
+
+/// The watched Scans above this one, the nearest first.
+pub fn above(scans: &Store<Scan>, scan: &Scan) -> Vec<Arc<Scan>> {
+    let owner = |scan: &Scan| scans.get(&scan.local_key(&parent(scan)?.name));
+    let (owners, mut met) = (successors(owner(scan), |it| owner(it)), HashSet::new());
+    // Users write owner references, which can form a loop.
+    Vec::from_iter(owners.take_while(|it| met.insert(it.uid())))
+}
+
+/// The ScheduledScans to whose runs the changed Scan belongs.
+pub fn schedules_above(scans: &Store<Scan>, change: &Change<Scan>) -> Vec<Key> {
+    let (schedule_of, mut keys) = (SCANS_BY_SCHEDULE.keys, Vec::new());
+    for scan in change.versions() {
+        keys.extend(schedule_of(scan));
+        keys.extend(above(scans, scan).iter().flat_map(|it| schedule_of(it)));
+    }
+    keys
 }
 
 /// The state of the Scans that would be deleted with this one. A Scan with `spec.cascades` is also
@@ -91,7 +113,6 @@ fn walk(uid: &str, children_of: impl Fn(&str) -> Vec<Cascaded>) -> Cascade {
 
 #[cfg(test)]
 mod tests {
-    use ctrl_common::Key;
     use serde_json::json;
 
     use super::*;

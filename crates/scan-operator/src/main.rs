@@ -1,7 +1,8 @@
 //! Runs secureCodeBox's scanners, parsers and hooks as Jobs, in place of its operator.
 //!
-//! `watches` sets up two controllers, `scan` and `schedule`. Each observes, plans and acts. The
-//! plans make no calls, and nor do the parts of `job` and `s3` that they use.
+//! `watches` sets up the controllers, of which `scan` and `schedule` are the main ones. Each
+//! observes, plans and acts. The plans make no calls, and nor do the parts of `job` and `s3` that
+//! they use.
 
 mod accepted;
 mod admission;
@@ -18,6 +19,7 @@ mod job;
 mod metrics;
 mod queue;
 mod reports;
+mod run;
 mod s3;
 mod scan;
 mod schedule;

@@ -1,4 +1,4 @@
-//! The stores, their indexes, and the two controllers with what wakes them.
+//! The stores, their indexes, and the controllers with what wakes them.
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
@@ -30,17 +30,28 @@ pub const PAGE: u32 = 50;
 /// The server answers a list without a limit from its cache, which makes a narrow selector cheap.
 pub const UNPAGED: u32 = 0;
 
-/// Finds Jobs by their Scan's UID.
+/// Timers do not follow a step of the wall clock, so none is trusted for longer.
+pub const LONGEST_SLEEP: Duration = Duration::from_secs(600);
+
+/// Finds Jobs by their namespace and their Scan's UID. An object in any namespace can name a UID.
 pub const JOBS_BY_SCAN: Index<JobView> = Index {
     name: "scan",
-    keys: |job| vec![Key::global(&job.scan_uid)],
+    keys: |job| vec![Key::new(&job.namespace, &job.scan_uid)],
 };
 
-/// Finds pods by their Job's UID.
+/// Finds pods by their namespace and their Job's UID.
 pub const PODS_BY_JOB: Index<PodView> = Index {
     name: "job",
-    keys: |pod| vec![Key::global(&pod.job_uid)],
+    keys: |pod| vec![Key::new(&pod.namespace, &pod.job_uid)],
 };
+
+/// Finds objects by the global key of their namespace.
+pub const fn by_namespace<K: Resource>() -> Index<K> {
+    Index {
+        name: "namespace",
+        keys: |object| Vec::from_iter(object.meta().namespace.as_deref().map(Key::global)),
+    }
+}
 
 /// Finds Scans by their ScheduledScan's key.
 pub const SCANS_BY_SCHEDULE: Index<Scan> = Index {
@@ -181,13 +192,10 @@ fn wake_schedules(scans: &Scans, limits: Limits) -> Controller<ScheduledScan> {
     controller
         .watches(&stores.scans, move |change| {
             // The history limit waits for a run's cascaded Scans, so their changes count too.
-            let (above, schedule_of) = (ancestors(&all, change), SCANS_BY_SCHEDULE.keys);
-            let above = above.iter().filter_map(|key| all.get(key));
-            let mut keys = Vec::from_iter(above.flat_map(|scan| schedule_of(&scan)));
-            if change.alters(schedule::relevant_parts) {
-                keys.extend(change.versions().flat_map(schedule_of));
+            match change.alters(Cascaded::of) || change.alters(schedule::relevant_parts) {
+                true => cascade::schedules_above(&all, change),
+                false => Vec::new(),
             }
-            keys
         })
         .watches(&types, users.clone())
         .watches(&changes_of::<ClusterScanType>(context, &[None]), users)
@@ -216,19 +224,9 @@ pub fn slim<K: Resource>(_: &Key, mut object: K) -> Option<K> {
 
 /// The Scans above a cascaded Scan, if the change matters to their TTL.
 fn ancestors(scans: &Store<Scan>, change: &Change<Scan>) -> Vec<Key> {
-    let parent = |scan: &Scan| Some(scan.local_key(&cascade::parent(scan)?.name));
-    let (mut open, mut found) = (Vec::new(), Vec::new());
-    if change.alters(Cascaded::of) {
-        open.extend(change.versions().filter_map(parent));
-    }
-    while let Some(key) = open.pop() {
-        // Users write owner references, which can form a loop.
-        if !found.contains(&key) {
-            open.extend(scans.get(&key).and_then(|scan| parent(&scan)));
-            found.push(key);
-        }
-    }
-    found
+    let versions = change.versions().filter(|_| change.alters(Cascaded::of));
+    let above = versions.flat_map(|scan| cascade::above(scans, scan));
+    above.map(|scan| Key::of(&*scan)).collect()
 }
 
 /// Puts the settings of the operator's ConfigMap in force whenever it changes.

@@ -5,7 +5,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use ctrl_common::{Context, Index, Key, Store};
+use ctrl_common::{Context, Key, Store};
 use kube::{Api, api::ListParams};
 
 pub use self::{
@@ -14,12 +14,7 @@ pub use self::{
 };
 use crate::{
     api::AcceptedFinding,
-    watches::{slim, watch},
-};
-
-const BY_NAMESPACE: Index<AcceptedFinding> = Index {
-    name: "namespace",
-    keys: |accepted| vec![Key::global(Key::of(accepted).namespace())],
+    watches::{by_namespace, slim, watch},
 };
 
 /// Controllers wait for this store only if it can be listed now, since a cluster that has only
@@ -42,6 +37,6 @@ pub async fn store(context: &Context, namespaces: &[Option<&str>]) -> Store<Acce
 
 /// The valid AcceptedFindings of a namespace, expired ones included.
 pub fn in_namespace(store: &Store<AcceptedFinding>, namespace: &str) -> Vec<Acceptance> {
-    let found = store.find(&BY_NAMESPACE, &Key::global(namespace));
+    let found = store.find(&by_namespace(), &Key::global(namespace));
     Vec::from_iter(found.iter().filter_map(|it| Acceptance::read(it).ok()))
 }

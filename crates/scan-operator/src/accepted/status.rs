@@ -1,6 +1,6 @@
 //! Keeps each AcceptedFinding's status. Nothing is decided by it: it only informs users.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use ctrl_common::{Context, Controller, Failure, Limits, Next, Reconciler, Store};
 use jiff::Timestamp;
@@ -8,10 +8,11 @@ use kube::Resource;
 use serde_json::json;
 
 use super::Acceptance;
-use crate::api::{AcceptedFinding, AcceptedFindingStatus};
+use crate::{
+    api::{AcceptedFinding, AcceptedFindingStatus},
+    watches::LONGEST_SLEEP,
+};
 
-/// Timers do not follow a step of the wall clock, so none is trusted for longer.
-const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 const EXPIRED: &str = "Expired";
 
 /// Sets the controller up at once. The future runs it.

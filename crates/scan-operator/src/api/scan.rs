@@ -242,6 +242,14 @@ impl Scan {
         self.state() == State::Done || (self.state() == State::Errored && has_parsed)
     }
 
+    /// Whether it has findings, and every hook that may change them has completed. Such a hook can
+    /// raise or lower severities, or remove secrets.
+    pub fn has_final_findings(&self) -> bool {
+        let is_owed =
+            |it: &HookStatus| it.kind == READ_AND_WRITE && it.state != HookState::Completed;
+        self.state() == State::Done || (self.has_findings() && !self.hooks().any(is_owed))
+    }
+
     /// Whether the Scan has finished, and so have the hooks that follow a failure.
     pub fn is_at_rest(&self) -> bool {
         let awaited = |hook: &HookStatus| hook.kind == ON_FAILURE && hook.is_unfinished();

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::json::Json;
+use crate::text::{REDACTED, without_url_secrets};
 
-const PLACEHOLDER: &str = "[redacted]";
 /// The attributes whose value is a secret: gitleaks' `offender`, ncrack's `password` and the like.
 const SECRETS: [&str; 4] = ["offender", "password", "secret", "token"];
 /// The attributes that quote what nuclei and ZAP sent or received, such as a cookie or a key.
@@ -17,6 +17,8 @@ const EVIDENCE: [&str; 7] = [
     "otherinfo",
     "zap_otherinfo",
 ];
+/// The fields that link to advisories, whose queries say which advisory is meant.
+const LINKS: [&str; 3] = ["references", "reference", "zap_reference"];
 /// A password such as `ssh` would otherwise be cut out of unrelated words, which would reveal it.
 const SHORTEST_SEARCHED: usize = 6;
 
@@ -38,41 +40,34 @@ impl<'a> Secrets<'a> {
     }
 
     pub fn remove_from(&self, text: &str) -> String {
-        let text = without_credentials(text);
-        (self.values.iter()).fold(text, |text, secret| text.replace(secret, PLACEHOLDER))
+        self.clean(text, false)
     }
 
     pub fn redact(&self, value: &mut Value) {
+        self.walk(value, false);
+    }
+
+    fn clean(&self, text: &str, is_link: bool) -> String {
+        let text = without_url_secrets(text, !is_link);
+        (self.values.iter()).fold(text, |text, secret| text.replace(secret, REDACTED))
+    }
+
+    fn walk(&self, value: &mut Value, is_link: bool) {
         match value {
-            Value::String(text) => *text = self.remove_from(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.redact(item)),
+            Value::String(text) => *text = self.clean(text, is_link),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item, is_link)),
             Value::Object(fields) => {
                 for (name, value) in fields {
                     let mut hidden = SECRETS.iter().chain(&EVIDENCE);
                     let is_hidden = hidden.any(|it| it.eq_ignore_ascii_case(name))
                         || (self.hides_line && name == "line");
                     match is_hidden && !value.is_null() {
-                        true => *value = PLACEHOLDER.into(),
-                        false => self.redact(value),
+                        true => *value = REDACTED.into(),
+                        false => self.walk(value, is_link || LINKS.contains(&name.as_str())),
                     }
                 }
             }
             _ => {}
         }
     }
-}
-
-/// Replaces the user and the password in each URL, as in `https://ci:token@git.example`.
-fn without_credentials(text: &str) -> String {
-    let mut parts = text.split("://");
-    let mut clean = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let end = part.find(|c: char| "/?#".contains(c) || c.is_whitespace());
-        clean += "://";
-        match part[..end.unwrap_or(part.len())].rfind('@') {
-            Some(at) => clean.extend([PLACEHOLDER, &part[at..]]),
-            None => clean += part,
-        }
-    }
-    clean
 }

@@ -284,6 +284,7 @@ fn no_secret_is_in_a_summary_or_a_redacted_finding() {
         json!({"attributes": {"password": "hunter2"}, "name": "root:hunter2"}),
         json!({"attributes": {"request": "Cookie: hunter2", "extracted_results": ["hunter2"]}}),
         json!({"attributes": {"zap_finding_urls": [{"uri": "/", "evidence": "hunter2"}]}}),
+        json!({"location": "https://h.test/a?key=hunter2", "attributes": {"matched_at": "http://h.test?a=1&b=hunter2"}}),
         json!({"location": "https://ci:hunter2@git.test/a", "attributes": {"commit": "at https://hunter2@git.test"}}),
     ] {
         let shown = with(&finding(changes), |it| {
@@ -295,7 +296,7 @@ fn no_secret_is_in_a_summary_or_a_redacted_finding() {
         );
     }
     let plain = finding(
-        json!({"location": "https://a.test/@me", "attributes": {"line": 3, "request": null}}),
+        json!({"location": "https://a.test/@me", "references": [{"value": "https://bugs.test/?id=1"}], "attributes": {"line": 3, "request": null}}),
     );
     assert_eq!(with(&plain, |it| it.redacted()), plain);
 }

@@ -23,6 +23,7 @@ const LAST_FAILING_ATTEMPT: u32 = 3;
 
 #[derive(Debug)]
 pub struct JobView {
+    pub namespace: String,
     pub name: String,
     pub uid: String,
     pub version: String,
@@ -113,6 +114,7 @@ impl JobView {
             pool: labels.get(label::POOL).cloned(),
         });
         Some(Self {
+            namespace: job.metadata.namespace.clone().unwrap_or_default(),
             name: job.name_any(),
             uid: job.uid()?,
             version: job.resource_version()?,
@@ -176,6 +178,7 @@ impl Owned for JobView {
 
 #[derive(Debug)]
 pub struct PodView {
+    pub namespace: String,
     pub name: String,
     pub job_uid: String,
     pub job_name: String,
@@ -226,6 +229,7 @@ impl PodView {
             .flatten()
             .map(|it| (it, false));
         Some(Self {
+            namespace: pod.metadata.namespace.clone().unwrap_or_default(),
             name: pod.name_any(),
             job_uid: job_uid.to_owned(),
             job_name: job_name.to_owned(),

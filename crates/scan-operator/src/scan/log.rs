@@ -10,9 +10,9 @@ use serde_json::json;
 
 use super::{
     plan::{Log, Run},
-    redact::Secrets,
+    redact::Redactor,
 };
-use crate::job::guard::references;
+use crate::{api, job::guard::references};
 
 const READ: &str = "read the container's log";
 const MOST_LINES: i64 = 200;
@@ -21,7 +21,10 @@ const MOST_BYTES: usize = 64 << 10;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// Each Secret costs a request, and each of its lines a search of the log.
 const MOST_SECRETS: usize = 100;
-const MOST_VALUES: usize = 10_000;
+const MOST_SEARCHES: usize = 10_000;
+/// A variable this long may be a token or a webhook's URL, in a definition that few may read.
+const SHORTEST_VARIABLE: usize = 16;
+const PUBLIC_VARIABLES: [&str; 2] = ["SCAN_NAME", "NAMESPACE"];
 
 /// The text to keep, or `None` if there is no log.
 pub async fn read(
@@ -29,15 +32,19 @@ pub async fn read(
     namespace: &str,
     log: &Log,
 ) -> Result<Option<String>, Failure> {
+    let pod = cluster.get::<Pod>(&Key::new(namespace, &log.pod)).await?;
+    // Another pod may have taken the name.
+    let is_ours =
+        |pod: &Pod| api::controller(&pod.metadata, "Job").is_some_and(|it| it.0 == log.job_uid);
+    let Some(pod) = pod.filter(is_ours) else {
+        return Ok(None);
+    };
     let end = tokio::time::timeout(TIME_LIMIT, end_of(cluster, namespace, log)).await;
     let end = end.map_err(Failure::during(READ))??;
     if end.is_empty() {
         return Ok(None);
     }
-    let Some(pod) = cluster.get::<Pod>(&Key::new(namespace, &log.pod)).await? else {
-        return Ok(None);
-    };
-    let text = secrets(cluster, namespace, &pod).await?.remove_from(&end);
+    let text = redacted(cluster, namespace, &pod, &end).await?;
     let (container, pod) = (&log.container, &log.pod);
     Ok(Some(format!(
         "The end of the log of container {container} in pod {pod}:\n{text}"
@@ -72,22 +79,43 @@ async fn end_of(cluster: &Cluster, namespace: &str, log: &Log) -> Result<String,
     Ok(whole_lines.collect())
 }
 
-async fn secrets(cluster: &Cluster, namespace: &str, pod: &Pod) -> Result<Secrets, Failure> {
-    let mut secrets = Secrets::default();
-    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
-    for argument in containers.flat_map(|it| it.args.iter().flatten()) {
-        secrets.add_url(argument);
-    }
+/// Holds one Secret at a time, since a pod can name a hundred of 1 MiB each.
+async fn redacted(
+    cluster: &Cluster,
+    namespace: &str,
+    pod: &Pod,
+    log: &str,
+) -> Result<String, Failure> {
+    let too_many = || {
+        let problem = "they are too many or too long to be taken out of the log";
+        Err(Failure::stall("the pod's Secrets", problem))
+    };
     let names = BTreeSet::from_iter(references(&json!(pod.spec)).into_iter().map(|it| it.name));
+    if names.len() > MOST_SECRETS {
+        return too_many();
+    }
+    let mut redactor = Redactor::new(log, MOST_SEARCHES);
+    let specs = pod.spec.iter();
+    for container in specs.flat_map(|it| {
+        it.containers
+            .iter()
+            .chain(it.init_containers.iter().flatten())
+    }) {
+        for argument in container.args.iter().flatten() {
+            redactor.hide_url(argument);
+        }
+        let variables = container.env.iter().flatten();
+        let private = variables.filter(|it| !PUBLIC_VARIABLES.contains(&it.name.as_str()));
+        let values = private.filter_map(|it| it.value.as_ref());
+        for value in values.filter(|it| it.len() >= SHORTEST_VARIABLE) {
+            redactor.hide_value(value.as_bytes());
+        }
+    }
     for name in &names {
         let secret = cluster.get::<Secret>(&Key::new(namespace, name)).await?;
         for (_, value) in secret.and_then(|it| it.data).into_iter().flatten() {
-            secrets.add_value(&value.0);
-        }
-        if names.len() > MOST_SECRETS || secrets.count() > MOST_VALUES {
-            let problem = "they are too many or too long to be taken out of the log";
-            return Err(Failure::stall("the pod's Secrets", problem));
+            redactor.hide_value(&value.0);
         }
     }
-    Ok(secrets)
+    redactor.finish().map_or_else(too_many, Ok)
 }

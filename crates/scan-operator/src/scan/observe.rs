@@ -172,7 +172,7 @@ impl Observed<'_> {
 /// Gathers what costs no call.
 pub fn stores<'a>(scans: &Scans, scan: &'a mut Scan) -> Observed<'a> {
     let (key, uid, count) = (Key::of(scan), scan.id(), scans.context.shards().count());
-    let jobs = scans.stores.jobs.find(&JOBS_BY_SCAN, &Key::global(uid));
+    let jobs = scans.stores.jobs.find(&JOBS_BY_SCAN, &scan.local_key(uid));
     let memory = scans.memories.lock().remove(&key);
     let mut memory = memory.filter(|it| it.uid == uid).unwrap_or_default();
     uid.clone_into(&mut memory.uid);
@@ -208,7 +208,10 @@ pub fn stores<'a>(scans: &Scans, scan: &'a mut Scan) -> Observed<'a> {
 fn watched_pods(scans: &Scans, seen: &mut Observed) {
     let is_open = |job: &&Arc<JobView>| !matches!(job.end, Some(End::Complete));
     for job in seen.jobs.iter().filter(is_open) {
-        let pods = scans.stores.pods.find(&PODS_BY_JOB, &Key::global(&job.uid));
+        let pods = scans
+            .stores
+            .pods
+            .find(&PODS_BY_JOB, &seen.scan.local_key(&job.uid));
         let cause = cause(job, &pods).map(|cause| (job.uid.clone(), cause));
         seen.memory.causes.extend(cause);
         seen.pods.insert(job.uid.clone(), pods);

@@ -1,16 +1,15 @@
 //! Takes credentials out of a container's log, which whoever may read the Scan can then read.
 
-use std::collections::BTreeSet;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode_str;
 use regex_lite::Regex;
 
-const MASK: &str = "[redacted]";
+use crate::text::{self, REDACTED};
+
 /// A shorter value is no secret, and would be found all over a log.
 const SHORTEST_VALUE: usize = 4;
 /// What is a credential by its form. The group in each pattern is hidden.
-const PATTERNS: [&str; 5] = [
+const PATTERNS: [&str; 4] = [
     // The query of a presigned URL.
     r#"(?i)(X-Amz-[^\s"'<>]+)"#,
     // What S3 quotes of a request that it refuses.
@@ -18,73 +17,87 @@ const PATTERNS: [&str; 5] = [
     // A JWT, such as a ServiceAccount's token.
     r"(eyJ[\w-]+\.[\w-]+\.[\w-]*)",
     r"(?i)authorization\W+(?:bearer|basic|token) ([\w.~+/=-]+)",
-    // The user and the password in a URL. A token can stand for either.
-    r"://([^/?#\s]+)@",
 ];
 
-/// The secret values that a pod was given.
-#[derive(Default)]
-pub struct Secrets(BTreeSet<String>);
+/// Marks each byte of a log that any value or pattern covers, so that their order plays no part.
+/// It keeps none of the values.
+pub struct Redactor<'a> {
+    log: &'a str,
+    hidden: Vec<bool>,
+    /// `None` once a value could not be searched for.
+    searches_left: Option<usize>,
+}
 
-impl Secrets {
-    pub fn count(&self) -> usize {
-        self.0.len()
+impl<'a> Redactor<'a> {
+    pub fn new(log: &'a str, most_searches: usize) -> Self {
+        Self {
+            log,
+            hidden: vec![false; log.len()],
+            searches_left: Some(most_searches),
+        }
     }
 
-    /// Adds a Secret's value. Each of its lines counts alone, as a log can have just a part of a file.
-    pub fn add_value(&mut self, value: &[u8]) {
-        if value.len() >= SHORTEST_VALUE {
-            self.add(&BASE64_STANDARD.encode(value));
+    /// Hides a Secret's value. Each of its lines counts alone, as a log can have just a part of a file.
+    pub fn hide_value(&mut self, value: &[u8]) {
+        if (SHORTEST_VALUE..=self.log.len()).contains(&value.len()) {
+            self.hide(&BASE64_STANDARD.encode(value));
         }
-        for line in String::from_utf8_lossy(value).lines() {
-            self.add(line.trim());
+        for line in value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii) {
+            if line.len() <= self.log.len() {
+                self.hide(&String::from_utf8_lossy(line));
+            }
         }
     }
 
-    /// Adds the credentials in a presigned URL, since a program can print them apart from it.
-    pub fn add_url(&mut self, url: &str) {
+    /// Hides the credentials in a presigned URL, since a program can print them apart from it.
+    pub fn hide_url(&mut self, url: &str) {
         for (name, value) in url.split(['?', '&']).filter_map(|it| it.split_once('=')) {
             let decoded = percent_decode_str(value).decode_utf8_lossy();
             match name {
-                "X-Amz-Credential" => self.add(decoded.split('/').next().unwrap_or_default()),
+                "X-Amz-Credential" => self.hide(decoded.split('/').next().unwrap_or_default()),
                 "X-Amz-Signature" | "X-Amz-Security-Token" => {
-                    self.add(value);
-                    self.add(&decoded);
+                    self.hide(value);
+                    self.hide(&decoded);
                 }
                 _ => {}
             }
         }
     }
 
-    fn add(&mut self, value: &str) {
-        if value.len() >= SHORTEST_VALUE {
-            self.0.insert(value.to_owned());
+    fn hide(&mut self, value: &str) {
+        if value.len() < SHORTEST_VALUE {
+            return;
+        }
+        self.searches_left = self.searches_left.and_then(|left| left.checked_sub(1));
+        if self.searches_left.is_some() {
+            for (at, _) in self.log.match_indices(value) {
+                self.hidden[at..at + value.len()].fill(true);
+            }
         }
     }
 
-    pub fn remove_from(&self, log: &str) -> String {
-        // Each byte that any value or pattern covers is hidden, so that their order plays no part.
-        let mut hidden = vec![false; log.len()];
-        for value in &self.0 {
-            for (at, _) in log.match_indices(value) {
-                hidden[at..at + value.len()].fill(true);
-            }
-        }
+    /// The clean log, or `None` if there were too many values.
+    pub fn finish(self) -> Option<String> {
+        self.searches_left?;
+        let (log, mut hidden) = (self.log, self.hidden);
         for pattern in PATTERNS {
             let pattern = Regex::new(pattern).expect("a fixed pattern");
             for found in pattern.captures_iter(log).filter_map(|it| it.get(1)) {
                 hidden[found.range()].fill(true);
             }
         }
+        for range in text::url_secrets(log, true) {
+            hidden[range].fill(true);
+        }
         let mut clean = String::new();
         for (at, letter) in log.char_indices() {
             if !hidden[at] {
                 clean.push(letter);
             } else if at == 0 || !hidden[at - 1] {
-                clean += MASK;
+                clean += REDACTED;
             }
         }
-        clean
+        Some(clean)
     }
 }
 
@@ -95,16 +108,12 @@ mod tests {
     #[test]
     fn credentials_go_and_the_rest_stays() {
         let url = "https://s3/b/k?X-Amz-Credential=AKIAKEY%2F2026%2Fs3&X-Amz-Signature=5ec7e75ec7e7&X-Amz-Security-Token=se%2Bssion";
-        let mut secrets = Secrets::default();
-        secrets.add_url(url);
-        for value in [
+        let values = [
             "hunter2\n",
             "hunter2-and-more",
             "-----BEGIN-----\n  c2Vjb25k\n",
             "80",
-        ] {
-            secrets.add_value(value.as_bytes());
-        }
+        ];
         for (log, expected) in [
             (
                 &*format!("GET '{url}' failed"),
@@ -135,7 +144,23 @@ mod tests {
                 "é: port 80 of http://a:80/b is closed\n",
             ),
         ] {
-            assert_eq!(secrets.remove_from(log), expected.replace('#', MASK));
+            let mut redactor = Redactor::new(log, 100);
+            redactor.hide_url(url);
+            for value in values {
+                redactor.hide_value(value.as_bytes());
+            }
+            assert_eq!(redactor.finish(), Some(expected.replace('#', REDACTED)));
         }
+    }
+
+    #[test]
+    fn a_value_that_is_longer_than_the_log_costs_no_search() {
+        let clean = |value: &[u8]| {
+            let mut redactor = Redactor::new("a line", 1);
+            redactor.hide_value(value);
+            redactor.finish()
+        };
+        assert_eq!(clean(&vec![0xff; 1 << 20]).as_deref(), Some("a line"));
+        assert_eq!(clean(b"first\nline\n"), None);
     }
 }

@@ -24,10 +24,9 @@ use super::{
 use crate::{
     api::{ConcurrencyPolicy, Scan, ScheduledScan, State, annotation, controlled_by, label},
     cascade::Cascade,
+    watches::LONGEST_SLEEP,
 };
 
-/// Timers do not follow a step of the wall clock, so none is trusted for longer.
-pub const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 /// A watch should wake a schedule whose run is held up sooner than this.
 const RECHECK: Duration = Duration::from_secs(30);
 /// Each Scan can cost a list of the namespace. The deletions bring the schedule back for the rest.
@@ -100,7 +99,7 @@ pub fn plan(schedule: &ScheduledScan, seen: &Observed, now: Timestamp) -> Plan {
 
 /// The counts of the newest Scan that has findings, if the status has others.
 fn findings(schedule: &ScheduledScan, seen: &Observed) -> Option<Value> {
-    let newest = seen.children.iter().find(|it| it.has_findings())?;
+    let newest = seen.children.iter().find(|it| it.has_final_findings())?;
     let (wanted, stored) = (&newest.stored().findings, &schedule.stored().findings);
     (wanted != stored).then(|| json!(wanted.as_ref().map(|it| it.replacing(stored.as_ref()))))
 }

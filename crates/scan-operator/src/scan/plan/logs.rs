@@ -25,7 +25,7 @@ pub struct Log {
     pub run: Run,
     restarts: i32,
     pod_created: Option<Timestamp>,
-    job_uid: String,
+    pub job_uid: String,
     has_step_failed: bool,
 }
 

@@ -20,13 +20,13 @@ use self::{
     plan::Count,
     record::{Counts, Record},
 };
-use super::{observe, plan::LONGEST_SLEEP, relevant_parts};
+use super::{observe, relevant_parts};
 use crate::{
     accepted,
     api::{ScheduledScan, annotation},
     scan::Scans,
     text::quotable,
-    watches::SCANS_BY_SCHEDULE,
+    watches::{LONGEST_SLEEP, SCANS_BY_SCHEDULE},
 };
 
 /// Each worker holds a finding and a part of a run's fingerprints.
