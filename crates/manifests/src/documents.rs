@@ -18,6 +18,8 @@ pub struct Parsed {
     pub line: usize,
     /// Where each element of its `items` starts, or of the value itself if it is a list.
     pub item_lines: Vec<usize>,
+    /// The lines of its fields, and the line that they are counted from.
+    pub field_lines: Option<(yaml::Lines, usize)>,
 }
 
 /// A part of a file that gives no value.
@@ -68,6 +70,7 @@ fn parse_json<'a>(is_named_json: bool, lines: &mut LineCounter<'a>, each: Each) 
                     value,
                     line,
                     item_lines,
+                    field_lines: None,
                 }));
                 values.byte_offset()
             }
@@ -190,6 +193,7 @@ fn parse_yaml(
             value,
             offset,
             item_offsets,
+            lines,
             ..
         }) => {
             let line = line_at(offset);
@@ -198,6 +202,7 @@ fn parse_yaml(
                 value,
                 line,
                 item_lines,
+                field_lines: lines.map(|it| (it, first_line)),
             });
         }
     };

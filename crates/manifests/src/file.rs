@@ -106,7 +106,19 @@ fn parse(path: &Path, bytes: Vec<u8>, unpacks: bool, sink: Sink) {
             sink(Ok(crate::Manifest { value, origin }))
         }
         Ok(parsed) => {
-            let origin = file.on_line(parsed.line);
+            let mut origin = file.on_line(parsed.line);
+            let is_one_object = parsed.value.is_object() && parsed.value.get("items").is_none();
+            if let Some((fields, first)) = parsed.field_lines.filter(|_| is_one_object) {
+                let object = parsed.line;
+                let lines = || {
+                    Arc::new(Trace::Lines {
+                        object,
+                        first,
+                        fields,
+                    })
+                };
+                origin.trace.get_or_insert_with(lines);
+            }
             unpack(parsed.value, origin, Some(&parsed.item_lines), sink)
         }
         Err(SyntaxError { line, problem }) => {

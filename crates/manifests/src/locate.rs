@@ -2,6 +2,8 @@
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
+use go_compat::yaml::Child;
+
 use crate::{
     file::read_text,
     origin::Origin,
@@ -46,6 +48,19 @@ impl Locator {
                 trace: object.trace.clone(),
                 ..found.unwrap_or_else(|| object.clone())
             };
+        }
+        if let Some(Trace::Lines {
+            object: line,
+            first,
+            fields,
+        }) = object.trace.as_deref()
+            && *line == object.line
+        {
+            let found = fields.line_of(path.iter().map(|step| match step {
+                Step::Key(key) => Child::Key(key),
+                Step::Index(place) => Child::Item(*place),
+            }));
+            return object.on_line(found.map_or(*line, |it| first + it));
         }
         let document = self.outlines(object).document_at(object.line);
         // A path that starts with an index is into a document that is a list, such as a JSON Patch.

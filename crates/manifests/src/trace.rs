@@ -5,6 +5,13 @@ use std::{any::Any, sync::Arc};
 pub(crate) enum Trace {
     /// The text of standard input or of a pipe, which cannot be read again.
     Stream(Arc<str>),
+    /// Where the fields of the object on the line `object` stand, counted from the line `first`.
+    /// It spares a second parse, which would add a third to the time of an audit.
+    Lines {
+        object: usize,
+        first: usize,
+        fields: go_compat::yaml::Lines,
+    },
     /// A program made the object.
     Rendered {
         /// The chart or the overlay.

@@ -1,9 +1,10 @@
 //! Fills in the fields that the API server would.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_policy::{Gvk, Reads};
+use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
 use super::stored::Rewrite;
@@ -109,16 +110,14 @@ const LISTS: [&str; 13] = [
 /// Fills the fields that a constraint names or that an admission policy reads. Others would just
 /// change the messages that print a whole container, and with them the baselines.
 pub fn fill(objects: &mut [NamedObject], policies: &Policies) {
-    let mut by_kind = HashMap::new();
-    for object in objects
-        .iter_mut()
-        .filter(|it| GROUPS.contains(&&*it.name.gvk.group))
-    {
-        let (rewrites, defaults) = by_kind
-            .entry(object.name.gvk.clone())
-            .or_insert_with_key(|gvk| needed(gvk, policies));
-        apply(object, rewrites, defaults);
-    }
+    let kinds = BTreeSet::from_iter(objects.iter().map(|it| &it.name.gvk));
+    let kinds = kinds.into_iter().filter(|it| GROUPS.contains(&&*it.group));
+    let by_kind = HashMap::<_, _>::from_iter(kinds.map(|it| (it.clone(), needed(it, policies))));
+    objects.par_iter_mut().with_min_len(64).for_each(|object| {
+        if let Some((rewrites, defaults)) = by_kind.get(&object.name.gvk) {
+            apply(object, rewrites, defaults);
+        }
+    });
 }
 
 /// What does the same for the Pod of a workload's template.

@@ -1,23 +1,17 @@
 //! Finds the lines of the fields that violations are about.
 
-use std::thread;
-
 use audit_core::Violation;
 use flotilla_policy::Step;
 use manifests::Locator;
+use rayon::prelude::*;
 
 /// Gives each violation's field its file and its line.
 pub fn find_lines<'a>(violations: impl Iterator<Item = &'a mut Violation>) {
     let has_place = |it: &&mut Violation| it.field.is_some() && it.object.origin().is_some();
     let mut violations = Vec::from_iter(violations.filter(has_place));
     violations.sort_by(|one, other| one.object.origin().cmp(&other.object.origin()));
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let share = violations.len().div_ceil(cores).max(1);
-    thread::scope(|scope| {
-        for violations in violations.chunks_mut(share) {
-            scope.spawn(|| find_in_order(violations));
-        }
-    });
+    let share = violations.len().div_ceil(audit_core::cores()).max(1);
+    violations.par_chunks_mut(share).for_each(find_in_order);
 }
 
 fn find_in_order(violations: &mut [&mut Violation]) {

@@ -1,6 +1,10 @@
 //! Runs a policy on changed copies of an object, and tells what becomes of one message.
 
-use std::sync::Arc;
+use std::{
+    cell::{Ref, RefCell},
+    mem,
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -25,10 +29,9 @@ pub enum Effect {
     Unknown,
 }
 
-/// A changed copy, and the policy's messages about it.
+/// What the policy makes of a changed copy.
 struct Trial {
     effect: Effect,
-    object: Value,
     messages: Arc<[Message]>,
 }
 
@@ -37,7 +40,8 @@ pub struct Probe<'a> {
     pub text: String,
     /// The part of the object that edits are made in.
     scope: Vec<Step>,
-    object: Value,
+    /// A trial edits it and puts it back, as a copy would cost more than the policy's run.
+    object: RefCell<Value>,
     /// All messages about `object`.
     messages: Arc<[Message]>,
     run: &'a dyn Fn(&Value) -> Option<Verdict>,
@@ -53,16 +57,18 @@ impl<'a> Probe<'a> {
         Self {
             text: message.text.clone(),
             scope: Vec::new(),
-            object,
+            object: object.into(),
             messages: messages.clone(),
             run,
         }
     }
 
     /// The value at a path from the scope, or null.
-    pub fn at(&self, path: &[Step]) -> &Value {
+    pub fn at(&self, path: &[Step]) -> Ref<'_, Value> {
         let steps = self.scope.iter().chain(path);
-        steps.fold(&self.object, |parent, step| step.of(parent))
+        Ref::map(self.object.borrow(), |object| {
+            steps.fold(object, |parent, step| step.of(parent))
+        })
     }
 
     /// Makes the first item of this list the scope.
@@ -85,11 +91,16 @@ impl<'a> Probe<'a> {
     }
 
     fn trial_in(&self, scope: &[Step], edits: &[Edit]) -> Trial {
-        let mut object = self.object.clone();
-        for (path, value) in edits {
-            set(&mut object, scope.iter().chain(*path), value.clone());
-        }
+        let mut object = self.object.borrow_mut();
+        let apply =
+            |(path, value): &Edit| set(&mut object, scope.iter().chain(*path), value.clone());
+        let undoing = Vec::from_iter(edits.iter().map(apply));
         let verdict = (self.run)(&object).filter(|it| !it.is_skipped);
+        for ((path, _), undo) in edits.iter().zip(undoing).rev() {
+            if let Some((steps, old)) = undo {
+                set(&mut object, scope.iter().chain(*path).take(steps), old);
+            }
+        }
         let effect = verdict.as_ref().map_or(Effect::Unknown, |found| {
             let mut new = self.new_among(&found.messages);
             if found.messages.iter().any(|it| it.text == self.text) {
@@ -104,7 +115,6 @@ impl<'a> Probe<'a> {
         });
         Trial {
             effect,
-            object,
             messages: verdict.map(|it| it.messages).unwrap_or_default(),
         }
     }
@@ -137,37 +147,77 @@ impl<'a> Probe<'a> {
         for (place, edits) in all.enumerate() {
             let trial = self.trial(&edits);
             if trial.effect == Effect::Stays {
-                found = Some((place, self.text.clone(), trial));
+                found = Some((place, self.text.clone(), trial, edits));
                 break;
             } else if found.is_none() {
-                found = self.successor(&trial).map(|text| (place, text, trial));
+                found = self
+                    .successor(&trial)
+                    .map(|text| (place, text, trial, edits));
             }
         }
-        let (place, text, trial) = found?;
-        (self.text, self.object, self.messages) = (text, trial.object, trial.messages);
+        let (place, text, trial, edits) = found?;
+        for (path, value) in edits {
+            set(self.object.get_mut(), self.scope.iter().chain(path), value);
+        }
+        (self.text, self.messages) = (text, trial.messages);
         Some(place)
     }
 }
 
-/// It adds the maps that the path lacks, and does nothing where the path meets another type.
-fn set<'a>(object: &mut Value, path: impl Iterator<Item = &'a Step>, value: Option<Value>) {
-    let (mut slot, mut path) = (object, path.peekable());
+/// It adds the maps that the path lacks, and does nothing where the path meets another type. The
+/// result is the edit that takes this one back: how many of the steps it has, and its value.
+fn set<'a>(
+    object: &mut Value,
+    path: impl Iterator<Item = &'a Step>,
+    value: Option<Value>,
+) -> Option<(usize, Option<Value>)> {
+    let (mut slot, mut path, mut steps, mut undo) = (object, path.peekable(), 0, None);
     while let Some(step) = path.next() {
         if slot.is_null() {
             *slot = Value::Object(Default::default());
+            undo.get_or_insert((steps, Some(Value::Null)));
         }
+        steps += 1;
         slot = match (slot, step) {
             (Value::Object(fields), Step::Key(key)) if value.is_none() && path.peek().is_none() => {
-                fields.remove(key);
-                return;
+                let old = fields.remove(key);
+                return undo.or(Some((steps, old)));
             }
-            (Value::Object(fields), Step::Key(key)) => fields.entry(key).or_insert(Value::Null),
-            (Value::Array(items), Step::Index(index)) => match items.get_mut(*index) {
-                Some(item) => item,
-                None => return,
-            },
-            _ => return,
+            (Value::Object(fields), Step::Key(key)) => fields.entry(key).or_insert_with(|| {
+                undo.get_or_insert((steps, None));
+                Value::Null
+            }),
+            (Value::Array(items), Step::Index(index)) if *index < items.len() => &mut items[*index],
+            _ => return undo,
         };
     }
-    *slot = value.unwrap_or_default();
+    let old = mem::replace(slot, value.unwrap_or_default());
+    undo.or(Some((steps, Some(old))))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn any_edit_can_be_taken_back() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let before = json!({"a": {"a": null, "b": [{"a": 1}, null]}, "b": "text"});
+        for _ in 0..2000 {
+            let step = |number| match number {
+                0..2 => Step::Index(number),
+                _ => ["a", "b"][number % 2].into(),
+            };
+            let length = random.usize(..5);
+            let path = Vec::from_iter((0..length).map(|_| step(random.usize(..8))));
+            let mut object = before.clone();
+            let value = random.bool().then(|| json!(true));
+            if let Some((steps, old)) = set(&mut object, path.iter(), value) {
+                set(&mut object, path[..steps].iter(), old);
+            }
+            assert_eq!(object, before, "{path:?}");
+        }
+    }
 }

@@ -20,11 +20,11 @@ impl Search<'_> {
     pub fn run(mut self, mut reads: &Selection) -> FieldPath {
         let (mut found, mut of_root) = (Vec::new(), Vec::new());
         let rest = loop {
-            let (scope, is_root) = (self.probe.at(&[]), found.is_empty());
-            if !scope.is_object() {
+            if !self.probe.at(&[]).is_object() {
                 break None;
             }
-            let candidates = Candidates::of(scope, reads, is_root);
+            let is_root = found.is_empty();
+            let candidates = Candidates::of(&self.probe.at(&[]), reads, is_root);
             match self.needed_lists(&candidates)[..] {
                 [] => match self.field(&candidates, &of_root) {
                     Some(Place::Root(path)) => return FieldPath(path),

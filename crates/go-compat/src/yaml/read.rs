@@ -12,6 +12,7 @@ use libyaml_safer::{
 };
 use serde_json::{Map, Value};
 
+use super::lines::Lines;
 use super::scalar::{
     self,
     Problem::{self, Invalid, Unsupported},
@@ -39,6 +40,8 @@ pub struct Document {
     pub repeated_key: Option<(usize, String)>,
     /// Where more text follows the document. Go ignores that text.
     pub ignored: Option<usize>,
+    /// `None` if the document has an alias or a merge, or if a line may end in anything but `\n`.
+    pub lines: Option<Lines>,
 }
 
 /// Why a text gives no document.
@@ -102,6 +105,10 @@ struct Reader<'a> {
     start: usize,
     end: usize,
     events: usize,
+    /// The line on which the latest event starts.
+    line: u32,
+    lines: Lines,
+    keeps_lines: bool,
     /// How many `[` and `{` are open.
     brackets: usize,
     anchors: HashMap<String, Node>,
@@ -127,6 +134,9 @@ impl<'a> Reader<'a> {
             start: 0,
             end: 0,
             events: 0,
+            line: 0,
+            lines: Lines::default(),
+            keeps_lines: text.is_ascii() && !text.contains('\r'),
             brackets: 0,
             anchors: HashMap::new(),
             copy_budget,
@@ -145,6 +155,8 @@ impl<'a> Reader<'a> {
             }
         };
         scalar::normalize_numbers(&mut self.document.value);
+        let lines = std::mem::take(&mut self.lines);
+        self.document.lines = self.keeps_lines.then(|| lines.finish());
         Ok(std::mem::take(&mut self.document))
     }
 
@@ -191,6 +203,7 @@ impl<'a> Reader<'a> {
         let event = event.map_err(|_| Unsupported("a tag needs a space after it"))?;
         let event = event.map_err(|error| self.classify(&error))?;
         (self.start, self.end) = (event.start_mark.index as _, event.end_mark.index as _);
+        self.line = event.start_mark.line as _;
         self.events += 1;
         Ok(event.data)
     }
@@ -248,6 +261,7 @@ impl<'a> Reader<'a> {
                 (self.mapping(depth)?, anchor)
             }
             Event::Alias { anchor } => {
+                self.keeps_lines = false;
                 let target = self.anchors.get(&anchor);
                 let target = target.ok_or(Invalid("an alias has no finished anchor before it"))?;
                 return match depth + target.height > MAX_DEPTH {
@@ -311,7 +325,9 @@ impl<'a> Reader<'a> {
             if holds_items {
                 self.document.item_offsets.push(self.start);
             }
+            let entry = self.lines.open(None, self.line);
             items.push(node.adopt(self.node(event, depth + 1, false)?));
+            self.lines.close(entry);
         }
     }
 
@@ -324,11 +340,13 @@ impl<'a> Reader<'a> {
                 node.value = fields.into();
                 return Ok(node);
             }
-            let is_merge = is_merge(&event);
+            let (is_merge, line) = (is_merge(&event), self.line);
+            self.keeps_lines &= !is_merge;
             let key = scalar::key(node.adopt(self.node(event, depth + 1, false)?))?;
             if depth == 0 && !is_merge && !top_keys.insert(key.clone()) {
                 (self.document.repeated_key).get_or_insert((self.start, key.clone()));
             }
+            let entry = self.lines.open(Some(&key), line);
             let event = self.next_event()?;
             let is_alias = matches!(event, Event::Alias { .. });
             match node.adopt(self.node(event, depth + 1, depth == 0 && key == "items")?) {
@@ -339,6 +357,7 @@ impl<'a> Reader<'a> {
                 }
                 source => merge(&mut fields, source)?,
             }
+            self.lines.close(entry);
         }
     }
 }

@@ -46,7 +46,18 @@ const JSON: &str = "{\"apiVersion\": \"v1\", \"kind\": \"Secret\"}
 
 #[test]
 fn a_field_is_found_on_its_line_or_on_that_of_its_nearest_parent() {
+    // A file's document without aliases is not parsed again, and a stream's always is.
+    let plain = &*YAML.replace("<<: *shared", "image: own");
     let cases = [
+        (plain, "Pod", "", 6),
+        (plain, "Pod", "spec.hostPID", 10),
+        (plain, "Pod", "spec.0", 10),
+        (plain, "Pod", "spec.containers.image", 11),
+        (plain, "Pod", "spec.containers.0.image", 13),
+        (plain, "Pod", "spec.containers.1.image", 16),
+        (plain, "Pod", "spec.containers.1.resources.limits", 14),
+        (plain, "Pod", "spec.containers.1.args.1", 19),
+        (plain, "Pod", "spec.containers.2.image", 11),
         (YAML, "ConfigMap", "data.a", 4),
         (YAML, "Pod", "", 6),
         (YAML, "Pod", "metadata.labels", 6),

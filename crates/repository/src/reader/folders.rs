@@ -8,7 +8,7 @@ use std::{
 
 use manifests::{SkipReason, Strictness, Unreadable};
 
-use super::{file::File, output::Output, parallel::in_parallel};
+use super::{ahead::work_ahead, file::File, output::Output, parallel::in_parallel};
 use crate::{
     checkout::Checkout,
     helm::{self, Chart, Values},
@@ -26,7 +26,7 @@ const CHART_FILES: [&str; 4] = [
 ];
 
 /// How many files one thread parses at a time.
-const BATCH: usize = 32;
+const BATCH: usize = 4;
 
 pub struct Folders<'a> {
     checkout: &'a Checkout,
@@ -169,11 +169,11 @@ impl<'a> Folders<'a> {
         });
         let batches = Vec::from_iter(files.chunks(BATCH));
         let parse = |batch: &&[File]| Vec::from_iter(batch.iter().map(File::parse_ahead));
-        for (batch, parsed) in in_parallel(&batches, parse) {
+        work_ahead(&batches, parse, |batch, parsed| {
             for (file, parsed) in batch.iter().zip(parsed) {
                 filled.extend(self.output.read_file(file, parsed).then_some(file.source));
             }
-        }
+        });
         let empty = paths
             .iter()
             .enumerate()

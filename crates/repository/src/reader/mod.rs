@@ -1,5 +1,6 @@
 //! Reads each object of a repository once: from a chart, from an overlay or from its own file.
 
+mod ahead;
 mod file;
 mod folders;
 mod follow;
