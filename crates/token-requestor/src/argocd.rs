@@ -9,6 +9,7 @@ use crate::{
 };
 
 const TOKEN: &str = "bearerToken";
+const PROXY: &str = "proxyUrl";
 const TLS: &str = "tlsClientConfig";
 const CA_DATA: &str = "caData";
 const INSECURE: &str = "insecure";
@@ -32,7 +33,7 @@ impl Config {
             _ => serde_json::from_slice(bytes)
                 .map_err(|error| format!("is not a JSON object (line {})", error.line()))?,
         };
-        let mut fields = respelt(fields, &[&[TOKEN, TLS], &OTHER_IDENTITIES]);
+        let mut fields = respelt(fields, &[&[TOKEN, PROXY, TLS], &OTHER_IDENTITIES]);
         let tls = match fields.remove(TLS).unwrap_or_default() {
             Value::Null => Map::new(),
             Value::Object(tls) => respelt(tls, &[&[CA_DATA, INSECURE], &TLS_IDENTITIES]),
@@ -48,6 +49,11 @@ impl Config {
 
     pub fn ca(&self) -> Option<Vec<u8>> {
         BASE64_STANDARD.decode(self.0[TLS][CA_DATA].as_str()?).ok()
+    }
+
+    pub fn proxy(&self) -> Option<Digest> {
+        let proxy = &self.0[PROXY];
+        is_set(proxy).then(|| server_digest(proxy.as_str().unwrap_or_default()))
     }
 
     pub fn is_insecure(&self) -> bool {

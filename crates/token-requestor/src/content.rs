@@ -6,9 +6,11 @@ use ctrl_common::Failure;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 
 use crate::{
-    argocd, keys,
+    argocd,
+    destination::is_foreign,
+    keys,
     kubeconfig::{Flaws, Kubeconfig, is_server},
-    request::{Request, SERVER_FLAG, invalid},
+    request::{Request, SERVER_FLAG, invalid, not_allowed},
     shape::Shape,
     token::{Digest, Token},
 };
@@ -20,6 +22,9 @@ pub struct Content {
     pub token: Option<Token>,
     pub ca: Option<Digest>,
     pub immutable: bool,
+    /// Its own `inject-ca-bundle`, if that counts in place of the request's. It does in a target
+    /// Secret that somebody else made and gave a shape.
+    pub owner_injects_ca: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,6 +44,7 @@ pub enum Form {
     ArgoCd {
         flaws: Flaws,
         server: Server,
+        proxy: Option<Digest>,
         insecure: bool,
     },
 }
@@ -87,6 +93,7 @@ fn read_argocd(secret: &Secret, text: &[u8]) -> Result<Parts, String> {
     let form = Form::ArgoCd {
         flaws: Flaws::new(|injects_ca| config.flaw(injects_ca)),
         server,
+        proxy: config.proxy(),
         insecure: config.is_insecure(),
     };
     let token = config.token().map(str::to_owned);
@@ -108,9 +115,13 @@ impl Content {
         };
         let (form, token, ca) = parts.unwrap_or_else(|problem| (Form::Broken(problem), None, None));
         let token = token.filter(|token| !token.is_empty());
+        let (shape, metadata) = (shape.unwrap_or_default(), &secret.metadata);
+        let is_owners =
+            shape != Shape::Usual && is_foreign(metadata) && !keys::is_request(metadata);
         (
             Self {
-                shape: shape.unwrap_or_default(),
+                shape,
+                owner_injects_ca: is_owners.then(|| keys::is_on(metadata, keys::INJECT_CA)),
                 form,
                 token: token.as_deref().map(Token::read),
                 ca,
@@ -145,13 +156,35 @@ impl Content {
             return Err(invalid(field, problem));
         }
         let Some((key, problem)) = self.flaw(request) else {
-            return Ok(());
+            return self.check_addresses(request, of);
         };
         let reason = match self.shape {
             Shape::ArgoCd => "InvalidClusterSecret",
             _ => "InvalidKubeconfig",
         };
         Err(Failure::stall(&format!("data.{key}{of}"), problem).because(reason))
+    }
+
+    /// Argo CD sends the token to these addresses, and lets users who cannot read it choose them.
+    fn check_addresses(&self, request: &Request, of: &str) -> Result<(), Failure> {
+        let Form::ArgoCd { server, proxy, .. } = self.form else {
+            return Ok(());
+        };
+        let is_allowed = |address| request.argocd_addresses.contains(&address);
+        let (key, problem) = match (server, proxy) {
+            (Server::Named(server), _) if Some(server) != request.server && !is_allowed(server) => {
+                (
+                    keys::ARGOCD_SERVER,
+                    "is not --target-server-url, and no --allow-argocd-address names it; `status` needs the controller's flags too",
+                )
+            }
+            (_, Some(proxy)) if !is_allowed(proxy) => (
+                keys::ARGOCD_CONFIG,
+                "no --allow-argocd-address names its proxyUrl",
+            ),
+            _ => return Ok(()),
+        };
+        Err(not_allowed(&format!("data.{key}{of}"), problem.into()))
     }
 
     /// The key of the data that cannot take a token, and why.
@@ -201,7 +234,11 @@ impl Content {
             }
             _ => self.may_generate(request),
         };
-        request.inject_ca || is_ours
+        self.injects_ca(request) || is_ours
+    }
+
+    pub fn injects_ca(&self, request: &Request) -> bool {
+        self.owner_injects_ca.unwrap_or(request.inject_ca)
     }
 
     /// What puts `token` into `secret`, of which this is the checked summary.

@@ -35,6 +35,11 @@ pub fn owner(metadata: &ObjectMeta) -> Option<Key> {
     (names::is_namespace(namespace) && names::is_name(name)).then(|| Key::new(namespace, name))
 }
 
+/// Whether a Secret exists, and we did not create it.
+pub fn is_foreign(metadata: &ObjectMeta) -> bool {
+    metadata.uid.is_some() && !keys::is_on(metadata, keys::CREATED)
+}
+
 /// Merges `metadata` and `data` into a Secret. It is a conflict unless the Secret is still as it was `read`.
 pub async fn patch(
     cluster: &Cluster,
@@ -66,10 +71,8 @@ impl Destination {
         }
     }
 
-    /// Whether the Secret exists, and we did not create it.
     pub fn is_foreign(&self) -> bool {
-        let metadata = &self.secret.metadata;
-        metadata.uid.is_some() && !keys::is_on(metadata, keys::CREATED)
+        is_foreign(&self.secret.metadata)
     }
 
     /// Writes `data` to the target Secret, and marks it as this source's.

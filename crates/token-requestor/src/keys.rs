@@ -53,6 +53,7 @@ pub const KUBECONFIG: &str = "kubeconfig";
 pub const CA_BUNDLE: &str = "bundle.crt";
 pub const ARGOCD_CONFIG: &str = "config";
 pub const ARGOCD_SERVER: &str = "server";
+pub const ARGOCD_PROJECT: &str = "project";
 
 pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     metadata.annotations.as_ref()?.get(key).map(String::as_str)
@@ -73,4 +74,9 @@ pub fn is_on(metadata: &ObjectMeta, key: &str) -> bool {
 /// Whether a Secret asks for a token, in any class.
 pub fn is_request(metadata: &ObjectMeta) -> bool {
     label(metadata, PURPOSE) == Some(PROGRAM)
+}
+
+/// Whether Argo CD reads this Secret as a cluster, and so lets the users of its API see and edit it.
+pub fn is_argocd_cluster(metadata: &ObjectMeta) -> bool {
+    label(metadata, ARGOCD_TYPE) == Some("cluster")
 }

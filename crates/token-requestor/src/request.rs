@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
 use ctrl_common::{Failure, Key};
 use flotilla_text::names;
+use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
 
 use crate::{
@@ -36,6 +37,8 @@ pub struct Request {
     pub shape: Shape,
     /// Stands for `--target-server-url`.
     pub server: Option<Digest>,
+    /// Stands for `--allow-argocd-address`.
+    pub argocd_addresses: Vec<Digest>,
     pub warnings: Vec<Warning>,
     /// Covers all that calls for a new token when it changes.
     pub hash: Digest,
@@ -52,7 +55,7 @@ pub fn invalid(field: &str, problem: impl Display) -> Failure {
     Failure::stall(field, problem).because("InvalidRequest")
 }
 
-fn not_allowed(field: &str, problem: String) -> Failure {
+pub fn not_allowed(field: &str, problem: String) -> Failure {
     Failure::stall(field, problem).because("NotAllowed")
 }
 
@@ -162,8 +165,29 @@ impl Request {
             generate_kubeconfig,
             shape,
             server: server.map(argocd::server_digest),
+            argocd_addresses: (settings.argocd_addresses.iter())
+                .map(|url| argocd::server_digest(url))
+                .collect(),
         })
     }
+}
+
+/// Refuses a request that a member of an Argo CD project may have written, with no right in
+/// Kubernetes. Argo CD stores a member's labels and annotations, and always adds the key `project`.
+pub fn check_author(source: &Secret, settings: &Settings) -> Result<(), Failure> {
+    let project = (source.data.as_ref()).and_then(|data| data.get(keys::ARGOCD_PROJECT));
+    let project = project.map_or(&[][..], |project| &project.0);
+    let mut allowed = settings.argocd_projects.iter();
+    if !keys::is_argocd_cluster(&source.metadata)
+        || project.is_empty()
+        || allowed.any(|allowed| allowed.as_bytes() == project)
+    {
+        return Ok(());
+    }
+    Err(not_allowed(
+        "data.project",
+        "the members of this Argo CD project can write this request, and no --allow-argocd-project names it".into(),
+    ))
 }
 
 /// A duration that the API server takes for a token, in whole seconds.
@@ -309,6 +333,24 @@ pub mod tests {
                 matches!(&outcome, Err(failure) if failure.to_string().starts_with(&format!("{key}: "))),
                 "{key}={value}: {outcome:?}"
             );
+        }
+    }
+
+    #[test]
+    fn a_cluster_of_an_argo_cd_project_is_a_request_only_if_a_flag_names_the_project() {
+        for (kind, project, flags, is_allowed) in [
+            ("cluster", "team", "", false),
+            ("cluster", "team", "--allow-argocd-project=teams", false),
+            ("cluster", "team", "--allow-argocd-project=team", true),
+            ("cluster", "", "", true),
+            ("", "team", "", true),
+        ] {
+            let mut secret = Secret::default();
+            secret.metadata.labels = Some([(ARGOCD_TYPE.into(), kind.into())].into());
+            let project = k8s_openapi::ByteString(project.into());
+            secret.data = Some([(ARGOCD_PROJECT.into(), project)].into());
+            let outcome = check_author(&secret, &settings(flags));
+            assert_eq!(outcome.is_ok(), is_allowed, "{secret:?} {flags}");
         }
     }
 

@@ -48,6 +48,14 @@ pub struct Settings {
     /// The server's address in generated kubeconfigs and in Argo CD's cluster Secrets
     #[arg(long, value_name = "URL", value_parser = server_url, global = true)]
     pub target_server_url: Option<String>,
+
+    /// Let Argo CD's cluster Secrets name this other server, or this proxy; repeatable
+    #[arg(long = "allow-argocd-address", value_name = "URL", value_parser = NonEmptyStringValueParser::new(), global = true)]
+    pub argocd_addresses: Vec<String>,
+
+    /// Let the members of this Argo CD project ask for tokens in its cluster Secrets; repeatable
+    #[arg(long = "allow-argocd-project", value_name = "PROJECT", value_parser = NonEmptyStringValueParser::new(), global = true)]
+    pub argocd_projects: Vec<String>,
 }
 
 impl Settings {

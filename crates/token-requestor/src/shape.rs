@@ -24,6 +24,9 @@ impl Shape {
             ("", false) => Ok(Self::Usual),
             ("", true) => Ok(Self::ArgoCd),
             (_, true) => Err("cannot stand beside flotilla/argocd-cluster: remove one"),
+            _ if keys::is_argocd_cluster(metadata) => Err(
+                "cannot be used in a cluster Secret of Argo CD, which shows keys such as name to its users",
+            ),
             (keys::TOKEN | keys::CA_BUNDLE, _) => Err("cannot be token or bundle.crt"),
             _ if is_secret_key(key) => Ok(Self::Kubeconfig(key.into())),
             _ => Err("is not a valid key for a Secret"),

@@ -8,7 +8,7 @@ use crate::{
     content::Content,
     keys::{self, annotation},
     overlong::Overlong,
-    request::{Names, Request},
+    request::{Names, Request, check_author},
     settings::Settings,
     token::Token,
 };
@@ -58,7 +58,8 @@ impl Source {
                 .map(|time| time.0)
                 .unwrap_or_default(),
             seen: std::time::Instant::now(),
-            request: Request::parse(key, metadata, settings),
+            request: check_author(secret, settings)
+                .and_then(|()| Request::parse(key, metadata, settings)),
             named_target: Names::target_of(metadata).ok().flatten(),
             record: Record {
                 renew_at: time(keys::RENEW_AT),

@@ -65,7 +65,7 @@ impl Warning {
             });
         let is_unlabelled = keys::is_on(metadata, keys::ARGOCD_CLUSTER)
             && !is_set(metadata, keys::TARGET_NAME)
-            && keys::label(metadata, keys::ARGOCD_TYPE) != Some("cluster");
+            && !keys::is_argocd_cluster(metadata);
         let unlabelled = is_unlabelled.then(|| Self {
             reason: "MissingLabel",
             note: format!(

@@ -297,7 +297,16 @@ impl Rig {
 
     /// What `status` gives as the problem of a request, or an empty text.
     pub async fn problem(&self, secret: &str) -> Result<String> {
-        let status = self.command()?.args(["status", "-o", "json"]).quiet();
+        self.problem_with(secret, &[]).await
+    }
+
+    /// The same, for a controller that has further flags.
+    pub async fn problem_with(&self, secret: &str, flags: &[&str]) -> Result<String> {
+        let status = self
+            .command()?
+            .args(["status", "-o", "json"])
+            .args(flags)
+            .quiet();
         let rows: Vec<Value> = serde_json::from_str(&status.output().await?.stdout)?;
         let key = format!("{}/{secret}", self.namespace);
         let row = rows.iter().find(|row| row["secret"] == key);

@@ -11,14 +11,17 @@ const ARGOCD_TYPE: &str = "argocd.argoproj.io/secret-type";
 const ISSUED: &str = "token_requestor_tokens_issued_total";
 const KEY: &str = "flotilla/kubeconfig-key";
 
+fn server_flag(rig: &Rig) -> Result<String> {
+    let admin = read_kubeconfig(rig.target.cluster.kubeconfig())?;
+    let server = text(&admin["clusters"][0]["cluster"]["server"]);
+    Ok(format!("--target-server-url={server}"))
+}
+
 /// The controller, with the target cluster's real address and CA.
 async fn start(rig: &Rig) -> Result<Controller> {
     let cluster = rig.target.cluster;
-    let admin = read_kubeconfig(cluster.kubeconfig())?;
-    let server = text(&admin["clusters"][0]["cluster"]["server"]);
     let credentials = cluster.service_account_kubeconfig("flotilla-system", "token-requestor");
-    let flag = format!("--target-server-url={server}");
-    rig.start_with(credentials.await?, &[&flag])
+    rig.start_with(credentials.await?, &[&server_flag(rig)?])
 }
 
 /// The fields from which Argo CD builds its client, as a kubeconfig.
@@ -85,7 +88,7 @@ async fn clients_built_from_each_shape_sign_in_before_and_after_a_renewal() -> R
         rig.source.annotate(name, json!({RENEW_AT: null})).await?;
         signs_in(&rig.source, name, read, &first, &account).await?;
         assert_eq!(data_keys(&rig.source.secret(name).await?), keys);
-        assert_eq!(rig.problem(name).await?, "");
+        assert_eq!(rig.problem_with(name, &[&server_flag(&rig)?]).await?, "");
     }
     let config = data(&rig.source.secret("argocd").await?, "config")?;
     assert!(config.contains(r#""disableCompression":true"#));
@@ -101,7 +104,9 @@ async fn a_request_neither_registers_a_cluster_nor_chooses_a_key_of_anothers_sec
     let request = async |name: &str, shape: &str, value: &str| {
         let mut annotations = rig.to(name);
         annotations[shape] = json!(value);
-        let labelled = json!({"metadata": {"labels": {ARGOCD_TYPE: "cluster"}}});
+        // The label is allowed only beside Argo CD's own shape.
+        let kind = if shape == ARGOCD { "cluster" } else { "" };
+        let labelled = json!({"metadata": {"labels": {ARGOCD_TYPE: kind}}});
         rig.request_with(name, annotations, labelled).await
     };
     let registered = json!({
@@ -142,5 +147,48 @@ async fn a_request_neither_registers_a_cluster_nor_chooses_a_key_of_anothers_sec
     }
     controller.settles(4).await?;
     assert_eq!(controller.metric(ISSUED).await?, 2.0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cluster_that_a_user_of_argo_cd_registers_gets_no_token() -> Result<()> {
+    let rig = Rig::new("members").await?;
+    let proxy = r#"{"proxyUrl": "http://proxy.invalid", "tlsClientConfig": {"insecure": true}}"#;
+    let cases = [
+        (
+            "project",
+            json!({ARGOCD: "true"}),
+            json!({"project": "team"}),
+            "data.project",
+        ),
+        (
+            "indirect",
+            rig.to("indirect"),
+            json!({"project": "team"}),
+            "data.project",
+        ),
+        (
+            "server",
+            json!({ARGOCD: "true"}),
+            json!({"server": "https://other.invalid"}),
+            "data.server",
+        ),
+        (
+            "proxy",
+            json!({ARGOCD: "true"}),
+            json!({"config": proxy}),
+            "data.config",
+        ),
+    ];
+    for (name, annotations, data, _) in cases.clone() {
+        let cluster = json!({"metadata": {"labels": {ARGOCD_TYPE: "cluster"}}, "stringData": data});
+        rig.request_with(name, annotations, cluster).await?;
+    }
+    let controller = start(&rig).await?;
+    for (name, _, _, field) in cases {
+        let (warnings, expected) = (rig.warnings(name).await?, format!("NotAllowed: {field}"));
+        assert!(warnings[0].starts_with(&expected), "{warnings:?}");
+    }
+    assert_eq!(controller.metric(ISSUED).await?, 0.0);
     Ok(())
 }

@@ -2,6 +2,7 @@ use super::*;
 use crate::{keys::*, request::tests::parse};
 
 const FLAG: &str = "--target-server-url=https://api/";
+const PROXIES: &str = "--target-server-url=https://api/ --allow-argocd-address=https://proxy/ --allow-argocd-address=p";
 const ARGOCD: (&str, &str) = (ARGOCD_CLUSTER, "true");
 const VALUE: (&str, &str) = (KUBECONFIG_KEY, "value");
 const INJECT: (&str, &str) = (INJECT_CA, "true");
@@ -42,9 +43,9 @@ fn argo_cds_config_gains_the_token_and_keeps_the_rest() {
     let (ours, other) = (("server", "https://api"), ("server", "https://proxy"));
     let cases: &[(&str, Pairs, Pairs, &str)] = &[
         (FLAG, &[ARGOCD], &[("token", "old"), ("name", "n")], r#"config={"bearerToken":"T","tlsClientConfig":{"caData":"Y2E="}} server=https://api/ -token"#),
-        (FLAG, &[ARGOCD], &[ours, ("config", r#"{"proxyUrl": "p", "tlsClientConfig": {"caData": "b2xk"}}"#)], r#"config={"bearerToken":"T","proxyUrl":"p","tlsClientConfig":{"caData":"Y2E="}}"#),
-        (FLAG, &[ARGOCD], &[other], r#"config={"bearerToken":"T","tlsClientConfig":{}}"#),
-        ("", &[ARGOCD, INJECT], &[other], r#"config={"bearerToken":"T","tlsClientConfig":{"caData":"Y2E="}}"#),
+        (PROXIES, &[ARGOCD], &[ours, ("config", r#"{"proxyUrl": "p", "tlsClientConfig": {"caData": "b2xk"}}"#)], r#"config={"bearerToken":"T","proxyUrl":"p","tlsClientConfig":{"caData":"Y2E="}}"#),
+        (PROXIES, &[ARGOCD], &[other], r#"config={"bearerToken":"T","tlsClientConfig":{}}"#),
+        ("--allow-argocd-address=https://proxy", &[ARGOCD, INJECT], &[other], r#"config={"bearerToken":"T","tlsClientConfig":{"caData":"Y2E="}}"#),
         (FLAG, &[ARGOCD], &[ours, ("config", r#"{"bearertoken": "old", "username": "", "TLSClientConfig": {"Insecure": true}}"#)], r#"config={"bearerToken":"T","tlsClientConfig":{"insecure":true},"username":""}"#),
     ];
     for (flags, annotations, data, expected) in cases {
@@ -93,4 +94,62 @@ fn a_source_that_delivers_elsewhere_loses_only_the_token_of_its_shape() {
     let kubeconfig = Kubeconfig::generate("https://api").render("hunter2", None);
     let cleared = shown(removal(&secret(&[VALUE], &[("value", &kubeconfig.unwrap())])).unwrap());
     assert!(cleared.starts_with("value=") && !cleared.contains("hunter2"));
+}
+
+#[test]
+#[rustfmt::skip]
+fn argo_cd_gets_no_token_for_an_address_that_no_flag_names() {
+    let cases: &[(&str, Pairs, &str)] = &[
+        ("", &[("server", "https://api")], "data.server: is not --target-server-url"),
+        (FLAG, &[("server", "https://proxy")], "data.server: is not --target-server-url"),
+        (PROXIES, &[("server", "https://api.hunter2")], "data.server: is not --target-server-url"),
+        (FLAG, &[("config", r#"{"proxyUrl": "hunter2"}"#)], "data.config: no --allow-argocd-address"),
+        (PROXIES, &[("server", "https://api"), ("config", r#"{"PROXYURL": "hunter2"}"#)], "data.config: no --allow-argocd-address"),
+    ];
+    for (flags, data, expected) in cases {
+        let problem = deliver(flags, &[ARGOCD], data).unwrap_err().to_string();
+        assert!(problem.starts_with(expected) && !problem.contains("hunter2"), "{problem}");
+    }
+}
+
+#[test]
+fn no_kubeconfig_goes_into_a_key_that_argo_cd_shows() {
+    let mut target = secret(&[(KUBECONFIG_KEY, "name")], &[]);
+    target.metadata.labels = Some([(ARGOCD_TYPE.into(), "cluster".into())].into());
+    let content = Content::read(&target).0;
+    let problem = content.check(&parse(FLAG, &[]).unwrap(), true).unwrap_err();
+    assert!(
+        problem
+            .to_string()
+            .contains("cannot be used in a cluster Secret")
+    );
+}
+
+#[test]
+fn only_its_owner_has_the_ca_injected_into_a_target_with_a_shape() {
+    let kubeconfig = "{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}], \
+        clusters: [{name: a, cluster: {server: 'https://proxy'}}], users: [{name: a, user: {}}]}";
+    let data = [("server", "https://proxy"), ("value", kubeconfig)];
+    for shape in [ARGOCD, VALUE] {
+        let cases: [(Pairs, Pairs, bool); 3] = [
+            (&[shape], &[INJECT], false),
+            (&[shape, INJECT], &[], true),
+            (&[shape, (CREATED, "true")], &[INJECT], true),
+        ];
+        for (on_target, on_request, expected) in cases {
+            let mut target = secret(on_target, &data);
+            target.metadata.uid = Some("1".into());
+            let (content, request) = (
+                Content::read(&target).0,
+                parse(PROXIES, on_request).unwrap(),
+            );
+            content.check(&request, true).unwrap();
+            let changes = content.changes(&target, &request, "T", Some(b"ca"), "https://api/");
+            assert_eq!(
+                shown(changes.unwrap()).contains("Y2E="),
+                expected,
+                "{on_target:?}"
+            );
+        }
+    }
 }

@@ -60,7 +60,7 @@ impl Requestor {
             ca.as_ref().map(|ca| &*ca.pem),
             server,
         );
-        let mut changes = changes.map_err(Failure::during("edit the kubeconfig"))?;
+        let mut changes = changes.map_err(Failure::during("put the token into the Secret"))?;
         if let Some(target) = &destination.target {
             // In a Secret that is not ours, a bundle that is not the cluster's CA is its owner's.
             if destination.is_foreign()
@@ -72,7 +72,8 @@ impl Requestor {
             destination
                 .write_target(&self.target.secrets, target, &source.key, &changes)
                 .await?;
-            changes = content::removal(secret).map_err(Failure::during("edit the kubeconfig"))?;
+            changes = content::removal(secret)
+                .map_err(Failure::during("remove the token from the request"))?;
         }
         let replaced = destination.content.token.as_ref();
         let overlong = Overlong::after(&source.record, replaced, &token, request.max_lifetime);

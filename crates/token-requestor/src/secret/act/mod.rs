@@ -88,7 +88,7 @@ impl Requestor {
         }
         if content.wants_ca(request) && self.target.ca().is_none() {
             let field = match content.shape.annotation() {
-                _ if request.inject_ca => keys::INJECT_CA,
+                _ if content.injects_ca(request) => keys::INJECT_CA,
                 Some((field, _)) => field,
                 None => keys::GENERATE_KUBECONFIG,
             };
