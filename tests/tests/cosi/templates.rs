@@ -125,6 +125,10 @@ async fn a_bad_template_is_reported_and_costs_no_key() -> Result<()> {
     template(class, "templates", "a", Some("a={{ accessSecretKey }}")).await?;
     has("a", Some("a=sesame-1")).await?;
     template(access, "a", "b.json", Some("[{{ accessSecretKey }}]")).await?;
+    scene.stuck(access, "a", "is not allowed").await?;
+    has("b.json", None).await?;
+    let allow = json!({"flotilla/access-templates": "true"});
+    scene.annotate(class, "templates", allow).await?;
     has("b.json", Some(r#"["sesame-1"]"#)).await?;
 
     // Both keys follow a rotation, although one's template is broken and the other's class is gone.
@@ -151,4 +155,34 @@ async fn a_bad_template_is_reported_and_costs_no_key() -> Result<()> {
     scene.until(access, "a", is_well).await?;
     assert_eq!(scene.driver.history(), [Create, Grant, Grant, Revoke]);
     scene.ensure_no_leak().await
+}
+
+#[tokio::test]
+async fn a_class_that_moves_to_another_driver_changes_no_file_of_its_old_accesses() -> Result<()> {
+    let scene = Scene::start("moved-files").await?;
+    let of_store = |store: &str| {
+        json!({
+            "flotilla/ca-bundle": format!("-----BEGIN CERTIFICATE-----{store}"),
+            "flotilla/template.a": format!("{store} {{{{ accessSecretKey }}}}"),
+        })
+    };
+    let class = "BucketAccessClass";
+    scene
+        .annotate(class, "moved-files", of_store("old"))
+        .await?;
+    scene.provision().await?;
+    let has_file = |secret: &Value| secret["data"]["a"].is_string();
+    scene.until("Secret", "a", has_file).await?;
+
+    let mut annotations = of_store("new");
+    annotations["flotilla/rotate"] = json!("1");
+    let moved = json!({"driverName": "another", "metadata": {"annotations": annotations}});
+    scene.patch(class, "moved-files", moved).await?;
+    scene.rotated("a", 1).await?;
+    let secret = scene.get("Secret", "a").await?;
+    assert_eq!(
+        ["a", "ca.crt"].map(|key| entry(&secret, key)),
+        ["old sesame-2", "-----BEGIN CERTIFICATE-----old"]
+    );
+    Ok(())
 }

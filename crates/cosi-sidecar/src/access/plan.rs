@@ -31,10 +31,24 @@ pub struct Observed {
 }
 
 impl Observed {
+    /// The class, unless it has moved on to another driver since the grant. Its parameters, its CA
+    /// and its templates are then meant for another store, and only its rotations still apply.
+    pub fn class_of_store(&self) -> Option<&BucketAccessClass> {
+        let driver = &self.bucket.spec.driver_name;
+        self.class.as_ref().filter(|class| {
+            self.record.granted_at.is_none() || class.driver_name.eq_ignore_ascii_case(driver)
+        })
+    }
+
+    /// The class that decides the Secret's further keys. One that is in doubt must not change them.
+    pub fn class_of_secret(&self) -> Option<&BucketAccessClass> {
+        self.class_of_store()
+            .filter(|_| !self.record.is_unconfirmed)
+    }
+
     pub fn options(&self, access: &BucketAccess) -> Options {
         let mut options = Options::read(access, self.class.as_ref());
-        // A class that is in doubt must not change the Secret's format.
-        options.extras = options.extras.filter(|_| !self.record.is_unconfirmed);
+        options.extras = options.extras.filter(|_| self.class_of_secret().is_some());
         options
     }
 
@@ -148,8 +162,7 @@ pub fn plan(access: &BucketAccess, seen: &Observed, driver: &str, now: Timestamp
     }
     let mut wanted = secret.clone();
     secret::render(&mut wanted, access, driver, spec, options.extras.as_ref());
-    let class = seen.class.as_ref().filter(|_| !record.is_unconfirmed);
-    let bad_template = secret::render_templates(&mut wanted, access, class);
+    let bad_template = secret::render_templates(&mut wanted, access, seen.class_of_secret());
     if wanted != *secret {
         return Plan::Rewrite {
             read: secret.clone().into(),

@@ -23,7 +23,7 @@ setup:
       kind: BucketAccessClass
       metadata:
         name: RUN
-        annotations: {flotilla/template.key: "{{ accessSecretKey }}"}
+        annotations: {flotilla/access-templates: "true", flotilla/template.key: "{{ accessSecretKey }}"}
       driverName: RUN
       authenticationType: Key
       parameters: {accessPolicy: readwrite}

@@ -34,10 +34,7 @@ impl Sidecar {
     fn request(&self, seen: &Observed) -> Result<Request, Failure> {
         let (record, of_bucket) = (&seen.record, &seen.bucket.spec.driver_name);
         let class_name = &record.spec.class;
-        let class = (seen.class.as_ref()).filter(|class| {
-            record.granted_at.is_none() || self.driver.is_named(&class.driver_name)
-        });
-        let (version, parameters, authentication_type) = match class {
+        let (version, parameters, authentication_type) = match seen.class_of_store() {
             Some(class)
                 if !self.driver.is_named(&class.driver_name)
                     || !self.driver.is_named(of_bucket) =>
@@ -304,6 +301,7 @@ impl Sidecar {
             self.events.warn(access, "BadExpiry", warning);
         }
         spec.bucket_name = secret::bucket_name(&seen.bucket);
+        let class = seen.class_of_secret().cloned();
         let fill = |secret: &mut Secret| {
             secret::render(
                 secret,
@@ -314,7 +312,7 @@ impl Sidecar {
             );
             Stamp::of_record(&seen.record).write(secret);
             // The next plan reports a bad template.
-            secret::render_templates(secret, access, seen.class.as_ref());
+            secret::render_templates(secret, access, class.as_ref());
         };
         match &mut seen.secret {
             Some(secret) => self.cluster.update(secret, fill).await,

@@ -26,6 +26,7 @@ fn healthy() -> (BucketAccess, Observed) {
     Stamp::of_record(&record).write(&mut secret);
     let mut class = BucketAccessClass::default();
     class.annotate("flotilla/rotate-every", "100s");
+    class.annotate("flotilla/access-templates", "true");
     let seen = Observed {
         record,
         bucket: Bucket::default(),
@@ -52,6 +53,15 @@ fn leaked(access: &mut BucketAccess) {
     access.annotate("flotilla/rotate-grace", "0s");
 }
 
+/// Gives the class a driver, with a CA and a template for that driver's store.
+fn set_store(seen: &mut Observed, driver: &str) {
+    seen.bucket.spec.driver_name = "d".into();
+    let class = seen.class.as_mut().unwrap();
+    class.driver_name = driver.into();
+    class.annotate("flotilla/ca-bundle", "-----BEGIN CERTIFICATE-----");
+    class.annotate("flotilla/template.a", "a");
+}
+
 type Change = fn(&mut BucketAccess, &mut Observed);
 
 #[test]
@@ -69,6 +79,9 @@ fn a_grant_is_made_only_when_needed() {
         ("new template", 0, |access, _| access.annotate("flotilla/template.a", "{{ region }}"), "Rewrite"),
         ("bad template", 0, |access, _| access.annotate("flotilla/template.a", "{{"), "Keep(Some"),
         ("bad template at rotation", 100, |access, _| access.annotate("flotilla/template.a", "{{"), "Grant(Aged)"),
+        ("new CA and template", 0, |_, seen| set_store(seen, "D"), "Rewrite"),
+        ("class moved", 0, |_, seen| set_store(seen, "other"), "Keep(None)"),
+        ("class moved, at rotation", 100, |_, seen| set_store(seen, "other"), "Grant(Aged)"),
         ("bad option", 0, |access, _| access.annotate("flotilla/rotate-grace", "x"), "Refuse"),
         ("bad option at rotation", 100, |access, _| access.annotate("flotilla/rotate-grace", "x"), "Grant(Aged)"),
         ("new grace", 0, |access, _| access.annotate("flotilla/rotate-grace", "0s"), "Note"),

@@ -23,8 +23,7 @@ impl Format {
     ];
 
     pub fn of_key(key: &str) -> Self {
-        let extension = key.rsplit_once('.').unwrap_or_default().1;
-        match extension.to_ascii_lowercase().as_str() {
+        match extension(key).as_str() {
             "json" | "yaml" | "yml" | "toml" => Self::Json,
             "xml" => Self::Xml,
             "sh" | "env" => Self::Shell,
@@ -37,11 +36,20 @@ impl Format {
         match self {
             Self::Json => Some(quoted(text)),
             Self::Xml => xml(text),
-            Self::Shell => (!text.contains('\0')).then(|| shell(text)),
+            Self::Shell => shell(text),
             Self::Line => fits_a_line(text).then(|| text.into()),
             Self::Raw => Some(text.into()),
         }
     }
+}
+
+fn extension(key: &str) -> String {
+    let extension = key.rsplit_once('.').unwrap_or_default().1;
+    extension.to_ascii_lowercase()
+}
+
+pub fn is_yaml(key: &str) -> bool {
+    matches!(extension(key).as_str(), "yaml" | "yml")
 }
 
 /// YAML and TOML refuse or fold some characters that JSON allows as they are.
@@ -65,26 +73,20 @@ fn quoted(text: &str) -> String {
     quoted
 }
 
+/// In an attribute, a reader would turn a tab or a line break into a space.
 fn xml(text: &str) -> Option<String> {
-    let mut escaped = String::new();
-    for character in text.chars() {
-        match character {
-            '&' | '<' | '>' | '"' | '\'' | '\t' | '\n' | '\r' => {
-                let _ = write!(escaped, "&#{};", u32::from(character));
-            }
-            _ if is_unprintable(character) => return None,
-            _ => escaped.push(character),
-        }
-    }
-    Some(escaped)
+    let escaped = quick_xml::escape::escape(text);
+    let escaped = escaped.replace('\t', "&#9;").replace('\n', "&#10;");
+    (!escaped.contains(is_unprintable)).then_some(escaped)
 }
 
 /// Text that needs no quotes gets none, because some readers of `.env` files would keep them.
-fn shell(text: &str) -> String {
+/// shlex alone would quote the `=` at the end of a key in base64.
+fn shell(text: &str) -> Option<String> {
     let is_plain = |it: char| it.is_ascii_alphanumeric() || "%+,-./:=@_".contains(it);
     match !text.is_empty() && text.chars().all(is_plain) {
-        true => text.into(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
+        true => Some(text.into()),
+        false => shlex::try_quote(text).ok().map(Into::into),
     }
 }
 

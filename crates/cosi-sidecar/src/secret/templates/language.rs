@@ -1,9 +1,9 @@
 //! Renders one template. No error quotes a value.
 
+use go_compat::url::query_escape;
 use minijinja::{
     Environment, Error, ErrorKind, UndefinedBehavior, Value, syntax::SyntaxConfig, value::ValueKind,
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{format::Format, syntax};
 use crate::secret::Spec;
@@ -12,11 +12,6 @@ const MAX_SOURCE_BYTES: usize = 8 << 10;
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 /// One unit pays for an instruction or for 64 bytes, so this bounds both time and memory.
 const FUEL: u64 = 10_000;
-const NOT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
 
 /// The variables. Those of another protocol are undefined.
 pub struct Values([(&'static str, Value); 10]);
@@ -57,7 +52,7 @@ pub fn render(key: &str, source: &str, values: &Values) -> Result<String, String
     let variables = values.0.iter().map(|(name, _)| *name);
     let filters = Format::FILTERS.map(|(name, _)| name);
     let names: Vec<_> = variables.chain(filters).chain(["urlencode"]).collect();
-    syntax::check(source, environment.syntax().clone(), &names, format)?;
+    syntax::check(key, source, environment.syntax().clone(), &names)?;
 
     // The parser has seen no value, so its own words are safe to show.
     let template = environment.template_from_str(source);
@@ -110,7 +105,8 @@ fn environment<'a>(format: Format, values: &Values) -> Result<Environment<'a>, E
     }
     environment.add_filter("urlencode", |value: Value| {
         let text = escaped(Format::Raw, &value);
-        text.map(|text| utf8_percent_encode(&text, NOT_UNRESERVED).to_string())
+        // Only in a query does a plus stand for a space.
+        text.map(|text| query_escape(&text).replace('+', "%20"))
     });
     for (name, value) in &values.0 {
         environment.add_global(*name, value.clone());

@@ -5,6 +5,7 @@
 
 mod format;
 mod language;
+mod quotes;
 mod syntax;
 
 use std::collections::BTreeMap;
@@ -20,11 +21,63 @@ use super::{is_standard_key, parse};
 /// The Secret's key follows. Both prefixes are equally long, so every key that fits one fits the other.
 const TEMPLATE: &str = "flotilla/template.";
 const COPY: &str = "flotilla/rendered.";
+/// A template decides what a pod reads, so writing one is as good as writing the Secret. Only a
+/// class can give that right to those who may edit an access.
+const ACCESS_TEMPLATES: &str = "flotilla/access-templates";
 const MAX_KEYS: usize = 16;
 /// The API server's limits, less some room for the annotations of a grant. A write that broke them
 /// would keep a new key from the Secret.
 const MAX_DATA_BYTES: usize = 1 << 20;
 const MAX_ANNOTATION_BYTES: usize = 250 << 10;
+
+/// A template that is asked for.
+struct Wanted {
+    key: String,
+    source: String,
+    /// The annotation and its object, for an error.
+    field: String,
+    /// Why it must not be used.
+    refusal: Option<String>,
+}
+
+/// The class's templates come first, so that an access's cannot take their names or their room.
+fn wanted(
+    secret: &Secret,
+    access: &BucketAccess,
+    class: Option<&BucketAccessClass>,
+) -> Vec<Wanted> {
+    fn of(object: &impl ResourceExt, kind: &str, prefix: &str) -> Vec<Wanted> {
+        let wanted = with_prefix(object, prefix).map(|(key, source)| Wanted {
+            key: key.into(),
+            source: source.into(),
+            field: format!("{prefix}{key} of {kind} {}", object.name_any()),
+            refusal: None,
+        });
+        wanted.collect()
+    }
+    let mut wanted = match class {
+        Some(class) => of(class, "BucketAccessClass", TEMPLATE),
+        None => of(secret, "Secret", COPY),
+    };
+    for own in of(access, "BucketAccess", TEMPLATE) {
+        let namesake = wanted.iter().find(|other| other.key == own.key);
+        let refusal = match class {
+            None if namesake.is_some_and(|copy| copy.source == own.source) => continue,
+            None => Some(
+                "cannot be added or changed while its class is gone or names another driver".into(),
+            ),
+            Some(class) if class.annotation(ACCESS_TEMPLATES) != Some("true") => Some(format!(
+                "is not allowed, because BucketAccessClass {} lacks {ACCESS_TEMPLATES}=true",
+                class.name_any()
+            )),
+            Some(_) => {
+                namesake.map(|_| "its class has a template of that name: choose another".into())
+            }
+        };
+        wanted.push(Wanted { refusal, ..own });
+    }
+    wanted
+}
 
 /// Brings the templated keys in line with the Secret's `BucketInfo`, and returns the first problem.
 /// Without `class`, the Secret keeps the templates that it has.
@@ -37,27 +90,7 @@ pub fn render_templates(
         .filter(|(key, _)| !is_standard_key(key))
         .map(|(key, source)| (key.into(), source.into()))
         .collect();
-    // Each key has its template, and the kind and name of the object that holds it.
-    let mut wanted = BTreeMap::new();
-    let mut want = |kind, name: String, templates: &mut dyn Iterator<Item = (&str, &str)>| {
-        for (key, source) in templates {
-            wanted.insert(key.to_owned(), (source.to_owned(), kind, name.clone()));
-        }
-    };
-    match class {
-        Some(class) => want(
-            "BucketAccessClass",
-            class.name_any(),
-            &mut with_prefix(class, TEMPLATE),
-        ),
-        None => want("Secret", secret.name_any(), &mut with_prefix(secret, COPY)),
-    }
-    want(
-        "BucketAccess",
-        access.name_any(),
-        &mut with_prefix(access, TEMPLATE),
-    );
-
+    let wanted = wanted(secret, access, class);
     for key in copies.keys() {
         secret.annotate(&format!("{COPY}{key}"), "");
         secret.data.get_or_insert_default().remove(key);
@@ -68,19 +101,29 @@ pub fn render_templates(
     let ca_bundle = super::Extras::of(secret).ca_bundle;
     let values = Values::new(&parse(secret)?.spec, &ca_bundle);
     let mut failure = None;
-    for (index, (key, (source, kind, name))) in wanted.iter().enumerate() {
-        let outcome = match index < MAX_KEYS {
-            true => add(secret, key, source, &values).inspect_err(|_| {
+    for (
+        index,
+        Wanted {
+            key,
+            source,
+            field,
+            refusal,
+        },
+    ) in wanted.into_iter().enumerate()
+    {
+        let outcome = match refusal {
+            Some(refusal) => Err(refusal),
+            None if index >= MAX_KEYS => {
+                Err(format!("a Secret has at most {MAX_KEYS} templated keys"))
+            }
+            None => add(secret, &key, &source, &values).inspect_err(|_| {
                 // The application goes on with the last template that worked, if that still does.
-                if let Some(last) = copies.get(key).filter(|last| *last != source) {
-                    let _ = add(secret, key, last, &values);
+                if let Some(last) = copies.get(&key).filter(|last| **last != source) {
+                    let _ = add(secret, &key, last, &values);
                 }
             }),
-            false => Err(format!("a Secret has at most {MAX_KEYS} templated keys")),
         };
         if let (Err(problem), None) = (outcome, &failure) {
-            let prefix = if *kind == "Secret" { COPY } else { TEMPLATE };
-            let field = format!("{prefix}{key} of {kind} {name}");
             failure = Some(Failure::stall(&field, problem).because("InvalidTemplate"));
         }
     }

@@ -20,9 +20,13 @@ fn a_value_is_escaped_for_the_format_of_its_key() {
         ("a.json", r#"{"k":{{ accessSecretKey }}, "i": {{ insecure }}}"#, "a\"\\\n", r#"{"k":"a\"\\\n", "i": true}"#),
         ("a.YML", "k: {{ accessSecretKey }}", "0123", r#"k: "0123""#),
         ("a.toml", "k={{ accessSecretKey }}", "\u{7f}é", r#"k="\u007fé""#),
-        ("a.yaml", r#"u: {{ "s3://" ~ accessSecretKey | urlencode ~ "@" ~ host }}"#, "a/b-c", r#"u: "s3://a%2Fb-c@s3:9000""#),
-        ("a.xml", "<k>{{ accessSecretKey }}</k>", "<&'", "<k>&#60;&#38;&#39;</k>"),
-        (".env", "K={{ accessSecretKey }} U={{ endpoint }}/{{ bucketName }}", "$(a)'", r"K='$(a)'\''' U=http://s3:9000/x/b"),
+        ("a.yaml", r#"u: {{ "s3://" ~ accessSecretKey | urlencode ~ "@" ~ host }}"#, "a/b-c +", r#"u: "s3://a%2Fb-c%20%2B@s3:9000""#),
+        ("a.xml", "<k>{{ accessSecretKey }}</k>", "<&'\t\r\n", "<k>&lt;&amp;&apos;&#9;&#13;&#10;</k>"),
+        (".env", "K={{ accessSecretKey }} U={{ endpoint }}/{{ bucketName }}", "$(a)'", r#"K='$(a)'"'" U=http://s3:9000/x/b"#),
+        (".env", "# It's\nK={{ accessSecretKey }}", "a+b==", "# It's\nK=a+b=="),
+        ("a.yaml", "# It's {{ region }}\na: |\n  it's\nb:\n  - c: d\n    e: &e {{ bucketName }} # f\n  - {{ region }}\n  - [a, {{ region }}]", "a", "# It's \"\"\na: |\n  it's\nb:\n  - c: d\n    e: &e \"b\" # f\n  - \"\"\n  - [a, \"\"]"),
+        ("a.yaml", "k: {% if region %}{{ region }}{% else %}{{ bucketName }}{% endif %}", "a", r#"k: "b""#),
+        ("a.yaml", "k: |\n  key = {{ (accessSecretKey ~ region) | raw }}", "a", "k: |\n  key = a"),
         ("config", "{{ accessSecretKey | json }} {{ region | shell }}", "a", r#""a" ''"#),
         ("a.yaml", "u: s3://{{ bucketName | raw }}/x", "a", "u: s3://b/x"),
         ("ca.pem", "{{ caBundle | raw }}", "a", "A\nB\n"),
@@ -75,6 +79,24 @@ fn a_bad_template_names_its_line_and_no_value() {
         ("a.yaml", "k: {{ bucketName }}/x", "line 1: a value gets its own quotes"),
         ("a.yaml", "k: {{ host }}{{ region }}", "line 1: a value gets its own quotes"),
         ("a.sh", r#"K="{{ accessSecretKey }}""#, "line 1: a value gets its own quotes"),
+        ("a.sh", "K='a\n{{ accessSecretKey }}'", "line 2: a value gets its own quotes"),
+        ("a.yaml", "k: 'a {{ region }} b'", "line 1: a value gets its own quotes"),
+        ("a.yaml", "k: 'a\n  b: {{ region }}\n  c'", "line 2: a value gets its own quotes"),
+        ("a.yaml", "k: a {{ region }}", "line 1: a value gets its own quotes"),
+        ("a.yaml", "k: a, {{ region }}", "line 1: a value gets its own quotes"),
+        ("a.yaml", "k:{{ region }}", "line 1: a value gets its own quotes"),
+        ("a.yaml", "k: {{ region }} b", "line 1: a value gets its own quotes"),
+        ("a.yaml", "k: {{ host }}:9000", "line 1: a value gets its own quotes"),
+        ("a.yaml", "k: a\n  {{ region }}", "line 2: a value gets its own quotes"),
+        ("a.yaml", "k: |\n  key = {{ accessSecretKey }}", "line 2: a value gets its own quotes"),
+        ("a.yaml", "- k: >-\n\n    a:\n      b: {{ region }}", "line 4: a value gets its own quotes"),
+        ("a.yaml", "- |\n  {{ region }}", "line 2: a value gets its own quotes"),
+        ("a.toml", "k = 'a, {{ region }}, b'", "line 1: a value gets its own quotes"),
+        ("a.toml", "k = \"\"\"\n{{ region }}\n\"\"\"", "line 2: a value gets its own quotes"),
+        ("a.yaml", r#"k: "{{ "x" | raw ~ region }}""#, "line 1: json, xml, shell and raw must end"),
+        ("a.yaml", r#"k: "{{ region or "x" | raw }}""#, "line 1: json, xml, shell and raw must end"),
+        ("a.yaml", r#"k: "{{ host if host else "x" | raw }}""#, "line 1: json, xml, shell and raw must end"),
+        ("a.yaml", "k: {{ (region | json) ~ host }}", "line 1: json, xml, shell and raw must end"),
         // These would let a template's failure tell part of a key.
         ("a", "{% if 's' in accessSecretKey %}{% endif %}", "line 1: in is not"),
         ("a", "{{ accessSecretKey < 's' }}", "line 1: `<` is not"),
@@ -98,11 +120,15 @@ fn a_bad_template_names_its_line_and_no_value() {
 fn large_values_meet_the_limits_on_output_and_memory() {
     let (key, once) = ("k".repeat(32 << 10), "{{ accessSecretKey }}");
     assert_eq!(render("a", &once.repeat(2), &key).unwrap().len(), 64 << 10);
-    let nested = format!("{{{{ accessSecretKey{} }}}}", "|json".repeat(15));
+    let nested = format!("{{{{ accessSecretKey{} }}}}", "|urlencode".repeat(15));
     for (source, key, expected) in [
         (once.repeat(3), key.clone(), "its result is over 64 KiB"),
         (once.repeat(300), key, "takes too much work or memory"),
-        (nested, "\"".repeat(999), "takes too much work or memory"),
+        (
+            nested,
+            "\"".repeat(32 << 10),
+            "takes too much work or memory",
+        ),
     ] {
         let problem = render("a", &source, &key).map(drop).unwrap_err();
         assert!(problem.ends_with(expected), "{problem}");
@@ -116,13 +142,13 @@ struct Case {
 }
 
 impl Case {
-    /// The class has the templates `one` and `two`, and the access overrides `two`.
+    /// The class has the template `one`, and lets the access have `two`.
     fn new() -> Self {
         let object = |name| json!({"metadata": {"name": name}});
         let mut class = BucketAccessClass::default();
         class.metadata.name = Some("gold".into());
         class.annotate("flotilla/template.one", "1 {{ accessSecretKey }}");
-        class.annotate("flotilla/template.two", "class");
+        class.annotate(ACCESS_TEMPLATES, "true");
         let mut access: BucketAccess = from_value(object("app")).unwrap();
         access.annotate("flotilla/template.two", "2 {{ accessSecretKey }}");
         let mut case = Self {
@@ -136,6 +162,10 @@ impl Case {
 
     fn ask(&mut self, key: &str, source: &str) {
         self.access.annotate(&format!("{TEMPLATE}{key}"), source);
+    }
+
+    fn on_class(&mut self, annotation: &str, value: &str) {
+        self.class.as_mut().unwrap().annotate(annotation, value);
     }
 
     fn put(&mut self, key: &str, value: &str) {
@@ -169,12 +199,18 @@ fn templated_keys_follow_a_new_key_and_never_keep_it_from_the_secret() {
     let cases: &[(&str, Change, &str, &str)] = &[
         ("nothing else", |_| {}, "one=1 new two=2 new", ""),
         ("edited", |case| case.ask("two", "x"), "one=1 new two=x", ""),
-        ("override removed", |case| case.ask("two", ""), "one=1 new two=class", ""),
-        ("removed", |case| case.class = Some(BucketAccessClass::default()), "two=2 new", ""),
+        ("removed", |case| case.ask("two", ""), "one=1 new", ""),
+        ("removed from the class", |case| case.on_class("flotilla/template.one", ""), "two=2 new", ""),
+        ("the class's name", |case| case.ask("one", "x"), "one=1 new two=2 new", "template.one of BucketAccess app: its class has a template of that name"),
+        ("the class's name, broken", |case| { case.on_class("flotilla/template.one", "{{"); case.ask("one", "x") }, "one=1 new two=2 new", "template.one of BucketAccessClass gold"),
+        ("not allowed", |case| case.on_class(ACCESS_TEMPLATES, ""), "one=1 new", "template.two of BucketAccess app: is not allowed"),
+        ("allowed by itself", |case| { case.on_class(ACCESS_TEMPLATES, "false"); case.access.annotate(ACCESS_TEMPLATES, "true") }, "one=1 new", "is not allowed"),
+        ("edited with the class gone", |case| { case.class = None; case.ask("one", "x"); case.ask("three", "x") }, "one=1 new two=2 new", "while its class is gone"),
+        ("crowding out the class", |case| (10..26).for_each(|n| case.ask(&format!("a{n}"), &"x".repeat(50))), "one=1 new", "template.a25 of BucketAccess app: a Secret has at most 16"),
         ("class gone", |case| case.class = None, "one=1 new two=2 new", ""),
         ("key edited", |case| case.put("one", "x"), "one=1 new two=2 new", ""),
         ("broken", |case| case.ask("two", "{{"), "one=1 new two=2 new", "flotilla/template.two of BucketAccess app: line 1"),
-        ("broken in the class", |case| case.class.as_mut().unwrap().annotate("flotilla/template.a", "\n{{ a }}"), "one=1 new two=2 new", "flotilla/template.a of BucketAccessClass gold: line 2"),
+        ("broken in the class", |case| case.on_class("flotilla/template.a", "\n{{ a }}"), "one=1 new two=2 new", "flotilla/template.a of BucketAccessClass gold: line 2"),
         ("BucketInfo", |case| case.ask("BucketInfo", "x"), "one=1 new two=2 new", "is a standard key"),
         ("a format that is off", |case| case.ask("BUCKET_NAME", "x"), "one=1 new two=2 new", "is a standard key"),
         ("forged copy", |case| case.secret.annotate("flotilla/rendered.BucketInfo", "x"), "one=1 new two=2 new", ""),
