@@ -7,25 +7,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use audit_core::{Plan, Role, Warning};
-use flotilla_policy::{KnownKind, ObjectRef, ProposedNamespaces};
-use futures::{StreamExt, stream};
+use flotilla_policy::{Gvk, KnownKind, ObjectRef, ProposedNamespaces, pod_security::has_pod};
 use serde_json::Value;
 
 use crate::{
     cluster::{self, Api, ApiError, Audited, Discovery, Lister},
-    files,
+    files::{self, Placement},
     once::{NamedObject, Once, Outcome},
-    policies::{Document, Found, Policies, Query},
+    policies::{Document, Found, Policies, Query, unreadable_labels},
 };
-
-const CONCURRENT_READS: usize = 8;
 
 /// The cluster that files are judged against.
 pub struct Against {
     pub api: Api,
     discovery: Discovery,
-    /// Why a Namespace of the files could not be read.
-    unreadable: Option<ApiError>,
+    /// The Namespaces of the files that could not be read, and why.
+    unreadable: BTreeMap<String, ApiError>,
 }
 
 impl Against {
@@ -34,7 +31,7 @@ impl Against {
         Ok(Self {
             discovery: discovery.context("cannot discover the cluster's kinds")?,
             api,
-            unreadable: None,
+            unreadable: BTreeMap::new(),
         })
     }
 
@@ -54,11 +51,8 @@ impl Against {
             name => name.namespace.clone(),
         }));
         names.retain(|name| !known.contains_key(name));
-        let api = &self.api;
-        let read = async |name: String| (cluster::find_namespace(api, &name).await, name);
-        let replies = stream::iter(names).map(read).buffered(CONCURRENT_READS);
         let mut absent = BTreeSet::new();
-        for (reply, name) in replies.collect::<Vec<_>>().await {
+        for (name, reply) in cluster::find_namespaces(&self.api, names).await {
             match reply {
                 Ok(Some(namespace)) => {
                     let mut context = NamedObject::new(&namespace, None);
@@ -67,7 +61,7 @@ impl Against {
                     known.insert(name, namespace);
                 }
                 Ok(None) => drop(absent.insert(name)),
-                Err(error) => self.unreadable = Some(error),
+                Err(error) => drop(self.unreadable.insert(name, error)),
             }
         }
 
@@ -98,9 +92,10 @@ impl Against {
                 found.documents.insert(key, Document { value, origin });
             }
         }
-        if let Some(error) = &self.unreadable {
-            found.is_forbidden = error.is_forbidden();
-            (found.gaps).push(query.gap(format!("cannot read it: {error}")));
+        let workloads = objects.iter().filter(|it| has_pod(&it.name.gvk));
+        for name in BTreeSet::from_iter(workloads.map(|it| &it.name.namespace)) {
+            let error = self.unreadable.get(name);
+            (found.gaps).extend(error.map(|error| unreadable_labels(name, error)));
         }
         found
     }
@@ -149,22 +144,29 @@ fn apply(document: &Value, stored: &mut Value) -> bool {
     *stored != before
 }
 
-/// Keeps the objects that a binding could take for its parameters out of the inventory, and says so.
-pub fn withhold_parameters(objects: &mut [NamedObject], policies: &mut Policies) {
+/// Keeps the objects that a policy could take for its parameters out of the inventory, and says so.
+/// They are those of a binding's `paramRef`, and those that a lookup names by a constant.
+pub fn withhold_parameters(
+    objects: &mut [NamedObject],
+    policies: &mut Policies,
+    placement: &Placement,
+) {
     for (id, loaded) in &policies.loaded {
-        let Some(query) = &loaded.parameter_query else {
-            continue;
-        };
-        let is_parameter = |ObjectRef {
-                                gvk,
-                                namespace,
-                                name,
-                            }: &ObjectRef| {
-            let allows = |field: &str, own: &str| {
-                let wanted = loaded.parameters[field].as_str().unwrap_or_default();
-                wanted.is_empty() || wanted == own
-            };
-            *gvk == query.gvk && allows("name", name) && allows("namespace", namespace)
+        let field = |key: &str| loaded.parameters[key].as_str().unwrap_or_default();
+        let bound = loaded.parameter_query.iter();
+        let bound = bound.map(|query| (query.clone(), field("namespace"), field("name")));
+        let looked_up = loaded.fixed_lookups.iter().map(|it| {
+            let gvk = Gvk::new(&it.resource.api_version, &it.resource.plural);
+            (Query::all(gvk), &*it.namespace, &*it.name)
+        });
+        let wanted = Vec::from_iter(bound.chain(looked_up));
+        let is_parameter = |object: &ObjectRef| {
+            wanted.iter().any(|(query, namespace, name)| {
+                // A lookup of a cluster-scoped kind ignores its namespace.
+                (object.namespace.is_empty() || ["", &object.namespace].contains(namespace))
+                    && ["", &object.name].contains(name)
+                    && placement.is_asked_for(query, &object.gvk)
+            })
         };
         let mut first = None;
         for NamedObject { name, raw } in &mut *objects {

@@ -64,7 +64,7 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
     let refused = policies.refused.keys().cloned().collect();
     let mut report = Report::new(name, violations, outcome.summary.coverage, refused);
     report.readiness = readiness;
-    report.old_replica_sets = outcome.old_replica_sets;
+    report.old_replica_sets = outcome.old_replica_sets.len();
     report.add_exceptions(excepted, outcome.violations.returned().collect());
     triage
         .prepare(&mut report, &policies, baseline.as_ref())
@@ -83,7 +83,9 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
             let is_within = |name: &String| {
                 object.namespace() == name || (object.gvk.is_namespace() && object.name() == name)
             };
-            only_namespace.iter().all(is_within) && could_find(&policies, violation)
+            only_namespace.iter().all(is_within)
+                && !outcome.old_replica_sets.contains(&object.reference())
+                && could_find(&policies, violation)
         });
     }
     report.narrow(&args.filters)?;

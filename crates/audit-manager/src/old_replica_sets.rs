@@ -1,19 +1,19 @@
-//! Leaves out the ReplicaSets that a Deployment has scaled to zero and keeps for a rollback.
+//! Leaves out the ReplicaSets that their owner has scaled to zero and keeps for a rollback.
 //!
-//! They run nothing, and go on showing faults that their Deployment no longer has. One in a file
+//! They run nothing, and go on showing faults that their owner no longer has. One in a file
 //! is always audited, as a pull request could otherwise excuse it.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use audit_core::{Plan, Role, Update};
-use flotilla_policy::Gvk;
+use flotilla_policy::{Gvk, ObjectRef};
 use serde::Deserialize;
 
 pub struct OldReplicaSets {
     /// `None` if none is left out.
     kind: Option<Gvk>,
-    /// The UIDs of those that were left out. A list may show an object twice.
-    seen: HashSet<String>,
+    /// Those that were left out. A list may show an object twice.
+    pub seen: BTreeSet<ObjectRef>,
 }
 
 #[derive(Deserialize)]
@@ -25,7 +25,8 @@ struct ReplicaSet {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Metadata {
-    uid: String,
+    namespace: String,
+    name: String,
     owner_references: Vec<Owner>,
 }
 
@@ -46,7 +47,7 @@ impl OldReplicaSets {
         let is_audited = plan.kinds.get(&kind).is_some_and(|it| it.is_audited);
         Self {
             kind: (is_on && is_audited).then_some(kind),
-            seen: HashSet::new(),
+            seen: BTreeSet::new(),
         }
     }
 
@@ -69,12 +70,12 @@ impl OldReplicaSets {
                 && metadata.owner_references.iter().any(|it| it.controller)
             {
                 raw.role = Role::Context;
-                self.seen.insert(metadata.uid);
+                self.seen.insert(ObjectRef {
+                    gvk: gvk.clone(),
+                    namespace: metadata.namespace,
+                    name: metadata.name,
+                });
             }
         }
-    }
-
-    pub fn count(&self) -> usize {
-        self.seen.len()
     }
 }

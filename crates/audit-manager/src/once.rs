@@ -1,7 +1,7 @@
 //! Runs an audit once, for `check`, `explain`, `verify` and the periodic mode.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -62,7 +62,7 @@ pub struct Outcome {
     pub passes: Passes,
     pub prints: Vec<(Arc<PolicyId>, String)>,
     pub notes: Vec<(Arc<Object>, Note)>,
-    pub old_replica_sets: usize,
+    pub old_replica_sets: BTreeSet<ObjectRef>,
     pub inventory_time: Duration,
     /// For each policy that may match the subject, the version in which it was shown that.
     pub versions: BTreeMap<PolicyId, Gvk>,
@@ -140,7 +140,7 @@ impl Once {
             violations,
             misses: audit.misses(),
             passes: audit.passes(None),
-            old_replica_sets: old.count(),
+            old_replica_sets: old.seen,
             prints,
             notes,
             versions,

@@ -16,7 +16,10 @@ use crate::{
     cluster::{self, Api},
     files::{self, Input, Placement, Searched, unjudged::Unjudged},
     once::{NamedObject, Once, Outcome, evaluating},
-    policies::{Document, Documents, Found, Policies, PolicySources, Purpose, Query, Role},
+    policies::{
+        Document, Documents, Found, Policies, PolicySources, Purpose, Query, Role,
+        unreadable_labels,
+    },
     settings, trust,
 };
 
@@ -60,6 +63,17 @@ impl Sources {
         compiler.options.prints = prints;
         compiler.is_for_files = !args.cluster;
         let sources = &compiler.sources;
+        let connect = || args.connection.client(env!("CARGO_PKG_NAME"));
+        let client = (args.cluster || args.against_cluster)
+            .then(connect)
+            .transpose()?;
+        let default_namespace = client.as_ref().map(|it| it.default_namespace().to_owned());
+        let default_namespace = default_namespace.unwrap_or_default();
+        // kubectl and helm would use the context's namespace. One that names none says `default`,
+        // which stays a guess.
+        let of_context =
+            Some(&*default_namespace).filter(|it| args.against_cluster && *it != "default");
+        let namespace = namespace.or(of_context);
         let options = (args.repository).options(namespace, baseline.map(Path::to_owned));
         let mut input = Input::read_repository(&args.filename, &options, sources)?;
         let unused = settings::unused(&input.selection, args.repository.settings.as_deref());
@@ -68,13 +82,10 @@ impl Sources {
         let mut trusted = Input::read(&args.policies, &options.own_files, sources);
         note_empty_paths(&mut trusted, true);
         let (mut documents, mut api) = (Documents::default(), None);
-        let mut default_namespace = String::new();
         let (name, placement);
         let plain_objects = input.plain_objects();
         let (mut against, mut proposed) = (None, Default::default());
-        if args.cluster || args.against_cluster {
-            let client = args.connection.client(env!("CARGO_PKG_NAME"))?;
-            default_namespace = client.default_namespace().to_owned();
+        if let Some(client) = client {
             let api = api.insert(Api::new(client));
             if args.policies.is_empty() {
                 let (namespace, kinds) = (
@@ -135,8 +146,6 @@ impl Sources {
         answer_queries(args, sources, live, &searched, &mut documents).await?;
         if let Some(api) = &api {
             cluster::add_version(api, sources, &mut documents).await;
-            let stand_ins = trust::stand_ins(&documents, &trusted.objects);
-            documents.warnings.extend(stand_ins);
         }
         if args.cluster {
             warn_of_unaudited(&input, sources, &placement, &mut documents);
@@ -149,10 +158,21 @@ impl Sources {
             let complete = has_pods.then(|| files::defaults::for_pods(&policies));
             policies.fit_to_files(complete, proposed);
             if args.against_cluster {
-                against::withhold_parameters(&mut input.objects, &mut policies);
+                against::withhold_parameters(&mut input.objects, &mut policies, &placement);
+                let searched = Searched {
+                    policies: &queried,
+                    trusted: Some(&trusted.objects),
+                    audited: &input.objects,
+                    placement: &placement,
+                };
+                searched.answer_again(&mut policies.documents);
             }
             let warning = is_guarded.then(|| trust::own_namespaces(&input.objects, &policies));
             policies.plan.coverage.warnings.extend(warning.flatten());
+        }
+        if api.is_some() {
+            let stand_ins = trust::stand_ins(&policies.documents, &trusted.objects);
+            policies.plan.coverage.warnings.extend(stand_ins);
         }
         let audited = if args.cluster {
             &[]
@@ -181,6 +201,12 @@ impl Sources {
             name,
             page_size: args.policy.audit_chunk_size,
         })
+    }
+
+    /// The cluster that is audited, or that the files are judged against.
+    pub fn cluster(&self) -> Option<&Api> {
+        let against = self.against.as_ref().map(|it| &it.api);
+        self.api.as_ref().or(against)
     }
 
     /// Audits the cluster, or else the files.
@@ -273,6 +299,12 @@ async fn answer_queries(
             None => vec![Found::NOTHING; queries.len()],
         };
         for (query, mut found) in queries.into_iter().zip(answers) {
+            // Without a label Pod Security is off, so a check would pass for lack of a right.
+            if query.label_prefix.is_some() && std::mem::take(&mut found.is_forbidden) {
+                for gap in &mut found.gaps {
+                    *gap = unreadable_labels(namespace_of(&query), &gap.message);
+                }
+            }
             if api.is_none() || query.label_prefix.is_none() {
                 files.answer(&query, is_own, &mut found);
             }

@@ -66,11 +66,11 @@ pub use exception::{EXCEPTION_API_VERSION, EXCEPTION_KIND, ExceptedPolicy, Excep
 pub use field_path::{FieldPath, Step};
 pub use identity::{Gvk, NAME_LABEL, ObjectRef};
 pub use inventory::Inventory;
-pub use manifest::{Handling, ManifestPolicy, PodMaker, ProposedNamespaces};
+pub use manifest::{ManifestPolicy, PodMaker, ProposedNamespaces};
 pub use mismatch::Mismatch;
 pub use owner::Owner;
 pub use policy::{Needs, Note, Policy, PolicyId, Reach, Resolved, STACK_SIZE};
-pub use policy_cel::stored_quantity;
+pub use policy_cel::{FixedLookup, stored_quantity};
 pub use policy_reads::{Packer, Projection};
 pub use policy_rego::Topic;
 pub use reads::Reads;

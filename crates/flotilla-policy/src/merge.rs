@@ -2,14 +2,14 @@
 
 use std::mem::take;
 
-use crate::verdict::{Message, Verdict};
+use crate::verdict::Verdict;
 
 impl Verdict {
-    /// Adds all that `other` has found, but for the messages that `is_repeat` tells.
-    pub(crate) fn merge(&mut self, mut other: Self, is_repeat: impl Fn(&Message) -> bool) {
+    /// Adds all that `other` has found, but for the messages whose places `is_repeat` tells.
+    pub(crate) fn merge(&mut self, mut other: Self, is_repeat: impl Fn(usize) -> bool) {
         let mut messages = self.messages.to_vec();
         for (place, message) in other.messages.iter().enumerate() {
-            if is_repeat(message) {
+            if is_repeat(place) {
                 continue;
             }
             if let Some(exceptions) = other.exceptions.get_mut(place) {

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::kind::Kind;
-use crate::lookup::Resource;
+use crate::lookup::{FixedLookup, Resource};
 use crate::tree::{Node, Offset};
 
 pub(crate) struct Expression {
@@ -19,6 +19,7 @@ pub(crate) struct Expression {
 #[derive(Default)]
 pub(crate) struct Uses {
     pub resources: Vec<Resource>,
+    pub fixed_lookups: Vec<FixedLookup>,
     pub clock: bool,
 }
 

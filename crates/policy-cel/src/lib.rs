@@ -55,6 +55,6 @@ mod value;
 
 pub use error::Error;
 pub use inputs::{Params, Review};
-pub use lookup::{Objects, Resource};
+pub use lookup::{FixedLookup, Objects, Resource};
 pub use program::{Outcome, Program};
 pub use quantity::stored_quantity;

@@ -20,6 +20,18 @@ impl fmt::Display for Resource {
     }
 }
 
+/// A lookup whose namespace or name the policy spells out. What it finds is the policy's own data,
+/// such as an allow-list, and not a companion of the object that is judged.
+#[derive(Clone, Debug)]
+pub struct FixedLookup {
+    /// The kind that is looked up.
+    pub resource: Resource,
+    /// Empty if it is computed, or if there is none.
+    pub namespace: String,
+    /// Empty if it is computed, or for a list.
+    pub name: String,
+}
+
 /// Answers the lookups of one evaluation.
 pub trait Objects {
     /// Why this kind cannot be looked up, if so. The lookup then fails, and an exception that has

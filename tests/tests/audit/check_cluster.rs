@@ -182,8 +182,12 @@ violation[{"msg": sprintf("%v in %v sees %v", [name, input.review.namespaceObjec
         )
     };
 
-    // Without the list of Namespaces it asks for each.
-    for refused in ["/nothing", "/api/v1/namespaces"] {
+    // Without the list of Namespaces it asks for each, and only Pod Security is left in doubt.
+    let unlisted = "NamespaceUnavailable v1 Namespace".to_owned();
+    for (refused, code, gaps) in [
+        ("/nothing", 1, vec![]),
+        ("/api/v1/namespaces", 2, vec![unlisted]),
+    ] {
         let checked = check(refused).await?;
         let messages: Vec<_> = list(&checked.report["violations"])
             .iter()
@@ -199,8 +203,9 @@ violation[{"msg": sprintf("%v in %v sees %v", [name, input.review.namespaceObjec
         );
         assert_eq!(
             (checked.code, &checked.report["coverage"]["excluded"]),
-            (Some(1), &json!(1))
+            (Some(code), &json!(1))
         );
+        assert_eq!(checked.gaps(), gaps);
     }
     for (refused, gap, violations) in [
         ("/secrets", "InventoryUnavailable v1 Secret", 1),
@@ -225,6 +230,7 @@ violation[{"msg": sprintf("%v in %v sees %v", [name, input.review.namespaceObjec
     });
     let checked = Checked::of(
         check_cluster(proxy.kubeconfig(), &policies)?
+            .arg("--policy-kinds=Constraint")
             .output()
             .await?,
     )?;

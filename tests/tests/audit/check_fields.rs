@@ -7,7 +7,7 @@ use testbed::Scratch;
 use crate::{
     kyverno::validating,
     support::*,
-    vap::{bound, policy},
+    vap::{bound, config_map, policy},
 };
 
 const WORKLOAD: &str = "\
@@ -247,6 +247,35 @@ async fn a_generated_pod_points_into_its_template_but_not_to_what_a_mutator_adds
     for policies in [expanded, policy.to_vec()] {
         let mutated = [&policies[..], std::slice::from_ref(&pruning)].concat();
         assert_eq!(places(&mutated, &[]).await?, at(list, "add:"));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_object_that_is_looked_up_may_be_the_cause_and_a_parameter_is_not() -> Result<()> {
+    let limits = config_map("shop", "limits", json!({"most": "1"}));
+    let test = |map: &str| format!("string(object.spec.?hostPID.orValue(true)) == {map}.data.most");
+    let lookup = test("resource.Get('v1', 'configmaps', 'shop', 'limits')");
+    let policies = [validating("few", "pods", &lookup), limits.clone()];
+    assert_eq!(
+        places(&policies, &[]).await?,
+        at("", "apiVersion: apps/v1")
+    );
+
+    let [policy, binding] = bound(policy("few", "pods", &test("params")), "Deny");
+    let kind = json!({"apiVersion": "v1", "kind": "ConfigMap"});
+    for namespace in [json!("shop"), Value::Null] {
+        let reference =
+            json!({"name": "limits", "namespace": namespace, "parameterNotFoundAction": "Deny"});
+        let policies = [
+            with(policy.clone(), "spec.paramKind", kind.clone()),
+            with(binding.clone(), "spec.paramRef", reference),
+            limits.clone(),
+        ];
+        assert_eq!(
+            places(&policies, &[]).await?,
+            at("spec.hostPID", "hostPID: true")
+        );
     }
     Ok(())
 }

@@ -1,10 +1,10 @@
 //! `check --against-cluster`, `check --cluster -n`, and what `-f` may do beside a cluster.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use testbed::{Proxy, Scratch, eventually};
+use testbed::{Proxy, Scratch, Verdict, eventually};
 
 use crate::{
     kyverno::validating,
@@ -94,7 +94,9 @@ async fn a_cluster_judges_files_and_one_namespace() -> Result<()> {
     files_do_not_excuse_themselves(&cluster).await?;
     files_do_not_excuse_the_cluster(&cluster).await?;
     a_namespace_is_listed_alone(&cluster).await?;
-    a_tenant_gets_what_its_role_allows(&cluster).await
+    a_tenant_gets_what_its_role_allows(&cluster).await?;
+    files_do_not_replace_what_a_policy_names(&cluster).await?;
+    the_guides_role_suffices_and_less_is_a_gap(&cluster).await
 }
 
 async fn against(cluster: &Cluster, files: &[Value]) -> Result<Checked> {
@@ -367,6 +369,124 @@ async fn a_tenant_gets_what_its_role_allows(cluster: &Cluster) -> Result<()> {
     assert!(
         gaps.iter().all(|it| it.starts_with("PoliciesUnreadable")),
         "{gaps:?}"
+    );
+    Ok(())
+}
+
+async fn files_do_not_replace_what_a_policy_names(cluster: &Cluster) -> Result<()> {
+    let get =
+        |arguments: &str| format!("resource.Get('v1', 'configmaps', {arguments}).data.most == '9'");
+    let list = "resource.List('v1', 'configmaps', 'shop').items.exists(it, has(it.data) && it.data.most == '9')";
+    let cases = [
+        (get("'shop', 'limits'"), 1),
+        (get("object.metadata.namespace, 'limits'"), 1),
+        (get("'shop', object.metadata.name"), 1),
+        (list.to_owned(), 1),
+        // A companion of the object comes with it.
+        (get("object.metadata.namespace, object.metadata.name"), 0),
+    ];
+    let folder = Scratch::new()?;
+    let files = [
+        bad("ServiceAccount", "shop", "limits"),
+        config_map("shop", "limits", json!({"most": "9"})),
+    ];
+    for (expression, code) in cases {
+        let policy = validating("allowed", "serviceaccounts", &expression);
+        let given = folder.write("policies.json", policy.to_string())?;
+        let flags = [
+            "--against-cluster",
+            &format!("--policies={}", given.display()),
+        ];
+        let checked = run(&cluster.account, &flags, &files).await?;
+        let is_replaced = checked.warnings().concat().contains("in place of");
+        assert_eq!(
+            (checked.code, is_replaced),
+            (Some(code), code == 0),
+            "{expression}: {}",
+            checked.report
+        );
+    }
+    Ok(())
+}
+
+async fn the_guides_role_suffices_and_less_is_a_gap(cluster: &Cluster) -> Result<()> {
+    let guide = fs::read_to_string(testbed::workspace_root().join("docs/guides/audit-cluster.md"))?;
+    let role = guide.split("```").find_map(|it| it.strip_prefix("yaml\n"));
+    let role: Value = serde_saphyr::from_str(role.context("the guide has no Role")?)?;
+    let binding = json!({
+        "apiVersion": role["apiVersion"], "kind": "RoleBinding", "metadata": role["metadata"],
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "audit"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": "shop", "name": "twin"}],
+    });
+    let pod = json!({"spec": {"hostPID": true, "restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}});
+    let unplaced = [
+        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "sum"}, "spec": {"template": pod}}),
+    ];
+    let job = [with(
+        unplaced[0].clone(),
+        "metadata.namespace",
+        json!("shop"),
+    )];
+    let enforcing = labelled("shop", "pod-security.kubernetes.io/enforce", "baseline");
+    let api = &cluster.api;
+    api.apply_all(&[enforcing, job[0].clone(), role.clone(), binding])
+        .await?;
+    let user = api.service_account_kubeconfig("shop", "twin").await?;
+    let folder = Scratch::new()?;
+    let policies = [
+        template("Flag", FLAG_BAD),
+        constraint("Flag", "jobs", &["batch/Job"]),
+    ];
+    let given = folder.write("policies.json", json_lines(&policies))?;
+    let given = format!("--policies={}", given.display());
+    let (of_cluster, of_files) = (
+        ["--cluster", "-n=shop", &given],
+        ["--against-cluster", &given],
+    );
+    let expected = ["baseline: batch/Job sum"];
+    let checked = eventually("the Role is in force", async || {
+        let checked = run(&user, &of_cluster, &[]).await?;
+        ensure!(!checked.violations().is_empty(), "{}", checked.report);
+        Ok(checked)
+    })
+    .await?;
+    assert_eq!(checked.violations(), expected);
+    assert_eq!(checked.gaps(), [""; 0]);
+
+    // An object without a namespace goes where kubectl would put it.
+    let mut kubeconfig: Value = serde_saphyr::from_str(&fs::read_to_string(&cluster.account)?)?;
+    kubeconfig["contexts"][0]["context"]["namespace"] = json!("shop");
+    let in_shop = folder.write("kubeconfig", kubeconfig.to_string())?;
+    let checked = run(&in_shop, &of_files, &unplaced).await?;
+    assert_eq!(checked.violations(), expected);
+    assert_eq!(checked.code, Some(1));
+    let in_lab = ["--against-cluster", "-n=lab", &given];
+    assert_eq!(run(&in_shop, &in_lab, &unplaced).await?.code, Some(0));
+
+    let proxy = Proxy::start(&user).await?;
+    proxy.set_rule(|request| match request.path() {
+        "/api/v1/namespaces/shop" => Verdict::Status(403),
+        _ => Verdict::Forward,
+    });
+    let filtered = [
+        "--against-cluster",
+        "--pod-security=baseline",
+        "--selector=team=a",
+        &given,
+    ];
+    for (flags, files) in [
+        (&of_cluster[..], &[][..]),
+        (&of_files[..], &job[..]),
+        (&filtered[..], &job[..]),
+    ] {
+        let gaps = run(proxy.kubeconfig(), flags, files).await?.gaps();
+        assert_eq!(gaps, ["NamespaceUnavailable Namespace/shop"], "{flags:?}");
+    }
+    // Pod Security has nothing to say about a ConfigMap.
+    let files = [bad("ConfigMap", "shop", "new")];
+    assert_eq!(
+        run(proxy.kubeconfig(), &of_files, &files).await?.code,
+        Some(0)
     );
     Ok(())
 }

@@ -121,6 +121,30 @@ async fn what_is_judged_another_way_is_not_reported_twice() -> Result<()> {
             on_both(r#"violation[{"msg": "hostPID"}] { object.spec.hostPID }"#),
             &["hostPID"],
         ),
+        (
+            on_both(r#"violation[{"msg": "its template has hostPID"}] { object.spec.hostPID }"#),
+            &["its template has hostPID"],
+        ),
+        // It asks one thing of a workload's template, and another of a Pod.
+        (
+            on_both(
+                r#"violation[{"msg": "hostPID"}] { object.spec.hostPID }
+                violation[{"msg": "no team"}] { labels := object.spec.template.metadata.labels; not labels.team }"#,
+            ),
+            &["hostPID", "no team"],
+        ),
+        (
+            bound(
+                with(
+                    policy("both", "pods", "object.kind == 'Pod' ? !has(object.spec.hostPID) : has(object.spec.template.metadata.labels)"),
+                    "spec.matchConstraints.resourceRules",
+                    json!([{"apiGroups": ["", "apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods", "deployments"]}]),
+                ),
+                "Deny",
+            )
+            .to_vec(),
+            &["failed expression: object.kind == 'Pod' ? !has(object.spec.hostPID) : has(object.spec.template.metadata.labels)"],
+        ),
     ];
     for (policies, expected) in cases {
         let checked = check(&[&policies, &[deployment()]], &[]).await?;
@@ -151,7 +175,13 @@ async fn the_pod_is_the_one_that_a_cluster_would_get() -> Result<()> {
         [1, 1]
     );
 
-    // An exception covers it as it would cover the real Pods.
+    // An exception covers it as it would cover the real Pods, which get no owner from a template.
+    let owners = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "other", "controller": true}]);
+    let claiming = [with(
+        deployment(),
+        "spec.template.metadata.ownerReferences",
+        owners,
+    )];
     let folder = Scratch::new()?;
     let kinds = |group, kind| json!([{"apiGroups": [group], "kinds": [kind]}]);
     for (criteria, code) in [
@@ -174,11 +204,7 @@ async fn the_pod_is_the_one_that_a_cluster_would_get() -> Result<()> {
         ]
         .concat();
         let file = folder.write("policies.json", json_lines(&policies))?;
-        let checked = check(
-            &[&[deployment()]],
-            &[&format!("--policies={}", file.display())],
-        )
-        .await?;
+        let checked = check(&[&claiming], &[&format!("--policies={}", file.display())]).await?;
         assert_eq!(
             (checked.code, checked.excepted().len()),
             (Some(code), 1 - code as usize),

@@ -393,6 +393,17 @@ async fn in_a_cluster_old_replica_sets_are_left_out_and_namespaces_give_the_team
         );
         assert!(text(&checked.report["subject"]).contains("127.0.0.1:"));
     }
+    // One that a baseline has, and that this audit leaves out, is not fixed.
+    let (folder, launch) = (Scratch::new()?, || {
+        check_cluster(cluster.kubeconfig(), &policies)
+    });
+    let all = launch()?.arg("--old-replicasets").output().await?;
+    let saved = folder.write("all.json", all.stdout)?;
+    cluster.apply(&scaled(owned("web-new"), 0)).await?;
+    let report = Checked::of(launch()?.arg("--baseline").arg(saved).output().await?)?.report;
+    let count = |state: &str| list(&report["baseline"][state]).len();
+    assert_eq!((count("fixed"), count("unchecked")), (0, 2));
+
     // In a file, a pull request could have written the owner.
     let in_files = check(&[&policies, &objects], &[]).await?;
     assert_eq!(names(&in_files), "unowned web-new web-old");

@@ -352,10 +352,10 @@ async fn a_cluster_with_nothing_installed_is_audited_at_its_own_version() -> Res
         [host]
     );
 
-    // Namespaces that cannot be listed are a gap, unless RBAC is the cause: that is a warning.
-    for (code, gap, warnings) in [
-        (400, "PoliciesUnreadable v1 Namespace", 0),
-        (403, "NoConstraints the cluster", 1),
+    // Namespaces that cannot be listed are a gap, whatever the cause.
+    for (code, gap) in [
+        (400, "PoliciesUnreadable v1 Namespace"),
+        (403, "NamespaceUnavailable v1 Namespace"),
     ] {
         proxy.set_rule(move |request| match request.path() {
             "/api/v1/namespaces" => Verdict::Status(code),
@@ -363,7 +363,7 @@ async fn a_cluster_with_nothing_installed_is_audited_at_its_own_version() -> Res
         });
         let checked = check(&[]).await?;
         assert_eq!(checked.gaps(), [gap]);
-        assert_eq!(messages(&checked, "warnings").len(), warnings);
+        assert_eq!(messages(&checked, "warnings").len(), 0);
     }
     // Pods that cannot be listed leave every namespace in doubt.
     proxy.set_rule(|request| match request.path() {

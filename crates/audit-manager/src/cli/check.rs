@@ -47,7 +47,7 @@ pub struct CheckArgs {
     /// An earlier report from -o json. Show what is new and what is fixed, and fail only on the new
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
-    /// With --cluster, the one namespace to audit. Otherwise that of the objects in files that name none [default: all in a cluster, default in files]
+    /// With --cluster, the one namespace to audit. Otherwise that of the objects in files that name none [default: all with --cluster, the kubeconfig's with --against-cluster, else default]
     #[arg(short, long, value_parser = NonEmptyStringValueParser::new())]
     pub namespace: Option<String>,
     /// Exit with 1 on a violation of this action or severity, or of a greater one. A violation without a severity fails for any severity [default: deny]
@@ -56,7 +56,7 @@ pub struct CheckArgs {
     /// Sort the violations into groups: namespace, or label:KEY for a label of the object or else of its Namespace
     #[arg(long, value_name = "WHAT")]
     pub group_by: Option<GroupBy>,
-    /// Also audit the cluster's ReplicaSets that their Deployment has scaled to zero
+    /// Also audit the cluster's ReplicaSets that their owner has scaled to zero
     #[arg(long)]
     pub old_replicasets: bool,
     #[command(flatten)]

@@ -26,6 +26,7 @@ use crate::{
 
 /// How many pages may wait to be evaluated. That bounds the audit's memory.
 const WAITING_PAGES: usize = 2;
+const CONCURRENT_READS: usize = 8;
 
 /// The objects to evaluate. Whatever else is listed is only their context.
 pub enum Audited {
@@ -257,7 +258,20 @@ pub async fn find_namespace(api: &Api, name: &str) -> Result<Option<Value>, ApiE
     }
 }
 
-/// The same, as a policy gets it.
+/// Each of these Namespaces, read by its name, which a user who may list none can still do.
+pub async fn find_namespaces(
+    api: &Api,
+    names: BTreeSet<String>,
+) -> Vec<(String, Result<Option<Value>, ApiError>)> {
+    let read = async |name: String| {
+        let found = find_namespace(api, &name).await;
+        (name, found)
+    };
+    let reads = stream::iter(names).map(read);
+    reads.buffered(CONCURRENT_READS).collect().await
+}
+
+/// One Namespace, as a policy gets it.
 pub async fn namespace(api: &Api, name: &str) -> Namespace {
     let cause = match find_namespace(api, name).await {
         Ok(Some(namespace)) => return Namespace::Known(Arc::new(namespace)),

@@ -93,7 +93,9 @@ pub async fn answer<'a>(
             Err(error) if error.is_not_found() => found = Found::NOTHING,
             Err(error) => {
                 found.is_forbidden = error.is_forbidden();
-                let gap = query.gap(format!("cannot list it: {error}"));
+                let is_one = resource.gvk.is_namespace() && !namespace_of(query).is_empty();
+                let verb = if is_one { "get" } else { "list" };
+                let gap = query.gap(format!("cannot {verb} it: {error}"));
                 found.gaps.push(gap);
             }
         }

@@ -12,7 +12,7 @@ pub mod plan;
 mod version;
 
 pub use api::{Api, ApiError, FIELD_MANAGER, Form};
-pub use audit::{Audited, Lister, audit, find_namespace, namespace};
+pub use audit::{Audited, Lister, audit, find_namespace, find_namespaces, namespace};
 pub use discovery::{Discovery, Resource};
 pub use documents::{answer, crds_resource, form_for, read_documents, templates_resource};
 pub use feed::{Delivery, Depth, Feed, Feeds};

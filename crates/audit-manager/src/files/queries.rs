@@ -5,7 +5,7 @@ use audit_core::Role;
 use super::{defaults, placement::Placement};
 use crate::{
     once::NamedObject,
-    policies::{Document, Found, Query},
+    policies::{Document, Documents, Found, Query},
 };
 
 /// The documents that a query may find.
@@ -20,6 +20,16 @@ pub struct Searched<'a> {
 }
 
 impl Searched<'_> {
+    /// Answers anew the queries that only files answer, once some objects have been withheld.
+    pub fn answer_again(&self, documents: &mut Documents) {
+        for (query, found) in &mut documents.queried {
+            if query.is_for_files {
+                found.documents.clear();
+                self.answer(query, false, found);
+            }
+        }
+    }
+
     /// Lays the files' documents over what the cluster has. `is_own` is for a source's own kind.
     pub fn answer(&self, query: &Query, is_own: bool, found: &mut Found) {
         let mut objects = Vec::new();

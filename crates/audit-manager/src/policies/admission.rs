@@ -61,6 +61,7 @@ pub fn loaded(policy: &Arc<AdmissionPolicy>, document: &Document, all: &Document
     let (explained, placed) = (policy.clone(), policy.clone());
     let mut loaded =
         LoadedPolicy::new(policy.clone(), policy.enforcement().clone(), Some(document));
+    loaded.fixed_lookups = policy.fixed_lookups();
     let reader = policy.clone();
     loaded.defaulted_reads = Some(Box::new(move |gvk| reader.reads_of(gvk)));
     loaded.mismatch = Some(Box::new(move |object, namespace| {

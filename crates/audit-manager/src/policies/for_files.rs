@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_policy::{
-    Gvk, Handling, ManifestPolicy, PodMaker, PolicyId, ProposedNamespaces,
+    Gvk, ManifestPolicy, PodMaker, PolicyId, ProposedNamespaces,
     gatekeeper::{
         EnforcementPoint, Expansions,
         expansion::{Expander, NoProviders},
@@ -31,8 +31,9 @@ impl Policies {
         for place in 0..self.plan.policies.len() {
             let policy = self.plan.policies[place].clone();
             let id = PolicyId::clone(policy.id());
-            let handling = |gvk: &Gvk, template: &[&str]| self.handling(&id, gvk, template);
-            let fitted = ManifestPolicy::new(policy, self.pods.clone(), handling, proposed.clone());
+            let is_expanded = |gvk: &Gvk| self.is_expanded(&id, gvk);
+            let fitted =
+                ManifestPolicy::new(policy, self.pods.clone(), is_expanded, proposed.clone());
             let fitted = Arc::new(fitted);
             self.plan.policies[place] = fitted.clone();
             self.for_files.insert(id, fitted);
@@ -44,27 +45,14 @@ impl Policies {
         (self.for_files.get(id)).is_some_and(|it| it.judges_pods_of(gvk))
     }
 
-    /// `template` is the path of the pod template in the objects of that kind.
-    fn handling(&self, id: &PolicyId, gvk: &Gvk, template: &[&str]) -> Handling {
-        let is_read = match (self.constraints.get(id), &self.expansions) {
-            (None, _) if id.kind == pod_security::KIND => return Handling::Expanded,
-            (Some(constraint), Some(expansions))
-                if expansions.parents_for(constraint).contains(gvk)
-                    && (expansions.generated_kinds(gvk)).contains(&Gvk::new("v1", "Pod")) =>
-            {
-                return Handling::Expanded;
-            }
-            // Code that hands the whole object on seems to read all of it, so its words tell more.
-            (Some(constraint), _) => template.iter().all(|key| constraint.names(key)),
-            (None, _) => {
-                let reads_of = self.loaded[id].defaulted_reads.as_ref();
-                let reads = reads_of.and_then(|reads_of| reads_of(gvk));
-                reads.is_some_and(|it| it.at(template).is_some())
-            }
+    /// Whether a policy by itself judges the template of this kind wherever it would judge the Pod.
+    fn is_expanded(&self, id: &PolicyId, gvk: &Gvk) -> bool {
+        let Some(constraint) = self.constraints.get(id) else {
+            return id.kind == pod_security::KIND;
         };
-        match is_read {
-            true => Handling::Read,
-            false => Handling::Unread,
-        }
+        self.expansions.as_ref().is_some_and(|it| {
+            it.parents_for(constraint).contains(gvk)
+                && it.generated_kinds(gvk).contains(&Gvk::new("v1", "Pod"))
+        })
     }
 }

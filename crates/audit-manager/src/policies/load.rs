@@ -196,7 +196,7 @@ impl Policies {
                 .filter(|it| purpose.is_some() || it.references.contains(&query));
             let users = Vec::from_iter(users.map(|it| &**it.policy.id()));
             // Pod Security lists the Namespaces only to look for its labels. If it has found none,
-            // a refusal is just a warning, so that an audit of other policies needs no such right.
+            // a refusal is just a warning to the controller, which gates nothing.
             let is_unused = query.label_prefix.is_some() && users.is_empty();
             let found = documents.found(&query);
             (self.plan.coverage.warnings).extend_from_slice(&found.warnings);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use audit_report::About;
-use flotilla_policy::{Enforcement, Gvk, Policy, Reads};
+use flotilla_policy::{Enforcement, FixedLookup, Gvk, Policy, Reads};
 use serde_json::{Map, Value};
 
 use super::{
@@ -43,6 +43,8 @@ pub struct LoadedPolicy {
     pub resource_rules: Vec<Value>,
     /// What finds its parameters in files.
     pub parameter_query: Option<Query>,
+    /// What it looks up by a constant, and so uses as it would parameters.
+    pub fixed_lookups: Vec<FixedLookup>,
     /// For `explain`, or null.
     pub parameters: Value,
     /// For `explain`, which asks only about an object that the policy did not match.
@@ -75,6 +77,7 @@ impl LoadedPolicy {
             defaulted_reads: None,
             resource_rules: rules_in(&value["spec"]["matchConstraints"]),
             parameter_query: None,
+            fixed_lookups: Vec::new(),
             parameters: Value::Null,
             mismatch: None,
             depends_on_namespace: None,

@@ -35,6 +35,7 @@ pub use load::Policies;
 pub use loaded::LoadedPolicy;
 pub use mistyped::intended_type;
 pub use pod_security::PodSecuritySource;
+pub use pod_security::unreadable_labels;
 pub use query::{Found, Query};
 pub use role::{GatekeeperKind, Role};
 pub use source::{PolicySource, PolicySources, Purpose};

@@ -1,8 +1,8 @@
 //! Pod Security: the level of `--pod-security`, or else those that the Namespaces' labels ask for.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
-use audit_core::Reason;
+use audit_core::{Gap, Reason};
 use flotilla_policy::{
     Enforcement, Gvk,
     pod_security::{self, LABEL_PREFIX, Labels, Level, PodSecurity, Scope, Standard, Version},
@@ -134,4 +134,17 @@ fn describe(policy: Arc<PodSecurity>, level: Level) -> LoadedPolicy {
         Some((field.to_owned(), reason))
     }));
     loaded
+}
+
+/// The gap of a single check that cannot see which levels a Namespace asks for. `""` stands for all.
+pub fn unreadable_labels(namespace: &str, cause: impl Display) -> Gap {
+    let (subject, verb) = match namespace {
+        "" => ("v1 Namespace".to_owned(), "list"),
+        name => (format!("Namespace/{name}"), "get"),
+    };
+    let message = format!(
+        "cannot read the Pod Security labels: {cause}; that needs {verb} on namespaces; \
+         to audit without them, leave PodSecurity out of --policy-kinds"
+    );
+    Gap::new(Reason::NamespaceUnavailable, subject, message)
 }

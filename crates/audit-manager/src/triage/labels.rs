@@ -1,20 +1,22 @@
 //! Reads the labels of Namespaces, for `--selector` and `--group-by label:KEY`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use audit_core::{Gap, Reason, Warning};
+use audit_core::{Gap, Reason, Role, Warning};
 use audit_report::{Baseline, GroupBy, Report};
-use flotilla_text::names::is_namespace;
-use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use crate::{cli::CheckArgs, cluster::Api, sources::Sources};
-
-const CONCURRENT_READS: usize = 8;
+use crate::{
+    cli::CheckArgs,
+    cluster::{self, Api},
+    sources::Sources,
+};
 
 pub struct LabelSource {
     of_files: HashMap<String, Value>,
-    /// The cluster's Namespaces come before those of the files.
+    /// Those of them that `--policies` has, or that `--against-cluster` has read already.
+    trusted: BTreeSet<String>,
+    /// The cluster's Namespaces come before the others.
     api: Option<Api>,
     is_for_filter: bool,
 }
@@ -30,16 +32,17 @@ impl LabelSource {
             .objects
             .iter()
             .filter(|it| it.name.gvk.is_namespace());
+        let trusted = namespaces.clone().filter(|it| it.raw.role == Role::Context);
         let labels =
             namespaces.filter_map(|it| Some((it.name.name.clone(), labels_of(it.parse().ok()?))));
         Some(Self {
             of_files: labels.collect(),
-            api: sources.api.clone(),
+            trusted: trusted.map(|it| it.name.name.clone()).collect(),
+            api: sources.cluster().cloned(),
             is_for_filter,
         })
     }
 
-    /// Reads each Namespace by its name, which a user who may list none can still do.
     pub async fn fill(self, report: &mut Report, baseline: Option<&Baseline>) {
         report.namespace_labels.0 = self.of_files;
         let Some(api) = &self.api else {
@@ -47,19 +50,14 @@ impl LabelSource {
         };
         let mut names = report.namespaces();
         names.extend(baseline.into_iter().flat_map(Baseline::namespaces));
-        let names = names.into_iter().filter(|name| is_namespace(name));
-        let reads = names.map(|name| async move {
-            let path = format!("/api/v1/namespaces/{name}");
-            (name.to_owned(), api.get::<Value>(&path).await)
-        });
-        let reads: Vec<_> = stream::iter(reads)
-            .buffered(CONCURRENT_READS)
-            .collect()
-            .await;
-        for (name, read) in reads {
+        names.retain(|name| !self.trusted.contains(*name));
+        let names = names.into_iter().map(str::to_owned).collect();
+        for (name, read) in cluster::find_namespaces(api, names).await {
             match read {
-                Ok(namespace) => drop(report.namespace_labels.0.insert(name, labels_of(namespace))),
-                Err(error) if error.is_not_found() => {}
+                Ok(Some(namespace)) => {
+                    drop(report.namespace_labels.0.insert(name, labels_of(namespace)))
+                }
+                Ok(None) => {}
                 Err(error) => {
                     let message =
                         format!("cannot read the labels that its objects inherit: {error}");

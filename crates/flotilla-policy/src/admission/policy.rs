@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use policy_cel::Resource;
+use policy_cel::{FixedLookup, Resource};
 use policy_rego::Topic;
 use serde_json::Value;
 
@@ -21,7 +21,7 @@ use crate::{
     catalog::{Catalog, KnownKind},
     identity::{Gvk, Names},
     inventory::Inventory,
-    locate::locate,
+    locate::{Context, locate},
     policy::{Needs, Policy, PolicyId, Resolved},
     reads::Reads,
     serial::next_serial,
@@ -153,6 +153,12 @@ impl AdmissionPolicy {
             .collect()
     }
 
+    /// The lookups that name their namespace or their object.
+    pub fn fixed_lookups(&self) -> Vec<FixedLookup> {
+        let all = self.codes().flat_map(|code| code.program.fixed_lookups());
+        all.cloned().collect()
+    }
+
     /// What it reads of the objects of a kind. `None` if it matches none of them.
     pub fn reads_of(&self, gvk: &Gvk) -> Option<Reads> {
         self.with_target(gvk, |target| Some(target.rule.code.reads_of_object()))
@@ -259,7 +265,12 @@ impl Policy for AdmissionPolicy {
         self.with_target(&subject.names.gvk, |target| {
             let run = |subject: &Subject| self.judge(target, subject, &inventory.looked_up);
             let mut verdict = run(subject)?;
-            locate(&mut verdict, subject, &target.inputs, run);
+            let context = match &self.definition.params {
+                _ if !self.resources.is_empty() => Context::Objects,
+                Some(params) if params.namespace.is_empty() => Context::OfNamespace,
+                _ => Context::Fixed,
+            };
+            locate(&mut verdict, subject, &target.inputs, context, run);
             Some(verdict)
         })
     }

@@ -13,7 +13,7 @@ use crate::{
     error::LoadError,
     identity::{Gvk, Names, ObjectRef},
     inventory::Inventory,
-    locate::locate,
+    locate::{Context, locate},
     mismatch::Mismatch,
     object_match::{Match, UnknownNamespace},
     policy::{Needs, Policy, PolicyId},
@@ -280,7 +280,13 @@ impl Policy for Constraint {
             {
                 let of_kind = self.code.inputs_of(&subject.names.gvk);
                 let inputs = of_kind.as_ref().unwrap_or(&self.code.inputs);
-                locate(&mut verdict, subject, inputs, |copy| Some(run(copy)));
+                let context = match verdict.topics.is_empty() {
+                    true => Context::Fixed,
+                    false => Context::Objects,
+                };
+                locate(&mut verdict, subject, inputs, context, |copy| {
+                    Some(run(copy))
+                });
             }
             verdict
         })

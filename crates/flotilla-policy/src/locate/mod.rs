@@ -28,18 +28,34 @@ const MAX_TIME: Duration = Duration::from_secs(1);
 /// For how many different objects one policy's answers are remembered.
 const MAX_REMEMBERED: usize = 2048;
 
+/// What a policy has read besides the object and its Namespace. Parameters count as part of the
+/// policy, whether a file or a cluster has them.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Context {
+    /// Nothing, or parameters that are the same for all objects.
+    Fixed,
+    /// The parameters of the object's namespace.
+    OfNamespace,
+    /// Other objects, in which the cause of a violation may lie.
+    Objects,
+}
+
 /// Fills in [`Verdict::fields`], if the subject asks for that. `run` is the code that gave the
 /// verdict, and `inputs` is what that reads.
 pub(crate) fn locate(
     verdict: &mut Verdict,
     subject: &Subject,
     inputs: &Inputs,
+    context: Context,
     run: impl Fn(&Subject) -> Option<Verdict>,
 ) {
     if !subject.locates || verdict.messages.is_empty() || verdict.failure.is_some() {
         return;
     }
-    let key = (verdict.topics.is_empty()).then(|| key_of(&verdict.messages, subject, inputs));
+    let mut key = (context != Context::Objects).then(|| key_of(&verdict.messages, subject, inputs));
+    if let (Some(key), Context::OfNamespace) = (&mut key, context) {
+        key.extend(subject.names.namespace.bytes());
+    }
     let known = key
         .as_ref()
         .and_then(|it| inputs.located.lock().get(it).cloned());

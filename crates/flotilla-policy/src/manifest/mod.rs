@@ -7,4 +7,4 @@ mod pods;
 mod policy;
 
 pub use pods::PodMaker;
-pub use policy::{Handling, ManifestPolicy, ProposedNamespaces};
+pub use policy::{ManifestPolicy, ProposedNamespaces};

@@ -21,34 +21,24 @@ use crate::{
 /// By name, the cluster's Namespaces as the files would change them.
 pub type ProposedNamespaces = BTreeMap<String, Arc<Value>>;
 
-/// What a policy does by itself about the pod template of one kind of workload.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Handling {
-    /// It judges the template wherever it would judge the Pod, as with an ExpansionTemplate.
-    Expanded,
-    /// Its code reads the template of a workload that it matches.
-    Read,
-    /// It may match the workload, but it does not look at the template.
-    Unread,
-}
-
 /// A policy, as it applies to the documents of files.
 #[derive(Clone)]
 pub struct ManifestPolicy {
     policy: Arc<dyn Policy>,
     pods: Option<Arc<PodMaker>>,
     /// The kinds whose Pods it is shown.
-    workloads: Vec<(&'static str, Handling)>,
+    workloads: Vec<&'static str>,
     proposed: Arc<ProposedNamespaces>,
 }
 
 impl ManifestPolicy {
-    /// Without `pods`, no template is judged. An object in a `proposed` Namespace has the violations
-    /// that it has there and those that it has in its own, so new labels never excuse it.
+    /// Without `pods`, no template is judged. `is_expanded` tells the kinds whose Pods the policy
+    /// judges by itself. An object in a `proposed` Namespace has the violations that it has there
+    /// and those that it has in its own, so new labels never excuse it.
     pub fn new(
         policy: Arc<dyn Policy>,
         pods: Option<Arc<PodMaker>>,
-        handling: impl Fn(&Gvk, &[&str]) -> Handling,
+        is_expanded: impl Fn(&Gvk) -> bool,
         proposed: Arc<ProposedNamespaces>,
     ) -> Self {
         let pods = pods.filter(|_| policy.needs(&Gvk::new("v1", "Pod"), Some(true)).is_some());
@@ -57,9 +47,7 @@ impl ManifestPolicy {
                 group: (*group).to_owned(),
                 ..Gvk::new("v1", kind)
             };
-            let handling =
-                (pods.is_some() && !source.is_empty()).then(|| handling(&gvk, source))?;
-            (handling != Handling::Expanded).then_some((*kind, handling))
+            (pods.is_some() && !source.is_empty() && !is_expanded(&gvk)).then_some(*kind)
         });
         Self {
             workloads: workloads.collect(),
@@ -74,18 +62,17 @@ impl ManifestPolicy {
         self.workload(gvk).is_some()
     }
 
-    fn workload(&self, gvk: &Gvk) -> Option<(&PodMaker, &'static [&'static str], Handling)> {
-        let (_, handling) = self.workloads.iter().find(|(kind, _)| *kind == gvk.kind)?;
-        Some((self.pods.as_deref()?, template_in(gvk)?, *handling))
+    fn workload(&self, gvk: &Gvk) -> Option<(&PodMaker, &'static [&'static str])> {
+        self.workloads.iter().find(|kind| **kind == gvk.kind)?;
+        Some((self.pods.as_deref()?, template_in(gvk)?))
     }
 
-    /// The verdict on the subject, with that on its Pod.
+    /// The verdict on the subject, with that on its Pod. The Pod is judged even if the policy reads
+    /// the template itself, as it may ask more of a Pod than of a workload.
     fn judge(&self, subject: &Subject, inventory: &Inventory) -> Option<Verdict> {
         let mut verdict = self.policy.evaluate(subject, inventory);
-        let (pods, source) = match self.workload(&subject.names.gvk) {
-            Some((.., Handling::Read)) if verdict.is_some() => return verdict,
-            Some((pods, source, _)) => (pods, source),
-            None => return verdict,
+        let Some((pods, source)) = self.workload(&subject.names.gvk) else {
+            return verdict;
         };
         let implied = subject.pod.get_or_init(|| pods.implied(subject, source));
         if let Some(failure) = &implied.failure {
@@ -96,8 +83,9 @@ impl ManifestPolicy {
             if let Some(mut found) = self.policy.evaluate(&pod.subject, inventory) {
                 pod.move_fields(&mut found, subject);
                 let general = |it: &Message| as_of_workload(it, &pod.subject.names, &subject.names);
-                let is_same = |own: &Message, of_pod: &Message| general(own) == general(of_pod);
-                add(&mut verdict, found, is_same);
+                add(&mut verdict, found, |own, found| {
+                    repeats(own, found, general)
+                });
             }
         }
         verdict
@@ -110,16 +98,35 @@ fn as_of_workload(message: &Message, pod: &Names, workload: &Names) -> String {
     (text.to_lowercase()).replace("pod", &workload.gvk.kind.to_lowercase())
 }
 
-/// Adds the messages of `found` that the verdict does not have yet.
+/// For each message about a Pod, whether its workload has the same. That is one with the same
+/// `general` text, or else one about the same field, which then stands for no other.
+fn repeats(own: &Verdict, of_pod: &Verdict, general: impl Fn(&Message) -> String) -> Vec<bool> {
+    let texts = |verdict: &Verdict| Vec::from_iter(verdict.messages.iter().map(&general));
+    let (own_texts, pod_texts) = (texts(own), texts(of_pod));
+    let others = own_texts.iter().zip(&own.fields);
+    let others = others.filter(|(text, _)| !pod_texts.contains(text));
+    let mut fields = Vec::from_iter(others.filter_map(|(_, field)| field.as_ref()));
+    let is_repeat = |(place, text): (usize, &String)| {
+        if own_texts.contains(text) {
+            return true;
+        }
+        let field = of_pod.fields.get(place).and_then(Option::as_ref);
+        let same = fields.iter().position(|it| Some(*it) == field);
+        same.map(|it| fields.swap_remove(it)).is_some()
+    };
+    pod_texts.iter().enumerate().map(is_repeat).collect()
+}
+
+/// Adds the messages of `found`, but for those that `repeats` says the verdict has already.
 fn add(
     verdict: &mut Option<Verdict>,
     found: Verdict,
-    is_same: impl Fn(&Message, &Message) -> bool,
+    repeats: impl Fn(&Verdict, &Verdict) -> Vec<bool>,
 ) {
     match verdict {
         Some(verdict) => {
-            let own = verdict.messages.clone();
-            verdict.merge(found, |new| own.iter().any(|it| is_same(it, new)));
+            let repeats = repeats(verdict, &found);
+            verdict.merge(found, |place| repeats[place]);
         }
         None => *verdict = Some(found),
     }
@@ -138,7 +145,7 @@ impl Policy for ManifestPolicy {
 
     fn needs(&self, gvk: &Gvk, namespaced: Option<bool>) -> Option<Needs> {
         let own = self.policy.needs(gvk, namespaced);
-        let of_pod = self.workload(gvk).and_then(|(pods, source, _)| {
+        let of_pod = self.workload(gvk).and_then(|(pods, source)| {
             let of_pod = self.policy.needs(&Gvk::new("v1", "Pod"), Some(true))?;
             Some((pods.needs(gvk, source), of_pod))
         });
@@ -189,7 +196,10 @@ impl Policy for ManifestPolicy {
             if let Some(found) = self.judge(&moved.locating(subject.locates), inventory) {
                 let is_same =
                     |a: &Message, b: &Message| a.text == b.text && a.enforcement == b.enforcement;
-                add(&mut verdict, found, is_same);
+                add(&mut verdict, found, |own, found| {
+                    let is_known = |new: &Message| own.messages.iter().any(|it| is_same(it, new));
+                    found.messages.iter().map(is_known).collect()
+                });
             }
         }
         verdict

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use super::{Lowering, Result, dotted_name};
 use crate::dialect::Dialect;
 use crate::kind::Kind;
-use crate::lookup::Resource;
+use crate::lookup::{FixedLookup, Resource};
 use crate::tree::{Lookup, Node, Typed};
 
 impl<'a> Lowering<'a> {
@@ -78,6 +78,19 @@ impl<'a> Lowering<'a> {
             plural,
         };
         self.uses.resources.push(resource.clone());
+        let constant = |place: usize, counts: bool| {
+            let text = args.get(place).filter(|_| counts);
+            text.and_then(|it| self.text_of(it)).unwrap_or_default()
+        };
+        // The namespace of a namespaced policy is also that of the objects which it judges.
+        let (namespace, name) = (constant(2, own_namespace.is_none()), constant(3, !is_list));
+        if !namespace.is_empty() || !name.is_empty() {
+            self.uses.fixed_lookups.push(FixedLookup {
+                resource: resource.clone(),
+                namespace,
+                name,
+            });
+        }
         let lookup = Lookup {
             resource,
             is_list,

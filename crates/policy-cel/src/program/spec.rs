@@ -9,7 +9,7 @@ use super::{Exception, Program};
 use crate::Error;
 use crate::dialect::Dialect;
 use crate::expression::Expression;
-use crate::lookup::Resource;
+use crate::lookup::{FixedLookup, Resource};
 use crate::parse::{self, Role};
 use crate::source::{Source, conditions_of};
 
@@ -76,6 +76,11 @@ impl Program {
             all.extend(exception.resources().map(|it| (it, Some(&*exception.name))));
         }
         all
+    }
+
+    /// The lookups, also of its exceptions, that name their namespace or their object.
+    pub fn fixed_lookups(&self) -> impl Iterator<Item = &FixedLookup> {
+        self.expressions().flat_map(|it| &it.uses.fixed_lookups)
     }
 
     /// Whether it has match conditions.

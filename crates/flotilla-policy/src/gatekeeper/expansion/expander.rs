@@ -160,6 +160,7 @@ impl Expander {
         };
         let doubts = &mut expansion.failures;
         let made = mutation.apply(&mut parent, false, doubts).and_then(|_| {
+            keep_what_pods_get(&mut parent, source);
             let mut object = template.child_of(&parent)?;
             complete(&mut object);
             Ok(Child {
@@ -227,5 +228,18 @@ impl Expander {
                 Err(failure) => into.failures.push(failure),
             }
         }
+    }
+}
+
+/// Drops what a controller does not copy from a template to its Pods. A template could otherwise
+/// claim another owner, and with that the owner's exceptions.
+fn keep_what_pods_get(workload: &mut Value, source: &[&str]) {
+    let template = source.iter().try_fold(workload, |at, key| at.get_mut(key));
+    let Some(template) = template.and_then(Value::as_object_mut) else {
+        return;
+    };
+    template.retain(|key, _| ["metadata", "spec"].contains(&key.as_str()));
+    if let Some(Value::Object(metadata)) = template.get_mut("metadata") {
+        metadata.retain(|key, _| ["labels", "annotations", "finalizers"].contains(&key.as_str()));
     }
 }
