@@ -46,7 +46,10 @@ pub fn apply(cli: Cli) -> anyhow::Result<Cli> {
     };
     let mut named = OsString::from("--settings=");
     named.push(&file);
-    let flags = flags(&file, name)?.into_iter().map(OsString::from);
+    let mut flags = flags(&file, name)?;
+    // The setting places files. As a flag beside `--cluster`, it would narrow the audit.
+    flags.retain(|it| !sources.cluster || !it.starts_with("--namespace="));
+    let flags = flags.into_iter().map(OsString::from);
     let mut arguments = Vec::from_iter(env::args_os());
     arguments.splice(2..2, flags.chain([named]));
     ctrl_common::try_parse_from(arguments).map_err(|error| {
@@ -122,16 +125,23 @@ fn flags(file: &Path, subcommand: &str) -> anyhow::Result<Vec<String>> {
     Ok(flags)
 }
 
-/// A warning for each settings file among the audited files that differs from the one in use.
-pub fn unused(selection: &Selection, used: Option<&Path>) -> Vec<String> {
-    let skipped = selection
-        .skipped
-        .get(&SkipReason::NotKubernetes)
-        .into_iter()
-        .flatten();
-    let found = skipped.filter(|it| Path::new(it).ends_with(FILE_NAME));
+/// Names the settings that are `used` in the selection, in place of the copies among the audited
+/// files. Returns a warning for each copy that differs.
+pub fn note(selection: &mut Selection, used: Option<&Path>) -> Vec<String> {
+    selection.settings = used.map(|it| it.display().to_string());
+    let Some(skipped) = selection.skipped.get_mut(&SkipReason::NotKubernetes) else {
+        return Vec::new();
+    };
+    let copies = Vec::from_iter(
+        skipped
+            .iter()
+            .filter(|it| Path::new(it).ends_with(FILE_NAME))
+            .cloned(),
+    );
+    skipped.retain(|it| !copies.contains(it));
+    selection.skipped.retain(|_, names| !names.is_empty());
     let differs = |file: &&String| fs::read(file).ok() != used.and_then(|it| fs::read(it).ok());
     let warning =
         |file| format!("{file} is not used, as it does not come from --policies or --settings");
-    found.filter(differs).map(warning).collect()
+    copies.iter().filter(differs).map(warning).collect()
 }

@@ -76,7 +76,7 @@ impl Sources {
         let namespace = namespace.or(of_context);
         let options = (args.repository).options(namespace, baseline.map(Path::to_owned));
         let mut input = Input::read_repository(&args.filename, &options, sources)?;
-        let unused = settings::unused(&input.selection, args.repository.settings.as_deref());
+        let unused = settings::note(&mut input.selection, args.repository.settings.as_deref());
         input.warnings.extend(unused);
         note_empty_paths(&mut input, args.cluster);
         let mut trusted = Input::read(&args.policies, &options.own_files, sources);

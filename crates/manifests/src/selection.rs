@@ -15,7 +15,7 @@ pub enum SkipReason {
     Base,
     /// The file holds a chart's values, and no rendering uses them.
     UnnamedValues,
-    /// A kustomize Component or a subchart that nothing turns on, or a library chart.
+    /// A kustomize Component, a subchart or a template that nothing turns on, or a library chart.
     Unused,
     /// Git ignores the file or the folder, and does not track it.
     GitIgnored,
@@ -31,7 +31,7 @@ impl SkipReason {
             Self::Unrendered => "by --allow-unrendered",
             Self::Base => "as bases, in favour of their overlays",
             Self::UnnamedValues => "as values that --helm-values does not name",
-            Self::Unused => "as no overlay or chart uses it",
+            Self::Unused => "as nothing is rendered from them",
             Self::GitIgnored => "by .gitignore",
             Self::NotKubernetes => "as not Kubernetes objects",
         }
@@ -45,6 +45,10 @@ pub struct Selection {
     pub rendered: BTreeMap<String, BTreeSet<String>>,
     /// Files, folders and releases.
     pub skipped: BTreeMap<SkipReason, BTreeSet<String>>,
+    /// What was audited both alone and as a part of an overlay or a chart.
+    pub shared: BTreeSet<String>,
+    /// The file of settings that was used.
+    pub settings: Option<String>,
 }
 
 impl Selection {
@@ -57,16 +61,25 @@ impl Selection {
     /// Adds what another reading has left out.
     pub fn append(&mut self, mut other: Self) {
         self.rendered.append(&mut other.rendered);
+        self.shared.append(&mut other.shared);
+        self.settings = self.settings.take().or(other.settings);
         for (reason, mut names) in other.skipped {
             self.skipped.entry(reason).or_default().append(&mut names);
         }
     }
 
-    /// A sentence for what was rendered, and one for each reason to skip.
+    /// Sentences for the settings and for what was rendered, and one for each reason to skip.
     pub fn sentences(&self) -> Vec<String> {
-        let mut sentences = Vec::new();
+        let mut sentences =
+            Vec::from_iter(self.settings.iter().map(|it| format!("Settings: {it}.")));
         if !self.rendered.is_empty() {
             sentences.push(format!("Rendered: {}.", first_few(self.rendered.keys())));
+        }
+        if !self.shared.is_empty() {
+            sentences.push(format!(
+                "Audited alone and as parts of others: {}. If nothing deploys one alone, add it to --base.",
+                first_few(self.shared.iter())
+            ));
         }
         for (reason, names) in self.skipped.iter().filter(|it| !it.1.is_empty()) {
             let names = first_few(names.iter());

@@ -95,6 +95,7 @@ impl Checkout {
         });
         match path {
             Some(path) if path.as_os_str().is_empty() => ".".into(),
+            Some(path) if manifests::is_stdin(&path) => Path::new(".").join(path),
             path => path.unwrap_or_else(|| real.to_owned()),
         }
     }

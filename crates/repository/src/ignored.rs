@@ -61,12 +61,23 @@ impl GitIgnored {
         false
     }
 
+    /// Whether a folder is empty although Git tracks it, as a submodule is until it is checked out.
+    pub fn is_absent_submodule(&mut self, folder: &Path) -> bool {
+        let is_empty = folder.read_dir().is_ok_and(|mut it| it.next().is_none());
+        let top = is_empty.then(|| git::root_of(folder)).flatten();
+        top.is_some_and(|top| self.tracks(top, folder) == Some(true))
+    }
+
     fn is_untracked(&mut self, top: &Path, path: &Path) -> bool {
         // Git knows a file behind a link to a folder by another name.
         let real = path.parent().and_then(|it| it.canonicalize().ok());
+        real.as_deref() == path.parent() && self.tracks(top, path) == Some(false)
+    }
+
+    fn tracks(&mut self, top: &Path, path: &Path) -> Option<bool> {
         let tracked = self.tracked.entry(top.to_owned());
         let tracked = tracked.or_insert_with(|| git::tracked(top));
-        real.as_deref() == path.parent() && tracked.as_ref().is_some_and(|it| !it.contains(path))
+        Some(tracked.as_ref()?.contains(path))
     }
 }
 

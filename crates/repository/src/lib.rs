@@ -3,8 +3,8 @@
 //! [`read`] walks the folders, renders each Helm chart and kustomize overlay with the user's own
 //! programs, reads the remaining files, and follows Flux and Argo CD to what they deploy.
 //!
-//! A pull request controls every file. So no text of a file becomes an argument of a program, and
-//! each path that a file names is checked against the checkout before any program sees it.
+//! A pull request controls every file. So no text of a file but a DNS name becomes an argument of
+//! a program, and each path that a file names is checked against the checkout first.
 
 mod checkout;
 mod fields;
@@ -17,6 +17,8 @@ mod program;
 mod reader;
 mod releases;
 mod rendering;
+mod url;
 
 pub use options::{NamedValues, Options};
+pub use program::TimeLimit;
 pub use reader::{Summary, read};

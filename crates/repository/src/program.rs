@@ -17,6 +17,32 @@ const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// No such port exists, so a request fails before it opens a connection.
 const NO_PROXY_SERVER: &str = "http://127.0.0.1:99999";
 
+/// How many times as long as one program all of them may take together.
+const TOTAL_FACTOR: u32 = 30;
+
+/// How long the programs of one reading may take.
+#[derive(Clone, Copy)]
+pub struct TimeLimit {
+    each: Duration,
+    started: Instant,
+}
+
+impl TimeLimit {
+    /// The limit for one run. The time for all runs together counts from now.
+    pub fn starting_now(each: Duration) -> Self {
+        let started = Instant::now();
+        Self { each, started }
+    }
+}
+
+/// A program's error up to the first of `marks`, after which it may quote a Secret's value.
+pub fn cut(problem: String, marks: &[&str], command: &str) -> String {
+    match marks.iter().filter_map(|it| problem.find(it)).min() {
+        Some(at) => format!("{}...; run `{command}` for the rest", &problem[..at]),
+        None => problem,
+    }
+}
+
 /// The program of this name on `PATH`. A relative entry could lead into the repository.
 pub fn find(name: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH")?;
@@ -61,10 +87,16 @@ impl Workspace {
     }
 
     /// What the command prints, or why it failed.
-    pub fn run(&self, command: Command, time_limit: Duration) -> Result<Vec<u8>, String> {
+    pub fn run(&self, command: Command, limit: TimeLimit) -> Result<Vec<u8>, String> {
         let program = Path::new(command.get_program()).file_stem();
         let name = program.unwrap_or_default().display().to_string();
-        match self.output(command, time_limit) {
+        let total = limit.each.saturating_mul(TOTAL_FACTOR);
+        if limit.started.elapsed() > total {
+            return Err(format!(
+                "{name} is not run, as rendering has taken {total:?} in all; raise --render-timeout"
+            ));
+        }
+        match self.output(command, limit.each) {
             Ok(Ok(output)) => Ok(output),
             Ok(Err(problem)) => Err(format!("{name} {problem}")),
             Err(error) => Err(format!("cannot run {name}: {error}")),

@@ -5,6 +5,12 @@ use std::{path::PathBuf, sync::Arc};
 use manifests::{Locator, Manifest, Origin, Step, Unreadable};
 use serde_json::Value;
 
+use crate::fields::is_blank;
+
+pub fn lacks_namespace(object: &Value) -> bool {
+    is_blank(&object["metadata"]["namespace"])
+}
+
 pub struct Rendering {
     /// The chart or the overlay, with any values or release that it was rendered for.
     pub name: Arc<str>,
@@ -36,6 +42,15 @@ impl Rendering {
         };
         let origin = manifests::rendered(place, &self.name, self.parts.len(), Box::new(finder));
         self.parts.push(Ok(Manifest { value, origin }));
+    }
+
+    /// Gives a namespace to the objects that name none.
+    pub fn place(&mut self, namespace: &str) {
+        for Manifest { value, .. } in self.parts.iter_mut().flatten() {
+            if lacks_namespace(value) {
+                value["metadata"]["namespace"] = namespace.into();
+            }
+        }
     }
 
     /// Adds a part of the output that is no object.

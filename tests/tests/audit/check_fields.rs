@@ -257,10 +257,7 @@ async fn an_object_that_is_looked_up_may_be_the_cause_and_a_parameter_is_not() -
     let test = |map: &str| format!("string(object.spec.?hostPID.orValue(true)) == {map}.data.most");
     let lookup = test("resource.Get('v1', 'configmaps', 'shop', 'limits')");
     let policies = [validating("few", "pods", &lookup), limits.clone()];
-    assert_eq!(
-        places(&policies, &[]).await?,
-        at("", "apiVersion: apps/v1")
-    );
+    assert_eq!(places(&policies, &[]).await?, at("", "apiVersion: apps/v1"));
 
     let [policy, binding] = bound(policy("few", "pods", &test("params")), "Deny");
     let kind = json!({"apiVersion": "v1", "kind": "ConfigMap"});

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use repository::{NamedValues, Options};
+use repository::{NamedValues, Options, TimeLimit};
 
 #[derive(Args)]
 pub struct RepositoryArgs {
@@ -13,9 +13,9 @@ pub struct RepositoryArgs {
     /// Leave out the files and folders that match, as in .gitignore (repeatable)
     #[arg(long, value_name = "PATTERN", help_heading = "Repositories")]
     exclude: Vec<String>,
-    /// Audit the kustomizations in the folders that match, even if another builds on them (repeatable)
+    /// Audit what matches only through the overlays and charts that use it. Adds to base/, bases/, patches/ and `**/charts/*/charts/` (repeatable)
     #[arg(long, value_name = "PATTERN", help_heading = "Repositories")]
-    overlay: Vec<String>,
+    base: Vec<String>,
     /// Render a chart with these files of values. CHART may be left out if the first file is in it (repeatable, for one rendering each)
     #[arg(
         long,
@@ -26,7 +26,7 @@ pub struct RepositoryArgs {
     /// Accept that a release of Flux or Argo CD is not rendered, if its source's URL or its KIND/NAME matches (repeatable)
     #[arg(long, value_name = "PATTERN", help_heading = "Repositories")]
     allow_unrendered: Vec<String>,
-    /// The most that helm or kustomize may spend on one chart or overlay
+    /// The most that helm or kustomize may spend on one chart or overlay. All of them together get 30 times as long
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = go_compat::duration::parse, help_heading = "Repositories")]
     render_timeout: Duration,
 }
@@ -36,11 +36,11 @@ impl RepositoryArgs {
     pub fn options(&self, namespace: Option<&str>, baseline: Option<PathBuf>) -> Options {
         Options {
             exclude: self.exclude.clone(),
-            overlays: self.overlay.clone(),
+            bases: self.base.clone(),
             helm_values: self.helm_values.clone(),
             allow_unrendered: self.allow_unrendered.clone(),
             namespace: namespace.map(str::to_owned),
-            time_limit: self.render_timeout,
+            time_limit: TimeLimit::starting_now(self.render_timeout),
             own_files: baseline.into_iter().chain(self.settings.clone()).collect(),
         }
     }

@@ -2,9 +2,10 @@
 
 mod locate;
 mod piped;
+mod random;
 mod render;
 mod stage;
 mod template;
 
 pub use piped::Piped;
-pub use render::{Chart, Values, chart_of, holds_values, is_library, is_rendered_by};
+pub use render::{Chart, Release, Values, holds_values, is_library};

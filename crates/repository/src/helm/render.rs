@@ -8,10 +8,10 @@ use std::{
 };
 
 use manifests::{Manifest, Origin, Unreadable};
-use serde_json::Value;
 
 use super::{
     locate,
+    random::RandomNames,
     stage::{Stage, Staged, first},
     template,
 };
@@ -23,26 +23,10 @@ use crate::{
     rendering::Rendering,
 };
 
-/// The nearest folder above a file that holds a chart.
-pub fn chart_of(file: &Path) -> Option<&Path> {
-    let mut folders = file.ancestors().skip(1);
-    folders.find(|it| it.join("Chart.yaml").is_file())
-}
-
 /// Whether a file's name and place are those of a chart's values.
 pub fn holds_values(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
-    name.contains("values") && chart_of(file).is_some()
-}
-
-/// Whether a file is a template, a CRD or part of a subchart of the chart in this folder.
-pub fn is_rendered_by(file: &Path, chart: &Path) -> bool {
-    let is_in = |folder: &Path| file.starts_with(folder);
-    let mut folders = file.ancestors().skip(1);
-    let in_subchart = folders.find(|it| it.parent() == Some(&chart.join("charts")));
-    is_in(&chart.join("templates"))
-        || is_in(&chart.join("crds"))
-        || in_subchart.is_some_and(|it| it.join("Chart.yaml").is_file())
+    name.contains("values") && file.ancestors().any(|it| it.join("Chart.yaml").is_file())
 }
 
 /// Whether the chart only lends templates to others.
@@ -65,9 +49,14 @@ pub struct Chart {
     pub folder: PathBuf,
     /// Later ones override earlier ones.
     pub values: Vec<Values>,
-    /// The release that asks for this rendering, as `Kind/name`.
-    pub release: Option<String>,
-    /// That release's namespace.
+    pub release: Option<Release>,
+}
+
+/// The release that asks for a rendering. Its name and its namespace are DNS names, and so no flags.
+pub struct Release {
+    /// As `Kind/name`.
+    pub title: String,
+    pub name: Option<String>,
     pub namespace: Option<String>,
 }
 
@@ -77,8 +66,11 @@ impl Chart {
             folder: folder.to_owned(),
             values,
             release: None,
-            namespace: None,
         }
+    }
+
+    fn namespace(&self) -> Option<&str> {
+        self.release.as_ref()?.namespace.as_deref()
     }
 
     fn name(&self, checkout: &Checkout) -> String {
@@ -88,7 +80,7 @@ impl Chart {
             Values::Inline(_) => None,
         });
         match (&self.release, Vec::from_iter(files).join(" + ")) {
-            (Some(release), _) => format!("{chart} for {release}"),
+            (Some(release), _) => format!("{chart} for {}", release.title),
             (None, files) if files.is_empty() => chart,
             (None, files) => format!("{chart} with {files}"),
         }
@@ -101,7 +93,7 @@ impl Chart {
         options: &Options,
     ) -> Result<(Rendering, Vec<PathBuf>), Unreadable> {
         let name = self.name(checkout);
-        let (output, staged) = self.run(checkout, options).map_err(|problem| {
+        let (output, random, staged) = self.run(checkout, options).map_err(|problem| {
             let problem = format!("cannot render the chart {name}: {problem}");
             checkout.problem(&self.folder.join("Chart.yaml"), problem)
         })?;
@@ -127,7 +119,13 @@ impl Chart {
             let count = counts.entry((file, kind.clone())).or_default();
             let place = Origin::new(file_name, template::start_of(written, &kind, *count));
             *count += 1;
-            self.place(&mut value, options);
+            random.mask(&mut value);
+            // Nobody has named a namespace, so the audit must not take helm's `default` for a fact.
+            if self.namespace().or(options.namespace.as_deref()).is_none()
+                && value["metadata"]["namespace"] == "default"
+            {
+                value["metadata"]["namespace"].take();
+            }
             // A subchart's `.Values` are not those of the chart.
             let layers = if is_own {
                 layers.clone()
@@ -139,6 +137,9 @@ impl Chart {
                 Some(locate::field(object, path, &start, &layers, locator))
             });
         });
+        if let Some(namespace) = self.namespace().or(options.namespace.as_deref()) {
+            rendering.place(namespace);
+        }
         let is_used = |it: &Staged| {
             rendering
                 .files
@@ -153,18 +154,21 @@ impl Chart {
         Ok((rendering, unused))
     }
 
-    fn run(&self, checkout: &Checkout, options: &Options) -> Result<(Vec<u8>, Staged), String> {
+    fn run(
+        &self,
+        checkout: &Checkout,
+        options: &Options,
+    ) -> Result<(Vec<u8>, RandomNames, Staged), String> {
         let helm = program::find("helm");
         let helm =
             helm.ok_or("helm is not on PATH; install it, or leave the chart out with --exclude")?;
         let workspace = Workspace::new()?;
         let copy = workspace.path.join("chart");
-        let staged = Stage::new(checkout).chart(&self.folder, &copy)?;
-        let mut command = workspace.command(&helm);
-        // A schema's `$ref` would make helm fetch any URL, or read any file.
-        command.args(["template", "--include-crds", "--skip-schema-validation"]);
-        let namespace = options.namespace.as_deref().unwrap_or("default");
-        command.arg(format!("--namespace={namespace}")).arg(copy);
+        let mut stage = Stage::new(checkout);
+        let staged = stage.chart(&self.folder, &copy)?;
+        let namespace = self.namespace().or(options.namespace.as_deref());
+        let name = self.release.as_ref().and_then(|it| it.name.as_deref());
+        let mut flags = vec![format!("--namespace={}", namespace.unwrap_or("default"))];
         for (number, values) in self.values.iter().enumerate() {
             let name = format!("values-{number}.yaml");
             let written = match values {
@@ -172,22 +176,22 @@ impl Chart {
                 Values::Inline(it) => fs::write(workspace.path.join(&name), it.value.to_string()),
             };
             written.map_err(|error| format!("cannot copy its values: {error}"))?;
-            command.args(["--values", &name]);
+            flags.push(format!("--values={name}"));
         }
-        let output = workspace.run(command, options.time_limit).map_err(|problem| {
-            let folder = checkout.name_of(&self.folder);
-            match problem.split_once("missing in charts/ directory: ") {
-                Some((_, names)) => format!(
-                    "it lacks the dependency {names}; run `helm dependency build {folder}` first"
-                ),
-                None if problem.contains("unknown flag") => "it takes helm 3.16 or later".to_owned(),
-                None if problem.contains("execution error") => {
-                    format!("{problem}; if it needs values, name them with --helm-values")
-                }
-                None => problem,
-            }
-        })?;
-        Ok((output, staged))
+        let run = || {
+            let mut command = workspace.command(&helm);
+            // A schema's `$ref` would make helm fetch any URL, or read any file.
+            command.args(["template", "--include-crds", "--skip-schema-validation"]);
+            command.args(&flags).args(name).arg(&copy);
+            let output = workspace.run(command, options.time_limit);
+            output.map_err(|problem| advise(problem, &checkout.name_of(&self.folder)))
+        };
+        let output = run()?;
+        let random = match stage.may_be_random {
+            true => RandomNames::between(output.clone(), run()?),
+            false => RandomNames::default(),
+        };
+        Ok((output, random, staged))
     }
 
     /// The values that can be parsed, with the chart's own first.
@@ -201,22 +205,25 @@ impl Chart {
         };
         Arc::new(own.iter().chain(&self.values).filter_map(layer).collect())
     }
+}
 
-    /// Moves an object from the namespace that helm was given to that of the release. If nobody
-    /// has named one, the object gets none, so that the audit does not take `default` for a fact.
-    fn place(&self, object: &mut Value, options: &Options) {
-        let given = options.namespace.as_deref().unwrap_or("default");
-        let is_given = ["", given].contains(&text(&object["metadata"]["namespace"]));
-        let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
-        match (metadata.filter(|_| is_given), &self.namespace) {
-            (Some(metadata), Some(namespace)) => {
-                metadata.insert("namespace".to_owned(), namespace.as_str().into());
-            }
-            (Some(metadata), None) if options.namespace.is_none() => {
-                metadata.remove("namespace");
-            }
-            _ => {}
+/// helm's error, with what to do about it.
+fn advise(problem: String, folder: &str) -> String {
+    if let Some((_, names)) = problem.split_once("missing in charts/ directory: ") {
+        return format!(
+            "it lacks the dependency {names}; run `helm dependency build {folder}` first"
+        );
+    }
+    match program::cut(
+        problem,
+        &["[", "{", "`"],
+        &format!("helm template {folder}"),
+    ) {
+        it if it.contains("unknown flag") => "it takes helm 3.16 or later".to_owned(),
+        it if it.contains("execution error") => {
+            format!("{it}; if it needs values, name them with --helm-values")
         }
+        it => it,
     }
 }
 

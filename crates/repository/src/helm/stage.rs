@@ -11,6 +11,7 @@ use std::{
 use serde_json::Value;
 use walkdir::WalkDir;
 
+use super::random::may_be_random;
 use crate::{
     checkout::Checkout,
     fields::{documents, items, text},
@@ -36,6 +37,8 @@ pub struct Stage<'a> {
     checkout: &'a Checkout,
     bytes: u64,
     files: usize,
+    /// Whether something that has been copied may yield random names.
+    pub may_be_random: bool,
 }
 
 impl<'a> Stage<'a> {
@@ -44,6 +47,7 @@ impl<'a> Stage<'a> {
             checkout,
             bytes: 0,
             files: 0,
+            may_be_random: false,
         }
     }
 
@@ -124,6 +128,7 @@ impl<'a> Stage<'a> {
                     "it is over the limit of {MAX_FILES} files or {mebibytes} MiB"
                 ));
             }
+            self.may_be_random |= kind.is_file() && may_be_random(path);
             let target = to.join(path.strip_prefix(from).unwrap_or(Path::new("")));
             let copied: io::Result<()> = match kind {
                 _ if kind.is_dir() => fs::create_dir_all(target),

@@ -88,6 +88,11 @@ impl Layer {
         self.written.value["kind"] == "Component"
     }
 
+    /// Whether its tree does more than list files, and so takes a run of kustomize.
+    pub fn needs_program(&self) -> bool {
+        self.tree().iter().any(|it| it.changes_objects)
+    }
+
     /// This layer and each one below it, once.
     pub fn tree(&self) -> Vec<&Self> {
         let (mut all, mut seen, mut next) = (vec![self], HashSet::new(), 0);

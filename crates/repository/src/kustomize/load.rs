@@ -162,6 +162,8 @@ impl<'a> Loader<'a> {
     fn file(&self, layer: &mut Layer, entry: &Written, path: &str) -> Option<PathBuf> {
         let problem = match self.checkout.resolve(&layer.folder, path) {
             _ if is_url(path) => remote(path),
+            // In such a path, kustomize follows links before it removes `..`.
+            _ if Path::new(path).is_absolute() => format!("{path} is absolute; make it relative"),
             Ok(real) => {
                 layer.leaves_folder |= real.is_file() && !real.starts_with(&layer.folder);
                 return Some(real);
@@ -183,7 +185,10 @@ impl<'a> Loader<'a> {
     fn inline(&self, layer: &Layer, entry: &Written) -> Option<Vec<Manifest>> {
         let (written, mut all) = (text(&entry.value), Vec::new());
         // kustomize tries a text that it cannot use as a path.
-        if is_url(written) || crate::checkout::normalize(&layer.folder.join(written)).is_file() {
+        if is_url(written)
+            || Path::new(written).is_absolute()
+            || crate::checkout::normalize(&layer.folder.join(written)).is_file()
+        {
             return None;
         }
         manifests::read_embedded(written, &mut |it| all.extend(it));
@@ -222,7 +227,7 @@ impl<'a> Loader<'a> {
                 Some(Ok(file)) => vec![file],
                 Some(Err(folder)) => {
                     let tree = folder.tree();
-                    if tree.iter().any(|it| it.changes_objects) {
+                    if folder.needs_program() {
                         let problem = "a kustomization that changes a transformer is not run";
                         refuse(layer, entry, format!("{problem}; {BY_HAND}"));
                     }
@@ -281,19 +286,18 @@ fn refuse(layer: &mut Layer, entry: &Written, problem: String) {
 }
 
 fn remote(url: &str) -> String {
-    // A URL's user and query may hold a token.
-    let url = url.split('?').next().unwrap_or_default();
-    let url = url.rsplit_once('@').map_or(url, |it| it.1);
+    let url = crate::url::without_secrets(url);
     format!("{url} is not fetched; copy it into the repository, or {BY_HAND}")
 }
 
 fn is_url(path: &str) -> bool {
-    let scheme = path.split_once(':').map_or("", |it| it.0).to_lowercase();
+    let (scheme, rest) = path.split_once(':').unwrap_or_default();
+    let scheme = scheme.to_lowercase();
     let is_scheme = !scheme.is_empty()
         && scheme
             .chars()
             .all(|it| it.is_ascii_alphanumeric() || it == '+');
-    scheme == "http" || scheme == "https" || (is_scheme && path[scheme.len()..].starts_with("://"))
+    scheme == "http" || scheme == "https" || (is_scheme && rest.starts_with("//"))
 }
 
 /// A key as Go compares it with a field's name, which is without regard to case.

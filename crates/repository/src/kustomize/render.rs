@@ -24,6 +24,16 @@ use crate::{
 
 /// Bases that each use the next one twice double the count at every level.
 const MAX_RESOURCES: usize = 200_000;
+/// What kustomize says if a layer changes an object that it does not have.
+const NO_TARGET: [&str; 5] = [
+    "no matches for",
+    "no resource matches",
+    "nothing selected by",
+    "does not match a config",
+    "cannot merge or replace",
+];
+/// What comes before the parts of files that kustomize's errors quote.
+const QUOTES: [&str; 6] = ["[", "{", "`", "\"", "'", "literal source"];
 
 /// Renders a layer in whose tree there is no problem. With a `release`, the layer is the one which
 /// that release lays over a folder, and has no file of its own.
@@ -36,10 +46,20 @@ pub fn render(
     let folder = checkout.name_of(&layer.folder);
     let name = release.map_or(folder.clone(), |release| format!("{folder} for {release}"));
     let top = &layer.written.origin;
-    let output = run(layer, release.is_some(), options).map_err(|problem| Unreadable {
-        origin: top.clone(),
-        problem: format!("cannot render the overlay {name}: {problem}"),
-    })?;
+    let output = match run(layer, release.is_some(), options) {
+        Ok(output) => output,
+        // Nothing can deploy this Component alone.
+        Err(it) if layer.is_component() && NO_TARGET.iter().any(|part| it.contains(part)) => {
+            Vec::new()
+        }
+        Err(problem) => {
+            let problem = program::cut(problem, &QUOTES, &format!("kubectl kustomize {folder}"));
+            return Err(Unreadable {
+                origin: top.clone(),
+                problem: format!("cannot render the overlay {name}: {problem}"),
+            });
+        }
+    };
     let mut resources = Vec::new();
     accumulate(layer, checkout, &mut resources, &mut { MAX_RESOURCES });
     let mut by_name = HashMap::<_, Vec<_>>::new();

@@ -36,6 +36,16 @@ impl File {
         }
     }
 
+    /// Whether kubectl would find an object in it, which it seldom does in a template.
+    pub fn is_applicable(&self) -> bool {
+        let (mut has_object, mut is_broken) = (false, false);
+        manifests::read_file(&self.path, &mut |part| match part {
+            Ok(_) => has_object |= !is_broken,
+            Err(error) => is_broken |= error.problem.starts_with("invalid YAML"),
+        });
+        has_object
+    }
+
     /// Parses a small file ahead of its turn, which any thread may do.
     pub fn parse_ahead(&self) -> Option<Parsed> {
         let size = self.real.metadata().ok().filter(|it| it.is_file())?.len();

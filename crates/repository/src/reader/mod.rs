@@ -1,11 +1,16 @@
 //! Reads each object of a repository once: from a chart, from an overlay or from its own file.
 
 mod ahead;
+mod bases;
+mod charts;
+mod deployed;
 mod file;
 mod folders;
 mod follow;
 mod output;
+mod overlays;
 mod parallel;
+mod walk;
 
 use std::path::PathBuf;
 
@@ -28,7 +33,7 @@ pub struct Summary {
 /// read or rendered. The error is about a bad option.
 pub fn read(paths: &[PathBuf], options: &Options, sink: Sink) -> Result<Summary, String> {
     let checkout = Checkout::new(paths);
-    let mut follower = Follower::new(&checkout, options)?;
+    let mut follower = Follower::new(options)?;
     let mut folders = Folders::new(&checkout, options, Output::new(&checkout, sink))?;
     let empty_paths = folders.read(paths);
     let warnings = follower.follow_all(&mut folders);

@@ -65,6 +65,15 @@ impl<'a> Output<'a> {
         self.used.insert(real.to_owned());
     }
 
+    pub fn is_used(&self, real: &Path) -> bool {
+        self.used.contains(real)
+    }
+
+    /// Notes something that is audited alone, although something else is made from it.
+    pub fn note_shared(&mut self, real: &Path) {
+        self.selection.shared.insert(self.checkout.name_of(real));
+    }
+
     /// Reads a file unless that has been done, and tells whether it holds a document.
     pub fn read_file(&mut self, file: &File, parsed: Option<Parsed>) -> bool {
         let (path, real, strictness) = (&file.path, &*file.real, file.strictness);

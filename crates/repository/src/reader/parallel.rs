@@ -1,19 +1,18 @@
-//! Shares work among the cores.
+//! Shares the runs of programs, which differ much in length, among the cores.
 
-use std::thread;
+use rayon::prelude::*;
 
-/// Each item with its result, in order. As many run at once as there are cores.
+/// How many results for each core are held before they are passed on.
+const AHEAD: usize = 32;
+
+/// Each item with its result, in order.
 pub fn in_parallel<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> R + Sync,
 ) -> impl Iterator<Item = (&T, R)> {
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    items.chunks(cores).flat_map(move |chunk| {
-        let results = thread::scope(|scope| {
-            let threads = Vec::from_iter(chunk.iter().map(|item| scope.spawn(|| work(item))));
-            let results = threads.into_iter().map(|it| it.join());
-            Vec::from_iter(results.map(|it| it.unwrap_or_else(|it| std::panic::resume_unwind(it))))
-        });
+    let chunks = items.chunks(AHEAD * rayon::current_num_threads());
+    chunks.flat_map(move |chunk| {
+        let results: Vec<R> = chunk.par_iter().map(&work).collect();
         chunk.iter().zip(results)
     })
 }

@@ -6,7 +6,7 @@ use manifests::Step;
 use serde_json::{Value, json};
 
 use super::{
-    plan::{Deployed, Plan},
+    plan::{Deployed, Deployer, Plan},
     remotes::Remotes,
 };
 use crate::fields::{Written, is_blank, items, text};
@@ -25,10 +25,11 @@ const OVERLAY_FIELDS: [&str; 8] = [
 
 pub fn plan(release: &Written, remotes: &mut Remotes, root: &Path, plan: &mut Plan) {
     let is_set = release.value["kind"] == "ApplicationSet";
-    let spec = match is_set {
-        true => release.part(&["spec", "template", "spec"].map(Step::from)),
-        false => release.part(&["spec".into()]),
+    let application = match is_set {
+        true => release.part(&["spec", "template"].map(Step::from)),
+        false => release.clone(),
     };
+    let spec = application.part(&["spec".into()]);
     let sources =
         (0..items(&spec.value["sources"]).len()).map(|it| vec!["sources".into(), it.into()]);
     let paths = [
@@ -44,10 +45,12 @@ pub fn plan(release: &Written, remotes: &mut Remotes, root: &Path, plan: &mut Pl
     if is_set && (is_patched || sources.iter().any(|it| has_placeholder(&it.value))) {
         return plan.refuse("fills in its sources from generators, which are not run");
     }
-    let namespace = &spec.value["destination"]["namespace"];
-    let namespace = namespace
-        .as_str()
-        .filter(|it| !it.is_empty() && !has_placeholder(namespace));
+    let known = |value: &Value| {
+        let text = value
+            .as_str()
+            .filter(|it| !it.is_empty() && !has_placeholder(value));
+        text.map(str::to_owned)
+    };
     for source in &sources {
         let field = |name: &str| text(&source.value[name]);
         let (url, path) = (field("repoURL"), field("path"));
@@ -74,15 +77,26 @@ pub fn plan(release: &Written, remotes: &mut Remotes, root: &Path, plan: &mut Pl
             }
             let deployed = Deployed {
                 path: path.to_owned(),
-                may_be_chart: true,
-                runs_jsonnet: true,
+                deployer: deployer(&source.value["directory"]),
+                release_name: known(&helm.value["releaseName"])
+                    .or(known(&application.value["metadata"]["name"])),
                 value_files,
                 values: values(&helm, plan),
-                namespace: namespace.map(str::to_owned),
+                namespace: known(&spec.value["destination"]["namespace"]),
                 overlay: overlay(source.part(&["kustomize".into()])),
             };
             plan.deployed.push(deployed);
         }
+    }
+}
+
+/// Argo CD takes a `directory` that says nothing for none.
+fn deployer(directory: &Value) -> Deployer {
+    let mut fields = directory.as_object().into_iter().flatten();
+    let recurses = directory["recurse"] == true;
+    match fields.any(|(_, it)| *it != false && !is_blank(it)) {
+        true => Deployer::ArgoFiles { recurses },
+        false => Deployer::Argo,
     }
 }
 
@@ -106,8 +120,10 @@ fn values(helm: &Written, plan: &mut Plan) -> Vec<Written> {
             }
         }
     }
-    if !is_blank(&helm.value["fileParameters"]) {
-        plan.refuse("has helm.fileParameters, which is not applied");
+    for field in ["fileParameters", "namespace"] {
+        if !is_blank(&helm.value[field]) {
+            plan.refuse(format!("has helm.{field}, which is not applied"));
+        }
     }
     all.retain(|it| !is_blank(&it.value));
     all

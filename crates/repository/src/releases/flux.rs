@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{
-    plan::{Deployed, Plan},
+    plan::{Deployed, Deployer, Plan},
     remotes::Remotes,
 };
 use crate::fields::{Written, is_blank, items, text};
@@ -26,12 +26,16 @@ pub fn plan(
         plan,
     };
     match release.value["kind"] == "HelmRelease" {
-        true => helm_release(&spec, &mut resolver),
+        true => helm_release(
+            text(&release.value["metadata"]["name"]),
+            &spec,
+            &mut resolver,
+        ),
         false => kustomization(&spec, &mut resolver),
     }
 }
 
-fn helm_release(spec: &Written, resolver: &mut Resolver) {
+fn helm_release(name: &str, spec: &Written, resolver: &mut Resolver) {
     let (chart, reference) = match &spec.value["chartRef"] {
         Value::Null => (
             &spec.value["chart"]["spec"],
@@ -41,6 +45,11 @@ fn helm_release(spec: &Written, resolver: &mut Resolver) {
     };
     let namespaces = [text(&spec.value["targetNamespace"]), resolver.namespace];
     let namespace = namespaces.into_iter().find(|it| !it.is_empty());
+    let release_name = match (text(&spec.value["releaseName"]), namespaces[0]) {
+        ("", "") => name.to_owned(),
+        ("", target) => format!("{target}-{name}"),
+        (given, _) => given.to_owned(),
+    };
     for path in resolver.paths(reference, text(&chart["chart"])) {
         for field in ["valuesFrom", "postRenderers"] {
             if !is_blank(&spec.value[field]) {
@@ -53,7 +62,8 @@ fn helm_release(spec: &Written, resolver: &mut Resolver) {
         let files = items(&chart["valuesFiles"]).iter();
         resolver.plan.deployed.push(Deployed {
             path,
-            may_be_chart: true,
+            deployer: Deployer::Helm,
+            release_name: Some(release_name.clone()),
             value_files: files.map(|it| text(it).to_owned()).collect(),
             values: values.into_iter().collect(),
             namespace: namespace.map(str::to_owned),

@@ -9,7 +9,7 @@ mod plan;
 mod remotes;
 
 use manifests::Manifest;
-pub use plan::{Deployed, Obstacle, Plan};
+pub use plan::{Deployed, Deployer, Obstacle, Plan};
 pub use remotes::Remotes;
 
 use crate::fields::{Written, text};

@@ -1,6 +1,6 @@
 //! What a release deploys, and what of that cannot be rendered.
 
-use crate::fields::Written;
+use crate::{fields::Written, url};
 
 #[derive(Default)]
 pub struct Plan {
@@ -12,16 +12,29 @@ pub struct Plan {
 #[derive(Default)]
 pub struct Deployed {
     pub path: String,
-    /// Whether a `Chart.yaml` there makes it a chart. Flux's Kustomizations render none.
-    pub may_be_chart: bool,
-    /// Whether Jsonnet there would be run.
-    pub runs_jsonnet: bool,
+    pub deployer: Deployer,
+    /// The name that helm is given, if that is known.
+    pub release_name: Option<String>,
     pub value_files: Vec<String>,
     /// They override those of the files.
     pub values: Vec<Written>,
     pub namespace: Option<String>,
     /// A kustomization, without resources, that the release lays over the folder.
     pub overlay: Option<Written>,
+}
+
+/// What reads the folder.
+#[derive(Default, Clone, Copy, PartialEq)]
+pub enum Deployer {
+    /// Flux's Kustomization, which takes a kustomization, or else all files and kustomizations below.
+    #[default]
+    Kustomize,
+    /// Flux's HelmRelease.
+    Helm,
+    /// Argo CD, which takes a chart or a kustomization, or else the files at the top.
+    Argo,
+    /// Argo CD with `directory`, which takes only files.
+    ArgoFiles { recurses: bool },
 }
 
 /// Something that keeps a release from being rendered as it would be deployed.
@@ -40,13 +53,7 @@ impl Plan {
 
     /// Notes that `what` comes from a URL.
     pub fn elsewhere(&mut self, what: &str, url: &str) {
-        // A URL's user may be a token.
-        let (scheme, rest) = url.split_once("://").unwrap_or_default();
-        let (authority, _) = rest.split_once('/').unwrap_or((rest, ""));
-        let url = match authority.rfind('@') {
-            Some(at) => format!("{scheme}://{}", &rest[at + 1..]),
-            None => url.to_owned(),
-        };
+        let url = url::without_secrets(url);
         self.obstacles.push(Obstacle {
             problem: format!("takes {what} from {url}, which is not fetched"),
             source: Some(url),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::plan::Plan;
-use crate::git;
+use crate::{git, url};
 
 #[derive(Default)]
 pub struct Remotes {
@@ -24,7 +24,7 @@ impl Remotes {
         [url, revision, path]: [&str; 3],
         plan: &mut Plan,
     ) -> bool {
-        let address = git::address(url);
+        let address = url::address(url);
         let remotes = self.addresses.entry(root.to_owned());
         let is_same = match remotes.or_insert_with(|| git::remotes(root)).as_deref() {
             // An export has no remote. A pull request's checkout has one, so it cannot claim this.

@@ -73,6 +73,23 @@ async fn a_violation_leads_to_the_values_or_the_template() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_chart_with_random_names_matches_its_baseline() -> Result<()> {
+    let template = pod("'test-{{ randAlphaNum 8 | lower }}'", "a");
+    let repository = Repository::new(&[
+        ("web/Chart.yaml", CHART),
+        ("web/templates/pod.yaml", &template),
+    ])?;
+    let checked = repository.check("").await?;
+    assert_eq!(checked.violations(), ["pinned-images: /Pod test-xxxxxxxx"]);
+    repository.write(&[("../base.json", &checked.report.to_string())])?;
+    assert_eq!(
+        repository.check("--baseline ../base.json").await?.code,
+        Some(0)
+    );
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_chart_reaches_nothing_outside_the_repository() -> Result<()> {
     let server = std::net::TcpListener::bind("127.0.0.1:0")?;
     server.set_nonblocking(true)?;
@@ -148,6 +165,11 @@ async fn a_program_that_is_missing_slow_or_endless_is_a_gap() -> Result<()> {
             "exec sleep 600",
             "--render-timeout 100ms",
             "helm took longer than 100ms",
+        ),
+        (
+            "exit",
+            "--render-timeout 1ns",
+            "rendering has taken 30ns in all",
         ),
         ("exec yes", "", "helm printed more than the limit of 64 MiB"),
     ] {

@@ -41,7 +41,7 @@ async fn each_overlay_is_audited_and_leads_to_the_line_that_sets_the_field() -> 
         (Some(0), vec!["base"])
     );
     let base = "web web base/pod.yaml:7";
-    assert_eq!(found(&repository.check("--overlay /base").await?), [base]);
+    assert_eq!(found(&repository.check("--base !/base").await?), [base]);
 
     repository.write(&[
         (
@@ -126,6 +126,8 @@ async fn kustomize_is_not_run_on_what_leaves_the_repository_or_runs_a_plugin() -
             "secretGenerator: [{name: a, envs: [../.git/config]}]".to_owned(),
             outside,
         ),
+        ("crds: [/etc/hosts]".to_owned(), "is absolute"),
+        ("resources: [\"\u{212a}:x\"]".to_owned(), "does not exist"),
         ("resources: [.]".to_owned(), "leads back"),
         ("resources: [gone.yaml]".to_owned(), "does not exist"),
     ];

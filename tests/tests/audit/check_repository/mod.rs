@@ -2,6 +2,7 @@
 
 mod files;
 mod helm;
+mod hiding;
 mod kustomize;
 mod releases;
 mod workflow;

@@ -48,8 +48,7 @@ spec:
 #[tokio::test]
 async fn a_release_of_this_repository_is_rendered_with_its_own_values() -> Result<()> {
     let parameters = json!([{"name": "image.name", "value": "--post-renderer=x"}]);
-    let helm =
-        json!({"valueFiles": ["../prod.yaml"], "parameters": parameters, "releaseName": "--help"});
+    let helm = json!({"valueFiles": ["../prod.yaml"], "parameters": parameters});
     let repository = Repository::new(&[
         ("web/Chart.yaml", CHART),
         ("web/values.yaml", VALUES),
@@ -68,9 +67,92 @@ async fn a_release_of_this_repository_is_rendered_with_its_own_values() -> Resul
     let expected = [
         "plain plain:latest kustomization.yaml:9",
         "web --post-renderer=x:latest app.json:1",
-        "web flux:latest release.yaml:10",
+        "web flux:latest release.yaml:8",
     ];
     assert_eq!(found(&checked), expected);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_release_has_its_own_name_and_namespace_and_all_of_its_folder() -> Result<()> {
+    let deploys = |name: &str, namespace: &str, mut source: Value| {
+        source["repoURL"] = HERE.into();
+        let spec = json!({"source": source, "destination": {"namespace": namespace}});
+        object("argoproj.io", "Application", name, spec)
+    };
+    let all = |path: &str| json!({"path": path, "directory": {"recurse": true}});
+    let chart = json!({"spec": {"chart": "web", "sourceRef": {"kind": "GitRepository", "name": "flux-system"}}});
+    let lines = [
+        deploys(
+            "flag",
+            "prod",
+            json!({"path": "web", "helm": {"releaseName": "--help"}}),
+        ),
+        deploys("space", "a --help", json!({"path": "web"})),
+        deploys("excluded", "", all("excluded")),
+        deploys("jsonnet", "", all("jsonnet")),
+        deploys("empty", "", all("empty")),
+        deploys("argo", "prod", json!({"path": "web"})),
+        deploys("dash", "prod", json!({"path": "-"})),
+        deploys("overlay", "prod", json!({"path": "overlay"})),
+        deploys("list", "prod", json!({"path": "list"})),
+        object(
+            "helm.toolkit.fluxcd.io",
+            "HelmRelease",
+            "flux",
+            json!({"chart": chart, "targetNamespace": "eu"}),
+        ),
+    ];
+    let literal = pod("'{{ .Release.Name }}-literal', namespace: default", "a");
+    let repository = Repository::new(&[
+        ("apps/all.json", &lines.join("\n")),
+        ("web/Chart.yaml", CHART),
+        (
+            "web/templates/a.yaml",
+            &pod("'{{ .Release.Name }}-in-{{ .Release.Namespace }}'", "a"),
+        ),
+        ("web/templates/b.yaml", &literal),
+        ("excluded/tests/pod.yaml", &pod("hidden", "a")),
+        ("jsonnet/deep/a.jsonnet", "{}"),
+        ("-/pod.yaml", &pod("dash", "a")),
+        (
+            "overlay/kustomization.yaml",
+            "resources: [../list]\nnamePrefix: o-",
+        ),
+        ("list/kustomization.yaml", "resources: [pod.yaml]"),
+        ("list/pod.yaml", &pod("listed", "a")),
+    ])?;
+    fs::create_dir(repository.root().join("empty"))?;
+    let line = "check --policies ../policies -o json -f ./apps -n dev --exclude tests/";
+    let checked = Checked::of(repository.command(line)?.output().await?)?;
+    let gaps = [
+        ("apps/all.json:1", "which helm does not take"),
+        ("apps/all.json:2", "not the name of a namespace"),
+        (
+            "apps/all.json:3",
+            "excluded/tests, which --exclude leaves out",
+        ),
+        ("apps/all.json:4", "the Jsonnet of jsonnet/deep/a.jsonnet"),
+        ("apps/all.json:5", "which is empty"),
+    ];
+    assert_gaps(&checked, &gaps);
+    let objects = list(&checked.report["violations"])
+        .iter()
+        .map(|it| &it["object"]);
+    let mut names = Vec::from_iter(
+        objects.map(|it| format!("{}/{}", text(&it["namespace"]), text(&it["name"]))),
+    );
+    names.sort();
+    let expected = [
+        "default/argo-literal",
+        "default/eu-flux-literal",
+        "eu/eu-flux-in-eu",
+        "prod/argo-in-prod",
+        "prod/dash",
+        "prod/listed",
+        "prod/o-listed",
+    ];
+    assert_eq!(names, expected);
     Ok(())
 }
 

@@ -34,17 +34,22 @@ async fn the_guides_workflow_fails_a_pull_request_on_the_line_that_it_edits() ->
     repository.git("commit --quiet --message=change")?;
 
     let program = testbed::binary("audit-manager")?;
-    repository.install(
-        "audit-manager",
-        &format!("exec '{}' \"$@\"", program.display()),
-    )?;
+    // A stand-in for `gh` serves an archive that is laid out as a release's.
+    let name = format!("flotilla-{}-linux-amd64", env!("CARGO_PKG_VERSION"));
+    let (scratch, packed) = (
+        repository.folder.path().display(),
+        format!("{name}/audit-manager"),
+    );
+    repository.install(&packed, &format!("exec '{}' \"$@\"", program.display()))?;
+    repository.install("gh", &format!("tar -czC '{scratch}/bin' {packed}"))?;
     let runs = workflow
         .lines()
         .filter_map(|it| it.trim().strip_prefix("- run: "));
-    let script = Vec::from_iter(runs.filter(|it| !it.starts_with("cargo "))).join("\n");
+    let script = Vec::from_iter(runs).join("\n");
     let shell = Process::command("sh")
         .args(["-ec", &script])
         .current_dir(repository.root());
+    let shell = shell.env("RUNNER_TEMP", repository.folder.path());
     let output = shell.env("PATH", &repository.path).output().await?;
     assert_eq!(output.status.code(), Some(1), "{output:?}");
     let sarif: Value =
