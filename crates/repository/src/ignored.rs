@@ -23,14 +23,20 @@ impl Patterns {
 
     /// Whether a pattern matches an absolute path, taken from the first of `bases` that holds it.
     pub fn has(&self, path: &Path, is_folder: bool, bases: [&Path; 2]) -> bool {
-        let relative = bases.iter().find_map(|base| path.strip_prefix(base).ok());
-        let relative = relative.filter(|it| !it.as_os_str().is_empty());
-        relative.is_some_and(|it| {
-            self.0
-                .matched_path_or_any_parents(it, is_folder)
-                .is_ignore()
-        })
+        let matched =
+            relative(path, bases).map(|it| self.0.matched_path_or_any_parents(it, is_folder));
+        matched.is_some_and(|it| it.is_ignore())
     }
+
+    /// Whether a pattern with `!` matches a file itself, and not only a folder above it.
+    pub fn takes_back(&self, file: &Path, bases: [&Path; 2]) -> bool {
+        relative(file, bases).is_some_and(|it| self.0.matched(it, false).is_whitelist())
+    }
+}
+
+fn relative<'a>(path: &'a Path, bases: [&Path; 2]) -> Option<&'a Path> {
+    let relative = bases.iter().find_map(|base| path.strip_prefix(base).ok());
+    relative.filter(|it| !it.as_os_str().is_empty())
 }
 
 /// The `.gitignore` files of checkouts, each read when it is first needed.

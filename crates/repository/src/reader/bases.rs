@@ -38,9 +38,18 @@ impl<'a> Bases<'a> {
             && !real.ancestors().any(|it| self.linked.contains(it))
     }
 
+    /// Whether a real file may be deployed as it stands, whatever is made from it.
+    pub fn is_plain(&self, file: &Path) -> bool {
+        let root = self.checkout.root_of(file).unwrap_or(file);
+        self.linked.contains(file)
+            || self
+                .patterns
+                .takes_back(file, [&self.checkout.current, root])
+    }
+
     /// Whether the kustomization in `folder` stands in for a file that it names.
     pub fn is_covered(&self, file: &Path, folder: &Path) -> bool {
-        (file.parent() == Some(folder) && !self.linked.contains(file)) || self.has(file, false)
+        (file.parent() == Some(folder) && !self.is_plain(file)) || self.has(file, false)
     }
 }
 
@@ -52,7 +61,13 @@ mod tests {
     fn a_kustomization_covers_only_the_files_beside_it_and_those_of_bases() {
         let checkout = Checkout::new(&[]);
         let real = |path: &str| checkout.current.join(path);
-        let patterns = ["/common/", "!/live/base/"].map(str::to_owned);
+        let patterns = [
+            "/common/",
+            "!/live/base/",
+            "!/plain/**",
+            "!/prod/plain.yaml",
+        ]
+        .map(str::to_owned);
         let mut bases = Bases::new(&checkout, &patterns).unwrap();
         bases
             .linked
@@ -66,6 +81,8 @@ mod tests {
             ("apps/a.yaml", false),
             ("apps/common/a.yaml", false),
             ("live/base/a.yaml", false),
+            ("plain/base/a.yaml", false),
+            ("prod/plain.yaml", false),
             ("prod/linked.yaml", false),
             ("linked/base/a.yaml", false),
         ] {

@@ -115,8 +115,8 @@ impl<'a> Charts<'a> {
             }
         }
         for file in mem::take(&mut self.templates) {
-            if !output.is_used(&file.real) && !bases.has(&file.real, false) && file.is_applicable()
-            {
+            let is_left = !output.is_used(&file.real) && !bases.has(&file.real, false);
+            if (is_left || bases.is_plain(&file.real)) && file.is_applicable() {
                 output.read_file(&file, None);
             } else {
                 output.skip(SkipReason::Unused, &file.real);

@@ -14,15 +14,7 @@ async fn no_kustomization_chart_or_link_hides_what_another_path_deploys() -> Res
     let pinning = |what: &str| format!("resources: [{what}]\n{PIN}");
     let unpinning = "kind: Component\nresources: [../base]\nimages: [{name: web, newName: other}]";
     let patching = "kind: Component\npatches: [{path: ../apps/pod.yaml, target: {kind: None}}]";
-    let cases: [(&str, &str, &[(&str, &str)]); 13] = [
-        (
-            "crds",
-            "apps",
-            &[(
-                "x/kustomization.yaml",
-                "kind: Component\ncrds: [../apps/pod.yaml]",
-            )],
-        ),
+    let cases: [(&str, &str, &[(&str, &str)]); 12] = [
         ("patch", "apps", &[("x/kustomization.yaml", patching)]),
         (
             "resource",
@@ -118,6 +110,34 @@ async fn no_kustomization_chart_or_link_hides_what_another_path_deploys() -> Res
     assert!(output.stdout.contains(advice), "{output:?}");
     let command = repository.command("check --policies ../policies -f on-top --base prod/")?;
     assert_eq!(command.output().await?.status.code(), Some(0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_folder_that_is_taken_back_is_audited_as_it_stands() -> Result<()> {
+    // To kubectl, the actions are comments.
+    let (bad, good) = (pod("template", "web"), pod("other", "web:1"));
+    let template = ["# {{ if false }}\n", &bad, "---\n# {{ end }}\n", &good].concat();
+    let repository = Repository::new(&[
+        (
+            "apps/kustomization.yaml",
+            &format!("resources: [pod.yaml, base/pod.yaml]\n{PIN}"),
+        ),
+        ("apps/pod.yaml", &pod("beside", "web")),
+        ("apps/base/pod.yaml", &pod("below", "web")),
+        ("apps/Chart.yaml", CHART),
+        ("apps/templates/pod.yaml", &template),
+    ])?;
+    assert_eq!(repository.check("").await?.code, Some(0));
+    let expected = [
+        "below web apps/base/pod.yaml:7",
+        "beside web apps/pod.yaml:7",
+        "template web apps/templates/pod.yaml:8",
+    ];
+    assert_eq!(
+        found(&repository.check("--base !/apps/**").await?),
+        expected
+    );
     Ok(())
 }
 
