@@ -72,9 +72,9 @@ async fn the_demo_shows_its_findings_and_ctrl_c_leaves_no_process() -> Result<()
         "image busybox is not pinned to a version",
         "\n5 violations",
         "its new token signs in as system:serviceaccount:ci:deployer",
-        "cosi-driver tested that MinIO keeps each key to its bucket",
+        "cosi-driver tested that Garage keeps each key to its bucket",
         "200 a cat",
-        "403 InvalidAccessKeyId",
+        "gallery, once deleted",
         "no pod runs",
         "1 new and 1 fixed",
     ] {
@@ -93,8 +93,8 @@ async fn the_demo_shows_its_findings_and_ctrl_c_leaves_no_process() -> Result<()
             "cosi-driver",
             "cosi-sidecar",
             "etcd",
+            "garage",
             "kube-apiserver",
-            "minio",
             "scan-operator",
             "token-requestor",
             "xtask"

@@ -12,6 +12,8 @@ mod names;
 mod resources;
 
 pub use crate::{
-    names::{EMPTY_ON_DELETE, finalizer, is_driver_name, is_s3_bucket_name},
+    names::{
+        EMPTY_ON_DELETE, ID_IS_NAME, NOT_IMPORTED, finalizer, is_driver_name, is_s3_bucket_name,
+    },
     resources::*,
 };

@@ -19,6 +19,12 @@ pub mod finalizer {
 /// The parameter of a BucketClass that lets a driver delete a bucket's objects with the bucket.
 pub const EMPTY_ON_DELETE: &str = "emptyOnDelete";
 
+/// Joins [`EMPTY_ON_DELETE`] in a delete's context if the Bucket is no import, which a driver cannot see.
+pub const NOT_IMPORTED: &str = "flotilla/not-imported";
+
+/// In the gRPC metadata of a failed create, it says that the bucket's ID would be its name.
+pub const ID_IS_NAME: &str = "flotilla-id-is-name";
+
 /// Whether S3 allows a bucket of this name.
 pub fn is_s3_bucket_name(name: &str) -> bool {
     (3..=63).contains(&name.len()) && is_name(name) && name.parse::<std::net::Ipv4Addr>().is_err()

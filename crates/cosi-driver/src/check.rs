@@ -32,7 +32,7 @@ pub async fn run(store: anyhow::Result<Store>) -> ExitCode {
             Outcome::Refused => println!("ok    {what}: refused"),
             Outcome::Allowed => println!("FAIL  {what}: allowed"),
             Outcome::Unavoidable => {
-                println!("note  {what}: allowed, as the store ties it to writing")
+                println!("note  {what}: allowed, and undone by a revoke")
             }
             Outcome::Unknown(cause) => println!("ERROR {what}: {cause}"),
         }

@@ -102,14 +102,33 @@ pub struct Scope {
 impl Scope {
     /// The IAM policy that limits a user to this scope.
     pub fn document(&self, dialect: Dialect, partition: &str) -> String {
-        let statement = json!({
+        json!({"Version": VERSION, "Statement": [self.statement(dialect, partition)]}).to_string()
+    }
+
+    /// The policy of a user in MinIO. `mixes_uploads` is for a release that would list the
+    /// unfinished uploads of all buckets.
+    pub fn minio_document(&self, mixes_uploads: bool) -> String {
+        let own = resources(DEFAULT_PARTITION, &self.bucket);
+        // The user's name is public, and is the ID of a key too. Its service accounts are no `User`.
+        let is_user = json!({"StringEquals": {"aws:principaltype": ["User"]}});
+        let mut statements = vec![
+            self.statement(Dialect::Minio, DEFAULT_PARTITION),
+            deny_admin(),
+            json!({"Effect": "Deny", "Action": ["s3:*"], "Resource": own, "Condition": is_user}),
+        ];
+        if mixes_uploads {
+            let action = ["s3:ListBucketMultipartUploads"];
+            statements.push(json!({"Effect": "Deny", "Action": action, "Resource": own}));
+        }
+        json!({"Version": VERSION, "Statement": statements}).to_string()
+    }
+
+    fn statement(&self, dialect: Dialect, partition: &str) -> Value {
+        json!({
             "Effect": "Allow",
             "Action": self.mode.actions(dialect),
             "Resource": resources(partition, &self.bucket),
-        });
-        let mut statements = vec![statement];
-        statements.extend((dialect == Dialect::Minio).then(deny_admin));
-        json!({"Version": VERSION, "Statement": statements}).to_string()
+        })
     }
 }
 
@@ -167,7 +186,7 @@ impl Stored {
 
     fn ours(document: &str, dialect: Dialect) -> Option<Self> {
         let mut statements = serde_json::from_str::<Document>(document).ok()?.statement;
-        statements.retain(|it| dialect != Dialect::Minio || *it != deny_admin());
+        statements.retain(|it| dialect != Dialect::Minio || it["Effect"] != "Deny");
         let [statement]: [Statement; 1] = serde_json::from_value(statements.into()).ok()?;
         let named = match statement.resource {
             Resources::One(resource) => vec![resource],
@@ -249,7 +268,10 @@ mod tests {
     fn a_document_is_read_back_also_when_percent_encoded() {
         for (dialect, partition) in [(Standard, "aws-cn"), (SeaweedFs, "aws"), (Minio, "aws")] {
             for mode in [ReadOnly, ReadWrite] {
-                let plain = scope(mode).document(dialect, partition);
+                let plain = match dialect {
+                    Minio => scope(mode).minio_document(true),
+                    _ => scope(mode).document(dialect, partition),
+                };
                 let encoded = plain.replace('"', "%22").replace('*', "%2A");
                 for document in [plain, encoded] {
                     assert_eq!(Stored::read(&document, dialect), Current(scope(mode)));

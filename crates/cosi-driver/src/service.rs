@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use cosi_api::{
+    ID_IS_NAME,
     grpc::{self, identity_server::Identity, provisioner_server::Provisioner},
     is_s3_bucket_name,
 };
 use ctrl_common::Locks;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, metadata::MetadataValue};
 
 use crate::{
     isolation::Isolation, recent_keys::RecentKeys, request, settings::Settings, store::Store,
@@ -88,12 +89,19 @@ impl Provisioner for Driver {
                 "name: S3 allows no bucket named {name:?}"
             )));
         }
-        let settings = Settings::parse(&parameters)?;
+        // This lets a sidecar delete what an earlier call may have made, although creates fail now.
+        let tell_id = |mut status: Status| {
+            let yes = MetadataValue::from_static("true");
+            status.metadata_mut().insert(ID_IS_NAME, yes);
+            status
+        };
+        let settings = Settings::parse(&parameters).map_err(tell_id)?;
         let bucket = self
             .run("create bucket", name.clone(), |driver, name| async move {
                 driver.store.create(&name, &settings).await
             })
-            .await?;
+            .await
+            .map_err(tell_id)?;
         let s3 = grpc::S3 {
             region: bucket.region().into(),
             signature_version: grpc::S3SignatureVersion::S3v4.into(),
@@ -165,11 +173,13 @@ impl Provisioner for Driver {
         &self,
         call: Request<grpc::DriverRevokeBucketAccessRequest>,
     ) -> Reply<grpc::DriverRevokeBucketAccessResponse> {
-        let user = call.into_inner().account_id;
+        let call = call.into_inner();
+        let user = call.account_id;
+        let bucket = Some(call.bucket_id).filter(|id| request::check_bucket_id(id).is_ok());
         request::check_account(&user)?;
         self.run("revoke", user, |driver, user| async move {
             driver.recent_keys.remove(&user);
-            driver.store.accounts.remove(&user).await
+            driver.store.revoke(&user, bucket.as_deref()).await
         })
         .await?;
         Ok(Response::new(grpc::DriverRevokeBucketAccessResponse {}))

@@ -15,9 +15,16 @@ pub fn start(driver: &Driver) {
     let (probing, driver) = (driver.clone(), driver.clone());
     tokio::spawn(async move { probing.isolation.ensure(&probing.store).await });
     tokio::spawn(async move {
-        let mut failures = 0;
+        let (mut failures, mut is_verified) = (0, driver.store.is_verified);
         loop {
-            failures = if pass(&driver).await { 0 } else { failures + 1 };
+            // A store that was down at the start has yet to show that it fits the back end.
+            if !is_verified {
+                let verified = driver.store.verify().await;
+                let verified = verified.inspect_err(|error| tracing::error!("{error:#}"));
+                is_verified = verified.unwrap_or(false);
+            }
+            let is_done = is_verified && pass(&driver).await;
+            failures = if is_done { 0 } else { failures + 1 };
             let pause = match failures {
                 0 => INTERVAL,
                 _ => RETRY.delay(failures),

@@ -43,7 +43,13 @@ pub(super) async fn set_up(admin: &S3Key) -> Result<()> {
     }
     admin.send("GET", "/", "").await?;
     let key = json!({"accessKeyId": admin.id, "secretAccessKey": admin.secret, "name": "admin"});
-    admin.garage("ImportKey", key).await.map(drop)
+    let update = format!("UpdateKey?id={}", admin.id);
+    let info = format!("GetKeyInfo?id={}", admin.id);
+    if admin.garage(&info, Value::Null).await?.is_null() {
+        admin.garage("ImportKey", key).await?;
+    }
+    let rights = json!({"allow": {"createBucket": true}});
+    admin.garage(&update, rights).await.map(drop)
 }
 
 impl S3Key {

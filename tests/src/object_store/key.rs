@@ -99,7 +99,7 @@ impl S3Key {
             [self.port, self.admin_port].map(|port| format!("http://127.0.0.1:{port}"));
         let (backend, is_trusted) = match self.kind {
             StoreKind::SeaweedFs | StoreKind::Moto => ("iam", "true"),
-            StoreKind::Minio => ("minio", "false"),
+            StoreKind::Minio => ("minio", "true"),
             StoreKind::Garage => ("garage", "false"),
         };
         let mut variables = vec![

@@ -18,9 +18,9 @@ pub enum StoreKind {
     /// It speaks IAM, and does not isolate tenants. Its first write can stall for 15 seconds.
     #[default]
     SeaweedFs,
-    /// MinIO.
+    /// This release takes some writes without a secret key, so it does not isolate tenants.
     Minio,
-    /// Its admin's key reaches a bucket only after [`S3Key::open_bucket`].
+    /// Its admin's key reaches a bucket that it did not create only after [`S3Key::open_bucket`].
     Garage,
     /// It answers as AWS does, but checks no key and no policy.
     Moto,

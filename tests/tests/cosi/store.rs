@@ -185,6 +185,20 @@ async fn on_minio_nothing_holds_up_a_deletion_and_an_import_is_never_emptied() -
     scene.remove("BucketAccess", "early").await?;
     relay.set_up(true);
 
+    // So does a claim whose parameters are refused, after a create whose outcome is unknown.
+    let quota = |count: Option<&str>| json!({"parameters": {"maxObjects": count}});
+    scene
+        .patch("BucketClass", "minio", quota(Some("1")))
+        .await?;
+    let (_, refused) = scene.claim("refused").await?;
+    scene.stuck("BucketClaim", "refused", "only Garage").await?;
+    scene.patch("BucketClass", "minio", quota(None)).await?;
+    admin.make_bucket(&refused).await?;
+    let unknown = json!({"flotilla/create-attempted": "true"});
+    scene.annotate("Bucket", &refused, unknown).await?;
+    scene.remove("BucketClaim", "refused").await?;
+    assert_eq!(status(admin, "HEAD", &format!("/{refused}")).await?, 404);
+
     // A key still rotates after its class has moved to another driver.
     scene.access("a", "c").await?;
     scene.granted("a").await?;

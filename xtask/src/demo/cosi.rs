@@ -32,9 +32,9 @@ pub async fn show(cluster: &ControlPlane) -> Result<Running> {
     );
     println!();
     table::heading(&format!(
-        "cosi-sidecar: a bucket and two keys from {EXAMPLES}, on MinIO"
+        "cosi-sidecar: a bucket and two keys from {EXAMPLES}, on Garage"
     ));
-    let (store, folder) = (ObjectStore::of(StoreKind::Minio).await?, Scratch::new()?);
+    let (store, folder) = (ObjectStore::of(StoreKind::Garage).await?, Scratch::new()?);
     cosi::install(cluster).await?;
     let address = format!("unix://{}", folder.path().join("cosi.sock").display());
     let processes = [
@@ -100,7 +100,7 @@ pub async fn show(cluster: &ControlPlane) -> Result<Running> {
 
     processes[0].wait_for_log("the store keeps a key").await?;
     println!(
-        "\nBefore its first grant, cosi-driver tested that MinIO keeps each key to its bucket."
+        "\nBefore its first grant, cosi-driver tested that Garage keeps each key to its bucket."
     );
     println!("\nBucketClaim photos got {bucket}.\n");
     table::print(

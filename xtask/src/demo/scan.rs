@@ -21,7 +21,7 @@ pub async fn show(cluster: &ControlPlane, store: &ObjectStore) -> Result<(Proces
         "This cluster has no node, so no pod runs. The demo starts each container of a Job as a local"
     );
     println!(
-        "process: the real lurker, and a small example scanner, parser and hooks. Results go to MinIO."
+        "process: the real lurker, and a small example scanner, parser and hooks. Results go to Garage."
     );
 
     let key = store.admin();

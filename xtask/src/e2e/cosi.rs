@@ -174,13 +174,13 @@ fn pod(name: &str, binary: &str, mut container: Value) -> Value {
 
 /// Writes the driver's variables to a Secret, and returns the `envFrom` for it.
 async fn store_settings(site: &Site, namespace: &str) -> Result<Value> {
-    let admin = site.store.admin();
+    let url = |port| format!("https://{}:{port}", node::host_name(PUBLIC_STORE));
     let variables = json!({
-        "AWS_ENDPOINT_URL": format!("https://{}:{}", node::host_name(PUBLIC_STORE), site.public_port),
-        "AWS_ACCESS_KEY_ID": admin.id,
-        "AWS_SECRET_ACCESS_KEY": admin.secret,
+        "COSI_DRIVER_BACKEND": "garage",
+        "AWS_ENDPOINT_URL": url(site.public_port),
         "AWS_EC2_METADATA_DISABLED": "true",
-        "COSI_DRIVER_BACKEND": "minio",
+        "GARAGE_ADMIN_URL": url(site.admin_port),
+        "GARAGE_ADMIN_TOKEN": site.store.admin().admin_token,
     });
     site.put_secret(namespace, "cosi-driver", variables).await?;
     Ok(json!([{"secretRef": {"name": "cosi-driver"}}]))

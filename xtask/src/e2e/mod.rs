@@ -137,7 +137,7 @@ async fn checks(site: &Site) -> Result<()> {
     )
     .await?;
     site.check(
-        "helm upgrade moves new claims from MinIO to Garage, and MinIO's buckets still work, rotate and go",
+        "helm upgrade moves new claims from Garage to MinIO, and Garage's buckets still work, rotate and go",
         stores::swaps_store(&mut release, &bucket),
     )
     .await?;

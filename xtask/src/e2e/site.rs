@@ -25,6 +25,8 @@ pub struct Site {
     pub authority: Authority,
     pub public_port: u16,
     pub private_port: u16,
+    /// The store's admin API, under the name [`PUBLIC_STORE`].
+    pub admin_port: u16,
     began: Instant,
 }
 
@@ -34,7 +36,7 @@ impl Site {
         Node::prepare().await?;
         let examples = scan::images(&prepared.scan_steps).await?;
         let (store, node) =
-            tokio::try_join!(ObjectStore::of(StoreKind::Minio), Node::start(&examples))?;
+            tokio::try_join!(ObjectStore::of(StoreKind::Garage), Node::start(&examples))?;
         for binary in SHIPPED {
             node.load(&images::archive(&prepared.images, binary))
                 .await?;
@@ -52,6 +54,10 @@ impl Site {
             public_port: prepared
                 .public_store
                 .serve_before(store.admin().port())
+                .await?,
+            admin_port: prepared
+                .public_store
+                .serve_before(store.admin().admin_port)
                 .await?,
             private_port: private_store.serve_before(store.admin().port()).await?,
             node,

@@ -9,14 +9,14 @@ use super::cosi::{Bucket, answers, key, key_to};
 use super::site::{PUBLIC_STORE, Site};
 use crate::cosi::API;
 
-const NEW_DRIVER: &str = "garage.flotilla";
+const NEW_DRIVER: &str = "minio.flotilla";
 
 /// `bucket` is in the site's store, and the access `uploader` has a key to it.
 pub async fn swaps_store(release: &mut Release<'_>, bucket: &Bucket) -> Result<()> {
     let site = release.site;
     let old = claim(site, "old").await?;
-    let garage = ObjectStore::of(StoreKind::Garage).await?;
-    add_driver(release, &garage).await?;
+    let minio = ObjectStore::of(StoreKind::Minio).await?;
+    add_driver(release, &minio).await?;
     for class in ["bucketclasses/standard", "bucketaccessclasses/read-write"] {
         let (path, patch) = (format!("{API}/{class}"), json!({"driverName": NEW_DRIVER}));
         site.cluster().patch(&path, &patch).await?;
@@ -24,7 +24,7 @@ pub async fn swaps_store(release: &mut Release<'_>, bucket: &Bucket) -> Result<(
 
     // The same manifests now lead to the new store.
     let new = claim(site, "new").await?;
-    let new_key = key_to(site, garage.admin(), "new").await?;
+    let new_key = key_to(site, minio.admin(), "new").await?;
     answers(&new_key, "PUT", &format!("/{new}/cat.txt"), 200).await?;
     answers(site.store.admin(), "HEAD", &format!("/{new}"), 404).await?;
 
@@ -61,26 +61,29 @@ pub async fn swaps_store(release: &mut Release<'_>, bucket: &Bucket) -> Result<(
     .await
 }
 
-async fn add_driver(release: &mut Release<'_>, garage: &ObjectStore) -> Result<()> {
-    let (site, admin) = (release.site, garage.admin());
-    let url = async |port| {
-        let port = site.prepared.public_store.serve_before(port).await?;
-        anyhow::Ok(format!("https://{}:{port}", node::host_name(PUBLIC_STORE)))
-    };
+async fn add_driver(release: &mut Release<'_>, minio: &ObjectStore) -> Result<()> {
+    let (site, admin) = (release.site, minio.admin());
+    let port = site
+        .prepared
+        .public_store
+        .serve_before(admin.port())
+        .await?;
     let variables = json!({
         "COSI_DRIVER_NAME": NEW_DRIVER,
-        "COSI_DRIVER_BACKEND": "garage",
-        "AWS_ENDPOINT_URL": url(admin.port()).await?,
+        "COSI_DRIVER_BACKEND": "minio",
+        "AWS_ENDPOINT_URL": format!("https://{}:{port}", node::host_name(PUBLIC_STORE)),
+        "AWS_ACCESS_KEY_ID": admin.id,
+        "AWS_SECRET_ACCESS_KEY": admin.secret,
         "AWS_EC2_METADATA_DISABLED": "true",
-        "GARAGE_ADMIN_URL": url(admin.admin_port).await?,
-        "GARAGE_ADMIN_TOKEN": admin.admin_token,
+        // MinIO fails the driver's probe.
+        "FLOTILLA_TRUSTED_TENANTS": "true",
     });
-    site.put_secret(NAMESPACE, "garage", variables).await?;
+    site.put_secret(NAMESPACE, "minio", variables).await?;
     let before = release.state_of_others("").await?;
-    release.values["cosiSidecar"]["drivers"]["garage"] =
-        json!({"container": {"envFrom": [{"secretRef": {"name": "garage"}}]}});
+    release.values["cosiSidecar"]["drivers"]["minio"] =
+        json!({"container": {"envFrom": [{"secretRef": {"name": "minio"}}]}});
     release.upgrade().await?;
-    release.settled("cosi-sidecar-garage", 1).await?;
+    release.settled("cosi-sidecar-minio", 1).await?;
     release.ensure_others_untouched("", &before).await
 }
 

@@ -15,7 +15,10 @@ use aws_sdk_s3::{
 use serde_json::json;
 use tonic::Status;
 
-use crate::{policy::Dialect, store::error::failed};
+use crate::{
+    policy::Dialect,
+    store::error::{failed, invalid},
+};
 
 /// The one object in each of a probe's buckets.
 pub const OBJECT: &str = "probe";
@@ -35,13 +38,13 @@ pub struct Attempt {
 pub enum Outcome {
     Refused,
     Allowed,
-    /// Allowed, but it reaches no other bucket and the store has no way to forbid it.
+    /// The store cannot forbid it, but it reaches no other bucket and a revoke undoes it.
     Unavoidable,
     /// The request failed for this reason, which says nothing about the key's rights.
     Unknown(String),
 }
 
-fn attempt<T, E: ProvideErrorMetadata + Error + 'static>(
+pub fn attempt<T, E: ProvideErrorMetadata + Error + 'static>(
     what: &'static str,
     call: &'static str,
     answer: Result<T, SdkError<E>>,
@@ -174,8 +177,8 @@ pub async fn make(
         ),
     ];
     let settings = change_settings(writer, own).await;
-    attempts.extend(settings.map_err(|error| Status::internal(error.to_string()))?);
-    // A lifecycle in Garage can only delete objects, which the key may do anyway.
+    attempts.extend(settings.map_err(invalid)?);
+    // A lifecycle in Garage can only delete objects, which the key may do until its revoke.
     for attempt in &mut attempts {
         if let (Dialect::Garage, LIFECYCLE, Outcome::Allowed) =
             (dialect, attempt.what, &attempt.outcome)

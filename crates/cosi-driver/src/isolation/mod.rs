@@ -1,6 +1,7 @@
 //! Whether the store keeps each key to the objects of its bucket, which every grant depends on.
 
 mod attempts;
+mod flaws;
 mod probe;
 
 use std::{fmt, sync::Arc, time::Duration};

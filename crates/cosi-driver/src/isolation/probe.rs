@@ -8,10 +8,13 @@ use std::{
 
 use tonic::Status;
 
-use super::attempts::{self, Attempt, OBJECT};
+use super::{
+    attempts::{self, Attempt, OBJECT},
+    flaws,
+};
 use crate::{
     policy::{Mode, Scope},
-    store::{Store, error::failed},
+    store::{Marks, Store, error::failed},
 };
 
 /// Starts the names of a probe's accounts. No call to the driver may name one.
@@ -58,8 +61,7 @@ impl Probe {
 
     /// Call [`Self::clean_up`] afterwards, however this ends.
     pub async fn run(&self) -> Result<Vec<Attempt>, Status> {
-        let outcome = tokio::time::timeout(TIMEOUT, self.prepare_and_attempt()).await;
-        outcome.map_err(|_| Status::deadline_exceeded("the store is too slow"))?
+        in_time(self.prepare_and_attempt()).await
     }
 
     async fn prepare_and_attempt(&self) -> Result<Vec<Attempt>, Status> {
@@ -69,25 +71,34 @@ impl Probe {
         let dialect = accounts.dialect().await?;
         accounts.reserve(&self.writer()).await?;
         let create = async |name: String| {
-            let bucket = buckets.open(&buckets.create(&name, false).await?).await?;
+            let created = buckets.create(&name, &Marks::new()).await?;
+            let bucket = buckets.open(&created.bucket).await?;
             let put = bucket.s3.put_object().bucket(name).key(OBJECT);
             let put = put.body(attempts::content(dialect)).send().await;
             put.map(|_| bucket).map_err(failed("PutObject"))
         };
         let [own, other] = self.buckets();
         let (own, other) = (create(own).await?, create(other).await?);
-        let client = async |user: String, mode| {
+        let grant = async |user: String, mode| {
             let bucket = own.name.clone();
             let scope = Scope { bucket, mode };
-            let key = self.store.grant(&user, &own, &scope, None).await;
-            key.map(|key| own.with_key(&key).s3)
+            self.store.grant(&user, &own, &scope, None).await
         };
-        let writer = client(self.writer(), Mode::ReadWrite).await?;
-        let reader = client(self.reader(), Mode::ReadOnly).await?;
-        attempts::make(&writer, &reader, &own.name, &other.name, dialect).await
+        let writer = grant(self.writer(), Mode::ReadWrite).await?;
+        let reader = grant(self.reader(), Mode::ReadOnly).await?;
+        let clients = [&writer, &reader].map(|key| own.with_key(key).s3);
+        let made = attempts::make(&clients[0], &clients[1], &own.name, &other.name, dialect);
+        let mut made = made.await?;
+        made.extend(flaws::try_all(&own, &other, &self.writer(), &writer, dialect).await?);
+        Ok(made)
     }
 
+    /// Grants wait for this, so it has a limit too.
     pub async fn clean_up(&self) -> Result<(), Status> {
+        in_time(self.remove_all()).await
+    }
+
+    async fn remove_all(&self) -> Result<(), Status> {
         let Store {
             accounts, buckets, ..
         } = &*self.store;
@@ -98,7 +109,7 @@ impl Probe {
                 buckets.delete(&bucket).await?;
             }
         }
-        accounts.remove(&self.writer()).await
+        accounts.remove(&self.writer()).await.map(drop)
     }
 }
 
@@ -107,6 +118,11 @@ impl fmt::Display for Probe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "users and buckets named *-probe-{}*", self.id)
     }
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
+    let outcome = tokio::time::timeout(TIMEOUT, work).await;
+    outcome.map_err(|_| Status::deadline_exceeded("the store is too slow"))?
 }
 
 fn now() -> u64 {

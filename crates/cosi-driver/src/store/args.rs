@@ -15,7 +15,7 @@ use crate::sdk;
 const VERIFY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Backend {
+pub(super) enum Backend {
     Iam,
     Minio,
     Garage,
@@ -64,20 +64,23 @@ fn policy_arn(text: &str) -> Result<String, &'static str> {
         .ok_or("expected an ARN such as arn:aws:iam::123456789012:policy/NAME")
 }
 
-impl Args {
-    /// Fails if the settings or the store do not fit the back end. A store that is down is no
-    /// reason to fail, since it may come back.
-    pub async fn connect(self, driver: &str) -> Result<Store> {
-        let (name, needs) = match self.backend {
-            Backend::Iam => ("iam", "the IAM API, which MinIO and Garage lack"),
-            Backend::Minio => ("minio", "MinIO's admin API at the S3 URL"),
-            Backend::Garage => ("garage", "the admin API of Garage 2 at --garage-admin-url"),
-        };
-        let store = self.build(driver).await;
-        let store = store.with_context(|| format!("cannot use --backend={name}"))?;
-        let verified = tokio::time::timeout(VERIFY_TIMEOUT, store.accounts.verify()).await;
-        match verified {
-            Ok(Ok(())) => {}
+impl Backend {
+    /// Its name as a flag's value, and what it needs of the store.
+    fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Iam => ("iam", "the IAM API, which MinIO and Garage lack"),
+            Self::Minio => ("minio", "MinIO's admin API at the S3 URL"),
+            Self::Garage => ("garage", "the admin API of Garage 2 at --garage-admin-url"),
+        }
+    }
+}
+
+impl Store {
+    /// Fails if the store does not fit the back end, and returns false if it is down.
+    pub async fn verify(&self) -> Result<bool> {
+        let (name, needs) = self.backend.describe();
+        match tokio::time::timeout(VERIFY_TIMEOUT, self.accounts.verify()).await {
+            Ok(Ok(())) => return Ok(true),
             Ok(Err(status)) => match (status.code(), status.message()) {
                 (Code::Unavailable, cause) => tracing::warn!("the store is unavailable: {cause}"),
                 (Code::FailedPrecondition, cause) => bail!("{cause}"),
@@ -88,6 +91,18 @@ impl Args {
             },
             Err(_) => tracing::warn!("the store is unavailable: it does not answer"),
         }
+        Ok(false)
+    }
+}
+
+impl Args {
+    /// Fails if the settings or the store do not fit the back end. A store that is down is no
+    /// reason to fail, since it may come back.
+    pub async fn connect(self, driver: &str) -> Result<Store> {
+        let (name, _) = self.backend.describe();
+        let store = self.build(driver).await;
+        let mut store = store.with_context(|| format!("cannot use --backend={name}"))?;
+        store.is_verified = store.verify().await?;
         Ok(store)
     }
 
@@ -131,6 +146,8 @@ impl Args {
             buckets,
             accounts,
             quotas,
+            is_verified: false,
+            backend: self.backend,
             public_url: PublicUrl::new(self.public_s3_url.or(s3_url), &config),
             expiry_turn: Default::default(),
         })

@@ -5,20 +5,21 @@ use std::time::Duration;
 use aws_sdk_s3::{
     Client,
     config::{Credentials, IdentityCache, Region, http::HttpRequest},
-    error::BuildError,
     types::{
         AbortIncompleteMultipartUpload, BucketLifecycleConfiguration, BucketVersioningStatus,
-        Delete, ExpirationStatus, LifecycleExpiration, LifecycleRule, LifecycleRuleFilter,
-        NoncurrentVersionExpiration, ObjectIdentifier, VersioningConfiguration,
+        Delete, EncodingType, ExpirationStatus, LifecycleExpiration, LifecycleRule,
+        LifecycleRuleFilter, NoncurrentVersionExpiration, ObjectIdentifier,
+        VersioningConfiguration,
     },
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use md5::{Digest, Md5};
+use percent_encoding::percent_decode_str;
 use tonic::{Code, Status};
 
 use super::{
     Key,
-    error::{failed, tolerating},
+    error::{failed, invalid, tolerating},
 };
 
 const KEY_PAUSE: Duration = Duration::from_millis(250);
@@ -90,7 +91,23 @@ impl Bucket {
             .expiration(LifecycleExpiration::builder().days(days).build())
             .set_noncurrent_version_expiration(has_versions.then(|| old_versions.build()))
             .abort_incomplete_multipart_upload(uploads.build());
-        let rules = BucketLifecycleConfiguration::builder().rules(rule.build().map_err(invalid)?);
+        self.set_rules(vec![rule.build().map_err(invalid)?]).await
+    }
+
+    pub async fn rules(&self) -> Result<Vec<LifecycleRule>, Status> {
+        let request = self.s3.get_bucket_lifecycle_configuration();
+        let found = request.bucket(&self.name).send().await;
+        // Garage's answer for a bucket without rules has no error code.
+        let reply = found.as_ref().err().and_then(|error| error.raw_response());
+        if reply.is_some_and(|reply| matches!(reply.status().as_u16(), 204 | 404)) {
+            return Ok(Vec::new());
+        }
+        let found = found.map_err(failed("GetBucketLifecycleConfiguration"))?;
+        Ok(found.rules.unwrap_or_default())
+    }
+
+    pub async fn set_rules(&self, rules: Vec<LifecycleRule>) -> Result<(), Status> {
+        let rules = BucketLifecycleConfiguration::builder().set_rules(Some(rules));
         let request = self.s3.put_bucket_lifecycle_configuration();
         let request = request.lifecycle_configuration(rules.build().map_err(invalid)?);
         let request = request.bucket(&self.name).customize();
@@ -113,17 +130,19 @@ impl Bucket {
     /// Deletes every unfinished upload, object, version and delete marker.
     pub async fn empty(&self) -> Result<(), Status> {
         self.abort_uploads().await?;
-        let mut last = Vec::new();
+        let (mut last, mut last_versions) = (Vec::new(), Vec::new());
         loop {
-            // Deleting an object of a versioned bucket would only add a marker.
-            let mut entries = self.first_versions().await?;
-            if entries.is_empty() {
-                entries = self.first_objects().await?;
-            }
-            if entries.is_empty() {
+            // Deleting an object of a versioned bucket would only add a marker, so versions go
+            // first. But SeaweedFS garbles control characters when it lists those.
+            let versions = self.first_versions().await?;
+            let entries = match versions.is_empty() || versions == last_versions {
+                true => self.first_objects().await?,
+                false => versions.clone(),
+            };
+            if entries.is_empty() && versions.is_empty() {
                 return self.delete_folders().await;
             }
-            if entries == last {
+            if entries.is_empty() || entries == last {
                 return Err(Status::failed_precondition(format!(
                     "cannot empty bucket {}: the store lists objects that it claims to have deleted",
                     self.name
@@ -132,7 +151,7 @@ impl Bucket {
             for batch in entries.chunks(BATCH) {
                 self.delete_entries(batch).await?;
             }
-            last = entries;
+            (last, last_versions) = (entries, versions);
         }
     }
 
@@ -141,11 +160,14 @@ impl Bucket {
         let (mut unlisted, mut folders) = (vec![String::new()], Vec::new());
         while let Some(parent) = unlisted.pop() {
             let listing = self.s3.list_objects_v2().bucket(&self.name);
+            let listing = listing.encoding_type(EncodingType::Url);
             let pages = listing.prefix(&parent).delimiter("/").into_paginator();
             let pages = pages.send().try_collect().await;
             let pages = pages.map_err(failed("ListObjectsV2"))?.into_iter();
-            let children = pages.flat_map(|page| page.common_prefixes.unwrap_or_default());
-            let children = children.filter_map(|child| child.prefix);
+            let children = pages.flat_map(|page| {
+                let children = page.common_prefixes.into_iter().flatten();
+                children.filter_map(move |child| decoded(child.prefix, &page.encoding_type))
+            });
             for child in children.filter(|child| child.len() > parent.len()) {
                 // Without a version, a versioned bucket would get a delete marker.
                 folders.push((Some(child.clone()), Some("null".into())));
@@ -159,9 +181,19 @@ impl Bucket {
         Ok(())
     }
 
-    /// The keys are a tenant's text. In the body of a request, no `../` makes them another path.
     async fn delete_entries(&self, entries: &[Entry]) -> Result<(), Status> {
-        let objects = entries.iter().cloned().map(|(key, version)| {
+        let is_single = |(key, _): &Entry| key.as_deref().is_some_and(needs_url);
+        let (singles, batch): (Vec<_>, Vec<_>) = entries.iter().cloned().partition(is_single);
+        for (key, version) in singles {
+            let request = self.s3.delete_object().bucket(&self.name).set_key(key);
+            let deleted = request.set_version_id(version).send().await;
+            deleted.map_err(failed("DeleteObject"))?;
+        }
+        if batch.is_empty() {
+            return Ok(());
+        }
+        // The keys are a tenant's text. In the body of a request, no `../` makes them another path.
+        let objects = batch.into_iter().map(|(key, version)| {
             let object = ObjectIdentifier::builder().set_key(key);
             object.set_version_id(version).build()
         });
@@ -180,35 +212,47 @@ impl Bucket {
         }
     }
 
+    /// Goes through the listing once, because some releases of MinIO list every bucket's uploads.
     async fn abort_uploads(&self) -> Result<(), Status> {
-        let mut last = Vec::new();
+        let mut marker = (None, None);
         loop {
-            let listing = self.s3.list_multipart_uploads().bucket(&self.name).send();
-            let page = listing.await.map_err(failed("ListMultipartUploads"))?;
-            let uploads = page.uploads.unwrap_or_default();
-            // An upload that stays listed does not keep the bucket from being deleted.
-            if uploads.is_empty() || uploads == last {
-                return Ok(());
-            }
-            for upload in &uploads {
+            let listing = self.s3.list_multipart_uploads().bucket(&self.name);
+            let listing = listing
+                .encoding_type(EncodingType::Url)
+                .set_key_marker(marker.0.clone())
+                .set_upload_id_marker(marker.1.clone());
+            let page = listing.send().await;
+            let page = page.map_err(failed("ListMultipartUploads"))?;
+            for upload in page.uploads.into_iter().flatten() {
                 let abort = self.s3.abort_multipart_upload().bucket(&self.name);
-                let abort = abort.set_key(upload.key.clone());
-                let aborted = abort.set_upload_id(upload.upload_id.clone()).send().await;
+                let abort = abort.set_key(decoded(upload.key, &page.encoding_type));
+                let aborted = abort.set_upload_id(upload.upload_id).send().await;
                 tolerating(&["NoSuchUpload"], aborted).map_err(failed("AbortMultipartUpload"))?;
             }
-            last = uploads;
+            let next_key = decoded(page.next_key_marker, &page.encoding_type);
+            let next = (next_key, page.next_upload_id_marker);
+            if page.is_truncated != Some(true) || next == marker {
+                return Ok(());
+            }
+            marker = next;
         }
     }
 
     /// The first page that lists an object. A page may be empty although more follow.
     async fn first_objects(&self) -> Result<Vec<Entry>, Status> {
         let listing = self.s3.list_objects_v2().bucket(&self.name);
-        let mut pages = listing.into_paginator().send();
+        let mut pages = listing
+            .encoding_type(EncodingType::Url)
+            .into_paginator()
+            .send();
         while let Some(page) = pages.next().await {
             let page = tolerating(&["NoSuchBucket"], page).map_err(failed("ListObjectsV2"))?;
-            let objects = page.and_then(|page| page.contents).unwrap_or_default();
-            if !objects.is_empty() {
-                return Ok(objects.into_iter().map(|it| (it.key, None)).collect());
+            let Some(page) = page else { break };
+            let objects = page.contents.into_iter().flatten();
+            let entries = objects.map(|it| (decoded(it.key, &page.encoding_type), None));
+            let entries = Vec::from_iter(entries);
+            if !entries.is_empty() {
+                return Ok(entries);
             }
         }
         Ok(Vec::new())
@@ -220,20 +264,22 @@ impl Bucket {
         loop {
             let listing = self.s3.list_object_versions().bucket(&self.name);
             let listing = listing
+                .encoding_type(EncodingType::Url)
                 .set_key_marker(marker.0.clone())
                 .set_version_id_marker(marker.1.clone());
             let page = tolerating(&["NoSuchBucket", "NotImplemented"], listing.send().await);
             let Some(page) = page.map_err(failed("ListObjectVersions"))? else {
                 return Ok(Vec::new());
             };
+            let name = |key| decoded(key, &page.encoding_type);
             let versions = page.versions.into_iter().flatten();
             let markers = page.delete_markers.into_iter().flatten();
-            let mut entries = Vec::from_iter(versions.map(|it| (it.key, it.version_id)));
-            entries.extend(markers.map(|it| (it.key, it.version_id)));
+            let mut entries = Vec::from_iter(versions.map(|it| (name(it.key), it.version_id)));
+            entries.extend(markers.map(|it| (name(it.key), it.version_id)));
             if !entries.is_empty() || page.is_truncated != Some(true) {
                 return Ok(entries);
             }
-            let next = (page.next_key_marker, page.next_version_id_marker);
+            let next = (name(page.next_key_marker), page.next_version_id_marker);
             if next == marker || next.0.is_none() {
                 return Err(Status::unavailable(
                     "ListObjectVersions: the store names no next page",
@@ -251,6 +297,19 @@ fn add_md5(request: &mut HttpRequest) {
     request.headers_mut().insert("content-md5", digest);
 }
 
-pub fn invalid(error: BuildError) -> Status {
-    Status::internal(error.to_string())
+/// Listings are asked to encode names, since XML cannot carry every character. Not every store does.
+fn decoded(name: Option<String>, encoding: &Option<EncodingType>) -> Option<String> {
+    match encoding {
+        Some(EncodingType::Url) => {
+            let name = name?.replace('+', " ");
+            Some(percent_decode_str(&name).decode_utf8_lossy().into_owned())
+        }
+        _ => name,
+    }
+}
+
+/// Whether only a URL can carry this name, and no `..` in it could lead to another bucket.
+fn needs_url(name: &str) -> bool {
+    let is_beyond_xml = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
+    name.contains(is_beyond_xml) && !name.split(['/', '\\']).any(|part| part == "..")
 }

@@ -5,7 +5,7 @@
 
 use std::error::Error;
 
-use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::error::{BuildError, ProvideErrorMetadata, SdkError};
 use tonic::{Code, Status};
 
 /// Gives `None` for an error with one of these codes.
@@ -68,4 +68,31 @@ pub fn untouched(status: Status) -> Status {
         Code::Unavailable | Code::Internal => Status::failed_precondition(status.message()),
         _ => status,
     }
+}
+
+pub fn invalid(error: BuildError) -> Status {
+    Status::internal(error.to_string())
+}
+
+/// Not ALREADY_EXISTS, which crashes upstream's sidecar.
+pub fn has_other_scope(account: &str) -> Status {
+    Status::failed_precondition(format!(
+        "account {account} has a key for another bucket or accessPolicy: revoke it first"
+    ))
+}
+
+pub fn is_missing(bucket: &str) -> Status {
+    Status::not_found(format!("the store has no bucket {bucket}"))
+}
+
+pub fn is_not_ours(bucket: &str) -> Status {
+    Status::already_exists(format!(
+        "bucket {bucket} exists, and this driver did not create it"
+    ))
+}
+
+pub fn is_not_empty(bucket: &str) -> Status {
+    Status::failed_precondition(format!(
+        "bucket {bucket} holds objects or versions of objects (BucketNotEmpty)"
+    ))
 }

@@ -10,8 +10,7 @@ use tonic::{Status, async_trait};
 
 use super::{
     Accounts, Key,
-    error::{failed, half_done, tolerating, untouched},
-    has_other_scope,
+    error::{failed, half_done, has_other_scope, tolerating, untouched},
 };
 use crate::policy::{self, DEFAULT_PARTITION, Dialect, Mode, Scope, Stored};
 
@@ -263,7 +262,7 @@ impl Accounts for Iam {
     /// The keys go first, because on some stores they outlive their user. The managed policy goes
     /// last: SeaweedFS lets a key make more keys for its user, and one that is made meanwhile
     /// must be left with a policy that allows nothing, not with no policy.
-    async fn remove(&self, user: &str) -> Result<(), Status> {
+    async fn remove(&self, user: &str) -> Result<bool, Status> {
         for key in self.keys(user).await? {
             let request = self.iam.delete_access_key().user_name(user);
             let deleted = request.set_access_key_id(key.access_key_id).send().await;
@@ -271,12 +270,12 @@ impl Accounts for Iam {
         }
         self.delete_inline_policy(user).await?;
         let deleted = self.iam.delete_user().user_name(user).send().await;
-        tolerating(MISSING, deleted).map_err(failed("DeleteUser"))?;
+        let deleted = tolerating(MISSING, deleted).map_err(failed("DeleteUser"))?;
         if self.dialect().await? == Dialect::SeaweedFs {
             let request = self.iam.delete_policy().policy_arn(managed_arn(user));
             tolerating(MISSING, request.send().await).map_err(failed("DeletePolicy"))?;
         }
-        Ok(())
+        Ok(deleted.is_some())
     }
 
     async fn update(&self, user: &str) -> Result<(), Status> {

@@ -7,19 +7,21 @@ pub mod error;
 mod garage;
 mod http;
 mod iam;
+mod marks;
 mod minio;
 mod s3;
 
 use std::{sync::Arc, time::Duration};
 
-use cosi_api::{EMPTY_ON_DELETE, Parameters};
+use cosi_api::{EMPTY_ON_DELETE, NOT_IMPORTED, Parameters};
 use tokio::sync::Mutex;
 use tonic::{Code, Status, async_trait};
 
-pub use self::{args::Args, bucket::Bucket};
+pub use self::{args::Args, bucket::Bucket, marks::Marks};
 use self::{
+    args::Backend,
     endpoint::PublicUrl,
-    error::{half_done, untouched},
+    error::{half_done, is_missing, untouched},
 };
 use crate::{
     policy::{Dialect, Scope},
@@ -55,8 +57,13 @@ pub trait Accounts: Send + Sync {
     /// Any key that the account has may be in a Secret, so none is ended and none changes its scope.
     async fn grant(&self, name: &str, scope: &Scope, known: Option<Key>) -> Result<Key, Status>;
 
-    /// Ends the account's keys, and removes all that belongs to it.
-    async fn remove(&self, name: &str) -> Result<(), Status>;
+    /// Ends the account's keys, and removes all that belongs to it. Returns whether it existed.
+    async fn remove(&self, name: &str) -> Result<bool, Status>;
+
+    /// Undoes what a removed key has left in its bucket's settings, where a key can change those.
+    async fn undo_settings(&self, _bucket: &str) -> Result<(), Status> {
+        Ok(())
+    }
 
     /// Brings an account that an earlier version of the driver made up to date.
     async fn update(&self, _name: &str) -> Result<(), Status> {
@@ -64,16 +71,24 @@ pub trait Accounts: Send + Sync {
     }
 }
 
+pub struct Created {
+    pub bucket: Bucket,
+    /// The bucket's marks, if an earlier call created it.
+    earlier: Option<Marks>,
+}
+
 /// A store's API for creating and deleting buckets.
 #[async_trait]
 pub trait Buckets: Send + Sync {
     async fn find(&self, name: &str) -> Result<Option<Bucket>, Status>;
 
-    /// Creates a bucket and marks it as this driver's, or returns the one that has the mark.
-    async fn create(&self, name: &str, may_be_emptied: bool) -> Result<Bucket, Status>;
+    /// Creates a bucket with these marks and the owner's, or finds one that has the owner's.
+    async fn create(&self, name: &str, marks: &Marks) -> Result<Created, Status>;
 
-    /// Whether this driver created the bucket, and was told then that it may be emptied.
-    async fn may_be_emptied(&self, bucket: &Bucket) -> Result<bool, Status>;
+    /// The marks that this driver has given the bucket.
+    async fn marks(&self, bucket: &Bucket) -> Result<Marks, Status>;
+
+    async fn add_marks(&self, bucket: &Bucket, marks: &Marks) -> Result<(), Status>;
 
     /// Gives the driver the right to the objects and settings of a bucket that it created.
     async fn open(&self, bucket: &Bucket) -> Result<Bucket, Status> {
@@ -94,6 +109,9 @@ pub struct Store {
     pub buckets: Arc<dyn Buckets>,
     pub accounts: Arc<dyn Accounts>,
     pub public_url: PublicUrl,
+    /// Whether the store had accepted the back end and its credentials at the start.
+    pub is_verified: bool,
+    backend: Backend,
     quotas: Option<Arc<dyn Quotas>>,
     /// SeaweedFS keeps the expiry of all buckets in one file, which it rewrites without a lock.
     expiry_turn: Mutex<()>,
@@ -101,10 +119,31 @@ pub struct Store {
 
 impl Store {
     pub async fn create(&self, name: &str, settings: &Settings) -> Result<Bucket, Status> {
-        if *settings != Settings::default() {
+        let wanted = marks::of(settings);
+        if !wanted.is_empty() {
             settings.check(self.accounts.dialect().await.map_err(untouched)?)?;
         }
-        let bucket = self.buckets.create(name, settings.empty_on_delete).await?;
+        let Created { bucket, earlier } = self.buckets.create(name, &wanted).await?;
+        if let Some(earlier) = &earlier {
+            let parameters = earlier.iter().filter(|it| marks::is_of_parameter(it));
+            if !parameters.eq(&wanted) {
+                return Err(Status::already_exists(format!(
+                    "bucket {name} exists, and was created with other parameters"
+                )));
+            }
+        }
+        let is_set_up = earlier
+            .as_ref()
+            .is_some_and(|it| it.contains(marks::SET_UP));
+        if wanted.is_empty() || is_set_up {
+            return Ok(bucket);
+        }
+        // No create has succeeded for this bucket, but someone may have imported and filled it.
+        if earlier.is_some() && !self.buckets.open(&bucket).await?.is_empty().await? {
+            return Err(Status::already_exists(format!(
+                "bucket {name} exists and holds objects, so the parameters are not applied to it"
+            )));
+        }
         match self.configure(&bucket, settings).await {
             Ok(()) => Ok(bucket),
             Err(status) if status.code() == Code::Unavailable => Err(status),
@@ -116,10 +155,14 @@ impl Store {
         }
     }
 
+    async fn may_be_emptied(&self, bucket: &Bucket) -> Result<bool, Status> {
+        Ok(self.buckets.marks(bucket).await?.contains(marks::EMPTY))
+    }
+
     async fn configure(&self, bucket: &Bucket, settings: &Settings) -> Result<(), Status> {
-        if settings.empty_on_delete && !self.buckets.may_be_emptied(bucket).await? {
+        if settings.empty_on_delete && !self.may_be_emptied(bucket).await? {
             return Err(Status::failed_precondition(format!(
-                "parameters.{EMPTY_ON_DELETE}: the store has no tags, or the bucket was created without this parameter"
+                "parameters.{EMPTY_ON_DELETE}: the store has no tags"
             )));
         }
         if settings.versioning {
@@ -130,12 +173,15 @@ impl Store {
             let _turn = self.expiry_turn.lock().await;
             bucket.set_expiry(days, settings.versioning).await?;
         }
-        match &self.quotas {
-            Some(quotas) if settings.quota != Quota::default() => {
-                quotas.set(&bucket.name, &settings.quota).await
-            }
-            _ => Ok(()),
+        if let Some(quotas) = &self.quotas
+            && settings.quota != Quota::default()
+        {
+            quotas.set(&bucket.name, &settings.quota).await?;
         }
+        // All marks are named again, as AWS may not yet show the tags that were written just now.
+        let mut all = marks::of(settings);
+        all.extend([marks::OWNER, marks::SET_UP].map(String::from));
+        self.buckets.add_marks(bucket, &all).await
     }
 
     /// `parameters` are not checked, so that a misspelt one cannot hold up a deletion.
@@ -144,15 +190,13 @@ impl Store {
             return Ok(());
         };
         // An imported Bucket inherits its class's parameters, so the parameter alone is not enough.
-        if parameters
-            .get(EMPTY_ON_DELETE)
-            .is_some_and(|it| it == "true")
-        {
-            match self.buckets.may_be_emptied(&bucket).await? {
+        let says = |key: &str| parameters.get(key).is_some_and(|it| it == "true");
+        if says(EMPTY_ON_DELETE) {
+            match says(NOT_IMPORTED) && self.may_be_emptied(&bucket).await? {
                 true => self.buckets.open(&bucket).await?.empty().await?,
                 false => tracing::warn!(
                     bucket = name,
-                    "not emptying a bucket that this driver did not create with {EMPTY_ON_DELETE}"
+                    "not emptying a bucket that may be an import, or that this driver did not create with {EMPTY_ON_DELETE}"
                 ),
             }
         }
@@ -170,7 +214,7 @@ impl Store {
     /// The bucket that a grant is for.
     pub async fn bucket(&self, name: &str) -> Result<Bucket, Status> {
         let found = self.buckets.find(name).await.map_err(untouched)?;
-        found.ok_or_else(|| Status::not_found(format!("the store has no bucket {name}")))
+        found.ok_or_else(|| is_missing(name))
     }
 
     /// Like [`Accounts::grant`], and waits until a new key works. On AWS that takes some seconds.
@@ -192,38 +236,19 @@ impl Store {
         }
         Ok(key)
     }
-}
 
-/// Not ALREADY_EXISTS, which crashes upstream's sidecar.
-fn has_other_scope(account: &str) -> Status {
-    Status::failed_precondition(format!(
-        "account {account} has a key for another bucket or accessPolicy: revoke it first"
-    ))
+    /// A sidecar that has lost track of the account's bucket names none.
+    pub async fn revoke(&self, account: &str, bucket: Option<&str>) -> Result<(), Status> {
+        let existed = self.accounts.remove(account).await?;
+        let Some(bucket) = bucket else {
+            return Ok(());
+        };
+        // A sidecar revokes a bucket's keys before it deletes the bucket, so a repeat finds the bucket.
+        if !existed && self.buckets.find(bucket).await?.is_none() {
+            return Err(Status::failed_precondition(format!(
+                "the store has neither account {account} nor bucket {bucket}, so the key may still work in another store: point the driver at the store that granted it"
+            )));
+        }
+        self.accounts.undo_settings(bucket).await
+    }
 }
-
-fn is_not_ours(bucket: &str) -> Status {
-    Status::already_exists(format!(
-        "bucket {bucket} exists, and this driver did not create it"
-    ))
-}
-
-fn is_not_empty(bucket: &str) -> Status {
-    Status::failed_precondition(format!(
-        "bucket {bucket} holds objects or versions of objects (BucketNotEmpty)"
-    ))
-}
-
-/// Nobody else would pick a claim's UID, so an empty bucket of such a name that has no mark is what
-/// an interrupted create left.
-fn ends_in_uid(name: &str) -> bool {
-    const SHAPE: &[u8] = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
-    let shape = |c: u8| if c.is_ascii_hexdigit() { b'x' } else { c };
-    let start = name.len().saturating_sub(SHAPE.len());
-    let end = &name.as_bytes()[start..];
-    !end.contains(&b'x') && end.iter().copied().map(shape).eq(SHAPE.iter().copied())
-}
-
-/// Marks a bucket as a driver's, with the driver's name as its value.
-const OWNER_MARK: &str = "flotilla/driver";
-/// Marks a bucket that the driver of this name may empty.
-const EMPTY_MARK: &str = "flotilla/empty-on-delete";

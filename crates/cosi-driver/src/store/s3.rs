@@ -8,11 +8,9 @@ use aws_sdk_s3::{
 use tonic::{Code, Status, async_trait};
 
 use super::{
-    Bucket, Buckets, EMPTY_MARK, OWNER_MARK,
-    bucket::invalid,
-    ends_in_uid,
-    error::{failed, half_done, tolerating, untouched},
-    is_not_empty, is_not_ours,
+    Bucket, Buckets, Created,
+    error::{failed, half_done, invalid, is_not_empty, is_not_ours, tolerating, untouched},
+    marks::{Marks, OWNER, ends_in_uid},
 };
 
 pub struct S3Buckets {
@@ -24,7 +22,7 @@ pub struct S3Buckets {
 /// What a create finds under its name.
 enum Found {
     Nothing,
-    Ours(Bucket),
+    Ours(Bucket, Marks),
     /// An earlier create stopped before the tags.
     Untagged(Bucket),
     /// The driver may not look at the bucket, and its own account has none of this name.
@@ -44,8 +42,9 @@ impl S3Buckets {
                 return Ok(Found::Nothing);
             };
             let tags = tags(&bucket).await?;
-            if self.has(&tags, OWNER_MARK) {
-                Ok(Found::Ours(bucket))
+            let marks = self.marks_among(&tags);
+            if marks.contains(OWNER) {
+                Ok(Found::Ours(bucket, marks))
             } else if tags.is_empty() && ends_in_uid(name) && bucket.is_empty().await? {
                 Ok(Found::Untagged(bucket))
             } else {
@@ -89,9 +88,11 @@ impl S3Buckets {
         }
     }
 
-    async fn tag(&self, bucket: &Bucket, may_be_emptied: bool) -> Result<(), Status> {
-        let mut tagging = Tagging::builder();
-        for key in std::iter::once(OWNER_MARK).chain(may_be_emptied.then_some(EMPTY_MARK)) {
+    /// Replaces the bucket's tags with `kept` and `marks`.
+    async fn tag(&self, bucket: &Bucket, mut kept: Vec<Tag>, marks: &[&str]) -> Result<(), Status> {
+        kept.retain(|tag| !marks.contains(&tag.key()));
+        let mut tagging = Tagging::builder().set_tag_set(Some(kept));
+        for &key in marks {
             let tag = Tag::builder().key(key).value(&self.driver);
             tagging = tagging.tag_set(tag.build().map_err(invalid)?);
         }
@@ -102,9 +103,9 @@ impl S3Buckets {
             .map_err(failed("PutBucketTagging"))
     }
 
-    fn has(&self, tags: &[Tag], key: &str) -> bool {
-        let is_it = |tag: &Tag| tag.key() == key && tag.value() == self.driver;
-        tags.iter().any(is_it)
+    fn marks_among(&self, tags: &[Tag]) -> Marks {
+        let ours = tags.iter().filter(|tag| tag.value() == self.driver);
+        ours.map(|tag| tag.key().to_owned()).collect()
     }
 }
 
@@ -132,19 +133,30 @@ impl Buckets for S3Buckets {
         Ok(found.map_err(failed("HeadBucket"))?.map(|_| bucket))
     }
 
-    async fn create(&self, name: &str, may_be_emptied: bool) -> Result<Bucket, Status> {
+    async fn create(&self, name: &str, marks: &Marks) -> Result<Created, Status> {
         let bucket = match self.look_up(name).await.map_err(untouched)? {
-            Found::Ours(bucket) => return Ok(bucket),
+            Found::Ours(bucket, marks) => {
+                let earlier = Some(marks);
+                return Ok(Created { bucket, earlier });
+            }
             Found::Untagged(bucket) => bucket,
             Found::Nothing => self.make(name, false).await?,
             Found::Hidden => self.make(name, true).await?,
         };
-        self.tag(&bucket, may_be_emptied).await.map_err(half_done)?;
-        Ok(bucket)
+        let marks = Vec::from_iter(marks.iter().map(String::as_str).chain([OWNER]));
+        let tagged = self.tag(&bucket, Vec::new(), &marks).await;
+        tagged.map_err(half_done)?;
+        let earlier = None;
+        Ok(Created { bucket, earlier })
     }
 
-    async fn may_be_emptied(&self, bucket: &Bucket) -> Result<bool, Status> {
-        Ok(self.has(&tags(bucket).await?, EMPTY_MARK))
+    async fn marks(&self, bucket: &Bucket) -> Result<Marks, Status> {
+        Ok(self.marks_among(&tags(bucket).await?))
+    }
+
+    async fn add_marks(&self, bucket: &Bucket, marks: &Marks) -> Result<(), Status> {
+        let marks = Vec::from_iter(marks.iter().map(String::as_str));
+        self.tag(bucket, tags(bucket).await?, &marks).await
     }
 
     /// The driver looks for objects itself, because SeaweedFS deletes a full bucket by default.

@@ -144,6 +144,7 @@ async fn minio_is_reached_through_the_proxy_of_the_environment() -> Result<()> {
     // Nothing listens on this port, so only a request through the proxy arrives.
     let driver = command(&store.admin().via(free_port()?))?
         .env("HTTP_PROXY", format!("http://127.0.0.1:{}", proxy.port()))
+        .env("FLOTILLA_TRUSTED_TENANTS", "true")
         .env("NO_PROXY", "");
     let driver = Driver::launch(driver, store.admin()).await?;
     driver.create("photos").await?;

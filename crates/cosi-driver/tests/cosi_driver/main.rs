@@ -5,6 +5,7 @@ mod buckets;
 #[path = "../../src/store/minio/crypto.rs"]
 mod crypto;
 mod isolation;
+mod lifecycle;
 mod listen;
 mod parameters;
 mod proxy;

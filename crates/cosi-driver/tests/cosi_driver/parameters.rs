@@ -63,6 +63,37 @@ pub async fn apply_or_are_refused(driver: &Driver, admin: &S3Key) -> Result<()> 
     Ok(driver.delete("expireafterdays").await?)
 }
 
+/// A repeated create neither changes nor deletes a bucket.
+pub async fn repeats(driver: &Driver, admin: &S3Key) -> Result<()> {
+    const EXPIRY: &str = "expireAfterDays=30";
+    driver.create("plain").await?;
+    driver.create_with("logs", EXPIRY).await?;
+    for bucket in ["plain", "logs"] {
+        admin.open_bucket(bucket).await?;
+    }
+    allowed(admin, "DELETE", "/logs?lifecycle=", "").await?;
+    driver.create_with("logs", EXPIRY).await?;
+    for (bucket, parameters) in [
+        ("plain", EXPIRY),
+        ("plain", EMPTY),
+        ("logs", "expireAfterDays=1"),
+        ("logs", ""),
+    ] {
+        let refusal = driver
+            .create_with(bucket, parameters)
+            .await
+            .expect_err(bucket);
+        assert_eq!(refusal.code(), Code::AlreadyExists, "{refusal}");
+        let (_, rules) = admin
+            .request("GET", &format!("/{bucket}?lifecycle="), "")
+            .await?;
+        assert_eq!(values(&rules, "Days"), [""; 0], "{bucket}");
+    }
+    assert_eq!(inventory(admin).await?, ["logs", "plain"]);
+    driver.delete("logs").await?;
+    Ok(driver.delete("plain").await?)
+}
+
 pub async fn emptying(driver: &Driver, admin: &S3Key) -> Result<()> {
     // Each of these lacks one of the two things that emptying takes.
     admin.make_bucket("imported").await?;
@@ -77,11 +108,9 @@ pub async fn emptying(driver: &Driver, admin: &S3Key) -> Result<()> {
             .expect_err(bucket);
         assert!(kept.message().contains("BucketNotEmpty"), "{kept}");
     }
-    // A repeated create does not make a bucket one that may be emptied.
-    driver
-        .create_with("retained", EMPTY)
-        .await
-        .expect_err("it was marked");
+    // Upstream's sidecar does not say whether the Bucket is an import.
+    let kept = driver.delete_as_upstream("spared", EMPTY).await;
+    kept.expect_err("it was emptied");
 
     let versioning = format!("versioning={}", admin.kind() != StoreKind::Garage);
     for parameters in [EMPTY.to_owned(), format!("{EMPTY} {versioning}")] {
@@ -92,13 +121,18 @@ pub async fn emptying(driver: &Driver, admin: &S3Key) -> Result<()> {
             "a",
             "b/c/d",
             "d/",
+            "g%0Dh",
             "%3C%26%20%2B%C3%A9",
             "%252e%252e%252Fimported%252Fcat",
         ] {
             allowed(&key, "PUT", &format!("/full/{name}"), "").await?;
         }
+        // SeaweedFS has no listing that tells the versions of such a name.
+        if admin.kind() != StoreKind::SeaweedFs || parameters == EMPTY {
+            allowed(&key, "PUT", "/full/e%01f", "").await?;
+        }
         allowed(&key, "DELETE", "/full/a", "").await?;
-        begin_upload(&key, "/full/film").await?;
+        begin_upload(&key, "/full/a%20film").await?;
         if admin.kind() == StoreKind::Garage {
             allowed(&key, "PUT", "/full/../imported/cat", "").await?;
         }
@@ -156,5 +190,35 @@ async fn minio_is_emptied_page_by_page_and_keeps_no_bucket_whose_settings_it_ref
         .await
         .expect_err("it is gone");
     assert!(stuck.message().contains("cannot empty bucket"), "{stuck}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn on_minio_an_interrupted_create_is_finished_only_while_the_bucket_is_empty() -> Result<()> {
+    const EXPIRY: &str = "expireAfterDays=1";
+    let store = ObjectStore::of(StoreKind::Minio).await?;
+    let admin = store.admin();
+    let rule = |call: &Call| match call.request.uri().query() {
+        Some(query) if query.starts_with("lifecycle") => Answer::s3_error(409, "OperationAborted"),
+        _ => Answer::Forward,
+    };
+    let failing = Driver::trusting(&proxy::before(admin, rule).await?).await?;
+    for bucket in ["empty", "filled"] {
+        let broken = failing.create_with(bucket, EXPIRY).await.expect_err(bucket);
+        assert_eq!(broken.code(), Code::Unavailable, "{broken}");
+    }
+    allowed(admin, "PUT", "/filled/cat", "").await?;
+    let driver = Driver::trusting(admin).await?;
+    for (bucket, code, days) in [
+        ("empty", None, "1"),
+        ("filled", Some(Code::AlreadyExists), ""),
+    ] {
+        let created = driver.create_with(bucket, EXPIRY).await;
+        assert_eq!(created.err().map(|it| it.code()), code);
+        let (_, rules) = admin
+            .request("GET", &format!("/{bucket}?lifecycle="), "")
+            .await?;
+        assert_eq!(values(&rules, "Days").concat(), days);
+    }
     Ok(())
 }

@@ -1,14 +1,27 @@
 //! One suite, on each real store.
 
+use std::net::Ipv4Addr;
+
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use testbed::{ObjectStore, S3Key, StoreKind};
+use testbed::{ObjectStore, Relay, S3Key, StoreKind};
 use tonic::Code;
 
-use crate::{crypto, parameters, support::*};
+use crate::{
+    crypto, parameters,
+    proxy::{self, Answer, Call},
+    support::*,
+};
 
 /// What a create leaves that stops before it has marked the bucket.
 const UNMARKED: &str = "bucket-5f0c7a52-3c1e-4c59-9a57-0d1f6e2b8a10";
+
+const GARAGE_NOTE: &str = "note  set its bucket's lifecycle: allowed, and undone by a revoke";
+/// All that the pinned release lets through.
+const MINIO_FLAWS: [&str; 2] = [
+    "FAIL  write without its secret key: allowed",
+    "FAIL  unpack an archive without its secret key: allowed",
+];
 
 macro_rules! suite {
     ($module:ident, $kind:ident) => {
@@ -25,6 +38,7 @@ macro_rules! suite {
                 let store = ObjectStore::of(StoreKind::$kind).await?;
                 let driver = Driver::trusting(store.admin()).await?;
                 parameters::apply_or_are_refused(&driver, store.admin()).await?;
+                parameters::repeats(&driver, store.admin()).await?;
                 parameters::emptying(&driver, store.admin()).await
             }
 
@@ -41,10 +55,9 @@ suite!(minio, Minio);
 suite!(seaweedfs, SeaweedFs);
 
 async fn life(admin: &S3Key) -> Result<()> {
-    let isolates = admin.kind() != StoreKind::SeaweedFs;
-    let driver = match isolates {
-        true => Driver::start(admin).await?,
-        false => Driver::trusting(admin).await?,
+    let driver = match admin.kind() {
+        StoreKind::Garage => Driver::start(admin).await?,
+        _ => Driver::trusting(admin).await?,
     };
     admin.make_bucket("archive").await?;
     allowed(admin, "PUT", "/archive/tax", &"x".repeat(4096)).await?;
@@ -69,18 +82,19 @@ async fn life(admin: &S3Key) -> Result<()> {
     assert_eq!(allowed(&reader, "GET", "/photos/cat", "").await?, "a cat");
     refused(&reader, "PUT", "/photos/cat", "").await?;
     refused(&reader, "DELETE", "/photos/cat", "").await?;
+    let foreign = begin_upload(admin, "/archive/secret-name").await?;
     multipart(&writer, &reader).await?;
-    if isolates {
+    allowed(admin, "DELETE", &foreign, "").await?;
+    if admin.kind() != StoreKind::SeaweedFs {
         for key in [&writer, &reader] {
             stays_in_its_bucket(key, &writer).await?;
         }
         let (code, printed) = check(admin).await?;
-        assert_eq!(code, Some(0), "{printed}");
-        let notes = printed.lines().filter(|line| line.starts_with("note"));
-        assert_eq!(
-            notes.count(),
-            usize::from(admin.kind() == StoreKind::Garage)
-        );
+        let expected = match admin.kind() {
+            StoreKind::Minio => (Some(1), MINIO_FLAWS.to_vec()),
+            _ => (Some(0), vec![GARAGE_NOTE]),
+        };
+        assert_eq!((code, unrefused(&printed)), expected, "{printed}");
     }
 
     // A repeat ends no key and widens none, also after a restart.
@@ -104,8 +118,12 @@ async fn life(admin: &S3Key) -> Result<()> {
         admin.garage("CreateKey", json!({"name": "ba-1"})).await?;
     }
     for account in ["ba-1", "ba-1", "ba-never"] {
-        driver.revoke(account).await?;
+        driver.revoke_from(account, "photos").await?;
     }
+    // An account and a bucket that the store never had may be alive in another store.
+    let elsewhere = driver.revoke_from("ba-never", "films").await;
+    let elsewhere = elsewhere.expect_err("it counts as revoked");
+    assert_eq!(elsewhere.code(), Code::FailedPrecondition, "{elsewhere}");
     ended(&writer, "photos").await?;
     allowed(&rotated, "GET", "/photos/cat", "").await?;
 
@@ -132,10 +150,81 @@ async fn life(admin: &S3Key) -> Result<()> {
         driver.delete(bucket).await?;
     }
     assert_eq!(inventory(admin).await?, [""; 0]);
-    for key in [admin, &writer, &reader, &rotated] {
-        assert!(!driver.process.logs().contains(&key.secret));
+    let keys = [
+        admin, &writer, &reader, &repeated, &rotated, &again, &importer,
+    ];
+    let mut secrets = Vec::from(keys.map(|key| key.secret.clone()));
+    if admin.kind() == StoreKind::Garage {
+        secrets.push(admin.admin_token.clone());
+        let listed = admin.garage("ListKeys", Value::Null).await?;
+        for key in listed.as_array().into_iter().flatten() {
+            let id = key["id"].as_str().unwrap_or_default();
+            let call = format!("GetKeyInfo?id={id}&showSecretKey=true");
+            let mut info = admin.garage(&call, Value::Null).await?;
+            secrets.push(serde_json::from_value(info["secretAccessKey"].take())?);
+        }
     }
+    let logs = driver.process.logs() + &restarted.process.logs();
+    assert!(!secrets.iter().any(|secret| logs.contains(secret)));
     Ok(())
+}
+
+/// The lines of `check` for the attempts that the store did not refuse.
+fn unrefused(printed: &str) -> Vec<&str> {
+    let is_it = |line: &&str| {
+        ["FAIL ", "ERROR ", "note "]
+            .iter()
+            .any(|it| line.starts_with(it))
+    };
+    printed.lines().filter(is_it).collect()
+}
+
+#[tokio::test]
+async fn minio_gets_no_grants_and_check_goes_by_what_it_does() -> Result<()> {
+    let store = ObjectStore::of(StoreKind::Minio).await?;
+    let driver = Driver::start(store.admin()).await?;
+    driver.create("photos").await?;
+    let refusal = driver.refusal("ba-1", "photos", "readwrite").await;
+    assert!(
+        refusal.message().contains("without its secret key"),
+        "{refusal}"
+    );
+
+    // The store claims a later release, so keys may list uploads. It also plays an older flaw.
+    let rule = |call: &Call| match call.request.uri().path() {
+        "/minio/admin/v3/info" => {
+            let info = json!({"servers": [{"version": "2025-06-13T11:33:47Z"}]});
+            Answer::Reply(200, info.to_string())
+        }
+        "/minio/admin/v3/import-iam" => Answer::Reply(400, "{}".into()),
+        _ => Answer::Forward,
+    };
+    let (_, printed) = check(&proxy::before(store.admin(), rule).await?).await?;
+    let expected = [
+        "FAIL  list another bucket's unfinished uploads: allowed",
+        MINIO_FLAWS[0],
+        MINIO_FLAWS[1],
+        "FAIL  import users and policies: allowed",
+    ];
+    assert_eq!(unrefused(&printed), expected, "{printed}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_wrong_backend_is_named_once_garage_is_up() -> Result<()> {
+    let store = ObjectStore::of(StoreKind::Garage).await?;
+    let relay = Relay::start(Ipv4Addr::LOCALHOST, store.admin().port()).await?;
+    relay.set_up(false);
+    let driver = command(&store.admin().via(relay.address().port()))?
+        .env("COSI_DRIVER_BACKEND", "minio")
+        .env("FLOTILLA_TRUSTED_TENANTS", "true");
+    let driver = Driver::launch(driver, store.admin()).await?;
+    relay.set_up(true);
+    driver
+        .process
+        .wait_for_log("needs MinIO's admin API")
+        .await
+        .map(drop)
 }
 
 async fn multipart(writer: &S3Key, reader: &S3Key) -> Result<()> {
@@ -143,15 +232,24 @@ async fn multipart(writer: &S3Key, reader: &S3Key) -> Result<()> {
     let upload = begin_upload(writer, "/photos/film").await?;
     allowed(writer, "PUT", &format!("{upload}&partNumber=1"), "a draft").await?;
     refused(reader, "DELETE", &upload, "").await?;
-    let open = async || {
-        anyhow::Ok(values(
-            &allowed(reader, "GET", "/photos?uploads=", "").await?,
-            "Key",
-        ))
+    let lists = async |expected: &[&str]| {
+        const PATH: &str = "/photos?uploads=";
+        // This MinIO would list the uploads of every bucket.
+        if reader.kind() == StoreKind::Minio {
+            return refused(reader, "GET", PATH, "").await;
+        }
+        assert_eq!(
+            values(&allowed(reader, "GET", PATH, "").await?, "Key"),
+            expected
+        );
+        Ok(())
     };
-    assert_eq!(open().await?, ["film"]);
+    lists(&["film"]).await?;
     allowed(writer, "DELETE", &upload, "").await?;
-    assert_eq!(open().await?, [""; 0]);
+    lists(&[]).await?;
+    if writer.kind() == StoreKind::Minio {
+        assert_eq!(writer.request("GET", &upload, "").await?.0, 404);
+    }
 
     let upload = begin_upload(writer, "/photos/film").await?;
     allowed(writer, "PUT", &format!("{upload}&partNumber=1"), "a film").await?;

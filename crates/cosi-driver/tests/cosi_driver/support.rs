@@ -74,7 +74,13 @@ impl Driver {
         self.delete_with(bucket, "").await
     }
 
+    /// Deletes as our sidecar does for a Bucket that is no import.
     pub async fn delete_with(&self, bucket: &str, parameters: &str) -> Result<(), Status> {
+        let context = format!("{parameters} {}=true", cosi_api::NOT_IMPORTED);
+        self.delete_as_upstream(bucket, &context).await
+    }
+
+    pub async fn delete_as_upstream(&self, bucket: &str, parameters: &str) -> Result<(), Status> {
         let request = grpc::DriverDeleteBucketRequest {
             bucket_id: bucket.into(),
             delete_context: pairs(parameters),
@@ -116,7 +122,12 @@ impl Driver {
     }
 
     pub async fn revoke(&self, account: &str) -> Result<(), Status> {
+        self.revoke_from(account, "").await
+    }
+
+    pub async fn revoke_from(&self, account: &str, bucket: &str) -> Result<(), Status> {
         let request = grpc::DriverRevokeBucketAccessRequest {
+            bucket_id: bucket.into(),
             account_id: account.into(),
             ..Default::default()
         };

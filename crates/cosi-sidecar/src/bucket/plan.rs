@@ -25,6 +25,11 @@ pub fn may_exist(bucket: &Bucket) -> bool {
         .is_some_and(|outcome| outcome != REFUSED)
 }
 
+/// Nobody else would choose a name with the claim's UID in it.
+pub fn has_unique_name(bucket: &Bucket) -> bool {
+    matches!(bucket.claim(), [_, _, uid] if !uid.is_empty() && bucket.name_any().contains(uid))
+}
+
 pub fn known_id(bucket: &Bucket) -> Option<&str> {
     [&bucket.status.bucket_id, &bucket.spec.existing_bucket_id]
         .into_iter()

@@ -23,6 +23,8 @@ pub enum Cause {
 #[derive(Debug)]
 pub struct Fault {
     pub cause: Cause,
+    /// The driver says that the bucket of this failed create would have its name as its ID.
+    pub id_is_name: bool,
     text: String,
 }
 
@@ -30,6 +32,7 @@ impl Fault {
     pub fn new(cause: Cause, text: impl fmt::Display) -> Self {
         Self {
             cause,
+            id_is_name: false,
             text: text.to_string(),
         }
     }
@@ -65,10 +68,11 @@ impl From<Status> for Fault {
             Code::NotFound => Cause::NotFound,
             _ => Cause::Unknown,
         };
-        Self::new(
+        Self {
             cause,
-            format_args!("{:?}: {}", status.code(), status.message()),
-        )
+            id_is_name: status.metadata().contains_key(cosi_api::ID_IS_NAME),
+            text: format!("{:?}: {}", status.code(), status.message()),
+        }
     }
 }
 

@@ -11,9 +11,9 @@ use super::{Garage, Rights};
 use crate::{
     settings::Quota,
     store::{
-        Bucket, Buckets, EMPTY_MARK, Key, OWNER_MARK, Quotas, ends_in_uid,
-        error::{half_done, untouched},
-        is_not_empty, is_not_ours,
+        Bucket, Buckets, Created, Key, Quotas,
+        error::{half_done, is_missing, is_not_empty, is_not_ours, untouched},
+        marks::{Marks, OWNER, ends_in_uid},
     },
 };
 
@@ -31,7 +31,7 @@ struct BucketKey {
 }
 
 impl Garage {
-    async fn info(&self, name: &str) -> Result<Option<BucketInfo>, Status> {
+    pub(super) async fn info(&self, name: &str) -> Result<Option<BucketInfo>, Status> {
         let reply = self.get("GetBucketInfo", &[("globalAlias", name)]).await?;
         reply
             .unless("NoSuchBucket")?
@@ -40,21 +40,22 @@ impl Garage {
     }
 
     pub(super) async fn existing(&self, name: &str) -> Result<BucketInfo, Status> {
-        let missing = || Status::not_found(format!("the store has no bucket {name}"));
-        self.info(name).await?.ok_or_else(missing)
+        self.info(name).await?.ok_or_else(|| is_missing(name))
     }
 
     fn key_name(&self, mark: &str) -> String {
         format!("{mark}={}", self.driver)
     }
 
-    fn has_mark(&self, bucket: &BucketInfo, mark: &str) -> bool {
-        let name = self.key_name(mark);
-        let is_it = |key: &BucketKey| key.name == name && key.permissions.owner;
-        bucket.keys.iter().any(is_it)
+    pub(super) fn marks_of(&self, bucket: &BucketInfo) -> Marks {
+        let suffix = self.key_name("");
+        let owners = bucket.keys.iter().filter(|key| key.permissions.owner);
+        let marks = owners.filter_map(|key| key.name.strip_suffix(&suffix));
+        marks.map(str::to_owned).collect()
     }
 
-    async fn mark(&self, bucket: &BucketInfo, mark: &str) -> Result<Key, Status> {
+    /// Returns the key that is the mark.
+    pub(super) async fn mark(&self, bucket: &BucketInfo, mark: &str) -> Result<Key, Status> {
         let name = self.key_name(mark);
         let key = {
             let _turn = self.own_keys.lock().await;
@@ -75,14 +76,17 @@ impl Buckets for Garage {
         Ok(self.info(name).await?.map(|_| Bucket::new(name, &self.s3)))
     }
 
-    async fn create(&self, name: &str, may_be_emptied: bool) -> Result<Bucket, Status> {
+    async fn create(&self, name: &str, marks: &Marks) -> Result<Created, Status> {
         let bucket = Bucket::new(name, &self.s3);
         let is_unfinished = |info: &BucketInfo| {
-            let is_ours = |key: &BucketKey| key.name == self.key_name(EMPTY_MARK);
+            let is_ours = |key: &BucketKey| marks.iter().any(|it| key.name == self.key_name(it));
             ends_in_uid(name) && info.objects == 0 && info.keys.iter().all(is_ours)
         };
         let info = match self.info(name).await.map_err(untouched)? {
-            Some(info) if self.has_mark(&info, OWNER_MARK) => return Ok(bucket),
+            Some(info) if self.marks_of(&info).contains(OWNER) => {
+                let earlier = Some(self.marks_of(&info));
+                return Ok(Created { bucket, earlier });
+            }
             Some(info) if is_unfinished(&info) => info,
             Some(_) => return Err(is_not_ours(name)),
             None => {
@@ -90,21 +94,30 @@ impl Buckets for Garage {
                 self.post("CreateBucket", &[], body).await?.read()?
             }
         };
-        // The owner's mark comes last, so that it stands for a finished bucket.
-        if may_be_emptied {
-            self.mark(&info, EMPTY_MARK).await.map_err(half_done)?;
+        // The owner's mark comes last, so that a bucket with it has all the others.
+        for mark in marks {
+            self.mark(&info, mark).await.map_err(half_done)?;
         }
-        self.mark(&info, OWNER_MARK).await.map_err(half_done)?;
-        Ok(bucket)
+        self.mark(&info, OWNER).await.map_err(half_done)?;
+        let earlier = None;
+        Ok(Created { bucket, earlier })
     }
 
-    async fn may_be_emptied(&self, bucket: &Bucket) -> Result<bool, Status> {
-        Ok(self.has_mark(&self.existing(&bucket.name).await?, EMPTY_MARK))
+    async fn marks(&self, bucket: &Bucket) -> Result<Marks, Status> {
+        Ok(self.marks_of(&self.existing(&bucket.name).await?))
+    }
+
+    async fn add_marks(&self, bucket: &Bucket, marks: &Marks) -> Result<(), Status> {
+        let info = self.existing(&bucket.name).await?;
+        for mark in marks - &self.marks_of(&info) {
+            self.mark(&info, &mark).await?;
+        }
+        Ok(())
     }
 
     async fn open(&self, bucket: &Bucket) -> Result<Bucket, Status> {
         let info = self.existing(&bucket.name).await?;
-        Ok(bucket.with_key(&self.mark(&info, OWNER_MARK).await?))
+        Ok(bucket.with_key(&self.mark(&info, OWNER).await?))
     }
 
     async fn delete(&self, bucket: &Bucket) -> Result<(), Status> {

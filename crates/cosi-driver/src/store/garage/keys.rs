@@ -9,8 +9,7 @@ use crate::{
     policy::{Dialect, Mode, Scope},
     store::{
         Accounts, Key,
-        error::{half_done, untouched},
-        has_other_scope,
+        error::{half_done, has_other_scope, untouched},
     },
 };
 
@@ -138,17 +137,26 @@ impl Accounts for Garage {
         if existing.iter().any(|key| key.buckets.iter().any(differs)) {
             return Err(has_other_scope(name));
         }
+        if rights.write {
+            let noted = self.note_rules(&scope.bucket, &bucket).await;
+            noted.map_err(untouched)?;
+        }
         let key = self.key_or_new(name, existing).await?;
         let allowed = self.allow(&bucket.id, &key.id, rights).await;
         allowed.map(|()| key).map_err(half_done)
     }
 
-    async fn remove(&self, name: &str) -> Result<(), Status> {
-        for key in self.keys(name).await? {
+    async fn remove(&self, name: &str) -> Result<bool, Status> {
+        let keys = self.keys(name).await?;
+        for key in &keys {
             let query = [("id", key.access_key_id.as_str())];
             let reply = self.post("DeleteKey", &query, json!({})).await?;
             reply.unless(NO_KEY)?;
         }
-        Ok(())
+        Ok(!keys.is_empty())
+    }
+
+    async fn undo_settings(&self, bucket: &str) -> Result<(), Status> {
+        self.disable_new_rules(bucket).await
     }
 }

@@ -5,6 +5,7 @@
 
 mod buckets;
 mod keys;
+mod lifecycle;
 
 use anyhow::Context;
 use aws_sdk_s3::Client;

@@ -6,11 +6,14 @@
 
 mod crypto;
 
-use std::{collections::BTreeMap, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::Context;
 use aws_config::SdkConfig;
-use aws_sdk_s3::config::{ProvideCredentials, SharedCredentialsProvider};
+use aws_sdk_s3::config::{Credentials, ProvideCredentials, SharedCredentialsProvider};
 use aws_sigv4::{
     http_request::{PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings, sign},
     sign::v4,
@@ -18,12 +21,12 @@ use aws_sigv4::{
 use http::Method;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 use tonic::{Status, async_trait};
 
 use super::{
     Accounts, Key, Quotas,
-    error::{half_done, unanswered, untouched},
-    has_other_scope,
+    error::{half_done, has_other_scope, unanswered, untouched},
     http::{Api, Query, Reply},
 };
 use crate::{
@@ -33,10 +36,16 @@ use crate::{
 
 const NO_USER: &str = "XMinioAdminNoSuchUser";
 const NO_POLICY: &str = "XMinioAdminNoSuchPolicy";
+/// The day of the first release that lists only the unfinished uploads of the bucket that is named.
+const SEPARATES_UPLOADS: &str = "2025-06-13";
+/// Credentials are loaded again this long before they expire.
+const RENEWAL: Duration = Duration::from_secs(60);
 
 pub struct Minio {
     api: Api,
     credentials: SharedCredentialsProvider,
+    /// The last credentials, if they were temporary.
+    temporary: Mutex<Option<Credentials>>,
     region: String,
 }
 
@@ -52,8 +61,21 @@ impl Minio {
         Ok(Self {
             api: Api::new(url, "/minio/admin/v3")?,
             credentials: config.credentials_provider().context("no credentials")?,
+            temporary: Mutex::default(),
             region: config.region().map(ToString::to_string).unwrap_or_default(),
         })
+    }
+
+    async fn credentials(&self, call: &str) -> Result<Credentials, Status> {
+        let mut temporary = self.temporary.lock().await;
+        let lasts = |it: &Credentials| it.expiry() > Some(SystemTime::now() + RENEWAL);
+        if let Some(credentials) = temporary.clone().filter(lasts) {
+            return Ok(credentials);
+        }
+        let loaded = self.credentials.provide_credentials().await;
+        let loaded = loaded.map_err(|error| unanswered(call, &error))?;
+        *temporary = Some(loaded.clone()).filter(lasts);
+        Ok(loaded)
     }
 
     async fn call(
@@ -63,8 +85,7 @@ impl Minio {
         query: Query<'_>,
         body: Body,
     ) -> Result<Reply, Status> {
-        let credentials = self.credentials.provide_credentials().await;
-        let credentials = credentials.map_err(|error| unanswered(call, &error))?;
+        let credentials = self.credentials(call).await?;
         let body = match body {
             Body::None => Vec::new(),
             Body::Plain(text) => text.into_bytes(),
@@ -108,6 +129,18 @@ impl Minio {
         let query = [("name", name)];
         self.put("add-canned-policy", &query, Body::Plain(document))
             .await
+    }
+
+    /// Whether a server may list every bucket's uploads. The probe could miss that, because each
+    /// server lists only the uploads that it began.
+    async fn mixes_uploads(&self) -> Result<bool, Status> {
+        let info: Value = self.get("info", &[]).await?.read()?;
+        let is_mended = |server: &Value| {
+            let version = server["version"].as_str().unwrap_or_default();
+            version.starts_with(|c: char| c.is_ascii_digit()) && version >= SEPARATES_UPLOADS
+        };
+        let servers = info["servers"].as_array().filter(|it| !it.is_empty());
+        Ok(!servers.is_some_and(|servers| servers.iter().all(is_mended)))
     }
 
     /// Whether the user exists. Fails if it does, and its policy is not the one for `scope`.
@@ -177,7 +210,7 @@ impl Accounts for Minio {
 
     async fn grant(&self, name: &str, scope: &Scope, known: Option<Key>) -> Result<Key, Status> {
         if !self.has_user(name, scope).await.map_err(untouched)? {
-            let document = scope.document(Dialect::Minio, policy::DEFAULT_PARTITION);
+            let document = scope.minio_document(self.mixes_uploads().await.map_err(untouched)?);
             self.put_policy(name, document).await?;
             self.add_user(name).await.map_err(half_done)?;
         } else if let Some(key) = known
@@ -189,12 +222,12 @@ impl Accounts for Minio {
     }
 
     /// MinIO deletes a user's service accounts with the user.
-    async fn remove(&self, name: &str) -> Result<(), Status> {
+    async fn remove(&self, name: &str) -> Result<bool, Status> {
         let user = self.delete("remove-user", &[("accessKey", name)]).await?;
-        user.unless(NO_USER)?;
+        let existed = user.unless(NO_USER)?.is_some();
         let query = [("name", name)];
         let policy = self.delete("remove-canned-policy", &query).await?;
-        policy.unless(NO_POLICY).map(drop)
+        policy.unless(NO_POLICY).map(|_| existed)
     }
 }
 

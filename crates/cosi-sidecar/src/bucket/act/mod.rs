@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use super::{
     observe::is_named_by_access,
-    plan::{ATTEMPTED, Plan, REFUSED, may_exist},
+    plan::{ATTEMPTED, Plan, REFUSED, has_unique_name, may_exist},
 };
 use crate::{
     driver::{Cause, Fault, RETRY_REJECTED},
@@ -90,10 +90,7 @@ impl Sidecar {
             Ok(id) => return Ok(Ok(id)),
             Err(fault) => fault,
         };
-        // Nobody else would choose a name with this claim's UID in it.
-        let is_unique =
-            matches!(bucket.claim(), [_, _, uid] if !uid.is_empty() && name.contains(uid));
-        if fault.cause == Cause::AlreadyExists && may_exist && is_unique {
+        if fault.cause == Cause::AlreadyExists && may_exist && has_unique_name(bucket) {
             let note = format!(
                 "an earlier call made the bucket and its answer was lost: taking {name} as its ID"
             );

@@ -1,13 +1,13 @@
 //! Carries out the deletion of a Bucket: its accesses first, then its policy.
 
-use cosi_api::{Bucket, BucketAccess, BucketClaim, EMPTY_ON_DELETE, finalizer};
+use cosi_api::{Bucket, BucketAccess, BucketClaim, EMPTY_ON_DELETE, NOT_IMPORTED, finalizer};
 use ctrl_common::{Failure, Key, Meta};
 
 use crate::{
     access::may_have_account,
     bucket::{
         observe::other_user,
-        plan::{DISPOSED, Disposal, disposal, id_in_store, is_abandoned},
+        plan::{DISPOSED, Disposal, disposal, has_unique_name, id_in_store, is_abandoned},
     },
     driver::Cause,
     ledger::Record,
@@ -109,6 +109,11 @@ impl Sidecar {
                     self.events.warn(bucket, RETAINED, note);
                     return Ok(());
                 }
+                // A create whose parameters are refused would never tell the ID.
+                Err(fault)
+                    if fault.id_is_name
+                        && fault.cause != Cause::Unknown
+                        && has_unique_name(bucket) => {}
                 Err(fault) => return Err(fault.failure("learn the ID of the bucket")),
             },
             Disposal::Delete => {}
@@ -121,8 +126,9 @@ impl Sidecar {
         }
         let mut parameters = bucket.spec.parameters.clone().unwrap_or_default();
         // The driver cannot tell an import from the Bucket that the bucket was first made for.
-        if !bucket.spec.existing_bucket_id.is_empty() {
-            parameters.remove(EMPTY_ON_DELETE);
+        parameters.remove(NOT_IMPORTED);
+        if bucket.spec.existing_bucket_id.is_empty() && parameters.contains_key(EMPTY_ON_DELETE) {
+            parameters.insert(NOT_IMPORTED.into(), "true".into());
         }
         let deleted = self.driver.delete(&id, &parameters).await;
         deleted.map_err(|fault| fault.failure("delete the bucket"))?;
