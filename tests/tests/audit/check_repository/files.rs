@@ -101,6 +101,12 @@ async fn settings_come_from_the_policies_and_never_from_what_is_audited() -> Res
     let explained = repository.command("explain pod/web --policies ../policies -f .")?;
     assert!(explained.output().await?.stdout.contains("shop/web"));
 
+    // Beside `--cluster`, this name would be refused if the setting became the flag.
+    repository.write(&[("s.yaml", "namespace: No_Name")])?;
+    let command = repository.command("check --cluster --kubeconfig absent --settings s.yaml")?;
+    let output = command.output().await?;
+    assert!(output.stderr.contains("absent"), "{output:?}");
+
     for (settings, error) in [
         (
             "\nexclued: [a]",

@@ -49,7 +49,6 @@ async fn the_guides_workflow_fails_a_pull_request_on_the_line_that_it_edits() ->
     let shell = Process::command("sh")
         .args(["-ec", &script])
         .current_dir(repository.root());
-    let shell = shell.env("RUNNER_TEMP", repository.folder.path());
     let output = shell.env("PATH", &repository.path).output().await?;
     assert_eq!(output.status.code(), Some(1), "{output:?}");
     let sarif: Value =
