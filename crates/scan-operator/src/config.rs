@@ -1,11 +1,11 @@
 //! What can change while the operator runs: `config.yaml` in its ConfigMap.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{ConfigMap, ResourceRequirements};
 use serde::Deserialize;
 
-use crate::{api::Labels, discovery, text};
+use crate::{api::Labels, text};
 
 const KEY: &str = "config.yaml";
 
@@ -15,7 +15,8 @@ pub struct Config {
     pub limits: Limits,
     pub pod_annotations: PodAnnotations,
     pub lurker: Lurker,
-    pub discovery: Option<Arc<discovery::Settings>>,
+    /// Discovery reads this itself, so that a mistake in a template holds up no other Scan.
+    pub discovery: Option<serde_json::Value>,
 }
 
 /// How many scan Jobs may be unfinished at once. In each map, `*` stands for every other name.

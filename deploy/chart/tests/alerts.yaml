@@ -213,6 +213,17 @@ tests:
       - expr: count without (alertname, alertstate) (ALERTS{alertname="ScansErroring", alertstate="firing"})
         eval_time: 35m
         exp_samples: [{labels: '{scan_type="nmap",severity="warning"}', value: 1}]
+  - name: A rollout makes a discovered target unsafe for a moment, and then a rival Ingress for good
+    interval: 1m
+    input_series:
+      - {series: 'flotilla_discovery_targets{schedule_namespace="shop",state="refused"}', values: 1x40}
+      - {series: 'flotilla_discovery_targets{schedule_namespace="shop",state="unsafe"}', values: 1 stale _x18 1x20}
+    alert_rule_test:
+      - {alertname: DiscoveredTargetsNotScanned, eval_time: 30m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count without (alertname, alertstate) (ALERTS{alertname="DiscoveredTargetsNotScanned", alertstate="firing"})
+        eval_time: 36m
+        exp_samples: [{labels: '{schedule_namespace="shop",severity="warning",state="unsafe"}', value: 1}]
   - name: A long queue that moves, and then does not
     interval: 1m
     input_series:

@@ -135,8 +135,38 @@ async fn schedules_follow_the_services_that_lead_to_their_own_pods() -> Result<(
     lab.event("web", "NotScanned").await?;
     endpoint(&lab, "web", POD_IP).await?;
     schedules(&lab, &[&address]).await?;
+    let live_runs = async |count: usize| {
+        let is_live = |scan: &&Value| scan["metadata"]["deletionTimestamp"].is_null();
+        let path = lab.path("scans?labelSelector=flotilla/discovered-by");
+        lab.until(&path, |all| {
+            items(all.clone()).iter().filter(is_live).count() == count
+        })
+        .await
+    };
+    // The run that was stopped is made up for.
+    live_runs(1).await?;
 
+    // Without its section, discovery checks nothing. A mistake in it holds up nothing else.
     let path = format!("scheduledscans/{}", name(&schedule));
+    let is_unchecked = async |reason: Value| {
+        let has =
+            |it: &Value| it["metadata"]["annotations"]["flotilla/unchecked-because"] == reason;
+        lab.until(&lab.path(&path), has).await
+    };
+    lab.configure("limits: {cluster: 0}").await?;
+    is_unchecked(json!("discovery is off")).await?;
+    schedules(&lab, &[&format!("!{address}")]).await?;
+    live_runs(0).await?;
+    lab.metric(r#"flotilla_discovery_targets{schedule_namespace="discovery-services",state="unchecked"} 1"#).await?;
+    configure(&template("ports", "Service", &["{{host}}"]), 1).await?;
+    is_unchecked(json!("discovery's settings are not valid")).await?;
+    lab.scan("other", json!({})).await?;
+    lab.pass(&["scan-other", "parse-other"]).await?;
+    configure(&labelled, 0).await?;
+    is_unchecked(Value::Null).await?;
+    schedules(&lab, &[&address]).await?;
+    live_runs(1).await?;
+
     let edit =
         json!({"metadata": {"labels": {"team": "a"}}, "spec": {"scanSpec": {"parameters": ["x"]}}});
     lab.patch(&path, edit).await?;
@@ -157,7 +187,7 @@ async fn schedules_follow_the_services_that_lead_to_their_own_pods() -> Result<(
     let second = service(&lab, "second", json!({})).await?;
     lab.event(lab.name, "TooManyTargets").await?;
     lab.metric(
-        r#"flotilla_discovery_targets{namespace="discovery-services",state="over_limit"} 1"#,
+        r#"flotilla_discovery_targets{schedule_namespace="discovery-services",state="over_limit"} 1"#,
     )
     .await?;
     assert_eq!(writes(), before);
@@ -176,12 +206,14 @@ async fn schedules_follow_the_services_that_lead_to_their_own_pods() -> Result<(
     })
     .await?;
 
-    lab.apply(
-        "ScheduledScan",
-        "own",
-        json!({"schedule": "0 0 29 2 *", "scanSpec": {"scanType": "probe", "parameters": ["own"]}}),
-    )
-    .await?;
+    // A user's copy has discovery's label and annotations.
+    let spec =
+        json!({"schedule": "0 0 29 2 *", "scanSpec": {"scanType": "probe", "parameters": ["own"]}});
+    let mut copy = scan::object("ScheduledScan", lab.name, "own", spec);
+    for field in ["labels", "annotations"] {
+        copy["metadata"][field] = schedule["metadata"][field].clone();
+    }
+    lab.cluster.apply(&copy).await?;
     opt_in(&lab, None).await?;
     schedules(&lab, &["own"]).await.map(drop)
 }
@@ -191,7 +223,7 @@ async fn two_replicas_keep_one_schedule_for_each_host_and_digest() -> Result<()>
     let lab = Lab::new("discovery-hosts").await?;
     let hosts = merged(
         template("web", "Ingress", &["{{url}}"]),
-        json!({"hosts": ["*.apps.test"]}),
+        json!({"hosts": ["shop.apps.test"], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": lab.name}}}),
     );
     let templates = json!([template("cves", "Image", &["{{image}}"]), hosts]);
     let discovery = json!({"keepUnusedImages": "1s", "templates": templates});
@@ -234,6 +266,12 @@ async fn two_replicas_keep_one_schedule_for_each_host_and_digest() -> Result<()>
     lab.cluster.delete(&own).await?;
     lab.cluster.delete(&core(&lab, "pods/one")).await?;
     schedules(&lab, &[&image]).await?;
+    // An image's schedule would stay for its first run.
+    for run in items(lab.get("scans").await?) {
+        lab.cluster
+            .delete(&lab.path(&format!("scans/{}", name(&run))))
+            .await?;
+    }
     lab.cluster.delete(&core(&lab, "pods/two")).await?;
     schedules(&lab, &[]).await.map(drop)
 }

@@ -8,12 +8,17 @@ use testbed::scan;
 use crate::support::*;
 
 /// Takes a Scan through its Jobs, and gives it this file of findings.
-async fn finish(lab: &Lab, name: &str, findings: &str) -> Result<Value> {
+async fn parse(lab: &Lab, name: &str, findings: &str) -> Result<()> {
     lab.pass(&[&format!("scan-{name}")]).await?;
     let parser = lab.job(&format!("parse-{name}")).await?;
     let url = scan::arguments(&parser).pop().context("no URL")?;
     scan::fetch("PUT", &url, findings).await?;
     lab.end(&parser, None).await?;
+    Ok(())
+}
+
+async fn finish(lab: &Lab, name: &str, findings: &str) -> Result<Value> {
+    parse(lab, name, findings).await?;
     scan::ended(lab.cluster, lab.name, name).await
 }
 
@@ -106,6 +111,44 @@ async fn a_report_shows_a_schedules_last_run_and_is_written_only_when_that_diffe
     let run = trigger(&lab, 3).await?;
     finish(&lab, name(&run), &format!("[{port}, {{")).await?;
     shows(&["error findings.json: the file is cut off after finding 1"]).await?;
+
+    // The file has left the store when the Report has to be made again.
+    let run = trigger(&lab, 4).await?;
+    let run = finish(&lab, name(&run), &json!([port]).to_string()).await?;
+    shows(&[port_line]).await?;
+    let file = format!(
+        "/{}/scan-{}/findings.json",
+        scan::BUCKET,
+        text(&run["metadata"]["uid"])
+    );
+    assert_eq!(lab.key.request("DELETE", &file, "").await?.0, 204);
+    lab.cluster.delete(path).await?;
+    shows(&["error findings.json: the store does not have it"]).await?;
+
+    // Each run is now deleted when it ends, while the older ones stay.
+    lab.patch(
+        "scheduledscans/s",
+        json!({"spec": {"scanSpec": {"ttlSecondsAfterFinished": 0}}}),
+    )
+    .await?;
+    let is_tracked = |it: &Value| it["metadata"]["annotations"]["flotilla/reported"].is_string();
+    lab.until(&lab.path("scheduledscans/s"), is_tracked).await?;
+    accept(Timestamp::now() + SignedDuration::from_hours(1)).await?;
+    let run = trigger(&lab, 5).await?;
+    parse(&lab, name(&run), &json!([port, key]).to_string()).await?;
+    lab.gone(&lab.path(&format!("scans/{}", name(&run))))
+        .await?;
+    shows(&[key_line, "skip Open port at tcp://a.test:22"]).await?;
+    accept(Timestamp::now() + SignedDuration::from_secs(1)).await?;
+    shows(&[key_line, port_line]).await?;
+    let run = trigger(&lab, 6).await?;
+    let job = lab.job(&format!("scan-{}", name(&run))).await?;
+    lab.end(&job, Some("BackoffLimitExceeded")).await?;
+    lab.gone(&lab.path(&format!("scans/{}", name(&run))))
+        .await?;
+    shows(&["error the last run failed", key_line, port_line]).await?;
+    lab.cluster.delete(path).await?;
+    shows(&["error a run was deleted, and this Report lacks its findings"]).await?;
 
     drop(operator);
     let _operator = start("0")?;

@@ -47,9 +47,13 @@ pub mod annotation {
     pub const FROM: &str = "flotilla/from";
     pub const NEW_ONLY: &str = "flotilla/new-only";
 
+    /// On a ScheduledScan whose runs are deleted early: the newest run that its Report has taken in.
+    pub const REPORTED: &str = "flotilla/reported";
+
     /// Whether a ScheduledScan's Scans get this annotation of it.
     pub fn is_handed_down(key: &str) -> bool {
-        key.contains("securecodebox.io/") || (key.starts_with("flotilla/") && key != HEALTH)
+        key.contains("securecodebox.io/")
+            || (key.starts_with("flotilla/") && ![HEALTH, REPORTED].contains(&key))
     }
 }
 

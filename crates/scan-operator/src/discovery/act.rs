@@ -8,11 +8,8 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::{DISCOVERED_BY, plan::Plan};
-use crate::{
-    api::{Scan, ScheduledScan},
-    text::quotable,
-};
+use super::{plan::Plan, unchecked};
+use crate::{api::ScheduledScan, text::quotable};
 
 const FIELD_MANAGER: &str = "flotilla-discovery";
 
@@ -35,11 +32,11 @@ pub async fn act(context: &Context, namespace: &str, plan: Plan) -> Result<Next,
             outcome = outcome.and(apply(context, namespace, schedule).await);
         }
     }
-    for scan in &plan.to_stop {
-        // The Scan's own reconciles are writing to it too.
-        let mut scan = Scan::clone(scan);
-        scan.metadata.resource_version = None;
-        outcome = outcome.and(cluster.delete(&scan).await);
+    for schedule in &plan.to_release {
+        outcome = outcome.and(unchecked::apply(context, schedule, None).await.map(drop));
+    }
+    for stop in &plan.to_stop {
+        outcome = outcome.and(stop.act(cluster).await);
     }
     outcome.map(|()| plan.wake.map_or(Next::OnChange, Next::After))
 }
@@ -58,7 +55,7 @@ async fn apply(context: &Context, namespace: &str, schedule: &Value) -> Result<(
             .cluster()
             .get::<PartialObjectMeta<ScheduledScan>>(&key);
         if holder.await?.is_some() {
-            let cause = format!("one without the label {DISCOVERED_BY} has that name");
+            let cause = "one that is not discovery's has that name";
             return Err(Failure::retry(step, cause));
         }
     }

@@ -7,32 +7,41 @@ mod act;
 mod observe;
 mod plan;
 mod settings;
+mod stop;
 mod targets;
 mod template;
 #[cfg(test)]
 mod tests;
+mod unchecked;
 mod views;
 mod watches;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
-use ctrl_common::{Context, Failure, Key, Next, Reconciler};
+use ctrl_common::{Context, Failure, Key, Meta, Next, Reconciler};
 use jiff::Timestamp;
+use kube::ResourceExt;
 use parking_lot::Mutex;
 use prometheus::IntGaugeVec;
 use tokio::sync::watch;
 
+pub use self::watches::start;
 use self::{
-    plan::{Counts, UnusedSince},
+    plan::{Counts, Memory},
+    settings::Settings,
     views::NamespaceView,
     watches::Stores,
 };
-pub use self::{settings::Settings, watches::start};
+use crate::api::ScheduledScan;
 
 /// The label by which a namespace opts in, and its value.
 const OPT_IN: (&str, &str) = ("flotilla/discovery", "enabled");
 /// The label of a discovered ScheduledScan. It holds the template's name.
-pub const DISCOVERED_BY: &str = "flotilla/discovered-by";
+const DISCOVERED_BY: &str = "flotilla/discovered-by";
+/// The annotation that holds a discovered ScheduledScan's own namespace and name, which a copy's differ from.
+const DISCOVERED_AS: &str = "flotilla/discovered-as";
+/// The annotation that says why nothing checks the target of a ScheduledScan, which is suspended for that.
+const UNCHECKED: &str = "flotilla/unchecked-because";
 /// The annotation that holds what a discovered ScheduledScan scans.
 const TARGET: &str = "flotilla/target";
 /// The annotation that says why discovery has suspended a ScheduledScan.
@@ -40,16 +49,21 @@ const SUSPENDED_BECAUSE: &str = "flotilla/suspended-because";
 /// The annotation that identifies all that discovery last applied.
 const DIGEST: &str = "flotilla/digest";
 
-/// The endpoint of a pod that has ended looks foreign until Kubernetes has removed it.
-const ENDPOINT_LAG: Duration = Duration::from_secs(2);
+/// Whether discovery has made this schedule. A user's copy of one is the user's.
+pub fn is_discovered(schedule: &ScheduledScan) -> bool {
+    let key = Key::of(schedule);
+    let made_as = schedule.annotation(DISCOVERED_AS);
+    schedule.labels().contains_key(DISCOVERED_BY)
+        && made_as.and_then(|it| it.split_once('/')) == Some((key.namespace(), key.name()))
+}
 
 struct Discovery {
     context: Context,
     /// `None` while discovery is off.
     settings: watch::Sender<Option<Arc<Settings>>>,
     stores: Stores,
-    /// By the namespace's key. A restart forgets these times, which only delays a deletion.
-    unused_since: Mutex<HashMap<Key, UnusedSince>>,
+    /// By the namespace's key.
+    memories: Mutex<HashMap<Key, Memory>>,
     targets: IntGaugeVec,
 }
 
@@ -61,28 +75,25 @@ impl Reconciler<NamespaceView> for Discovery {
             self.forget(&key, None);
             return Ok(Next::OnChange);
         };
-        let unused = self.unused_since.lock().get(&key).cloned();
-        let unused = unused.unwrap_or_default();
+        let memory = self.memories.lock().get(&key).cloned();
+        let memory = memory.unwrap_or_default();
         let seen = observe::watched(&self.stores, namespace);
-        let mut plan = plan::plan(&settings, &seen, &unused, Timestamp::now());
+        let mut plan = plan::plan(&settings, &seen, &memory, Timestamp::now());
         if plan.has_writes() {
-            if !plan.to_stop.is_empty() {
-                tokio::time::sleep(ENDPOINT_LAG).await;
-            }
             // Watches lag one another. A new schedule scans at once, and a deleted one loses its runs.
             let seen = observe::live(self.context.cluster(), &self.stores, &settings, namespace);
-            plan = plan::plan(&settings, &seen.await?, &unused, Timestamp::now());
+            plan = plan::plan(&settings, &seen.await?, &memory, Timestamp::now());
         }
         self.count(&key, &plan.counts);
-        match std::mem::take(&mut plan.unused_since) {
-            unused if unused.is_empty() => self.unused_since.lock().remove(&key),
-            unused => self.unused_since.lock().insert(key, unused),
+        match std::mem::take(&mut plan.memory) {
+            memory if memory == Memory::default() => self.memories.lock().remove(&key),
+            memory => self.memories.lock().insert(key, memory),
         };
         act::act(&self.context, &namespace.name, plan).await
     }
 
     fn forget(&self, key: &Key, _: Option<&NamespaceView>) {
-        self.unused_since.lock().remove(key);
+        self.memories.lock().remove(key);
         self.count(key, &Counts::default());
     }
 }
@@ -90,11 +101,15 @@ impl Reconciler<NamespaceView> for Discovery {
 impl Discovery {
     fn count(&self, namespace: &Key, counts: &Counts) {
         for (state, count) in counts.by_state() {
-            let labels = [namespace.name(), state];
-            match count {
-                0 => _ = self.targets.remove_label_values(&labels),
-                count => self.targets.with_label_values(&labels).set(count as i64),
-            }
+            self.set_count(namespace.name(), state, count);
+        }
+    }
+
+    fn set_count(&self, namespace: &str, state: &str, count: usize) {
+        let labels = [namespace, state];
+        match count {
+            0 => _ = self.targets.remove_label_values(&labels),
+            count => self.targets.with_label_values(&labels).set(count as i64),
         }
     }
 }

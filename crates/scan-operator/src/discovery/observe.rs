@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{api::ListParams, core::PartialObjectMeta};
 
 use super::{
-    DISCOVERED_BY, Settings,
+    DISCOVERED_BY, Settings, is_discovered,
     targets::wildcard_over,
     views::{
         Facts, INGRESSES_BY_HOST, IngressFacts, NamespaceView, PodFacts, ServiceFacts, SliceFacts,
@@ -35,7 +35,7 @@ pub struct Observed {
     pub ingresses: Vec<Arc<View<IngressFacts>>>,
     /// The hosts of those Ingresses that an Ingress in another namespace also has.
     pub shared_hosts: BTreeSet<String>,
-    /// The ScheduledScans that have discovery's label.
+    /// The ScheduledScans that discovery has made.
     pub schedules: Vec<Arc<ScheduledScan>>,
     /// Their Scans.
     pub scans: Vec<Arc<Scan>>,
@@ -114,6 +114,7 @@ fn complete(stores: &Stores, mut seen: Observed) -> Observed {
     let shared =
         hosts.filter(|it| is_claimed_elsewhere(it) || is_claimed_elsewhere(&wildcard_over(it)));
     seen.shared_hosts = shared.cloned().collect();
+    seen.schedules.retain(|it| is_discovered(it));
     let keys = seen.schedules.iter().map(|it| Key::of(&**it));
     seen.scans = Vec::from_iter(keys.flat_map(|key| stores.scans.find(&SCANS_BY_SCHEDULE, &key)));
     seen

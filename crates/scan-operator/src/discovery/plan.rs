@@ -13,14 +13,15 @@ use kube::{ResourceExt, core::SelectorExt};
 use serde_json::{Value, json};
 
 use super::{
-    DIGEST, DISCOVERED_BY, SUSPENDED_BECAUSE, Settings, TARGET,
+    DIGEST, DISCOVERED_AS, DISCOVERED_BY, SUSPENDED_BECAUSE, Settings, TARGET, UNCHECKED,
     observe::Observed,
     settings::{Kind, Template},
+    stop::{self, Held, Stop},
     targets::{Finder, Hold, Target},
     template,
 };
 use crate::{
-    api::{Scan, ScheduledScan, State},
+    api::{ScheduledScan, State},
     text,
 };
 
@@ -31,8 +32,17 @@ const MOST_WARNINGS: usize = 20;
 /// The API server keeps an Event for an hour, and a lasting refusal should stay in sight.
 const WARN_AGAIN: Duration = Duration::from_secs(45 * 60);
 
-/// Since when no pod has had the image of each ScheduledScan, by its UID.
-pub type UnusedSince = BTreeMap<String, Timestamp>;
+/// The end of a Scan does not wake its namespace.
+const RECHECK_SCAN: Duration = Duration::from_secs(600);
+
+/// What a plan hands to the next, by the UIDs of schedules. Losing it only delays a deletion.
+#[derive(Clone, Default, PartialEq)]
+pub struct Memory {
+    /// Since when no pod has had the schedule's image.
+    pub unused_since: BTreeMap<String, Timestamp>,
+    /// The schedules that are suspended while they have a Scan to stop.
+    pub held: BTreeMap<String, Held>,
+}
 
 /// The writes stand in the order in which they are made.
 #[derive(Default)]
@@ -40,12 +50,13 @@ pub struct Plan {
     pub to_delete: Vec<Arc<ScheduledScan>>,
     /// Whole ScheduledScans. Those that exist already have their UID.
     pub to_apply: Vec<Value>,
-    /// The Scans that are about to scan, or are scanning, what is no longer safe.
-    pub to_stop: Vec<Arc<Scan>>,
+    /// The schedules that were suspended while nothing checked their targets.
+    pub to_release: Vec<Arc<ScheduledScan>>,
+    pub to_stop: Vec<Stop>,
     /// An Event's object, reason and note.
     pub warnings: Vec<(ObjectReference, &'static str, String)>,
     pub counts: Counts,
-    pub unused_since: UnusedSince,
+    pub memory: Memory,
     pub wake: Option<Duration>,
 }
 
@@ -53,15 +64,17 @@ pub struct Plan {
 pub struct Counts {
     pub scheduled: usize,
     pub not_ready: usize,
+    pub not_safe: usize,
     pub refused: usize,
     pub over_limit: usize,
 }
 
 impl Counts {
-    pub fn by_state(&self) -> [(&'static str, usize); 4] {
+    pub fn by_state(&self) -> [(&'static str, usize); 5] {
         [
             ("scheduled", self.scheduled),
             ("not_ready", self.not_ready),
+            ("unsafe", self.not_safe),
             ("refused", self.refused),
             ("over_limit", self.over_limit),
         ]
@@ -69,12 +82,19 @@ impl Counts {
 }
 
 impl Plan {
+    /// A wait before a stop counts too, so that only what the server has confirmed is remembered.
     pub fn has_writes(&self) -> bool {
-        !(self.to_delete.is_empty() && self.to_apply.is_empty() && self.to_stop.is_empty())
+        !(self.to_delete.is_empty()
+            && self.to_apply.is_empty()
+            && self.to_release.is_empty()
+            && self.memory.held.is_empty())
     }
 
-    fn refuse(&mut self, template: &Template, object: &ObjectReference, problem: &str) {
-        self.counts.refused += 1;
+    fn wake_in(&mut self, time: Duration) {
+        self.wake = Some(self.wake.unwrap_or(time).min(time));
+    }
+
+    fn warn(&mut self, template: &Template, object: &ObjectReference, problem: &str) {
         if self.warnings.len() < MOST_WARNINGS {
             let note = format!("template {} does not scan it: {problem}", template.name);
             (self.warnings).push((object.clone(), "NotScanned", text::quotable(&note)));
@@ -82,7 +102,7 @@ impl Plan {
     }
 }
 
-pub fn plan(settings: &Settings, seen: &Observed, unused: &UnusedSince, now: Timestamp) -> Plan {
+pub fn plan(settings: &Settings, seen: &Observed, memory: &Memory, now: Timestamp) -> Plan {
     let (mut plan, namespace) = (Plan::default(), &seen.namespace);
     let labels = namespace.labels.as_ref();
     let suits = |it: &&Template| labels.is_some_and(|labels| it.namespace_selector.matches(labels));
@@ -94,13 +114,16 @@ pub fn plan(settings: &Settings, seen: &Observed, unused: &UnusedSince, now: Tim
         for found in finder.targets(template) {
             match found {
                 Ok(target) => {
-                    let name = name_of(template, &target);
+                    let name = name_of(template, &target, others.keys());
                     let existing = others.remove(&name);
                     if names.insert(name.clone()) {
                         wanted.push((name, *template, target, existing));
                     }
                 }
-                Err((object, problem)) => plan.refuse(template, &object, &problem),
+                Err((object, problem)) => {
+                    plan.counts.refused += 1;
+                    plan.warn(template, &object, &problem);
+                }
             }
         }
     }
@@ -121,16 +144,39 @@ pub fn plan(settings: &Settings, seen: &Observed, unused: &UnusedSince, now: Tim
             None => plan.counts.scheduled += 1,
             Some(Hold::NotReady(_)) => plan.counts.not_ready += 1,
             Some(Hold::Unsafe(problem)) => {
-                plan.refuse(template, &target.object, problem);
-                plan.to_stop.extend(scanning(seen, existing));
+                plan.counts.not_safe += 1;
+                plan.warn(template, &target.object, problem);
+            }
+        }
+        if let Some((hold, old)) = target.hold.as_ref().zip(existing) {
+            let last = match hold {
+                Hold::NotReady(_) => State::Init,
+                Hold::Unsafe(_) => State::Scanning,
+            };
+            let scans = stop::scans_of(old, &seen.scans, last);
+            if !scans.is_empty() {
+                let held = Held::after(memory.held.get(old.id()), hold.reason(), now);
+                match held.time_left(now) {
+                    Duration::ZERO => plan.to_stop.push(Stop {
+                        schedule: old.clone(),
+                        scans,
+                        is_late: held.is_late(now),
+                    }),
+                    left => plan.wake_in(left),
+                }
+                plan.memory.held.insert(old.id().into(), held);
             }
         }
         let schedule = || schedule(template, &target, &namespace.name, &name);
         match existing {
             None => plan.to_apply.extend(needs_place.then(schedule)),
             Some(old) if old.is_deleted() => {}
+            // The runs so far were of something else, unless only an image's repository differs.
             // The deletion brings the namespace back, and that plan creates the new schedule.
-            Some(old) if old.annotation(TARGET) != Some(&target.address) => {
+            Some(old)
+                if template.kind != Kind::Image
+                    && old.annotation(TARGET) != Some(&target.address) =>
+            {
                 plan.to_delete.push(old.clone());
             }
             Some(old) => {
@@ -138,6 +184,8 @@ pub fn plan(settings: &Settings, seen: &Observed, unused: &UnusedSince, now: Tim
                 if !includes(&json!(old), &new) {
                     new["metadata"]["uid"] = old.id().into();
                     plan.to_apply.push(new);
+                } else if old.annotation(UNCHECKED).is_some() {
+                    plan.to_release.push(old.clone());
                 }
             }
         }
@@ -154,44 +202,59 @@ pub fn plan(settings: &Settings, seen: &Observed, unused: &UnusedSince, now: Tim
         let by = old.labels().get(DISCOVERED_BY);
         let is_for_image =
             (templates.iter()).any(|it| it.kind == Kind::Image && Some(&it.name) == by);
-        let since = unused.get(old.id()).copied().unwrap_or(now).min(now);
+        let since = memory
+            .unused_since
+            .get(old.id())
+            .copied()
+            .unwrap_or(now)
+            .min(now);
         let unused_for = now.duration_since(since).unsigned_abs();
         let left = settings.keep_unused_images.saturating_sub(unused_for);
+        let left = match left {
+            Duration::ZERO if is_on_first_run(seen, old) => RECHECK_SCAN,
+            left => left,
+        };
         if is_for_image && room > 0 && !left.is_zero() {
             room -= 1;
-            plan.wake = Some(plan.wake.unwrap_or(left).min(left));
+            plan.wake_in(left);
+            (plan.to_release).extend(old.annotation(UNCHECKED).map(|_| old.clone()));
         } else {
             plan.to_delete.push(old.clone());
         }
         if is_for_image {
-            plan.unused_since.insert(old.id().into(), since);
+            plan.memory.unused_since.insert(old.id().into(), since);
         }
     }
     if !plan.warnings.is_empty() {
-        plan.wake = Some(plan.wake.unwrap_or(WARN_AGAIN).min(WARN_AGAIN));
+        plan.wake_in(WARN_AGAIN);
     }
     plan.to_delete.retain(|it| !it.is_deleted());
     plan
 }
 
-fn scanning(seen: &Observed, schedule: Option<&Arc<ScheduledScan>>) -> Vec<Arc<Scan>> {
-    let Some(schedule) = schedule else {
-        return Vec::new();
-    };
-    let scans = seen.scans.iter().filter(|scan| {
-        scan.schedule().is_some_and(|(uid, _)| uid == schedule.id())
-            && scan.state() <= State::Scanning
-            && !scan.is_deleted()
-    });
-    scans.cloned().collect()
+fn is_on_first_run(seen: &Observed, schedule: &ScheduledScan) -> bool {
+    let scans = seen.scans.iter();
+    let mut runs =
+        (scans.filter(|it| it.schedule().is_some_and(|(uid, _)| uid == schedule.id()))).peekable();
+    runs.peek().is_some() && runs.all(|it| !it.state().is_finished())
 }
 
-fn name_of(template: &Template, target: &Target) -> String {
+/// An image keeps the name among `taken` that it got under another repository.
+fn name_of<'a>(
+    template: &Template,
+    target: &Target,
+    mut taken: impl Iterator<Item = &'a String>,
+) -> String {
+    let end = format!("-{:08x}", text::hash(&[&template.name, &target.id]) as u32);
+    if template.kind == Kind::Image
+        && let Some(name) = taken.find(|it| it.ends_with(&end))
+    {
+        return name.clone();
+    }
     let start = format!("{}-{}", template.name, target.stem).to_ascii_lowercase();
     let plain = |it: char| if it.is_ascii_alphanumeric() { it } else { '-' };
     let start = String::from_iter(start.chars().map(plain).take(NAME_START));
-    let hash = text::hash(&[&template.name, &target.id]) as u32;
-    format!("{}-{hash:08x}", start.trim_end_matches('-'))
+    format!("{}{end}", start.trim_end_matches('-'))
 }
 
 fn schedule(template: &Template, target: &Target, namespace: &str, name: &str) -> Value {
@@ -201,6 +264,7 @@ fn schedule(template: &Template, target: &Target, namespace: &str, name: &str) -
     metadata["namespace"] = namespace.into();
     metadata["name"] = name.into();
     metadata["labels"][DISCOVERED_BY] = template.name.as_str().into();
+    metadata["annotations"][DISCOVERED_AS] = format!("{namespace}/{name}").into();
     metadata["annotations"][TARGET] = target.address.as_str().into();
     // The garbage collector then removes the schedule even while the operator is down.
     if template.kind != Kind::Image {
@@ -210,10 +274,7 @@ fn schedule(template: &Template, target: &Target, namespace: &str, name: &str) -
         ]);
     }
     if let Some(hold) = &target.hold {
-        metadata["annotations"][SUSPENDED_BECAUSE] = match hold {
-            Hold::NotReady(reason) => json!(reason),
-            Hold::Unsafe(reason) => json!(reason),
-        };
+        metadata["annotations"][SUSPENDED_BECAUSE] = hold.reason().into();
         schedule["spec"]["suspend"] = true.into();
     }
     // The digest shows that a field has left the template, which a comparison of fields would miss.

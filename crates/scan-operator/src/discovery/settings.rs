@@ -16,10 +16,10 @@ use crate::{
 };
 
 const DEFAULT_LIMIT: usize = 50;
-const DEFAULT_KEEP: Duration = Duration::from_secs(3600);
+/// This covers a daily CronJob that misses one run.
+const DEFAULT_KEEP: Duration = Duration::from_secs(48 * 3600);
 
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "WrittenSettings")]
+#[derive(Debug)]
 pub struct Settings {
     max_schedules: BTreeMap<String, usize>,
     /// How long an image's schedule outlives its last pod.
@@ -89,6 +89,11 @@ struct WrittenTemplate {
 }
 
 impl Settings {
+    pub fn read(section: &Value) -> Result<Self, String> {
+        let written = serde_path_to_error::deserialize::<_, WrittenSettings>(section);
+        Self::try_from(written.map_err(|error| format!("discovery: {error}"))?)
+    }
+
     /// How many discovered schedules the namespace may have.
     pub fn limit(&self, namespace: &str) -> usize {
         let limits = &self.max_schedules;
@@ -149,6 +154,20 @@ impl WrittenTemplate {
                 "hosts: {host:?} is not a name such as www.example.com or *.{NAMESPACE}.example.com"
             ));
         }
+        // Any tenant can write an Ingress for any name, whichever server that name leads to.
+        let namespace_selector = selector("namespaceSelector", self.namespace_selector)?;
+        for host in hosts.iter().filter(|host| !host.contains(NAMESPACE)) {
+            if let Some(domain) = host.strip_prefix("*.") {
+                return Err(format!(
+                    "hosts: {host:?} lets a tenant have any server in that domain scanned; list the names, or use *.{NAMESPACE}.{domain}"
+                ));
+            }
+            if namespace_selector.selects_all() {
+                return Err(format!(
+                    "hosts: {host:?} needs a namespaceSelector that says whose it is"
+                ));
+            }
+        }
         let mut keys = self.labels.keys().chain(self.annotations.keys());
         if let Some(key) = keys.find(|key| !is_label_key(key)) {
             return Err(format!("{key:?} cannot name a label or an annotation"));
@@ -166,7 +185,7 @@ impl WrittenTemplate {
         Ok(Template {
             name: self.name,
             kind: self.kind,
-            namespace_selector: selector("namespaceSelector", self.namespace_selector)?,
+            namespace_selector,
             selector: selector("selector", self.selector)?,
             ports: self.ports.unwrap_or_default(),
             protocol: self.protocol.unwrap_or_default(),

@@ -18,7 +18,7 @@ use kube::core::SelectorExt;
 use super::{
     observe::Observed,
     settings::{Kind, Protocol, Template},
-    template::{ADDRESS, HOST, IMAGE, NAME, NAMESPACE, PORT, SCHEME, URL, Values},
+    template::{self, ADDRESS, HOST, IMAGE, NAME, NAMESPACE, PORT, SCHEME, URL, Values},
     views::{ServiceFacts, View},
 };
 
@@ -30,7 +30,7 @@ pub struct Target {
     pub id: String,
     /// The readable part of its schedule's name.
     pub stem: String,
-    /// A change of this replaces the schedule, since the runs so far were of something else.
+    /// What is scanned.
     pub address: String,
     pub values: Values,
     pub hold: Option<Hold>,
@@ -43,6 +43,15 @@ pub enum Hold {
     NotReady(&'static str),
     /// A scan could reach something outside the namespace.
     Unsafe(String),
+}
+
+impl Hold {
+    pub fn reason(&self) -> &str {
+        match self {
+            Self::NotReady(reason) => reason,
+            Self::Unsafe(reason) => reason,
+        }
+    }
 }
 
 /// An object that suits the template but cannot be scanned, and the reason.
@@ -70,8 +79,12 @@ impl<'a> Finder<'a> {
             Kind::Ingress => self.hosts(template),
             Kind::Image => self.images(template),
         };
-        for target in targets.iter_mut().flatten() {
+        for found in &mut targets {
+            let Ok(target) = found else { continue };
             (target.values).push((NAMESPACE, self.seen.namespace.name.clone()));
+            if let Err(problem) = template::check_labels(&template.schedule, &target.values) {
+                *found = Err((target.object.clone().into(), problem));
+            }
         }
         targets
     }
@@ -130,10 +143,13 @@ impl<'a> Finder<'a> {
         }
         let is_own = |it: &String| it.parse().is_ok_and(|ip| self.pod_addresses.contains(&ip));
         let mut slices = (self.seen.slices.iter()).filter(|slice| slice.facts.service == *name);
-        match (slices.clone()).find(|slice| !slice.facts.addresses.iter().all(is_own)) {
-            Some(slice) => Some(Hold::Unsafe(format!(
-                "EndpointSlice {} has an address that is not a pod's own in this namespace",
-                slice.name
+        let foreign = slices.clone().find_map(|slice| {
+            let address = slice.facts.addresses.iter().find(|it| !is_own(it))?;
+            Some((&slice.name, address))
+        });
+        match foreign {
+            Some((slice, address)) => Some(Hold::Unsafe(format!(
+                "EndpointSlice {slice} has {address}, which is not a pod's own address in this namespace"
             ))),
             None if slices.any(|slice| slice.facts.has_ready_endpoint) => None,
             None => Some(NO_READY_POD),

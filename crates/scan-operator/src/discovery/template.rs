@@ -3,6 +3,7 @@
 //! Every value begins with a letter, a digit or a bracket, and has no space, comma, quote or `$`.
 //! So none can become a flag, a second target or a reference to a variable.
 
+use flotilla_text::names::is_label_value;
 use serde_json::Value;
 
 use super::settings::Kind;
@@ -20,7 +21,7 @@ pub const IMAGE: &str = "{{image}}";
 /// Placeholders and their values.
 pub type Values = Vec<(&'static str, String)>;
 
-/// Fails if a ScheduledScan has a placeholder that its kind of target cannot fill.
+/// Fails if a ScheduledScan has a placeholder that its kind of target cannot fill, or lacks one that it needs.
 pub fn check(schedule: &Value, kind: Kind) -> Result<(), String> {
     let (in_spec, in_metadata): (&[&str], &[&str]) = match kind {
         Kind::Image => (&[IMAGE, NAMESPACE], &[]),
@@ -51,7 +52,29 @@ pub fn check(schedule: &Value, kind: Kind) -> Result<(), String> {
             return Err(format!("{part}: {placeholder} is not one of {known}"));
         }
     }
-    Ok(())
+    // Under kube-proxy's IPVS mode, the other ports of a cluster IP are the node's own.
+    let spec = schedule["spec"].to_string();
+    if kind == Kind::Service && ![PORT, ADDRESS, URL].iter().any(|it| spec.contains(it)) {
+        return Err(format!(
+            "spec: needs {PORT}, {ADDRESS} or {URL}, since a scan of other ports can reach the node"
+        ));
+    }
+    // The values of the other placeholders can have a colon or a slash.
+    let plain = [NAMESPACE, NAME, PORT, SCHEME];
+    let values = Values::from_iter(plain.map(|it| (it, "x".into())));
+    let known = plain.join(", ");
+    check_labels(schedule, &values).map_err(|it| format!("{it}; a label takes only {known}"))
+}
+
+/// Fails if the API server would refuse one of the labels, once it has these values.
+pub fn check_labels(schedule: &Value, values: &Values) -> Result<(), String> {
+    let mut labels = schedule["metadata"]["labels"].clone();
+    fill(&mut labels, values);
+    let mut labels = labels.as_object().into_iter().flatten();
+    match labels.find(|(_, value)| !value.as_str().is_some_and(is_label_value)) {
+        Some((key, value)) => Err(format!("labels.{key}: {value} cannot be a label's value")),
+        None => Ok(()),
+    }
 }
 
 pub fn fill(value: &mut Value, values: &Values) {

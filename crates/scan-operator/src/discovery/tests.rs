@@ -1,25 +1,19 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
     Settings,
     observe::Observed,
-    plan::{Plan, UnusedSince, plan},
+    plan::{Memory, Plan, plan},
     views::{Facts, NamespaceView, View},
 };
-use crate::{
-    config::Config,
-    fixtures::{changed, scan},
-};
+use crate::fixtures::{changed, scan};
 
 fn read(discovery: Value) -> Result<Arc<Settings>, String> {
-    let yaml = json!({"discovery": discovery}).to_string();
-    let map: ConfigMap = changed(json!({}), json!({"data": {"config.yaml": yaml}}));
-    Ok(Config::read(&map)?.discovery.unwrap())
+    Settings::read(&discovery).map(Arc::new)
 }
 
 fn template(kind: &str, changes: Value) -> Value {
@@ -29,9 +23,10 @@ fn template(kind: &str, changes: Value) -> Value {
         "{{url}}"
     };
     let spec = json!({"interval": "24h", "scanSpec": {"scanType": "any", "parameters": [target]}});
-    let hosts = (kind == "Ingress").then_some(["*.apps.test", "*.{{namespace}}.teams.test"]);
+    let hosts = (kind == "Ingress").then_some(["web.apps.test", "*.{{namespace}}.teams.test"]);
+    let owners = json!({"matchLabels": {"flotilla/discovery": "enabled"}});
     changed(
-        json!({"name": "t", "kind": kind, "hosts": hosts, "spec": spec}),
+        json!({"name": "t", "kind": kind, "hosts": hosts, "namespaceSelector": owners, "spec": spec}),
         changes,
     )
 }
@@ -100,7 +95,7 @@ fn shop(change: impl FnOnce(&mut Observed)) -> Observed {
 }
 
 fn planned(settings: &Settings, seen: &Observed) -> Plan {
-    plan(settings, seen, &UnusedSince::new(), Timestamp::UNIX_EPOCH)
+    plan(settings, seen, &Memory::default(), Timestamp::UNIX_EPOCH)
 }
 
 /// The parameters of the schedules that are written, and then the warnings.
@@ -128,7 +123,21 @@ fn settled(settings: &Settings, mut seen: Observed) -> Observed {
     seen
 }
 
-const FOREIGN: &str = "EndpointSlice web has an address that is not a pod's own in this namespace";
+/// Gives the first schedule a Scan in each of these states.
+fn with_runs(mut seen: Observed, states: &[&str]) -> Observed {
+    let owner =
+        json!({"kind": "ScheduledScan", "uid": seen.schedules[0].uid(), "controller": true});
+    let run = |state| json!({"metadata": {"ownerReferences": [owner]}, "status": {"state": state}});
+    seen.scans = Vec::from_iter(states.iter().map(|it| Arc::new(scan(run(it)))));
+    seen
+}
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+const FOREIGN: &str =
+    "EndpointSlice web has 192.0.2.9, which is not a pod's own address in this namespace";
 
 #[test]
 fn a_service_is_scanned_only_if_its_own_pods_stand_behind_it() {
@@ -136,6 +145,7 @@ fn a_service_is_scanned_only_if_its_own_pods_stand_behind_it() {
     let with_pod = |changes: Value| shop(|it| it.pods = vec![pod(changes)]);
     let with_endpoint = |endpoint: Value| shop(|it| it.slices.push(slice(endpoint)));
     let own = "http://10.89.0.7:80";
+    let [named, lost] = ["other.test", "10.88.0.5"].map(|it| FOREIGN.replace("192.0.2.9", it));
     let not_ready = json!({"addresses": ["10.88.0.5"], "conditions": {"ready": false}});
     for (seen, expected) in [
         (shop(|_| ()), own),
@@ -168,13 +178,13 @@ fn a_service_is_scanned_only_if_its_own_pods_stand_behind_it() {
             with_endpoint(json!({"addresses": ["10.88.0.5", "192.0.2.9"]})),
             FOREIGN,
         ),
-        (with_endpoint(json!({"addresses": ["other.test"]})), FOREIGN),
+        (with_endpoint(json!({"addresses": ["other.test"]})), &named),
         (
             with_endpoint(json!({"addresses": ["192.0.2.9"], "conditions": {"ready": false}})),
             FOREIGN,
         ),
-        (with_pod(json!({"spec": {"hostNetwork": true}})), FOREIGN),
-        (with_pod(json!({"status": {"phase": "Succeeded"}})), FOREIGN),
+        (with_pod(json!({"spec": {"hostNetwork": true}})), &lost),
+        (with_pod(json!({"status": {"phase": "Succeeded"}})), &lost),
         (shop(|it| it.slices = vec![slice(not_ready)]), ""),
         (
             shop(|it| it.namespace = namespace(json!({"flotilla/discovery": "no"}))),
@@ -231,6 +241,10 @@ fn a_host_is_scanned_only_if_it_is_the_namespaces_own() {
             "http://web.apps.test",
         ),
         (with("web.apps.test", json!({"status": null})), ""),
+        (
+            with("vpn.apps.test", json!({})),
+            "vpn.apps.test is not among the template's hosts",
+        ),
         (
             with("www.other.test", json!({})),
             "www.other.test is not among the template's hosts",
@@ -322,19 +336,20 @@ fn each_digest_is_scanned_once_and_none_can_become_a_flag() {
 fn a_schedule_follows_its_target() {
     let settings = settings("Service", json!({}));
     let after = |change: &dyn Fn(&mut Observed)| {
-        let mut seen = settled(&settings, shop(|_| ()));
-        let owner =
-            json!({"kind": "ScheduledScan", "uid": seen.schedules[0].uid(), "controller": true});
-        let run =
-            |state| json!({"metadata": {"ownerReferences": [owner]}, "status": {"state": state}});
-        seen.scans = Vec::from(["Init", "Scanning", "Parsing"].map(|it| Arc::new(scan(run(it)))));
+        let mut seen = with_runs(
+            settled(&settings, shop(|_| ())),
+            &["Init", "Scanning", "Parsing"],
+        );
         change(&mut seen);
         let plan = planned(&settings, &seen);
         let suspends = plan
             .to_apply
             .first()
             .map(|it| it["spec"]["suspend"] == true);
-        (plan.to_delete.len(), suspends, plan.to_stop.len())
+        assert!(plan.to_stop.is_empty());
+        let later = super::plan::plan(&settings, &seen, &plan.memory, at(2));
+        let stopped = later.to_stop.iter().flat_map(|it| &it.scans);
+        (plan.to_delete.len(), suspends, stopped.count())
     };
     let edit = |seen: &mut Observed, changes: Value| {
         seen.schedules[0] = Arc::new(changed(json!(seen.schedules[0]), changes));
@@ -347,7 +362,7 @@ fn a_schedule_follows_its_target() {
         after(&|it| it.services = vec![service(moved.clone())]),
         deleted
     );
-    assert_eq!(after(&|it| it.slices.clear()), (0, Some(true), 0));
+    assert_eq!(after(&|it| it.slices.clear()), (0, Some(true), 1));
     assert_eq!(after(&|it| it.pods.clear()), (0, Some(true), 2));
     assert_eq!(
         after(&|it| edit(it, json!({"spec": {"interval": "1s"}}))),
@@ -360,6 +375,88 @@ fn a_schedule_follows_its_target() {
     assert_eq!(
         after(&|it| edit(it, json!({"metadata": {"labels": {"team": "a"}}}))),
         kept
+    );
+}
+
+#[test]
+fn a_scan_outlasts_the_endpoints_of_a_rollout_but_not_an_address_that_keeps_changing() {
+    let settings = settings("Service", json!({}));
+    let mut seen = with_runs(settled(&settings, shop(|_| ())), &["Scanning"]);
+    let mut memory = Memory::default();
+    for second in [0, 2, 4, 6, 8, 10] {
+        seen.slices = vec![slice(json!({"addresses": [format!("10.88.1.{second}")]}))];
+        let plan = plan(&settings, &seen, &memory, at(second));
+        assert_eq!(plan.to_apply[0]["spec"]["suspend"], true);
+        assert_eq!(
+            (plan.counts.not_safe, plan.to_stop.len()),
+            (1, usize::from(second == 10))
+        );
+        assert!(second == 10 || plan.wake == Some(Duration::from_secs(2)));
+        memory = plan.memory;
+    }
+    seen.slices = shop(|_| ()).slices;
+    assert!(
+        plan(&settings, &seen, &memory, at(11))
+            .memory
+            .held
+            .is_empty()
+    );
+}
+
+#[test]
+fn an_unchecked_schedule_is_released_only_after_its_own_suspension_stands() {
+    let settings = settings("Service", json!({}));
+    let mut seen = settled(&settings, shop(|_| ()));
+    let mark = json!({"metadata": {"annotations": {super::UNCHECKED: "off"}}});
+    seen.schedules[0] = Arc::new(changed(json!(seen.schedules[0]), mark));
+    assert_eq!(planned(&settings, &seen).to_release.len(), 1);
+    seen.pods.clear();
+    let plan = planned(&settings, &seen);
+    assert_eq!((plan.to_apply.len(), plan.to_release.len()), (1, 0));
+}
+
+#[test]
+fn a_copy_of_a_schedule_is_not_discoverys() {
+    let seen = settled(&settings("Service", json!({})), shop(|_| ()));
+    let is_ours = |metadata: Value| {
+        super::is_discovered(&changed(
+            json!(seen.schedules[0]),
+            json!({"metadata": metadata}),
+        ))
+    };
+    assert!(is_ours(json!({})));
+    assert!(!is_ours(
+        json!({"name": format!("my-{}", seen.schedules[0].name_any())})
+    ));
+    assert!(!is_ours(json!({"namespace": "other"})));
+}
+
+#[test]
+fn a_digest_keeps_its_schedule_under_another_repository() {
+    let settings = settings("Image", json!({}));
+    let mut seen = settled(&settings, shop(|_| ()));
+    let copy = image("a.test/copy", 'a');
+    seen.pods.push(pod(
+        json!({"status": {"containerStatuses": [{"imageID": copy}]}}),
+    ));
+    let plan = planned(&settings, &seen);
+    assert!(plan.to_delete.is_empty());
+    assert_eq!(
+        plan.to_apply[0]["metadata"]["uid"],
+        json!(seen.schedules[0].uid())
+    );
+    assert_eq!(outcome(&settings, &seen), copy);
+}
+
+#[test]
+fn a_name_that_is_too_long_for_a_label_is_refused() {
+    let settings = settings("Ingress", json!({"labels": {"site": "{{name}}"}}));
+    let name = "a".repeat(64);
+    let long = ingress("web.apps.test", json!({"metadata": {"name": name}}));
+    let expected = format!("labels.site: {name:?} cannot be a label's value");
+    assert_eq!(
+        outcome(&settings, &shop(|it| it.ingresses = vec![long])),
+        expected
     );
 }
 
@@ -394,15 +491,16 @@ fn an_images_schedule_outlives_its_pods_for_a_time_but_not_at_the_limit() {
     let mut seen = settled(&settings, shop(|_| ()));
     seen.pods.clear();
     let first = planned(&settings, &seen);
-    assert_eq!(first.wake, Some(Duration::from_secs(3600)));
-    for (second, deleted) in [(3599, 0), (3600, 1)] {
-        let now = Timestamp::from_second(second).unwrap();
-        assert_eq!(
-            plan(&settings, &seen, &first.unused_since, now)
-                .to_delete
-                .len(),
-            deleted
-        );
+    assert_eq!(first.wake, Some(Duration::from_secs(172_800)));
+    for (second, runs, deleted) in [
+        (172_799, &["Done"][..], 0),
+        (172_800, &["Init"], 0),
+        (172_800, &["Done", "Init"], 1),
+        (172_800, &[], 1),
+    ] {
+        seen = with_runs(seen, runs);
+        let plan = plan(&settings, &seen, &first.memory, at(second));
+        assert_eq!(plan.to_delete.len(), deleted, "{second} {runs:?}");
     }
     let newer = json!({"status": {"containerStatuses": [{"imageID": image("web", 'b')}]}});
     seen.pods.push(pod(newer));
@@ -458,6 +556,25 @@ fn a_bad_template_is_refused_with_its_field() {
             "Ingress",
             json!({"hosts": null}),
             "hosts: list your own domains",
+        ),
+        ("Service", parameter("{{host}}"), "spec: needs {{port}}"),
+        ("Service", json!({"labels": {"a": "{{url}}"}}), "labels.a: "),
+        (
+            "Service",
+            json!({"labels": {"a": "{{host}}"}}),
+            "labels.a: ",
+        ),
+        ("Image", json!({"labels": {"a": "{{image}}"}}), "labels.a: "),
+        ("Image", json!({"labels": {"a": "b c"}}), "labels.a: "),
+        (
+            "Ingress",
+            json!({"hosts": ["*.apps.test"]}),
+            "hosts: \"*.apps.test\" lets a tenant",
+        ),
+        (
+            "Ingress",
+            json!({"namespaceSelector": null}),
+            "hosts: \"web.apps.test\" needs a namespaceSelector",
         ),
         ("Ingress", json!({"hosts": ["*"]}), "hosts: \"*\" is not"),
         (

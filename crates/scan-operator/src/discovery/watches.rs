@@ -4,19 +4,21 @@ use std::{fmt::Debug, sync::Arc};
 
 use ctrl_common::{Change, Controller, Key, Limits, Store, Watch};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use kube::{ResourceExt, core::PartialObjectMeta};
+use kube::{Resource, ResourceExt, core::PartialObjectMeta};
 use prometheus::{IntGaugeVec, Opts};
 use tokio::sync::watch;
 
 use super::{
-    DISCOVERED_BY, Discovery, Settings,
+    DISCOVERED_BY, Discovery, Settings, is_discovered,
     settings::Kind,
+    unchecked::Unchecked,
     views::{Facts, IngressFacts, NamespaceView, PodFacts, ServiceFacts, SliceFacts, View},
 };
 use crate::{
     api::{Scan, ScheduledScan},
     scan::Scans,
-    watches::{PAGE, slim},
+    text::quotable,
+    watches::{PAGE, SCANS_BY_SCHEDULE},
 };
 
 /// The kinds of template that need each kind of object. Services come with their EndpointSlices.
@@ -25,6 +27,7 @@ pub const NEED_SERVICES: &[Kind] = &[Kind::Ingress, Kind::Service];
 pub const NEED_PODS: &[Kind] = &[Kind::Ingress, Kind::Service, Kind::Image];
 
 pub struct Stores {
+    pub namespaces: Store<NamespaceView>,
     pub schedules: Store<ScheduledScan>,
     pub scans: Store<Scan>,
     pub services: Store<View<ServiceFacts>>,
@@ -36,7 +39,7 @@ pub struct Stores {
 impl Stores {
     pub fn have_listed(&self, settings: &Settings) -> bool {
         let services = self.services.is_current() && self.slices.is_current();
-        self.schedules.is_current()
+        self.namespaces.is_current()
             && (self.ingresses.is_current() || !settings.has(NEED_INGRESSES))
             && (services || !settings.has(NEED_SERVICES))
             && (self.pods.is_current() || !settings.has(NEED_PODS))
@@ -55,10 +58,15 @@ pub fn start(
         scans,
         settings: &settings,
     };
+    let namespaces = lazy.watch::<PartialObjectMeta<Namespace>>(&[None], None);
+    let among = served.clone();
+    let namespaces = namespaces.summaries(move |key, namespace| {
+        let is_served = among.iter().any(|it| it.is_none_or(|it| it == key.name()));
+        is_served.then(|| NamespaceView::of(&namespace))
+    });
     let stores = Stores {
-        schedules: (lazy.watch::<ScheduledScan>(&served, None))
-            .labels(DISCOVERED_BY)
-            .summaries(slim),
+        namespaces: namespaces.clone(),
+        schedules: scans.stores.schedules.clone(),
         scans: scans.stores.scans.clone(),
         services: lazy.views(&served, NEED_SERVICES),
         slices: lazy.views(&served, NEED_SERVICES),
@@ -66,39 +74,78 @@ pub fn start(
         // A namespace that the operator does not serve can claim a host too.
         ingresses: lazy.views(&[None], NEED_INGRESSES),
     };
-    let namespaces = lazy.watch::<PartialObjectMeta<Namespace>>(&[None], None);
-    let namespaces = namespaces.summaries(move |key, namespace| {
-        let is_served = served.iter().any(|it| it.is_none_or(|it| it == key.name()));
-        is_served.then(|| NamespaceView::of(&namespace))
-    });
     let controller = wake(
         Controller::new(context, "discovery", limits, &namespaces),
         &stores,
     );
 
-    // This handler runs after the one that reads the ConfigMap.
-    let (shared, sender, queue) = (scans.clone(), settings.clone(), controller.queue());
-    maps.on_change(move |_| {
-        let config = shared.config.lock().clone();
-        sender.send_replace(config.and_then(|config| config.discovery.clone()));
-        queue.wake_all();
+    let queue = controller.queue();
+    namespaces.on_list(move || queue.wake_all());
+    let guard = Controller::new(context, "unchecked", limits, &stores.schedules);
+    let guard = guard.watches(&stores.scans, |change| {
+        new_run(change).map_or(Vec::new(), SCANS_BY_SCHEDULE.keys)
     });
 
+    // These handlers run after those that read the ConfigMap.
+    let (shared, sender) = (scans.clone(), settings.clone());
+    let queues = [controller.queue(), guard.queue()];
+    maps.on_change(move |change| {
+        read_settings(&shared, &sender, change.after);
+        queues.iter().for_each(|queue| queue.wake_all());
+    });
+    let queue = guard.queue();
+    maps.on_list(move || queue.wake_all());
+
+    // Prometheus gives the label `namespace` the operator's own namespace.
     let targets = IntGaugeVec::new(
         Opts::new(
             "flotilla_discovery_targets",
-            "What discovery has found: scheduled, not_ready, refused or over_limit.",
+            "What discovery has found: scheduled, not_ready, unsafe, refused, over_limit or unchecked.",
         ),
-        &["namespace", "state"],
+        &["schedule_namespace", "state"],
     )?;
     context.registry().register(Box::new(targets.clone()))?;
-    Ok(controller.run(Arc::new(Discovery {
+    let discovery = Arc::new(Discovery {
         context: context.clone(),
         settings,
         stores,
-        unused_since: Default::default(),
+        memories: Default::default(),
         targets,
-    })))
+    });
+    let unchecked = Arc::new(Unchecked::new(scans.clone(), discovery.clone()));
+    Ok(async move {
+        tokio::join!(controller.run(discovery), guard.run(unchecked));
+    })
+}
+
+fn read_settings(
+    scans: &Scans,
+    settings: &watch::Sender<Option<Arc<Settings>>>,
+    map: Option<&ConfigMap>,
+) {
+    let config = scans.config.lock().clone();
+    let section = config.as_ref().and_then(|it| it.discovery.as_ref());
+    match section.map(Settings::read).transpose() {
+        Ok(read) => _ = settings.send_replace(read.map(Arc::new)),
+        Err(problem) => {
+            let effect = match settings.borrow().is_some() {
+                true => "discovery keeps its last good settings",
+                false => "discovered schedules are suspended",
+            };
+            let note = format!("{effect}, as these are not valid: {}", quotable(&problem));
+            tracing::error!("{note}");
+            if let Some(map) = map {
+                let events = scans.context.events();
+                events.warning(&map.object_ref(&()), "InvalidConfig", &note);
+            }
+        }
+    }
+}
+
+/// A run can start just before its schedule is suspended.
+fn new_run<'a>(change: &'a Change<Scan>) -> Option<&'a Scan> {
+    let new = change.after.filter(|_| change.before.is_none());
+    new.filter(|scan| scan.labels().contains_key(DISCOVERED_BY))
 }
 
 struct Lazy<'a> {
@@ -157,18 +204,17 @@ fn wake(controller: Controller<NamespaceView>, stores: &Stores) -> Controller<Na
     let controller = follow(controller, &stores.pods, |it| it.before != it.after);
     let controller = follow(controller, &stores.ingresses, |it| it.before != it.after);
     let controller = follow(controller, &stores.schedules, |change| {
-        change.alters(|it| {
-            (
-                &it.metadata.uid,
-                it.metadata.generation,
-                it.labels(),
-                it.annotations(),
-            )
-        })
+        change.versions().any(is_discovered)
+            && change.alters(|it| {
+                (
+                    &it.metadata.uid,
+                    it.metadata.generation,
+                    it.labels(),
+                    it.annotations(),
+                )
+            })
     });
-    // A run can start just before its schedule is suspended.
     follow(controller, &stores.scans, |change| {
-        let is_discovered = |scan: &Scan| scan.labels().contains_key(DISCOVERED_BY);
-        change.before.is_none() && change.after.is_some_and(is_discovered)
+        new_run(change).is_some()
     })
 }

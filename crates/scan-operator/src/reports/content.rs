@@ -1,14 +1,16 @@
 //! The results of one Report: the most severe that fit, in memory that does not grow with their number.
 //!
 //! More people can read a Report than a Scan's files. So a result has none of a finding's
-//! description, attributes or query string, which can all quote a secret.
+//! description, attributes or URL's query, which can all quote a secret.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use flotilla_text::one_line;
-use report_formats::open_reports::json_bytes;
+use kube::ResourceExt;
+use report_formats::open_reports::{TRUNCATED_ANNOTATION, json_bytes};
 use serde_json::{Value, json};
 
+use super::report::Report;
 use crate::{
     accepted::Acceptance,
     api::Scan,
@@ -30,6 +32,17 @@ enum Outcome {
     Warn,
     /// An accepted finding.
     Skip,
+}
+
+impl Outcome {
+    const ALL: [Self; 4] = [Self::Error, Self::Fail, Self::Warn, Self::Skip];
+
+    fn unless_accepted(severity: Option<Severity>) -> Self {
+        match severity {
+            Some(Severity::Informational) => Self::Warn,
+            _ => Self::Fail,
+        }
+    }
 }
 
 const OUTCOMES: [&str; 4] = ["error", "fail", "warn", "skip"];
@@ -57,13 +70,54 @@ pub struct Content {
     first_left_out: Option<Entry>,
     /// By [`Outcome`], with those that found no place.
     counts: [usize; 4],
+    /// It comes from a Report that lacked some results.
+    was_truncated: bool,
 }
 
 impl Content {
+    /// What a Report shows already, for when the files are gone. A finding comes back if its
+    /// acceptance is not among the `active` ones, and errors with a message in `outdated` go.
+    pub fn kept(old: &Report, active: &[Acceptance], outdated: &[&str]) -> Self {
+        let field = |name: &str| old.fields.get(name).unwrap_or(&Value::Null);
+        let number = |value: &Value| {
+            value
+                .as_u64()
+                .map_or(0, |it| it.min(u32::MAX.into()) as usize)
+        };
+        let (mut content, mut listed) = (Self::default(), [0; 4]);
+        for result in field("results").as_array().into_iter().flatten() {
+            let Some(mut entry) = Entry::read(result) else {
+                continue;
+            };
+            let count = result["properties"]["occurrences"].as_str();
+            let count = count.and_then(|it| it.parse::<u32>().ok()).unwrap_or(1) as usize;
+            listed[entry.outcome as usize] += count;
+            let has_ended =
+                |(name, _): &mut (String, String)| active.iter().all(|it| it.name != *name);
+            if entry.acceptance.take_if(has_ended).is_some() {
+                entry.outcome = Outcome::unless_accepted(entry.severity.0);
+            }
+            if entry.outcome != Outcome::Error || !outdated.contains(&entry.message.as_str()) {
+                content.counts[entry.outcome as usize] += count;
+                content.keep(entry, count);
+            }
+        }
+        content.was_truncated = old.annotations().contains_key(TRUNCATED_ANNOTATION);
+        if content.was_truncated {
+            for (index, name) in OUTCOMES.into_iter().enumerate() {
+                content.counts[index] +=
+                    number(&field("summary")[name]).saturating_sub(listed[index]);
+            }
+        }
+        content
+    }
+
     pub fn add_finding(&mut self, scan: &Scan, finding: &Summary, accepted: Option<&Acceptance>) {
         let short = |text: &str| one_line(text, TEXT_LENGTH);
         let location = match &finding.file {
             Some((file, Some(line))) => format!("{file}:{line}"),
+            // trivy's query is no request's: it names the image or the workload.
+            _ if finding.location.starts_with("scb://trivy/") => finding.location.to_string(),
             _ => (finding
                 .location
                 .split(['?', '#'])
@@ -72,10 +126,9 @@ impl Content {
             .to_owned(),
         };
         self.add(Entry {
-            outcome: match (accepted, finding.severity) {
-                (Some(_), _) => Outcome::Skip,
-                (None, Severity::Informational) => Outcome::Warn,
-                (None, _) => Outcome::Fail,
+            outcome: match accepted {
+                Some(_) => Outcome::Skip,
+                None => Outcome::unless_accepted(Some(finding.severity)),
             },
             severity: Reverse(Some(finding.severity)),
             scan_type: short(&scan.spec.scan_type),
@@ -89,12 +142,12 @@ impl Content {
         });
     }
 
-    /// Says that the Scan's findings are unknown, which must not look as if it had none.
-    pub fn add_error(&mut self, scan: &Scan, problem: &str) {
+    /// Says that a Scan's findings are unknown, which must not look as if it had none.
+    pub fn add_error(&mut self, scan_type: &str, problem: &str) {
         self.add(Entry {
             outcome: Outcome::Error,
             severity: Reverse(None),
-            scan_type: one_line(&scan.spec.scan_type, TEXT_LENGTH),
+            scan_type: one_line(scan_type, TEXT_LENGTH),
             rule: "run".into(),
             category: String::new(),
             message: one_line(problem, TEXT_LENGTH),
@@ -119,7 +172,7 @@ impl Content {
     }
 
     pub fn is_truncated(&self) -> bool {
-        self.first_left_out.is_some()
+        self.first_left_out.is_some() || self.was_truncated
     }
 
     pub fn summary(&self) -> Value {
@@ -163,6 +216,28 @@ impl Content {
 }
 
 impl Entry {
+    fn read(result: &Value) -> Option<Self> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let outcome = OUTCOMES.iter().position(|it| result["result"] == *it)?;
+        let severity = match result["severity"].as_str() {
+            Some("info") => Some(Severity::Informational),
+            name => name.and_then(Severity::named),
+        };
+        let (name, reason) = (
+            &result["properties"]["acceptedFinding"],
+            &result["properties"]["reason"],
+        );
+        Some(Self {
+            outcome: Outcome::ALL[outcome],
+            severity: Reverse(severity),
+            scan_type: text(&result["policy"]),
+            rule: text(&result["rule"]),
+            category: text(&result["category"]),
+            message: text(&result["message"]),
+            acceptance: name.is_string().then(|| (text(name), text(reason))),
+        })
+    }
+
     /// At least the result's size in the API server's JSON.
     fn bytes(&self) -> usize {
         let texts = [&self.scan_type, &self.rule, &self.category, &self.message];

@@ -10,11 +10,8 @@ use report_formats::open_reports::{self, MANAGER_LABEL, TRUNCATED_ANNOTATION};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{
-    Schedule,
-    content::{Content, SOURCE},
-};
-use crate::{discovery::DISCOVERED_BY, text};
+use super::content::{Content, SOURCE};
+use crate::{api::ScheduledScan, discovery, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Report {
@@ -38,7 +35,7 @@ pub fn name(schedule: &str) -> String {
 impl Report {
     /// It equals `old` if that shows `content` already. Each result keeps the time of its first report.
     pub fn of(
-        schedule: &Schedule,
+        schedule: &ScheduledScan,
         content: &Content,
         old: Option<&Self>,
         now: Timestamp,
@@ -66,7 +63,7 @@ impl Report {
         });
 
         let owner = schedule.owner_ref(&());
-        let is_discovered = schedule.labels().contains_key(DISCOVERED_BY);
+        let is_discovered = discovery::is_discovered(schedule);
         let target = schedule
             .owner_references()
             .first()

@@ -2,8 +2,9 @@ use ctrl_common::Key;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Schedule, content::Content, places::left_out, report::Report};
+use super::{complete, content::Content, observe::Sources, places::left_out, report::Report};
 use crate::{
+    api::ScheduledScan,
     findings::Finding,
     fixtures::{changed, scan},
 };
@@ -17,9 +18,14 @@ fn content(findings: &[Value]) -> Content {
     content
 }
 
-fn report(content: &Content, old: Option<&Report>, second: i64) -> Report {
+fn schedule() -> ScheduledScan {
     let metadata = json!({"namespace": "lab", "name": "nightly", "uid": "uid-1"});
-    let schedule: Schedule = changed(json!({}), json!({"metadata": metadata}));
+    let spec = json!({"scanSpec": {"scanType": "nmap", "parameters": []}});
+    changed(json!({}), json!({"metadata": metadata, "spec": spec}))
+}
+
+fn report(content: &Content, old: Option<&Report>, second: i64) -> Report {
+    let schedule = schedule();
     Report::of(
         &schedule,
         content,
@@ -46,6 +52,7 @@ fn a_report_has_the_most_severe_results_that_fit_in_whatever_order_they_come() {
     );
     let size = json!(first).to_string().replace('<', "\\u003c").len();
     assert!((200 << 10..256 << 10).contains(&size), "{size}");
+    assert!(report(&Content::kept(&first, &[], &[]), Some(&first), 2) == first);
     for split in [0, 20, 750] {
         random.shuffle(&mut findings);
         let mut merged = content(&findings[..split]);
@@ -85,6 +92,44 @@ fn no_result_quotes_a_secret() {
         "login at https://[redacted]@a.test/in",
     ];
     assert_eq!(messages, expected);
+}
+
+#[test]
+fn trivys_results_say_where_they_are() {
+    let places =
+        ["a", "b"].map(|it| format!("scb://trivy/?Namespace={it}&Kind=Deployment&Name=web"));
+    let findings = places
+        .clone()
+        .map(|it| json!({"name": "CVE", "location": it}));
+    let messages = Vec::from_iter(content(&findings).results().map(|it| it["message"].clone()));
+    assert_eq!(messages, places.map(|it| format!("CVE at {it}")));
+}
+
+#[test]
+fn a_store_that_keeps_failing_adds_one_error_to_the_old_results() {
+    let sources = Sources {
+        newest: Some(Default::default()),
+        deleted: None,
+        with_findings: vec![scan(json!({})).into()],
+        failed: Vec::new(),
+        acceptances: Vec::new(),
+    };
+    let mut old = report(
+        &content(&[json!({"name": "a", "severity": "LOW"})]),
+        None,
+        1,
+    );
+    for _ in 0..2 {
+        old = report(
+            &complete(&schedule(), &sources, None, Some(&old)),
+            Some(&old),
+            2,
+        );
+        assert_eq!(
+            ["error", "fail"].map(|it| &old.fields["summary"][it]),
+            [1, 1]
+        );
+    }
 }
 
 #[test]

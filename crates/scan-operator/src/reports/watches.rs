@@ -6,15 +6,15 @@ use ctrl_common::{Change, Controller, Index, Key, Limits, Meta, Store};
 use kube::{ResourceExt, core::PartialObjectMeta};
 use report_formats::open_reports::MANAGER_LABEL;
 
-use super::{Reports, Schedule, content::SOURCE, places, report::Report};
+use super::{Reports, content::SOURCE, places, report::Report};
 use crate::{
-    api::Scan,
+    api::{Scan, ScheduledScan},
     cascade,
     scan::Scans,
     watches::{SCANS_BY_SCHEDULE, slim, watch},
 };
 
-const BY_NAMESPACE: Index<Schedule> = Index {
+const BY_NAMESPACE: Index<ScheduledScan> = Index {
     name: "namespace",
     keys: |schedule| vec![Key::global(Key::of(schedule).namespace())],
 };
@@ -30,9 +30,9 @@ pub fn start(scans: &Arc<Scans>, limits: Limits) -> impl Future<Output = ()> + u
     }
 }
 
-fn set_up(scans: &Arc<Scans>, limits: Limits) -> (Controller<Schedule>, Arc<Reports>) {
+fn set_up(scans: &Arc<Scans>, limits: Limits) -> (Controller<ScheduledScan>, Arc<Reports>) {
     let (context, stores) = (&scans.context, &scans.stores);
-    let schedules = watch::<Schedule>(context, &stores.namespaces).summaries(slim);
+    let schedules = stores.schedules.clone();
     // Scans must run even if the CRD of Reports, or the permission, is missing.
     let written = watch::<PartialObjectMeta<Report>>(context, &stores.namespaces)
         .labels(&format!("{MANAGER_LABEL}={SOURCE}"))
@@ -43,6 +43,7 @@ fn set_up(scans: &Arc<Scans>, limits: Limits) -> (Controller<Schedule>, Arc<Repo
         reports: written.clone(),
         left_out: Default::default(),
         shown: Default::default(),
+        failing_since: Default::default(),
     });
     let limits = Limits {
         // Each worker reads whole files of findings, and a cascade can have hundreds.

@@ -136,11 +136,17 @@ impl Bucket {
         }
     }
 
-    /// The object's bytes, as they arrive.
+    /// The object's bytes, as they arrive. An object that is missing gives a stall.
     pub async fn open(&self, key: &str) -> Result<ByteStream, Failure> {
         let client = self.client().await?;
         let request = client.get_object().bucket(&self.settings.bucket).key(key);
-        Ok(Box::pin(request.send()).await.map_err(failed)?.body)
+        match Box::pin(request.send()).await {
+            Err(error) if error.code() == Some("NoSuchKey") => {
+                let name = key.rsplit('/').next().unwrap_or_default();
+                Err(Failure::stall(name, "the store does not have it"))
+            }
+            reply => Ok(reply.map_err(failed)?.body),
+        }
     }
 
     pub async fn put(&self, key: &str, body: Vec<u8>) -> Result<(), Failure> {

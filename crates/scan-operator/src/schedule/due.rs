@@ -99,7 +99,9 @@ impl Clock {
                     .map(Self::Every)
                     .map_err(|error| unreadable(error.to_string())),
                 None => (Cron::parse(&text).map_err(unreadable)?)
-                    .in_zone(schedule.annotation(ZONE_ANNOTATION))
+                    .in_zone(
+                        setting(&schedule.metadata, ZONE_ANNOTATION).filter(|it| !it.is_empty()),
+                    )
                     .map(Self::Cron)
                     .map_err(|problem| stall("InvalidTimeZone", ZONE_ANNOTATION, problem)),
             };
@@ -244,6 +246,10 @@ mod tests {
         assert_eq!(next(""), Ok(time("15:00")));
         assert_eq!(next("Asia/Kolkata"), Ok(time("09:30")));
         assert_eq!(next("CEST").unwrap_err().reason(), Some("InvalidTimeZone"));
+        let mut labelled = schedule("u", json!({"schedule": "0 15 * * *"}), None);
+        labelled.metadata.labels = Some([(ZONE_ANNOTATION.into(), "Singapore".into())].into());
+        let next = due(&labelled, Duration::ZERO, time("08:10")).unwrap();
+        assert_eq!(next.at.to_string(), "2026-01-02T07:00:00Z");
     }
 
     #[test]

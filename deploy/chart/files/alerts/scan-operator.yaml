@@ -23,6 +23,13 @@ groups:
           severity: warning
         annotations:
           summary: Scans wait for a slot, and none has started for two hours.
+      - alert: DiscoveredTargetsNotScanned
+        expr: sum by (namespace, schedule_namespace, state) (flotilla_discovery_targets{state=~"unsafe|over_limit|unchecked"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Targets in {{ $labels.schedule_namespace }} are not scanned ({{ $labels.state }}). The namespace's Events say why."
       - alert: ScheduledScanOverdue
         expr: time() - max by (namespace, schedule_namespace, schedule) (flotilla_schedule_overdue_timestamp_seconds) > 0
         for: 15m

@@ -1,9 +1,9 @@
-# A Service that is discovered, scanned and reported, then leads elsewhere, and goes.
+# A Service that is discovered, scanned and reported, then leads elsewhere, is left unchecked, and goes.
 programs:
   scan-operator: [--watch-namespace=RUN, --config-map=RUN, --open-reports]
 issues: signature
-# Other scenarios cover the writes of a schedule's runs.
-faultedWrites: ":reports|:scheduledscans/[^/]+$|DELETE:scans/"
+# Other scenarios cover the writes of Scans and Jobs.
+faultedWrites: ":reports|:scheduledscans/|DELETE:scans/"
 selectors:
   /namespaces$: [fieldSelector, metadata.name=RUN]
 compare:
@@ -84,7 +84,25 @@ steps:
     do:
       - send: PATCH /apis/discovery.k8s.io/v1/namespaces/RUN/endpointslices/web
         body: {endpoints: [{addresses: [192.0.2.9]}]}
-    expect: [spec.suspend=true, "!status.state=Scanning"]
+    expect: [spec.suspend=true, "!status.state=Scanning", "!status.lastScheduleTime"]
+  - name: "off"
+    do:
+      - send: PATCH /api/v1/namespaces/securecodebox-system/configmaps/RUN
+        body: {data: {config.yaml: "{}"}}
+    expect: [unchecked-because]
+  # The foreign endpoint is still there, so the schedule stays suspended.
+  - name: "on"
+    do:
+      - send: PATCH /api/v1/namespaces/securecodebox-system/configmaps/RUN
+        body:
+          data:
+            config.yaml: |
+              discovery:
+                templates:
+                  - name: ports
+                    kind: Service
+                    spec: {interval: 24h, scanSpec: {scanType: probe, parameters: ["{{port}}"]}}
+    expect: ["!unchecked-because", spec.suspend=true, "!status.state=Scanning"]
   - name: delete
     do:
       - send: DELETE /api/v1/namespaces/RUN/services/web

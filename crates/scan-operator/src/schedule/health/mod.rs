@@ -15,7 +15,7 @@ use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::json;
 
-pub use self::record::unrecorded_until;
+pub use self::record::{newest_with_findings, unrecorded_until};
 use self::{
     plan::Count,
     record::{Counts, Record},

@@ -7,7 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Scan, ScheduledScan, annotation};
+use crate::{
+    api::{Scan, ScheduledScan, annotation},
+    reports,
+};
 
 /// A Scan's deletion waits no longer for the record, which we may lack the right to write.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(10);
@@ -104,13 +107,24 @@ impl Moment {
     }
 }
 
-/// If the schedule's record lacks one of these runs, the time until which they are kept for it.
+/// The creation time and the name of the newest run that had findings, which may be gone.
+pub fn newest_with_findings(schedule: &ScheduledScan) -> Option<(Timestamp, String)> {
+    let Moment(time, name) = Record::of(schedule).findings?.created;
+    Some((time, name))
+}
+
+/// If the schedule's record or its Report lacks one of these runs, the time until which they are kept for it.
 pub fn unrecorded_until<'a>(
     schedule: &ScheduledScan,
     scans: impl IntoIterator<Item = &'a Scan>,
 ) -> Option<Timestamp> {
     let up_to = Record::of(schedule).up_to;
-    let finished = scans.into_iter().filter_map(Moment::finished);
-    let first = finished.filter(|it| Some(it) > up_to.as_ref()).min()?;
+    let is_lacking =
+        |scan: &&Scan| Moment::finished(scan) > up_to || reports::awaits(schedule, scan);
+    let first = scans
+        .into_iter()
+        .filter(is_lacking)
+        .filter_map(Moment::finished)
+        .min()?;
     first.0.checked_add(LONGEST_WAIT).ok()
 }
