@@ -232,6 +232,10 @@ fn ancestors(scans: &Store<Scan>, change: &Change<Scan>) -> Vec<Key> {
 /// Puts the settings of the operator's ConfigMap in force whenever it changes.
 fn follow_config_map(scans: &Arc<Scans>) -> Store<ConfigMap> {
     let (context, name) = (&scans.context, &scans.settings.flags.config_map);
+    tracing::info!(
+        "the settings are in ConfigMap {}/{name}",
+        context.namespace()
+    );
     let maps = watch::<ConfigMap>(context, &[Some(context.namespace())])
         .fields(&format!("metadata.name={name}"))
         .optional("the operator's ConfigMap cannot be read: there are no queue limits")

@@ -166,6 +166,11 @@ async fn schedules_follow_the_services_that_lead_to_their_own_pods() -> Result<(
     is_unchecked(Value::Null).await?;
     schedules(&lab, &[&address]).await?;
     live_runs(1).await?;
+    opt_in(&lab, Some("true")).await?;
+    lab.event(lab.name, "a value other than enabled").await?;
+    schedules(&lab, &[&format!("!{address}")]).await?;
+    opt_in(&lab, Some("enabled")).await?;
+    schedules(&lab, &[&address]).await?;
 
     let edit =
         json!({"metadata": {"labels": {"team": "a"}}, "spec": {"scanSpec": {"parameters": ["x"]}}});

@@ -116,11 +116,10 @@ async fn a_report_shows_a_schedules_last_run_and_is_written_only_when_that_diffe
     let run = trigger(&lab, 4).await?;
     let run = finish(&lab, name(&run), &json!([port]).to_string()).await?;
     shows(&[port_line]).await?;
-    let file = format!(
-        "/{}/scan-{}/findings.json",
-        scan::BUCKET,
+    let file = scan::object_path(&format!(
+        "scan-{}/findings.json",
         text(&run["metadata"]["uid"])
-    );
+    ));
     assert_eq!(lab.key.request("DELETE", &file, "").await?.0, 204);
     lab.cluster.delete(path).await?;
     shows(&["error findings.json: the store does not have it"]).await?;

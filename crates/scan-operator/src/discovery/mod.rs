@@ -36,6 +36,7 @@ use crate::api::ScheduledScan;
 
 /// The label by which a namespace opts in, and its value.
 const OPT_IN: (&str, &str) = ("flotilla/discovery", "enabled");
+const UNCLEAR: &str = "the namespace's label flotilla/discovery has a value other than enabled";
 /// The label of a discovered ScheduledScan. It holds the template's name.
 const DISCOVERED_BY: &str = "flotilla/discovered-by";
 /// The annotation that holds a discovered ScheduledScan's own namespace and name, which a copy's differ from.

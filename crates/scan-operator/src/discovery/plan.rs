@@ -13,7 +13,7 @@ use kube::{ResourceExt, core::SelectorExt};
 use serde_json::{Value, json};
 
 use super::{
-    DIGEST, DISCOVERED_AS, DISCOVERED_BY, SUSPENDED_BECAUSE, Settings, TARGET, UNCHECKED,
+    DIGEST, DISCOVERED_AS, DISCOVERED_BY, SUSPENDED_BECAUSE, Settings, TARGET, UNCHECKED, UNCLEAR,
     observe::Observed,
     settings::{Kind, Template},
     stop::{self, Held, Stop},
@@ -104,6 +104,12 @@ impl Plan {
 
 pub fn plan(settings: &Settings, seen: &Observed, memory: &Memory, now: Timestamp) -> Plan {
     let (mut plan, namespace) = (Plan::default(), &seen.namespace);
+    if namespace.is_unclear {
+        let note = format!("nothing is scanned: {UNCLEAR}");
+        (plan.warnings).push((namespace.reference(), "NotScanned", note));
+        plan.wake_in(WARN_AGAIN);
+        return plan;
+    }
     let labels = namespace.labels.as_ref();
     let suits = |it: &&Template| labels.is_some_and(|labels| it.namespace_selector.matches(labels));
     let templates = Vec::from_iter(settings.templates.iter().filter(suits));

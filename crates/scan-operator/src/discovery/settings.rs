@@ -168,6 +168,16 @@ impl WrittenTemplate {
                 ));
             }
         }
+        let has_tag = |it: &&String| {
+            it.split_once('/')
+                .map_or(it.as_str(), |it| it.1)
+                .contains([':', '@'])
+        };
+        if let Some(name) = self.repositories.iter().flatten().find(has_tag) {
+            return Err(format!(
+                "repositories: {name:?} has a tag or a digest, and would match nothing"
+            ));
+        }
         let mut keys = self.labels.keys().chain(self.annotations.keys());
         if let Some(key) = keys.find(|key| !is_label_key(key)) {
             return Err(format!("{key:?} cannot name a label or an annotation"));

@@ -238,8 +238,11 @@ impl<'a> Finder<'a> {
     fn images(&self, template: &Template) -> Vec<Result<Target, Refusal>> {
         let is_suited = |repository: &str| {
             let matches = |pattern: &String| match pattern.strip_suffix('*') {
-                Some(start) => repository.starts_with(start),
-                None => repository == pattern,
+                Some(start) => {
+                    repository.starts_with(start)
+                        || full_name(repository).starts_with(&full_name(start))
+                }
+                None => full_name(repository) == full_name(pattern),
             };
             template.repositories.is_empty() || template.repositories.iter().any(matches)
         };
@@ -313,6 +316,15 @@ pub fn wildcard_over(host: &str) -> String {
 /// A `*` stands for one label, as it does in an Ingress.
 fn covers(pattern: &str, host: &str) -> bool {
     pattern == host || pattern == wildcard_over(host)
+}
+
+/// `docker.io/library/nginx` for `nginx`. Admins and container runtimes write either.
+fn full_name(repository: &str) -> String {
+    match repository.split_once('/') {
+        None => format!("docker.io/library/{repository}"),
+        Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => repository.into(),
+        Some(_) => format!("docker.io/{repository}"),
+    }
 }
 
 /// Splits a container's `imageID`. A scanner could take any other form for a flag or a local path.

@@ -27,11 +27,17 @@ pub fn check(schedule: &Value, kind: Kind) -> Result<(), String> {
         Kind::Image => (&[IMAGE, NAMESPACE], &[]),
         _ => (&[HOST, PORT, ADDRESS, SCHEME, URL, NAMESPACE], &[NAME]),
     };
-    for (part, known) in [
-        ("spec", in_spec.to_vec()),
-        ("metadata", [in_spec, in_metadata].concat()),
+    let in_metadata = [in_spec, in_metadata].concat();
+    for (part, value, known) in [
+        ("spec", &schedule["spec"], in_spec),
+        ("labels", &schedule["metadata"]["labels"], &in_metadata),
+        (
+            "annotations",
+            &schedule["metadata"]["annotations"],
+            &in_metadata,
+        ),
     ] {
-        let mut rest = schedule[part].clone();
+        let mut rest = value.clone();
         let mut unknown = None;
         fill(
             &mut rest,

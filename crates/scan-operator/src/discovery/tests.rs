@@ -188,7 +188,7 @@ fn a_service_is_scanned_only_if_its_own_pods_stand_behind_it() {
         (shop(|it| it.slices = vec![slice(not_ready)]), ""),
         (
             shop(|it| it.namespace = namespace(json!({"flotilla/discovery": "no"}))),
-            "",
+            super::UNCLEAR,
         ),
     ] {
         assert_eq!(outcome(&settings("Service", json!({})), &seen), expected);
@@ -308,6 +308,22 @@ fn each_digest_is_scanned_once_and_none_can_become_a_flag() {
     );
     let some = settings("Image", json!({"repositories": ["localhost:5000/*"]}));
     assert_eq!(found(&some, &other), other);
+    for (pattern, repository, is_match) in [
+        ("nginx", "docker.io/library/nginx", true),
+        ("docker.io/library/nginx", "nginx", true),
+        ("team/*", "docker.io/team/db", true),
+        ("nginx", "registry.test/nginx", false),
+    ] {
+        let (some, id) = (
+            settings("Image", json!({"repositories": [pattern]})),
+            image(repository, 'b'),
+        );
+        assert_eq!(
+            outcome(&some, &shop(|it| it.pods.push(running(&id)))) == id,
+            is_match,
+            "{pattern}"
+        );
+    }
     let odd = [
         "--output=x",
         "-x",
@@ -357,6 +373,10 @@ fn a_schedule_follows_its_target() {
     let (kept, deleted) = ((0, None, 0), (1, None, 0));
     assert_eq!(after(&|it| it.services.clear()), deleted);
     assert_eq!(after(&|it| it.namespace = namespace(json!({}))), deleted);
+    assert_eq!(
+        after(&|it| it.namespace = namespace(json!({"flotilla/discovery": "true"}))),
+        kept
+    );
     let moved = json!({"spec": {"clusterIP": "10.89.0.8"}});
     assert_eq!(
         after(&|it| it.services = vec![service(moved.clone())]),
@@ -575,6 +595,16 @@ fn a_bad_template_is_refused_with_its_field() {
             "Ingress",
             json!({"namespaceSelector": null}),
             "hosts: \"web.apps.test\" needs a namespaceSelector",
+        ),
+        (
+            "Image",
+            json!({"repositories": ["nginx:1.27"]}),
+            "repositories: \"nginx:1.27\" has a tag",
+        ),
+        (
+            "Image",
+            json!({"annotations": {"a": "{{host}}"}}),
+            "annotations: {{host}} is not",
         ),
         ("Ingress", json!({"hosts": ["*"]}), "hosts: \"*\" is not"),
         (

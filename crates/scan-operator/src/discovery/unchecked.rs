@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{
-    Discovery, UNCHECKED, is_discovered,
+    Discovery, UNCHECKED, UNCLEAR, is_discovered,
     stop::{self, Stop},
 };
 use crate::{
@@ -52,7 +52,7 @@ impl Reconciler<ScheduledScan> for Unchecked {
         }
         self.count(&key, schedule.annotation(UNCHECKED).is_some());
         // Discovery ends the suspension, once it has checked the target.
-        let Some(reason) = self.reason() else {
+        let Some(reason) = self.reason(&key) else {
             return Ok(Next::After(RECHECK));
         };
         if !schedule.spec.suspend || schedule.annotation(UNCHECKED) != Some(reason) {
@@ -89,8 +89,8 @@ impl Unchecked {
         }
     }
 
-    /// Why nothing checks the targets, if that is so.
-    fn reason(&self) -> Option<&'static str> {
+    /// Why nothing checks the schedule's target, if that is so.
+    fn reason(&self, schedule: &Key) -> Option<&'static str> {
         // No Scan starts before the ConfigMap has been read.
         let config = self.scans.config.lock().clone()?;
         let settings = self.discovery.settings.borrow().clone();
@@ -99,9 +99,15 @@ impl Unchecked {
             .as_ref()
             .is_some_and(|it| !self.discovery.stores.have_listed(it));
         *since = is_unlisted.then(|| since.unwrap_or_else(Instant::now));
+        let namespace = self
+            .discovery
+            .stores
+            .namespaces
+            .get(&Key::global(schedule.namespace()));
         match (settings, &config.discovery) {
             (None, None) => Some("discovery is off"),
             (None, Some(_)) => Some("discovery's settings are not valid"),
+            _ if namespace.is_some_and(|it| it.is_unclear) => Some(UNCLEAR),
             (Some(_), _) => (since.is_some_and(|it| it.elapsed() > LONGEST_LIST))
                 .then_some("discovery cannot list its objects"),
         }

@@ -20,6 +20,8 @@ pub struct NamespaceView {
     uid: String,
     /// `None` unless the namespace has opted in.
     pub labels: Option<Labels>,
+    /// It has the label with another value, which may be a slip and so deletes no findings.
+    pub is_unclear: bool,
 }
 
 impl NamespaceView {
@@ -29,6 +31,7 @@ impl NamespaceView {
         Self {
             name: namespace.name_any(),
             uid: namespace.id().into(),
+            is_unclear: !has_opted_in && labels.contains_key(OPT_IN.0),
             labels: (has_opted_in && !namespace.is_deleted()).then(|| labels.clone()),
         }
     }

@@ -86,6 +86,13 @@ pub fn start(
         new_run(change).map_or(Vec::new(), SCANS_BY_SCHEDULE.keys)
     });
 
+    let queue = guard.queue();
+    namespaces.on_change(move |change| {
+        if change.after.is_some_and(|it| it.is_unclear) {
+            queue.wake_all();
+        }
+    });
+
     // These handlers run after those that read the ConfigMap.
     let (shared, sender) = (scans.clone(), settings.clone());
     let queues = [controller.queue(), guard.queue()];

@@ -4,6 +4,7 @@ mod act;
 mod cron;
 mod due;
 pub mod health;
+mod keys;
 mod observe;
 mod plan;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use ctrl_common::{Context, Failure, Next, Reconciler, Store};
 use jiff::Timestamp;
+use kube::Resource;
 
 pub use self::observe::relevant_parts;
 use crate::api::{Scan, ScheduledScan};
@@ -24,6 +26,10 @@ pub struct Schedules {
 
 impl Reconciler<ScheduledScan> for Schedules {
     async fn reconcile(&self, schedule: &mut ScheduledScan) -> Result<Next, Failure> {
+        if let Some(key) = keys::unknown(schedule) {
+            let note = format!("{key} means nothing on a ScheduledScan, and is ignored");
+            (self.context.events()).warning(&schedule.object_ref(&()), "UnknownSetting", &note);
+        }
         let mut seen = observe::stores(self, schedule);
         loop {
             let plan = plan::plan(schedule, &seen, Timestamp::now());
