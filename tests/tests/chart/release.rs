@@ -166,6 +166,13 @@ async fn give_each_work(cluster: &ControlPlane) -> Result<()> {
     cluster
         .apply(&scan::object("ScheduledScan", "scans", "daily", daily))
         .await?;
+    // Discovery is off, so its metric counts a schedule that it has left behind.
+    let rare =
+        json!({"schedule": "0 0 29 2 *", "scanSpec": {"scanType": "none", "parameters": []}});
+    let mut left = scan::object("ScheduledScan", "scans", "left", rare);
+    left["metadata"]["labels"] = json!({"flotilla/discovered-by": "ports"});
+    left["metadata"]["annotations"] = json!({"flotilla/discovered-as": "scans/left"});
+    cluster.apply(&left).await?;
     for path in [
         "audit/workloads",
         "audit/policies",

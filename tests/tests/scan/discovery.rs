@@ -175,7 +175,7 @@ async fn schedules_follow_the_services_that_lead_to_their_own_pods() -> Result<(
     let edit =
         json!({"metadata": {"labels": {"team": "a"}}, "spec": {"scanSpec": {"parameters": ["x"]}}});
     lab.patch(&path, edit).await?;
-    configure(&plain, 1).await?;
+    configure(&plain, 2).await?;
     let labels = json!({"team": "a", "flotilla/discovered-by": "ports"});
     lab.until(&lab.path(&path), |it| it["metadata"]["labels"] == labels)
         .await?;

@@ -140,7 +140,8 @@ async fn a_report_shows_a_schedules_last_run_and_is_written_only_when_that_diffe
     shows(&[key_line, "skip Open port at tcp://a.test:22"]).await?;
     accept(Timestamp::now() + SignedDuration::from_secs(1)).await?;
     shows(&[key_line, port_line]).await?;
-    let run = trigger(&lab, 6).await?;
+    // The deleted run has left its name free.
+    let run = trigger(&lab, 5).await?;
     let job = lab.job(&format!("scan-{}", name(&run))).await?;
     lab.end(&job, Some("BackoffLimitExceeded")).await?;
     lab.gone(&lab.path(&format!("scans/{}", name(&run))))
