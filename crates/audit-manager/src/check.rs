@@ -16,7 +16,7 @@ use crate::{
     policies::{Policies, unused_exceptions},
     readiness::Draft,
     sources::Sources,
-    triage::Triage,
+    triage::{Triage, Typos},
 };
 
 pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
@@ -41,6 +41,7 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
     let (policies, name) = (sources.policies.clone(), sources.name.clone());
     let readiness = Draft::start(&sources).await;
     let triage = Triage::start(&args, &sources);
+    let typos = Typos::start(&args.filters, &sources);
 
     // It draws only on a terminal.
     let style = ProgressStyle::with_template("{spinner} {human_pos} objects audited in {elapsed}")?;
@@ -49,6 +50,7 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
     let counter = progress.clone();
     let once = Once {
         observe: Box::new(move |changes| counter.inc(changes.evaluated)),
+        inspect: typos.inspector(),
         skips_old_replica_sets: !args.old_replicasets,
         ..Once::new(policies.time_limit, None)
     };
@@ -87,6 +89,10 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
                 && !outcome.old_replica_sets.contains(&object.reference())
                 && could_find(&policies, violation)
         });
+    }
+    // A gap may hide what a filter asks for, and fails the check by itself.
+    if report.coverage.is_complete() {
+        typos.refuse().await?;
     }
     report.narrow(&args.filters)?;
     let warnings = report

@@ -43,6 +43,9 @@ impl NamedObject {
     }
 }
 
+/// Looks at each update of a kind before the audit takes it.
+pub type Inspect = Box<dyn FnMut(&Gvk, &Update) + Send>;
+
 /// What to audit, and what to do with the results as they come.
 pub struct Once {
     pub options: Options,
@@ -52,6 +55,7 @@ pub struct Once {
     pub keeps_violations: bool,
     /// Whether it leaves out the cluster's [old ReplicaSets](OldReplicaSets).
     pub skips_old_replica_sets: bool,
+    pub inspect: Inspect,
     pub observe: Box<dyn FnMut(&Changes) + Send>,
 }
 
@@ -80,6 +84,7 @@ impl Once {
             subject,
             keeps_violations: true,
             skips_old_replica_sets: false,
+            inspect: Box::new(|_, _| ()),
             observe: Box::new(|_| ()),
         }
     }
@@ -127,6 +132,7 @@ impl Once {
         let mut old = OldReplicaSets::new(&plan, self.skips_old_replica_sets);
         audit.replan(plan);
         for (gvk, mut update) in updates.chain(subject) {
+            (self.inspect)(&gvk, &update);
             old.leave_out(&gvk, &mut update);
             times.note(&gvk, &update);
             take(audit.apply(&gvk, update));

@@ -27,6 +27,20 @@ pub fn place(violation: &Violation) -> String {
     }
 }
 
+/// The chart or the overlay that the object was rendered from, or nothing.
+pub fn rendered_from(violation: &Violation) -> &str {
+    let origin = violation.origin();
+    origin.and_then(|it| it.rendered_from()).unwrap_or_default()
+}
+
+/// The object, with its chart or overlay, as several of those may each have an object of that name.
+pub fn object_via(violation: &Violation) -> String {
+    match rendered_from(violation) {
+        "" | "." => violation.object.to_string(),
+        from => format!("{} (via {from})", violation.object),
+    }
+}
+
 /// The path of the field at fault, or nothing.
 pub fn field(violation: &Violation) -> String {
     let field = violation.field.as_ref();

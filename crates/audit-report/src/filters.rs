@@ -65,10 +65,7 @@ impl Filters {
             && (actions.is_empty() || actions.contains(&Action::of(&violation.enforcement)))
             && severity.is_none_or(|it| Some(it) >= self.min_severity)
             && (policies.is_empty() || policies.iter().any(|it| names(it, &violation.policy)))
-            && self.selector.as_ref().is_none_or(|selector| {
-                let labels = labels.of(&violation.object);
-                selector.matches(|key| labels.get(key))
-            })
+            && (self.selector.as_ref()).is_none_or(|it| it.matches(&labels.of(&violation.object)))
     }
 
     pub(crate) fn keeps_namespace(&self, namespace: &str) -> bool {

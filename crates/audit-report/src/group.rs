@@ -21,7 +21,10 @@ impl GroupBy {
     pub(crate) fn of(&self, object: &Object, labels: &NamespaceLabels) -> String {
         match self {
             Self::Namespace => home(object).to_owned(),
-            Self::Label(key) => labels.of(object).get(key).unwrap_or_default().to_owned(),
+            Self::Label(key) => labels.of(object)[key]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned(),
         }
     }
 

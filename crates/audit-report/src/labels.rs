@@ -3,30 +3,20 @@
 use std::collections::HashMap;
 
 use audit_core::Object;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// By the name of each Namespace, its `metadata.labels`.
 #[derive(Default)]
 pub struct NamespaceLabels(pub HashMap<String, Value>);
 
-/// An object's labels, and behind them those of its Namespace.
-pub struct Labels<'a> {
-    own: Value,
-    of_namespace: Option<&'a Value>,
-}
-
 impl NamespaceLabels {
-    pub(crate) fn of(&self, object: &Object) -> Labels<'_> {
-        Labels {
-            own: serde_json::from_str(object.labels()).unwrap_or_default(),
-            of_namespace: self.0.get(object.namespace()),
-        }
-    }
-}
-
-impl Labels<'_> {
-    pub fn get(&self, key: &str) -> Option<&str> {
-        (self.own[key].as_str()).or_else(|| self.of_namespace?[key].as_str())
+    /// An object's labels, with those of its Namespace that it lacks.
+    pub(crate) fn of(&self, object: &Object) -> Value {
+        let inherited = self.0.get(object.namespace()).and_then(Value::as_object);
+        let mut labels = inherited.cloned().unwrap_or_default();
+        let own: Map<String, Value> = serde_json::from_str(object.labels()).unwrap_or_default();
+        labels.extend(own.into_iter().filter(|(_, value)| value.is_string()));
+        labels.into()
     }
 }
 

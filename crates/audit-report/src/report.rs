@@ -164,6 +164,11 @@ impl Report {
         let found = Vec::from_iter(self.violations.iter().map(keeps));
         let excepted = Vec::from_iter(self.excepted.iter().map(|it| keeps(&it.violation)));
         let gone = Vec::from_iter(self.all().skip(found.len()).map(|(it, _)| keeps(it)));
+        let covered = self.excepted.iter().chain(&self.returned);
+        let covered = covered.filter(|it| keeps(&it.violation));
+        let exceptions = BTreeSet::from_iter(covered.map(|it| it.exception.name.clone()));
+        // The other exceptions, and their reasons, may be another team's.
+        (self.coverage.exceptions).retain(|name, _| exceptions.contains(name));
         retain(&mut self.violations, &found);
         retain(&mut self.excepted, &excepted);
         if let Some(comparison) = &mut self.comparison {
@@ -219,6 +224,12 @@ impl Report {
     pub(crate) fn fails(&self, violation: &Violation, state: Option<State>) -> bool {
         matches!(state, None | Some(State::New))
             && (self.gate).stops(&violation.enforcement, self.severity(violation))
+    }
+
+    /// How many violations fail the gate.
+    pub(crate) fn failing(&self) -> usize {
+        let failing = self.found().filter(|(it, state)| self.fails(it, *state));
+        failing.count()
     }
 
     /// 2 for an incomplete audit, else 1 for a violation that fails the gate and that no baseline

@@ -4,15 +4,17 @@ use std::{fmt, str::FromStr, sync::LazyLock};
 
 use flotilla_text::names::{is_label_key, is_label_value};
 use regex::Regex;
+use serde_json::{Value, json};
 
 /// Requirements on labels, all of which must hold.
 #[derive(Debug, Clone)]
 pub struct Selector {
     text: String,
-    requirements: Vec<Requirement>,
+    parsed: flotilla_policy::Selector,
+    /// The labels that it asks for: each a key, and a value unless any will do.
+    pub wanted: Vec<(String, Option<String>)>,
 }
 
-#[derive(Debug, Clone)]
 struct Requirement {
     key: String,
     /// The label must have one of these values. Without any, it must only exist.
@@ -21,11 +23,28 @@ struct Requirement {
 }
 
 impl Selector {
-    pub(crate) fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.requirements.iter().all(|it| {
-            let is_listed = |value| it.values.is_empty() || it.values.iter().any(|it| it == value);
-            label(&it.key).is_some_and(is_listed) != it.is_negated
-        })
+    pub(crate) fn matches(&self, labels: &Value) -> bool {
+        self.parsed.matches(labels)
+    }
+}
+
+impl Requirement {
+    /// As an entry of `matchExpressions`.
+    fn to_json(&self) -> Value {
+        let operator = match (self.values.is_empty(), self.is_negated) {
+            (true, false) => "Exists",
+            (true, true) => "DoesNotExist",
+            (false, false) => "In",
+            (false, true) => "NotIn",
+        };
+        json!({"key": self.key, "operator": operator, "values": self.values})
+    }
+
+    fn wanted(&self) -> impl Iterator<Item = (String, Option<String>)> {
+        let any = self.values.is_empty().then_some(None);
+        let values = self.values.iter().cloned().map(Some).chain(any);
+        let values = values.filter(|_| !self.is_negated);
+        values.map(|value| (self.key.clone(), value))
     }
 }
 
@@ -46,9 +65,13 @@ impl FromStr for Selector {
                 )
             })
         });
+        let requirements = requirements.collect::<Result<Vec<_>, _>>()?;
+        let expressions = Value::from_iter(requirements.iter().map(Requirement::to_json));
+        let parsed = serde_json::from_value(json!({"matchExpressions": expressions}));
         Ok(Self {
             text: text.to_owned(),
-            requirements: requirements.collect::<Result<_, _>>()?,
+            parsed: parsed.map_err(|error| error.to_string())?,
+            wanted: requirements.iter().flat_map(Requirement::wanted).collect(),
         })
     }
 }
@@ -109,7 +132,7 @@ mod tests {
         ];
         for (text, expected) in cases {
             let selector = text.parse::<Selector>().ok();
-            let matches = selector.map(|it| it.matches(|key| (key == "team").then_some("a")));
+            let matches = selector.map(|it| it.matches(&json!({"team": "a"})));
             assert_eq!(matches, expected, "{text}");
         }
     }

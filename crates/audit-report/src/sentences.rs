@@ -8,21 +8,41 @@ use crate::{comparison::State, gate::Gate, report::Report, text::count};
 
 /// What was audited and when, what was rendered or skipped, and then the filters and the gate, if any is set.
 pub fn heading(report: &Report) -> Vec<String> {
-    let time = report.time.strftime("%Y-%m-%d %H:%M UTC");
-    let mut lines = vec![format!("Audited {} at {time}.", report.subject)];
+    let mut lines = vec![audited(report)];
     lines.extend(report.coverage.files.sentences());
+    lines.extend(choices(report));
+    lines
+}
+
+pub fn audited(report: &Report) -> String {
+    let time = report.time.strftime("%Y-%m-%d %H:%M UTC");
+    format!("Audited {} at {time}.", report.subject)
+}
+
+/// The filters and the gate, if any is set.
+pub fn choices(report: &Report) -> Vec<String> {
+    let mut lines = Vec::new();
     if !report.filters.is_empty() {
         let (filters, hidden) = (report.filters.join(" "), count(report.hidden, "violation"));
         lines.push(format!("Filtered by {filters}, which hides {hidden}."));
     }
     if report.gate != Gate::default() {
-        let failing = report
-            .found()
-            .filter(|(it, state)| report.fails(it, *state));
-        let (gate, failing) = (report.gate, count(failing.count(), "violation"));
-        lines.push(format!("--fail-on {gate} stops {failing}."));
+        lines.push(format!(
+            "With --fail-on {}, {}.",
+            report.gate,
+            failing(report)
+        ));
     }
     lines
+}
+
+/// `2 violations fail the check`.
+pub fn failing(report: &Report) -> String {
+    match report.failing() {
+        0 => "no violation fails the check".to_owned(),
+        1 => "1 violation fails the check".to_owned(),
+        many => format!("{} fail the check", count(many, "violation")),
+    }
 }
 
 /// The totals, in one sentence.

@@ -76,6 +76,7 @@ pub use policy_rego::Topic;
 pub use reads::Reads;
 pub use review::Review;
 pub use secrets::Hidden;
+pub use selector::Selector;
 pub use settings::Settings;
 pub use subject::{Namespace, Subject};
 pub use verdict::{Enforcement, ExceptionRef, Failure, FailureKind, Message, Verdict, Work};

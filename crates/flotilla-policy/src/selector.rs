@@ -8,16 +8,17 @@ use serde_json::Value;
 
 use crate::error::{LoadError, or_default};
 
-#[derive(Clone, Default, Deserialize)]
+/// A label selector, as an object has it.
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct Selector {
+pub struct Selector {
     #[serde(deserialize_with = "or_default")]
     match_labels: BTreeMap<String, String>,
     #[serde(deserialize_with = "or_default")]
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 struct Requirement {
     key: String,
     operator: Operator,
@@ -47,10 +48,11 @@ impl Requirement {
 }
 
 impl Selector {
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
+    /// Whether a `metadata.labels` meets every requirement.
     pub fn matches(&self, labels: &Value) -> bool {
         let mut wanted = self.match_labels.iter();
         wanted.all(|(key, value)| labels[key] == *value)
@@ -58,13 +60,13 @@ impl Selector {
     }
 
     /// Whether it looks at no label but this one.
-    pub fn reads_only(&self, key: &str) -> bool {
+    pub(crate) fn reads_only(&self, key: &str) -> bool {
         let keys = self.match_expressions.iter().map(|it| &it.key);
         keys.chain(self.match_labels.keys()).all(|it| it == key)
     }
 
     /// The first requirement that the labels do not meet, in words.
-    pub fn unmet(&self, labels: &Value) -> Option<String> {
+    pub(crate) fn unmet(&self, labels: &Value) -> Option<String> {
         let describe = |key: &String, wanted: String| match labels[key].as_str() {
             Some(value) => format!("the label {key} is {value:?}, and must {wanted}"),
             None => format!("the label {key} is missing, and must {wanted}"),
@@ -88,7 +90,7 @@ impl Selector {
         Some(describe(key, wanted))
     }
 
-    pub fn check(&self, path: &str) -> Result<(), LoadError> {
+    pub(crate) fn check(&self, path: &str) -> Result<(), LoadError> {
         for (key, value) in &self.match_labels {
             check_label(key, std::slice::from_ref(value))
                 .map_err(|problem| LoadError::invalid(format!("{path}.matchLabels"), problem))?;

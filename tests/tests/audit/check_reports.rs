@@ -361,7 +361,7 @@ async fn each_format_keeps_text_as_text_and_shows_a_gap() -> Result<()> {
     );
     let csv = project.check(&["-o", "csv"]).await?.stdout;
     let row = format!(
-        r#""violation","deny","Flag/pods","v1","Pod","shop","'=1+1","","./pods.json:1","'{}","","","","","","","metadata.labels.bad","","","""#,
+        r#""violation","deny","Flag/pods","v1","Pod","shop","'=1+1","","./pods.json:1","'{}","","","","","","","metadata.labels.bad","","","","""#,
         message.replace('"', "\"\"")
     );
     assert_eq!(

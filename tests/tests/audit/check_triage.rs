@@ -63,7 +63,12 @@ async fn the_gate_judges_what_the_filters_keep() -> Result<()> {
         ("", "map lent loose", 1),
         ("--fail-on never", "map lent loose", 0),
         ("--only-namespace lab", "loose", 0),
-        ("--only-namespace lab,other --fail-on warn", "loose", 1),
+        ("--only-namespace lab --fail-on warn", "loose", 1),
+        (
+            "--only-namespace lab,shop -l team!=serach",
+            "map lent loose",
+            1,
+        ),
         ("-l team=sales", "map", 1),
         ("-l team=search --fail-on warn", "lent", 0),
         ("-l team=search --fail-on high", "lent", 1),
@@ -94,6 +99,9 @@ async fn the_gate_judges_what_the_filters_keep() -> Result<()> {
     );
     for flags in [
         "--only-policy mops",
+        "--only-namespace lab,shpo",
+        "-l team=serach",
+        "-l taem",
         "-l team=a/b",
         "--group-by team",
         "--fail-on dire",
@@ -356,6 +364,43 @@ async fn markdown_fits_into_a_comment_and_counts_what_it_leaves_out() -> Result<
 }
 
 #[tokio::test]
+async fn markdown_gives_its_rows_to_the_violations_that_fail() -> Result<()> {
+    for (maps, secrets, expected) in [(150, 2, (150, 2)), (150, 150, (150, 50))] {
+        let mut documents = documents()[..3].to_vec();
+        for (kind, count) in [("ConfigMap", maps), ("Secret", secrets)] {
+            documents.extend((0..count).map(|it| bad(kind, "shop", &format!("a-{it}"))));
+        }
+        let markdown = printed(&documents, "-o markdown").await?.stdout;
+        let count = |start: &str| markdown.matches(start).count();
+        assert_eq!((count("- **Fails:**"), count("- Note:")), expected);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_filtered_report_has_no_exception_of_another_team() -> Result<()> {
+    let (folder, documents) = (Scratch::new()?, documents());
+    let exceptions = ["shop", "lab"].map(|name| {
+        let exception = exception(name, json!({"match": {"namespaces": [name]}}));
+        with(exception, "spec.reason", json!(format!("reason of {name}")))
+    });
+    let policies = json_lines(&[&documents[..4], &exceptions].concat());
+    let policies = folder.write("policies.json", policies)?;
+    for format in ["html", "json"] {
+        let flags = format!(
+            "--policies {} --only-namespace lab -o {format}",
+            policies.display()
+        );
+        let report = printed(&documents[4..], &flags).await?.stdout;
+        assert!(
+            report.contains("reason of lab") && !report.contains("reason of shop"),
+            "{report}"
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn in_a_cluster_old_replica_sets_are_left_out_and_namespaces_give_the_team() -> Result<()> {
     let cluster = ControlPlane::start().await?;
     let scaled = |object: Value, replicas: u32| {
@@ -368,6 +413,7 @@ async fn in_a_cluster_old_replica_sets_are_left_out_and_namespaces_give_the_team
     let owned = |name| replica("ReplicaSet", name, ["Deployment", "web"]);
     let objects = [
         of_team(namespace("shop"), "sales"),
+        of_team(namespace("empty"), "search"),
         scaled(owned("web-new"), 2),
         scaled(owned("web-old"), 0),
         scaled(bad("ReplicaSet", "shop", "unowned"), 0),
@@ -380,6 +426,8 @@ async fn in_a_cluster_old_replica_sets_are_left_out_and_namespaces_give_the_team
     let cases = [
         ("--selector=team=sales", "unowned web-new", 1),
         ("--selector=team=search", "", 1),
+        ("--only-namespace=empty", "", 1),
+        ("--selector=bad", "unowned web-new", 1),
         ("--old-replicasets", "unowned web-new web-old", 0),
     ];
     for (flag, expected, old) in cases {
@@ -392,6 +440,14 @@ async fn in_a_cluster_old_replica_sets_are_left_out_and_namespaces_give_the_team
             "{flag}"
         );
         assert!(text(&checked.report["subject"]).contains("127.0.0.1:"));
+    }
+    for flag in ["--selector=team=serach", "--only-namespace=shpo"] {
+        let launch = check_cluster(cluster.kubeconfig(), &policies)?.arg(flag);
+        let output = launch.output().await?;
+        assert!(
+            output.status.code() == Some(2) && output.stderr.contains("has found no"),
+            "{output:?}"
+        );
     }
     // One that a baseline has, and that this audit leaves out, is not fixed.
     let (folder, launch) = (Scratch::new()?, || {

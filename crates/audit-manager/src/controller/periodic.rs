@@ -59,6 +59,7 @@ async fn audit(
         subject: None,
         keeps_violations: outlets.wants_export() || outlets.wants_reports(),
         skips_old_replica_sets: false,
+        inspect: Box::new(|_, _| ()),
         observe: Box::new(move |changes| {
             if let Some(policies) = is_wanted.upgrade() {
                 log_violations(AUDITED, &recorder, &policies, &changes.found);

@@ -1,11 +1,13 @@
 //! Gives a report what its gate, its filters and its groups need, and says what it leaves out.
 
 mod labels;
+mod typos;
 
 use audit_core::{Coverage, Warning};
 use audit_report::{Baseline, Report};
 use flotilla_policy::Gvk;
 use labels::LabelSource;
+pub use typos::Typos;
 
 use crate::{
     cli::CheckArgs,

@@ -4,9 +4,14 @@ use std::io::{self, Write};
 
 use report_formats::{Severity, csv::Sheet};
 
-use crate::{cells::field, comparison::State, report::Report, sentences};
+use crate::{
+    cells::{field, rendered_from},
+    comparison::State,
+    report::Report,
+    sentences,
+};
 
-const HEADER: [&str; 20] = [
+const HEADER: [&str; 21] = [
     "state",
     "action",
     "constraint",
@@ -27,6 +32,7 @@ const HEADER: [&str; 20] = [
     "title",
     "description",
     "remediation",
+    "renderedFrom",
 ];
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -89,6 +95,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             &about.title,
             &about.description,
             &about.remediation,
+            rendered_from(violation),
         ])?;
     }
     sheet.write(out)

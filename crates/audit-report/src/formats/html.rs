@@ -50,6 +50,9 @@ const MODULES: [&str; 14] = [
 #[serde(rename_all = "camelCase")]
 struct Data<'a> {
     heading: Vec<String>,
+    files: Vec<String>,
+    has_failed: bool,
+    failing: String,
     extent: String,
     omissions: Vec<String>,
     baseline: Option<&'a str>,
@@ -128,10 +131,14 @@ fn data(report: &Report) -> Data<'_> {
     }
     let results = report.results();
     Data {
-        heading: sentences::heading(report)
+        heading: [sentences::audited(report)]
             .into_iter()
+            .chain(sentences::choices(report))
             .chain(sentences::changes(report))
             .collect(),
+        files: report.coverage.files.sentences(),
+        has_failed: report.failing() > 0,
+        failing: sentences::failing(report),
         extent: sentences::extent(report),
         omissions: sentences::omissions(report),
         baseline: report.baseline(),

@@ -150,6 +150,9 @@ fn json_violation<'a>(
 }
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let (mut coverage, files) = (coverage(report), &report.coverage.files);
+    coverage["rendered"] = json!(files.rendered);
+    coverage["skipped"] = json!(files.skipped);
     let document = JsonReport {
         version: VERSION,
         complete: report.coverage.is_complete(),
@@ -169,7 +172,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             unchecked: JsonViolations(report, report.in_state(State::Unchecked)),
         }),
         readiness: report.readiness.as_ref().map(Readiness::to_json),
-        coverage: coverage(report),
+        coverage,
     };
     serde_json::to_writer_pretty(&mut *out, &document)?;
     writeln!(out)
@@ -183,7 +186,7 @@ struct Described<'a> {
     about: &'a About,
 }
 
-/// The `coverage` field, which the HTML page has too.
+/// The part of the `coverage` field that the HTML page has too.
 pub fn coverage(report: &Report) -> Value {
     let coverage = &report.coverage;
     let kinds = coverage.objects.iter().map(|(gvk, objects)| json!({"group": gvk.group, "version": gvk.version, "kind": gvk.kind, "objects": objects}));
@@ -215,7 +218,5 @@ pub fn coverage(report: &Report) -> Value {
         "gaps": coverage.gaps,
         "warnings": coverage.warnings,
         "notAudited": coverage.not_audited,
-        "rendered": coverage.files.rendered,
-        "skipped": coverage.files.skipped,
     })
 }

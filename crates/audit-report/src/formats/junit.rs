@@ -13,7 +13,7 @@ use report_formats::{
 };
 
 use crate::{
-    cells::{label, place},
+    cells::{label, object_via, place},
     comparison::State,
     gaps::GapIndex,
     report::Report,
@@ -105,6 +105,7 @@ fn coverage(report: &Report) -> Suite {
         name: "coverage".to_owned(),
         properties: vec![
             ("subject", report.subject.clone()),
+            ("files", report.coverage.files.sentences().join(" ")),
             ("filters", report.filters.join(" ")),
             ("summary", sentences::totals(report)),
         ],
@@ -129,7 +130,7 @@ fn case_of(report: &Report, violation: &Violation, state: Option<State>) -> Case
     let origin = violation.origin().filter(|origin| origin.is_on_disk());
     Case {
         // Viewers merge cases of one name, and follow a name from run to run.
-        name: format!("{}: {}", violation.object, violation.message),
+        name: format!("{}: {}", object_via(violation), violation.message),
         file: origin.map(|origin| origin.file.to_string()),
         problem: match state {
             Some(State::Fixed) => None,

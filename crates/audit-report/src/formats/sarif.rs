@@ -6,7 +6,10 @@ use audit_core::{Gap, Violation};
 use report_formats::sarif::{self, Finding, Level, Location, Rule, Run, Suppression};
 use serde_json::{Map, Value, json};
 
-use crate::{comparison::State, gate::Action, identity::Identity, report::Report, sentences};
+use crate::{
+    cells::object_via, comparison::State, gate::Action, identity::Identity, report::Report,
+    sentences,
+};
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let coverage = &report.coverage;
@@ -84,7 +87,7 @@ fn finding(violation: &Violation, state: Option<State>) -> Finding {
     Finding {
         rule: violation.policy.to_string(),
         level,
-        message: format!("{object}: {mark}{}", violation.message),
+        message: format!("{}: {mark}{}", object_via(violation), violation.message),
         location,
         resource: Some([object.name().to_owned(), object.to_string()]),
         identity: json!([identity.policy, identity.object, identity.message]).to_string(),

@@ -64,7 +64,9 @@ function drawChart({ name, title, column, valuesOf }, rows, view) {
     return bar;
   };
   const drawBars = () => {
-    const limit = barLimits.get(name) ?? FEW;
+    const asked = barLimits.get(name) ?? FEW;
+    // A button for one bar would take the room of that bar.
+    const limit = groups.length === asked + 1 ? asked + 1 : asked;
     const bars = groups.filter((group, place) => place < limit || valueOf(group) === view.get(name)).map(drawBar);
     chart.replaceChildren(...bars);
     if (bars.length < groups.length) {

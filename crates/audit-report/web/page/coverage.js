@@ -1,4 +1,4 @@
-// The panel that says what the audit looked at, and what it did not.
+// The panel that gives the verdict, and says what the audit looked at, and what it did not.
 
 import { data, policyName } from "./data.js";
 import { byId, count, element, number } from "./dom.js";
@@ -8,8 +8,9 @@ import { appendPaged, FEW } from "./paging.js";
 function verdict() {
   const { objects, constraints, gaps } = data.coverage;
   if (gaps.length) return ["deny", `Incomplete: ${count(gaps.length, "gap")}, so there may be more violations than these`];
+  if (data.hasFailed) return ["deny", `Failed: ${data.failing}`];
   if (!objects || !constraints.some(({ evaluated }) => evaluated)) return ["warn", "Nothing was evaluated"];
-  return ["good", "Coverage is complete"];
+  return ["good", `Passed: ${data.failing}`];
 }
 
 export function drawCoverage() {
@@ -27,6 +28,12 @@ export function drawCoverage() {
   appendPaged(byId("not-audited"), notAudited, FEW, ({ constraint, reason }) =>
     element("li", "", "Not audited: ", element("strong", "", policyName(constraint)), `: ${reason}`),
   );
+  byId("read").hidden = !data.files.length;
+  byId("files").append(...data.files.map((line) => element("li", "quiet", line)));
+  byId("warned").hidden = !warnings.length;
+  byId("warning-count").textContent = count(warnings.length, "warning");
+  // A warning may be the reason why a check has passed. Otherwise the violations matter more.
+  byId("warned").toggleAttribute("open", !data.hasFailed);
   appendPaged(byId("warnings"), warnings, FEW, ({ constraint, message }) =>
     element("li", "quiet", `Warning: ${constraint ? `${policyName(constraint)}: ` : ""}${message}`),
   );

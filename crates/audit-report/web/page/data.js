@@ -32,6 +32,9 @@
  *
  * @typedef {object} Data
  * @property {string[]} heading The sentences that say what was audited, when, and with which filters.
+ * @property {string[]} files The sentences that say what was rendered or skipped.
+ * @property {boolean} hasFailed
+ * @property {string} failing The violations that fail the check, counted in words.
  * @property {string} extent The objects and the constraints, counted in words.
  * @property {string[]} omissions A clause for each kind of thing that the audit left out.
  * @property {string | null} baseline

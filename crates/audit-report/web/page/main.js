@@ -57,7 +57,10 @@ function drawView() {
 }
 
 onViewChange(drawView);
-addEventListener("beforeprint", drawEverything);
+addEventListener("beforeprint", () => {
+  for (const id of ["warned", "read"]) byId(id).toggleAttribute("open", true);
+  drawEverything();
+});
 addEventListener("afterprint", drawView);
 drawCoverage();
 drawView();

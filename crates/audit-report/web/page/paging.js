@@ -21,6 +21,8 @@ export function moreButton(left) {
  * @param {(item: Item) => HTMLElement} draw
  */
 export function appendPaged(parent, items, first, draw) {
+  // A button for one item would take the room of that item.
+  if (items.length === first + 1) first++;
   const drawn = items.slice(0, first).map((item) => parent.appendChild(draw(item)));
   if (items.length > first) {
     const more = parent.appendChild(moreButton(items.length - first));

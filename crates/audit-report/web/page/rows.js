@@ -77,18 +77,23 @@ export function tally(rows) {
   return { rows, deny: counts[2], warn: counts[1], other: counts[0], urgency: most };
 }
 
+/**
+ * For each key, the place of its group, counted from 1. This is several times as fast as a Map.
+ * Each card groups its own rows, so all calls share the array, and leave it zeroed.
+ */
+const places = new Int32Array(Math.max(data.texts.length, allRows.length));
+
 /** The rows by their value in a column. @param {number[]} rows @param {number} column */
 export function groupBy(rows, column) {
   const keys = columns[column];
   /** @type {number[][]} */
   const groups = [];
-  // For each key, the place of its group, counted from 1. This is several times as fast as a Map.
-  const places = new Int32Array(Math.max(data.texts.length, allRows.length));
   for (const row of rows) {
     const place = places[keys[row]];
     if (place) groups[place - 1].push(row);
     else places[keys[row]] = groups.push([row]);
   }
+  for (const [first] of groups) places[keys[first]] = 0;
   return groups.map(tally);
 }
 

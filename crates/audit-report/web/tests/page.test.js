@@ -10,12 +10,28 @@ const pods = [
   pod("lab", "debug", { deny: "is privileged", dryrun: "has no owner" }),
 ];
 
-test("coverage comes first, then the worst namespace and constraint", async (t) => {
+test("the verdict comes first, then the worst namespace and constraint", async (t) => {
   const { texts } = await open(t, pods);
-  assert.equal((await texts("h2"))[0], "Coverage is complete");
+  assert.equal((await texts("h2"))[0], "Failed: 51 violations fail the check");
   assert.deepEqual(await texts("#totals dd"), ["53", "51", "1", "1"]);
   assert.deepEqual(await texts("#namespace-chart .bar"), ["shop51", "lab2"]);
   assert.deepEqual(await texts("#constraint-chart .bar"), ["deny Flag51", "warn Flag1", "dryrun Flag1"]);
+});
+
+test("the verdict follows the gate, and only a page that passes starts with its warnings", async (t) => {
+  const passed = await open(t, pods, ["--fail-on", "never"]);
+  assert.deepEqual(await passed.texts("#coverage.good h2"), ["Passed: no violation fails the check"]);
+  assert.equal(await passed.page.locator("#warned[open]").count(), 1);
+  const { page, texts } = await open(t, pods, ["--fail-on", "high"]);
+  assert.deepEqual(await texts("#coverage.deny h2, #warned:not([open]) summary"), ["Failed: 53 violations fail the check", "3 warnings"]);
+  await page.getByText("3 warnings").click();
+  assert.match((await texts("#warnings li"))[0], /it has no severity/);
+});
+
+test("no button stands for a single item", async (t) => {
+  const { texts } = await open(t, Array.from({ length: 41 }, (_, index) => pod("shop", `app-${index}`, { deny: "x" })));
+  assert.equal((await texts("h3")).length, 41);
+  assert.deepEqual(await texts(".more"), []);
 });
 
 test("an incomplete audit says so, with or without the script", async (t) => {

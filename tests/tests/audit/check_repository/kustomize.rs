@@ -153,3 +153,32 @@ async fn kustomize_is_not_run_on_what_leaves_the_repository_or_runs_a_plugin() -
     assert_gaps(&repository.check("--exclude parts").await?, &gaps);
     Ok(())
 }
+
+#[tokio::test]
+async fn every_format_tells_two_overlays_of_one_base_apart() -> Result<()> {
+    let overlay =
+        |name: &str| format!("resources: [../base]\ncommonAnnotations: {{place: {name}}}");
+    let repository = Repository::new(&[
+        ("base/kustomization.yaml", "resources: [pod.yaml]"),
+        ("base/pod.yaml", &pod("web", "web")),
+        ("east/kustomization.yaml", &overlay("east")),
+        ("west/kustomization.yaml", &overlay("west")),
+    ])?;
+    for (format, parts) in [
+        ("csv", &[r#","./east""#, r#","./west""#][..]),
+        ("sarif", &["web (via ./east): ", "web (via ./west): "]),
+        (
+            "junit",
+            &[
+                "web (via ./east): ",
+                "web (via ./west): ",
+                "Rendered: ./east, ./west. Skipped",
+            ],
+        ),
+    ] {
+        let line = format!("check --policies ../policies -f . -o {format}");
+        let report = repository.command(&line)?.output().await?.stdout;
+        assert!(parts.iter().all(|it| report.contains(it)), "{report}");
+    }
+    Ok(())
+}

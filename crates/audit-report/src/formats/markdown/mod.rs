@@ -22,7 +22,8 @@ use crate::{
 const MOST_BYTES: usize = 60_000;
 /// How many gaps, warnings or groups are listed.
 const LISTED_NOTES: usize = 10;
-/// The policies share this many rows, so that the first cannot crowd out the others.
+/// The policies share this many rows, so that the first cannot crowd out the others. Rows that fail
+/// the check have the first claim.
 const LISTED_ROWS: usize = 200;
 const LEAST_ROWS_OF_POLICY: usize = 3;
 
@@ -62,11 +63,22 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         .found()
         .filter(|(_, state)| *state != Some(State::Unchanged));
     let sections = overview::by_policy(report, shown.clone());
-    let share = (LISTED_ROWS / sections.len().max(1)).max(LEAST_ROWS_OF_POLICY);
+    let fails = |row: &Row| report.fails(row.first(), row.state);
+    let rows = Vec::from_iter(sections.iter().map(|section| {
+        let mut rows = fold::rows(section.iter().copied());
+        rows.sort_by_key(|row| !fails(row));
+        rows
+    }));
+    let failing = rows
+        .iter()
+        .map(|rows| rows.iter().filter(|it| fails(it)).count());
+    let mut shares = vec![0; rows.len()];
+    deal(&mut shares, &Vec::from_iter(failing));
+    deal(&mut shares, &Vec::from_iter(rows.iter().map(Vec::len)));
     let mut listed = 0;
-    for section in sections {
-        add_policy(&mut page, report, &section);
-        let rows = fold::rows(section);
+    for ((section, rows), share) in sections.iter().zip(&rows).zip(shares) {
+        add_policy(&mut page, report, section);
+        let share = share.max(LEAST_ROWS_OF_POLICY);
         for row in rows.iter().take(share) {
             if page.add(&item(report, row)) {
                 listed += row.violations.len();
@@ -87,6 +99,20 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     }
 }
 
+/// Hands out the rows that are left, one to each policy in turn, until each has what it wants.
+fn deal(shares: &mut [usize], wanted: &[usize]) {
+    for _ in shares.iter().sum::<usize>()..LISTED_ROWS {
+        let open = shares
+            .iter_mut()
+            .zip(wanted)
+            .filter(|(has, wants)| **has < **wants);
+        match open.map(|(has, _)| has).min_by_key(|has| **has) {
+            Some(least) => *least += 1,
+            None => return,
+        }
+    }
+}
+
 fn add_summary(page: &mut Page, report: &Report) {
     let verdict = ["passed", "failed", "incomplete"][usize::from(report.exit_code())];
     page.add(&format!("## Policy audit: {verdict}\n"));
@@ -94,7 +120,9 @@ fn add_summary(page: &mut Page, report: &Report) {
     let lines = sentences::changes(report)
         .into_iter()
         .chain(sentences::heading(report));
-    page.add_list(Vec::from_iter(lines).iter().map(|line| prose(line)));
+    for line in lines {
+        page.add(&format!("- {}", prose(&line)));
+    }
     let note = |kind: &str, text: String| format!("**{kind}:** {}", prose(&text));
     let coverage = &report.coverage;
     page.add_list(
