@@ -110,7 +110,7 @@ async fn a_violation_is_new_once_it_denies() -> Result<()> {
 async fn a_policy_error_is_marked_in_every_format() -> Result<()> {
     let marks = [
         ("table", "deny (policy error)"),
-        ("json", r#""policyError": true"#),
+        ("json", r#""policyError":true"#),
         ("sarif", r#""policyError":true"#),
         ("junit", "deny (policy error): "),
         ("csv", r#","yes""#),
