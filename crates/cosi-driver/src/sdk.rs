@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
 use aws_config::{
     BehaviorVersion, SdkConfig,
     ecs::EcsCredentialsProvider,
@@ -18,6 +19,14 @@ use aws_smithy_runtime_api::client::http::HttpConnectorSettings;
 
 const TLS: tls::Provider = tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring);
 
+const ENDPOINT: &str = "AWS_ENDPOINT_URL";
+const ENDPOINTS: [&str; 4] = [
+    ENDPOINT,
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_ENDPOINT_URL_IAM",
+    "AWS_ENDPOINT_URL_STS",
+];
+
 /// Connects through the proxy in `HTTPS_PROXY` or `HTTP_PROXY`, apart from the hosts in `NO_PROXY`.
 pub fn connector(settings: Option<&HttpConnectorSettings>) -> Connector {
     let mut connector = Connector::builder().tls_provider(TLS);
@@ -25,9 +34,24 @@ pub fn connector(settings: Option<&HttpConnectorSettings>) -> Connector {
     connector.proxy_config(ProxyConfig::from_env()).build()
 }
 
+/// Fails on an endpoint that is no URL, for which the SDK would send its requests to AWS.
+pub async fn config() -> Result<SdkConfig> {
+    let get = |name: &str| Some(std::env::var_os(name)?.into_string().unwrap_or_default());
+    ctrl_common::endpoints::check(&ENDPOINTS, get)?;
+    let config = load().await;
+    // The SDK's parser is stricter about hosts, and drops an address such as 10.0.0.256.
+    let is_ignored = get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS")
+        .is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    ensure!(
+        get(ENDPOINT).is_none() || is_ignored || config.endpoint_url().is_some(),
+        "{ENDPOINT} has an invalid host, or the AWS profile sets ignore_configured_endpoint_urls"
+    );
+    Ok(config)
+}
+
 /// The SDK's usual sources, except that the EC2 metadata service has to be asked for: by default
 /// a driver without credentials would take its node's.
-pub async fn config() -> SdkConfig {
+async fn load() -> SdkConfig {
     let version = BehaviorVersion::latest();
     let http = Builder::new().build_with_connector_fn(|settings, _| connector(settings));
     let providers = ProviderConfig::without_region()
@@ -90,6 +114,42 @@ fn allows_metadata_service(disabled: Option<&str>) -> bool {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn an_endpoint_is_unset_or_an_http_url() {
+        let good = [
+            "http://127.0.0.1:9000",
+            "https://s3.test/a/",
+            "http://[::1]",
+            "http://[::1]:1",
+        ];
+        let bad = [
+            "",
+            "127.0.0.1:9000",
+            "s3.test:9000",
+            "s3.test",
+            "s3://b",
+            "http://",
+            "http://:1",
+            "http://a:x",
+            "http://a:65536",
+            " http://a",
+        ];
+        for name in super::ENDPOINTS {
+            let check = |url: &str| {
+                ctrl_common::endpoints::check(&super::ENDPOINTS, |it| {
+                    (it == name).then(|| url.to_owned())
+                })
+            };
+            for url in good {
+                check(url).expect(url);
+            }
+            for url in bad {
+                let error = check(url).expect_err(url).to_string();
+                assert!(error.starts_with(&format!("{name} must start")), "{error}");
+            }
+        }
+    }
+
     #[test]
     fn the_metadata_service_is_off_unless_asked_for() {
         let settings = [None, Some(""), Some("true"), Some("0"), Some("False")];

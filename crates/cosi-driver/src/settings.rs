@@ -43,7 +43,12 @@ impl Settings {
         };
         Ok(Self {
             versioning: switch(VERSIONING)?.unwrap_or(false),
-            expire_after_days: read(parameters, EXPIRE_AFTER_DAYS, "from 1 to 36500", days)?,
+            expire_after_days: read(
+                parameters,
+                EXPIRE_AFTER_DAYS,
+                "a whole number of days from 1 to 36500",
+                days,
+            )?,
             quota: Quota {
                 bytes: read(parameters, MAX_SIZE, "a size above 0, such as 10Gi", size)?,
                 objects: read(parameters, MAX_OBJECTS, "a number above 0", count)?,
@@ -108,10 +113,18 @@ mod tests {
 
     #[test]
     fn a_value_is_read_or_its_parameter_is_named() {
-        for (text, bytes) in [("10Gi", 10 << 30), ("1.5G", 1_500_000_000), ("7", 7)] {
+        for (text, bytes) in [
+            ("10Gi", 10 << 30),
+            ("1.5G", 1_500_000_000),
+            ("500m", 500_000_000),
+            ("10GB", 10_000_000_000),
+            ("7", 7),
+        ] {
             let settings = parse(&format!("maxSize={text}")).unwrap();
             assert_eq!(settings.quota.bytes, Some(bytes));
         }
+        let days = parse("expireAfterDays=7d").unwrap_err();
+        assert!(days.message().contains("not a whole number of days"));
         let unset = parse("versioning=false emptyOnDelete=false").unwrap();
         assert_eq!(unset, Settings::default());
         for pair in [

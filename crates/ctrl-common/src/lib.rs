@@ -22,6 +22,7 @@ mod cluster;
 mod context;
 mod continuity;
 mod election;
+pub mod endpoints;
 mod events;
 mod failure;
 mod fence;

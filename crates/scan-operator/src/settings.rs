@@ -157,6 +157,8 @@ fn store_settings(get: Variables) -> Result<s3::Settings> {
         .is_some_and(|kind| ["aws-iam", "aws-irsa"].contains(&kind.to_lowercase().as_str()));
     let auth = if role {
         let names = ["S3_AWS_STS_ENDPOINT", "S3_AWS_IRSA_STS_ENDPOINT"];
+        ctrl_common::endpoints::check(&names, get)?;
+        ctrl_common::endpoints::check(&["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_STS"], get)?;
         Auth::Role {
             sts_endpoint: names.into_iter().find_map(get),
         }
@@ -258,6 +260,20 @@ pub mod tests {
     }
 
     #[test]
+    fn a_roles_endpoint_without_a_scheme_is_refused_by_name() {
+        for name in [
+            "S3_AWS_STS_ENDPOINT",
+            "S3_AWS_IRSA_STS_ENDPOINT",
+            "AWS_ENDPOINT_URL",
+            "AWS_ENDPOINT_URL_STS",
+        ] {
+            let changes = [("S3_AUTH_TYPE", "aws-iam"), (name, "127.0.0.1:9000")];
+            let error = settings(&changes).err().expect(name).to_string();
+            assert!(error.starts_with(&format!("{name} must start")), "{error}");
+        }
+    }
+
+    #[test]
     fn credentials_are_chosen_as_upstream_chooses_them() {
         let chosen = |changes: &[_]| match settings(changes).unwrap().store.auth {
             Auth::Keys { id, .. } => id,
@@ -270,10 +286,10 @@ pub mod tests {
         );
         let role = [
             ("S3_AUTH_TYPE", "AWS-IRSA"),
-            ("S3_AWS_IRSA_STS_ENDPOINT", "second"),
-            ("S3_AWS_STS_ENDPOINT", "first"),
+            ("S3_AWS_IRSA_STS_ENDPOINT", "https://second"),
+            ("S3_AWS_STS_ENDPOINT", "https://first"),
         ];
-        assert_eq!(chosen(&role[..2]), "role second");
-        assert_eq!(chosen(&role), "role first");
+        assert_eq!(chosen(&role[..2]), "role https://second");
+        assert_eq!(chosen(&role), "role https://first");
     }
 }

@@ -49,6 +49,7 @@ impl Warning {
             .flatten()
             .find_map(|(key, value)| {
                 let problem = match key.as_str() {
+                    keys::KUBECONFIG_KEY if value.is_empty() => "is empty, so it has no effect",
                     key if !key.starts_with("flotilla/") || OTHERS.contains(&key) => return None,
                     key if !SWITCHES.contains(&key) => {
                         "is not an annotation that token-requestor knows"
@@ -74,7 +75,17 @@ impl Warning {
                 keys::ARGOCD_TYPE
             ),
         });
-        [incomplete, ignored, unlabelled]
+        let is_unannotated = keys::is_argocd_cluster(metadata)
+            && !is_set(metadata, keys::TARGET_NAME)
+            && !keys::is_on(metadata, keys::ARGOCD_CLUSTER);
+        let unannotated = is_unannotated.then(|| Self {
+            reason: "MissingAnnotation",
+            note: format!(
+                "{}: is not true, so the token is not where Argo CD reads it",
+                keys::ARGOCD_CLUSTER
+            ),
+        });
+        [incomplete, ignored, unlabelled, unannotated]
             .into_iter()
             .flatten()
             .collect()
@@ -86,12 +97,33 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_cluster_secret_of_argo_cd_needs_the_annotation() {
+        for (key, expected) in [
+            ("other", Some("MissingAnnotation")),
+            (keys::ARGOCD_CLUSTER, None),
+        ] {
+            let metadata = ObjectMeta {
+                labels: Some([(keys::ARGOCD_TYPE.into(), "cluster".into())].into()),
+                annotations: Some([(key.into(), "true".into())].into()),
+                ..Default::default()
+            };
+            let reason = Warning::find(&metadata).first().map(|it| it.reason);
+            assert_eq!(reason, expected);
+        }
+    }
+
+    #[test]
     fn an_annotation_that_has_no_effect_is_named() {
         let cases = [
             (keys::CLEANUP, "true", None),
             (keys::CLEANUP, "false", None),
             (keys::REQUEST_HASH, "abc", None),
             (keys::KUBECONFIG_KEY, "value", None),
+            (
+                keys::KUBECONFIG_KEY,
+                "",
+                Some("flotilla/kubeconfig-key: is empty, so it has no effect"),
+            ),
             (
                 keys::ARGOCD_CLUSTER,
                 "true",

@@ -66,8 +66,15 @@ impl fmt::Display for Verdict {
             Self::Isolated => write!(f, "the store keeps a key to the objects of its bucket"),
             Self::Leaks(allowed) => write!(
                 f,
-                "the store does not isolate tenants, because it lets a key {}. Upgrade the store, or set --trusted-tenants if all tenants may read each other's data",
-                allowed.join(", and ")
+                "the store does not isolate tenants, because it lets a key {}. Upgrade the store if a release mends that, or set --trusted-tenants if all tenants may read and overwrite each other's data{}",
+                allowed.join(", and "),
+                match allowed
+                    .iter()
+                    .any(|what| what.ends_with("without its secret key"))
+                {
+                    true => ", and whoever reaches the store and knows a key's ID may overwrite it",
+                    false => "",
+                }
             ),
             Self::Unknown(cause) => {
                 write!(f, "cannot tell whether the store isolates tenants: {cause}")
@@ -152,6 +159,15 @@ impl Isolation {
 #[cfg(test)]
 mod tests {
     use super::{Outcome::*, *};
+
+    #[test]
+    fn a_write_without_the_secret_key_is_said_to_be_open_to_strangers() {
+        for (what, expected) in [("copy", false), ("write without its secret key", true)] {
+            let text = Verdict::Leaks(vec![what]).to_string();
+            assert!(text.contains("read and overwrite"), "{text}");
+            assert_eq!(text.contains("whoever reaches the store"), expected);
+        }
+    }
 
     #[test]
     fn only_refusals_show_isolation() {

@@ -68,7 +68,10 @@ impl Backend {
     /// Its name as a flag's value, and what it needs of the store.
     fn describe(self) -> (&'static str, &'static str) {
         match self {
-            Self::Iam => ("iam", "the IAM API, which MinIO and Garage lack"),
+            Self::Iam => (
+                "iam",
+                "the IAM API, which MinIO and Garage lack: for those, use --backend=minio or --backend=garage",
+            ),
             Self::Minio => ("minio", "MinIO's admin API at the S3 URL"),
             Self::Garage => ("garage", "the admin API of Garage 2 at --garage-admin-url"),
         }
@@ -82,6 +85,10 @@ impl Store {
         match tokio::time::timeout(VERIFY_TIMEOUT, self.accounts.verify()).await {
             Ok(Ok(())) => return Ok(true),
             Ok(Err(status)) => match (status.code(), status.message()) {
+                // This is how rustls reports an answer that is not TLS.
+                (_, cause) if cause.contains("InvalidContentType") => {
+                    bail!("{cause}. If the store has no TLS, start its URL with http://")
+                }
                 (Code::Unavailable, cause) => tracing::warn!("the store is unavailable: {cause}"),
                 (Code::FailedPrecondition, cause) => bail!("{cause}"),
                 (Code::PermissionDenied | Code::Unauthenticated, cause) => bail!(
@@ -112,9 +119,8 @@ impl Args {
                 || (self.iam_user_path.is_none() && self.iam_permissions_boundary.is_none()),
             "--iam-user-path and --iam-permissions-boundary need --backend=iam"
         );
-        let config = sdk::config().await;
+        let config = sdk::config().await?;
         let for_s3 = std::env::var("AWS_ENDPOINT_URL_S3").ok();
-        let for_s3 = for_s3.filter(|url| !url.is_empty());
         let s3_url = for_s3.or(config.endpoint_url().map(str::to_owned));
         let s3 = aws_sdk_s3::config::Builder::from(&config).force_path_style(s3_url.is_some());
         let s3 = aws_sdk_s3::Client::from_conf(s3.build());

@@ -17,6 +17,10 @@ use crate::{
     sidecar::Sidecar,
 };
 
+/// A Bucket keeps the parameters that its class had when the Bucket was made.
+const AFTER_CLASS_EDIT: &str =
+    "If you correct the class, also create the claim again or edit the Bucket's spec.parameters";
+
 pub async fn act(sidecar: &Sidecar, plan: Plan, bucket: &mut Bucket) -> Result<(), Failure> {
     const CREATE: &str = "create the bucket";
     let id = match plan {
@@ -28,6 +32,10 @@ pub async fn act(sidecar: &Sidecar, plan: Plan, bucket: &mut Bucket) -> Result<(
             Err(fault) if fault.cause == Cause::AlreadyExists => {
                 let taken = Failure::retry(CREATE, format_args!("its name is taken: {fault}"));
                 return Err(taken.again_after(RETRY_REJECTED));
+            }
+            Err(fault) if fault.cause == Cause::Rejected && bucket.spec.parameters.is_some() => {
+                let advised = Fault::new(fault.cause, format_args!("{fault}. {AFTER_CLASS_EDIT}"));
+                return Err(advised.failure(CREATE));
             }
             Err(fault) => return Err(fault.failure(CREATE)),
         },

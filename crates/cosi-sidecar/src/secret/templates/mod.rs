@@ -21,6 +21,7 @@ use super::{is_standard_key, parse};
 /// The Secret's key follows. Both prefixes are equally long, so every key that fits one fits the other.
 const TEMPLATE: &str = "flotilla/template.";
 const COPY: &str = "flotilla/rendered.";
+const MISSPELT: &str = "flotilla/templates.";
 /// A template decides what a pod reads, so writing one is as good as writing the Secret. Only a
 /// class can give that right to those who may edit an access.
 const ACCESS_TEMPLATES: &str = "flotilla/access-templates";
@@ -75,6 +76,16 @@ fn wanted(
             }
         };
         wanted.push(Wanted { refusal, ..own });
+    }
+    let on_class = class
+        .into_iter()
+        .flat_map(|class| of(class, "BucketAccessClass", MISSPELT));
+    for misspelt in on_class.chain(of(access, "BucketAccess", MISSPELT)) {
+        let refusal = Some(format!("is misspelt: write {TEMPLATE}{}", misspelt.key));
+        wanted.push(Wanted {
+            refusal,
+            ..misspelt
+        });
     }
     wanted
 }

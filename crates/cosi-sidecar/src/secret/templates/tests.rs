@@ -29,6 +29,7 @@ fn a_value_is_escaped_for_the_format_of_its_key() {
         ("a.yaml", "k: |\n  key = {{ (accessSecretKey ~ region) | raw }}", "a", "k: |\n  key = a"),
         ("config", "{{ accessSecretKey | json }} {{ region | shell }}", "a", r#""a" ''"#),
         ("a.yaml", "u: s3://{{ bucketName | raw }}/x", "a", "u: s3://b/x"),
+        ("a", "{{ 'http' if insecure == true else 'https' }}", "a", "http"),
         ("ca.pem", "{{ caBundle | raw }}", "a", "A\nB\n"),
         ("a", r#"{{ region or "us-east-1" }}{{ "x" if accessToken }}"#, "a", "us-east-1"),
         ("a", "  {% if region != '' %}\nr\n  {% elif not accessToken %}\ns\n{% endif %}\n{# c #}{% raw %}{{ 1 }}{% endraw %}", "a", "s\n{{ 1 }}"),
@@ -69,6 +70,9 @@ fn a_bad_template_names_its_line_and_no_value() {
         ("a", "{{ 'a }}", "line 1: unexpected end of string"),
         ("a", "\n{{ accessToken }}", "line 2: a variable is not set"),
         ("a", "{{ accessToken | json }}", "line 1: a variable is not set"),
+        ("a", r#"{% if insecure == "true" %}a{% endif %}"#, "line 1: insecure is true or false"),
+        ("a", "{{ 'false' != insecure }}", "line 1: insecure is true or false"),
+        ("a", "{{ region | default('x') }}", "line 1: default is not available; write {{ region or"),
         ("a", "{{ .region }}", "line 1: `.` is not available"),
         ("a", "{{ accessSecretKey() }}", "line 1: "),
         ("a", "\n{{ caBundle }}", "line 2: a value has characters"),
@@ -198,6 +202,7 @@ fn templated_keys_follow_a_new_key_and_never_keep_it_from_the_secret() {
     // What the keys are, and part of the problem.
     let cases: &[(&str, Change, &str, &str)] = &[
         ("nothing else", |_| {}, "one=1 new two=2 new", ""),
+        ("misspelt", |case| case.on_class("flotilla/templates.a", "x"), "one=1 new two=2 new", "templates.a of BucketAccessClass gold: is misspelt"),
         ("edited", |case| case.ask("two", "x"), "one=1 new two=x", ""),
         ("removed", |case| case.ask("two", ""), "one=1 new", ""),
         ("removed from the class", |case| case.on_class("flotilla/template.one", ""), "two=2 new", ""),
