@@ -22,8 +22,8 @@ pub struct Options {
     /// How many findings each of the two runs has
     #[arg(long, default_value_t = 100_000)]
     findings: usize,
-    /// How many links each finding has, which sets its size
-    #[arg(long, default_value_t = 3)]
+    /// How many links each finding has, which sets its size. The default gives the 3 kB of trivy's own
+    #[arg(long, default_value_t = 12)]
     links: usize,
     /// Run a debug build of the operator, and hold it to no target
     #[arg(long)]
@@ -153,8 +153,10 @@ fn file(run: usize, count: usize, links: usize) -> String {
             format!("CVE-2020-{index}"),
             format!("library-{}", index % 997),
         );
-        let links =
-            Vec::from_iter((0..links).map(|it| format!("https://advisories-{it}.example/{id}")));
+        let links = Vec::from_iter(
+            (0..links)
+                .map(|it| format!("https://advisories-{it}.example/security/announcements/{id}")),
+        );
         let cited = links
             .iter()
             .map(|link| json!({"type": "URL", "value": link}));
@@ -164,7 +166,7 @@ fn file(run: usize, count: usize, links: usize) -> String {
             "parsed_at": format!("2026-01-0{}T02:00:00.000Z", run + 1),
             "scan": {"name": format!("run-{run}"), "namespace": LAB, "scan_type": "trivy-image"},
             "name": format!("{package}: a crafted archive overflows a buffer"),
-            "description": format!("{package} does not check the length of an entry's name before it copies it. ").repeat(3),
+            "description": format!("{package} does not check the length of an entry's name before it copies it. ").repeat(6),
             "category": "Image Vulnerability",
             "location": "scb://trivy/?ArtifactName=registry.example/shop:1.4",
             "osi_layer": "NOT_APPLICABLE",

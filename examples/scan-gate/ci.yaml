@@ -13,10 +13,10 @@ rules:
   - apiGroups: [execution.securecodebox.io]
     resources: [scans]
     verbs: [create, get, list]
-  # For `run --from`.
+  # For `run --from`, and for a gate on `findings --schedule` or `--all`.
   - apiGroups: [execution.securecodebox.io]
     resources: [scheduledscans]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [scan.flotilla.dev]
     resources: [acceptedfindings]
     verbs: [list]

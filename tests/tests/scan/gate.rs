@@ -106,7 +106,7 @@ async fn a_new_finding_fails_until_it_is_accepted_and_again_after_the_expiry() -
     );
     let (code, table) = ci
         .run(
-            "probe --fail-on medium --save json=main.json -- db",
+            "probe --reference --fail-on medium --save json=main.json -- db",
             &before,
         )
         .await?;
@@ -125,7 +125,8 @@ async fn a_new_finding_fails_until_it_is_accepted_and_again_after_the_expiry() -
         table.contains(fingerprint) && report[1]["change"] == "new",
         "{table}{report}"
     );
-    // A second try is not compared with the first.
+    // A second try is compared neither with the first nor with a run that only reports.
+    ci.run("probe --fail-on never -- db", &after).await?;
     let (second, name) = ci.start("probe --new-only -- db").await?;
     ci.parse(&name, &after.to_string()).await?;
     assert_eq!(exit_code(&second).await?, 1);
@@ -142,7 +143,10 @@ async fn a_new_finding_fails_until_it_is_accepted_and_again_after_the_expiry() -
     let until = |seconds| json!({"fingerprints": [fingerprint], "expires": Timestamp::now() + SignedDuration::from_secs(seconds)});
     ci.accept("ssh", until(3600), "Active").await?;
     let (code, table) = ci
-        .run("probe --fail-on medium --save sarif=a.sarif -- db", &after)
+        .run(
+            "probe --reference --fail-on medium --save sarif=a.sarif -- db",
+            &after,
+        )
         .await?;
     let (open, accepted) = table
         .split_once("Accepted by ssh until")
@@ -174,7 +178,7 @@ async fn a_new_finding_fails_until_it_is_accepted_and_again_after_the_expiry() -
 async fn a_run_from_a_schedule_waits_for_its_cascade_and_publishes_no_secret() -> Result<()> {
     let ci = Pipeline::new("gate-cascade").await?;
     let lab = &ci.lab;
-    let spec = json!({"scanType": "probe", "parameters": ["db"], "cascades": {}});
+    let spec = json!({"scanType": "probe", "parameters": ["db"]});
     lab.apply(
         "ScheduledScan",
         "s",
@@ -247,6 +251,18 @@ async fn a_run_from_a_schedule_waits_for_its_cascade_and_publishes_no_secret() -
             "{line}: {output:?}"
         );
     }
+    lab.relay.set_up(true);
+    lab.apply(
+        "ScheduledScan",
+        "idle",
+        json!({"schedule": "0 1 1 1 *", "scanSpec": probe()}),
+    )
+    .await?;
+    let output = ci.findings("--all --fail-on high").await?;
+    assert!(
+        output.status.code() == Some(2) && output.stderr.contains("ScheduledScan idle has no Scan"),
+        "{output:?}"
+    );
     Ok(())
 }
 
@@ -263,6 +279,7 @@ async fn a_scan_that_gives_no_whole_result_exits_with_2() -> Result<()> {
         anyhow::Ok(())
     };
     ci.folder.write("empty.json", "")?;
+    ci.folder.write("old.sarif", "{}")?;
     for (line, expected) in [
         (
             "run probe --baseline empty.json",
@@ -272,7 +289,15 @@ async fn a_scan_that_gives_no_whole_result_exits_with_2() -> Result<()> {
             "run probe --save csv=absent/r.csv",
             "there is no folder absent",
         ),
-        ("run --from absent", "there is no ScheduledScan absent"),
+        (
+            "run --from absent --save sarif=old.sarif",
+            "there is no ScheduledScan absent",
+        ),
+        ("run probe --save json=r --save csv=./r", "twice"),
+        (
+            "run probe --baseline empty.json --save json=./empty.json",
+            "would overwrite the baseline",
+        ),
         (
             "findings --all",
             "there is no Scan in namespace gate-errors",
@@ -280,6 +305,14 @@ async fn a_scan_that_gives_no_whole_result_exits_with_2() -> Result<()> {
     ] {
         refused(&ci.command(line)?.spawn()?, expected).await?;
     }
+    assert!(ci.saved("old.sarif").is_err() && ci.saved("empty.json").is_ok());
+    let (alone, name) = ci.start("probe --cascade-rules invasive=no").await?;
+    ci.parse(&name, "[]").await?;
+    let (code, logs) = (exit_code(&alone).await?, alone.logs());
+    assert!(
+        code == 2 && logs.contains("install the cascading-scans hook"),
+        "{logs}"
+    );
     let (slow, _) = ci.start("probe --timeout 1s --fail-on never").await?;
     refused(&slow, "is not Done").await?;
     let (deleted, name) = ci.start("probe").await?;

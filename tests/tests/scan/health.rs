@@ -10,18 +10,30 @@ const SCHEDULE: &str = "scheduledscans/nightly";
 
 /// Triggers the schedule, lets the parser upload this file, and returns the name of the run.
 async fn run(lab: &Lab, index: usize, file: &str) -> Result<String> {
+    let name = trigger(lab, "nightly", index).await?;
+    parse(lab, &name, file).await.map(|()| name)
+}
+
+async fn trigger(lab: &Lab, schedule: &str, index: usize) -> Result<String> {
     // A name must not come twice, though its Scan may be gone.
     let last = format!("202{index}-01-01T00:00:00Z");
-    let name = format!("nightly-{}", last.parse::<Timestamp>()?.as_second() + 3600);
+    let name = format!(
+        "{schedule}-{}",
+        last.parse::<Timestamp>()?.as_second() + 3600
+    );
     lab.patch(
-        "scheduledscans/nightly/status",
+        &format!("scheduledscans/{schedule}/status"),
         json!({"status": {"lastScheduleTime": last}}),
     )
     .await?;
+    Ok(name)
+}
+
+async fn parse(lab: &Lab, name: &str, file: &str) -> Result<()> {
     lab.pass(&[&format!("scan-{name}")]).await?;
     let parser = lab.job(&format!("parse-{name}")).await?;
     put_findings(&parser, file).await?;
-    lab.end(&parser, None).await.map(|_| name)
+    lab.end(&parser, None).await.map(drop)
 }
 
 /// Findings from a list such as `a=HIGH b=LOW`.
@@ -168,5 +180,65 @@ async fn a_run_is_recorded_before_a_history_limit_or_a_ttl_deletes_it() -> Resul
     lab.patch(SCHEDULE, json!({"spec": brief})).await?;
     gone(second).await?;
     gone(run(&lab, 2, &file("a=HIGH b=HIGH c=HIGH")).await?).await?;
-    highs(&lab, [3, 3, 0]).await
+    highs(&lab, [3, 1, 0]).await
+}
+
+#[tokio::test]
+async fn a_run_counts_with_its_cascade_and_a_new_build_with_the_one_before() -> Result<()> {
+    let lab = Lab::new("health-cascade").await?;
+    let _operator = lab.start()?;
+    let build = async |name: &str| {
+        let spec = json!({"schedule": "0 1 1 1 *", "scanSpec": probe()});
+        lab.apply("ScheduledScan", name, spec).await?;
+        let marks = json!({
+            "labels": {"flotilla/discovered-by": "images"},
+            "annotations": {"flotilla/target": format!("shop@sha256:{name}")},
+        });
+        lab.patch(
+            &format!("scheduledscans/{name}"),
+            json!({"metadata": marks}),
+        )
+        .await
+    };
+    let run_with_child = async |schedule: &str, index: usize| {
+        let top = trigger(&lab, schedule, index).await?;
+        lab.job(&format!("scan-{top}")).await?;
+        let (parent, child) = (
+            lab.get(&format!("scans/{top}")).await?,
+            format!("child{index}"),
+        );
+        crate::cascades::cascade(&lab, &parent, &child).await?;
+        parse(&lab, &top, &file("port=LOW")).await?;
+        anyhow::Ok(child)
+    };
+    build("old").await?;
+    parse(&lab, &run_with_child("old", 0).await?, &file("a=HIGH")).await?;
+    let counted = series(&lab, "new_findings", r#",severity="high""#).replace("nightly", "old");
+    lab.metric(&format!("{counted} 1")).await?;
+
+    build("nightly").await?;
+    parse(
+        &lab,
+        &run_with_child("nightly", 1).await?,
+        &file("a=HIGH b=HIGH"),
+    )
+    .await?;
+    highs(&lab, [2, 1, 0]).await?;
+
+    let child = run_with_child("nightly", 2).await?;
+    lab.end(
+        &lab.job(&format!("scan-{child}")).await?,
+        Some("BackoffLimitExceeded"),
+    )
+    .await?;
+    lab.event("nightly", &format!("RunFailed: Scan {child} failed"))
+        .await?;
+    highs(&lab, [0, 0, 0]).await?;
+    parse(
+        &lab,
+        &run_with_child("nightly", 3).await?,
+        &file("a=HIGH b=HIGH c=HIGH"),
+    )
+    .await?;
+    highs(&lab, [3, 1, 0]).await
 }

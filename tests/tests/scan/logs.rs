@@ -49,7 +49,7 @@ async fn the_end_of_a_failed_log_is_kept_without_credentials_until_the_scan_goes
     lab.cluster
         .post("/api/v1/namespaces/logs/secrets", &secret)
         .await?;
-    let env = json!([{"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "login", "key": "password"}}}]);
+    let env = json!([{"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "login", "key": "password"}}}, {"name": "WEBHOOK", "value": "chat.test/T0/B0/s3cr3t"}]);
     let created = lab.shell_scan("web", "Never", &["exit 7"]).await?;
     lab.patch("scans/web", json!({"spec": {"env": env}}))
         .await?;
@@ -58,7 +58,9 @@ async fn the_end_of_a_failed_log_is_kept_without_credentials_until_the_scan_goes
         .pop()
         .unwrap_or_default();
     let (padding, key) = ("a long line\n".repeat(10_000), &lab.key.id);
-    let log = format!("start\n{padding}PUT {url}\nas {key} with correct horse\nout of cheese\n");
+    let log = format!(
+        "start\n{padding}PUT {url}\nas {key} with correct horse to chat.test/T0/B0/s3cr3t\nout of cheese\n"
+    );
 
     // There is no kubelet, so the proxy answers for it. Reading the log and linking to it fail once.
     let (mut has_read, mut has_linked) = (false, false);
@@ -80,7 +82,7 @@ async fn the_end_of_a_failed_log_is_kept_without_credentials_until_the_scan_goes
     assert!(!scan.to_string().contains("cheese"));
     let (status, kept) =
         scan::fetch("GET", text(&scan["metadata"]["annotations"][LINK]), "").await?;
-    let (head, _) = url.split_once("X-Amz-").unwrap_or_default();
+    let (head, _) = url.split_once('?').unwrap_or_default();
     let lines = Vec::from_iter(kept.lines());
     assert!(
         status == 200 && lines[0].contains("container shell-0 in pod scan-web-"),
@@ -90,8 +92,8 @@ async fn the_end_of_a_failed_log_is_kept_without_credentials_until_the_scan_goes
     assert_eq!(
         lines[lines.len() - 3..],
         [
-            &format!("PUT {head}[redacted]"),
-            "as [redacted] with [redacted]",
+            &format!("PUT {head}?x-id=[redacted]&[redacted]"),
+            "as [redacted] with [redacted] to [redacted]",
             "out of cheese"
         ]
     );

@@ -82,6 +82,11 @@ async fn a_scan_gets_past_a_failed_parser_and_failed_hooks_without_scanning_agai
     retry(&lab, "parser").await?;
     lab.end(&lab.job("parse-web").await?, None).await?;
     lab.errored("web", "uploaded no findings").await?;
+    let is_restored =
+        |scan: &Value| scan["metadata"]["annotations"]["flotilla/reparsing"].is_null();
+    lab.until(&lab.path("scans/web"), is_restored).await?;
+    assert_eq!(stored().await?.as_deref(), Some(RENAMED));
+    assert_eq!(lab.files(&created).await?, ["findings.json", "ports.xml"]);
     let requests = lab.proxy.requests().into_iter();
     let jobs = requests.filter(|it| it.method == "POST" && it.path().ends_with("/jobs"));
     let bodies = Vec::from_iter(jobs.map(|it| String::from_utf8_lossy(&it.body).into_owned()));
@@ -90,5 +95,13 @@ async fn a_scan_gets_past_a_failed_parser_and_failed_hooks_without_scanning_agai
         bodies.iter().filter(|body| body.contains(&name)).count()
     });
     assert_eq!(created, [1, 3, 2, 2]);
-    Ok(())
+
+    // The hooks will start the cascade again.
+    crate::cascades::cascade(&lab, &lab.get("scans/web").await?, "child").await?;
+    lab.pass(&["scan-child"]).await?;
+    lab.end(&lab.job("parse-child").await?, failure).await?;
+    lab.errored("child", "of the parser failed").await?;
+    retry(&lab, "parser").await?;
+    lab.pass(&["parse-web"]).await?;
+    lab.gone(&lab.path("scans/child")).await
 }

@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
 };
 
 use jiff::Timestamp;
@@ -86,6 +86,12 @@ impl Acceptance {
         })
     }
 
+    /// The listed fingerprints that look like ours without their number. A parser's own could too.
+    pub fn without_number(&self) -> impl Iterator<Item = &String> {
+        let listed = self.spec.fingerprints.iter().flatten();
+        listed.filter(|it| it.len() == 16 && u64::from_str_radix(it, 16).is_ok())
+    }
+
     pub fn is_active(&self, now: Timestamp) -> bool {
         self.expires.is_none_or(|expires| now < expires)
     }
@@ -152,12 +158,25 @@ fn matches(pattern: &str, text: &str) -> bool {
 }
 
 /// Judges the findings of one Scan. Its memory does not grow with their number.
+///
+/// Show it the file from its start until [`Acceptor::starts_again`] says no.
 pub struct Acceptor<'a> {
     /// The one that lasts longest comes first.
     acceptances: Vec<&'a Acceptance>,
     /// Only findings of these identities can have a listed fingerprint, so only they are numbered.
-    identities: HashSet<u64>,
+    identities: HashMap<u64, Equals>,
     numbering: Numbering,
+    /// Why listed fingerprints have accepted nothing.
+    pub warnings: BTreeSet<String>,
+}
+
+/// The findings of one identity. Only their order tells them apart, and an edit can change it. So
+/// their fingerprints count only if all of them are listed.
+#[derive(Default)]
+struct Equals {
+    has_listed: bool,
+    has_unlisted: bool,
+    is_refused: bool,
 }
 
 impl<'a> Acceptor<'a> {
@@ -166,9 +185,13 @@ impl<'a> Acceptor<'a> {
         acceptances.sort_by_key(|&it| (Reverse(it.expires.unwrap_or(Timestamp::MAX)), &it.name));
         let listed = acceptances.iter().flat_map(|it| &it.spec.fingerprints);
         Self {
-            identities: listed.flatten().map(|it| identity_in(it)).collect(),
+            identities: listed
+                .flatten()
+                .map(|it| (identity_in(it), Equals::default()))
+                .collect(),
             acceptances,
             numbering: Numbering::default(),
+            warnings: BTreeSet::new(),
         }
     }
 
@@ -177,9 +200,46 @@ impl<'a> Acceptor<'a> {
     ///
     /// Call it once for each finding, in the file's order, since fingerprints follow that order.
     pub fn covering(&mut self, finding: &Finding) -> Option<&'a Acceptance> {
-        let is_listed =
-            !self.identities.is_empty() && self.identities.contains(&finding.identity());
-        let fingerprint = is_listed.then(|| finding.fingerprint(self.numbering.next(finding)));
-        (self.acceptances.iter().copied()).find(|it| it.covers(finding, fingerprint.as_ref()))
+        let fingerprint = self.listed_fingerprint(finding);
+        let warnings = &mut self.warnings;
+        let covering = self.acceptances.iter().copied();
+        covering.filter(|it| it.covers(finding, fingerprint.as_ref())).find(|it| {
+            let is_vague = it.spec.fingerprints.is_some() && it.spec.scan_labels.is_empty() && finding.names_only_a_file();
+            warnings.extend(is_vague.then(|| format!(
+                "AcceptedFinding {} needs scanLabels that name the repository, since the fingerprint of a finding in a file does not",
+                it.name
+            )));
+            !is_vague
+        })
+    }
+
+    fn listed_fingerprint(&mut self, finding: &Finding) -> Option<String> {
+        if self.identities.is_empty() {
+            return None;
+        }
+        let equals = self.identities.get_mut(&finding.identity())?;
+        let fingerprint = finding.fingerprint(self.numbering.next(finding));
+        let mut lists = self.acceptances.iter().flat_map(|it| &it.spec.fingerprints);
+        let is_listed = lists.any(|list| list.contains(&fingerprint));
+        equals.has_listed |= is_listed;
+        equals.has_unlisted |= !is_listed;
+        if is_listed && equals.is_refused {
+            self.warnings.insert(format!(
+                "the fingerprint {fingerprint} accepts nothing until those that differ from it only in their number are listed too"
+            ));
+        }
+        (is_listed && !equals.is_refused).then_some(fingerprint)
+    }
+
+    /// Ends a reading of the file, and returns whether its answers are void.
+    pub fn starts_again(&mut self) -> bool {
+        self.numbering = Numbering::default();
+        let mut is_void = false;
+        for equals in self.identities.values_mut() {
+            let must_refuse = equals.has_listed && equals.has_unlisted;
+            is_void |= must_refuse && !equals.is_refused;
+            equals.is_refused = must_refuse;
+        }
+        is_void
     }
 }

@@ -72,7 +72,7 @@ fn a_finding_is_covered_if_it_fits_every_clause() {
 }
 
 #[test]
-fn a_fingerprint_covers_one_of_several_equals_and_the_longest_acceptance_is_named() {
+fn fingerprints_cover_all_of_several_equals_or_none_and_the_longest_acceptance_is_named() {
     let all = [
         (
             "short",
@@ -80,13 +80,48 @@ fn a_fingerprint_covers_one_of_several_equals_and_the_longest_acceptance_is_name
         ),
         (
             "long",
-            json!({"fingerprints": [port().fingerprint(2)], "expires": null}),
+            json!({"fingerprints": [port().fingerprint(1), port().fingerprint(2)], "expires": null}),
         ),
     ];
     let all = all.map(|(name, spec)| Acceptance::read(&object(name, spec)).unwrap());
-    let mut acceptor = Acceptor::new(&all, &scan(json!({})));
-    let names = [(); 3].map(|()| acceptor.covering(&port()).unwrap().name.as_str());
-    assert_eq!(names, ["short", "long", "short"]);
+    for (equals, expected) in [(1, "long"), (2, "long"), (3, "short")] {
+        let mut acceptor = Acceptor::new(&all, &scan(json!({})));
+        let names = loop {
+            let names =
+                Vec::from_iter((0..equals).map(|_| &acceptor.covering(&port()).unwrap().name));
+            if !acceptor.starts_again() {
+                break names;
+            }
+        };
+        assert_eq!(names, vec![expected; equals]);
+        assert_eq!(acceptor.warnings.is_empty(), equals < 3);
+    }
+}
+
+#[test]
+fn a_fingerprint_in_a_file_needs_labels_that_name_the_repository() {
+    let shop = scan(json!({"metadata": {"labels": {"repo": "shop"}}}));
+    for (text, needs_labels) in [
+        (r#"{"location": "/repo/db.go:50-50"}"#, true),
+        (r#"{"location": "scb://trivy/?ArtifactName=/repo"}"#, true),
+        (r#"{"location": "scb://trivy/?ArtifactName=shop:1"}"#, false),
+        (
+            r#"{"attributes": {"file": "a.env", "offender": "key"}}"#,
+            false,
+        ),
+    ] {
+        let finding = Finding::parse(text.as_bytes(), usize::MAX).unwrap();
+        for (labels, expected) in [
+            (json!({}), !needs_labels),
+            (json!({"scanLabels": {"repo": "shop"}}), true),
+        ] {
+            let spec = changed(json!({"fingerprints": [finding.fingerprint(1)]}), labels);
+            let all = [Acceptance::read(&object("a", spec)).unwrap()];
+            let mut acceptor = Acceptor::new(&all, &shop);
+            assert_eq!(acceptor.covering(&finding).is_some(), expected, "{text}");
+            assert_eq!(acceptor.warnings.is_empty(), expected, "{text}");
+        }
+    }
 }
 
 #[test]

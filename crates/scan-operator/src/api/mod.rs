@@ -45,6 +45,8 @@ pub mod annotation {
     pub const LOG_LINK: &str = "flotilla/log-link";
     pub const HEALTH: &str = "flotilla/health";
     pub const FROM: &str = "flotilla/from";
+    pub const REFERENCE: &str = "flotilla/reference";
+    pub const REPARSING: &str = "flotilla/reparsing";
     pub const NEW_ONLY: &str = "flotilla/new-only";
 
     /// On a ScheduledScan whose runs are deleted early: the newest run that its Report has taken in.

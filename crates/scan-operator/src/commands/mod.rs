@@ -1,16 +1,17 @@
 //! The commands `run` and `findings`, which a user or a CI job runs with its own permissions.
 //!
-//! Each chooses some [runs](runs::Run) and hands them to [`conclude`], which downloads their
+//! Each chooses some [runs](history::Choice) and hands them to [`conclude`], which downloads their
 //! findings, compares them, writes the report and gives the exit code.
 
+mod collector;
 mod download;
 pub mod findings;
 mod formats;
+mod history;
 mod namespace;
 mod options;
 mod report;
 pub mod run;
-mod runs;
 mod spool;
 
 use std::{
@@ -21,21 +22,22 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 use self::{
+    collector::Collector,
+    history::Choice,
     options::{Format, ReportOptions},
-    report::{Collector, Report},
-    runs::Run,
+    report::Report,
 };
 use crate::{accepted::Acceptance, text::quotable};
 
 /// Prints the report of these runs, and returns the exit code. It blocks.
 fn conclude<'a>(
     mut collector: Collector<'a>,
-    runs: &[Run<'a>],
+    runs: &[Choice<'a>],
     acceptances: &'a [Acceptance],
     options: &ReportOptions,
 ) -> Result<u8> {
     for run in runs {
-        collector.add(run, acceptances)?;
+        collector.add(run, acceptances);
     }
     let report = collector.finish(acceptances)?;
     let gaps = Vec::from_iter(report.gaps.iter().map(|gap| gap.message.as_str()));

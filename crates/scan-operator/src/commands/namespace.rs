@@ -8,7 +8,7 @@ use kube::{ResourceExt, api::ListParams, core::DeserializeGuard};
 use super::warn;
 use crate::{
     accepted::Acceptance,
-    api::{AcceptedFinding, Scan},
+    api::{AcceptedFinding, Scan, ScheduledScan},
 };
 
 #[derive(clap::Args)]
@@ -63,6 +63,11 @@ impl Namespace {
         Ok(scans)
     }
 
+    pub async fn schedules(&self) -> Result<Vec<ScheduledScan>> {
+        let listed = self.cluster.list(&self.name, |_| true).await;
+        listed.map_err(|failure| anyhow!("{failure}"))
+    }
+
     /// The valid AcceptedFindings. Without them a gate is only stricter, so a refusal is no error.
     pub async fn acceptances(&self) -> Result<Vec<Acceptance>> {
         let listed = match self
@@ -82,6 +87,11 @@ impl Namespace {
             let name = object.name_any();
             Acceptance::read(object)
                 .inspect_err(|it| warn(&format!("AcceptedFinding {name} accepts nothing: {it}")))
+                .inspect(|valid| {
+                    for hash in valid.without_number() {
+                        warn(&format!("AcceptedFinding {name}: the fingerprint {hash} lacks its number, as in {hash}-1"));
+                    }
+                })
                 .ok()
         };
         Ok(listed.iter().filter_map(read).collect())

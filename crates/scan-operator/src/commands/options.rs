@@ -1,7 +1,11 @@
 //! The flags that `run` and `findings` share.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
+use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use http::uri::Authority;
 
@@ -74,6 +78,30 @@ impl ReportOptions {
     /// Whether the user has asked to fail only on what is new.
     pub fn wants_new_only(&self) -> bool {
         self.new_only || self.baseline.is_some()
+    }
+
+    /// CI would publish an old report as this run's, if this run gives none.
+    pub fn remove_old_reports(&self) -> anyhow::Result<()> {
+        let baseline = self.baseline.as_ref().and_then(|it| it.canonicalize().ok());
+        for (at, (_, path)) in self.save.iter().enumerate() {
+            let name = path.display();
+            let is_same = |other: &(Format, PathBuf)| {
+                Path::new(".").join(&other.1) == Path::new(".").join(path)
+            };
+            ensure!(
+                !self.save[..at].iter().any(is_same),
+                "--save names {name} twice"
+            );
+            ensure!(
+                baseline.is_none() || path.canonicalize().ok() != baseline,
+                "--save would overwrite the baseline {name}, so that a failed run passes the next time"
+            );
+            // A link such as /dev/stdout is no report.
+            if path.symlink_metadata().is_ok_and(|it| it.is_file()) {
+                fs::remove_file(path).with_context(|| format!("cannot remove the old {name}"))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn compares(&self) -> bool {

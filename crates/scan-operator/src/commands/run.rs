@@ -16,11 +16,11 @@ use kube::{
 use serde_json::json;
 
 use super::{
+    collector::Collector,
     conclude,
+    history::History,
     namespace::{Namespace, NamespaceOptions},
     options::ReportOptions,
-    report::Collector,
-    runs::{History, are_finished},
     warn,
 };
 use crate::{
@@ -32,6 +32,12 @@ use crate::{
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(5)];
 /// CI servers end a job that prints nothing for ten minutes or so.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+
+/// Argo CD and kubectl prune an object that has one of these labels and no owner.
+const TRACKING_LABELS: [&str; 2] = [
+    "app.kubernetes.io/instance",
+    "applyset.kubernetes.io/part-of",
+];
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("subject").required(true))]
@@ -47,6 +53,10 @@ pub struct Options {
     /// Scan what this ScheduledScan scans. Its latest run is then the previous run
     #[arg(long, value_name = "SCHEDULE", group = "subject")]
     from: Option<String>,
+
+    /// Let later runs of the same thing be compared with this one, as for a main branch
+    #[arg(long, conflicts_with_all = ["new_only", "baseline", "diff", "from"])]
+    reference: bool,
 
     /// Use the ClusterScanType of that name, and the cluster-wide parser and hooks
     #[arg(long, conflicts_with = "from")]
@@ -89,7 +99,8 @@ fn ttl(text: &str) -> Result<i32> {
 
 /// Returns the exit code.
 pub async fn main(options: &Options) -> Result<u8> {
-    let collector = Collector::new(&options.report, options.report.threshold(true))?;
+    let threshold = options.report.threshold(true);
+    let collector = Collector::new(&options.report, threshold)?;
     let namespace = Namespace::connect(&options.namespace)?;
     let scan = create(&namespace, options).await?;
     let name = scan.name_any();
@@ -103,8 +114,8 @@ pub async fn main(options: &Options) -> Result<u8> {
             namespace.name
         )),
     }
-    let history = History::new(&follower.scans);
-    let run = history.run(&follower.top, true);
+    let history = History::new(&follower.scans, threshold.is_some());
+    let run = history.choose(&follower.top, true);
     let acceptances = namespace.acceptances().await?;
     conclude(collector, &[run], &acceptances, &options.report)
 }
@@ -143,10 +154,12 @@ async fn create(namespace: &Namespace, options: &Options) -> Result<Scan> {
         })?;
         spec = schedule.data["spec"]["scanSpec"].clone();
         scan.labels_mut().clone_from(schedule.labels());
+        scan.labels_mut()
+            .retain(|key, _| !TRACKING_LABELS.contains(&key.as_str()));
         let annotations = scan.annotations_mut();
         annotations.clone_from(schedule.annotations());
         annotations.retain(|key, _| annotation::is_handed_down(key));
-        annotations.insert(annotation::FROM.into(), stem.into());
+        annotations.insert(annotation::FROM.into(), schedule.uid().unwrap_or_default());
     }
     if !options.parameters.is_empty() {
         spec["parameters"] = json!(options.parameters);
@@ -156,6 +169,10 @@ async fn create(namespace: &Namespace, options: &Options) -> Result<Scan> {
     }
     if !options.cascade_rules.is_empty() {
         spec["cascades"] = json!({"matchLabels": Labels::from_iter(options.cascade_rules.clone())});
+    }
+    if options.reference {
+        scan.annotations_mut()
+            .insert(annotation::REFERENCE.into(), "true".into());
     }
     if options.report.wants_new_only() {
         scan.annotations_mut()
@@ -238,9 +255,9 @@ impl Follower {
 
     /// Returns whether the whole cascade has finished.
     fn show_progress(&mut self) -> Result<bool> {
-        let cascade = History::new(&self.scans).cascade(&self.top);
-        let is_finished = are_finished(&cascade);
-        let kept = cascade.iter().filter(|scan| !scan.is_deleted());
+        let run = History::new(&self.scans, false).run(&self.top);
+        let is_finished = run.has_ended();
+        let kept = run.scans.iter().filter(|scan| !scan.is_deleted());
         let states = Vec::from_iter(kept.map(|scan| (scan.name_any(), progress(scan))));
         let is_gone = |name: &&String| !states.iter().any(|(other, _)| other == *name);
         if let Some(name) = self.shown.keys().find(is_gone) {

@@ -38,13 +38,13 @@ use crate::api::ScheduledScan;
 const OPT_IN: (&str, &str) = ("flotilla/discovery", "enabled");
 const UNCLEAR: &str = "the namespace's label flotilla/discovery has a value other than enabled";
 /// The label of a discovered ScheduledScan. It holds the template's name.
-const DISCOVERED_BY: &str = "flotilla/discovered-by";
+pub const DISCOVERED_BY: &str = "flotilla/discovered-by";
 /// The annotation that holds a discovered ScheduledScan's own namespace and name, which a copy's differ from.
 const DISCOVERED_AS: &str = "flotilla/discovered-as";
 /// The annotation that says why nothing checks the target of a ScheduledScan, which is suspended for that.
 const UNCHECKED: &str = "flotilla/unchecked-because";
 /// The annotation that holds what a discovered ScheduledScan scans.
-const TARGET: &str = "flotilla/target";
+pub const TARGET: &str = "flotilla/target";
 /// The annotation that says why discovery has suspended a ScheduledScan.
 const SUSPENDED_BECAUSE: &str = "flotilla/suspended-because";
 /// The annotation that identifies all that discovery last applied.

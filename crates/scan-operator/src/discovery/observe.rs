@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use ctrl_common::{Cluster, Failure, Index, Key, Kind, Store};
+use ctrl_common::{Cluster, Failure, Key, Kind, Store};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{api::ListParams, core::PartialObjectMeta};
 
@@ -17,12 +17,7 @@ use super::{
 };
 use crate::{
     api::{Scan, ScheduledScan},
-    watches::{PAGE, SCANS_BY_SCHEDULE},
-};
-
-const SCHEDULES_BY_NAMESPACE: Index<ScheduledScan> = Index {
-    name: "namespace",
-    keys: |schedule| vec![Key::global(Key::of(schedule).namespace())],
+    watches::{PAGE, SCANS_BY_SCHEDULE, by_namespace},
 };
 
 /// Only `schedules` and `scans` are filled for a namespace that has not opted in.
@@ -48,7 +43,7 @@ pub fn watched(stores: &Stores, namespace: &NamespaceView) -> Observed {
     let key = Key::global(&namespace.name);
     let mut seen = Observed {
         namespace: namespace.clone(),
-        schedules: stores.schedules.find(&SCHEDULES_BY_NAMESPACE, &key),
+        schedules: stores.schedules.find(&by_namespace(), &key),
         ..Observed::default()
     };
     if namespace.labels.is_some() {

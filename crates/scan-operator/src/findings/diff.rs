@@ -1,73 +1,72 @@
 //! Pairs the findings of two runs.
 
-use std::{collections::HashMap, hash::BuildHasher};
-
-use foldhash::quality::FixedState;
-
-use super::{
-    Finding, Numbering, Severity,
-    fingerprint::{OF_THE_RUN, own_identity_in},
-    json::Json,
+use std::{
+    collections::{HashMap, HashSet},
+    hash::BuildHasher,
 };
+
+use foldhash::{fast::RandomState, quality::FixedState};
+
+use super::{Finding, Numbering, Severity, fingerprint::OF_THE_RUN, json::Json, trivy::ARTIFACT};
 
 /// The fields that a saved report adds to a finding.
 const OF_THE_REPORT: [&str; 4] = ["fingerprint", "accepted", "change", "previous_severity"];
 
 /// The few bytes of a finding that a comparison needs.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Mark {
     pub severity: Severity,
     /// The number in its fingerprint.
     pub number: u32,
     pub is_accepted: bool,
-    identity: u64,
+    key: u64,
+    places: Box<[u64]>,
+    is_judged_by_place: bool,
     description: u64,
-    /// A hash of all that the scanner said, which tells findings of one identity apart.
+    /// A hash of all that the scanner said, which tells findings of one key apart.
     details: u64,
 }
 
 impl Mark {
     pub fn of(finding: &Finding, numbering: &mut Numbering, is_accepted: bool) -> Self {
         let is_said = |name: &str| !OF_THE_RUN.contains(&name) && !OF_THE_REPORT.contains(&name);
+        // trivy's findings are large and many, and their identity has all that tells them apart.
+        let details = match finding.field("location").starts_with(ARTIFACT)
+            && finding.attribute("vulnerabilityId").next().is_some()
+        {
+            true => hash((finding.identity(), finding.severity())),
+            false => hash_fields(&finding.json, is_said),
+        };
         Self {
             severity: finding.severity(),
             number: numbering.next(finding),
             is_accepted,
-            identity: across_builds(finding).unwrap_or_else(|| finding.identity()),
+            key: finding.comparison_key(),
+            places: finding.places().into(),
+            is_judged_by_place: finding.is_judged_by_place(),
             description: hash(finding.field("description")),
-            details: hash_fields(&finding.json, is_said),
+            details,
         }
     }
 }
 
-/// The identity of a vulnerability that trivy found in an image, without the image's tag or digest.
-/// CI gives each build a new one, which is part of the fingerprint.
-fn across_builds(finding: &Finding) -> Option<u64> {
-    let image = finding
-        .field("location")
-        .strip_prefix("scb://trivy/?ArtifactName=")?;
-    let given = finding.field("fingerprint");
-    if !given.is_empty() && own_identity_in(given).is_none() {
-        return None;
+/// The [places](Finding::places) of an earlier run's findings.
+pub struct Places(HashSet<u64>);
+
+impl Places {
+    pub fn of(before: &[&Mark]) -> Self {
+        Self(
+            before
+                .iter()
+                .flat_map(|it| it.places.iter().copied())
+                .collect(),
+        )
     }
-    let name = image.split_once('@').map_or(image, |(name, _)| name);
-    let tagged = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
-    let [id, package, version, place] = [
-        "vulnerabilityId",
-        "packageName",
-        "installedVersion",
-        "foundIn",
-    ]
-    .map(|name| finding.json.get("attributes").get(name).text());
-    // The packages of the operating system are found in the image itself, as in `app:1 (alpine 3)`.
-    let is_image = place
-        .strip_prefix(image)
-        .is_some_and(|rest| rest.starts_with(" ("));
-    let file = (!is_image).then_some(place);
-    let repository = tagged.map_or(name, |(repository, _)| repository);
-    // A repository's URL with credentials is redacted in a saved report, whose fingerprints still fit.
-    (!id.is_empty() && !image.contains("://"))
-        .then(|| hash((repository, id, package, version, file)))
+
+    /// Whether the finding is new because it occurs somewhere else too.
+    pub fn lack(&self, mark: &Mark) -> bool {
+        mark.is_judged_by_place && !mark.places.iter().all(|place| self.0.contains(place))
+    }
 }
 
 fn hash(value: impl std::hash::Hash) -> u64 {
@@ -89,7 +88,7 @@ fn hash_json(value: &Json) -> u64 {
 }
 
 /// For each finding of `now`, the place in `before` of the same finding.
-pub fn pair(before: &[Mark], now: &[Mark]) -> Vec<Option<usize>> {
+pub fn pair(before: &[&Mark], now: &[&Mark]) -> Vec<Option<usize>> {
     let (mut pairs, mut is_paired) = (vec![None; now.len()], vec![false; before.len()]);
     let mut pair_by = |of_accepted: bool, key: fn(&Mark) -> u64| {
         let waits =
@@ -98,16 +97,16 @@ pub fn pair(before: &[Mark], now: &[Mark]) -> Vec<Option<usize>> {
         if waiting.is_empty() {
             return;
         }
-        let mut places = HashMap::<_, Vec<_>>::new();
+        let mut places = HashMap::<_, Vec<_>, RandomState>::default();
         for (place, mark) in before.iter().enumerate().rev() {
             // A finding that was accepted then, and is not now, has come back.
             if !is_paired[place] && (of_accepted || !mark.is_accepted) {
-                let equals = places.entry((mark.identity, key(mark))).or_default();
+                let equals = places.entry((mark.key, key(mark))).or_default();
                 equals.push(place);
             }
         }
         for place in waiting {
-            let equals = places.get_mut(&(now[place].identity, key(&now[place])));
+            let equals = places.get_mut(&(now[place].key, key(now[place])));
             if let Some(earlier) = equals.and_then(Vec::pop) {
                 (pairs[place], is_paired[earlier]) = (Some(earlier), true);
             }
@@ -116,7 +115,7 @@ pub fn pair(before: &[Mark], now: &[Mark]) -> Vec<Option<usize>> {
     // An accepted fingerprint goes first, or one earlier finding could excuse two: one as accepted
     // and one as known.
     pair_by(true, |it| it.number.into());
-    // Several findings can share an identity. The most alike are paired first, so that the one
+    // Several findings can share a key. The most alike are paired first, so that the one
     // that remains is the one that is really new or fixed.
     pair_by(false, |it| it.details);
     pair_by(false, |it| hash((it.severity, it.description)));

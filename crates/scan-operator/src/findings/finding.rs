@@ -12,7 +12,9 @@ use super::{
     fingerprint,
     json::{Budget, Json},
     secrets::Secrets,
+    trivy::{self, Vulnerability},
 };
+use crate::text;
 
 /// The attributes in which upstream's parsers name an advisory or a rule.
 const RULE_IDS: [&str; 3] = ["vulnerabilityId", "template_id", "id"];
@@ -51,6 +53,7 @@ pub struct Finding<'a> {
     pub(super) json: Json<'a>,
     source: &'a [u8],
     identity: OnceCell<u64>,
+    key: OnceCell<u64>,
 }
 
 /// What reports say about a finding. It has none of the secrets that the scanner found.
@@ -77,6 +80,7 @@ impl<'a> Finding<'a> {
             json,
             source: &text[..input.into_iter::<IgnoredAny>().byte_offset()],
             identity: OnceCell::new(),
+            key: OnceCell::new(),
         })
     }
 
@@ -119,7 +123,49 @@ impl<'a> Finding<'a> {
         *self.identity.get_or_init(|| fingerprint::identity(self))
     }
 
-    /// The fingerprint, given that this is the `number`th finding of its identity in its file.
+    /// What two runs are compared by. It is the identity, but for the tag or digest of an image.
+    pub fn comparison_key(&self) -> u64 {
+        *self.key.get_or_init(|| {
+            let given = self.field("fingerprint");
+            let is_ours = given.is_empty() || fingerprint::own_identity_in(given).is_some();
+            let key = Vulnerability::of(self).and_then(|it| it.across_builds());
+            key.filter(|_| is_ours).unwrap_or_else(|| self.identity())
+        })
+    }
+
+    /// A key for each method, path and parameter at which it occurs. ZAP gives one finding for a
+    /// rule and a whole site, and lists these.
+    pub fn places(&self) -> Vec<u64> {
+        let listed = self.json.get("attributes").get("zap_finding_urls").items();
+        let mut places = Vec::from_iter(listed.iter().map(|place| {
+            let [method, uri, parameter] =
+                ["method", "uri", "param"].map(|it| place.get(it).text());
+            let address = uri.split(['?', '#']).next().unwrap_or_default();
+            let path = address.splitn(4, '/').nth(3).unwrap_or_default();
+            self.comparison_key() ^ text::hash(&[method, path, parameter])
+        }));
+        places.sort_unstable();
+        places.dedup();
+        places
+    }
+
+    /// Whether a further place makes it new. Lesser findings are on nearly every page of a site.
+    pub fn is_judged_by_place(&self) -> bool {
+        self.severity() >= Severity::Medium
+    }
+
+    /// Whether it names only a file, so that another repository in the same folder can have its
+    /// fingerprint. That of gitleaks includes the secret.
+    pub fn names_only_a_file(&self) -> bool {
+        let (location, attributes) = (self.field("location"), self.json.get("attributes"));
+        let artifact = location.strip_prefix(trivy::ARTIFACT);
+        let has = |name| !attributes.get(name).text().is_empty();
+        fingerprint::lines_in(location).is_some()
+            || artifact.is_some_and(|it| it.starts_with(['/', '.']))
+            || (has("file") && !has("offender"))
+    }
+
+    /// The fingerprint, with the number that a [`fingerprint::Numbering`] gave it.
     pub fn fingerprint(&self, number: u32) -> String {
         match self.field("fingerprint") {
             "" => format!("{:016x}-{number}", self.identity()),

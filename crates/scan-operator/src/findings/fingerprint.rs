@@ -7,7 +7,7 @@ use std::{cell::RefCell, collections::HashMap};
 
 use foldhash::fast::RandomState;
 
-use super::{Finding, json::Json};
+use super::{Finding, json::Json, trivy::Vulnerability};
 use crate::text;
 
 /// What the parser's SDK makes up on each parse.
@@ -57,14 +57,17 @@ const LONGEST_REMEMBERED: usize = 100;
 /// Numbers the findings of one identity in the parser's order, as a package can be in an image
 /// twice. It keeps a few bytes for each identity that it is shown.
 #[derive(Default)]
-pub struct Numbering(HashMap<u64, u32>);
+pub struct Numbering(HashMap<u64, u32, RandomState>);
 
 impl Numbering {
     /// The number for [`Finding::fingerprint`]. Call it once for each finding of a file.
     pub fn next(&mut self, finding: &Finding) -> u32 {
         let count = self.0.entry(finding.identity()).or_default();
         *count += 1;
-        *count
+        // An accepted fingerprint must not cover a place that its finding reaches later.
+        let places = finding.is_judged_by_place().then(|| finding.places());
+        let digest = places.into_iter().flatten().fold(0, u64::wrapping_add);
+        *count + (digest >> 40) as u32
     }
 }
 
@@ -88,6 +91,9 @@ pub fn identity(finding: &Finding) -> u64 {
     if !given.is_empty() {
         return identity_in(given);
     }
+    if let Some(vulnerability) = Vulnerability::of(finding) {
+        return vulnerability.identity();
+    }
     let location = lines_in(location).map_or(location, |(file, _)| file);
     let own = VARYING_IN.iter().find(|(it, _)| *it == category);
     let own = own.map_or("", |(_, names)| names);
@@ -98,13 +104,17 @@ pub fn identity(finding: &Finding) -> u64 {
     }
     let attributes = finding.json.get("attributes");
     let has_attributes = matches!(attributes, Json::Object(_));
+    // The name is then the advisory's title, which is often added days later.
+    let has_title = !attributes.get("vulnerabilityId").text().is_empty();
+    let name = if has_title { "" } else { name };
     let mut attributes = fields_of(attributes);
     attributes
         .retain(|(name, _)| own != "*" && !name.starts_with(IMPORT) && !left_out.contains(name));
     // An ID is enough to name an advisory or a rule, whose text gets revised.
     let has_id = has_attributes && (own == "*" || attributes.iter().any(names_a_rule));
     let mut fields = fields_of(&finding.json);
-    fields.retain(|(name, _)| !(OF_THE_RUN.contains(name) || has_id && *name == "description"));
+    let is_revised = |name: &str| has_id && name == "description" || has_title && name == "name";
+    fields.retain(|(name, _)| !(OF_THE_RUN.contains(name) || is_revised(name)));
 
     let mut text = Vec::with_capacity(1024);
     for part in [name, "\0", category, "\0", location, "\0["] {
@@ -143,7 +153,7 @@ pub fn lines_in(location: &str) -> Option<(&str, u32)> {
 
 /// Turns trivy's `app:1 (alpine 3.12.0)` into `app:1`, since a rebuild can change the release.
 /// In a scan of a cluster, the target stands in quotes within a longer text.
-fn without_release(target: &str) -> String {
+pub fn without_release(target: &str) -> String {
     if let Some((image, rest)) = target.rsplit_once(" (")
         && let Some((_, end)) = rest.split_once(')')
         && (end.is_empty() || end.starts_with('\''))

@@ -7,19 +7,22 @@ mod diff;
 mod finding;
 mod fingerprint;
 mod json;
+mod known;
 mod reader;
 mod secrets;
 #[cfg(test)]
 mod tests;
+mod trivy;
 
 use std::time::Duration;
 
 use ctrl_common::Failure;
 
 pub use self::{
-    diff::{Mark, pair},
+    diff::{Mark, Places, pair},
     finding::{Finding, Severity, Summary},
     fingerprint::{Numbering, identity_in},
+    known::{Known, Remembered},
     reader::Reader,
 };
 use crate::s3::{self, Bucket};

@@ -70,6 +70,15 @@ impl Reader {
                 (Expected::Start, 0xfe | 0xff) => {
                     return Err("the file is in UTF-16; save it as UTF-8".into());
                 }
+                (Expected::Start, b'{') => {
+                    return Err("expected a JSON array of findings, which SARIF and the JSON of --diff are not".into());
+                }
+                (Expected::Finding, b']') => {
+                    return Err(format!(
+                        "there is a comma after the last finding, number {}",
+                        self.count
+                    ));
+                }
                 (Expected::Start, _) => return Err("expected a JSON array".into()),
                 (Expected::FindingOrEnd | Expected::CommaOrEnd, b']') => Expected::Nothing,
                 (Expected::FindingOrEnd | Expected::Finding, b'{') => {

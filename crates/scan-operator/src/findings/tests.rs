@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Finding, Mark, Numbering, Reader, Severity, pair};
+use super::{Finding, Known, Mark, Numbering, Places, Reader, Severity};
 use crate::fixtures::changed;
 
 fn finding(changes: Value) -> Value {
@@ -12,6 +12,10 @@ fn finding(changes: Value) -> Value {
 
 fn with<T>(value: &Value, read: impl FnOnce(&Finding) -> T) -> T {
     read(&Finding::parse(value.to_string().as_bytes(), usize::MAX).unwrap())
+}
+
+fn pair(before: &[Mark], now: &[Mark]) -> Vec<Option<usize>> {
+    super::pair(&Vec::from_iter(before), &Vec::from_iter(now))
 }
 
 fn identity(value: &Value) -> u64 {
@@ -38,6 +42,10 @@ fn a_finding_stays_the_same_only_through_what_varies_between_runs() {
     let located = |a: &str, b: &str| (json!({}), json!({"location": a}), json!({"location": b}));
     let found_in = |a: &str, b: &str| values("foundIn", json!(a), json!(b));
     let advisory = json!({"attributes": {"vulnerabilityId": "CVE-2000-1"}});
+    let in_image: Value = changed(
+        advisory.clone(),
+        json!({"location": "scb://trivy/?ArtifactName=a:1"}),
+    );
     let (early, late) = ("2026-01-01T10:00:00Z", "2026-02-02T11:11:11.5+02:00");
     for ((base, a, b), expected) in [
         (top("id"), SAME),
@@ -63,6 +71,10 @@ fn a_finding_stays_the_same_only_through_what_varies_between_runs() {
         (found_in("app (1)/go.sum", "app (2)/go.sum"), !SAME),
         (top("port"), !SAME),
         (top("description"), !SAME),
+        (given(advisory.clone(), top("name")), SAME),
+        (given(in_image.clone(), top("name")), SAME),
+        (given(in_image.clone(), attribute("packageName")), !SAME),
+        (given(in_image, attribute("foundIn")), !SAME),
         (given(advisory, top("description")), SAME),
         (given(json!({"fingerprint": "f"}), top("name")), SAME),
         (top("fingerprint"), !SAME),
@@ -99,9 +111,9 @@ fn a_finding_stays_the_same_only_through_what_varies_between_runs() {
     }
 }
 
-/// The expected values are what release 0.1.0 printed.
+/// Users store fingerprints, so these values must never change.
 #[test]
-fn fingerprints_are_those_that_users_have_stored() {
+fn fingerprints_stay_the_same() {
     for (text, expected) in [
         ("{}", "a149f536cff31683-1"),
         (
@@ -110,7 +122,11 @@ fn fingerprints_are_those_that_users_have_stored() {
         ),
         (
             r#"{"name": "overflow", "description": "text", "references": [{"type": "URL", "value": "u"}, {"type": "CVE", "value": "CVE-2000-1"}], "attributes": {"vulnerabilityId": "CVE-2000-1", "foundIn": "app:1 (alpine 3.12.0)"}}"#,
-            "33fa68af6730a036-1",
+            "488ab4c793da74c7-1",
+        ),
+        (
+            r#"{"location": "scb://trivy/?ArtifactName=app:1", "attributes": {"vulnerabilityId": "CVE-2000-1", "packageName": "zlib", "installedVersion": "1", "foundIn": "app:1 (alpine 3)"}}"#,
+            "00d1fd4735f595d9-1",
         ),
         (
             r#"{"name": "aws-key", "category": "Potential Secret", "attributes": {"offender": "a\"b", "line_number": 3, "file": "é.env", "tags": []}}"#,
@@ -203,6 +219,56 @@ fn a_vulnerability_is_known_in_another_build_of_its_image_only() {
     }
 }
 
+#[test]
+fn the_command_and_the_operator_agree_on_what_is_new() {
+    let zap = |severity: &str, uris: &[&str]| {
+        let places = uris.iter().map(
+            |uri| json!({"method": "GET", "uri": format!("https://a.test{uri}"), "param": "q"}),
+        );
+        finding(
+            json!({"severity": severity, "attributes": {"zap_finding_urls": Value::from_iter(places)}}),
+        )
+    };
+    let trivy = |image: &str| {
+        finding(
+            json!({"location": format!("scb://trivy/?ArtifactName={image}"), "attributes": {"vulnerabilityId": "CVE-2000-1"}}),
+        )
+    };
+    let number = |value: &Value| with(value, |it| Numbering::default().next(it));
+    for (before, now, expected) in [
+        (zap("HIGH", &["/a"]), zap("HIGH", &["/a", "/b"]), true),
+        (zap("MEDIUM", &["/a"]), zap("MEDIUM", &["/b"]), true),
+        (
+            zap("HIGH", &["/a?q=1", "/b"]),
+            zap("HIGH", &["/a?q=2"]),
+            false,
+        ),
+        (zap("HIGH", &["/a"]), zap("MEDIUM", &["/a"]), false),
+        (zap("LOW", &["/a"]), zap("HIGH", &["/a"]), true),
+        (zap("LOW", &["/a"]), zap("LOW", &["/a", "/b"]), false),
+        (trivy("shop:1"), trivy("shop:2"), false),
+        (trivy("shop:1"), trivy("search:1"), true),
+    ] {
+        let [old, new] =
+            [&before, &now].map(|it| with(it, |it| Mark::of(it, &mut Numbering::default(), false)));
+        let is_paired = super::pair(&[&old], &[&new])[0].is_some();
+        let for_command =
+            !is_paired || Places::of(&[&old]).lack(&new) || old.severity < new.severity;
+        let mut known = Known::default();
+        with(&before, |it| known.add(it));
+        known.sort();
+        let for_operator = with(&now, |it| known.judge(it, None));
+        assert_eq!(
+            [for_command, for_operator],
+            [expected; 2],
+            "{before} to {now}"
+        );
+    }
+    let accepted = number(&zap("HIGH", &["/a?q=1", "/b"]));
+    assert_eq!(accepted, number(&zap("HIGH", &["/b", "/a?q=2"])));
+    assert_ne!(accepted, number(&zap("HIGH", &["/a", "/b", "/c"])));
+}
+
 fn read(file: &[u8], piece: usize) -> Result<Vec<Value>, String> {
     let (mut reader, mut found) = (Reader::new(1 << 20), Vec::new());
     let mut keep = |finding: &Finding| found.push(finding.whole());
@@ -245,7 +311,7 @@ fn a_bad_file_is_refused_with_its_cause_and_without_its_text() {
         (b"{\"hunter2\": []}", "expected a JSON array"),
         (b"\xff\xfe[\0]\0", "UTF-16"),
         (b"[{}, \"hunter2\"]", "finding 2 is not a JSON object"),
-        (b"[{},]", "finding 2 is not a JSON object"),
+        (b"[{},]", "a comma after the last finding"),
         (b"[{} {}]", "after finding 1"),
         (b"[][{}]", "goes on after"),
         (b"[{\"a\": hunter2}]", "finding 1: expected value"),

@@ -30,10 +30,8 @@ use crate::{
     findings,
     s3::Keys,
     scan::Scans,
+    watches::LONGEST_SLEEP,
 };
-
-/// Timers do not follow a step of the wall clock, so none is trusted for longer.
-const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 
 /// The time for all the files of one Report, so that slow ones do not take the workers again and again.
 const LONGEST_READ: Duration = Duration::from_secs(300);
@@ -214,9 +212,15 @@ impl Reports {
     ) -> Result<(), Failure> {
         let key = Keys::of(scan, &self.scans.settings.store).findings;
         let mut acceptor = Acceptor::new(&sources.acceptances, scan);
-        let read = findings::stream(&self.scans.bucket, &key, |finding| {
-            content.add_finding(scan, &finding.summary(), acceptor.covering(finding));
-        });
-        read.await.map(drop)
+        loop {
+            *content = Content::default();
+            let read = findings::stream(&self.scans.bucket, &key, |finding| {
+                content.add_finding(scan, &finding.summary(), acceptor.covering(finding));
+            });
+            read.await?;
+            if !acceptor.starts_again() {
+                return Ok(());
+            }
+        }
     }
 }

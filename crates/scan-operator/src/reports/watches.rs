@@ -1,22 +1,17 @@
 //! The stores of the Reports' controller, and what wakes it.
 
-use std::{collections::HashSet, iter::successors, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use ctrl_common::{Change, Controller, Index, Key, Limits, Meta, Store};
+use ctrl_common::{Controller, Key, Limits, Meta};
 use kube::{ResourceExt, core::PartialObjectMeta};
 use report_formats::open_reports::MANAGER_LABEL;
 
 use super::{Reports, content::SOURCE, places, report::Report};
 use crate::{
-    api::{Scan, ScheduledScan},
+    api::ScheduledScan,
     cascade,
     scan::Scans,
-    watches::{SCANS_BY_SCHEDULE, slim, watch},
-};
-
-const BY_NAMESPACE: Index<ScheduledScan> = Index {
-    name: "namespace",
-    keys: |schedule| vec![Key::global(Key::of(schedule).namespace())],
+    watches::{by_namespace, slim, watch},
 };
 
 /// Sets the controller up if `--open-reports` asks for it, and returns its work.
@@ -82,26 +77,14 @@ fn set_up(scans: &Arc<Scans>, limits: Limits) -> (Controller<ScheduledScan>, Arc
     let controller = controller
         .owns(&written)
         .watches(&stores.scans, move |change| {
-            schedules_above(&all_scans, change)
+            match change.alters(|it| (it.state().is_finished(), it.finished_at(), it.is_deleted()))
+            {
+                true => cascade::schedules_above(&all_scans, change),
+                false => Vec::new(),
+            }
         })
         .watches(&stores.accepted, move |change| {
-            schedules.keys(&BY_NAMESPACE, &Key::global(change.key.namespace()))
+            schedules.keys(&by_namespace(), &Key::global(change.key.namespace()))
         });
     (controller, reports)
-}
-
-/// The schedule whose run a Scan is or descends from, if the Scan's outcome has changed.
-fn schedules_above(scans: &Store<Scan>, change: &Change<Scan>) -> Vec<Key> {
-    if !change.alters(|it| (it.state().is_finished(), it.finished_at(), it.is_deleted())) {
-        return Vec::new();
-    }
-    let parent = |scan: &Scan| scans.get(&scan.local_key(&cascade::parent(scan)?.name));
-    let (mut keys, mut met) = (Vec::new(), HashSet::new());
-    for scan in change.versions() {
-        keys.extend((SCANS_BY_SCHEDULE.keys)(scan));
-        // Users write owner references, which can form a loop.
-        let above = successors(parent(scan), |it| parent(it)).take_while(|it| met.insert(it.uid()));
-        keys.extend(above.flat_map(|it| (SCANS_BY_SCHEDULE.keys)(&it)));
-    }
-    keys
 }

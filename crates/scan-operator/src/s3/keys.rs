@@ -53,6 +53,11 @@ impl Keys {
         self.beside_findings(&format!("backup-{:016x}.json", text::hash(&[hook])))
     }
 
+    /// Where the findings are kept while a retry parses the result again.
+    pub fn before_retry(&self) -> String {
+        self.beside_findings("backup-retry.json")
+    }
+
     fn beside_findings(&self, file: &str) -> String {
         match self.findings.rsplit_once(FINDINGS) {
             Some((before, after)) => format!("{before}{file}{after}"),

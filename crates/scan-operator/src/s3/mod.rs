@@ -156,7 +156,8 @@ impl Bucket {
         Box::pin(request.send()).await.map(drop).map_err(failed)
     }
 
-    pub async fn copy(&self, from: &str, to: &str) -> Result<(), Failure> {
+    /// The inner error says why the store refuses to copy, which another try would not change.
+    pub async fn copy(&self, from: &str, to: &str) -> Result<Result<(), Failure>, Failure> {
         let bucket = &self.settings.bucket;
         let segments = from
             .split('/')
@@ -164,7 +165,12 @@ impl Bucket {
         let source = segments.fold(bucket.clone(), |path, it| format!("{path}/{it}"));
         let request = self.client().await?.copy_object().bucket(bucket);
         let request = request.copy_source(source).key(to);
-        Box::pin(request.send()).await.map(drop).map_err(failed)
+        match Box::pin(request.send()).await {
+            Err(error) if matches!(status(&error), Some(400 | 403 | 405 | 501)) => {
+                Ok(Err(failed(error)))
+            }
+            reply => reply.map(|_| Ok(())).map_err(failed),
+        }
     }
 
     pub async fn delete(&self, key: &str) -> Result<(), Failure> {

@@ -28,10 +28,11 @@ use crate::{
         verdict::cause,
         view::{End, JobView, PodView},
     },
+    run::Run,
     s3::{Keys, Presence},
     schedule::health,
     settings::Settings,
-    watches::{JOBS_BY_SCAN, PAGE, PODS_BY_JOB, UNPAGED},
+    watches::{JOBS_BY_SCAN, PAGE, PODS_BY_JOB, SCANS_BY_PARENT, UNPAGED},
 };
 
 pub const CHECK_SECRET: &str = "check a Secret of the scan pod";
@@ -47,6 +48,8 @@ pub struct Observed<'a> {
     pub jobs: Jobs,
     /// The watched pods, by their Job's UID.
     pub pods: HashMap<String, Vec<Arc<PodView>>>,
+    /// The watched Scans that this one owns.
+    pub cascaded: Vec<Arc<Scan>>,
     /// The Scan waits in the queue for a slot.
     pub is_in_line: bool,
     /// Until when the Scan's TTL waits for its schedule to record the run.
@@ -178,12 +181,12 @@ pub fn stores<'a>(scans: &Scans, scan: &'a mut Scan) -> Observed<'a> {
     uid.clone_into(&mut memory.uid);
     let is_shown = |uid: &String| jobs.iter().any(|it| it.uid == *uid && !it.is_protected);
     memory.released.retain(|uid| !is_shown(uid));
-    let schedule = scan
-        .schedule()
-        .filter(|_| scan.spec.ttl_seconds_after_finished.is_some());
-    let schedule = schedule.and_then(|(_, name)| scans.stores.schedules.get(&scan.local_key(name)));
     let mut seen = Observed {
-        unrecorded_until: schedule.and_then(|it| health::unrecorded_until(&it, [&*scan])),
+        unrecorded_until: unrecorded_until(scans, scan),
+        cascaded: scans
+            .stores
+            .scans
+            .find(&SCANS_BY_PARENT, &scan.local_key(uid)),
         shard: (admission::group(&key, scan).shard(count), count),
         is_in_line: scans.admission.is_in_line(&key),
         config: scans.config.lock().clone().unwrap_or_default(),
@@ -203,6 +206,21 @@ pub fn stores<'a>(scans: &Scans, scan: &'a mut Scan) -> Observed<'a> {
     };
     watched_pods(scans, &mut seen);
     seen
+}
+
+fn unrecorded_until(scans: &Scans, scan: &Scan) -> Option<Timestamp> {
+    scan.spec
+        .ttl_seconds_after_finished
+        .and(scan.finished_at())?;
+    let stores = &scans.stores;
+    let top = cascade::above(&stores.scans, scan).pop();
+    let top = top.unwrap_or_else(|| Arc::new(scan.clone()));
+    let schedule = stores.schedules.get(&top.local_key(top.schedule()?.1))?;
+    health::unrecorded_until(
+        &schedule,
+        &[Run::watched(&stores.scans, top)],
+        Timestamp::now(),
+    )
 }
 
 fn watched_pods(scans: &Scans, seen: &mut Observed) {

@@ -4,7 +4,7 @@ use std::{iter::successors, time::Duration};
 
 use ctrl_common::{Failure, Meta};
 use go_compat::duration;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::cron::{Cron, ZONE_ANNOTATION};
@@ -84,6 +84,24 @@ pub fn two_periods_after(
     };
     let first = after(since);
     after(first)
+}
+
+/// When the second run after `since` should have ended, if a run takes as long as `took`.
+pub fn overdue_at(
+    schedule: &ScheduledScan,
+    spread: Duration,
+    since: Timestamp,
+    took: SignedDuration,
+) -> Timestamp {
+    let due = two_periods_after(schedule, spread, since);
+    // Other periods count from the end of a run. A retry can end a run days after its start.
+    let took = match Clock::of(schedule) {
+        Ok(Clock::Cron(_)) => took
+            .min(since.duration_until(due) / 2)
+            .max(SignedDuration::ZERO),
+        _ => SignedDuration::ZERO,
+    };
+    due.checked_add(took).unwrap_or(due)
 }
 
 impl Clock {

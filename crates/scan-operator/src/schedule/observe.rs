@@ -1,8 +1,8 @@
 //! What a reconcile knows about a ScheduledScan: its watched Scans, and the answers to its reads.
 
-use std::{cmp::Reverse, collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use ctrl_common::{Context, Failure, Key, Kind, Meta, Store};
+use ctrl_common::{Context, Failure, Key, Kind, Meta};
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, ListParams},
@@ -14,14 +14,17 @@ use crate::{
     api::{Scan, ScanTypeSpec, ScheduledScan, annotation, label},
     cascade::{self, Cascade},
     definitions::Scope,
-    watches::{SCANS_BY_SCHEDULE, UNPAGED},
+    run::Run,
+    watches::UNPAGED,
 };
 
 /// The fields after `children` hold the answers to each [`Read`] that has been made.
 #[derive(Default)]
 pub struct Observed {
     pub spread: Duration,
-    /// The watched Scans of the schedule, the newest first.
+    /// The watched runs of the schedule, the newest first.
+    pub runs: Vec<Run>,
+    /// The Scan at the top of each.
     pub children: Vec<Arc<Scan>>,
     pub scan_spec: Option<Result<Option<Value>, Failure>>,
     pub live_children: Option<Result<Vec<Arc<Scan>>, Failure>>,
@@ -51,19 +54,13 @@ pub fn relevant_parts(scan: &Scan) -> impl PartialEq {
 
 /// Gathers what costs no call.
 pub fn stores(schedules: &Schedules, schedule: &ScheduledScan) -> Observed {
+    let runs = Run::of_schedule(&schedules.scans, &Key::of(schedule), schedule.id());
     Observed {
         spread: schedules.spread,
-        children: children(&schedules.scans, schedule),
+        children: Vec::from_iter(runs.iter().map(|run| run.scans[0].clone())),
+        runs,
         ..Observed::default()
     }
-}
-
-/// The watched Scans of the schedule, the newest first.
-pub fn children(scans: &Store<Scan>, schedule: &ScheduledScan) -> Vec<Arc<Scan>> {
-    let mut children = scans.find(&SCANS_BY_SCHEDULE, &Key::of(schedule));
-    children.retain(|scan| is_child(scan, schedule));
-    children.sort_by_cached_key(|scan| Reverse((scan.creation_timestamp(), scan.name_any())));
-    children
 }
 
 fn is_child(scan: &Scan, schedule: &ScheduledScan) -> bool {

@@ -82,7 +82,7 @@ pub fn plan(schedule: &ScheduledScan, seen: &Observed, now: Timestamp) -> Plan {
     let mut plan = Plan::default();
     if !schedule.is_deleted() {
         plan.findings = findings(schedule, seen);
-        let unrecorded = health::unrecorded_until(schedule, seen.children.iter().map(Arc::as_ref));
+        let unrecorded = health::unrecorded_until(schedule, &seen.runs, now);
         let prune_in = unrecorded.filter(|time| *time > now);
         let prune_in = prune_in.map(|time| now.duration_until(time).unsigned_abs());
         unmark(schedule, seen, &mut plan);

@@ -1,4 +1,5 @@
-# A Scan through its scanner, its parser and a hook, which fails and is retried.
+# A Scan through its scanner, its parser and a hook, which fails and is retried. Its parser then
+# runs again.
 programs:
   scan-operator: [--watch-namespace=RUN]
 soak: true
@@ -65,6 +66,16 @@ steps:
       - jobs/triage-LIFE-HASH status.succeeded=1
       - jobs/scan-LIFE-HASH spec.ttlSecondsAfterFinished=600
       - store/scan-UID/ports.xml
+      - store/scan-UID/findings.json
+  - name: reparse
+    do:
+      - send: PATCH /apis/execution.securecodebox.io/v1/namespaces/RUN/scans/LIFE
+        body: {metadata: {annotations: {flotilla/retry: parser}}}
+    expect:
+      - scans/LIFE status.state=Done
+      - "!flotilla/retry"
+      - "!flotilla/reparsing"
+      - "!store/scan-UID/backup-"
       - store/scan-UID/findings.json
   - name: delete
     do:

@@ -101,10 +101,14 @@ async fn perform(scans: &Scans, seen: &mut Observed<'_>, action: Action) -> Outc
             let reply = cluster.patch(&seen.scan.metadata, patch).await;
             return written(seen, reply);
         }
+        Action::AddAnnotation(name) => {
+            return annotate(cluster, seen, name, Some("true".into())).await;
+        }
         Action::RemoveAnnotation(name) => return annotate(cluster, seen, name, None).await,
         Action::KeepLog(log) => return logs::keep(scans, seen, log).await,
         Action::LinkLog => return logs::link(scans, seen).await,
         Action::DeleteScan => cluster.delete(seen.scan).await?,
+        Action::DeleteCascaded(scan) => cluster.delete(&*scan).await?,
         Action::ConfirmScan => return confirm(cluster, seen).await,
         Action::RequestSlot => {
             seen.is_in_line = !scans.admission.request(&seen.key, seen.scan);
@@ -145,9 +149,16 @@ async fn perform(scans: &Scans, seen: &mut Observed<'_>, action: Action) -> Outc
         }
         Action::PutObject(key, body) => bucket.put(&key, body.into()).await?,
         Action::CopyObject(from, to) => {
-            bucket.copy(&from, &to).await?;
+            bucket.copy(&from, &to).await??;
             seen.answers.objects.insert(to, Ok(Presence::Present));
         }
+        Action::BackUp(from, to) => match bucket.copy(&from, &to).await? {
+            Ok(()) => _ = seen.answers.objects.insert(to, Ok(Presence::Present)),
+            Err(refusal) => {
+                let note = format!("the findings have no backup: {}", refusal.summary());
+                warn(scans, seen.scan, "NoBackup", &note);
+            }
+        },
         Action::DeleteObject(key) => {
             bucket.delete(&key).await?;
             seen.answers.objects.insert(key, Ok(Presence::Absent));

@@ -6,7 +6,7 @@ use ctrl_common::Meta;
 use jiff::SignedDuration;
 use kube::{ResourceExt, api::DeleteParams};
 
-use super::{Action, Waiting};
+use super::{Action, Waiting, retry};
 use crate::{
     api::{ON_FAILURE, READ_AND_WRITE, Scan},
     job::view::JobView,
@@ -91,6 +91,7 @@ pub fn extra_objects(seen: &Observed) -> Vec<String> {
         let placeholders = keys.placeholders();
         objects.extend([placeholders.raw, placeholders.findings]);
     }
+    objects.extend(retry::is_reparsing(seen.scan).then(|| keys.before_retry()));
     objects.push(keys.log());
     objects
 }

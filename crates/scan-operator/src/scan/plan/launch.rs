@@ -102,7 +102,7 @@ fn hook(seen: &Observed, waiting: &mut Waiting, planned: &HookStatus) -> Decided
         if presence(seen, &backup)? != Presence::Present
             && presence(seen, &keys.findings)? == Presence::Present
         {
-            let copy = Action::CopyObject(keys.findings.clone(), backup);
+            let copy = Action::BackUp(keys.findings.clone(), backup);
             actions.extend([Action::ConfirmScan, copy]);
         }
     } else {

@@ -30,7 +30,7 @@ pub use self::{
 };
 use super::observe::{Block, Observed, Read};
 use crate::{
-    api::{HookState, ParseDefinition, State},
+    api::{HookState, ParseDefinition, Scan, State},
     job::{Step, accounts::Account, view::JobView},
     s3::{self, Keys, Method, Presence},
     text,
@@ -56,12 +56,14 @@ pub enum Action {
     /// Like `SetStatus`, and also stores newly signed links to these keys.
     SetLinks(Keys, Value),
     SetFinalizers(Vec<String>),
+    AddAnnotation(&'static str),
     RemoveAnnotation(&'static str),
     /// Stores the end of this log with the Scan's files, and links to it.
     KeepLog(Log),
     /// Stores a newly signed link to the kept log.
     LinkLog,
     DeleteScan,
+    DeleteCascaded(Arc<Scan>),
     /// Goes on only if the server has the version of the Scan that the plan was made for.
     ConfirmScan,
     /// Goes on only if the Scan has a slot in the queue. Otherwise the Scan joins the line.
@@ -81,6 +83,8 @@ pub enum Action {
     PutObject(String, &'static str),
     /// Copies from the first key to the second.
     CopyObject(String, String),
+    /// Like `CopyObject`, but only warns if the store refuses to copy.
+    BackUp(String, String),
     DeleteObject(String),
     Inform(&'static str, String),
     Warn(&'static str, String),
@@ -145,6 +149,7 @@ fn advance(seen: &Observed, waiting: &mut Waiting) -> Decided {
     let scan = &*seen.scan;
     match scan.state() {
         _ if seen.block(None).is_some() => Err(Decision::Wait),
+        State::Errored if retry::is_reparsing(scan) => retry::put_back(seen),
         State::Errored if !scan.is_at_rest() => hooks::run(seen, waiting, Occasion::Failure),
         _ if retry::is_requested(scan) => retry::retry(seen, waiting),
         State::Done | State::Errored => Err(Decision::Wait),
@@ -212,6 +217,7 @@ fn move_raw_result(seen: &Observed) -> Option<Vec<Action>> {
 fn await_parser(seen: &Observed, waiting: &mut Waiting) -> Decided {
     let (job, keys) = (&follow(seen, waiting, &Step::Parse)?.name, seen.keys());
     match presence(seen, &keys.findings)? {
+        Presence::Present if retry::is_reparsing(seen.scan) => Ok(retry::discard_earlier(seen)),
         Presence::Present => Ok(vec![Action::SetStatus(
             json!({"state": State::ParseCompleted}),
         )]),

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::{
         HookState, HookStatus, ON_FAILURE, READ_AND_WRITE, Scan, State,
-        annotation::{LOG_LINK, RETRY},
+        annotation::{LOG_LINK, REPARSING, RETRY},
     },
     job::Step,
     s3::Presence,
@@ -28,6 +28,33 @@ const AFTER_DELETION: Duration = Duration::from_secs(1);
 
 pub fn is_requested(scan: &Scan) -> bool {
     scan.annotations().contains_key(RETRY)
+}
+
+/// Whether the earlier findings and cascaded Scans wait for the outcome of a retried parser.
+pub fn is_reparsing(scan: &Scan) -> bool {
+    scan.annotations().contains_key(REPARSING)
+}
+
+/// The hooks will start the cascade again, and its findings would then count twice.
+pub fn discard_earlier(seen: &Observed) -> Vec<Action> {
+    let mut actions = vec![Action::ConfirmScan];
+    let cascaded = seen.cascaded.iter().filter(|it| !it.is_deleted());
+    actions.extend(cascaded.cloned().map(Action::DeleteCascaded));
+    actions.push(Action::DeleteObject(seen.keys().before_retry()));
+    actions.push(Action::RemoveAnnotation(REPARSING));
+    actions
+}
+
+/// Restores the earlier findings, once the parser's failure is stored.
+pub fn put_back(seen: &Observed) -> Decided {
+    let (keys, mut actions) = (seen.keys(), vec![Action::ConfirmScan]);
+    let backup = keys.before_retry();
+    if presence(seen, &backup)? == Presence::Present {
+        actions.push(Action::CopyObject(backup.clone(), keys.findings));
+        actions.push(Action::DeleteObject(backup));
+    }
+    actions.push(Action::RemoveAnnotation(REPARSING));
+    Ok(actions)
 }
 
 pub fn retry(seen: &Observed, waiting: &mut Waiting) -> Decided {
@@ -69,8 +96,12 @@ fn take_request(seen: &Observed, from: &str) -> Decided {
             .chain(&seen.jobs)
             .any(|job| job.step == Step::Parse)
         {
+            actions.extend([Action::ConfirmScan, Action::AddAnnotation(REPARSING)]);
+            if presence(seen, &keys.findings)? == Presence::Present {
+                actions.push(Action::BackUp(keys.findings.clone(), keys.before_retry()));
+            }
             // The old findings would pass for the work of a parser that uploads none.
-            actions.extend([Action::ConfirmScan, Action::DeleteObject(keys.findings)]);
+            actions.push(Action::DeleteObject(keys.findings));
         }
     }
     actions.push(Action::RemoveAnnotation(RETRY));

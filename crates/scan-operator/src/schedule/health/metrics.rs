@@ -1,8 +1,6 @@
 //! Each schedule's gauges. They are made from the records at each scrape, so that a replica serves
 //! them as soon as it holds the schedule's shard, and no longer than that or the schedule lasts.
 
-use std::time::Duration;
-
 use ctrl_common::{Context, Group, Meta, Shards, Store};
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -13,13 +11,9 @@ use prometheus::{
 };
 
 use super::record::Record;
-use crate::{api::ScheduledScan, findings::Severity, schedule::due};
+use crate::{api::ScheduledScan, findings::Severity};
 
-pub fn register(
-    context: &Context,
-    schedules: Store<ScheduledScan>,
-    spread: Duration,
-) -> prometheus::Result<()> {
+pub fn register(context: &Context, schedules: Store<ScheduledScan>) -> prometheus::Result<()> {
     let gauge = |name, help, labels: &[&str]| IntGaugeVec::new(Opts::new(name, help), labels);
     // Prometheus gives the label `namespace` the operator's own namespace.
     let by_schedule = &["schedule_namespace", "schedule"];
@@ -32,7 +26,7 @@ pub fn register(
         )?,
         gauge(
             "flotilla_schedule_new_findings",
-            "Findings that are not accepted, and that the run before did not have or had at a lower severity.",
+            "Findings that are not accepted, and that the run before did not have or had at a lower severity. Absent if that is unknown.",
             by_severity,
         )?,
         gauge(
@@ -47,19 +41,18 @@ pub fn register(
         )?,
         gauge(
             "flotilla_schedule_last_success_timestamp_seconds",
-            "When a ScheduledScan's newest run that is Done finished.",
+            "When a ScheduledScan's newest successful run ended, with its cascaded Scans.",
             by_schedule,
         )?,
         gauge(
             "flotilla_schedule_overdue_timestamp_seconds",
-            "When two periods have passed since the last success, or since the schedule's creation. Absent while it is suspended.",
+            "When two periods have passed since the last success, or since the schedule was first seen or resumed. Absent while it is suspended.",
             by_schedule,
         )?,
     ];
     context.registry().register(Box::new(Gauges {
         schedules,
         shards: context.shards().clone(),
-        spread,
         gauges,
         scraping: Mutex::new(()),
     }))
@@ -68,7 +61,6 @@ pub fn register(
 struct Gauges {
     schedules: Store<ScheduledScan>,
     shards: Shards,
-    spread: Duration,
     gauges: [IntGaugeVec; 6],
     /// The gauges hold the series of one scrape at a time.
     scraping: Mutex<()>,
@@ -84,12 +76,12 @@ impl Gauges {
         if let Some(time) = success {
             set(last_success, time.as_second());
         }
-        let since = success.or(schedule.creation_timestamp().map(|time| time.0));
-        if let Some(since) = since.filter(|_| !schedule.spec.suspend) {
-            set(
-                overdue,
-                due::two_periods_after(schedule, self.spread, since).as_second(),
-            );
+        // A schedule whose record cannot be written must not look healthy.
+        let time = record
+            .overdue_at
+            .or(schedule.creation_timestamp().map(|time| time.0));
+        if let Some(time) = time.filter(|_| !schedule.spec.suspend) {
+            set(overdue, time.as_second());
         }
         let Some(findings) = record.findings else {
             return;
@@ -99,11 +91,12 @@ impl Gauges {
             return;
         };
         for (gauge, values) in [
-            (open, counts.open),
+            (open, counts.open.map(Some)),
             (new, counts.new),
-            (accepted, counts.accepted),
+            (accepted, counts.accepted.map(Some)),
         ] {
             for (severity, value) in Severity::ALL.into_iter().zip(values) {
+                let Some(value) = value else { continue };
                 gauge
                     .with_label_values(&[namespace, name, severity.name()])
                     .set(value.into());

@@ -6,10 +6,12 @@ use ctrl_common::Meta;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::record::{Counts, Findings, Moment, Record, Success};
+use super::record::{Counts, Findings, Highs, Moment, Record, Success};
 use crate::{
     accepted::Acceptance,
-    api::{Scan, State},
+    api::Scan,
+    findings::{Known, Remembered},
+    run::Run,
     text,
 };
 
@@ -17,7 +19,7 @@ pub struct Plan {
     /// The record, but for what [`Plan::finish`] adds.
     pub record: Record,
     /// The failed runs that have had no Event.
-    pub failed: Vec<Arc<Scan>>,
+    pub failed: Vec<Run>,
     pub count: Option<Count>,
     /// When the next AcceptedFinding expires.
     pub wake: Option<Timestamp>,
@@ -26,10 +28,14 @@ pub struct Plan {
 
 /// A run whose findings are to be counted.
 pub struct Count {
-    pub scan: Arc<Scan>,
-    pub previous: Option<Arc<Scan>>,
-    /// Those that apply to the run and have not expired.
+    pub run: Run,
+    /// The previous run's Scans. There are none before a first run, and `None` means that they are gone.
+    pub previous: Option<Vec<Arc<Scan>>>,
+    /// The earlier findings of high severity, if the record has them.
+    pub highs: Option<Known>,
+    /// Those that apply to the run, expired ones included.
     pub acceptances: Vec<Acceptance>,
+    pub now: Timestamp,
     /// A hash of what the counts depend on.
     pub basis: u64,
 }
@@ -38,55 +44,61 @@ pub struct Count {
 pub fn plan(
     mut record: Record,
     basis: Option<u64>,
-    runs: &[Arc<Scan>],
+    runs: &[Run],
     mut acceptances: Vec<Acceptance>,
     now: Timestamp,
 ) -> Plan {
-    let is_unreported = |run: &&Arc<Scan>| {
-        run.state() == State::Errored && Moment::finished(run) > record.last_failure
-    };
+    let is_unreported =
+        |run: &&Run| run.failure().is_some() && Moment::ended(run, now) > record.last_failure;
     let failed = Vec::from_iter(runs.iter().filter(is_unreported).cloned());
-    let ends = failed.iter().filter_map(|run| Moment::finished(run));
+    let ends = failed.iter().filter_map(|run| Moment::ended(run, now));
     record.last_failure = ends.max().or(record.last_failure);
 
+    // A run that is being deleted may have lost the Scan that failed.
+    let mut good = runs
+        .iter()
+        .filter(|it| it.failure().is_none() && !it.top().is_deleted());
     // The record goes by creation, so that a retry of an old run does not pass for a new success.
-    if let Some(run) = runs.iter().find(|run| run.state() == State::Done) {
-        let created = Moment::created(run);
-        if (record.last_success.as_ref()).is_none_or(|it| it.created < created) {
-            let finished = run.finished_at().unwrap_or(created.0);
-            record.last_success = Some(Success { created, finished });
-        }
+    if let Some((created, finished)) =
+        good.find_map(|it| Some((Moment::created(it.top()), it.ended_at(now)?)))
+        && (record.last_success.as_ref()).is_none_or(|it| it.created < created)
+    {
+        record.last_success = Some(Success { created, finished });
     }
 
-    let mut readable = runs
-        .iter()
-        .filter(|it| it.has_findings() && !it.is_deleted());
-    // While the counted run is gone or is being retried, an older one does not take its place.
-    let counted = record.findings.as_ref().map(|it| &it.created);
-    let newest = (readable.next()).filter(|run| Some(&Moment::created(run)) >= counted);
-    let (count, wake) = match newest {
-        Some(scan) => {
-            acceptances.retain(|it| it.is_active(now) && it.applies_to(scan));
-            let wake = acceptances.iter().filter_map(|it| it.expires).min();
-            let inputs = (scan.id(), scan.finished_at(), scan.labels(), &acceptances);
-            let is_alike = |other: &&Arc<Scan>| {
-                (&other.spec.scan_type, &other.spec.parameters)
-                    == (&scan.spec.scan_type, &scan.spec.parameters)
-            };
-            let count = Count {
-                scan: scan.clone(),
-                previous: readable.find(is_alike).cloned(),
-                basis: text::hash(&[&format!("{inputs:?}")]),
+    let newest = runs.iter().find(|run| run.has_findings());
+    let (count, wake) = match newest.filter(|run| may_count(&record, run, now)) {
+        Some(run) => {
+            acceptances.retain(|it| run.scans.iter().any(|scan| it.applies_to(scan)));
+            let expiries = acceptances.iter().filter_map(|it| it.expires);
+            let wake = expiries.filter(|time| *time > now).min();
+            let scans = run
+                .scans
+                .iter()
+                .map(|it| (it.id(), it.finished_at(), it.labels()));
+            let inputs = (Vec::from_iter(scans), &acceptances, wake);
+            let own_basis = text::hash(&[&format!("{inputs:?}")]);
+            let count = (Some(own_basis) != basis).then(|| Count {
+                run: run.clone(),
+                previous: previous(&record, runs, run),
+                highs: record.highs.as_ref().map(|it| {
+                    match it.of == Some(Moment::created(run.top())) {
+                        true => it.entries.before(),
+                        false => it.entries.after(),
+                    }
+                }),
+                basis: own_basis,
                 acceptances,
-            };
-            (Some(count).filter(|it| Some(it.basis) != basis), wake)
+                now,
+            });
+            (count, wake)
         }
         None => {
             let counts = record.findings.as_mut().and_then(|it| it.counts.as_mut());
             (None, counts.and_then(|counts| expire(counts, now)))
         }
     };
-    let ends = runs.iter().filter_map(|run| Moment::finished(run));
+    let ends = runs.iter().filter_map(|run| Moment::ended(run, now));
     let up_to = ends.max().max(record.up_to.clone());
     if count.is_none() {
         record.up_to.clone_from(&up_to);
@@ -100,6 +112,46 @@ pub fn plan(
     }
 }
 
+/// While the counted run is gone or is being retried, an older one does not take its place. Nor
+/// does what a TTL has left of it.
+fn may_count(record: &Record, run: &Run, now: Timestamp) -> bool {
+    let state = (Moment::created(run.top()), run.with_findings().count());
+    record.findings.as_ref().is_none_or(|it| {
+        state >= (it.created.clone(), it.scans)
+            || (state.0 == it.created && run.ended_at(now) > Some(it.ended))
+    })
+}
+
+/// The creation of the run that was counted before this one.
+fn follows(record: &Record, run: &Run) -> Option<Moment> {
+    let counted = record.findings.as_ref()?;
+    match counted.created == Moment::created(run.top()) {
+        true => counted.follows.clone(),
+        false => Some(counted.created.clone()),
+    }
+}
+
+fn previous(record: &Record, runs: &[Run], run: &Run) -> Option<Vec<Arc<Scan>>> {
+    let (created, spec) = (|run: &Run| Moment::created(run.top()), &run.top().spec);
+    let earlier = || runs.iter().filter(|it| created(it) < created(run));
+    let is_alike = |other: &&Run| {
+        let other = &other.top().spec;
+        (&other.scan_type, &other.parameters) == (&spec.scan_type, &spec.parameters)
+    };
+    // Once the run that was counted before is gone, an older one would make its findings new again.
+    let follows = follows(record, run);
+    let is_gone = !earlier().any(|it| it.has_findings() && Some(created(it)) >= follows);
+    match Run::previous(earlier().filter(is_alike).cloned()) {
+        Some(previous) if !is_gone => Some(previous.with_findings().cloned().collect()),
+        _ => {
+            let was_first = |it: &Findings| it.is_first && it.created == created(run);
+            let is_first = record.highs == Some(Highs::default())
+                || record.findings.as_ref().is_some_and(was_first);
+            is_first.then(Vec::new)
+        }
+    }
+}
+
 /// Without the run's file it is unknown which findings come back at an expiry, so all of them do.
 /// Returns the expiry if it has yet to come.
 fn expire(counts: &mut Counts, now: Timestamp) -> Option<Timestamp> {
@@ -108,30 +160,57 @@ fn expire(counts: &mut Counts, now: Timestamp) -> Option<Timestamp> {
         .take_if(|until| *until <= now)
         .is_some()
     {
-        for (open, accepted) in counts.open.iter_mut().zip(&mut counts.accepted) {
-            *open = open.saturating_add(std::mem::take(accepted));
+        for (at, accepted) in std::mem::take(&mut counts.accepted).into_iter().enumerate() {
+            counts.open[at] = counts.open[at].saturating_add(accepted);
+            if accepted > 0 {
+                counts.new[at] = Some(counts.new[at].unwrap_or(0).saturating_add(accepted));
+            }
         }
     }
     counts.accepted_until
 }
 
 impl Plan {
-    /// Adds what came of the count. `counts` is `None` if the file cannot be read.
-    pub fn finish(&mut self, count: &Count, mut counts: Option<Counts>) {
-        let created = Moment::created(&count.scan);
+    /// Adds what came of the count, which is `None` if a file cannot be read.
+    pub fn finish(&mut self, count: &Count, counted: Option<(Counts, Option<Remembered>)>) {
+        let (created, follows) = (
+            Moment::created(count.run.top()),
+            follows(&self.record, &count.run),
+        );
+        let ended = count.run.ended_at(count.now).unwrap_or_default();
         let same_run = self
             .record
             .findings
             .take()
             .filter(|it| it.created == created);
-        // The history limit may have deleted the previous run since the two were compared.
-        let earlier = same_run
-            .and_then(|it| it.counts)
-            .filter(|_| count.previous.is_none());
-        if let Some((counts, earlier)) = counts.as_mut().zip(earlier) {
-            counts.new = std::array::from_fn(|at| counts.new[at].min(earlier.new[at]));
-        }
-        self.record.findings = Some(Findings { created, counts });
+        let counts = match counted {
+            Some((mut counts, entries)) => {
+                // The history limit may have deleted the previous run since the two were compared.
+                let earlier = same_run.and_then(|it| it.counts).unwrap_or_default();
+                for (at, new) in counts.new.iter_mut().enumerate() {
+                    *new = new.or(earlier.new[at].filter(|_| earlier.open[at] == counts.open[at]));
+                }
+                let of = Some(created.clone());
+                self.record.highs = entries.map(|entries| Highs { of, entries });
+                Some(counts)
+            }
+            None => {
+                let mut counts = same_run
+                    .filter(|it| it.ended == ended)
+                    .and_then(|it| it.counts);
+                counts.iter_mut().for_each(|it| _ = expire(it, count.now));
+                counts
+            }
+        };
+        let scans = count.run.with_findings().count();
+        self.record.findings = Some(Findings {
+            created,
+            ended,
+            scans,
+            follows,
+            is_first: count.previous.as_ref().is_some_and(Vec::is_empty),
+            counts,
+        });
         self.record.up_to.clone_from(&self.up_to);
     }
 }
@@ -148,8 +227,9 @@ mod tests {
     }
 
     /// Runs such as `Done Errored`, the oldest first. Run n is created at 10 n, and ends at 10 n + 1.
-    fn runs(states: &str) -> Vec<Arc<Scan>> {
-        let run = |(state, number): (&str, i64)| {
+    /// A cascaded Scan follows a plus sign.
+    fn runs(states: &str) -> Vec<Run> {
+        let one = |state: &str, number: i64| {
             let hook =
                 json!({"hookName": "chat", "state": "Failed", "priority": 0, "type": "ReadOnly"});
             let (name, created) = (number.to_string(), time(10 * number));
@@ -158,6 +238,11 @@ mod tests {
                 "HookFailed" => {
                     json!({"status": {"state": "Errored", "orderedHookStatuses": [[hook]]}})
                 }
+                "WriterFailed" => {
+                    let writer: serde_json::Value = changed(hook, json!({"type": "ReadAndWrite"}));
+                    json!({"status": {"state": "Errored", "orderedHookStatuses": [[writer]]}})
+                }
+                "FailedLater" => json!({"status": {"state": "Errored", "finishedAt": time(9999)}}),
                 "OtherTarget" => json!({"spec": {"parameters": []}, "status": {"state": "Done"}}),
                 state => json!({"status": {"state": state}}),
             };
@@ -167,6 +252,12 @@ mod tests {
             }));
             Some(Arc::new(changed(json!(base), changes)))
         };
+        let run = |(states, number): (&str, i64)| {
+            let scans = states.split('+').map(|state| one(state, number));
+            Some(Run {
+                scans: scans.collect::<Option<_>>()?,
+            })
+        };
         let mut runs = Vec::from_iter(states.split(' ').zip(1..).filter_map(run));
         runs.reverse();
         runs
@@ -175,7 +266,7 @@ mod tests {
     fn counts(open: u32, new: u32, accepted: u32) -> Counts {
         Counts {
             open: [0, 0, 0, open],
-            new: [0, 0, 0, new],
+            new: [0, 0, 0, new].map(Some),
             accepted: [0, 0, 0, accepted],
             accepted_until: (accepted > 0).then(|| time(100)),
         }
@@ -185,7 +276,7 @@ mod tests {
     fn after(record: Record, states: &str, counts: Counts) -> Record {
         let mut plan = plan(record, None, &runs(states), Vec::new(), time(99));
         let count = plan.count.take().unwrap();
-        plan.finish(&count, Some(counts));
+        plan.finish(&count, Some((counts, None)));
         plan.record
     }
 
@@ -208,6 +299,36 @@ mod tests {
                 None,
                 "Done HookFailed",
                 "success Some(11), failed [2], count Some((2, Some(1)))",
+            ),
+            (
+                None,
+                "Done WriterFailed",
+                "success Some(11), failed [2], count Some((1, None))",
+            ),
+            (
+                None,
+                "Done Done+Scanning",
+                "success Some(11), failed [], count Some((1, None))",
+            ),
+            (
+                None,
+                "Done Done+Errored",
+                "success Some(11), failed [2], count Some((2, Some(1)))",
+            ),
+            (
+                None,
+                "Done Done+Errored Done+Done",
+                "success Some(31), failed [2], count Some((3, Some(1)))",
+            ),
+            (
+                Some("Done+Done"),
+                "Done",
+                "success Some(11), failed [], count None",
+            ),
+            (
+                Some("Done HookFailed"),
+                "Done Gone HookFailed",
+                "success Some(11), failed [3], count Some((3, None))",
             ),
             (
                 Some("Done Errored"),
@@ -234,9 +355,13 @@ mod tests {
                 time(99),
             );
             let success = plan.record.last_success.map(|it| it.finished.as_second());
-            let failed = Vec::from_iter(plan.failed.iter().map(|it| it.name_any()));
-            let count =
-                (plan.count).map(|it| (it.scan.name_any(), it.previous.map(|it| it.name_any())));
+            let failed = Vec::from_iter(plan.failed.iter().map(|it| it.top().name_any()));
+            let count = (plan.count).map(|it| {
+                (
+                    it.run.top().name_any(),
+                    it.previous.map(|it| it[0].name_any()),
+                )
+            });
             let words = format!("success {success:?}, failed {failed:?}, count {count:?}");
             assert_eq!(words.replace('"', ""), expected, "{before:?}, then {now}");
         }
@@ -263,18 +388,72 @@ mod tests {
         assert_eq!((first.wake, first.record.up_to), (Some(time(100)), None));
         let basis = first.count.map(|it| it.basis);
         assert!(at(99, basis).count.is_none());
-        assert!(at(100, basis).count.unwrap().acceptances.is_empty());
+        assert!(at(100, basis).count.is_some());
+    }
+
+    #[test]
+    fn a_first_run_stays_the_first_when_it_is_counted_again() {
+        let new = Record {
+            highs: Some(Highs::default()),
+            ..Record::default()
+        };
+        let counted = after(new, "Done", counts(1, 1, 0));
+        for (states, expected) in [("Done", Some(0)), ("Gone Done", None)] {
+            let count = plan(counted.clone(), None, &runs(states), Vec::new(), time(99)).count;
+            assert_eq!(
+                count.unwrap().previous.map(|it| it.len()),
+                expected,
+                "{states}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_end_in_the_future_hides_no_later_failure() {
+        let first = plan(
+            Record::default(),
+            None,
+            &runs("FailedLater"),
+            Vec::new(),
+            time(99),
+        );
+        let second = plan(
+            first.record,
+            None,
+            &runs("FailedLater Errored"),
+            Vec::new(),
+            time(99),
+        );
+        assert_eq!([first.failed.len(), second.failed.len()], [1, 1]);
     }
 
     #[test]
     fn counts_outlast_the_runs_that_they_came_from() {
         let of = |record: Record| record.findings.unwrap().counts.unwrap();
         let compared = after(Record::default(), "Done Done", counts(5, 1, 2));
-        let alone = after(compared.clone(), "Gone Done", counts(5, 5, 2));
+        let mut again = plan(
+            compared.clone(),
+            None,
+            &runs("Done Done"),
+            Vec::new(),
+            time(99),
+        );
+        let count = again.count.take().unwrap();
+        again.finish(&count, None);
+        assert_eq!(
+            of(again.record),
+            counts(5, 1, 2),
+            "the store denies the file"
+        );
+        let unknown = Counts {
+            new: [Some(0), Some(0), Some(0), None],
+            ..counts(5, 0, 2)
+        };
+        let alone = after(compared.clone(), "Gone Done", unknown);
         assert_eq!(of(alone), counts(5, 1, 2), "the previous run is gone");
         for (second, expected, wake) in [
             (99, counts(5, 1, 2), Some(time(100))),
-            (100, counts(7, 1, 0), None),
+            (100, counts(7, 3, 0), None),
         ] {
             let plan = plan(compared.clone(), None, &[], Vec::new(), time(second));
             assert_eq!(

@@ -40,6 +40,9 @@ fn planned(
 ) -> String {
     let mut seen = Observed {
         children: children.to_vec(),
+        runs: Vec::from_iter(children.iter().map(|top| crate::run::Run {
+            scans: vec![top.clone()],
+        })),
         ..Observed::default()
     };
     let mut words = Vec::new();

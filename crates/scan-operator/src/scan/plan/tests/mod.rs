@@ -162,6 +162,7 @@ impl Case {
             shard: (0, 1),
             jobs: Vec::new(),
             pods: HashMap::new(),
+            cascaded: Vec::new(),
             is_in_line: false,
             unrecorded_until: None,
             memory: Default::default(),
@@ -258,6 +259,8 @@ fn word(action: &Action) -> String {
         Action::SetFinalizers(all) => {
             format!("finalizers [{}]", all.join(" ").replace(FINALIZER, "ours"))
         }
+        Action::AddAnnotation(name) => format!("add {name}"),
+        Action::DeleteCascaded(_) => "delete a cascaded Scan".into(),
         Action::RemoveAnnotation(name) => format!("drop {name}"),
         Action::KeepLog(log) => format!("keep the log of {} {:?}", log.container, log.run),
         Action::LinkLog => "link the log".into(),
@@ -296,7 +299,9 @@ fn word(action: &Action) -> String {
             )
         }
         Action::PutObject(key, body) => format!("put {} '{body}'", file(key)),
-        Action::CopyObject(from, to) => format!("copy {} {}", file(from), file(to)),
+        Action::CopyObject(from, to) | Action::BackUp(from, to) => {
+            format!("copy {} {}", file(from), file(to))
+        }
         Action::DeleteObject(key) => format!("remove {}", file(key)),
         Action::Inform(reason, _) => format!("inform {reason}"),
         Action::Warn(reason, _) => format!("warn {reason}"),

@@ -28,6 +28,10 @@ fn a_retry_from_the_parser_needs_the_result_and_starts_afresh() {
     let parser = |case: Case| retried(&case, "parser", &[]);
     let failed = hooks("Errored", "writer=Failed pager=Completed").ended("scanner", "Complete");
     let scanned = failed.object(RAW, Ok(Presence::Present));
+    let reparsing = |state| {
+        Case::in_state(state)
+            .scan(json!({"metadata": {"annotations": {"flotilla/reparsing": "true"}}}))
+    };
     let expired =
         json!({"spec": {"ttlSecondsAfterFinished": 0}, "status": {"finishedAt": time(0)}});
     check([
@@ -59,8 +63,23 @@ fn a_retry_from_the_parser_needs_the_result_and_starts_afresh() {
         ),
         (
             "begun",
-            parser(Case::in_state("ScanCompleted")).with(|seen| seen.has_written = true),
-            "confirm, remove findings.json, drop flotilla/retry",
+            parser(Case::in_state("ScanCompleted"))
+                .object(FINDINGS, Ok(Presence::Present))
+                .with(|seen| seen.has_written = true),
+            "confirm, add flotilla/reparsing, copy findings.json backup-retry.json, remove findings.json, drop flotilla/retry",
+        ),
+        (
+            "the new findings replace the old ones and their cascade",
+            reparsing("Parsing")
+                .ended("parser", "Complete")
+                .object(FINDINGS, Ok(Presence::Present))
+                .with(|seen| seen.cascaded.push(scan(json!({})).into())),
+            "confirm, delete a cascaded Scan, remove backup-retry.json, drop flotilla/reparsing",
+        ),
+        (
+            "the parser has failed",
+            reparsing("Errored").object("scan-uid-1/backup-retry.json", Ok(Presence::Present)),
+            "confirm, copy backup-retry.json findings.json, remove backup-retry.json, drop flotilla/reparsing",
         ),
         (
             "asked while the parser runs",

@@ -9,13 +9,13 @@ use serde_json::json;
 use crate::{
     api::{Scan, ScanSpec, annotation},
     cascade,
+    run::{Run, age},
 };
 
-/// A Scan and then the cascaded Scans below it, beside those of the previous run.
-pub struct Run<'a> {
-    pub scans: Vec<&'a Scan>,
-    /// It is empty if there is no previous run.
-    pub previous: Vec<&'a Scan>,
+/// A run to report on, and the run to compare it with.
+pub struct Choice<'a> {
+    pub run: Run<&'a Scan>,
+    pub previous: Option<Run<&'a Scan>>,
 }
 
 /// The Scans of one namespace.
@@ -23,10 +23,13 @@ pub struct History<'a> {
     /// The newest comes first.
     scans: Vec<&'a Scan>,
     by_parent: HashMap<&'a str, Vec<&'a Scan>>,
+    /// The UIDs of the Scans that a gate may compare with, if there is a gate. Any other Scan could
+    /// make its findings known, as a failed job would to its second try.
+    references: Option<HashSet<&'a str>>,
 }
 
 impl<'a> History<'a> {
-    pub fn new(scans: &'a [Scan]) -> Self {
+    pub fn new(scans: &'a [Scan], has_gate: bool) -> Self {
         let mut scans = Vec::from_iter(scans);
         scans.sort_by_cached_key(|scan| age(scan));
         let mut by_parent = HashMap::<_, Vec<_>>::new();
@@ -36,42 +39,47 @@ impl<'a> History<'a> {
             }
         }
         scans.reverse();
-        Self { scans, by_parent }
+        let mut history = Self {
+            scans,
+            by_parent,
+            references: None,
+        };
+        let tops = history.scans.iter().copied().filter(|it| is_reference(it));
+        let references = tops.flat_map(|it| history.run(it).scans).map(|it| it.id());
+        history.references = has_gate.then(|| references.collect());
+        history
     }
 
-    /// The Scan, and then all the Scans below it.
-    pub fn cascade(&self, top: &'a Scan) -> Vec<&'a Scan> {
-        let (mut found, mut seen, mut next) = (vec![top], HashSet::from([top.id()]), 0);
-        while let Some(&scan) = found.get(next) {
-            let children = self.by_parent.get(scan.id()).into_iter().flatten().copied();
-            // Users write owner references, which can form a loop.
-            found.extend(children.filter(|&child| seen.insert(child.id())));
-            next += 1;
-        }
-        found
+    pub fn run(&self, top: &'a Scan) -> Run<&'a Scan> {
+        Run::of(top, |parent| {
+            self.by_parent.get(parent.id()).cloned().unwrap_or_default()
+        })
     }
 
-    pub fn run(&self, top: &'a Scan, with_cascade: bool) -> Run<'a> {
-        let scans = |top| match with_cascade {
-            true => self.cascade(top),
-            false => vec![top],
+    pub fn choose(&self, top: &'a Scan, with_cascade: bool) -> Choice<'a> {
+        let run = |top| match with_cascade {
+            true => self.run(top),
+            false => Run { scans: vec![top] },
         };
-        let is_usable = |other: &&'a Scan| {
-            precedes(other, top)
-                && other.has_findings()
-                && !other.is_deleted()
-                && are_finished(&scans(other))
-        };
-        let previous = self.scans.iter().copied().find(is_usable);
-        Run {
-            scans: scans(top),
-            previous: previous.map(scans).unwrap_or_default(),
+        let earlier = self
+            .scans
+            .iter()
+            .copied()
+            .filter(|other| precedes(other, top));
+        let earlier = earlier.filter(|other| {
+            self.references
+                .as_ref()
+                .is_none_or(|it| it.contains(other.id()))
+        });
+        Choice {
+            run: run(top),
+            previous: Run::previous(earlier.map(run)),
         }
     }
 
     /// The latest run of each ScheduledScan and of each other thing that was scanned, among the
     /// wanted Scans. That is the newest run that has ended, or the newest if none has.
-    pub fn latest_runs(&self, is_wanted: impl Fn(&Scan) -> bool) -> Vec<Run<'a>> {
+    pub fn latest_runs(&self, is_wanted: impl Fn(&Scan) -> bool) -> Vec<Choice<'a>> {
         let uids = HashSet::<&str>::from_iter(self.scans.iter().map(|scan| scan.id()));
         let is_top = |scan: &Scan| cascade::parent(scan).is_none_or(|it| !uids.contains(&*it.uid));
         let mut series = BTreeMap::<_, Vec<&'a Scan>>::new();
@@ -85,19 +93,11 @@ impl<'a> History<'a> {
             }
         }
         let latest = series.into_values().map(|scans| {
-            let ended = scans.iter().find(|it| are_finished(&self.cascade(it)));
-            self.run(ended.unwrap_or(&scans[0]), true)
+            let ended = scans.iter().find(|it| self.run(it).has_ended());
+            self.choose(ended.unwrap_or(&scans[0]), true)
         });
         latest.collect()
     }
-}
-
-pub fn are_finished(scans: &[&Scan]) -> bool {
-    scans.iter().all(|scan| scan.state().is_finished())
-}
-
-fn age(scan: &Scan) -> impl Ord + use<> {
-    (scan.creation_timestamp(), scan.name_any())
 }
 
 /// Whether `other` is an earlier run of the same thing as `scan`.
@@ -111,16 +111,19 @@ fn precedes(other: &Scan, scan: &Scan) -> bool {
     let began = scan.creation_timestamp().map(|time| time.0);
     let is_same = || match scan.annotation(annotation::FROM) {
         Some(from) if cascade::parent(scan).is_none() => {
-            other.schedule().is_some_and(|(_, name)| name == from)
+            other.schedule().is_some_and(|(uid, _)| uid == from)
+                && other.spec.scan_type == scan.spec.scan_type
         }
-        // A run that failed its gate must not make its own findings known to a second try.
         _ => {
-            !is_new_only(other)
-                && other.spec.parameters == scan.spec.parameters
+            other.spec.parameters == scan.spec.parameters
                 && subject(&other.spec) == subject(&scan.spec)
         }
     };
     other.id() != scan.id() && other.finished_at() <= began && is_same()
+}
+
+fn is_reference(scan: &Scan) -> bool {
+    scan.schedule().is_some() || scan.annotation(annotation::REFERENCE) == Some("true")
 }
 
 fn is_new_only(scan: &Scan) -> bool {
@@ -176,10 +179,11 @@ mod tests {
             scan("child-1", 2, owned("Scan", "night-1", other_target.clone())),
             scan("night-2", 3, scheduled(state("Errored"))),
             scan("night-3", 4, scheduled(json!({}))),
+            scan("child-3", 4, owned("Scan", "night-3", state("Errored"))),
             scan("night-4", 5, scheduled(json!({}))),
             scan("child-4", 6, owned("Scan", "night-4", state("Scanning"))),
-            scan("main", 7, json!({})),
-            scan("try-1", 8, noted(annotation::NEW_ONLY, "true")),
+            scan("main", 7, noted(annotation::REFERENCE, "true")),
+            scan("try-1", 8, json!({})),
             scan("try-2", 9, noted(annotation::NEW_ONLY, "true")),
             scan(
                 "from",
@@ -192,23 +196,33 @@ mod tests {
                 json!({"spec": {"env": [{"name": "REPO", "value": "b"}]}}),
             ),
         ];
-        let history = History::new(&scans);
+        let history = History::new(&scans, true);
         for (name, expected) in [
             ("night-1", ""),
             ("night-3", "night-1+child-1"),
-            ("main", "night-3"),
+            ("main", "night-1+child-1"),
             ("try-1", "main"),
             ("try-2", "main"),
-            ("from", "night-3"),
+            ("from", "night-1+child-1"),
             ("other-repo", ""),
         ] {
             let top = scans.iter().find(|it| it.name_any() == name).unwrap();
-            assert_eq!(names(&history.run(top, true).previous), expected, "{name}");
+            let previous = history.choose(top, true).previous;
+            assert_eq!(
+                previous.map(|it| names(&it.scans)).unwrap_or_default(),
+                expected,
+                "{name}"
+            );
         }
+        let second_try = scans.iter().find(|it| it.name_any() == "try-2").unwrap();
+        let without_gate = History::new(&scans, false)
+            .choose(second_try, true)
+            .previous;
+        assert_eq!(names(&without_gate.unwrap().scans), "try-1");
         let latest = history.latest_runs(|_| true);
-        let mut latest = Vec::from_iter(latest.iter().map(|run| names(&run.scans)));
+        let mut latest = Vec::from_iter(latest.iter().map(|it| names(&it.run.scans)));
         latest.sort();
-        assert_eq!(latest, ["from", "main", "night-3", "other-repo"]);
+        assert_eq!(latest, ["from", "night-3+child-3", "other-repo", "try-1"]);
     }
 
     #[test]
@@ -217,6 +231,9 @@ mod tests {
             scan("ping", 1, owned("Scan", "pong", json!({}))),
             scan("pong", 2, owned("Scan", "ping", json!({}))),
         ];
-        assert_eq!(names(&History::new(&scans).cascade(&scans[0])), "ping+pong");
+        assert_eq!(
+            names(&History::new(&scans, true).run(&scans[0]).scans),
+            "ping+pong"
+        );
     }
 }
