@@ -213,7 +213,7 @@ mod tests {
             let length = random.usize(..5);
             let path = Vec::from_iter((0..length).map(|_| step(random.usize(..8))));
             let mut object = before.clone();
-            let value = random.bool().then(|| json!(true));
+            let value = random.bool().then_some(json!(true));
             if let Some((steps, old)) = set(&mut object, path.iter(), value) {
                 set(&mut object, path[..steps].iter(), old);
             }
