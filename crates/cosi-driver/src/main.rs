@@ -36,7 +36,7 @@ struct Cli {
     #[arg(long, env = "COSI_DRIVER_NAME", default_value = "s3.flotilla", value_parser = driver_name)]
     name: String,
 
-    /// Grant keys without testing that the store keeps each to its bucket. Only for tenants who may read each other's data
+    /// Grant keys without testing that the store keeps each to its bucket. Only for tenants who may read and overwrite each other's data
     #[arg(long, env = "FLOTILLA_TRUSTED_TENANTS")]
     trusted_tenants: bool,
 
