@@ -102,7 +102,10 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
     report.coverage.warnings.extend(warnings);
     print(|out| report.write(args.output, out))?;
     print_problems(&report.coverage.gaps, &report.coverage.warnings);
-    Ok(report.exit_code().into())
+    let code = report.exit_code();
+    // The process ends now, and freeing each violation would only delay that.
+    std::mem::forget((report, outcome.violations));
+    Ok(code.into())
 }
 
 /// Whether these policies would find a violation of the baseline, if it were still there.

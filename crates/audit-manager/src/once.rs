@@ -31,7 +31,7 @@ impl NamedObject {
             name: ObjectRef::of(object),
             // As compact JSON it takes a fifth of the memory until its turn comes.
             raw: RawObject {
-                json: object.to_string().into(),
+                json: manifests::compact(object).into(),
                 origin,
                 role: Role::Any,
             },

@@ -222,7 +222,10 @@ struct LineCounter<'a> {
 impl LineCounter<'_> {
     fn line_of(&mut self, slice: &str) -> usize {
         let offset = slice.as_ptr().addr() - self.text.as_ptr().addr();
-        self.line += self.text[self.offset..offset].matches('\n').count();
+        self.line += self.text.as_bytes()[self.offset..offset]
+            .iter()
+            .filter(|it| **it == b'\n')
+            .count();
         self.offset = offset;
         self.line
     }

@@ -104,6 +104,13 @@ fn check_object(value: &Value) -> Result<(), String> {
     }
 }
 
+/// A value as JSON without white space, in no more memory than that takes.
+pub fn compact(value: &Value) -> Box<[u8]> {
+    let mut json = Vec::with_capacity(4 << 10);
+    serde_json::to_writer(&mut json, value).expect("a JSON value encodes into memory");
+    json.as_slice().into()
+}
+
 /// A string's text, or `""` for any other value.
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()

@@ -44,7 +44,7 @@ pub fn add_to_plan(
     add_inventory: impl FnOnce(&mut Plan, BTreeSet<&Gvk>),
 ) -> BTreeMap<Gvk, Vec<Update>> {
     // Documents of one name that differ are each audited: any of them may be the one applied.
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::with_hasher(foldhash::fast::RandomState::default());
     objects.retain(|object| seen.insert(object.raw.json.clone()));
     drop(seen);
     let kinds = BTreeSet::from_iter(objects.iter().map(|object| &object.name.gvk));

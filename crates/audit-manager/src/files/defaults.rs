@@ -31,8 +31,14 @@ const GROUPS: [&str; 8] = [
     "storage.k8s.io",
 ];
 
-/// A field's value, from the map that it belongs in and from the whole object.
-type Compute = fn(&Value, &Value) -> Option<Value>;
+/// A field's value, from the map that it belongs in and from the rest of the object.
+type Compute = fn(&Value, &Whole) -> Option<Value>;
+
+/// All that a default depends on outside its own map.
+struct Whole {
+    api_version: Value,
+    has_host_network: bool,
+}
 
 /// The kinds, with `pod` for the spec of any Pod; the path; and the value. A step of a path may have
 /// alternatives, and stands for each item if it leads to a list. One that ends in `+` is made if missing.
@@ -57,7 +63,7 @@ const DEFAULTS: [(&str, &str, Compute); 50] = [
     ("pod", "volumes.emptyDir", |volume, _| (volume.as_object()?.len() == 1).then(|| json!({}))),
     ("pod", "volumes.secret|configMap|projected|downwardAPI.defaultMode", |_, _| Some(json!(0o644))),
     ("Pod", "spec.enableServiceLinks", |_, _| Some(json!(true))),
-    ("Pod", "spec.containers|initContainers.ports.hostPort", |port, pod| (pod["spec"]["hostNetwork"] == true).then(|| port["containerPort"].clone())),
+    ("Pod", "spec.containers|initContainers.ports.hostPort", |port, pod| pod.has_host_network.then(|| port["containerPort"].clone())),
     ("Deployment ReplicaSet ReplicationController StatefulSet", "spec.replicas", |_, _| Some(json!(1))),
     ("Deployment StatefulSet DaemonSet", "spec.revisionHistoryLimit", |_, _| Some(json!(10))),
     ("Deployment", "spec.progressDeadlineSeconds", |_, _| Some(json!(600))),
@@ -81,7 +87,7 @@ const DEFAULTS: [(&str, &str, Compute); 50] = [
     ("NetworkPolicy", "spec.policyTypes", |spec, _| Some(if spec["egress"][0].is_null() { json!(["Ingress"]) } else { json!(["Ingress", "Egress"]) })),
     ("NetworkPolicy", "spec.ingress|egress.ports.protocol", |_, _| Some(json!("TCP"))),
     ("HorizontalPodAutoscaler", "spec.minReplicas", |_, _| Some(json!(1))),
-    ("HorizontalPodAutoscaler", "spec.metrics", |_, it| (it["apiVersion"] == "autoscaling/v2").then(|| json!([{"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}}}]))),
+    ("HorizontalPodAutoscaler", "spec.metrics", |_, it| (it.api_version == "autoscaling/v2").then(|| json!([{"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}}}]))),
     ("PersistentVolume", "spec.persistentVolumeReclaimPolicy", |_, _| Some(json!("Retain"))),
     ("PersistentVolume PersistentVolumeClaim", "spec.volumeMode", |_, _| Some(json!("Filesystem"))),
     ("StorageClass", "reclaimPolicy", |_, _| Some(json!("Delete"))),
@@ -125,7 +131,7 @@ pub fn for_pods(policies: &Policies) -> impl Fn(&mut Value) + Send + Sync + use<
     let (rewrites, defaults) = needed(&Gvk::new("v1", "Pod"), policies);
     move |pod| {
         if !rewrites.is_empty() || !defaults.is_empty() {
-            *pod = filled(pod, &rewrites, &defaults);
+            fill_value(pod, &rewrites, &defaults);
         }
     }
 }
@@ -198,25 +204,25 @@ fn is_read(reads: &Reads, path: &str) -> bool {
 fn apply(object: &mut NamedObject, rewrites: &[Rewrite], defaults: &[(String, Compute)]) {
     let is_secret = object.name.gvk == Gvk::new("v1", "Secret");
     let is_needed = is_secret || !rewrites.is_empty() || !defaults.is_empty();
-    let Some(Ok(written)) = is_needed.then(|| object.parse()) else {
+    let Some(Ok(mut value)) = is_needed.then(|| object.parse()) else {
         return;
     };
-    let mut filled = filled(&written, rewrites, defaults);
+    fill_value(&mut value, rewrites, defaults);
     if is_secret {
-        encode_string_data(&mut filled);
+        encode_string_data(&mut value);
     }
-    if filled != written {
-        object.raw.json = filled.to_string().into();
-    }
+    object.raw.json = manifests::compact(&value).into();
 }
 
-fn filled(written: &Value, rewrites: &[Rewrite], defaults: &[(String, Compute)]) -> Value {
-    let mut filled = written.clone();
-    rewrites.iter().for_each(|it| it.apply(&mut filled));
+fn fill_value(object: &mut Value, rewrites: &[Rewrite], defaults: &[(String, Compute)]) {
+    let whole = Whole {
+        api_version: object["apiVersion"].clone(),
+        has_host_network: object["spec"]["hostNetwork"] == true,
+    };
+    rewrites.iter().for_each(|it| it.apply(object));
     for (path, compute) in defaults {
-        set(&mut filled, path, &|parent| compute(parent, written));
+        set(object, path, &|parent| compute(parent, &whole));
     }
-    filled
 }
 
 fn is_among(gvk: &Gvk, kinds: &str) -> bool {

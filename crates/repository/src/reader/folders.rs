@@ -90,7 +90,7 @@ impl<'a> Folders<'a> {
         plain.retain_mut(|file| file.is_named || self.keeps(file, &charts, &parts, &data));
         let batches = Vec::from_iter(plain.chunks(BATCH));
         let parse = |batch: &&[File]| Vec::from_iter(batch.iter().map(File::parse_ahead));
-        work_ahead(&batches, parse, |batch, parsed| {
+        work_ahead(&batches, parse, &mut |batch, parsed| {
             for (file, parsed) in batch.iter().zip(parsed) {
                 filled.extend(self.output.read_file(file, parsed).then_some(file.source));
             }

@@ -14,7 +14,7 @@ mod walk;
 
 use std::path::PathBuf;
 
-use manifests::{Selection, Sink};
+use manifests::{Manifest, Selection, Unreadable};
 
 use self::{folders::Folders, follow::Follower, output::Output};
 use crate::{checkout::Checkout, options::Options};
@@ -31,7 +31,11 @@ pub struct Summary {
 
 /// Reports each object that these files and folders deploy, and each part of them that cannot be
 /// read or rendered. The error is about a bad option.
-pub fn read(paths: &[PathBuf], options: &Options, sink: Sink) -> Result<Summary, String> {
+pub fn read(
+    paths: &[PathBuf],
+    options: &Options,
+    sink: &mut (dyn FnMut(Result<Manifest, Unreadable>) + Send),
+) -> Result<Summary, String> {
     let checkout = Checkout::new(paths);
     let mut follower = Follower::new(options)?;
     let mut folders = Folders::new(&checkout, options, Output::new(&checkout, sink))?;

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use manifests::{Manifest, Origin, Selection, Sink, SkipReason, Strictness, Unreadable};
+use manifests::{Manifest, Origin, Selection, SkipReason, Strictness, Unreadable};
 
 use super::file::{File, Parsed};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 
 pub struct Output<'a> {
     checkout: &'a Checkout,
-    sink: Sink<'a>,
+    sink: &'a mut (dyn FnMut(Result<Manifest, Unreadable>) + Send),
     pub selection: Selection,
     pub releases: Releases,
     /// The real path of each file that has been read, and whether it held a document.
@@ -33,7 +33,7 @@ pub struct Output<'a> {
 impl<'a> Output<'a> {
     pub fn new<'s: 'a>(
         checkout: &'a Checkout,
-        sink: &'a mut (dyn FnMut(Result<Manifest, Unreadable>) + 's),
+        sink: &'a mut (dyn FnMut(Result<Manifest, Unreadable>) + Send + 's),
     ) -> Self {
         Self {
             checkout,
