@@ -22,7 +22,7 @@ fn object(name: &str, spec: Value) -> AcceptedFinding {
 }
 
 fn port() -> Finding<'static> {
-    Finding::parse(PORT.as_bytes(), usize::MAX).unwrap()
+    Finding::parse(PORT, usize::MAX).unwrap()
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn a_fingerprint_in_a_file_needs_labels_that_name_the_repository() {
             false,
         ),
     ] {
-        let finding = Finding::parse(text.as_bytes(), usize::MAX).unwrap();
+        let finding = Finding::parse(&text, usize::MAX).unwrap();
         for (labels, expected) in [
             (json!({}), !needs_labels),
             (json!({"scanLabels": {"repo": "shop"}}), true),

@@ -53,9 +53,9 @@ pub struct Spooled(std::cell::RefCell<SpooledTempFile>);
 
 impl Spooled {
     pub fn with<T>(&self, place: Place, read: impl FnOnce(&Finding) -> T) -> io::Result<T> {
-        let (mut file, mut text) = (self.0.borrow_mut(), vec![0; place.length]);
+        let mut file = self.0.borrow_mut();
         file.seek(SeekFrom::Start(place.start))?;
-        file.read_exact(&mut text)?;
+        let text = io::read_to_string((&mut *file).take(place.length as u64))?;
         Ok(read(&Finding::parse(&text, usize::MAX)?))
     }
 }

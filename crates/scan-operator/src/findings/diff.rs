@@ -5,9 +5,10 @@ use std::{
     hash::BuildHasher,
 };
 
+use borrowed_json::Json;
 use foldhash::{fast::RandomState, quality::FixedState};
 
-use super::{Finding, Numbering, Severity, fingerprint::OF_THE_RUN, json::Json, trivy::ARTIFACT};
+use super::{Finding, Numbering, Severity, fingerprint::OF_THE_RUN, trivy::ARTIFACT};
 
 /// The fields that a saved report adds to a finding.
 const OF_THE_REPORT: [&str; 4] = ["fingerprint", "accepted", "change", "previous_severity"];

@@ -1,16 +1,12 @@
 //! One finding, in secureCodeBox's format.
 
-use std::{
-    borrow::Cow,
-    cell::{Cell, OnceCell},
-};
+use std::{borrow::Cow, cell::OnceCell};
 
-use serde::de::{DeserializeSeed, IgnoredAny};
+use borrowed_json::Json;
 use serde_json::Value;
 
 use super::{
     fingerprint,
-    json::{Budget, Json},
     secrets::Secrets,
     trivy::{self, Vulnerability},
 };
@@ -73,12 +69,11 @@ pub struct Summary {
 
 impl<'a> Finding<'a> {
     /// Parses the JSON value at the start of `text`, if it consists of at most `most_values` values.
-    pub fn parse(text: &'a [u8], most_values: usize) -> serde_json::Result<Self> {
-        let mut input = serde_json::Deserializer::from_slice(text);
-        let json = Budget(&Cell::new(most_values)).deserialize(&mut input)?;
+    pub fn parse(text: &'a str, most_values: usize) -> serde_json::Result<Self> {
+        let (json, length) = Json::parse(text, most_values)?;
         Ok(Self {
             json,
-            source: &text[..input.into_iter::<IgnoredAny>().byte_offset()],
+            source: &text.as_bytes()[..length],
             identity: OnceCell::new(),
             key: OnceCell::new(),
         })

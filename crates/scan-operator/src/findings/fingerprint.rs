@@ -5,9 +5,10 @@
 
 use std::{cell::RefCell, collections::HashMap};
 
+use borrowed_json::Json;
 use foldhash::fast::RandomState;
 
-use super::{Finding, json::Json, trivy::Vulnerability};
+use super::{Finding, trivy::Vulnerability};
 use crate::text;
 
 /// What the parser's SDK makes up on each parse.

@@ -6,7 +6,6 @@
 mod diff;
 mod finding;
 mod fingerprint;
-mod json;
 mod known;
 mod reader;
 mod secrets;

@@ -60,6 +60,15 @@ impl Reader {
     }
 
     fn advance(&mut self, visit: &mut dyn FnMut(&Finding)) -> Result<(), String> {
+        // Checking all the text at once is quicker than checking each string. A piece may end
+        // within a character.
+        let (valid, is_invalid) = match str::from_utf8(&self.rest) {
+            Ok(text) => (text, false),
+            Err(error) => (
+                str::from_utf8(&self.rest[..error.valid_up_to()]).unwrap_or_default(),
+                error.error_len().is_some(),
+            ),
+        };
         let mut at = 0;
         while let Some(&byte) = self.rest.get(at) {
             let (number, mut length) = (self.count + 1, 1);
@@ -85,7 +94,11 @@ impl Reader {
                     if number > MOST_FINDINGS {
                         return Err(format!("the file has more than {MOST_FINDINGS} findings"));
                     }
-                    let Some(finding) = self.finding_at(at, number)? else {
+                    let text = valid.get(at..).unwrap_or_default();
+                    let Some(finding) = first_in(text, self.largest_finding, number)? else {
+                        if is_invalid {
+                            return Err(format!("finding {number} is not valid UTF-8"));
+                        }
                         break;
                     };
                     visit(&finding);
@@ -108,18 +121,17 @@ impl Reader {
         self.next_try = (2 * self.rest.len()).min(self.largest_finding);
         Ok(())
     }
+}
 
-    /// The finding that starts at `at`, or `None` if its end has not arrived.
-    fn finding_at(&self, at: usize, number: usize) -> Result<Option<Finding<'_>>, String> {
-        let (text, limit) = (&self.rest[at..], self.largest_finding);
-        match Finding::parse(&text[..text.len().min(limit)], limit / 64) {
-            Ok(finding) => Ok(Some(finding)),
-            Err(error) if !error.is_eof() => Err(format!("finding {number}: {error}")),
-            Err(_) if text.len() < limit => Ok(None),
-            Err(_) => Err(format!(
-                "finding {number} is larger than {} MiB",
-                limit >> 20
-            )),
-        }
+/// The finding at the start of `text`, or `None` if its end has not arrived.
+fn first_in(text: &str, limit: usize, number: usize) -> Result<Option<Finding<'_>>, String> {
+    match Finding::parse(&text[..text.floor_char_boundary(limit)], limit / 64) {
+        Ok(finding) => Ok(Some(finding)),
+        Err(error) if !error.is_eof() => Err(format!("finding {number}: {error}")),
+        Err(_) if text.len() < limit => Ok(None),
+        Err(_) => Err(format!(
+            "finding {number} is larger than {} MiB",
+            limit >> 20
+        )),
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::json::Json;
 use crate::text::{REDACTED, without_url_secrets};
+use borrowed_json::Json;
 
 /// The attributes whose value is a secret: gitleaks' `offender`, ncrack's `password` and the like.
 const SECRETS: [&str; 4] = ["offender", "password", "secret", "token"];

@@ -11,7 +11,7 @@ fn finding(changes: Value) -> Value {
 }
 
 fn with<T>(value: &Value, read: impl FnOnce(&Finding) -> T) -> T {
-    read(&Finding::parse(value.to_string().as_bytes(), usize::MAX).unwrap())
+    read(&Finding::parse(&value.to_string(), usize::MAX).unwrap())
 }
 
 fn pair(before: &[Mark], now: &[Mark]) -> Vec<Option<usize>> {
@@ -141,7 +141,7 @@ fn fingerprints_stay_the_same() {
             "3a3ec25d05b9899c-1",
         ),
     ] {
-        let finding = Finding::parse(text.as_bytes(), usize::MAX).unwrap();
+        let finding = Finding::parse(&text, usize::MAX).unwrap();
         assert_eq!(finding.fingerprint(1), expected, "{text}");
         let saved = json!({"fingerprint": expected, "name": "[redacted]"});
         assert_eq!(identity(&saved), finding.identity(), "{text}");
@@ -310,6 +310,10 @@ fn a_bad_file_is_refused_with_its_cause_and_without_its_text() {
         (b"<Error>hunter2</Error>", "expected a JSON array"),
         (b"{\"hunter2\": []}", "expected a JSON array"),
         (b"\xff\xfe[\0]\0", "UTF-16"),
+        (
+            b"[{}, {\"name\": \"caf\xe9\"}]",
+            "finding 2 is not valid UTF-8",
+        ),
         (b"[{}, \"hunter2\"]", "finding 2 is not a JSON object"),
         (b"[{},]", "a comma after the last finding"),
         (b"[{} {}]", "after finding 1"),

@@ -12,7 +12,7 @@ use crate::{
 fn content(findings: &[Value]) -> Content {
     let (mut content, scan) = (Content::default(), scan(json!({})));
     for text in findings.iter().map(Value::to_string) {
-        let finding = Finding::parse(text.as_bytes(), 100).unwrap();
+        let finding = Finding::parse(&text, 100).unwrap();
         content.add_finding(&scan, &finding.summary(), None);
     }
     content

@@ -225,7 +225,7 @@ mod tests {
                     .split_once('=')
                     .ok_or(Failure::stall("file", "cut off"))?;
                 let text = json!({"name": name, "severity": severity}).to_string();
-                visit(&Finding::parse(text.as_bytes(), 100).unwrap());
+                visit(&Finding::parse(&text, 100).unwrap());
             }
             Ok(run.spec.parameters.len())
         }

@@ -1,26 +1,45 @@
 //! A JSON value that borrows its text. It is several times cheaper to build than serde_json's.
+//!
+//! scan-operator reads findings with it. As a crate of its own it is optimised for speed, while the
+//! operator is optimised for size.
 
 use std::{borrow::Cow, cell::Cell, fmt};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor},
+    de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Number, Value};
 
+/// A name in an object, and its value.
 pub type Field<'a> = (Cow<'a, str>, Json<'a>);
 
+/// Any JSON value.
 #[derive(Debug)]
 pub enum Json<'a> {
+    /// `null`.
     Null,
+    /// `true` or `false`.
     Bool(bool),
+    /// A number.
     Number(Number),
+    /// A string, which is copied only if it has an escape.
     Text(Cow<'a, str>),
+    /// An array.
     List(Vec<Json<'a>>),
+    /// An object's fields, in the order of the text.
     Object(Vec<Field<'a>>),
 }
 
 impl<'a> Json<'a> {
+    /// The value at the start of `text` and its length in bytes, if it consists of at most
+    /// `most_values` values.
+    pub fn parse(text: &'a str, most_values: usize) -> serde_json::Result<(Self, usize)> {
+        let mut input = serde_json::Deserializer::from_str(text);
+        let json = Budget(&Cell::new(most_values)).deserialize(&mut input)?;
+        Ok((json, input.into_iter::<IgnoredAny>().byte_offset()))
+    }
+
     /// The field of an object, or null.
     pub fn get(&self, name: &str) -> &Json<'a> {
         let found = self.fields().iter().rfind(|(field, _)| field == name);
@@ -35,6 +54,7 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// The fields of an object. Any other value has none.
     pub fn fields(&self) -> &[Field<'a>] {
         match self {
             Self::Object(fields) => fields,
@@ -42,6 +62,7 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// The items of an array. Any other value has none.
     pub fn items(&self) -> &[Json<'a>] {
         match self {
             Self::List(items) => items,
@@ -59,6 +80,7 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// A copy as serde_json's value.
     pub fn to_value(&self) -> Value {
         match self {
             Self::Null => Value::Null,
@@ -76,7 +98,7 @@ impl<'a> Json<'a> {
 /// Builds a [`Json`] of at most as many values as the cell allows, since a value can take far more
 /// memory than its text.
 #[derive(Clone, Copy)]
-pub struct Budget<'b>(pub &'b Cell<usize>);
+struct Budget<'b>(&'b Cell<usize>);
 
 impl<'de> DeserializeSeed<'de> for Budget<'_> {
     type Value = Json<'de>;
