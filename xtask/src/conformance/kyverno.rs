@@ -36,6 +36,7 @@ pub async fn tests(program: &Path, corpus: &Path) -> Result<String> {
         let output = Process::command(program)
             .arg("verify")
             .arg(&file)
+            .quiet()
             .output()
             .await?;
         let problem = || format!("{}:\n{}", file.display(), output.stdout);

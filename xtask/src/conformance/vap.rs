@@ -95,6 +95,7 @@ async fn check(
         .arg(scratch.write("policies.json", json_lines(policies))?)
         .arg("-f")
         .arg(scratch.write("objects.json", json_lines(&objects))?)
+        .quiet()
         .output()
         .await?;
     let report: Value = serde_json::from_str(&output.stdout).context(output.stderr)?;

@@ -110,7 +110,7 @@ fn a_fingerprint_in_a_file_needs_labels_that_name_the_repository() {
             false,
         ),
     ] {
-        let finding = Finding::parse(&text, usize::MAX).unwrap();
+        let finding = Finding::parse(text, usize::MAX).unwrap();
         for (labels, expected) in [
             (json!({}), !needs_labels),
             (json!({"scanLabels": {"repo": "shop"}}), true),

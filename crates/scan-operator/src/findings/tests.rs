@@ -141,7 +141,7 @@ fn fingerprints_stay_the_same() {
             "3a3ec25d05b9899c-1",
         ),
     ] {
-        let finding = Finding::parse(&text, usize::MAX).unwrap();
+        let finding = Finding::parse(text, usize::MAX).unwrap();
         assert_eq!(finding.fingerprint(1), expected, "{text}");
         let saved = json!({"fingerprint": expected, "name": "[redacted]"});
         assert_eq!(identity(&saved), finding.identity(), "{text}");

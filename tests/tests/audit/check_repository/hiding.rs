@@ -14,7 +14,8 @@ async fn no_kustomization_chart_or_link_hides_what_another_path_deploys() -> Res
     let pinning = |what: &str| format!("resources: [{what}]\n{PIN}");
     let unpinning = "kind: Component\nresources: [../base]\nimages: [{name: web, newName: other}]";
     let patching = "kind: Component\npatches: [{path: ../apps/pod.yaml, target: {kind: None}}]";
-    let cases: [(&str, &str, &[(&str, &str)]); 12] = [
+    type Files<'a> = &'a [(&'a str, &'a str)];
+    let cases: [(&str, &str, Files); 12] = [
         ("patch", "apps", &[("x/kustomization.yaml", patching)]),
         (
             "resource",
