@@ -29,7 +29,8 @@ pub fn log_violations(
     };
     let (mut of_object, mut of_violation) = (batch.fields(), batch.fields());
     // `violations` keeps alive all whose addresses are compared here.
-    let (mut last_object, mut by_policy) = (std::ptr::null(), HashMap::new());
+    let mut last_object = std::ptr::null();
+    let mut by_policy = HashMap::with_hasher(foldhash::fast::RandomState::default());
     for violation in violations.iter() {
         recorder.violation(&violation, policies);
         let object = &violation.object;

@@ -1,5 +1,7 @@
 //! Many lines at little cost: what they share is encoded once, and one write takes dozens.
 
+use std::mem::take;
+
 use serde::Serialize;
 use tracing::{Level, dispatcher};
 
@@ -7,6 +9,9 @@ use super::{
     layer::{Lines, encode_name},
     output::WRITE_BYTES,
 };
+
+/// Room for the line that fills a write.
+const LINE_BYTES: usize = 4 << 10;
 
 /// Lines of the level info, in the shape that the macros give them, but without the fields of spans.
 /// Dropping it queues those that are left.
@@ -17,6 +22,8 @@ pub struct Batch {
     lines: Lines,
     level: String,
     target: &'static str,
+    /// The lines of one write have the time of the first.
+    head: String,
     unwritten: Vec<u8>,
 }
 
@@ -29,6 +36,7 @@ impl Batch {
             lines,
             level,
             target,
+            head: String::new(),
             unwritten: Vec::new(),
         })
     }
@@ -43,24 +51,22 @@ impl Batch {
 
     /// Adds a line.
     pub fn line(&mut self, message: &str, fields: &[&Fields]) {
+        let encoder = &self.lines.encoder;
+        if self.unwritten.is_empty() {
+            self.head = encoder.head(&self.level, self.target);
+            self.unwritten.reserve(WRITE_BYTES + LINE_BYTES);
+        }
         let fields = fields.iter().map(|fields| &*fields.encoded);
-        // Writing to memory cannot fail.
-        let _ = self.lines.encoder.append(
-            &mut self.unwritten,
-            (&self.level, self.target),
-            message,
-            fields,
-        );
+        encoder.append(&mut self.unwritten, &self.head, message, fields);
         if self.unwritten.len() >= WRITE_BYTES {
-            self.lines.output.batch(&self.unwritten);
-            self.unwritten.clear();
+            self.lines.output.batch(take(&mut self.unwritten));
         }
     }
 }
 
 impl Drop for Batch {
     fn drop(&mut self) {
-        self.lines.output.batch(&self.unwritten);
+        self.lines.output.batch(take(&mut self.unwritten));
     }
 }
 
@@ -72,7 +78,7 @@ pub struct Fields {
 
 impl Fields {
     /// Adds a field. A value that JSON cannot hold becomes null.
-    pub fn add(&mut self, name: &str, value: &(impl Serialize + ?Sized)) -> &mut Self {
+    pub fn add(&mut self, name: &'static str, value: &(impl Serialize + ?Sized)) -> &mut Self {
         encode_name(self.format, &mut self.encoded, name);
         let start = self.encoded.len();
         if serde_json::to_writer(&mut self.encoded, value).is_err() {
@@ -83,17 +89,14 @@ impl Fields {
     }
 
     /// Adds a field whose value the caller knows to be valid JSON.
-    pub fn add_json(&mut self, name: &str, json: &str) -> &mut Self {
+    pub fn add_json(&mut self, name: &'static str, json: &str) -> &mut Self {
         encode_name(self.format, &mut self.encoded, name);
-        // In JSON a line break is only ever white space.
-        let flat = json.bytes().map(|byte| {
-            if matches!(byte, b'\n' | b'\r') {
-                b' '
-            } else {
-                byte
-            }
-        });
-        self.encoded.extend(flat);
+        // In JSON a line break is only ever white space, and can be left out.
+        let mut start = 0;
+        for end in memchr::memchr2_iter(b'\n', b'\r', json.as_bytes()).chain([json.len()]) {
+            self.encoded.extend_from_slice(&json.as_bytes()[start..end]);
+            start = end + 1;
+        }
         self
     }
 

@@ -3,7 +3,7 @@
 use std::{fmt, io::Write, sync::Arc};
 
 use flotilla_text::printable;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use tracing::{
     Event, Level, Subscriber,
     field::{Field, Visit},
@@ -60,43 +60,44 @@ impl Encoder {
         }
     }
 
+    /// What stands before the message in a line that is written now.
+    pub(super) fn head(&self, level: &str, target: &str) -> String {
+        let now = jiff::Timestamp::now();
+        let [key, quoted_level, target] = [&self.level_key, level, target].map(Value::from);
+        let (seconds, micros) = (now.as_second(), now.subsec_microsecond());
+        match self.format {
+            Format::Json => {
+                format!(
+                    r#"{{{key}:{quoted_level},"ts":{seconds}.{micros:06},"logger":{target},"msg":"#
+                )
+            }
+            Format::Text => format!("{now:.3} {level:5} "),
+        }
+    }
+
     /// Appends one line. Each of `fields` has its leading separator.
     pub(super) fn append<'a>(
         &self,
-        mut line: &mut Vec<u8>,
-        (level, target): (&str, &str),
+        line: &mut Vec<u8>,
+        head: &str,
         message: &str,
         fields: impl IntoIterator<Item = &'a [u8]>,
-    ) -> std::io::Result<()> {
-        let now = jiff::Timestamp::now();
+    ) {
+        line.extend_from_slice(head.as_bytes());
         match self.format {
             Format::Json => {
-                line.push(b'{');
-                serde_json::to_writer(&mut line, &self.level_key)?;
-                line.push(b':');
-                serde_json::to_writer(&mut line, level)?;
-                write!(
-                    line,
-                    r#","ts":{}.{:06},"logger":"#,
-                    now.as_second(),
-                    now.subsec_microsecond()
-                )?;
-                serde_json::to_writer(&mut line, target)?;
-                line.extend(br#","msg":"#);
-                serde_json::to_writer(&mut line, message)?;
+                serde_json::to_writer(&mut *line, message).expect(INFALLIBLE);
                 fields
                     .into_iter()
                     .for_each(|encoded| line.extend_from_slice(encoded));
                 line.push(b'}');
             }
             Format::Text => {
-                write!(line, "{now:.3} {level:5} ")?;
                 let fields: String = fields.into_iter().map(String::from_utf8_lossy).collect();
-                write!(line, "{}{}", printable(message), printable(&fields))?;
+                write!(line, "{}{}", printable(message), printable(&fields)).expect(INFALLIBLE);
             }
         }
         line.push(b'\n');
-        Ok(())
     }
 
     /// The line that stands where `count` others are missing.
@@ -104,10 +105,9 @@ impl Encoder {
         let (mut line, mut fields) = (Vec::new(), Vec::new());
         encode_name(self.format, &mut fields, "dropped_lines");
         fields.extend(count.to_string().bytes());
-        let head = (&*self.level(Level::ERROR), "ctrl_common::log");
+        let head = self.head(&self.level(Level::ERROR), "ctrl_common::log");
         let message = "lines are missing here, because the log could not be written";
-        self.append(&mut line, head, message, [&*fields])
-            .expect(INFALLIBLE);
+        self.append(&mut line, &head, message, [&*fields]);
         line
     }
 }
@@ -147,32 +147,20 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
         }
         event.record(&mut fields);
         let mut line = Vec::with_capacity(fields.encoded.len() + fields.message.len() + 160);
-        let (level, target) = (
-            self.encoder.level(*event.metadata().level()),
-            event.metadata().target(),
-        );
-        if self
-            .encoder
-            .append(
-                &mut line,
-                (&level, target),
-                &fields.message,
-                [&*fields.encoded],
-            )
-            .is_ok()
-        {
-            self.output.line(&line);
-        }
+        let level = self.encoder.level(*event.metadata().level());
+        let head = self.encoder.head(&level, event.metadata().target());
+        (self.encoder).append(&mut line, &head, &fields.message, [&*fields.encoded]);
+        self.output.line(line);
     }
 }
 
-/// Appends what stands before a field's value.
-pub(super) fn encode_name(format: Format, encoded: &mut Vec<u8>, name: &str) {
+/// Appends what stands before a field's value. Names come from the source, and need no escape.
+pub(super) fn encode_name(format: Format, encoded: &mut Vec<u8>, name: &'static str) {
     match format {
         Format::Json => {
-            encoded.push(b',');
-            serde_json::to_writer(&mut *encoded, name).expect(INFALLIBLE);
-            encoded.push(b':');
+            for part in [",\"", name, "\":"] {
+                encoded.extend_from_slice(part.as_bytes());
+            }
         }
         Format::Text => write!(encoded, " {name}=").expect(INFALLIBLE),
     }

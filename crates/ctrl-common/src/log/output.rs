@@ -72,7 +72,7 @@ impl Output {
 
     /// Queues a line. While the output keeps up, the line is written when this returns, so a crash
     /// does not lose it.
-    pub(super) fn line(&self, line: &[u8]) {
+    pub(super) fn line(&self, line: Vec<u8>) {
         let mut state = self.state.lock();
         self.push(&mut state, line, QUEUE_BYTES);
         if !state.is_behind && !self.wait_until_written(&mut state, LINE_WAIT) {
@@ -81,7 +81,7 @@ impl Output {
     }
 
     /// Queues lines that are data. It waits for a slow output, but not for a stalled one.
-    pub(super) fn batch(&self, lines: &[u8]) {
+    pub(super) fn batch(&self, lines: Vec<u8>) {
         if lines.is_empty() {
             return;
         }
@@ -127,28 +127,27 @@ impl Output {
         !is_pending(state)
     }
 
-    fn push(&self, state: &mut State, lines: &[u8], limit: usize) {
+    fn push(&self, state: &mut State, lines: Vec<u8>, limit: usize) {
+        let length = lines.len();
         match state.chunks.back_mut() {
             Some(last) if state.bytes >= limit => {
-                let count = count_lines(lines);
+                let count = count_lines(&lines);
                 last.dropped_after += count;
                 state.dropped += count;
                 return;
             }
-            Some(last)
-                if last.dropped_after == 0 && last.lines.len() + lines.len() <= WRITE_BYTES =>
-            {
-                last.lines.extend_from_slice(lines);
+            Some(last) if last.dropped_after == 0 && last.lines.len() + length <= WRITE_BYTES => {
+                last.lines.extend(lines);
             }
             _ => {
                 state.chunks.push_back(Chunk {
-                    lines: lines.to_vec(),
+                    lines,
                     dropped_after: 0,
                 });
                 state.chunks_queued += 1;
             }
         }
-        state.bytes += lines.len();
+        state.bytes += length;
         self.queued.notify_one();
     }
 
@@ -254,7 +253,7 @@ mod tests {
         let (reader, writer) = io::pipe().unwrap();
         let (output, total) = (start(writer), 10 * QUEUE_BYTES / 1000);
         std::thread::scope(|scope| {
-            scope.spawn(|| (0..total).for_each(|n| output.batch(numbered(n).as_bytes())));
+            scope.spawn(|| (0..total).for_each(|n| output.batch(numbered(n).into())));
             // The reader starts only once the batches have had to wait for it.
             while output.state.lock().bytes < BATCH_BYTES {
                 std::thread::yield_now();
@@ -271,11 +270,11 @@ mod tests {
         let (reader, writer) = io::pipe().unwrap();
         let (output, total) = (start(writer), 2 * QUEUE_BYTES / 1000);
         // No pipe holds this line, so the thread is blocked from here on.
-        output.line(("x".repeat(QUEUE_BYTES) + "\n").as_bytes());
+        output.line(("x".repeat(QUEUE_BYTES) + "\n").into());
         while output.state.lock().writing_since.is_none() {
             std::thread::yield_now();
         }
-        (0..total).for_each(|n| output.line(numbered(n).as_bytes()));
+        (0..total).for_each(|n| output.line(numbered(n).into()));
         let dropped = output.dropped();
         assert!(dropped > 0);
         assert_eq!(output.unreported(), dropped);
@@ -285,7 +284,7 @@ mod tests {
             assert_eq!(lines.next().unwrap().parse(), Ok(n));
         }
         assert_eq!(lines.next().unwrap(), format!("lost {dropped}"));
-        output.line(b"again\n");
+        output.line("again\n".into());
         assert_eq!(lines.next().unwrap(), "again");
         assert_eq!(output.unreported(), 0);
     }
@@ -314,7 +313,7 @@ mod tests {
         let output = start(disk.clone());
         for (size, line) in [(6, "one\n"), (6, "two\n"), (6, "three\n"), (99, "four\n")] {
             disk.0.lock().1 = size;
-            output.line(line.as_bytes());
+            output.line(line.into());
             output.flush(PATIENCE);
         }
         assert_eq!(disk.0.lock().0, b"one\ntw\nlost 2\nfour\n");
@@ -325,7 +324,7 @@ mod tests {
     fn a_disk_that_has_room_again_gets_the_notice_without_another_line() {
         let disk = Disk::default();
         let output = start(disk.clone());
-        output.line(b"one\n");
+        output.line("one\n".into());
         output.flush(PATIENCE);
         assert_eq!(output.unreported(), 1);
 
