@@ -1,9 +1,9 @@
 //! Plain requests to the API server. Objects stay bytes here; workers parse them.
 
-use std::time::Duration;
+use std::{mem::take, time::Duration};
 
 use audit_core::{Health, Reason, Trouble};
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use ctrl_common::Continuity;
 use flotilla_policy::Reads;
 use http::{
@@ -175,7 +175,17 @@ impl Api {
 
     /// Reads a path, and tries again briefly after a failure that may pass.
     pub async fn get_bytes(&self, path: &str, form: Form) -> Result<Bytes, ApiError> {
-        let attempt = || self.exchange(form.get(path, METADATA_LIST));
+        self.get_into(path, form, BytesMut::new()).await
+    }
+
+    /// The same, into the memory of an empty `buffer`.
+    pub(super) async fn get_into(
+        &self,
+        path: &str,
+        form: Form,
+        mut buffer: BytesMut,
+    ) -> Result<Bytes, ApiError> {
+        let mut attempt = || self.exchange(form.get(path, METADATA_LIST), take(&mut buffer));
         for pause in READ_RETRY_PAUSES {
             match attempt().await {
                 Err(error) if error.may_pass() => tokio::time::sleep(pause).await,
@@ -249,11 +259,16 @@ impl Api {
         let request = Request::builder().method(method).uri(uri);
         let request = request.header(CONTENT_TYPE, content_type);
         let body = serde_json::to_vec(body)?;
-        self.exchange(request.body(body.into())).await
+        self.exchange(request.body(body.into()), BytesMut::new())
+            .await
     }
 
-    async fn exchange(&self, request: http::Result<Request<Body>>) -> Result<Bytes, ApiError> {
-        let reply = async { collect(open(&self.client, request).await?).await };
+    async fn exchange(
+        &self,
+        request: http::Result<Request<Body>>,
+        buffer: BytesMut,
+    ) -> Result<Bytes, ApiError> {
+        let reply = async { collect(open(&self.client, request).await?, buffer).await };
         within(REQUEST_TIMEOUT, reply).await
     }
 }
@@ -267,13 +282,15 @@ async fn open(
     if head.status.is_success() {
         return Ok(body);
     }
-    Err(ApiError::refusal(Some(head.status), &collect(body).await?))
+    Err(ApiError::refusal(
+        Some(head.status),
+        &collect(body, BytesMut::new()).await?,
+    ))
 }
 
 /// A large body comes in thousands of frames. A task of its own spares the caller being polled for each.
-async fn collect(mut body: Body) -> Result<Bytes, ApiError> {
+async fn collect(mut body: Body, mut all: BytesMut) -> Result<Bytes, ApiError> {
     let collect = async move {
-        let mut all = Vec::new();
         while let Some(frame) = body.frame().await {
             let data = frame?.into_data().unwrap_or_default();
             if all.len() + data.len() > SMALL_BODY {
@@ -281,7 +298,7 @@ async fn collect(mut body: Body) -> Result<Bytes, ApiError> {
             }
             all.extend_from_slice(&data);
         }
-        Ok(all.into())
+        Ok(all.freeze())
     };
     let collected = AbortOnDropHandle::new(tokio::spawn(collect)).await;
     (collected.unwrap_or_else(|error| Err(error.into()))).map_err(ApiError::transport)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use audit_core::Header;
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use flotilla_policy::Gvk;
 use serde::{Deserialize, de::Error};
 use serde_json::{Map, Value};
@@ -63,6 +63,8 @@ pub struct Pager<'a> {
     form: Form,
     label_selector: Option<&'a str>,
     version: Option<String>,
+    /// The pages whose objects may still be in use.
+    lent: Vec<Bytes>,
 }
 
 impl<'a> Pager<'a> {
@@ -80,6 +82,7 @@ impl<'a> Pager<'a> {
             form: Form::Whole,
             label_selector: None,
             version: None,
+            lent: Vec::new(),
         }
     }
 
@@ -118,12 +121,12 @@ impl<'a> Pager<'a> {
                     .append_pair("continue", token)
                     .finish();
             }
-            match self
-                .api
-                .get_bytes(&format!("{}?{query}", self.path), self.form)
-                .await
-            {
-                Ok(bytes) => return self.split(&bytes).map(Some),
+            let (path, buffer) = (format!("{}?{query}", self.path), self.reclaim());
+            match self.api.get_into(&path, self.form, buffer).await {
+                Ok(bytes) => {
+                    self.lent.push(bytes.clone());
+                    return self.split(&bytes).map(Some);
+                }
                 Err(ApiError::Refused {
                     code: 410,
                     resume_token: Some(token),
@@ -147,6 +150,14 @@ impl<'a> Pager<'a> {
             }
         }
         Ok(by_name.into_values().collect())
+    }
+
+    /// The memory of a page that is done with. New memory would cost a page fault for each 4 KiB.
+    fn reclaim(&mut self) -> BytesMut {
+        let free = self.lent.extract_if(.., |page| page.is_unique()).last();
+        let mut buffer = free.map(BytesMut::from).unwrap_or_default();
+        buffer.clear();
+        buffer
     }
 
     fn split(&mut self, bytes: &Bytes) -> Result<Vec<Bytes>, ApiError> {
