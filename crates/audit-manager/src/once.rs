@@ -39,7 +39,7 @@ impl NamedObject {
     }
 
     pub fn parse(&self) -> serde_json::Result<Value> {
-        serde_json::from_slice(&self.raw.json)
+        manifests::parse_compact(&self.raw.json)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use go_compat::yaml::{self, Document};
+use memchr::{memchr_iter, memmem};
 use serde::Deserialize;
 use serde_json::{Deserializer, Value, value::RawValue};
 
@@ -131,17 +132,17 @@ fn describe(error: &serde_json::Error, is_broken: bool) -> String {
 
 /// The parts of the text between the lines that start with `---`.
 fn sections(text: &str) -> Vec<&str> {
-    let (mut sections, mut start, mut offset) = (Vec::new(), 0, 0);
-    for line in text.split_inclusive('\n') {
+    let (mut sections, mut start) = (Vec::new(), 0);
+    for offset in memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1) {
+        let line = text[offset..].split_inclusive('\n').next();
+        let line = line.unwrap_or_default();
+        let rest = &line["---".len()..];
+        let is_separator = rest.trim().is_empty() || rest.trim().starts_with('#');
         // kubectl leaves the first line of a section in it, even if that is a separator.
-        if let Some(rest) = line.strip_prefix("---").filter(|_| offset > start) {
-            let is_separator = rest.trim().is_empty() || rest.trim().starts_with('#');
-            if is_separator || rest.starts_with([' ', '\t']) {
-                sections.push(&text[start..offset]);
-                start = offset + if is_separator { line.len() } else { 0 };
-            }
+        if offset > start && (is_separator || rest.starts_with([' ', '\t'])) {
+            sections.push(&text[start..offset]);
+            start = offset + if is_separator { line.len() } else { 0 };
         }
-        offset += line.len();
     }
     sections.extend((start < text.len()).then(|| &text[start..]));
     sections
@@ -222,10 +223,7 @@ struct LineCounter<'a> {
 impl LineCounter<'_> {
     fn line_of(&mut self, slice: &str) -> usize {
         let offset = slice.as_ptr().addr() - self.text.as_ptr().addr();
-        self.line += self.text.as_bytes()[self.offset..offset]
-            .iter()
-            .filter(|it| **it == b'\n')
-            .count();
+        self.line += memchr_iter(b'\n', &self.text.as_bytes()[self.offset..offset]).count();
         self.offset = offset;
         self.line
     }

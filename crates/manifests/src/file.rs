@@ -72,11 +72,11 @@ fn bytes_of(path: &Path) -> Result<Vec<u8>, Unreadable> {
 }
 
 fn read_capped(source: impl Read, known_size: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if known_size <= MAX_FILE_BYTES
-        && source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_FILE_BYTES
-    {
-        return Ok(bytes);
+    if known_size <= MAX_FILE_BYTES {
+        let mut bytes = Vec::with_capacity(known_size as usize + 1);
+        if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_FILE_BYTES {
+            return Ok(bytes);
+        }
     }
     Err(io::Error::other(
         "it is larger than the limit of 1 GiB for one file; split it",

@@ -20,7 +20,7 @@ pub use file::{read_bytes, read_documents, read_embedded, read_file, read_text};
 pub use folder::{Filter, files_under, list};
 pub use foreign::{Strictness, read_unless_foreign};
 pub use locate::{Finder, Locator, rendered};
-pub use manifest::{Manifest, Sink, compact};
+pub use manifest::{Manifest, Sink, compact, parse_compact};
 pub use origin::{Origin, Unreadable, is_stdin, name_of};
 pub use outline::Step;
 pub use selection::{Selection, SkipReason};

@@ -111,6 +111,11 @@ pub fn compact(value: &Value) -> Box<[u8]> {
     json.as_slice().into()
 }
 
+/// The reverse of [`compact`]. It stands here because this crate is optimised for speed.
+pub fn parse_compact(json: &[u8]) -> serde_json::Result<Value> {
+    serde_json::from_str(str::from_utf8(json).map_err(serde::de::Error::custom)?)
+}
+
 /// A string's text, or `""` for any other value.
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()

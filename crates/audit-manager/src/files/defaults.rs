@@ -202,13 +202,14 @@ fn is_read(reads: &Reads, path: &str) -> bool {
 }
 
 fn apply(object: &mut NamedObject, rewrites: &[Rewrite], defaults: &[(String, Compute)]) {
-    let is_secret = object.name.gvk == Gvk::new("v1", "Secret");
-    let is_needed = is_secret || !rewrites.is_empty() || !defaults.is_empty();
+    let has_string_data = object.name.gvk == Gvk::new("v1", "Secret")
+        && memchr::memmem::find(&object.raw.json, br#""stringData""#).is_some();
+    let is_needed = has_string_data || !rewrites.is_empty() || !defaults.is_empty();
     let Some(Ok(mut value)) = is_needed.then(|| object.parse()) else {
         return;
     };
     fill_value(&mut value, rewrites, defaults);
-    if is_secret {
+    if has_string_data {
         encode_string_data(&mut value);
     }
     object.raw.json = manifests::compact(&value).into();

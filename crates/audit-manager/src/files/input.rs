@@ -147,10 +147,17 @@ impl Input {
 /// `kubectl apply` leaves out a field that is null, which Rego would take for one that is set.
 fn drop_nulls(value: &mut Value) {
     match value {
-        Value::Object(fields) => fields.retain(|_, field| {
-            drop_nulls(field);
-            !field.is_null()
-        }),
+        Value::Object(fields) => {
+            let mut has_null = false;
+            for field in fields.values_mut() {
+                has_null |= field.is_null();
+                drop_nulls(field);
+            }
+            // This takes longer than the walk, even where it removes nothing.
+            if has_null {
+                fields.retain(|_, field| !field.is_null());
+            }
+        }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
     }

@@ -145,9 +145,10 @@ impl<'a> Reader<'a> {
     }
 
     fn read(&mut self) -> Result<Document, Error> {
-        self.first_document().map_err(|it| self.error(it))?;
+        let first = self.catching(Self::first_document);
+        first.map_err(|it| self.error(it))?;
         self.document.ignored = loop {
-            match self.next_event() {
+            match self.catching(Self::next_event) {
                 Ok(Event::StreamEnd) => break None,
                 Ok(Event::DocumentStart { .. } | Event::DocumentEnd { .. }) => {}
                 Ok(Event::Scalar { .. }) if self.start == self.end => {}
@@ -197,11 +198,15 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The parser panics on a comma that touches a tag between brackets, as in `[!a, b]`.
+    fn catching<T>(&mut self, read: fn(&mut Self) -> Result<T, Problem>) -> Result<T, Problem> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| read(self)));
+        outcome.unwrap_or(Err(Unsupported("a tag needs a space after it")))
+    }
+
+    #[inline]
     fn next_event(&mut self) -> Result<Event, Problem> {
-        // The parser panics on a comma that touches a tag between brackets, as in `[!a, b]`.
-        let event = catch_unwind(AssertUnwindSafe(|| self.parser.parse()));
-        let event = event.map_err(|_| Unsupported("a tag needs a space after it"))?;
-        let event = event.map_err(|error| self.classify(&error))?;
+        let event = self.parser.parse().map_err(|error| self.classify(&error))?;
         (self.start, self.end) = (event.start_mark.index as _, event.end_mark.index as _);
         self.line = event.start_mark.line as _;
         self.events += 1;
@@ -209,6 +214,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Tells the errors that Go shares from those where its parser has moved away from libyaml.
+    #[cold]
     fn classify(&mut self, error: &libyaml_safer::Error) -> Problem {
         let is_control = |it: char| it.is_control() && it != '\t' && !LINE_BREAKS.contains(&it);
         let is_forbidden = |it| is_control(it) || matches!(it, '\u{fffe}' | '\u{ffff}');
@@ -318,7 +324,7 @@ impl<'a> Reader<'a> {
         let (mut node, mut items) = (Node::new(Value::Array(Vec::new())), Vec::new());
         loop {
             let event = self.next_event()?;
-            if event == Event::SequenceEnd {
+            if matches!(event, Event::SequenceEnd) {
                 node.value = items.into();
                 return Ok(node);
             }
@@ -336,7 +342,7 @@ impl<'a> Reader<'a> {
         let mut top_keys = HashSet::new();
         loop {
             let event = self.next_event()?;
-            if event == Event::MappingEnd {
+            if matches!(event, Event::MappingEnd) {
                 node.value = fields.into();
                 return Ok(node);
             }
@@ -362,7 +368,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Keeps the parser's panics from the panic hook, which would print them: [`Reader::next_event`]
+/// Keeps the parser's panics from the panic hook, which would print them: [`Reader::catching`]
 /// turns each into an error. A program that has a hook of its own sets it before it reads YAML.
 fn silence_parser_panics() {
     static WRAPPED: Once = Once::new();
