@@ -1,49 +1,41 @@
 //! The few fields that name an object, read without the rest of it.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
 use flotilla_policy::{Gvk, ObjectRef};
-use serde::{
-    Deserialize, Deserializer,
-    de::{IgnoredAny, MapAccess, Visitor},
-};
-use serde_json::value::RawValue;
+use policy_reads::{Projection, Selection};
 
 /// Part of an object's `metadata`. A field that is missing, or is no string, is empty.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Default)]
 #[allow(missing_docs, reason = "the fields are those of Kubernetes")]
 pub struct Header<'a> {
-    #[serde(borrow, deserialize_with = "text")]
     pub name: Cow<'a, str>,
-    #[serde(borrow, deserialize_with = "text")]
     pub namespace: Cow<'a, str>,
-    #[serde(borrow, deserialize_with = "text")]
     pub uid: Cow<'a, str>,
-    #[serde(borrow, deserialize_with = "text")]
     pub resource_version: Cow<'a, str>,
-    #[serde(borrow)]
-    labels: Option<&'a RawValue>,
-    #[serde(borrow)]
-    owner_references: Option<&'a RawValue>,
+    labels: Option<&'a str>,
+    owner_references: Option<&'a str>,
 }
 
 impl<'a> Header<'a> {
-    /// The fields of `metadata` that it reads.
-    pub(crate) const FIELDS: [&'static str; 6] = [
-        "name",
-        "namespace",
-        "uid",
-        "resourceVersion",
-        "labels",
-        "ownerReferences",
-    ];
-
-    /// Stops after `metadata`, which spares the spec and the status.
+    /// Skims the rest of the object.
     pub fn of(json: &'a [u8]) -> serde_json::Result<Self> {
-        let mut found = None;
-        let rest = serde_json::Deserializer::from_slice(json).deserialize_map(Finder(&mut found));
-        found.map_or_else(|| rest.map(|()| Self::default()), Ok)
+        let mut header = Self::default();
+        let add = |key: &[u8], value| header.add(key, value);
+        Projection::decode(json, &[], &Selection::default(), add).map(|_| header)
+    }
+
+    /// Takes one field of the `metadata`, with the JSON of its value.
+    pub(crate) fn add(&mut self, key: &[u8], json: &'a [u8]) {
+        match key {
+            b"name" => self.name = text(json),
+            b"namespace" => self.namespace = text(json),
+            b"uid" => self.uid = text(json),
+            b"resourceVersion" => self.resource_version = text(json),
+            b"labels" => self.labels = str::from_utf8(json).ok(),
+            b"ownerReferences" => self.owner_references = str::from_utf8(json).ok(),
+            _ => {}
+        }
     }
 
     pub(crate) fn named(namespace: &'a str, name: &'a str) -> Self {
@@ -56,12 +48,12 @@ impl<'a> Header<'a> {
 
     /// Its `ownerReferences`, as JSON.
     pub(crate) fn owners(&self) -> Option<&'a str> {
-        self.owner_references.map(RawValue::get)
+        self.owner_references
     }
 
     /// Its labels, as JSON.
     pub(crate) fn labels(&self) -> &'a str {
-        self.labels.map_or("null", RawValue::get)
+        self.labels.unwrap_or("null")
     }
 
     /// The object's name, given its type.
@@ -74,44 +66,10 @@ impl<'a> Header<'a> {
     }
 }
 
-fn text<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Cow<'a, str>, D::Error> {
-    let json = <&RawValue>::deserialize(deserializer)?.get();
-    Ok(match serde_json::from_str::<&str>(json) {
-        Ok(text) => text.into(),
-        // Only a string without escapes can be borrowed.
-        Err(_) => serde_json::from_str::<String>(json)
-            .unwrap_or_default()
-            .into(),
-    })
-}
-
-struct Finder<'f, 'a>(&'f mut Option<Header<'a>>);
-
-#[derive(Deserialize)]
-#[serde(field_identifier, rename_all = "lowercase")]
-enum Field {
-    Metadata,
-    #[serde(other)]
-    Other,
-}
-
-impl<'a> Visitor<'a> for Finder<'_, 'a> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<Fields: MapAccess<'a>>(self, mut fields: Fields) -> Result<(), Fields::Error> {
-        while let Some(field) = fields.next_key()? {
-            if let Field::Metadata = field {
-                *self.0 = Some(fields.next_value::<Option<_>>()?.unwrap_or_default());
-                break;
-            }
-            fields.next_value::<IgnoredAny>()?;
-        }
-        Ok(())
-    }
+fn text(json: &[u8]) -> Cow<'_, str> {
+    // Only a string without escapes can be borrowed.
+    let text = serde_json::from_slice(json).map(Cow::Borrowed);
+    (text.or_else(|_| serde_json::from_slice(json).map(Cow::Owned))).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -65,12 +65,20 @@ pub(crate) struct Item {
 #[derive(Default)]
 pub(crate) struct Outcome {
     pub evaluated: Vec<Slot>,
-    pub messages: Vec<StoredMessage>,
+    pub messages: Vec<Arc<StoredMessage>>,
     pub misses: Vec<(Slot, Miss)>,
     pub topics: Vec<(Slot, Vec<Topic>)>,
     pub prints: Vec<(Slot, String)>,
     pub deferred: Vec<Slot>,
     pub notes: Vec<Note>,
+}
+
+/// The messages of the last verdict that had any. The next object is likely to have the same, and
+/// then shares them.
+#[derive(Default)]
+struct Latest {
+    messages: Vec<Arc<StoredMessage>>,
+    buffer: String,
 }
 
 /// A job that has run, for [`Audit::finish`](crate::Audit::finish).
@@ -110,7 +118,11 @@ impl Job {
             let content = item.content.as_ref().map(Result::as_ref);
             subjects.push(content.map(|content| content.map(subject)));
         }
-        let mut outcomes = Vec::from_iter(items.iter().map(|_| Outcome::default()));
+        let mut outcomes = Vec::from_iter(items.iter().map(|_| Outcome {
+            evaluated: Vec::with_capacity(self.policies.len()),
+            ..Outcome::default()
+        }));
+        let mut latest = Latest::default();
         // One policy on many objects, then the next: a policy's code then stays in the CPU's caches.
         for policy in &self.policies {
             for ((item, subject), outcome) in items.iter().zip(&subjects).zip(&mut outcomes) {
@@ -127,7 +139,7 @@ impl Job {
                 let note = subject.as_ref().ok().and_then(|it| policy.policy.note(it));
                 outcome.notes.extend(note);
                 match policy.evaluate(subject, inventory) {
-                    Ok(Some(verdict)) => outcome.add(policy, verdict, item.object.name()),
+                    Ok(Some(verdict)) => outcome.add(policy, verdict, &item.object, &mut latest),
                     Ok(None) => {}
                     Err(miss) => outcome.misses.push((policy.slot, miss)),
                 }
@@ -209,26 +221,53 @@ impl JobPolicy {
 }
 
 impl Outcome {
-    fn add(&mut self, policy: &JobPolicy, verdict: Verdict, name: &str) {
-        let (slot, id) = (policy.slot, policy.policy.id());
+    #[inline]
+    fn add(&mut self, policy: &JobPolicy, verdict: Verdict, object: &Object, latest: &mut Latest) {
+        let slot = policy.slot;
+        if !verdict.messages.is_empty() {
+            let start = self.messages.len();
+            self.messages.extend(latest.store(policy, &verdict, object));
+            self.messages[start..].clone_into(&mut latest.messages);
+        }
         match verdict.failure {
             Some(failure) => self.misses.push((slot, failure.into())),
             None if verdict.is_skipped => {}
             None => self.evaluated.push(slot),
         }
-        let messages = verdict.messages.iter().enumerate();
-        self.messages.extend(messages.map(|(index, message)| {
-            let exceptions = verdict.exceptions.get(index).map_or(&[][..], Vec::as_slice);
-            let attribution = match (exceptions, verdict.fields.get(index).cloned().flatten()) {
-                ([], None) => policy.attribution.clone(),
-                (_, field) => Attribution::new(id, exceptions, field),
-            };
-            StoredMessage::new(slot, attribution, message, name)
-        }));
-        self.prints
-            .extend(verdict.prints.into_iter().map(|line| (slot, line)));
+        if !verdict.prints.is_empty() {
+            (self.prints).extend(verdict.prints.into_iter().map(|line| (slot, line)));
+        }
         if !verdict.topics.is_empty() {
             self.topics.push((slot, verdict.topics));
         }
+    }
+
+    /// Whether the two change an object's results alike.
+    pub fn repeats(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|it| it.messages.iter().map(Arc::as_ptr));
+        ours.eq(theirs) && (&self.evaluated, &self.deferred) == (&other.evaluated, &other.deferred)
+    }
+}
+
+impl Latest {
+    fn store(
+        &mut self,
+        policy: &JobPolicy,
+        verdict: &Verdict,
+        object: &Object,
+    ) -> impl Iterator<Item = Arc<StoredMessage>> {
+        verdict.messages.iter().enumerate().map(|(index, message)| {
+            let exceptions = verdict.exceptions.get(index).map_or(&[][..], Vec::as_slice);
+            let attribution = match (exceptions, verdict.fields.get(index).cloned().flatten()) {
+                ([], None) => &policy.attribution,
+                (_, field) => &Attribution::new(policy.policy.id(), exceptions, field),
+            };
+            StoredMessage::new(
+                (policy.slot, attribution),
+                (message, object.name()),
+                self.messages.get(index),
+                &mut self.buffer,
+            )
+        })
     }
 }

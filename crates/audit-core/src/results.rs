@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Borrow,
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     hash::{Hash, Hasher},
     sync::Arc,
 };
@@ -10,6 +10,7 @@ use std::{
 use flotilla_policy::{Enforcement, ExceptionRef, FieldPath, Message, PolicyId};
 use flotilla_text::push_replaced;
 use foldhash::fast::RandomState;
+use rayon::prelude::*;
 
 use crate::{
     exceptions::Covered,
@@ -69,24 +70,38 @@ impl Hash for StoredMessage {
 }
 
 impl StoredMessage {
-    pub fn new(slot: Slot, attribution: Arc<Attribution>, message: &Message, name: &str) -> Self {
+    /// The same allocation as `earlier`, if the two are equal. `parts` is a buffer.
+    pub fn new(
+        (slot, attribution): (Slot, &Arc<Attribution>),
+        (message, name): (&Message, &str),
+        earlier: Option<&Arc<Self>>,
+        parts: &mut String,
+    ) -> Arc<Self> {
         let (text, details) = (message.text.as_str(), message.details.as_str());
         // JSON holds no NUL, so only the text can.
         let can_cut = name.len() <= MAX_NAME_BYTES && !text.contains('\0');
         let name = if can_cut { name } else { "" };
-        let mut parts = String::with_capacity(text.len() + details.len());
-        push_replaced(&mut parts, text, name, HOLE);
+        parts.clear();
+        push_replaced(parts, text, name, HOLE);
         let (split, has_holes) = (parts.len() as u32, parts != text);
-        push_replaced(&mut parts, details, if has_holes { name } else { "" }, HOLE);
-        Self {
-            slot,
-            split,
-            has_holes,
-            is_error: message.is_error,
-            parts: parts.into(),
-            attribution,
-            enforcement: message.enforcement.clone(),
-        }
+        push_replaced(parts, details, if has_holes { name } else { "" }, HOLE);
+        let (is_error, enforcement) = (message.is_error, &message.enforcement);
+        let is_equal = |it: &&Arc<Self>| {
+            (it.slot, it.split, it.has_holes, it.is_error) == (slot, split, has_holes, is_error)
+                && (&*it.parts, &it.attribution, &it.enforcement)
+                    == (parts.as_str(), attribution, enforcement)
+        };
+        earlier.filter(is_equal).cloned().unwrap_or_else(|| {
+            Arc::new(Self {
+                slot,
+                split,
+                has_holes,
+                is_error,
+                parts: parts.as_str().into(),
+                attribution: attribution.clone(),
+                enforcement: enforcement.clone(),
+            })
+        })
     }
 
     /// The exceptions that cover it, or did until they expired.
@@ -100,6 +115,10 @@ impl StoredMessage {
     }
 
     pub fn about(&self, object: &Arc<Object>) -> Violation {
+        self.violation(object, true)
+    }
+
+    fn violation(&self, object: &Arc<Object>, with_details: bool) -> Violation {
         let fill = |part: &str| match self.has_holes {
             true => {
                 let mut filled = String::with_capacity(part.len() + object.name().len());
@@ -114,7 +133,11 @@ impl StoredMessage {
             object: object.clone(),
             message: fill(text),
             enforcement: self.enforcement.clone(),
-            details: fill(details),
+            details: if with_details {
+                fill(details)
+            } else {
+                String::new()
+            },
             is_error: self.is_error,
             field: (self.attribution.field.clone())
                 .map(|path| Box::new(Field { path, origin: None })),
@@ -204,6 +227,21 @@ impl Violations {
         standing.map(|(object, message)| message.about(object))
     }
 
+    /// The same, policy by policy, which is quicker to make and to sort. The details stay empty
+    /// unless `has_details` asks for the policy's.
+    pub fn by_policy(&self, has_details: fn(&PolicyId) -> bool) -> Vec<Violation> {
+        let mut by_slot = HashMap::<_, Vec<_>, RandomState>::default();
+        for (object, message) in self.messages().filter(|(_, message)| message.stands()) {
+            (by_slot.entry(message.slot).or_default()).push((object, message));
+        }
+        let mut by_slot = Vec::from_iter(by_slot.into_values());
+        by_slot.sort_by_key(|all| &all[0].1.attribution.policy);
+        let violation = |(object, message): (_, &Arc<StoredMessage>)| {
+            message.violation(object, has_details(&message.attribution.policy))
+        };
+        by_slot.concat().into_par_iter().map(violation).collect()
+    }
+
     /// Each violation that an exception excuses, object by object.
     pub fn excepted(&self) -> impl Iterator<Item = Covered> {
         self.covered(false)
@@ -279,13 +317,14 @@ impl Interners {
         &mut self,
         old: &Results,
         is_replaced: impl Fn(Slot) -> bool,
-        mut evaluated: Vec<Slot>,
-        messages: Vec<StoredMessage>,
+        evaluated: &[Slot],
+        messages: &[Arc<StoredMessage>],
     ) -> Arc<Results> {
-        evaluated.extend(old.evaluated.iter().filter(|slot| !is_replaced(**slot)));
+        let kept = old.evaluated.iter().filter(|slot| !is_replaced(**slot));
+        let mut evaluated = Vec::from_iter(evaluated.iter().chain(kept).copied());
         evaluated.sort_unstable();
         let kept = old.messages.iter().filter(|it| !is_replaced(it.slot));
-        let added = messages.into_iter().map(|it| self.messages.intern(it));
+        let added = messages.iter().map(|it| self.messages.intern(it.clone()));
         let mut messages: Box<[_]> = kept.cloned().chain(added).collect();
         messages.sort_by_key(|message| message.slot);
         self.results.intern(Results {
@@ -308,7 +347,7 @@ mod tests {
 
     use super::*;
 
-    fn stored(text: &str, details: &str, name: &str) -> StoredMessage {
+    fn stored(text: &str, details: &str, name: &str) -> Arc<StoredMessage> {
         let policy = PolicyId::new("K", "p");
         let enforcement = Enforcement {
             action: "deny".into(),
@@ -320,11 +359,12 @@ mod tests {
             details: details.into(),
             enforcement: enforcement.into(),
         };
+        let attribution = Attribution::new(&policy.into(), &[], None);
         StoredMessage::new(
-            1,
-            Attribution::new(&policy.into(), &[], None),
-            &message,
-            name,
+            (1, &attribution),
+            (&message, name),
+            None,
+            &mut String::new(),
         )
     }
 
@@ -348,7 +388,7 @@ mod tests {
         let mut interners = Interners::default();
         let mut results = |name: &str| {
             let message = stored(&format!("{name} is wrong"), "null", name);
-            interners.revise(&Results::default(), |_| true, vec![2], vec![message])
+            interners.revise(&Results::default(), |_| true, &[2], &[message])
         };
         let (first, second) = (results("web-1"), results("web-2"));
         assert!(Arc::ptr_eq(&first, &second));

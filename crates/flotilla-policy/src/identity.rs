@@ -104,25 +104,29 @@ pub(crate) struct Names {
 }
 
 impl Names {
+    const KEYS: [&str; 3] = ["namespace", "name", "generateName"];
+
     pub fn of(object: &Value) -> Self {
         let labels = object["metadata"]["labels"].clone();
-        let at = |path: &[&str]| text(path.iter().fold(object, |parent, key| &parent[key]));
-        Self::new(at, Box::new(|| labels))
+        let of_metadata = Self::KEYS.map(|key| text(&object["metadata"][key]));
+        Self::new(Gvk::of(object), of_metadata, Box::new(|| labels))
     }
 
     pub fn of_projection(object: &Expanded) -> Self {
         let own = object.clone();
         let labels = move || own.at(&["metadata", "labels"]).map(Node::into_json).into();
-        Self::new(|path| object.text_at(path), Box::new(labels))
+        let [api_version, kind] = object.texts(&[], ["apiVersion", "kind"]);
+        let of_metadata = object.texts(&["metadata"], Self::KEYS);
+        Self::new(Gvk::new(api_version, kind), of_metadata, Box::new(labels))
     }
 
-    fn new<'a>(at: impl Fn(&[&str]) -> &'a str, labels: Box<dyn FnOnce() -> Value>) -> Self {
-        let field = |key| at(&["metadata", key]).to_owned();
+    fn new(gvk: Gvk, of_metadata: [&str; 3], labels: Box<dyn FnOnce() -> Value>) -> Self {
+        let [namespace, name, generate_name] = of_metadata.map(str::to_owned);
         Self {
-            gvk: Gvk::new(at(&["apiVersion"]), at(&["kind"])),
-            namespace: field("namespace"),
-            name: field("name"),
-            generate_name: field("generateName"),
+            gvk,
+            namespace,
+            name,
+            generate_name,
             labels: LazyCell::new(labels),
         }
     }

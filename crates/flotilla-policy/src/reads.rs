@@ -46,11 +46,17 @@ impl Reads {
         metadata.covers(self)
     }
 
-    /// Reads an object's JSON in one pass. `gvk` takes the place of its `apiVersion` and `kind`.
-    pub fn decode(&self, json: &[u8], gvk: &Gvk) -> serde_json::Result<Projection> {
+    /// As [`Projection::decode`]. `gvk` takes the place of the object's `apiVersion` and `kind`.
+    pub fn decode<'a>(
+        &self,
+        json: &'a [u8],
+        gvk: &Gvk,
+        see_metadata: impl FnMut(&[u8], &'a [u8]),
+    ) -> serde_json::Result<Projection> {
         let given = [("apiVersion", &*gvk.api_version()), ("kind", &gvk.kind)];
         // The object of a Suite's case may have no apiVersion.
-        Projection::decode(json, &given[usize::from(gvk.version.is_empty())..], self)
+        let given = &given[usize::from(gvk.version.is_empty())..];
+        Projection::decode(json, given, self, see_metadata)
     }
 
     pub(crate) fn with(selection: &Selection) -> Self {

@@ -262,7 +262,7 @@ impl Subject {
     /// The object, its stand-in and its Namespace, as a policy gets them.
     fn shown(&self, wanted: Wanted) -> (&Expanded, Option<&str>, Option<&Value>) {
         let stand_in = self.stand_in.filter(|_| wanted.with_stand_in);
-        let rename = |name| self.object.overwritten(&["metadata", "name"], name);
+        let rename = |name| self.object.overwritten(&["metadata"], "name", name);
         let renamed = stand_in.map(|name| self.renamed.get_or_init(|| rename(name)));
         let namespace = self.namespace.known().filter(|_| wanted.with_namespace);
         (renamed.unwrap_or(&self.object), stand_in, namespace)

@@ -8,9 +8,11 @@ use memchr::memchr_iter;
 /// return `old` must be short, as it may be compared at every byte.
 pub fn push_replaced(out: &mut String, text: &str, old: &str, new: &str) {
     let mut copied = 0;
-    if let Some(first) = old.bytes().next() {
+    if let Some((first, last)) = old.bytes().next().zip(old.bytes().next_back()) {
         for start in memchr_iter(first, text.as_bytes()) {
-            if start >= copied && text.as_bytes()[start..].starts_with(old.as_bytes()) {
+            let may_match = text.as_bytes().get(start + old.len() - 1) == Some(&last);
+            if may_match && start >= copied && text.as_bytes()[start..].starts_with(old.as_bytes())
+            {
                 out.push_str(&text[copied..start]);
                 out.push_str(new);
                 copied = start + old.len();

@@ -11,15 +11,17 @@
 //! images.add(&[Some("spec"), Some("containers"), None, Some("image")], Detail::Whole);
 //!
 //! let pod = br#"{"spec": {"containers": [{"name": "web", "image": "nginx"}]}, "status": {}}"#;
-//! let projection = Projection::decode(pod, &[], &images)?;
+//! let projection = Projection::decode(pod, &[], &images, |_, _| ())?;
 //! assert_eq!(projection.to_json(), json!({"spec": {"containers": [{"image": "nginx"}]}}));
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
 mod projection;
 mod selection;
+mod skim;
 mod trace;
 
 pub use projection::{Difference, Expanded, Fields, Items, Node, Packer, Projection};
 pub use selection::{Detail, Selection};
+pub use skim::split_list;
 pub use trace::{Facts, Flow, ReadSet, Trace};

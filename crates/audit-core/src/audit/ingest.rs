@@ -13,7 +13,7 @@ use crate::{
     header::Header,
     inventory::Part,
     object::Object,
-    pool, skim,
+    pool,
     table::{Roles, Stored, Table},
     update::{RawObject, Role, Update},
     workload::Workload,
@@ -25,6 +25,8 @@ struct Parsed {
     roles: Roles,
     /// `None` if no policy sees it.
     content: Option<Result<Projection, Arc<str>>>,
+    /// The content before it was packed, which spares unpacking it for its first evaluation.
+    unpacked: Option<Projection>,
 }
 
 impl Audit {
@@ -80,14 +82,16 @@ impl Audit {
         let (settings, options, packer) = (&plan.settings, self.options, &self.packer);
         let parse = |raw: &RawObject| parse(raw, table, settings, options, packer);
         let parsed = pool::map(page, |batch| batch.iter().map(parse).collect());
-        let changed = page
-            .iter()
-            .zip(parsed)
-            .filter_map(|(raw, parsed)| self.store(raw, parsed));
-        let changed = Vec::from_iter(changed);
+        let changed = page.iter().zip(parsed);
+        let (changed, unpacked): (Vec<_>, _) = changed
+            .filter_map(|(raw, mut parsed): (_, Parsed)| {
+                let unpacked = parsed.unpacked.take();
+                Some((self.store(raw, parsed)?, unpacked))
+            })
+            .unzip();
         self.changes.evaluated += changed.len() as u64;
         self.changes.unseen += (page.len() - changed.len()) as u64;
-        let is_needed_later = self.evaluate_now(gvk, &changed);
+        let is_needed_later = self.evaluate_now(gvk, &changed, unpacked);
         if let Some(table) = self.tables.get_mut(gvk)
             && self.options.mode == Mode::Once
             && !is_needed_later
@@ -104,6 +108,7 @@ impl Audit {
             mut object,
             mut roles,
             content,
+            ..
         } = parsed;
         let is_distinct = raw.origin.is_some() || raw.role == Role::Subject;
         self.serial += u32::from(is_distinct);
@@ -116,10 +121,14 @@ impl Audit {
         }
         let known = table.objects.get_key_value(&object);
         let is_new = known.is_none_or(|(known, _)| known.uid() != object.uid());
+        let (has_earlier, has_later) = (
+            !table.wants.earlier.is_empty(),
+            !table.wants.later.is_empty(),
+        );
         if known.is_some() && is_new {
             self.remove(&object);
         }
-        roles.is_repeat = self.earlier_views(&object).next().is_some();
+        roles.is_repeat = has_earlier && self.earlier_views(&object).next().is_some();
 
         let table = self.tables.get_mut(&*object.gvk)?;
         let old = (!is_new).then(|| table.objects.remove(&object)).flatten();
@@ -154,7 +163,7 @@ impl Audit {
         if is_changed {
             self.change_context(&object, [old_roles, roles], projection);
         }
-        if is_new {
+        if is_new && has_later {
             self.follow_views(&object);
         }
         is_changed.then_some(object)
@@ -222,7 +231,16 @@ impl Audit {
 
     /// The kinds that show this object before its own kind does.
     pub(super) fn earlier_views(&self, object: &Object) -> impl Iterator<Item = &Table> {
-        let earlier = self.tables[&*object.gvk].wants.earlier.iter();
+        self.views_before(&self.tables[&*object.gvk], object)
+    }
+
+    /// The same, given the object's own table.
+    pub(super) fn views_before(
+        &self,
+        own: &Table,
+        object: &Object,
+    ) -> impl Iterator<Item = &Table> {
+        let earlier = own.wants.earlier.iter();
         let earlier = earlier.filter_map(|gvk| self.tables.get(gvk));
         earlier.filter(|table| table.has_view_of(object))
     }
@@ -264,16 +282,8 @@ fn parse(
     packer: &Packer,
 ) -> Parsed {
     let (gvk, wants) = (&table.gvk, &table.wants);
-    let pruned = skim::prune(&raw.json, |path| {
-        wants.reads.at(path).is_some()
-            || matches!(path, ["metadata", key] if Header::FIELDS.contains(key))
-    });
-    // serde_json says what is wrong with an object that cannot be pruned.
-    let json = pruned.as_deref().unwrap_or(&raw.json);
-    let (header, problem) = match Header::of(json) {
-        Ok(header) => (header, None),
-        Err(error) => (Header::default(), Some(error)),
-    };
+    let mut header = Header::default();
+    let decoded = (wants.reads).decode(&raw.json, gvk, |key, json| header.add(key, json));
     let is_excluded = settings.excludes_from_audit(gvk, &header.namespace, &header.name);
     let is_unsynced = settings.excludes_from_sync(gvk, &header.namespace, &header.name);
     let is_subject =
@@ -288,10 +298,11 @@ fn parse(
         ..Roles::default()
     };
     let is_kept = options.mode == Mode::Continuous || roles.synced || roles.looked_up;
+    let mut unpacked = None;
     let content =
         (roles.audited || roles.synced || roles.looked_up || roles.is_namespace).then(|| {
-            match problem.map_or_else(|| wants.reads.decode(json, gvk), Err) {
-                Ok(projection) if is_kept => Ok(packer.pack(&projection)),
+            match decoded {
+                Ok(projection) if is_kept => Ok(packer.pack(unpacked.insert(projection))),
                 decoded => decoded.map_err(|error| error.to_string().into()),
             }
         });
@@ -301,5 +312,6 @@ fn parse(
         object: Object::new(gvk, &header, raw.origin.clone(), owner.flatten()),
         roles,
         content,
+        unpacked,
     }
 }

@@ -195,9 +195,7 @@ impl Audit {
                 continue;
             };
             let is_dropped = |slot| slots.contains(&slot);
-            let new = self
-                .interners
-                .revise(&stored.results, is_dropped, Vec::new(), Vec::new());
+            let new = self.interners.revise(&stored.results, is_dropped, &[], &[]);
             let old = replace(&mut stored.results, new.clone());
             self.recount(&object, &old, &new);
         }

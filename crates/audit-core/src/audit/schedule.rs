@@ -1,8 +1,8 @@
 //! Makes jobs of the work that is to be done, and takes in their results.
 
-use std::{ops::Bound, sync::Arc};
+use std::{mem::replace, ops::Bound, sync::Arc};
 
-use flotilla_policy::{Gvk, Namespace};
+use flotilla_policy::{Gvk, Namespace, Projection};
 
 use super::state::{Audit, Mode};
 use crate::{
@@ -11,11 +11,18 @@ use crate::{
     object::Object,
     pace::Pace,
     plan::reads_others,
-    results::Slot,
+    results::{Results, Slot},
 };
 
 /// The most objects in a job from a backlog. A quick policy needs some milliseconds for them.
 const JOB_SIZE: usize = 512;
+
+/// An outcome, and an object's results before and after it. The next object may be a replica.
+struct Revision {
+    outcome: Outcome,
+    old: Arc<Results>,
+    new: Arc<Results>,
+}
 
 impl Audit {
     /// The next job of a policy of this pace, which gets no other until this one is
@@ -94,8 +101,14 @@ impl Audit {
     }
 
     /// Has the quick policies evaluate objects that have changed, and leaves them in the backlogs of
-    /// the others. Tells whether any of those will evaluate them later.
-    pub(super) fn evaluate_now(&mut self, gvk: &Gvk, objects: &[Arc<Object>]) -> bool {
+    /// the others. Tells whether any of those will evaluate them later. `unpacked` is as for
+    /// [`Self::job`].
+    pub(super) fn evaluate_now(
+        &mut self,
+        gvk: &Gvk,
+        objects: &[Arc<Object>],
+        unpacked: Vec<Option<Projection>>,
+    ) -> bool {
         let (mut now, mut is_needed_later) = (Vec::new(), false);
         for slot in Vec::from_iter(self.tables[gvk].wants.policies.keys().copied()) {
             let state = &self.policies[&slot];
@@ -109,7 +122,13 @@ impl Audit {
         }
         if !objects.is_empty() && !now.is_empty() {
             let done = self
-                .job(&self.tables[gvk].gvk.clone(), &now, objects, Pace::Quick)
+                .job(
+                    &self.tables[gvk].gvk.clone(),
+                    &now,
+                    objects,
+                    unpacked,
+                    Pace::Quick,
+                )
                 .run();
             let deferred = done
                 .job
@@ -166,12 +185,20 @@ impl Audit {
             Some(last) if objects.len() == JOB_SIZE => Bound::Excluded(last.clone()),
             _ => Bound::Unbounded,
         };
-        let mut job = self.job(&gvk, &[slot], &objects, pace);
+        let mut job = self.job(&gvk, &[slot], &objects, Vec::new(), pace);
         job.sweep = is_sweep.then_some(sweep_end);
         Some(job)
     }
 
-    fn job(&mut self, gvk: &Arc<Gvk>, slots: &[Slot], objects: &[Arc<Object>], pace: Pace) -> Job {
+    /// `unpacked` has the contents of the first objects, where those are at hand.
+    fn job(
+        &mut self,
+        gvk: &Arc<Gvk>,
+        slots: &[Slot],
+        objects: &[Arc<Object>],
+        unpacked: Vec<Option<Projection>>,
+        pace: Pace,
+    ) -> Job {
         let table = self.tables.get(&**gvk);
         let uses = Vec::from_iter(
             slots
@@ -179,25 +206,26 @@ impl Audit {
                 .filter_map(|slot| table?.wants.policies.get(slot)),
         );
         let reads_namespace = uses.iter().any(|it| it.reads_namespace);
-        let mut items = Vec::with_capacity(objects.len());
+        let (mut items, mut unpacked) = (Vec::with_capacity(objects.len()), unpacked.into_iter());
         for (table, object) in table
             .filter(|_| !uses.is_empty())
             .into_iter()
             .cycle()
             .zip(objects)
         {
+            let unpacked = unpacked.next().flatten();
             let Some((object, stored)) = table.objects.get_key_value(object) else {
                 continue;
             };
             let content = match (&stored.projection, table.unreadable.get(object)) {
-                (Some(projection), _) => Some(Ok(projection.clone())),
+                (Some(projection), _) => Some(Ok(unpacked.unwrap_or_else(|| projection.clone()))),
                 (_, cause) => cause.cloned().map(Err),
             };
             // It keeps its results until it has been listed again.
             if content.is_none() && stored.roles.audited {
                 continue;
             }
-            let earlier = self.earlier_views(object);
+            let earlier = self.views_before(table, object);
             items.push(Item {
                 object: object.clone(),
                 content: content.filter(|_| stored.roles.audited),
@@ -245,8 +273,9 @@ impl Audit {
                 slots.push(policy.slot);
             }
         }
+        let mut last = None;
         for (item, outcome) in job.items.iter().zip(outcomes).filter(|_| !slots.is_empty()) {
-            self.record_one(&item.object, &slots, outcome);
+            last = self.record_one(&item.object, &slots, outcome, last);
         }
         // While the job holds the inventory, changing that would copy it.
         if job.inventory.take().map(drop).is_some() {
@@ -254,28 +283,24 @@ impl Audit {
         }
     }
 
-    fn record_one(&mut self, object: &Arc<Object>, slots: &[Slot], outcome: Outcome) {
-        let Outcome {
-            evaluated,
-            messages,
-            misses,
-            topics,
-            prints,
-            deferred,
-            notes,
-        } = outcome;
+    fn record_one(
+        &mut self,
+        object: &Arc<Object>,
+        slots: &[Slot],
+        mut outcome: Outcome,
+        last: Option<Revision>,
+    ) -> Option<Revision> {
+        let deferred = &outcome.deferred;
         let is_replaced = |slot| slots.binary_search(&slot).is_ok() && !deferred.contains(&slot);
-        let table = self.tables.get_mut(&*object.gvk);
-        let next = table.and_then(|it| it.objects.range_mut::<Arc<Object>, _>(object..).next());
-        let is_same = |known: &Arc<Object>| known == object && known.uid() == object.uid();
-        let Some((known, stored)) = next.filter(|(known, _)| is_same(known)) else {
-            return;
-        };
-        let known = known.clone();
-        let new = self
-            .interners
-            .revise(&stored.results, is_replaced, evaluated, messages);
-        let old = std::mem::replace(&mut stored.results, new.clone());
+        let table = self.tables.get_mut(&*object.gvk)?;
+        let (known, stored) = table.objects.range_mut::<Arc<Object>, _>(object..).next()?;
+        let known = (known == object && known.uid() == object.uid()).then(|| known.clone())?;
+        let last = last.filter(|it| it.old == stored.results && outcome.repeats(&it.outcome));
+        let new = last.map(|it| it.new).unwrap_or_else(|| {
+            let (evaluated, messages) = (&outcome.evaluated, &outcome.messages);
+            (self.interners).revise(&stored.results, is_replaced, evaluated, messages)
+        });
+        let old = replace(&mut stored.results, new.clone());
         self.recount(&known, &old, &new);
 
         let is_continuous = self.options.mode == Mode::Continuous;
@@ -285,20 +310,21 @@ impl Audit {
         {
             self.forget_verdict(*slot, object);
         }
-        for (slot, topics) in topics.into_iter().filter(|_| is_continuous) {
+        for (slot, topics) in outcome.topics.drain(..).filter(|_| is_continuous) {
             self.inventory.depend(&known, slot, topics);
         }
-        for (slot, miss) in misses {
+        for (slot, miss) in outcome.misses.drain(..) {
             if let Some(state) = self.policies.get_mut(&slot) {
                 state.totals.add_miss(&known, miss);
                 self.changes.touch(object.namespace());
             }
         }
-        for (slot, line) in prints {
+        for (slot, line) in outcome.prints.drain(..) {
             let id = self.policies[&slot].policy.id().clone();
             self.changes.prints.push((id, line));
         }
-        let notes = notes.into_iter().map(|note| (known.clone(), note));
+        let notes = outcome.notes.drain(..).map(|note| (known.clone(), note));
         self.changes.notes.extend(notes);
+        Some(Revision { outcome, old, new })
     }
 }

@@ -1,159 +1,109 @@
 //! From JSON text straight into the flat form, with no tree in between.
+//!
+//! What is not selected is skimmed. serde_json reads the numbers and the strings that have escapes.
 
-use std::fmt;
+use super::encoding::{self, close, open, put_number, put_string, put_text};
+use crate::{Selection, skim::Cursor};
 
-use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+/// The deepest nesting that is kept. It is the same as serde_json's.
+const MAX_DEPTH: u8 = 127;
 
-use super::encoding::{self, close, open, put_text};
-use crate::{Detail, Selection};
+/// Is shown each field of an object's `metadata`, with the JSON of its value.
+pub type SeeMetadata<'s, 'a> = &'s mut dyn FnMut(&[u8], &'a [u8]);
 
-/// Writes the selected parts of one value.
-pub struct Keep<'a> {
-    selection: &'a Selection,
-    out: &'a mut Vec<u8>,
+/// The selected parts of an object, in which the `given` fields take the place of its own.
+/// `None` if it is no JSON object, or if its `metadata` is none.
+pub fn decode<'a>(
+    json: &'a [u8],
+    given: &[(&str, &str)],
+    selection: &Selection,
+    see: SeeMetadata<'_, 'a>,
+) -> Option<Vec<u8>> {
+    let (mut cursor, mut out) = (
+        Cursor::new(json),
+        Vec::with_capacity(json.len().min(16 << 10)),
+    );
+    let start = open(&mut out, encoding::OBJECT);
+    for (key, text) in given {
+        if let Some(field) = selection.field(key) {
+            put_text(&mut out, key.as_bytes());
+            put_string(&mut out, text.as_bytes(), field);
+        }
+    }
+    cursor.fields(|key, cursor| {
+        let is_given = given.iter().any(|(given, _)| given.as_bytes() == key);
+        let selected = selection.field(key).filter(|_| !is_given);
+        match (key, cursor.peek()?) {
+            (b"metadata", b'{') => metadata(cursor, selected, &mut out, see),
+            (b"metadata", first) if first != b'n' => None,
+            _ => field(key, cursor, selected, &mut out, 1),
+        }
+    })?;
+    close(&mut out, start);
+    cursor.peek().is_none().then_some(out)
 }
 
-/// [`Keep`] for an object, some of whose fields are given.
-pub struct Root<'a>(pub Keep<'a>, pub &'a [(&'a str, &'a str)]);
-
-/// Writes a key, if its field is selected and not given, and answers with that selection.
-struct Key<'a, 'o> {
-    parent: &'a Selection,
-    given: &'a [(&'a str, &'a str)],
-    out: &'o mut Vec<u8>,
+fn metadata<'a>(
+    cursor: &mut Cursor<'a>,
+    selection: Option<&Selection>,
+    out: &mut Vec<u8>,
+    see: SeeMetadata<'_, 'a>,
+) -> Option<()> {
+    let start = selection.map(|_| {
+        put_text(out, b"metadata");
+        open(out, encoding::OBJECT)
+    });
+    cursor.fields(|key, cursor| {
+        let selected = selection.and_then(|it| it.field(key));
+        let json = cursor.text_of(|cursor| field(key, cursor, selected, out, 2))?;
+        see(key, json);
+        Some(())
+    })?;
+    start.inspect(|start| close(out, *start));
+    Some(())
 }
 
-impl<'a> Keep<'a> {
-    pub fn new(selection: &'a Selection, out: &'a mut Vec<u8>) -> Self {
-        Self { selection, out }
-    }
+/// Writes a key and the value that follows it, or else steps over that value.
+#[inline]
+fn field(
+    key: &[u8],
+    cursor: &mut Cursor,
+    selection: Option<&Selection>,
+    out: &mut Vec<u8>,
+    depth: u8,
+) -> Option<()> {
+    let Some(selection) = selection else {
+        return cursor.value().map(drop);
+    };
+    put_text(out, key);
+    value(cursor, selection, out, depth)
+}
 
-    fn put<E>(self, tag: u8, contents: &[u8]) -> Result<(), E> {
-        self.out.push(tag);
-        self.out.extend_from_slice(contents);
-        Ok(())
-    }
-
-    fn object<'de, A: MapAccess<'de>>(
-        self,
-        given: &[(&str, &str)],
-        mut fields: A,
-    ) -> Result<(), A::Error> {
-        let (parent, out) = (self.selection, self.out);
-        let start = open(out, encoding::OBJECT);
-        for (key, text) in given {
-            if let Some(field) = parent.field(key) {
-                put_text(out, key.as_bytes());
-                Keep::new(field, out).visit_str(text)?;
+/// `depth` counts the arrays and objects around the value.
+fn value(cursor: &mut Cursor, selection: &Selection, out: &mut Vec<u8>, depth: u8) -> Option<()> {
+    match cursor.peek()? {
+        b'"' => put_string(out, &cursor.string()?, selection),
+        b'{' | b'[' if depth == MAX_DEPTH => return None,
+        b'{' => {
+            let start = open(out, encoding::OBJECT);
+            cursor
+                .fields(|key, cursor| field(key, cursor, selection.field(key), out, depth + 1))?;
+            close(out, start);
+        }
+        b'[' => {
+            let start = open(out, encoding::ARRAY);
+            match selection.item() {
+                Some(item) => cursor.items(|cursor| value(cursor, item, out, depth + 1))?,
+                None => _ = cursor.value()?,
             }
+            close(out, start);
         }
-        while let Some(field) = fields.next_key_seed(Key { parent, given, out })? {
-            match field {
-                Some(field) => fields.next_value_seed(Keep::new(field, out))?,
-                None => _ = fields.next_value::<IgnoredAny>()?,
-            }
-        }
-        close(out, start);
-        Ok(())
+        _ => match cursor.value()? {
+            b"null" => out.push(encoding::NULL),
+            b"false" => out.push(encoding::FALSE),
+            b"true" => out.push(encoding::TRUE),
+            number => put_number(out, &serde_json::from_slice(number).ok()?),
+        },
     }
-}
-
-impl<'de> DeserializeSeed<'de> for Keep<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
-        input.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Keep<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_unit<E: Error>(self) -> Result<(), E> {
-        self.put(encoding::NULL, &[])
-    }
-
-    fn visit_bool<E: Error>(self, flag: bool) -> Result<(), E> {
-        self.put([encoding::FALSE, encoding::TRUE][usize::from(flag)], &[])
-    }
-
-    fn visit_i64<E: Error>(self, number: i64) -> Result<(), E> {
-        self.put(encoding::SIGNED, &number.to_le_bytes())
-    }
-
-    fn visit_u64<E: Error>(self, number: u64) -> Result<(), E> {
-        self.put(encoding::UNSIGNED, &number.to_le_bytes())
-    }
-
-    fn visit_f64<E: Error>(self, number: f64) -> Result<(), E> {
-        self.put(encoding::FLOAT, &number.to_le_bytes())
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
-        let is_read = self.selection.detail() > Detail::Outline;
-        self.out.push(encoding::STRING);
-        put_text(self.out, if is_read { text.as_bytes() } else { b"" });
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let out = self.out;
-        let start = open(out, encoding::ARRAY);
-        match self.selection.item() {
-            Some(item) => while items.next_element_seed(Keep::new(item, out))?.is_some() {},
-            None => while items.next_element::<IgnoredAny>()?.is_some() {},
-        }
-        close(out, start);
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<(), A::Error> {
-        self.object(&[], fields)
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Root<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
-        input.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Root<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<(), A::Error> {
-        self.0.object(self.1, fields)
-    }
-}
-
-impl<'de, 'a> DeserializeSeed<'de> for Key<'a, '_> {
-    type Value = Option<&'a Selection>;
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Self::Value, D::Error> {
-        input.deserialize_str(self)
-    }
-}
-
-impl<'a> Visitor<'_> for Key<'a, '_> {
-    type Value = Option<&'a Selection>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E: Error>(self, key: &str) -> Result<Self::Value, E> {
-        let is_given = self.given.iter().any(|(given, _)| *given == key);
-        let field = self.parent.field(key).filter(|_| !is_given);
-        Ok(field.inspect(|_| put_text(self.out, key.as_bytes())))
-    }
+    Some(())
 }

@@ -4,6 +4,8 @@
 //! contents in four bytes, so that it can be stepped over, and then its items, or its keys and
 //! values in turn. The form is never stored outside the process.
 
+use serde_json::{Number, Value};
+
 use crate::{Detail, Selection};
 
 pub const NULL: u8 = 0;
@@ -29,6 +31,51 @@ pub fn put_text(out: &mut Vec<u8>, text: &[u8]) {
         }
     }
     out.extend_from_slice(text);
+}
+
+/// Writes a string, which is blank if only its outline is selected.
+#[inline]
+pub fn put_string(out: &mut Vec<u8>, text: &[u8], selection: &Selection) {
+    let is_read = selection.detail() > Detail::Outline;
+    out.push(STRING);
+    put_text(out, if is_read { text } else { b"" });
+}
+
+pub fn put_number(out: &mut Vec<u8>, number: &Number) {
+    let (tag, bytes) = match (number.as_u64(), number.as_i64()) {
+        (Some(unsigned), _) => (UNSIGNED, unsigned.to_le_bytes()),
+        (_, Some(signed)) => (SIGNED, signed.to_le_bytes()),
+        _ => (FLOAT, number.as_f64().unwrap_or(f64::NAN).to_le_bytes()),
+    };
+    out.push(tag);
+    out.extend_from_slice(&bytes);
+}
+
+/// Writes the selected parts of a parsed value.
+pub fn put_value(out: &mut Vec<u8>, value: &Value, selection: &Selection) {
+    match value {
+        Value::Null => out.push(NULL),
+        Value::Bool(flag) => out.push(if *flag { TRUE } else { FALSE }),
+        Value::Number(number) => put_number(out, number),
+        Value::String(text) => put_string(out, text.as_bytes(), selection),
+        Value::Array(items) => {
+            let start = open(out, ARRAY);
+            if let Some(selected) = selection.item() {
+                items.iter().for_each(|item| put_value(out, item, selected));
+            }
+            close(out, start);
+        }
+        Value::Object(fields) => {
+            let start = open(out, OBJECT);
+            for (key, field) in fields {
+                if let Some(selected) = selection.field(key) {
+                    put_text(out, key.as_bytes());
+                    put_value(out, field, selected);
+                }
+            }
+            close(out, start);
+        }
+    }
 }
 
 /// Starts an array or object. Pass the result to [`close`] after its contents.
@@ -90,13 +137,21 @@ impl<'a> Reader<'a> {
         (tag, self.take(length))
     }
 
-    /// Moves to a field of the next value. Of two equal keys the later counts.
-    pub fn field(mut self, key: &str) -> Option<Self> {
+    /// Moves to a field of the next value.
+    pub fn field(self, key: &str) -> Option<Self> {
+        let [found] = self.fields([key]);
+        found
+    }
+
+    /// The same for several fields, in one pass. Of two equal keys the later counts.
+    #[inline]
+    pub fn fields<const N: usize>(mut self, keys: [&str; N]) -> [Option<Self>; N] {
         let (tag, contents) = self.value();
-        let (mut fields, mut found) = (Reader(contents), None);
+        let (mut fields, mut found) = (Reader(contents), [const { None }; N]);
         while tag == OBJECT && !fields.0.is_empty() {
-            if fields.text() == key.as_bytes() {
-                found = Some(fields.clone());
+            let key = fields.text();
+            if let Some(place) = keys.iter().position(|it| it.as_bytes() == key) {
+                found[place] = Some(fields.clone());
             }
             fields.value();
         }

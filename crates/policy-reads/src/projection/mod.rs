@@ -14,10 +14,12 @@ use std::{fmt, sync::Arc};
 pub use difference::Difference;
 pub use node::{Fields, Items, Node};
 pub use packer::Packer;
-use serde::de::{DeserializeSeed, Error};
-use serde_json::Value;
+use serde::de::Error;
+use serde_json::{Map, Value};
 
 use crate::Selection;
+
+static WHOLE: Selection = Selection::whole();
 
 /// The selected parts of an object. Cloning it is cheap.
 #[derive(Clone)]
@@ -32,27 +34,26 @@ pub struct Projection {
 pub struct Expanded(Arc<[u8]>);
 
 impl Projection {
-    /// Reads a JSON object in one pass. The `given` fields take the place of its own.
-    pub fn decode(
-        json: &[u8],
+    /// Reads a JSON object in one pass. The `given` fields take the place of its own, and
+    /// `see_metadata` is shown each key of its `metadata` with the JSON of that value. What is not
+    /// selected is not checked.
+    pub fn decode<'a>(
+        json: &'a [u8],
         given: &[(&str, &str)],
         selection: &Selection,
+        mut see_metadata: impl FnMut(&[u8], &'a [u8]),
     ) -> serde_json::Result<Self> {
-        // Checking all the text at once is quicker than checking each string.
-        let json = str::from_utf8(json).map_err(serde_json::Error::custom)?;
-        let mut out = Vec::with_capacity(json.len().min(16 << 10));
-        let mut input = serde_json::Deserializer::from_str(json);
-        decode::Root(decode::Keep::new(selection, &mut out), given).deserialize(&mut input)?;
-        input.end()?;
-        Ok(Self::new(out))
+        let decoded = decode::decode(json, given, selection, &mut see_metadata);
+        decoded.map(Self::new).ok_or_else(|| {
+            let error = serde_json::from_slice::<Map<String, Value>>(json).err();
+            error.unwrap_or_else(|| Error::custom("metadata: it must be a mapping"))
+        })
     }
 
     /// The selected parts of a parsed value.
     pub fn of(value: &Value, selection: &Selection) -> Self {
-        let mut out = Vec::new();
-        decode::Keep::new(selection, &mut out)
-            .deserialize(value)
-            .expect("every JSON value has an encoding");
+        let mut out = Vec::with_capacity(1 << 10);
+        encoding::put_value(&mut out, value, selection);
         Self::new(out)
     }
 
@@ -102,23 +103,33 @@ impl Expanded {
 
     /// The value at a path of fields.
     pub fn at(&self, path: &[&str]) -> Option<Node<'_>> {
-        static WHOLE: Selection = Selection::whole();
-        let reader = encoding::Reader(&self.0);
-        let found = path.iter().try_fold(reader, |it, key| it.field(key));
-        Some(Node::read(&mut found?, &WHOLE))
+        self.selected_at(path, &WHOLE)
     }
 
-    /// The string at a path of fields, or else `""`.
-    pub fn text_at(&self, path: &[&str]) -> &str {
-        match self.at(path) {
-            Some(Node::String(text)) => text,
-            _ => "",
-        }
+    /// The parts of that value which `selection` keeps.
+    pub fn selected_at<'a>(&'a self, path: &[&str], selection: &'a Selection) -> Option<Node<'a>> {
+        Some(Node::read(&mut self.reader_at(path)?, selection))
     }
 
-    /// The same object with another string at `path`, if that has one of the same length.
-    pub fn overwritten(&self, path: &[&str], text: &str) -> Self {
-        let (own, mut copy) = (self.text_at(path), Arc::<[u8]>::from(&*self.0));
+    /// The strings under some keys of the object at a path, with `""` for each that is none.
+    pub fn texts<const N: usize>(&self, path: &[&str], keys: [&str; N]) -> [&str; N] {
+        let found = self.reader_at(path).map(|object| object.fields(keys));
+        found.unwrap_or([const { None }; N]).map(|field| {
+            match field.map(|mut field| Node::read(&mut field, &WHOLE)) {
+                Some(Node::String(text)) => text,
+                _ => "",
+            }
+        })
+    }
+
+    fn reader_at(&self, path: &[&str]) -> Option<encoding::Reader<'_>> {
+        let root = encoding::Reader(&self.0);
+        path.iter().try_fold(root, |it, key| it.field(key))
+    }
+
+    /// The same object with another string under `key` at `path`, if that has one of the same length.
+    pub fn overwritten(&self, path: &[&str], key: &str, text: &str) -> Self {
+        let ([own], mut copy) = (self.texts(path, [key]), Arc::<[u8]>::from(&*self.0));
         if own.len() == text.len() && !own.is_empty() {
             let start = own.as_ptr().addr() - self.0.as_ptr().addr();
             Arc::make_mut(&mut copy)[start..][..own.len()].copy_from_slice(text.as_bytes());

@@ -4,12 +4,9 @@
 //! projections are of one length too, and all but the first are patches that overwrite bytes. Any
 //! other object is compressed, with an earlier one of its kind as the dictionary.
 
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-};
+use std::{collections::HashMap, hash::BuildHasher, sync::Arc};
 
+use foldhash::fast::RandomState;
 use lz4_flex::block;
 use parking_lot::Mutex;
 
@@ -46,9 +43,9 @@ pub struct Packer {
 #[derive(Default)]
 struct Latest {
     /// By kind, namespace, `generateName` and size.
-    twins: HashMap<u64, (Expanded, Arc<Base>)>,
+    twins: HashMap<u64, (Expanded, Arc<Base>), RandomState>,
     /// By kind, each with how often it has been used.
-    dictionaries: HashMap<u64, (Expanded, Arc<Base>, u32)>,
+    dictionaries: HashMap<u64, (Expanded, Arc<Base>, u32), RandomState>,
     bytes: usize,
 }
 
@@ -56,8 +53,8 @@ impl Packer {
     /// An equal projection that takes less memory.
     pub fn pack(&self, projection: &Projection) -> Projection {
         let own = projection.expand();
-        let kind = self.hasher.hash_one(own.text_at(&["kind"]));
-        let names = ["namespace", "generateName"].map(|key| own.text_at(&["metadata", key]));
+        let kind = self.hasher.hash_one(own.texts(&[], ["kind"]));
+        let names = own.texts(&["metadata"], ["namespace", "generateName"]);
         let family = self.hasher.hash_one((kind, names, own.0.len()));
         let twin = self.latest.lock().twins.get(&family).cloned();
         if let Some((twin, base)) = twin
@@ -140,7 +137,7 @@ fn difference(twin: &[u8], wanted: &[u8]) -> Option<Vec<u8>> {
         .flat_map(|(block, (ours, _))| block * BLOCK..block * BLOCK + ours.len())
         .filter(|at| twin[*at] != wanted[*at])
         .peekable();
-    let mut patch = Vec::new();
+    let mut patch = Vec::with_capacity(128);
     while let Some(start) = differing.next() {
         let mut last = start;
         while let Some(next) = differing.next_if(|next| next - last <= RUN_OVERHEAD) {

@@ -49,7 +49,8 @@ fn cutting_down_in_two_steps_equals_cutting_down_at_once() {
         assert!(wide.covers(&narrow), "seed {seed}");
 
         let text = object.to_string();
-        let decode = |selection| Projection::decode(text.as_bytes(), &[], selection).unwrap();
+        let decode =
+            |selection| Projection::decode(text.as_bytes(), &[], selection, |_, _| ()).unwrap();
         let whole = Selection::whole();
         assert_eq!(decode(&whole).to_json(), object, "seed {seed}");
         let direct = decode(&narrow);
@@ -102,7 +103,7 @@ fn a_secret_whose_keys_alone_are_read_loses_its_values() {
     keys.add(&[Some("data"), None], Detail::Outline);
     keys.add(&[Some("kind")], Detail::Text);
     let secret = br#"{"kind": "Other", "data": {"password": "aHVudGVyMg=="}, "type": "Opaque"}"#;
-    let projection = Projection::decode(secret, &[("kind", "Secret")], &keys).unwrap();
+    let projection = Projection::decode(secret, &[("kind", "Secret")], &keys, |_, _| ()).unwrap();
     assert_eq!(
         projection.to_json(),
         json!({"kind": "Secret", "data": {"password": ""}})
@@ -113,30 +114,71 @@ fn a_secret_whose_keys_alone_are_read_loses_its_values() {
 #[test]
 fn a_string_is_found_and_overwritten_only_at_its_path() {
     let json = br#"{"a": {"b": "one", "c": "one", "b": "two"}, "b": "two", "n": 1}"#;
-    let object = Projection::decode(json, &[], &Selection::whole()).unwrap();
-    let overwritten = |path: &[&str], text| {
-        let changed = object.expand().overwritten(path, text);
+    let object = Projection::decode(json, &[], &Selection::whole(), |_, _| ()).unwrap();
+    let overwritten = |[parent, key]: [&str; 2], text| {
+        let changed = object.expand().overwritten(&[parent], key, text);
         changed.to_json(&Selection::whole())
     };
     let expected = json!({"a": {"b": "new", "c": "one"}, "b": "two", "n": 1});
-    assert_eq!(overwritten(&["a", "b"], "new"), expected);
+    assert_eq!(overwritten(["a", "b"], "new"), expected);
     for (path, text) in [
         (["a", "b"], "longer"),
         (["n", "b"], "new"),
         (["x", "b"], ""),
     ] {
-        assert_eq!(overwritten(&path, text), object.to_json(), "{path:?}");
+        assert_eq!(overwritten(path, text), object.to_json(), "{path:?}");
+    }
+}
+
+fn decode_whole(json: &[u8]) -> serde_json::Result<Value> {
+    Projection::decode(json, &[], &Selection::whole(), |_, _| ()).map(|it| it.to_json())
+}
+
+#[test]
+fn a_text_is_decoded_exactly_where_serde_json_reads_an_object() {
+    let (bytes, mut refused) = (b"\"\\{}[],: \n\x01\xff\xc3-+.019eEntu", 0);
+    for seed in 0..20_000 {
+        let rng = &mut Rng::with_seed(seed);
+        let object = json!({"a": random_object(rng, 2), "plain text": "x".repeat(rng.usize(..40))});
+        let mut json = [format!("{object}"), format!("{object:#}")][rng.usize(..2)]
+            .clone()
+            .into_bytes();
+        for _ in 0..rng.usize(..3) {
+            let (at, length) = (rng.usize(..json.len()), rng.usize(..2));
+            let new = rng.choice(bytes).filter(|_| rng.bool());
+            json.splice(at..at + length, new.copied());
+        }
+        let expected = serde_json::from_slice(&json).map(Value::Object);
+        refused += usize::from(expected.is_err());
+        assert_eq!(
+            decode_whole(&json).map_err(|it| it.to_string()),
+            expected.map_err(|it| it.to_string()),
+            "seed {seed}"
+        );
+    }
+    assert!((2_000..18_000).contains(&refused), "{refused}");
+}
+
+#[test]
+fn nesting_has_the_limit_of_serde_json() {
+    for (depth, is_read) in [(126, true), (127, false), (100_000, false)] {
+        let json = format!(r#"{{"a": {}{}}}"#, "[".repeat(depth), "]".repeat(depth));
+        assert_eq!(serde_json::from_str::<Value>(&json).is_ok(), is_read);
+        assert_eq!(decode_whole(json.as_bytes()).is_ok(), is_read, "{depth}");
     }
 }
 
 #[test]
-fn what_is_not_one_json_object_is_an_error() {
-    let deep = format!(r#"{{"a": {}{}}}"#, "[".repeat(200), "]".repeat(200));
-    for text in ["[]", "{} {}", r#"{"a": "#, "", &deep] {
-        let decoded = Projection::decode(text.as_bytes(), &[], &Selection::whole());
-        assert!(decoded.is_err(), "{text}");
+fn the_metadata_is_shown_whether_or_not_it_is_selected() {
+    let json = br#"{"spec": {"metadata": 1}, "met\u0061data": {"n\u0061me": "a" , "labels": {}}}"#;
+    for selection in [Selection::default(), Selection::whole()] {
+        let mut seen = Vec::new();
+        let see = |key: &[u8], value: &[u8]| seen.push([key, value].join(&b'='));
+        Projection::decode(json, &[], &selection, see).unwrap();
+        assert_eq!(seen, [&b"name=\"a\""[..], b"labels={}"]);
     }
-    assert!(Projection::decode(b"{\"a\": \"\xff\"}", &[], &Selection::default()).is_err());
+    let error = decode_whole(br#"{"metadata": []}"#).unwrap_err();
+    assert_eq!(error.to_string(), "metadata: it must be a mapping");
 }
 
 #[test]

@@ -1,93 +1,134 @@
 //! Finds where JSON values end without parsing them.
 //!
 //! Most of a list is `managedFields` and `status`, which policies rarely read. serde_json checks
-//! each token that it steps over, and this only counts brackets, 64 bytes at a time. Whatever is
-//! kept still goes through serde_json.
+//! each token that it steps over, and this only counts brackets, 64 bytes at a time.
 
-use wide::u8x16;
+use std::borrow::Cow;
+
+use wide::{i8x16, u8x16};
 
 /// A list's `items`, and the list with those left out. `None` if the text is cut off or no object.
 pub fn split_list(json: &[u8]) -> Option<(Vec<&[u8]>, Vec<u8>)> {
-    let (mut items, mut rest) = (Vec::new(), Vec::new());
-    let mut cursor = Cursor(json);
-    cursor.copy_object(&mut rest, |key, cursor, out| {
-        if key != "items" || !cursor.eat(b'[') {
-            return cursor.copy_value(out);
+    let (mut cursor, mut items, mut rest, mut copied) = (Cursor(json), Vec::new(), Vec::new(), 0);
+    cursor.fields(|key, cursor| {
+        if key != b"items" || cursor.peek()? != b'[' {
+            return cursor.value().map(drop);
         }
-        out.extend_from_slice(b"[]");
-        cursor.until(b']', |cursor| cursor.value().map(|item| items.push(item)))
-    })?;
-    cursor.0.trim_ascii().is_empty().then_some((items, rest))
-}
-
-/// An object with `null` for each field, and each field of its `metadata`, whose path is not read.
-pub fn prune(json: &[u8], is_read: impl Fn(&[&str]) -> bool) -> Option<Vec<u8>> {
-    let copy = |path: &[&str], cursor: &mut Cursor, out: &mut Vec<u8>| {
-        let is_kept = is_read(path) || path.iter().any(|key| key.contains('\\'));
-        let value = cursor.value()?;
-        out.extend_from_slice(if is_kept { value } else { b"null" });
+        rest.extend_from_slice(&json[copied..json.len() - cursor.0.len()]);
+        rest.extend_from_slice(b"[]");
+        cursor.items(|cursor| cursor.value().map(|item| items.push(item)))?;
+        copied = json.len() - cursor.0.len();
         Some(())
-    };
-    let (mut cursor, mut pruned) = (Cursor(json), Vec::with_capacity(json.len().min(16 << 10)));
-    cursor.copy_object(&mut pruned, |key, cursor, out| {
-        if key == "metadata" && cursor.0.starts_with(b"{") {
-            return cursor.copy_object(out, |inner, cursor, out| copy(&[key, inner], cursor, out));
-        }
-        copy(&[key], cursor, out)
     })?;
-    cursor.0.trim_ascii().is_empty().then_some(pruned)
+    rest.extend_from_slice(&json[copied..]);
+    cursor.peek().is_none().then_some((items, rest))
 }
 
-/// The text that has not been read yet.
-struct Cursor<'a>(&'a [u8]);
+/// The text that has not been read yet. Each method gives `None` where that is not as it expects.
+pub(crate) struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
-    fn eat(&mut self, byte: u8) -> bool {
-        let rest = self.0.trim_ascii_start().strip_prefix(&[byte]);
-        rest.map(|rest| self.0 = rest.trim_ascii_start()).is_some()
+    pub fn new(json: &'a [u8]) -> Self {
+        Self(json)
     }
 
-    /// Has `read` take each member of an array or object, up to its closing bracket.
-    fn until(&mut self, close: u8, mut read: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
-        let mut is_first = true;
-        while !self.eat(close) {
-            (std::mem::take(&mut is_first) || self.eat(b',')).then(|| read(self))??;
+    /// Steps over white space, and gives the byte after it.
+    #[inline]
+    pub fn peek(&mut self) -> Option<u8> {
+        if *self.0.first()? <= b' ' {
+            self.0 = self.0.trim_ascii_start();
         }
-        Some(())
+        self.0.first().copied()
     }
 
-    /// Copies an object's keys, and leaves each value to `copy`, which gets the key as it is written.
-    fn copy_object(
+    #[inline]
+    fn eat(&mut self, byte: u8) -> Option<()> {
+        (self.peek()? == byte).then(|| self.0 = &self.0[1..])
+    }
+
+    /// Has `read` take each item of an array.
+    #[inline]
+    pub fn items(&mut self, read: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        self.members(*b"[]", read)
+    }
+
+    /// Has `read` take the value of each key of an object.
+    #[inline]
+    pub fn fields(&mut self, mut read: impl FnMut(&[u8], &mut Self) -> Option<()>) -> Option<()> {
+        self.members(*b"{}", |cursor| {
+            let key = cursor.string()?;
+            cursor.eat(b':')?;
+            read(&key, cursor)
+        })
+    }
+
+    #[inline]
+    fn members(
         &mut self,
-        out: &mut Vec<u8>,
-        mut copy: impl FnMut(&str, &mut Self, &mut Vec<u8>) -> Option<()>,
+        [open, close]: [u8; 2],
+        mut read: impl FnMut(&mut Self) -> Option<()>,
     ) -> Option<()> {
-        self.eat(b'{').then(|| out.push(b'{'))?;
-        self.until(b'}', |cursor| {
-            let quoted = cursor.value()?;
-            let key = quoted.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
-            out.extend_from_slice(quoted);
-            cursor.eat(b':').then(|| out.push(b':'))?;
-            copy(str::from_utf8(key).ok()?, cursor, out).map(|()| out.push(b','))
-        })?;
-        out.pop_if(|last| *last == b',');
-        out.push(b'}');
-        Some(())
+        self.eat(open)?;
+        let mut has_more = self.peek()? != close;
+        while has_more {
+            read(self)?;
+            has_more = self.eat(b',').is_some();
+        }
+        self.eat(close)
     }
 
-    fn copy_value(&mut self, out: &mut Vec<u8>) -> Option<()> {
-        self.value().map(|value| out.extend_from_slice(value))
+    /// The text that `read` takes.
+    #[inline]
+    pub fn text_of(&mut self, read: impl FnOnce(&mut Self) -> Option<()>) -> Option<&'a [u8]> {
+        self.peek()?;
+        let start = self.0;
+        read(self).map(|()| &start[..start.len() - self.0.len()])
     }
 
-    fn value(&mut self) -> Option<&'a [u8]> {
-        let (first, rest) = self.0.split_first()?;
+    /// The contents of a string, in valid UTF-8.
+    #[inline]
+    pub fn string(&mut self) -> Option<Cow<'a, [u8]>> {
+        let contents = (self.peek()? == b'"').then(|| &self.0[1..])?;
+        let Some(length) = plain_length(contents) else {
+            return self.unusual_string().map(Cow::Owned);
+        };
+        self.0 = &contents[length + 1..];
+        Some(contents[..length].into())
+    }
+
+    #[cold]
+    fn unusual_string(&mut self) -> Option<Vec<u8>> {
+        let text = serde_json::from_slice::<String>(self.value()?);
+        text.ok().map(String::into_bytes)
+    }
+
+    /// The text of a value, which is not checked.
+    pub fn value(&mut self) -> Option<&'a [u8]> {
+        let (first, rest) = (self.peek()?, &self.0[1..]);
         let length = match first {
             b'{' | b'[' => closing_bracket(rest)? + 2,
-            b'"' => closing_quote(rest)? + 2,
-            _ => (self.0.iter()).position(|byte| b",]} \t\r\n".contains(byte))?,
+            b'"' => plain_length(rest).or_else(|| closing_quote(rest))? + 2,
+            _ => (self.0.iter()).position(|byte| matches!(byte, b',' | b']' | b'}' | ..=b' '))?,
         };
         self.0.split_off(..length).filter(|value| !value.is_empty())
     }
+}
+
+/// Where a string ends, if it is ASCII without escapes, and 16 bytes can be read up to there.
+#[inline]
+fn plain_length(text: &[u8]) -> Option<usize> {
+    for (index, block) in text.as_chunks::<16>().0.iter().enumerate() {
+        let bytes = i8x16::from_array(block.map(u8::cast_signed));
+        let [quote, backslash, space] = b"\"\\ ".map(|byte| i8x16::splat(byte.cast_signed()));
+        // With a sign, the bytes beyond ASCII are below the space too.
+        let stops = bytes.simd_eq(quote) | bytes.simd_eq(backslash) | bytes.simd_lt(space);
+        let stops = stops.to_bitmask();
+        if stops != 0 {
+            let at = stops.trailing_zeros() as usize;
+            return (block[at] == b'"').then_some(index * 16 + at);
+        }
+    }
+    None
 }
 
 fn closing_quote(text: &[u8]) -> Option<usize> {
@@ -211,18 +252,5 @@ mod tests {
         ] {
             assert_eq!(split_list(text.as_bytes()), None, "{text}");
         }
-    }
-
-    #[test]
-    fn pruning_keeps_what_is_read_however_its_key_is_written() {
-        let object =
-            br#"{"metadata": {"name": "a", "managedFields": [{"f:{": {}}], "n\u0061me": "b"},
-            "sp\u0065c": {"managedFields": 1}, "status": {"phase": "}"}}"#;
-        let pruned = prune(object, |path| {
-            matches!(path, ["metadata", "name"] | ["spec"])
-        });
-        let metadata = json!({"name": "b", "managedFields": null});
-        let expected = json!({"metadata": metadata, "spec": {"managedFields": 1}, "status": null});
-        assert_eq!(parse(&pruned.unwrap()), expected);
     }
 }
