@@ -93,7 +93,11 @@ impl AdmissionPolicy {
         cluster: &Store,
         run: impl Fn(Option<&Stored>, &Reader) -> Verdict,
     ) -> Verdict {
-        let reader = Reader::new(&self.resources, cluster);
+        let mut reader = Reader::new(&self.resources, cluster);
+        // A policy whose only search is the same for all objects has no other topics.
+        if self.resources.is_empty() && !self.shared_topics.is_empty() {
+            reader.topics = None;
+        }
         let namespace = match object.gvk.is_namespace() {
             true => &object.name,
             false => &object.namespace,
@@ -120,7 +124,7 @@ impl AdmissionPolicy {
             messages.iter_mut().for_each(|it| hidden.mask(&mut it.text));
             verdict.messages = messages.into();
         }
-        verdict.topics = reader.topics.into_inner();
+        verdict.topics = reader.topics.unwrap_or_default().into_inner();
         (verdict.topics).retain(|topic| !self.shared_topics.contains(topic));
         verdict.topics.sort_unstable();
         verdict.topics.dedup();

@@ -78,7 +78,8 @@ impl Lookup {
 pub(crate) struct Reader<'a> {
     pub resources: &'a [(Resource, Lookup)],
     pub cluster: &'a Store,
-    pub topics: RefCell<Vec<Topic>>,
+    /// `None` if they are not wanted.
+    pub topics: Option<RefCell<Vec<Topic>>>,
     /// The Secrets that have been found, by their serial numbers.
     pub secrets: RefCell<BTreeMap<u64, &'a Stored>>,
 }
@@ -88,7 +89,7 @@ impl<'a> Reader<'a> {
         Self {
             resources,
             cluster,
-            topics: RefCell::default(),
+            topics: Some(RefCell::default()),
             secrets: RefCell::default(),
         }
     }
@@ -140,8 +141,10 @@ impl<'a> Reader<'a> {
         namespace: Option<&str>,
         name: Option<&str>,
     ) -> Option<()> {
-        let note = || self.topics.borrow_mut().push(topic(gvk, namespace, name));
-        lookup.kind.is_served.then(note)
+        if let Some(topics) = self.topics.as_ref().filter(|_| lookup.kind.is_served) {
+            topics.borrow_mut().push(topic(gvk, namespace, name));
+        }
+        lookup.kind.is_served.then_some(())
     }
 
     fn lookup_of(&self, resource: &Resource) -> Option<&'a Lookup> {

@@ -73,7 +73,7 @@ impl ParamRef {
             // A search notes its topics whatever it finds.
             drop(self.find(lookup, &reader, ""));
         }
-        reader.topics.into_inner()
+        reader.topics.unwrap_or_default().into_inner()
     }
 
     /// The parameters for a request in `namespace`. The error is the API server's.
