@@ -47,8 +47,13 @@ pub(crate) struct Inputs {
     pub object: Reads,
     /// What it reads of the review.
     pub review: ReviewShape,
-    /// What of the object can decide the result, but for the name.
-    pub deciding: Selection,
+    /// What of the object can change the result, but for the name.
+    pub nameless: Selection,
+    /// The part of that which decides whether the object passes. `None` if all of it does.
+    pub deciding: Option<Selection>,
+    /// The fields in which the cause of a violation can lie, and those with what matching needs.
+    pub used: Selection,
+    pub searched: Reads,
     pub namespace: Option<Selection>,
     pub name: NameUse,
     /// The fields that have been found for the code's messages about earlier objects.
@@ -69,25 +74,28 @@ pub(crate) enum NameUse {
 impl Inputs {
     pub fn new(read_set: ReadSet) -> Self {
         let review = &read_set.review;
-        let mut deciding = review.field("object").cloned().unwrap_or_default();
-        let object = Reads::with(&deciding);
-        // The review repeats these.
-        deciding.add(&[Some("apiVersion")], Detail::Whole);
-        deciding.add(&[Some("kind")], Detail::Whole);
-        if review.field("namespace").is_some() {
-            deciding.add(&[Some("metadata"), Some("namespace")], Detail::Whole);
-        }
-        let names = [review.field("name"), deciding.at(&["metadata", "name"])];
+        let of_object = review.field("object");
+        let names = [
+            review.field("name"),
+            review.at(&["object", "metadata", "name"]),
+        ];
         let name = match names {
             _ if read_set.name_decides => NameUse::Decides,
             [None, None] => NameUse::Unread,
             _ => NameUse::Printed,
         };
-        deciding.remove(&["metadata", "name"]);
+        let mut used = without_name(&read_set.used);
+        if name == NameUse::Decides {
+            used.add(&[Some("metadata"), Some("name")], Detail::Whole);
+        }
+        let (nameless, deciding) = (without_name(review), without_name(&read_set.deciding));
         Self {
-            object,
+            object: of_object.map(Reads::with).unwrap_or_default(),
             review: ReviewShape::new(review),
-            deciding,
+            deciding: (deciding != nameless).then_some(deciding),
+            nameless,
+            searched: Reads::with(&used),
+            used,
             namespace: review.field("namespaceObject").cloned(),
             name,
             located: Mutex::default(),
@@ -132,19 +140,40 @@ impl Inputs {
 
     /// Appends bytes that are equal only for subjects that the code cannot tell apart.
     pub fn fingerprint(&self, subject: &Subject, out: &mut Vec<u8>) {
-        subject.object.fingerprint(&self.deciding, out);
+        self.fingerprint_of(&self.nameless, subject, out);
+        let stand_in = subject.stand_in.filter(|_| self.name == NameUse::Printed);
+        out.extend(stand_in.map(|it| it.len() as u8));
+    }
+
+    /// The same for one part of the object, and without the length of a stand-in.
+    pub fn fingerprint_of(&self, part: &Selection, subject: &Subject, out: &mut Vec<u8>) {
+        subject.object.fingerprint(part, out);
         if let Some(selection) = &self.namespace {
             let namespace = subject.namespace.known().unwrap_or(&Value::Null);
             let namespace = policy_reads::Projection::of(namespace, selection).expand();
             namespace.fingerprint(selection, out);
         }
+        let name = &subject.names.name;
         match (self.name, subject.stand_in) {
             (NameUse::Unread, _) => {}
-            (NameUse::Printed, Some(stand_in)) => out.extend([0, stand_in.len() as u8]),
-            _ => {
-                out.push(1);
-                out.extend(subject.names.name.bytes());
+            (NameUse::Printed, Some(_)) => out.push(0),
+            _ if name.is_empty() && subject.object.at(&["metadata", "name"]).is_none() => {
+                out.push(1)
             }
+            _ => out.extend([2].iter().chain(name.as_bytes())),
         }
     }
+}
+
+/// What a selection of the review has of the object, but for the name.
+fn without_name(review: &Selection) -> Selection {
+    let mut object = review.field("object").cloned().unwrap_or_default();
+    // The review repeats these.
+    object.add(&[Some("apiVersion")], Detail::Whole);
+    object.add(&[Some("kind")], Detail::Whole);
+    if review.field("namespace").is_some() {
+        object.add(&[Some("metadata"), Some("namespace")], Detail::Whole);
+    }
+    object.remove(&["metadata", "name"]);
+    object
 }

@@ -1,7 +1,7 @@
 //! One object, in the forms that evaluating it needs.
 
 use std::{
-    cell::{Cell, OnceCell, RefCell},
+    cell::{OnceCell, RefCell},
     hash::{BuildHasher, RandomState},
     rc::Rc,
     sync::{Arc, LazyLock},
@@ -14,6 +14,7 @@ use serde_json::Value;
 use crate::{
     field_path::{FieldPath, Step},
     identity::Names,
+    inputs::Inputs,
     reads::Reads,
     review::{Review, ReviewShape},
     verdict::{Failure, Findings, Verdict},
@@ -21,9 +22,6 @@ use crate::{
 
 /// The bytes of the two characters that every stand-in starts with.
 const MIN_STAND_IN: usize = 6;
-/// A replica misses only a few memos, and what those read is quicker to convert than the whole
-/// object. After this many, the whole is converted and kept.
-const PARTIAL_CONVERSIONS: usize = 2;
 
 /// Stands in for the names that are only printed, so that replicas share one result. It is random
 /// and never shown, so no object or policy can hold it. It starts with characters from Unicode's
@@ -80,8 +78,6 @@ pub struct Subject {
     difference: Option<Difference>,
     /// The object under its stand-in.
     renamed: OnceCell<Expanded>,
-    /// Without and with the stand-in: how often Rego has asked for the object, and the whole of it.
-    rego: [(Cell<usize>, OnceCell<Document>); 2],
 }
 
 /// Objects of one kind and namespace that most policies cannot tell apart.
@@ -91,7 +87,6 @@ struct Replicas {
 }
 
 /// What the last code that could not tell a replica from the first found in it.
-#[derive(Clone)]
 pub(crate) struct SharedResult {
     /// The memo that found it, and its context.
     pub key: [u64; 2],
@@ -186,7 +181,6 @@ impl Subject {
             pod: OnceCell::new(),
             locates: false,
             renamed: OnceCell::new(),
-            rego: Default::default(),
         }
     }
 
@@ -204,13 +198,23 @@ impl Subject {
         self
     }
 
-    /// Where its replicas keep their result, unless `selection` can tell it from the first of them.
-    pub(crate) fn shared_result(
-        &self,
-        selection: &Selection,
-    ) -> Option<&RefCell<Option<SharedResult>>> {
-        let differs = (self.difference.as_ref()).is_some_and(|it| it.shows_in(selection));
-        (!differs && Rc::strong_count(&self.replicas) > 1).then_some(&self.replicas.result)
+    /// What the memo `key` found in the first of its replicas, if that must hold for it too.
+    pub(crate) fn shared_result(&self, key: [u64; 2], inputs: &Inputs) -> Option<Findings> {
+        let shared = self.replicas.result.borrow();
+        let found = &shared.as_ref().filter(|it| it.key == key)?.found;
+        let deciding = inputs.deciding.as_ref().filter(|_| found.is_pass());
+        (!self.differs_in(deciding.unwrap_or(&inputs.nameless))).then(|| found.clone())
+    }
+
+    /// Leaves a result to its replicas, unless the code can tell it from the first of them.
+    pub(crate) fn share(&self, inputs: &Inputs, result: impl FnOnce() -> SharedResult) {
+        if Rc::strong_count(&self.replicas) > 1 && !self.differs_in(&inputs.nameless) {
+            self.replicas.result.replace(Some(result()));
+        }
+    }
+
+    fn differs_in(&self, selection: &Selection) -> bool {
+        (self.difference.as_ref()).is_some_and(|it| it.shows_in(selection))
     }
 
     /// Marks it as made by an ExpansionTemplate, for `match.source`.
@@ -250,12 +254,7 @@ impl Subject {
 
     pub(crate) fn with_rego<T>(&self, wanted: Wanted, read: impl FnOnce(&Document) -> T) -> T {
         let (object, stand_in, namespace) = self.shown(wanted);
-        let convert = |selection| Document::from_projection(object, selection);
-        let (uses, whole) = &self.rego[usize::from(stand_in.is_some())];
-        let object = match uses.replace(uses.get() + 1) {
-            ..PARTIAL_CONVERSIONS => convert(&wanted.review.object),
-            _ => whole.get_or_init(|| convert(&WHOLE)).clone(),
-        };
+        let object = Document::from_projection(object, &wanted.review.object);
         read(&(wanted.review).for_rego(object, &self.names, stand_in, namespace))
     }
 

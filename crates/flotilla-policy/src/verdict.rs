@@ -80,6 +80,10 @@ impl Findings {
         Self((!verdict.is_skipped).then(|| verdict.messages.clone()))
     }
 
+    pub fn is_pass(&self) -> bool {
+        self.0.as_ref().is_none_or(|messages| messages.is_empty())
+    }
+
     pub fn into_verdict(self) -> Verdict {
         self.0.map_or_else(Verdict::skipped, Verdict::of)
     }

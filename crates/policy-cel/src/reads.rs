@@ -185,6 +185,7 @@ impl<'a> Reader<'a> {
             {
                 return Flow::truth(false);
             }
+            (Operator::In, [_, all], _) if is_empty(all) => return Flow::truth(false),
             _ => {}
         }
         let each = |flow: &Flow| match operator {
@@ -221,6 +222,7 @@ impl<'a> Reader<'a> {
         if values.is_nothing() {
             // The body never runs, and the result is a constant.
             return match spec.fold {
+                Fold::Exists if is_empty(&range) => Flow::truth(false),
                 Fold::All | Fold::Exists | Fold::ExistsOne => Flow::computed(),
                 _ => Flow::list(values),
             };
@@ -232,11 +234,12 @@ impl<'a> Reader<'a> {
             // The items of a list, or the keys of a map.
             self.locals.push(keys.or(values.clone()));
         }
-        spec.filter.iter().for_each(|filter| _ = self.flow(filter));
+        let filter = spec.filter.as_ref().map(|filter| self.flow(filter));
         let body = self.flow(&spec.body);
         self.locals.truncate(outer);
         match spec.fold {
             Fold::All | Fold::Exists | Fold::ExistsOne => Flow::computed(),
+            Fold::List if filter.is_some_and(|it| it.is(false)) => Flow::list(Flow::default()),
             Fold::List => Flow::list(held(body)),
             Fold::SortBy => Flow::list(values).or(self.trace.consume(&body)),
             Fold::Map | Fold::MapEntries => self.trace.consume(&body),
@@ -252,6 +255,11 @@ fn differ(a: &Flow, b: &Flow, operands: &[Node; 2]) -> bool {
             Node::Scalar(Value::Str(_)) | Node::Json(Json::String(_))
         )
     }) && a.differs_from(b)
+}
+
+/// Whether it is sure to be a list or a map with nothing in it.
+fn is_empty(flow: &Flow) -> bool {
+    *flow == Flow::list(Flow::default())
 }
 
 fn false_if(is_sure: bool) -> Flow {

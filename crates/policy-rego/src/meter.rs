@@ -22,7 +22,7 @@ const MAX_WEIGHT: u64 = 64 << 20;
 const MAX_UNINTERRUPTED_STEPS: u64 = 1 << 30;
 const MAX_HEIGHT: u32 = 1000;
 /// Lighter values are quicker to walk again than to remember.
-const REMEMBERED_WEIGHT: u64 = 16 << 10;
+const REMEMBERED_WEIGHT: u64 = 2 << 10;
 /// The bytes that may be built between two checks of the time.
 const CHECK_INTERVAL: u64 = 16 << 10;
 /// How long an evaluation runs before its CPU time begins to count.

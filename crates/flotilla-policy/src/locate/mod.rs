@@ -11,12 +11,12 @@ mod search;
 
 use std::{cell::Cell, sync::Arc, time::Duration};
 
-use policy_reads::{Detail, Projection};
+use policy_reads::Projection;
 use serde_json::Value;
 
 use self::{probe::Probe, search::Search};
 use crate::{
-    inputs::{Inputs, NameUse},
+    inputs::Inputs,
     reads::Reads,
     subject::Subject,
     verdict::{FailureKind, Message, Verdict},
@@ -81,11 +81,7 @@ pub(crate) fn locate(
         }
         Some(found)
     };
-    let mut reads = inputs.deciding.clone();
-    if inputs.name == NameUse::Decides {
-        reads.add(&[Some("metadata"), Some("name")], Detail::Whole);
-    }
-    let object = subject.object.to_json(&inputs.object);
+    let object = subject.object.to_json(&inputs.searched);
     let field = |message: &Message| {
         if message.is_error || is_spent() {
             return None;
@@ -95,7 +91,7 @@ pub(crate) fn locate(
             rests_on_object: key.is_some() && inputs.namespace.is_none(),
         };
         // A search that was cut short has not ruled the other fields out.
-        let path = Some(search.run(&reads)).filter(|it| !it.0.is_empty() && !is_spent());
+        let path = Some(search.run(&inputs.used)).filter(|it| !it.0.is_empty() && !is_spent());
         path.map(Arc::new)
     };
     verdict.fields = verdict.messages.iter().map(field).collect();

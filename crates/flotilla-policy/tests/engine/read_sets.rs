@@ -56,6 +56,13 @@ const REGO: &[&str] = &[
     r#"violation[say([o.spec.pointer | o.kind = "Job"])] { true } violation[say(o.spec.init)] { true }"#,
     r#"f := 1 { o.kind == "Job" } else := o.spec.pointer
     violation[say(f)] { not any([o.apiVersion == "v2", false]) }"#,
+    // What is printed, and may decide all the same.
+    r#"violation[say(1)] { say(o.spec.init[_].name).msg == "x" }"#,
+    r#"violation[say(1)] { count(say(o.spec.init[_].image).msg) > 1 }"#,
+    r#"violation[say(1)] { count({say(c.name) | c := all_containers[_]}) > 1 }"#,
+    r#"violation[say(1)] { {"[\"x\"]"}[say([say(o.spec.init[_].name).msg]).msg] }"#,
+    "one := say(c.name) { c := o.spec.containers[_] }\nviolation[one] { false }\nviolation[say(1)] { not one }",
+    r#"violation[{"msg": "m", "details": c}] { c := all_containers[_]; c.ports }"#,
     // The name.
     "violation[say(o.metadata.name)] { o.spec.init }",
     "violation[say(input.review.name)] { true }",
@@ -102,6 +109,28 @@ const CEL: &[&str] = &[
 
 fn cel(message: &str) -> Value {
     json!({"validations": [{"expression": "false", "messageExpression": message}]})
+}
+
+/// As [`REGO`], for validations that some pods pass.
+const CEL_TESTS: &[&str] = &[
+    "object.spec.containers.all(c, 'a' + c.name != 'ax')",
+    "object.spec.containers.all(c, size('a' + c.image) < 3)",
+    "object.spec.containers.map(c, c.name + c.image).join(',') != 'xa'",
+    "size(object.spec.containers.filter(c, has(c.ports)).map(c, c.name + c.image)) == 0",
+    "!object.spec.containers.exists(c, c.image in variables.params.empty || c.name == 'x')",
+    "object.spec.containers.filter(c, variables.params.empty.exists(k, k == c.name) || c.image == 'a') == []",
+    "object.spec.containers.all(c, {'ax': false, 'ay': true}['a' + c.name])",
+];
+
+fn cel_test(expression: &str) -> Value {
+    let message = "object.spec.containers.map(c, c.name + c.image).join(',')";
+    json!({"validations": [{"expression": expression, "messageExpression": message}]})
+}
+
+fn policies() -> impl Iterator<Item = Value> {
+    let rego = REGO.iter().map(|rules| json!(format!("{PRELUDE}{rules}")));
+    let messages = CEL.iter().copied().map(cel);
+    (rego.chain(messages)).chain(CEL_TESTS.iter().copied().map(cel_test))
 }
 
 /// From few choices, so that objects often differ in only one of them.
@@ -158,10 +187,9 @@ fn load(code: impl Into<Value>) -> Constraint {
 #[test]
 fn projections_and_the_memo_change_no_result() {
     on_large_stack(|| {
-        let rego = REGO.iter().map(|rules| json!(format!("{PRELUDE}{rules}")));
         let rng = &mut Rng::with_seed(1);
         let pods: Vec<_> = (0..100).map(|_| random_pod(rng)).collect();
-        for code in rego.chain(CEL.iter().map(|message| cel(message))) {
+        for code in policies() {
             let constraint = load(code.clone());
             let (plain, mut seen) = (load_with(code.clone(), &plain()), Vec::new());
             for pod in &pods {
@@ -183,7 +211,6 @@ fn projections_and_the_memo_change_no_result() {
 #[test]
 fn replicas_share_no_result_that_could_differ() {
     on_large_stack(|| {
-        let rego = REGO.iter().map(|rules| json!(format!("{PRELUDE}{rules}")));
         let rng = &mut Rng::with_seed(2);
         let mut pods = Vec::new();
         for mut pod in Vec::from_iter((0..15).map(|_| random_pod(rng))) {
@@ -198,7 +225,7 @@ fn replicas_share_no_result_that_could_differ() {
                 pods.push((pod.clone(), None));
             }
         }
-        for code in rego.chain(CEL.iter().map(|message| cel(message))) {
+        for code in policies() {
             let [found, wanted] = [Options::default(), plain()].map(|options| {
                 let verdicts = evaluate_list(&load_with(code.clone(), &options), &pods);
                 Vec::from_iter(verdicts.into_iter().map(|it| (it.messages, it.failure)))
@@ -298,6 +325,54 @@ fn replicas_are_evaluated_once_and_keep_their_names() {
                     (name, remembered)
                 );
             }
+        }
+    });
+}
+
+#[test]
+fn a_pass_holds_for_objects_that_differ_only_in_what_is_printed() {
+    on_large_stack(|| {
+        let rego = format!("{PRELUDE}violation[say(c)] {{ c := all_containers[_]; c.ports }}");
+        let exempt = "c.image in object.spec.containers.filter(c, variables.params.empty.exists(k, k == c.image)).map(c, c.image)";
+        let test = format!("object.spec.containers.all(c, {exempt} || !has(c.ports))");
+        for code in [json!(rego), cel_test(&test)] {
+            let constraint = load(code);
+            for (container, evaluations, violations) in [
+                (json!({"name": "a", "image": "b"}), 1, 0),
+                (json!({"name": "other", "image": "another"}), 0, 0),
+                (json!({"name": "a", "image": "b", "ports": []}), 1, 1),
+                (json!({"name": "other", "image": "b", "ports": []}), 1, 1),
+                (json!({"name": "other", "image": "b", "ports": []}), 0, 1),
+            ] {
+                let spec = json!({"containers": [container]});
+                let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec});
+                let found = assess(&constraint, &pod);
+                let found = (found.work.evaluations, found.messages.len());
+                assert_eq!(found, (evaluations, violations), "{pod}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_pass_for_lack_of_a_name_holds_for_no_object_that_has_one() {
+    on_large_stack(|| {
+        let message = r#"sprintf("%v %v", [o.metadata.name, o.spec.image])"#;
+        let constraint = load(format!(
+            r#"{PRELUDE}violation[{{"msg": {message}}}] {{ true }}"#
+        ));
+        for (metadata, violations) in [
+            (json!({"generateName": "web-"}), 0),
+            (json!({"name": ""}), 1),
+            (json!({"name": "web"}), 1),
+            (json!({"name": "web-7f9c8"}), 1),
+        ] {
+            let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"image": "a"}});
+            assert_eq!(
+                assess(&constraint, &pod).messages.len(),
+                violations,
+                "{pod}"
+            );
         }
     });
 }

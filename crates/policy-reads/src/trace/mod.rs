@@ -5,7 +5,7 @@
 
 mod flow;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem::swap};
 
 pub use flow::Flow;
 use flow::Place;
@@ -29,6 +29,10 @@ const NAMES: [&[&str]; 2] = [
 pub struct ReadSet {
     /// Of the review.
     pub review: Selection,
+    /// The part of `review` that decides whether there is any violation. The rest is only printed.
+    pub deciding: Selection,
+    /// The part of `review` that gives the same results, except that they may no longer conflict.
+    pub used: Selection,
     /// Of the inventory.
     pub inventory: Selection,
     /// Whether the object's name can do more than appear in a message.
@@ -47,6 +51,8 @@ impl ReadSet {
     pub fn everything() -> Self {
         Self {
             review: Selection::whole(),
+            deciding: Selection::whole(),
+            used: Selection::whole(),
             inventory: Selection::whole(),
             name_decides: true,
             live_rules: None,
@@ -62,6 +68,11 @@ pub type Facts<'a> = [(&'a [&'a str], Flow)];
 pub struct Trace {
     facts: BTreeMap<Place, Flow>,
     reads: BTreeMap<Place, Detail>,
+    /// What is read in order to be printed, and whether any of those texts decides something.
+    printed: BTreeMap<Place, Detail>,
+    printed_decides: bool,
+    /// What is read in order to find conflicts.
+    compared: BTreeMap<Place, Detail>,
     name_decides: bool,
     work: usize,
     nesting: usize,
@@ -162,6 +173,7 @@ impl Trace {
     /// Notes that any part of the value may decide the result.
     pub fn consume(&mut self, flow: &Flow) -> Flow {
         self.name_decides |= flow.names_object;
+        self.printed_decides |= flow.quotes_input;
         for place in &flow.places {
             self.mark(place, Detail::Whole);
             self.name_decides |= may_hold_name(place);
@@ -175,28 +187,41 @@ impl Trace {
         self.consume(&flow.members());
         self.descend(flow, None);
         self.name_decides |= self.text(flow).names_object;
+        self.printed_decides |= flow.quotes_input;
+        (flow.places.iter()).for_each(|place| self.mark(place, Detail::Text));
         Flow::computed()
     }
 
     /// The text in which the value has been printed unchanged.
     pub fn print(&mut self, flow: &Flow) -> Flow {
-        let mut others = flow.clone();
-        others.places.retain(|place| !is_name(place));
-        others.names_object = false;
-        self.consume(&others);
-        self.text(flow)
+        let mut text = self.text(flow);
+        text.quotes_input |= self.quote(&flow.without_name());
+        text
     }
 
-    /// The same for a value that is used only where it is a string.
+    /// Notes that all of the value is shown, in a form in which the object's name may be changed.
+    /// Tells whether any of it is from the input.
+    pub fn quote(&mut self, flow: &Flow) -> bool {
+        self.name_decides |= flow.names_object;
+        for place in &flow.places {
+            self.mark_printed(place, Detail::Whole);
+            self.name_decides |= may_hold_name(place);
+        }
+        let own = flow.quotes_input || !flow.places.is_empty();
+        flow.parts().fold(own, |any, part| self.quote(part) || any)
+    }
+
+    /// As [`Self::print`], for a value that is used only where it is a string.
     pub fn text(&mut self, flow: &Flow) -> Flow {
         let mut text = Flow::computed();
-        text.names_object = flow.names_object;
+        (text.names_object, text.quotes_input) = (flow.names_object, flow.quotes_input);
         for place in &flow.places {
-            self.mark(place, Detail::Text);
+            self.mark_printed(place, Detail::Text);
             let may_be_name = NAMES
                 .iter()
                 .any(|name| name.len() == place.len() && fits(place, name));
             text.names_object |= is_name(place);
+            text.quotes_input |= !is_name(place);
             self.name_decides |= may_be_name && !is_name(place);
         }
         text
@@ -207,36 +232,81 @@ impl Trace {
         let mut own = flow.clone();
         (own.items, own.members) = (None, None);
         own.fields.clear();
-        self.print(&own);
+        // Another name changes all the results alike.
+        self.text(&own);
+        self.consume(&own.without_name());
         flow.parts().for_each(|part| self.must_agree(part));
+    }
+
+    /// Notes that two such values under one key are an error, unless they are equal.
+    pub fn may_conflict(&mut self, flow: &Flow) {
+        swap(&mut self.reads, &mut self.compared);
+        self.consume(flow);
+        swap(&mut self.reads, &mut self.compared);
     }
 
     fn mark(&mut self, place: &Place, detail: Detail) {
         self.work += place.len();
-        let known = self.reads.entry(place.clone()).or_default();
-        *known = detail.max(*known);
+        raise(&mut self.reads, place, detail);
+    }
+
+    fn mark_printed(&mut self, place: &Place, detail: Detail) {
+        self.mark(place, Detail::Outline);
+        raise(&mut self.printed, place, detail);
     }
 
     /// All that was noted.
     pub fn finish(self, live_rules: usize) -> ReadSet {
-        if self.gave_up || self.reads.len() > MAX_SELECTION {
-            return ReadSet::everything();
-        }
-        let mut all = Selection::default();
-        for (place, detail) in &self.reads {
-            all.add(&Vec::from_iter(place.iter().map(Option::as_deref)), *detail);
-            if all.size() > MAX_SELECTION {
-                return ReadSet::everything();
-            }
-        }
-        let part = |key| all.field(key).cloned().unwrap_or_default();
-        ReadSet {
-            review: part(ReadSet::REVIEW),
-            inventory: part(ReadSet::INVENTORY),
-            name_decides: self.name_decides,
-            live_rules: Some(live_rules),
+        let read_set = || {
+            let read = with_places(Selection::default(), &self.reads)?;
+            let used = with_places(read.clone(), &self.printed)?;
+            let deciding = with_places(read, &self.compared)?;
+            let all = with_places(used.clone(), &self.compared)?;
+            let deciding = if self.printed_decides {
+                &all
+            } else {
+                &deciding
+            };
+            let part = |of: &Selection, key| of.field(key).cloned().unwrap_or_default();
+            Some(ReadSet {
+                review: part(&all, ReadSet::REVIEW),
+                deciding: part(deciding, ReadSet::REVIEW),
+                used: part(&used, ReadSet::REVIEW),
+                inventory: part(&all, ReadSet::INVENTORY),
+                name_decides: self.name_decides,
+                live_rules: Some(live_rules),
+            })
+        };
+        let is_whole = !self.gave_up && self.reads.len() <= MAX_SELECTION;
+        (is_whole.then(read_set).flatten()).unwrap_or_else(ReadSet::everything)
+    }
+}
+
+impl Flow {
+    fn without_name(&self) -> Self {
+        let mut others = self.clone();
+        others.places.retain(|place| !is_name(place));
+        others.names_object = false;
+        others
+    }
+}
+
+fn raise(reads: &mut BTreeMap<Place, Detail>, place: &Place, detail: Detail) {
+    match reads.get_mut(place) {
+        Some(known) => *known = detail.max(*known),
+        None => _ = reads.insert(place.clone(), detail),
+    }
+}
+
+/// `None` if that grows too large.
+fn with_places(mut selection: Selection, places: &BTreeMap<Place, Detail>) -> Option<Selection> {
+    for (place, detail) in places {
+        selection.add(&Vec::from_iter(place.iter().map(Option::as_deref)), *detail);
+        if selection.size() > MAX_SELECTION {
+            return None;
         }
     }
+    Some(selection)
 }
 
 fn fits(place: &Place, path: &[&str]) -> bool {

@@ -43,6 +43,7 @@ pub fn analyse(
     let mut trace = reader.trace;
     let mut violations = trace.keys(&result).or(trace.values(&result));
     trace.print(&violations.take_field("msg"));
+    trace.quote(&violations.take_field("details"));
     trace.consume(&violations);
     trace.finish(reader.live_bodies.remove(&entry).unwrap_or(0))
 }
@@ -91,12 +92,17 @@ impl Reader<'_> {
             };
             let own = self.body(body, &mut scope);
             *self.live_bodies.entry(group).or_default() += usize::from(!own.is_empty());
-            outputs = own.into_iter().fold(outputs, Flow::or);
+            outputs = match own.into_iter().reduce(Flow::or) {
+                Some(own) if rule.kind == GroupKind::Keyed => {
+                    outputs.or(self.entry(body, own, &scope))
+                }
+                own => outputs.or(own.unwrap_or_default()),
+            };
             may_conflict |= scope.has_loop;
         }
         let result = match rule.kind {
             GroupKind::Set => Flow::set(outputs),
-            GroupKind::Keyed => self.trace.consume(&outputs),
+            GroupKind::Keyed => outputs.or(Flow::computed()),
             GroupKind::Single | GroupKind::Function(_) => {
                 if may_conflict {
                     self.trace.must_agree(&outputs);
@@ -106,6 +112,19 @@ impl Reader<'_> {
         };
         self.results.insert(call, result.clone());
         result
+    }
+
+    /// The object that one body of a rule with computed keys makes. `output` has its keys and its value.
+    fn entry(&mut self, body: &Body, output: Flow, scope: &Scope<'_>) -> Flow {
+        if let [Operand::Collection(_, parts)] = &body.outputs[..]
+            && let [key, value, Operand::Constant(Value::Bool(false))] = &parts[..]
+        {
+            let [key, value] = [key, value].map(|part| self.operand(part, scope));
+            self.trace.consume(&key);
+            self.trace.may_conflict(&value);
+            return Flow::list(value);
+        }
+        self.trace.consume(&output)
     }
 
     fn body(&mut self, body: &Body, scope: &mut Scope<'_>) -> Vec<Flow> {

@@ -14,8 +14,8 @@ use super::json::from_number;
 
 /// How many keys and how many parts are kept. Two of one place take turns in it.
 const PLACES: usize = 1024;
-/// Larger keys and parts rarely repeat.
-const MAX_SHARED_BYTES: usize = 512;
+/// Larger keys and parts rarely repeat. A container fits, which several policies may read whole.
+const MAX_SHARED_BYTES: usize = 2048;
 
 struct Converter {
     keys: Vec<Arc<str>>,
@@ -107,7 +107,7 @@ mod tests {
         let length = rng.usize(..4);
         match rng.u8(..if depth == 0 { 3 } else { 7 }) {
             0 => json!(rng.i8(-2..2)),
-            1 => json!("x".repeat(length * 200)),
+            1 => json!("x".repeat(length * 800)),
             2 => json!(rng.bool()),
             3 => (0..length).map(|_| random(rng, depth - 1)).collect(),
             _ => (0..length)
