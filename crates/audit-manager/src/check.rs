@@ -59,7 +59,7 @@ pub async fn run(mut args: CheckArgs) -> anyhow::Result<ExitCode> {
     let mut outcome = outcome?;
     let readiness = readiness.map(|draft| draft.finish(&mut outcome));
 
-    let mut violations = Vec::from_iter(outcome.violations.iter());
+    let mut violations = outcome.violations.by_policy(audit_report::shows_details);
     let mut excepted = Vec::from_iter(outcome.violations.excepted());
     let of_excepted = excepted.iter_mut().map(|it| &mut it.violation);
     files::find_lines(violations.iter_mut().chain(of_excepted));

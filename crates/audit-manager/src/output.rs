@@ -1,6 +1,11 @@
 //! What the commands print.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, BufWriter, Write},
+    panic::resume_unwind,
+    sync::mpsc::{SyncSender, sync_channel},
+    thread,
+};
 
 use anyhow::Context;
 use audit_core::{Gap, Warning};
@@ -8,13 +13,37 @@ use flotilla_text::printable;
 
 /// How many of a gap's constraints are named before the rest are counted.
 const NAMED_CONSTRAINTS: usize = 3;
+const WAITING_CHUNKS: usize = 4;
 
+/// Writes to standard output on a second thread, as that takes as long as making a large report.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-    let mut out = io::stdout().lock();
-    match write(&mut out).and_then(|()| out.flush()) {
+    let (sender, chunks) = sync_channel::<Vec<u8>>(WAITING_CHUNKS);
+    let printer = thread::spawn(move || {
+        let mut out = io::stdout().lock();
+        chunks.iter().try_for_each(|chunk| out.write_all(&chunk))?;
+        out.flush()
+    });
+    let mut out = BufWriter::new(Chunks(sender));
+    let made = write(&mut out).and_then(|()| out.flush());
+    drop(out);
+    let printed = printer.join().unwrap_or_else(|panic| resume_unwind(panic));
+    match printed.and(made) {
         // `check | head` is no failure of the audit.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("cannot write the report"),
+    }
+}
+
+struct Chunks(SyncSender<Vec<u8>>);
+
+impl Write for Chunks {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.send(bytes.to_vec()).map_err(io::Error::other)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

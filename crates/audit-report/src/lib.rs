@@ -28,7 +28,7 @@ pub mod text;
 pub use about::{About, Rating};
 pub use baseline::Baseline;
 pub use filters::Filters;
-pub use formats::Format;
+pub use formats::{Format, shows_details};
 pub use gate::{Action, Gate};
 pub use group::GroupBy;
 pub use labels::NamespaceLabels;

@@ -14,6 +14,7 @@ use std::io::{self, BufWriter, Write};
 use audit_core::Warning;
 use report_formats::sarif::MOST_RESULTS;
 
+pub use self::json::shows_details;
 use crate::report::Report;
 
 const BUFFER_BYTES: usize = 256 << 10;
