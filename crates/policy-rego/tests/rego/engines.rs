@@ -161,7 +161,7 @@ fn a_panic_is_an_error_of_that_evaluation_alone() {
 fn a_review_can_be_put_together_from_shared_parts() {
     let text = br#"{"z": [1, -2, 2.5, 3.0, 18446744073709551615, null, true], "twice": 1,
         "metadata": {"name": "web", "uid": "u"}, "twice": 2, "secret": "s", "unread": 1}"#;
-    let pod = Projection::decode(text, &[], &Selection::whole()).unwrap();
+    let pod = Projection::decode(text, &[], &Selection::whole(), |_, _| ()).unwrap();
     let mut selection = Selection::default();
     for key in ["z", "twice", "metadata"] {
         selection.add(&[Some(key)], Detail::Whole);
