@@ -91,11 +91,11 @@ impl Fields {
     /// Adds a field whose value the caller knows to be valid JSON.
     pub fn add_json(&mut self, name: &'static str, json: &str) -> &mut Self {
         encode_name(self.format, &mut self.encoded, name);
-        // In JSON a line break is only ever white space, and can be left out.
-        let mut start = 0;
-        for end in memchr::memchr2_iter(b'\n', b'\r', json.as_bytes()).chain([json.len()]) {
-            self.encoded.extend_from_slice(&json.as_bytes()[start..end]);
-            start = end + 1;
+        let start = self.encoded.len();
+        self.encoded.extend_from_slice(json.as_bytes());
+        // In JSON a line break is only ever white space.
+        for at in memchr::memchr2_iter(b'\n', b'\r', json.as_bytes()) {
+            self.encoded[start + at] = b' ';
         }
         self
     }
