@@ -2,41 +2,11 @@
 
 use std::fmt;
 
-use serde_json::Value;
-
-/// One step of a [`FieldPath`].
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Step {
-    /// A key of a map.
-    Key(String),
-    /// A place in a list, counted from 0.
-    Index(usize),
-}
+pub use go_compat::yaml::Step;
 
 /// A field of an object. The object need not have it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FieldPath(pub Vec<Step>);
-
-impl Step {
-    /// The value that this step leads to, or null.
-    pub(crate) fn of<'a>(&self, parent: &'a Value) -> &'a Value {
-        match self {
-            Self::Key(key) => &parent[key],
-            Self::Index(index) => &parent[*index],
-        }
-    }
-
-    /// Whether this is the step to that key.
-    pub(crate) fn is(&self, key: &str) -> bool {
-        matches!(self, Self::Key(own) if own == key)
-    }
-}
-
-impl From<&str> for Step {
-    fn from(key: &str) -> Self {
-        Self::Key(key.to_owned())
-    }
-}
 
 impl FieldPath {
     /// Reads a path as it is displayed.

@@ -2,14 +2,9 @@
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
-use go_compat::yaml::Child;
+use go_compat::yaml::Step;
 
-use crate::{
-    file::read_text,
-    origin::Origin,
-    outline::{Outlines, Step},
-    trace::Trace,
-};
+use crate::{file::read_text, origin::Origin, outline::Outlines, trace::Trace};
 
 /// Finds a field of one rendered object in the files that it was made from.
 pub type Finder = Box<dyn Fn(&[Step], &mut Locator) -> Option<Origin> + Send + Sync>;
@@ -56,10 +51,7 @@ impl Locator {
         }) = object.trace.as_deref()
             && *line == object.line
         {
-            let found = fields.line_of(path.iter().map(|step| match step {
-                Step::Key(key) => Child::Key(key),
-                Step::Index(place) => Child::Item(*place),
-            }));
+            let found = fields.line_of(path);
             return object.on_line(found.map_or(*line, |it| first + it));
         }
         let document = self.outlines(object).document_at(object.line);

@@ -7,29 +7,8 @@ use std::{
     sync::Arc,
 };
 
-use go_compat::yaml::MAX_DEPTH;
+use go_compat::yaml::{MAX_DEPTH, Step};
 use libyaml_safer::{Encoding, EventData as Event, Parser};
-
-/// One step of the path from an object to one of its fields.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Step {
-    /// A key of a mapping.
-    Key(String),
-    /// A place in a list, counted from 0.
-    Index(usize),
-}
-
-impl From<&str> for Step {
-    fn from(key: &str) -> Self {
-        Self::Key(key.to_owned())
-    }
-}
-
-impl From<usize> for Step {
-    fn from(index: usize) -> Self {
-        Self::Index(index)
-    }
-}
 
 /// A value, and the line on which it starts.
 #[derive(Default)]

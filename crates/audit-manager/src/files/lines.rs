@@ -1,7 +1,6 @@
 //! Finds the lines of the fields that violations are about.
 
 use audit_core::Violation;
-use flotilla_policy::Step;
 use manifests::Locator;
 use rayon::prelude::*;
 
@@ -22,11 +21,7 @@ fn find_in_order(violations: &mut [&mut Violation]) {
             if file.replace(origin.file.clone()).as_ref() != Some(&origin.file) {
                 locator = Locator::default();
             }
-            let path = field.path.0.iter().map(|step| match step {
-                Step::Key(key) => manifests::Step::Key(key.clone()),
-                Step::Index(index) => manifests::Step::Index(*index),
-            });
-            field.origin = Some(locator.locate(origin, &Vec::from_iter(path)));
+            field.origin = Some(locator.locate(origin, &field.path.0));
         }
     }
 }

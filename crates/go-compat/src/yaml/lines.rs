@@ -4,14 +4,7 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 
-/// One step from a mapping or a list to a child.
-#[derive(Clone, Copy)]
-pub enum Child<'a> {
-    /// The value of this key.
-    Key(&'a str),
-    /// The item in this place, counted from 0.
-    Item(usize),
-}
+use super::Step;
 
 /// Every key and item of a document, each followed by all that it holds.
 #[derive(Default)]
@@ -29,7 +22,7 @@ const ITEM: u32 = 0;
 
 impl Lines {
     /// The line of a child, or of the last step towards it that exists, counted from 0.
-    pub fn line_of<'a>(&self, path: impl Iterator<Item = Child<'a>>) -> Option<usize> {
+    pub fn line_of(&self, path: &[Step]) -> Option<usize> {
         let (mut entries, mut line) = (&self.0[..], None);
         for step in path {
             let mut children = std::iter::from_fn(|| {
@@ -40,11 +33,11 @@ impl Lines {
             });
             let found = match step {
                 // Of two equal keys, the later one counts.
-                Child::Key(key) => {
+                Step::Key(key) => {
                     let key = hash(key);
                     children.filter(|it| it.0.key == key).last()
                 }
-                Child::Item(place) => children.nth(place).filter(|it| it.0.key == ITEM),
+                Step::Index(place) => children.nth(*place).filter(|it| it.0.key == ITEM),
             };
             let Some((child, inner)) = found else { break };
             (entries, line) = (inner, Some(child.line as usize));

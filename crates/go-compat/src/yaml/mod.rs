@@ -6,9 +6,11 @@
 mod lines;
 mod read;
 mod scalar;
+mod step;
 mod write;
 
-pub use lines::{Child, Lines};
+pub use lines::Lines;
 pub use read::{Document, Error, MAX_DEPTH, read, unmarshal};
 pub use scalar::normalize_numbers;
+pub use step::Step;
 pub use write::marshal;
