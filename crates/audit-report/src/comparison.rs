@@ -60,7 +60,7 @@ pub struct Comparison {
 impl Current<'_> {
     pub fn compare(&self, baseline: Baseline) -> Comparison {
         let (now, before) = (self.violations.iter(), baseline.violations.iter());
-        let (mut known, remaining) = pairing::in_common(now.clone(), before, baseline.is_within);
+        let (mut known, remaining) = pairing::in_common(now.clone(), before, &baseline);
         // What was let through before is new once it is a denial, or once it fails the gate.
         for (index, was_denied) in self.stopped_before(&baseline, Gate::default()) {
             known[index] = was_denied;
@@ -111,7 +111,7 @@ impl Current<'_> {
                 baseline.severities.get(&it.policy).copied(),
             )
         });
-        let (was_stopped, _) = pairing::in_common(now.into_iter(), before, baseline.is_within);
+        let (was_stopped, _) = pairing::in_common(now.into_iter(), before, baseline);
         indexes.into_iter().zip(was_stopped).collect()
     }
 
@@ -124,7 +124,7 @@ impl Current<'_> {
         pairing::in_common(
             now,
             baseline.violations.iter().chain(&baseline.excepted),
-            baseline.is_within,
+            baseline,
         )
     }
 }

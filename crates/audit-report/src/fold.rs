@@ -1,4 +1,4 @@
-//! Folds the violations that a workload and its replicas have in common into one row.
+//! Folds the violations that a workload, its replicas and its renderings have in common into one row.
 
 use std::{
     borrow::Cow,
@@ -10,7 +10,11 @@ use audit_core::{Object, Violation};
 use flotilla_policy::{Enforcement, PolicyId};
 
 use crate::{
-    cells::place, comparison::State, identity::Identity, numbering::Numbering, text::count,
+    cells::{line, shared_place},
+    comparison::State,
+    identity::Identity,
+    numbering::Numbering,
+    text::count,
 };
 
 /// The kind, the namespace and the name of the object's workload, or else its own.
@@ -45,8 +49,8 @@ pub struct Key<'a> {
     enforcement: &'a Enforcement,
     is_error: bool,
     state: Option<State>,
-    /// It is empty for a replica. Each other place is one that somebody has to edit.
-    place: String,
+    /// It is `None` for a replica. Each other line is one that somebody has to edit.
+    line: Option<(&'a str, usize)>,
 }
 
 impl<'a> Key<'a> {
@@ -59,11 +63,7 @@ impl<'a> Key<'a> {
             enforcement: &violation.enforcement,
             is_error: violation.is_error,
             state,
-            place: if is_replica {
-                String::new()
-            } else {
-                place(violation)
-            },
+            line: line(violation).filter(|_| !is_replica),
         }
     }
 }
@@ -114,6 +114,11 @@ impl<'a> Row<'a> {
             (replicas, true) => format!("{name} ({replicas})"),
             (replicas, false) => format!("{name} (and {replicas})"),
         }
+    }
+
+    /// The file and the line, with the charts or the overlays that lead there.
+    pub fn place(&self) -> String {
+        shared_place(&self.violations)
     }
 
     /// The message, with `*` for what differs between replicas.

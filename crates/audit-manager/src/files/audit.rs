@@ -44,8 +44,12 @@ pub fn add_to_plan(
     add_inventory: impl FnOnce(&mut Plan, BTreeSet<&Gvk>),
 ) -> BTreeMap<Gvk, Vec<Update>> {
     // Documents of one name that differ are each audited: any of them may be the one applied.
+    // So are equal ones of different charts or overlays, as all but one would otherwise look clean.
     let mut seen = HashSet::with_hasher(foldhash::fast::RandomState::default());
-    objects.retain(|object| seen.insert(object.raw.json.clone()));
+    objects.retain(|NamedObject { raw, .. }| {
+        let rendering = raw.origin.as_ref().and_then(|it| it.rendered_from());
+        seen.insert((raw.json.clone(), rendering.map(str::to_owned)))
+    });
     drop(seen);
     let kinds = BTreeSet::from_iter(objects.iter().map(|object| &object.name.gvk));
     let audited = match &once.subject {

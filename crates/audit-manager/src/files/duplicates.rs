@@ -23,7 +23,7 @@ pub fn gaps(plan: &Plan, objects: &[NamedObject]) -> Vec<Gap> {
         let mut readers = readers(plan, name);
         let differs = |document: &NamedObject, reads: &Reads| {
             let read = |it: &NamedObject| reads.decode(&it.raw.json, &name.gvk, |_, _| ()).ok();
-            read(document) != read(last)
+            document.raw.json != last.raw.json && read(document) != read(last)
         };
         readers.retain(|(_, reads)| others.iter().any(|other| differs(other, reads)));
         let other =

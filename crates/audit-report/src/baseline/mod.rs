@@ -20,6 +20,8 @@ pub struct Baseline {
     pub is_within: IsWithin,
     pub(crate) file: Arc<str>,
     pub(crate) is_complete: bool,
+    /// Whether it has a violation once for each chart or overlay.
+    names_renderings: bool,
     pub(crate) violations: Vec<Violation>,
     pub(crate) excepted: Vec<Violation>,
     /// The severities that the policies of its violations had.
@@ -48,6 +50,7 @@ impl Baseline {
             is_within: |_, _, _| false,
             file,
             is_complete: report.complete,
+            names_renderings: report.coverage.rendered.is_some(),
             severities: report
                 .violations
                 .iter()

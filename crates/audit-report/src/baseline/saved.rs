@@ -7,7 +7,7 @@ use flotilla_policy::{Enforcement, Gvk, ObjectRef, PolicyId};
 use jiff::Timestamp;
 use manifests::Origin;
 use report_formats::Severity;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 #[derive(Deserialize)]
 #[serde(expecting = "a report")]
@@ -27,6 +27,8 @@ pub struct SavedReport {
 #[serde(default, expecting = "a report's coverage")]
 pub struct SavedCoverage {
     pub exceptions: Vec<SavedException>,
+    /// A report lacks it if it is of a version that rendered nothing.
+    pub rendered: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +55,7 @@ pub struct SavedViolation {
     file: Option<Arc<str>>,
     #[serde(default)]
     line: usize,
+    rendered_from: Option<Arc<str>>,
 }
 
 #[derive(Deserialize)]
@@ -102,6 +105,10 @@ impl From<SavedViolation> for Violation {
         };
         let line = saved.line;
         let origin = saved.file.map(|file| Origin::new(file, line));
+        let origin = origin.map(|place| match &saved.rendered_from {
+            Some(from) => manifests::rendered(&place, from, 0, Box::new(|_, _| None)),
+            None => place,
+        });
         Self {
             policy: saved.constraint,
             object: Arc::new(Object::named(name, origin, saved.owner)),

@@ -14,7 +14,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::{
-    cells::{field, place},
+    cells::{field, place, rendered_from},
     comparison::State,
     fold,
     formats::json,
@@ -127,7 +127,9 @@ fn data(report: &Report) -> Data<'_> {
         ];
         cells.extend(own_texts.map(|text| texts.number(text)));
         cells.push(workloads.number(workload));
-        cells.push(findings.number(fold::Key::of(violation, state)));
+        // A finding shows one place, so each chart or overlay has its own.
+        let finding = (fold::Key::of(violation, state), rendered_from(violation));
+        cells.push(findings.number(finding));
     }
     let results = report.results();
     Data {

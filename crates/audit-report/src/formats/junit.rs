@@ -130,7 +130,7 @@ fn case_of(report: &Report, violation: &Violation, state: Option<State>) -> Case
     let origin = violation.origin().filter(|origin| origin.is_on_disk());
     Case {
         // Viewers merge cases of one name, and follow a name from run to run.
-        name: format!("{}: {}", object_via(violation), violation.message),
+        name: format!("{}: {}", object_via(&[violation]), violation.message),
         file: origin.map(|origin| origin.file.to_string()),
         problem: match state {
             Some(State::Fixed) => None,

@@ -41,9 +41,8 @@ pub enum Format {
 impl Report {
     /// A warning, if the report has more results than this format can hold.
     pub fn overflow(&self, format: Format) -> Option<Warning> {
-        let others = self.excepted.len() + self.coverage.gaps.len();
-        let is_cut =
-            matches!(format, Format::Sarif) && self.found().count() + others > MOST_RESULTS;
+        let results = || sarif::alerts(self).len() + self.coverage.gaps.len();
+        let is_cut = matches!(format, Format::Sarif) && results() > MOST_RESULTS;
         is_cut.then(|| {
             Warning::general(format!(
                 "SARIF holds only the {MOST_RESULTS} most important results, as GitHub takes no more"

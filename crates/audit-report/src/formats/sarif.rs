@@ -1,15 +1,68 @@
 //! The report as SARIF, for code scanning.
 
-use std::io::{self, Write};
+use std::{
+    collections::HashMap,
+    io::{self, Write},
+};
 
 use audit_core::{Gap, Violation};
+use flotilla_policy::ExceptionRef;
 use report_formats::sarif::{self, Finding, Level, Location, Rule, Run, Suppression};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    cells::object_via, comparison::State, gate::Action, identity::Identity, report::Report,
+    cells::{line, object_via, rendered_from},
+    comparison::State,
+    gate::Action,
+    identity::Identity,
+    numbering::Numbering,
+    report::Report,
     sentences,
 };
+
+/// The violations that one result stands for. They differ only in their chart or overlay.
+pub struct Alert<'a> {
+    violations: Vec<&'a Violation>,
+    /// Whether any of them is new. It is `None` without a baseline.
+    is_new: Option<bool>,
+    exception: Option<&'a ExceptionRef>,
+}
+
+/// Joins what several charts or overlays have from one line, as one edit fixes it for all.
+pub fn alerts(report: &Report) -> Vec<Alert<'_>> {
+    let found = report.found().map(|(it, state)| (it, state, None));
+    let excepted = report.excepted_with_states();
+    let excepted = excepted.map(|(it, state)| (&it.violation, state, Some(&*it.exception)));
+    let (mut faults, mut repeats) = (Numbering::new(), HashMap::<_, usize>::new());
+    let (mut numbers, mut alerts) = (Numbering::new(), Vec::<Alert>::new());
+    for (violation, state, exception) in found.chain(excepted) {
+        let fault = faults.number((
+            Identity::of(violation),
+            (violation.object.name(), &violation.message),
+            (&violation.enforcement, violation.is_error),
+            line(violation),
+            exception.map(|it| &it.name),
+        ));
+        // A violation that one object has twice stays two results.
+        let repeat = repeats
+            .entry((fault, rendered_from(violation)))
+            .or_default();
+        *repeat += 1;
+        let is_new = state.map(|state| state == State::New);
+        match alerts.get_mut(numbers.number((fault, *repeat))) {
+            Some(alert) => {
+                alert.violations.push(violation);
+                alert.is_new = alert.is_new.max(is_new);
+            }
+            None => alerts.push(Alert {
+                violations: vec![violation],
+                is_new,
+                exception,
+            }),
+        }
+    }
+    alerts
+}
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let coverage = &report.coverage;
@@ -28,18 +81,6 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             category: about.rating.category,
         }
     });
-    let found = report
-        .found()
-        .map(|(violation, state)| finding(violation, state));
-    let excepted = report
-        .excepted_with_states()
-        .map(|(covered, state)| Finding {
-            suppression: Some(Suppression {
-                justification: covered.exception.reason.clone(),
-                properties: json!({"exception": covered.exception}),
-            }),
-            ..finding(&covered.violation, state)
-        });
     let not_audited = coverage.not_audited.iter();
     let not_audited = not_audited.map(|it| (Some("NotAudited"), format!("Not audited: {it}")));
     let warnings = coverage.warnings.iter().map(|it| (None, it.to_string()));
@@ -60,7 +101,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         time: report.time,
         exit_code: report.exit_code(),
         rules: rules.collect(),
-        findings: found.chain(excepted).collect(),
+        findings: alerts(report).iter().map(finding).collect(),
         gaps: coverage.gaps.iter().map(gap).collect(),
         warnings: not_audited.chain(warnings).chain(files).collect(),
         properties,
@@ -68,7 +109,8 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     sarif::write(out, run).map(drop)
 }
 
-fn finding(violation: &Violation, state: Option<State>) -> Finding {
+fn finding(alert: &Alert) -> Finding {
+    let violation = alert.violations[0];
     let object = &violation.object;
     let location = match violation.origin().filter(|origin| origin.is_on_disk()) {
         Some(origin) => Location::File(origin.file.to_string(), origin.line),
@@ -87,12 +129,19 @@ fn finding(violation: &Violation, state: Option<State>) -> Finding {
     Finding {
         rule: violation.policy.to_string(),
         level,
-        message: format!("{}: {mark}{}", object_via(violation), violation.message),
+        message: format!(
+            "{}: {mark}{}",
+            object_via(&alert.violations),
+            violation.message
+        ),
         location,
         resource: Some([object.name().to_owned(), object.to_string()]),
         identity: json!([identity.policy, identity.object, identity.message]).to_string(),
-        is_new: state.map(|state| state == State::New),
-        suppression: None,
+        is_new: alert.is_new,
+        suppression: alert.exception.map(|exception| Suppression {
+            justification: exception.reason.clone(),
+            properties: json!({"exception": exception}),
+        }),
         properties,
     }
 }

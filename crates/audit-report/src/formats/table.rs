@@ -12,7 +12,7 @@ use flotilla_text::{one_line, printable, table};
 use report_formats::Severity;
 
 use crate::{
-    cells::{label, place},
+    cells::label,
     comparison::State,
     fold::{self, Row},
     formats::overview::{self, by_group},
@@ -124,7 +124,7 @@ fn write_rows(out: &mut impl Write, report: &Report, rows: &[Row]) -> io::Result
             report.severity(first).map_or("", Severity::name).into(),
             first.policy.to_string().into(),
             row.subject().into(),
-            place(first).into(),
+            row.place().into(),
             row.message(),
         ]
     });

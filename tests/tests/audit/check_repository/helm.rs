@@ -44,7 +44,8 @@ async fn a_violation_leads_to_the_values_or_the_template() -> Result<()> {
     let db = "db db charts/db/templates/pod.yaml:7";
     let checked = repository.check("").await?;
     assert_gaps(&checked, &[]);
-    assert_eq!(found(&checked), [db]);
+    // The chart db is rendered alone, and as a part of each rendering of web.
+    assert_eq!(found(&checked), [db, db]);
     assert_eq!(
         skipped(&checked, "UnnamedValues"),
         ["charts/web/values-prod.yaml"]
@@ -55,7 +56,10 @@ async fn a_violation_leads_to_the_values_or_the_template() -> Result<()> {
         format!("-n shop --helm-values {prod} --helm-values charts/web={prod},envs/eu.yaml");
     let checked = repository.check(&flags).await?;
     let web = format!("web web:latest {prod}:3");
-    assert_eq!(found(&checked), [db, "web eu:latest envs/eu.yaml:1", &web]);
+    assert_eq!(
+        found(&checked),
+        [db, db, db, "web eu:latest envs/eu.yaml:1", &web]
+    );
     let violations = list(&checked.report["violations"]);
     assert!(
         violations

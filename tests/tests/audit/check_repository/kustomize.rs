@@ -166,7 +166,7 @@ async fn every_format_tells_two_overlays_of_one_base_apart() -> Result<()> {
     ])?;
     for (format, parts) in [
         ("csv", &[r#","./east""#, r#","./west""#][..]),
-        ("sarif", &["web (via ./east): ", "web (via ./west): "]),
+        ("sarif", &["web (via ./east, ./west): "]),
         (
             "junit",
             &[

@@ -1,5 +1,6 @@
 //! `check -f .` on a repository, with the real helm, kubectl and git.
 
+mod copies;
 mod files;
 mod helm;
 mod hiding;

@@ -8,7 +8,7 @@ use audit_core::Violation;
 use escape::{code, prose};
 
 use crate::{
-    cells::{label, place},
+    cells::label,
     comparison::State,
     fold::{self, Row},
     formats::overview,
@@ -187,7 +187,7 @@ fn item(report: &Report, row: &Row) -> String {
         (_, false) => "Note:",
     };
     let mut line = format!("- {verdict} {}", code(&row.subject()));
-    for (word, text) in [("in", place(first)), ("of", report.group(first))] {
+    for (word, text) in [("in", row.place()), ("of", report.group(first))] {
         if !text.is_empty() {
             line += &format!(" {word} {}", code(&text));
         }
