@@ -114,7 +114,7 @@ impl Sources {
                 None => whole,
             };
         } else {
-            if plain_objects == 0 {
+            if plain_objects == 0 && input.gaps.is_empty() {
                 let message = "the files hold no object other than policies".to_owned();
                 documents.warnings.push(Warning::general(message));
             }
@@ -157,6 +157,10 @@ impl Sources {
             let has_pods = args.pod_templates && args.policy.enable_generator_resource_expansion;
             let complete = has_pods.then(|| files::defaults::for_pods(&policies));
             policies.fit_to_files(complete, proposed);
+            if has_pods {
+                let gaps = files::unjudged::mistyped_workloads(&input.objects, &policies);
+                input.gaps.extend(gaps);
+            }
             if args.against_cluster {
                 against::withhold_parameters(&mut input.objects, &mut policies, &placement);
                 let searched = Searched {

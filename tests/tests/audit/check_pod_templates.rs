@@ -110,6 +110,21 @@ async fn what_is_judged_another_way_is_not_reported_twice() -> Result<()> {
             ),
             &["of a workload"],
         ),
+        // Two rules object to one field.
+        (
+            on_both(
+                r#"violation[{"msg": "untrusted"}] { object.spec.containers[_].image == "web:1" }
+                violation[{"msg": "no digest"}] { object.spec.template.spec.containers[_].image == "web:1" }"#,
+            ),
+            &["no digest", "untrusted"],
+        ),
+        (
+            on_both(
+                r#"violation[{"msg": "spec.hostPID"}] { object.spec.hostPID }
+                violation[{"msg": "spec.template.spec.hostPID"}] { object.spec.template.spec.hostPID }"#,
+            ),
+            &["spec.template.spec.hostPID"],
+        ),
         (
             on_both(
                 r#"violation[{"msg": sprintf("%v %v", [object.kind, object.metadata.name])}] { not object.metadata.labels.owner }"#,
@@ -152,6 +167,24 @@ async fn what_is_judged_another_way_is_not_reported_twice() -> Result<()> {
             (messages(&checked), checked.gaps()),
             (expected.to_vec(), vec![])
         );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_workload_of_a_wrong_type_is_a_gap() -> Result<()> {
+    for (api_version, kind, code) in [
+        ("v1", "Deployment", 2),
+        ("extensions/v1beta1", "Deployment", 2),
+        ("apps/v1", "DEPLOYMENT", 2),
+        ("apps.kruise.io/v1", "StatefulSet", 0),
+    ] {
+        let documents = [workload((api_version, kind, "spec.template"))];
+        let checked = check(&[&on_pods(), &documents], &[]).await?;
+        assert_eq!(checked.code, Some(code), "{api_version} {kind}");
+        assert_eq!(checked.gaps().len(), usize::from(code == 2));
+        let without = check(&[&on_pods(), &documents], &["--pod-templates=false"]).await?;
+        assert_eq!(without.code, Some(0));
     }
     Ok(())
 }

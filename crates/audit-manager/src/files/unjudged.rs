@@ -1,8 +1,8 @@
-//! The objects in files that would start Pods, and that Pod Security cannot judge.
+//! The objects in files that would start Pods, and that the policies on Pods cannot judge.
 
 use audit_core::{Gap, Reason};
 use flotilla_policy::{
-    ObjectRef,
+    Gvk, ObjectRef,
     pod_security::{KIND, misspelt_fields, workload_like},
 };
 use serde_json::Value;
@@ -20,6 +20,7 @@ pub struct Unjudged {
     pub gap: Option<Gap>,
 }
 
+/// The objects that Pod Security cannot judge.
 pub fn find(
     objects: &[NamedObject],
     placement: &Placement,
@@ -71,6 +72,29 @@ pub fn find(
         true => Vec::new(),
         false => objects.iter().filter_map(unjudged).collect(),
     }
+}
+
+/// A gap for each workload whose wrong type keeps its Pod from the other policies on Pods.
+pub fn mistyped_workloads(objects: &[NamedObject], policies: &Policies) -> Vec<Gap> {
+    let pod = Gvk::new("v1", "Pod");
+    let gap = |NamedObject { name, raw }: &NamedObject| {
+        let (gvk, plan) = (&name.gvk, &policies.plan);
+        let right = workload_like(gvk).filter(|right| right != gvk && *right != pod)?;
+        let is_excluded = (plan.settings).excludes_from_audit(gvk, &name.namespace, &name.name);
+        if is_excluded || !builtin_kinds::is_in_builtin_group(gvk) {
+            return None;
+        }
+        let missing = plan.policies.iter().filter(|it| {
+            it.id().kind != KIND && it.needs(&pod, None).is_some() && it.needs(gvk, None).is_none()
+        });
+        let ids = Vec::from_iter(missing.map(|it| &**it.id()));
+        let message = format!("its Pod is not judged: it is written as {gvk}, and must be {right}");
+        (!ids.is_empty()).then(|| Gap {
+            source: raw.origin.as_ref().map(ToString::to_string),
+            ..Gap::new(Reason::EvaluationFailed, name, message).affecting(ids)
+        })
+    };
+    objects.iter().filter_map(gap).collect()
 }
 
 fn has_containers(value: &Value) -> bool {

@@ -1,6 +1,10 @@
 //! A policy that also judges workloads' Pods, and objects under their Namespaces' new labels.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    hash::Hash,
+    sync::Arc,
+};
 
 use policy_reads::Projection;
 use policy_rego::Topic;
@@ -82,54 +86,38 @@ impl ManifestPolicy {
         for pod in &implied.children {
             if let Some(mut found) = self.policy.evaluate(&pod.subject, inventory) {
                 pod.move_fields(&mut found, subject);
-                let general = |it: &Message| as_of_workload(it, &pod.subject.names, &subject.names);
-                add(&mut verdict, found, |own, found| {
-                    repeats(own, found, general)
-                });
+                let general =
+                    |it: &Message| general(it, &pod.subject.names, &subject.names, source);
+                add(&mut verdict, found, general);
             }
         }
         verdict
     }
 }
 
-/// A message in lower case, with the workload's name and kind in place of its Pod's.
-fn as_of_workload(message: &Message, pod: &Names, workload: &Names) -> String {
+/// A message without what tells a workload from its Pod: the name, the kind, and the path of the
+/// template. Two messages about one field may be about two faults, so the field is no guide.
+fn general(message: &Message, pod: &Names, workload: &Names, source: &[&str]) -> String {
     let text = message.text.replace(&pod.name, &workload.name);
-    (text.to_lowercase()).replace("pod", &workload.gvk.kind.to_lowercase())
+    let text = text.replace(&format!("{}.", source.join(".")), "");
+    let words = [&*workload.gvk.kind.to_lowercase(), "workload"].map(str::to_owned);
+    (words.iter()).fold(text.to_lowercase(), |text, word| text.replace(word, "pod"))
 }
 
-/// For each message about a Pod, whether its workload has the same. That is one with the same
-/// `general` text, or else one about the same field, which then stands for no other.
-fn repeats(own: &Verdict, of_pod: &Verdict, general: impl Fn(&Message) -> String) -> Vec<bool> {
-    let texts = |verdict: &Verdict| Vec::from_iter(verdict.messages.iter().map(&general));
-    let (own_texts, pod_texts) = (texts(own), texts(of_pod));
-    let others = own_texts.iter().zip(&own.fields);
-    let others = others.filter(|(text, _)| !pod_texts.contains(text));
-    let mut fields = Vec::from_iter(others.filter_map(|(_, field)| field.as_ref()));
-    let is_repeat = |(place, text): (usize, &String)| {
-        if own_texts.contains(text) {
-            return true;
-        }
-        let field = of_pod.fields.get(place).and_then(Option::as_ref);
-        let same = fields.iter().position(|it| Some(*it) == field);
-        same.map(|it| fields.swap_remove(it)).is_some()
-    };
-    pod_texts.iter().enumerate().map(is_repeat).collect()
-}
-
-/// Adds the messages of `found`, but for those that `repeats` says the verdict has already.
-fn add(
+/// Adds the messages of `found`, but for those that the verdict has already, with the same action.
+fn add<Key: Eq + Hash>(
     verdict: &mut Option<Verdict>,
     found: Verdict,
-    repeats: impl Fn(&Verdict, &Verdict) -> Vec<bool>,
+    key: impl Fn(&Message) -> Key,
 ) {
-    match verdict {
-        Some(verdict) => {
-            let repeats = repeats(verdict, &found);
-            verdict.merge(found, |place| repeats[place]);
-        }
-        None => *verdict = Some(found),
-    }
+    let Some(verdict) = verdict else {
+        *verdict = Some(found);
+        return;
+    };
+    let key = |it: &Message| (key(it), it.enforcement.clone());
+    let known = HashSet::<_>::from_iter(verdict.messages.iter().map(key));
+    let repeats = Vec::from_iter(found.messages.iter().map(|it| known.contains(&key(it))));
+    verdict.merge(found, |place| repeats[place]);
 }
 
 // A method that kept its default here would be lost for every policy on files.
@@ -194,12 +182,7 @@ impl Policy for ManifestPolicy {
             let object = Projection::of(&subject.to_json(), &Reads::whole());
             let moved = Subject::new(&object, Namespace::Known(namespace.clone()));
             if let Some(found) = self.judge(&moved.locating(subject.locates), inventory) {
-                let is_same =
-                    |a: &Message, b: &Message| a.text == b.text && a.enforcement == b.enforcement;
-                add(&mut verdict, found, |own, found| {
-                    let is_known = |new: &Message| own.messages.iter().any(|it| is_same(it, new));
-                    found.messages.iter().map(is_known).collect()
-                });
+                add(&mut verdict, found, |it| it.text.clone());
             }
         }
         verdict

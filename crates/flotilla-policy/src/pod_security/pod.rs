@@ -1,6 +1,6 @@
 //! The fields of a Pod that controls read, and where each kind of workload keeps them.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::collections::BTreeMap;
 
 use policy_reads::{Detail, Expanded, Node};
 use serde::{Deserialize, de::IgnoredAny};
@@ -136,10 +136,7 @@ impl<'a> Pod<'a> {
     /// Reads the Pod at `path`. The error names the field at fault.
     pub fn read(object: &'a Expanded, path: Path) -> Result<Self, String> {
         let prefix = prefix(path);
-        // Stepping over what other policies read is quicker than ignoring it.
-        static READS: LazyLock<Reads> =
-            LazyLock::new(|| reads(&Gvk::new("v1", "Pod")).unwrap_or_default());
-        let mut pod = match object.selected_at(path, &READS) {
+        let mut pod = match object.at(path) {
             Some(node @ Node::Object(_)) => Self::deserialize(node.clone())
                 // Keeping track of the field costs time, so only a second reading does it.
                 .or_else(|_| serde_path_to_error::deserialize(node))
