@@ -28,10 +28,12 @@ pub fn gaps(plan: &Plan, objects: &[NamedObject]) -> Vec<Gap> {
         readers.retain(|(_, reads)| others.iter().any(|other| differs(other, reads)));
         let other =
             (others.iter()).find(|it| readers.iter().any(|(_, reads)| differs(it, reads)))?;
+        let origin = other.raw.origin.as_ref()?;
+        let via = origin.rendered_from().map(|from| format!(" (via {from})"));
         let message = format!(
-            "policies read this document and not the one at {}, which differs; \
+            "policies read this document and not the one at {origin}{}, which differs; \
              check the two in separate runs",
-            other.raw.origin.as_ref()?
+            via.unwrap_or_default()
         );
         let ids = readers
             .iter()

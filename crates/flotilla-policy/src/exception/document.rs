@@ -119,6 +119,14 @@ impl Exception {
             return Err(LoadError::invalid("spec.reason", "it must not be blank"));
         }
         check_controls(&document)?;
+        let mut policies = spec["policies"].as_array().into_iter().flatten();
+        if let Some(place) = policies.position(|it| text(&it["name"]).contains('@')) {
+            let problem = "what a table shows after `@` belongs in `binding`";
+            return Err(LoadError::invalid(
+                format!("spec.policies[{place}].name"),
+                problem,
+            ));
+        }
         let expires = spec["expires"].as_str().map(parse_time).transpose()?;
         let is_expired = expires.is_some_and(|expires| expires <= now);
         let mut criteria = Match::load(&document)?;

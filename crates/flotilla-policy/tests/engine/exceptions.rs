@@ -22,6 +22,10 @@ fn an_error_names_the_field() {
             json!({"policies": [{"kind": "Flag"}]}),
             "spec.policies[0].name",
         ),
+        (
+            json!({"policies": [{"kind": "Flag", "name": "a@b"}]}),
+            "spec.policies[0].name",
+        ),
         (json!({"expires": "2027-03-01"}), "spec.expires"),
         (json!({"expires": 7}), "spec.expires"),
         (json!({"expiry": "2027-03-01T00:00:00Z"}), "spec.expiry"),
