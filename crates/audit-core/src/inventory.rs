@@ -7,7 +7,7 @@ use std::{
 
 use flotilla_policy::{Inventory, Projection, Topic};
 
-use crate::{object::Object, results::Slot};
+use crate::{message::Slot, object::Object};
 
 /// One policy's verdict on one object.
 pub type Dependent = (Arc<Object>, Slot);

@@ -16,11 +16,11 @@ use flotilla_policy::{
 
 use crate::{
     coverage::Reason,
+    message::{Attribution, Slot, StoredMessage},
     object::Object,
     pace,
     policy::PolicyState,
     pool,
-    results::{Attribution, Slot, StoredMessage},
     totals::Miss,
 };
 
@@ -76,7 +76,7 @@ pub(crate) struct Outcome {
 /// The messages of the last verdict that had any. The next object is likely to have the same, and
 /// then shares them.
 #[derive(Default)]
-struct Latest {
+struct LastMessages {
     messages: Vec<Arc<StoredMessage>>,
     buffer: String,
 }
@@ -122,7 +122,7 @@ impl Job {
             evaluated: Vec::with_capacity(self.policies.len()),
             ..Outcome::default()
         }));
-        let mut latest = Latest::default();
+        let mut last = LastMessages::default();
         // One policy on many objects, then the next: a policy's code then stays in the CPU's caches.
         for policy in &self.policies {
             for ((item, subject), outcome) in items.iter().zip(&subjects).zip(&mut outcomes) {
@@ -139,7 +139,7 @@ impl Job {
                 let note = subject.as_ref().ok().and_then(|it| policy.policy.note(it));
                 outcome.notes.extend(note);
                 match policy.evaluate(subject, inventory) {
-                    Ok(Some(verdict)) => outcome.add(policy, verdict, &item.object, &mut latest),
+                    Ok(Some(verdict)) => outcome.add(policy, verdict, &item.object, &mut last),
                     Ok(None) => {}
                     Err(miss) => outcome.misses.push((policy.slot, miss)),
                 }
@@ -222,12 +222,18 @@ impl JobPolicy {
 
 impl Outcome {
     #[inline]
-    fn add(&mut self, policy: &JobPolicy, verdict: Verdict, object: &Object, latest: &mut Latest) {
+    fn add(
+        &mut self,
+        policy: &JobPolicy,
+        verdict: Verdict,
+        object: &Object,
+        last: &mut LastMessages,
+    ) {
         let slot = policy.slot;
         if !verdict.messages.is_empty() {
             let start = self.messages.len();
-            self.messages.extend(latest.store(policy, &verdict, object));
-            self.messages[start..].clone_into(&mut latest.messages);
+            self.messages.extend(last.store(policy, &verdict, object));
+            self.messages[start..].clone_into(&mut last.messages);
         }
         match verdict.failure {
             Some(failure) => self.misses.push((slot, failure.into())),
@@ -249,7 +255,7 @@ impl Outcome {
     }
 }
 
-impl Latest {
+impl LastMessages {
     fn store(
         &mut self,
         policy: &JobPolicy,
@@ -262,9 +268,11 @@ impl Latest {
                 ([], None) => &policy.attribution,
                 (_, field) => &Attribution::new(policy.policy.id(), exceptions, field),
             };
-            StoredMessage::new(
-                (policy.slot, attribution),
-                (message, object.name()),
+            StoredMessage::new_or_shared(
+                policy.slot,
+                attribution,
+                message,
+                object.name(),
                 self.messages.get(index),
                 &mut self.buffer,
             )

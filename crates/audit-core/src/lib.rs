@@ -22,6 +22,7 @@ mod groups;
 mod header;
 mod inventory;
 mod job;
+mod message;
 mod namespaces;
 mod object;
 mod pace;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_policy::PolicyId;
 
-use crate::results::{Results, Slot};
+use crate::{message::Slot, results::Results};
 
 /// By namespace, with `""` for what is in none, the objects on which each policy found nothing.
 pub type Passes = BTreeMap<String, BTreeMap<Arc<PolicyId>, u64>>;

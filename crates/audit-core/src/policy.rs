@@ -7,8 +7,8 @@ use flotilla_policy::{Gvk, Policy};
 use crate::{
     backlog::Backlog,
     coverage::{Gap, Reason},
+    message::Attribution,
     pace::{Pace, PaceRecord},
-    results::Attribution,
     totals::Totals,
 };
 

@@ -29,12 +29,26 @@ pub fn map<Item: Sync, Output: Send>(
     items: &[Item],
     work: impl Fn(&[Item]) -> Vec<Output> + Sync,
 ) -> Vec<Output> {
-    let pool = (items.len() > BATCH).then(|| POOL.get_or_init(start).as_ref());
-    let batches: Vec<_> = match pool.flatten() {
+    let batches: Vec<_> = match pool_for(items) {
         Some(pool) => pool.install(|| items.par_chunks(BATCH).with_max_len(1).map(&work).collect()),
         None => items.chunks(BATCH).map(work).collect(),
     };
     batches.into_iter().flatten().collect()
+}
+
+/// The same for work on single items, whose results go straight into their places.
+pub fn map_each<Item: Sync, Output: Send>(
+    items: &[Item],
+    work: impl Fn(&Item) -> Output + Sync,
+) -> Vec<Output> {
+    match pool_for(items) {
+        Some(pool) => pool.install(|| items.par_iter().map(&work).collect()),
+        None => items.iter().map(work).collect(),
+    }
+}
+
+fn pool_for<Item>(items: &[Item]) -> Option<&'static ThreadPool> {
+    (items.len() > BATCH).then(|| POOL.get_or_init(start).as_ref())?
 }
 
 fn start() -> Option<ThreadPool> {

@@ -7,143 +7,16 @@ use std::{
     sync::Arc,
 };
 
-use flotilla_policy::{Enforcement, ExceptionRef, FieldPath, Message, PolicyId};
-use flotilla_text::push_replaced;
+use flotilla_policy::PolicyId;
 use foldhash::fast::RandomState;
-use rayon::prelude::*;
 
 use crate::{
     exceptions::Covered,
+    message::{Slot, StoredMessage},
     object::{Extras, Object},
-    violation::{Field, Violation},
+    pool,
+    violation::Violation,
 };
-
-/// A policy's number, which outlasts a change of plan. No number is used twice.
-pub type Slot = u32;
-
-/// Stands for the object's name, which is all that sets most messages apart.
-const HOLE: &str = "\0";
-/// A longer name is only found in a file, and would be slow to search for.
-const MAX_NAME_BYTES: usize = 253;
-
-/// The policy that a message is from, the exceptions that cover it, and its field. All of a policy's
-/// messages that have neither share one.
-#[derive(PartialEq, Eq)]
-pub struct Attribution {
-    policy: Arc<PolicyId>,
-    /// As in [`Verdict::exceptions`](flotilla_policy::Verdict::exceptions).
-    exceptions: Box<[Arc<ExceptionRef>]>,
-    field: Option<Arc<FieldPath>>,
-}
-
-impl Attribution {
-    pub fn new(
-        policy: &Arc<PolicyId>,
-        exceptions: &[Arc<ExceptionRef>],
-        field: Option<Arc<FieldPath>>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            policy: policy.clone(),
-            exceptions: exceptions.into(),
-            field,
-        })
-    }
-}
-
-/// A [`Message`] with the object's name cut out.
-#[derive(PartialEq, Eq)]
-pub struct StoredMessage {
-    pub slot: Slot,
-    /// Where the text ends and the details begin.
-    split: u32,
-    has_holes: bool,
-    is_error: bool,
-    parts: Box<str>,
-    attribution: Arc<Attribution>,
-    pub enforcement: Arc<Enforcement>,
-}
-
-impl Hash for StoredMessage {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.slot, &self.parts).hash(state);
-    }
-}
-
-impl StoredMessage {
-    /// The same allocation as `earlier`, if the two are equal. `parts` is a buffer.
-    pub fn new(
-        (slot, attribution): (Slot, &Arc<Attribution>),
-        (message, name): (&Message, &str),
-        earlier: Option<&Arc<Self>>,
-        parts: &mut String,
-    ) -> Arc<Self> {
-        let (text, details) = (message.text.as_str(), message.details.as_str());
-        // JSON holds no NUL, so only the text can.
-        let can_cut = name.len() <= MAX_NAME_BYTES && !text.contains('\0');
-        let name = if can_cut { name } else { "" };
-        parts.clear();
-        push_replaced(parts, text, name, HOLE);
-        let (split, has_holes) = (parts.len() as u32, parts != text);
-        push_replaced(parts, details, if has_holes { name } else { "" }, HOLE);
-        let (is_error, enforcement) = (message.is_error, &message.enforcement);
-        let is_equal = |it: &&Arc<Self>| {
-            (it.slot, it.split, it.has_holes, it.is_error) == (slot, split, has_holes, is_error)
-                && (&*it.parts, &it.attribution, &it.enforcement)
-                    == (parts.as_str(), attribution, enforcement)
-        };
-        earlier.filter(is_equal).cloned().unwrap_or_else(|| {
-            Arc::new(Self {
-                slot,
-                split,
-                has_holes,
-                is_error,
-                parts: parts.as_str().into(),
-                attribution: attribution.clone(),
-                enforcement: enforcement.clone(),
-            })
-        })
-    }
-
-    /// The exceptions that cover it, or did until they expired.
-    pub fn exceptions(&self) -> &[Arc<ExceptionRef>] {
-        &self.attribution.exceptions
-    }
-
-    /// Whether no exception excuses it.
-    pub fn stands(&self) -> bool {
-        self.exceptions().first().is_none_or(|it| it.is_expired)
-    }
-
-    pub fn about(&self, object: &Arc<Object>) -> Violation {
-        self.violation(object, true)
-    }
-
-    fn violation(&self, object: &Arc<Object>, with_details: bool) -> Violation {
-        let fill = |part: &str| match self.has_holes {
-            true => {
-                let mut filled = String::with_capacity(part.len() + object.name().len());
-                push_replaced(&mut filled, part, HOLE, object.name());
-                filled
-            }
-            false => part.to_owned(),
-        };
-        let (text, details) = self.parts.split_at(self.split as usize);
-        Violation {
-            policy: self.attribution.policy.clone(),
-            object: object.clone(),
-            message: fill(text),
-            enforcement: self.enforcement.clone(),
-            details: if with_details {
-                fill(details)
-            } else {
-                String::new()
-            },
-            is_error: self.is_error,
-            field: (self.attribution.field.clone())
-                .map(|path| Box::new(Field { path, origin: None })),
-        }
-    }
-}
 
 /// Both parts are sorted by slot.
 #[derive(Default)]
@@ -179,11 +52,8 @@ impl Results {
         if old.messages.is_empty() {
             return self.clone();
         }
-        fn key(message: &Arc<StoredMessage>) -> (Slot, &str, bool) {
-            (message.slot, &message.parts, message.stands())
-        }
-        let known: HashSet<_, RandomState> = old.messages.iter().map(key).collect();
-        let new = self.messages.iter().filter(|it| !known.contains(&key(it)));
+        let known: HashSet<_, RandomState> = old.messages.iter().map(|it| it.key()).collect();
+        let new = self.messages.iter().filter(|it| !known.contains(&it.key()));
         Arc::new(Self {
             messages: new.cloned().collect(),
             ..Self::default()
@@ -227,7 +97,7 @@ impl Violations {
         standing.map(|(object, message)| message.about(object))
     }
 
-    /// The same, policy by policy, which is quicker to make and to sort. The details stay empty
+    /// The same, policy by policy, which is quicker to make and to sort. The details are null
     /// unless `has_details` asks for the policy's.
     pub fn by_policy(&self, has_details: fn(&PolicyId) -> bool) -> Vec<Violation> {
         let mut by_slot = HashMap::<_, Vec<_>, RandomState>::default();
@@ -235,11 +105,11 @@ impl Violations {
             (by_slot.entry(message.slot).or_default()).push((object, message));
         }
         let mut by_slot = Vec::from_iter(by_slot.into_values());
-        by_slot.sort_by_key(|all| &all[0].1.attribution.policy);
-        let violation = |(object, message): (_, &Arc<StoredMessage>)| {
-            message.violation(object, has_details(&message.attribution.policy))
+        by_slot.sort_by_key(|all| all[0].1.policy());
+        let violation = |&(object, message): &(_, &Arc<StoredMessage>)| {
+            message.violation(object, has_details(message.policy()))
         };
-        by_slot.concat().into_par_iter().map(violation).collect()
+        pool::map_each(&by_slot.concat(), violation)
     }
 
     /// Each violation that an exception excuses, object by object.
@@ -343,45 +213,8 @@ impl Interners {
 
 #[cfg(test)]
 mod tests {
-    use flotilla_policy::Gvk;
-
     use super::*;
-
-    fn stored(text: &str, details: &str, name: &str) -> Arc<StoredMessage> {
-        let policy = PolicyId::new("K", "p");
-        let enforcement = Enforcement {
-            action: "deny".into(),
-            scoped_actions: Vec::new(),
-        };
-        let message = Message {
-            is_error: false,
-            text: text.into(),
-            details: details.into(),
-            enforcement: enforcement.into(),
-        };
-        let attribution = Attribution::new(&policy.into(), &[], None);
-        StoredMessage::new(
-            (1, &attribution),
-            (&message, name),
-            None,
-            &mut String::new(),
-        )
-    }
-
-    #[test]
-    fn any_text_comes_back_as_it_was() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut text = |length| {
-            String::from_iter((0..length).map(|_| random.choice(['a', 'b', 'é', '\0']).unwrap()))
-        };
-        for round in 0..3000 {
-            let (message, name) = (text(round % 9), text(round % 4));
-            let details = serde_json::to_string(&text(round % 7)).unwrap();
-            let object = Arc::new(Object::key(&Gvk::default().into(), "", &name));
-            let violation = stored(&message, &details, &name).about(&object);
-            assert_eq!((violation.message, violation.details), (message, details));
-        }
-    }
+    use crate::message::tests::stored;
 
     #[test]
     fn replicas_share_results_that_name_them_until_the_last_is_gone() {

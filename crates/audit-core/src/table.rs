@@ -9,12 +9,7 @@ use std::{
 
 use flotilla_policy::{Gvk, Projection, Reach, Reads};
 
-use crate::{
-    groups,
-    object::Object,
-    results::{Results, Slot},
-    update::Health,
-};
+use crate::{groups, message::Slot, object::Object, results::Results, update::Health};
 
 /// What the plan wants of a kind.
 #[derive(Default)]

@@ -9,8 +9,9 @@ use flotilla_policy::{Failure, FailureKind, PolicyId, Work};
 
 use crate::{
     coverage::{Gap, Reason},
+    message::StoredMessage,
     object::Object,
-    results::{Results, StoredMessage},
+    results::Results,
     smallest::Smallest,
 };
 

@@ -18,11 +18,12 @@ const WAITING_CHUNKS: usize = 4;
 /// Writes to standard output on a second thread, as that takes as long as making a large report.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let (sender, chunks) = sync_channel::<Vec<u8>>(WAITING_CHUNKS);
-    let printer = thread::spawn(move || {
+    let printer = thread::Builder::new().spawn(move || {
         let mut out = io::stdout().lock();
         chunks.iter().try_for_each(|chunk| out.write_all(&chunk))?;
         out.flush()
     });
+    let printer = printer.context("cannot start to write the report")?;
     let mut out = BufWriter::new(Chunks(sender));
     let made = write(&mut out).and_then(|()| out.flush());
     drop(out);

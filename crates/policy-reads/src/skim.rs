@@ -35,10 +35,12 @@ impl<'a> Cursor<'a> {
     /// Steps over white space, and gives the byte after it.
     #[inline]
     pub fn peek(&mut self) -> Option<u8> {
-        if *self.0.first()? <= b' ' {
-            self.0 = self.0.trim_ascii_start();
+        loop {
+            match self.0.split_first()? {
+                (b' ' | b'\t' | b'\r' | b'\n', rest) => self.0 = rest,
+                (first, _) => return Some(*first),
+            }
         }
-        self.0.first().copied()
     }
 
     #[inline]

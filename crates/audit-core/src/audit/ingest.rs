@@ -284,6 +284,10 @@ fn parse(
     let (gvk, wants) = (&table.gvk, &table.wants);
     let mut header = Header::default();
     let decoded = (wants.reads).decode(&raw.json, gvk, |key, json| header.add(key, json));
+    // Decoding may have stopped before the name, at something that skimming steps over.
+    if decoded.is_err() {
+        header = Header::of(&raw.json).unwrap_or(header);
+    }
     let is_excluded = settings.excludes_from_audit(gvk, &header.namespace, &header.name);
     let is_unsynced = settings.excludes_from_sync(gvk, &header.namespace, &header.name);
     let is_subject =

@@ -11,12 +11,12 @@ use flotilla_policy::{Gvk, Packer};
 use super::state::{Audit, Mode};
 use crate::{
     changes::Changes,
+    message::Slot,
     object::Object,
     pace::PaceRecord,
     plan::{Kind, Plan},
     policy::PolicyState,
     pool,
-    results::Slot,
     table::{Table, Use, Wants},
     update::Health,
 };

@@ -7,9 +7,10 @@ use flotilla_policy::PolicyId;
 use super::state::Audit;
 use crate::{
     coverage::{Coverage, Gap, Reason, Warning},
+    message::{Slot, StoredMessage},
     object::Object,
     passes::Passes,
-    results::{Slot, StoredMessage, Violations},
+    results::Violations,
     summary::{Summary, Total},
     table::Table,
     totals::Miss,

@@ -8,10 +8,11 @@ use super::state::{Audit, Mode};
 use crate::{
     changes::Changes,
     job::{Done, Item, Job, JobPolicy, Outcome},
+    message::Slot,
     object::Object,
     pace::Pace,
     plan::reads_others,
-    results::{Results, Slot},
+    results::Results,
 };
 
 /// The most objects in a job from a backlog. A quick policy needs some milliseconds for them.

@@ -7,12 +7,13 @@ use flotilla_policy::{Gvk, Packer};
 use crate::{
     changes::Changes,
     inventory::TrackedInventory,
+    message::Slot,
     namespaces::{FindNamespace, Namespaces},
     object::Object,
     passes::PassCounts,
     plan::Plan,
     policy::PolicyState,
-    results::{Interners, Results, Slot},
+    results::{Interners, Results},
     table::Table,
 };
 

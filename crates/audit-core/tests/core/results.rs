@@ -129,3 +129,37 @@ fn a_second_view_of_the_same_storage_is_listed_only_for_those_who_need_it() {
         assert_eq!(Vec::from_iter(planned), expected);
     }
 }
+
+#[test]
+fn an_object_that_cannot_be_decoded_keeps_its_name() {
+    on_large_stack(|| {
+        let rules = r#"violation[{"msg": json.marshal(o.data)}] { true }"#;
+        let policy = quick(constraint("data", rules, &matching("", &["Pod"]), false));
+        let mut audit = Audit::new(options(Mode::Continuous), None);
+        audit.replan(plan_of(&[&policy]));
+        let deep = (0..140).fold(json!(1), |inner, _| json!([inner]));
+        let pods = ["one", "two"].map(|name| json!({"data": deep, "metadata": {"name": name}}));
+        list(&mut audit, &gvk("Pod"), &pods);
+        audit.settle(drop);
+        let missed = audit.misses();
+        let names = Vec::from_iter(missed.iter().map(|(_, object, _)| object.name()));
+        assert_eq!(names, ["one", "two"]);
+    });
+}
+
+#[test]
+fn violations_by_policy_are_the_same_violations() {
+    on_large_stack(|| {
+        let rules = r#"violation[{"msg": o.metadata.name, "details": 1}] { true }"#;
+        let [b, a] = ["b", "a"].map(|name| constraint(name, rules, &matching("", &["Pod"]), false));
+        let mut audit = Audit::new(options(Mode::Once), None);
+        audit.replan(plan_of(&[&b, &a]));
+        let pods = Vec::from_iter((100..200).map(|it| pod(&format!("web-{it}"), json!({}))));
+        let found = list(&mut audit, &gvk("Pod"), &pods).found;
+        let mut expected = Vec::from_iter(found.iter());
+        expected.sort();
+        assert_eq!(expected.len(), 200);
+        (expected[100..].iter_mut()).for_each(|it| it.details = "null".to_owned());
+        assert_eq!(found.by_policy(|id| id.name == "a"), expected);
+    });
+}

@@ -145,10 +145,9 @@ impl<'a> Reader<'a> {
     }
 
     fn read(&mut self) -> Result<Document, Error> {
-        let first = self.catching(Self::first_document);
-        first.map_err(|it| self.error(it))?;
+        self.first_document().map_err(|it| self.error(it))?;
         self.document.ignored = loop {
-            match self.catching(Self::next_event) {
+            match self.next_event() {
                 Ok(Event::StreamEnd) => break None,
                 Ok(Event::DocumentStart { .. } | Event::DocumentEnd { .. }) => {}
                 Ok(Event::Scalar { .. }) if self.start == self.end => {}
@@ -198,15 +197,11 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The parser panics on a comma that touches a tag between brackets, as in `[!a, b]`.
-    fn catching<T>(&mut self, read: fn(&mut Self) -> Result<T, Problem>) -> Result<T, Problem> {
-        let outcome = catch_unwind(AssertUnwindSafe(|| read(self)));
-        outcome.unwrap_or(Err(Unsupported("a tag needs a space after it")))
-    }
-
-    #[inline]
     fn next_event(&mut self) -> Result<Event, Problem> {
-        let event = self.parser.parse().map_err(|error| self.classify(&error))?;
+        // The parser panics on a comma that touches a tag between brackets, as in `[!a, b]`.
+        let event = catch_unwind(AssertUnwindSafe(|| self.parser.parse()));
+        let event = event.map_err(|_| Unsupported("a tag needs a space after it"))?;
+        let event = event.map_err(|error| self.classify(&error))?;
         (self.start, self.end) = (event.start_mark.index as _, event.end_mark.index as _);
         self.line = event.start_mark.line as _;
         self.events += 1;
@@ -368,7 +363,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Keeps the parser's panics from the panic hook, which would print them: [`Reader::catching`]
+/// Keeps the parser's panics from the panic hook, which would print them: [`Reader::next_event`]
 /// turns each into an error. A program that has a hook of its own sets it before it reads YAML.
 fn silence_parser_panics() {
     static WRAPPED: Once = Once::new();

@@ -136,7 +136,7 @@ fn decode_whole(json: &[u8]) -> serde_json::Result<Value> {
 
 #[test]
 fn a_text_is_decoded_exactly_where_serde_json_reads_an_object() {
-    let (bytes, mut refused) = (b"\"\\{}[],: \n\x01\xff\xc3-+.019eEntu", 0);
+    let (bytes, mut refused) = (b"\"\\{}[],: \n\x01\x0c\xff\xc3-+.019eEntu", 0);
     for seed in 0..20_000 {
         let rng = &mut Rng::with_seed(seed);
         let object = json!({"a": random_object(rng, 2), "plain text": "x".repeat(rng.usize(..40))});
