@@ -51,9 +51,8 @@ pub(crate) struct Inputs {
     pub nameless: Selection,
     /// The part of that which decides whether the object passes. `None` if all of it does.
     pub deciding: Option<Selection>,
-    /// The fields in which the cause of a violation can lie, and those with what matching needs.
-    pub used: Selection,
-    pub searched: Reads,
+    /// The fields in which the cause of a violation can lie.
+    pub causes: Selection,
     pub namespace: Option<Selection>,
     pub name: NameUse,
     /// The fields that have been found for the code's messages about earlier objects.
@@ -84,9 +83,9 @@ impl Inputs {
             [None, None] => NameUse::Unread,
             _ => NameUse::Printed,
         };
-        let mut used = without_name(&read_set.used);
+        let mut causes = without_name(&read_set.without_conflicts);
         if name == NameUse::Decides {
-            used.add(&[Some("metadata"), Some("name")], Detail::Whole);
+            causes.add(&[Some("metadata"), Some("name")], Detail::Whole);
         }
         let (nameless, deciding) = (without_name(review), without_name(&read_set.deciding));
         Self {
@@ -94,8 +93,7 @@ impl Inputs {
             review: ReviewShape::new(review),
             deciding: (deciding != nameless).then_some(deciding),
             nameless,
-            searched: Reads::with(&used),
-            used,
+            causes,
             namespace: review.field("namespaceObject").cloned(),
             name,
             located: Mutex::default(),

@@ -14,7 +14,6 @@ use serde_json::Value;
 use crate::{
     field_path::{FieldPath, Step},
     identity::Names,
-    inputs::Inputs,
     reads::Reads,
     review::{Review, ReviewShape},
     verdict::{Failure, Findings, Verdict},
@@ -87,10 +86,10 @@ struct Replicas {
 }
 
 /// What the last code that could not tell a replica from the first found in it.
-pub(crate) struct SharedResult {
+struct SharedResult {
     /// The memo that found it, and its context.
-    pub key: [u64; 2],
-    pub found: Findings,
+    key: [u64; 2],
+    found: Findings,
 }
 
 /// The objects that an object implies, such as a Deployment's Pod.
@@ -198,18 +197,23 @@ impl Subject {
         self
     }
 
-    /// What the memo `key` found in the first of its replicas, if that must hold for it too.
-    pub(crate) fn shared_result(&self, key: [u64; 2], inputs: &Inputs) -> Option<Findings> {
+    /// What the memo `key` found in the first of its replicas. `rests_on` gives the fields that the
+    /// findings depend on, in which the two must not differ.
+    pub(crate) fn shared_result<'a>(
+        &self,
+        key: [u64; 2],
+        rests_on: impl FnOnce(&Findings) -> &'a Selection,
+    ) -> Option<Findings> {
         let shared = self.replicas.result.borrow();
         let found = &shared.as_ref().filter(|it| it.key == key)?.found;
-        let deciding = inputs.deciding.as_ref().filter(|_| found.is_pass());
-        (!self.differs_in(deciding.unwrap_or(&inputs.nameless))).then(|| found.clone())
+        (!self.differs_in(rests_on(found))).then(|| found.clone())
     }
 
-    /// Leaves a result to its replicas, unless the code can tell it from the first of them.
-    pub(crate) fn share(&self, inputs: &Inputs, result: impl FnOnce() -> SharedResult) {
-        if Rc::strong_count(&self.replicas) > 1 && !self.differs_in(&inputs.nameless) {
-            self.replicas.result.replace(Some(result()));
+    /// Leaves a verdict to its replicas, unless `read` can tell it from the first of them.
+    pub(crate) fn share(&self, key: [u64; 2], read: &Selection, verdict: &Verdict) {
+        if Rc::strong_count(&self.replicas) > 1 && !self.differs_in(read) {
+            let found = Findings::of(verdict);
+            (self.replicas.result).replace(Some(SharedResult { key, found }));
         }
     }
 

@@ -18,15 +18,23 @@ pub(crate) struct Reader<'a> {
     variables: Vec<(&'a str, Flow)>,
     /// The variables of the enclosing macros, innermost last.
     locals: Vec<Flow>,
+    /// Whether a search that can find nothing counts as false, though its operands may fail.
+    folds_searches: bool,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(variables: &'a [Variable], params: &'a Params, facts: &Facts) -> Self {
+    pub fn new(
+        variables: &'a [Variable],
+        params: &'a Params,
+        facts: &Facts,
+        folds_searches: bool,
+    ) -> Self {
         let mut reader = Self {
             trace: Trace::new(facts),
             params,
             variables: Vec::new(),
             locals: Vec::new(),
+            folds_searches,
         };
         for Variable { name, expression } in variables {
             let flow = reader.expression(expression);
@@ -185,7 +193,9 @@ impl<'a> Reader<'a> {
             {
                 return Flow::truth(false);
             }
-            (Operator::In, [_, all], _) if is_empty(all) => return Flow::truth(false),
+            (Operator::In, [_, all], _) if self.folds_searches && is_empty(all) => {
+                return Flow::truth(false);
+            }
             _ => {}
         }
         let each = |flow: &Flow| match operator {
@@ -222,7 +232,7 @@ impl<'a> Reader<'a> {
         if values.is_nothing() {
             // The body never runs, and the result is a constant.
             return match spec.fold {
-                Fold::Exists if is_empty(&range) => Flow::truth(false),
+                Fold::Exists if self.folds_searches && is_empty(&range) => Flow::truth(false),
                 Fold::All | Fold::Exists | Fold::ExistsOne => Flow::computed(),
                 _ => Flow::list(values),
             };
@@ -239,7 +249,9 @@ impl<'a> Reader<'a> {
         self.locals.truncate(outer);
         match spec.fold {
             Fold::All | Fold::Exists | Fold::ExistsOne => Flow::computed(),
-            Fold::List if filter.is_some_and(|it| it.is(false)) => Flow::list(Flow::default()),
+            Fold::List if self.folds_searches && filter.is_some_and(|it| it.is(false)) => {
+                Flow::list(Flow::default())
+            }
             Fold::List => Flow::list(held(body)),
             Fold::SortBy => Flow::list(values).or(self.trace.consume(&body)),
             Fold::Map | Fold::MapEntries => self.trace.consume(&body),

@@ -81,7 +81,7 @@ pub(crate) fn locate(
         }
         Some(found)
     };
-    let object = subject.object.to_json(&inputs.searched);
+    let object = subject.object.to_json(&Reads::with(&inputs.causes));
     let field = |message: &Message| {
         if message.is_error || is_spent() {
             return None;
@@ -91,7 +91,7 @@ pub(crate) fn locate(
             rests_on_object: key.is_some() && inputs.namespace.is_none(),
         };
         // A search that was cut short has not ruled the other fields out.
-        let path = Some(search.run(&inputs.used)).filter(|it| !it.0.is_empty() && !is_spent());
+        let path = Some(search.run(&inputs.causes)).filter(|it| !it.0.is_empty() && !is_spent());
         path.map(Arc::new)
     };
     verdict.fields = verdict.messages.iter().map(field).collect();

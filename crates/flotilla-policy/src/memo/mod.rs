@@ -10,15 +10,18 @@ use self::cache::Cache;
 use crate::{
     inputs::{Inputs, NameUse},
     serial::next_serial,
-    subject::{SharedResult, Subject},
+    subject::Subject,
     verdict::{Failure, FailureKind, Findings, Message, Verdict},
 };
+
+/// A larger object takes no pass from another, as printing its fields could run into a limit.
+const MAX_PASS_BYTES: usize = 16 << 10;
 
 pub(crate) struct Memo {
     id: u64,
     /// Whether the code's results are a set, as in Rego.
     is_of_sets: bool,
-    /// By all that the code reads.
+    /// By all that the code reads. It has the passes too that the other cannot take.
     results: Cache,
     /// The results without a message, by what [decides](Inputs::deciding) that.
     passes: Cache,
@@ -55,17 +58,17 @@ impl Memo {
     ) -> Verdict {
         let (key, is_shared) = ([self.id, context], inputs.name != NameUse::Decides);
         let with_stand_in = inputs.name == NameUse::Printed;
-        let known = is_shared.then(|| subject.shared_result(key, inputs));
+        let rests_on = |found: &Findings| match &inputs.deciding {
+            Some(deciding) if found.is_pass() => deciding,
+            _ => &inputs.nameless,
+        };
+        let known = is_shared.then(|| subject.shared_result(key, rests_on));
         let mut verdict = match known.flatten() {
             Some(found) => found.into_verdict(),
             None => {
                 let verdict = self.recall_or(inputs, subject, context, || run(with_stand_in));
                 if is_shared && verdict.rests_on_subject() {
-                    let found = || Findings::of(&verdict);
-                    subject.share(inputs, || SharedResult {
-                        key,
-                        found: found(),
-                    });
+                    subject.share(key, &inputs.nameless, &verdict);
                 }
                 verdict
             }
@@ -119,7 +122,8 @@ impl Memo {
             out.extend(context.to_le_bytes());
             inputs.fingerprint(subject, out);
         };
-        let Some(deciding) = &inputs.deciding else {
+        let is_small = subject.object.size() <= MAX_PASS_BYTES;
+        let Some(deciding) = inputs.deciding.as_ref().filter(|_| is_small) else {
             return (self.results).recall_or(whole_key, run, Verdict::rests_on_subject);
         };
         let deciding_key = |out: &mut Vec<u8>| {

@@ -6,6 +6,7 @@ mod errors;
 mod exceptions;
 mod joins;
 mod matching;
+mod passes;
 mod random_cel;
 mod read_sets;
 mod templates;

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{constraint_of, evaluate, evaluate_list, on_large_stack, plain};
 
-const PRELUDE: &str = r#"
+pub const PRELUDE: &str = r#"
 o := input.review.object
 all_containers[c] { c := input.review.object.spec.containers[_] }
 all_containers[c] { c := input.review.object.spec.init[_] }
@@ -62,6 +62,7 @@ const REGO: &[&str] = &[
     r#"violation[say(1)] { count({say(c.name) | c := all_containers[_]}) > 1 }"#,
     r#"violation[say(1)] { {"[\"x\"]"}[say([say(o.spec.init[_].name).msg]).msg] }"#,
     "one := say(c.name) { c := o.spec.containers[_] }\nviolation[one] { false }\nviolation[say(1)] { not one }",
+    "by[c.name] := c { c := all_containers[_] }\nviolation[say(1)] { by[_].ports }",
     r#"violation[{"msg": "m", "details": c}] { c := all_containers[_]; c.ports }"#,
     // The name.
     "violation[say(o.metadata.name)] { o.spec.init }",
@@ -122,7 +123,7 @@ const CEL_TESTS: &[&str] = &[
     "object.spec.containers.all(c, {'ax': false, 'ay': true}['a' + c.name])",
 ];
 
-fn cel_test(expression: &str) -> Value {
+pub fn cel_test(expression: &str) -> Value {
     let message = "object.spec.containers.map(c, c.name + c.image).join(',')";
     json!({"validations": [{"expression": expression, "messageExpression": message}]})
 }
@@ -165,7 +166,7 @@ fn random_pod(rng: &mut Rng) -> Value {
     pod
 }
 
-fn assess(constraint: &Constraint, object: &Value) -> Verdict {
+pub fn assess(constraint: &Constraint, object: &Value) -> Verdict {
     let name = &object["metadata"]["namespace"];
     let team = if object["spec"]["pointer"] == "init" {
         "a"
@@ -180,7 +181,7 @@ fn load_with(code: impl Into<Value>, options: &Options) -> Constraint {
     constraint_of(code, json!({"fields": ["name"], "empty": {}}), options)
 }
 
-fn load(code: impl Into<Value>) -> Constraint {
+pub fn load(code: impl Into<Value>) -> Constraint {
     load_with(code, &Options::default())
 }
 
@@ -325,54 +326,6 @@ fn replicas_are_evaluated_once_and_keep_their_names() {
                     (name, remembered)
                 );
             }
-        }
-    });
-}
-
-#[test]
-fn a_pass_holds_for_objects_that_differ_only_in_what_is_printed() {
-    on_large_stack(|| {
-        let rego = format!("{PRELUDE}violation[say(c)] {{ c := all_containers[_]; c.ports }}");
-        let exempt = "c.image in object.spec.containers.filter(c, variables.params.empty.exists(k, k == c.image)).map(c, c.image)";
-        let test = format!("object.spec.containers.all(c, {exempt} || !has(c.ports))");
-        for code in [json!(rego), cel_test(&test)] {
-            let constraint = load(code);
-            for (container, evaluations, violations) in [
-                (json!({"name": "a", "image": "b"}), 1, 0),
-                (json!({"name": "other", "image": "another"}), 0, 0),
-                (json!({"name": "a", "image": "b", "ports": []}), 1, 1),
-                (json!({"name": "other", "image": "b", "ports": []}), 1, 1),
-                (json!({"name": "other", "image": "b", "ports": []}), 0, 1),
-            ] {
-                let spec = json!({"containers": [container]});
-                let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec});
-                let found = assess(&constraint, &pod);
-                let found = (found.work.evaluations, found.messages.len());
-                assert_eq!(found, (evaluations, violations), "{pod}");
-            }
-        }
-    });
-}
-
-#[test]
-fn a_pass_for_lack_of_a_name_holds_for_no_object_that_has_one() {
-    on_large_stack(|| {
-        let message = r#"sprintf("%v %v", [o.metadata.name, o.spec.image])"#;
-        let constraint = load(format!(
-            r#"{PRELUDE}violation[{{"msg": {message}}}] {{ true }}"#
-        ));
-        for (metadata, violations) in [
-            (json!({"generateName": "web-"}), 0),
-            (json!({"name": ""}), 1),
-            (json!({"name": "web"}), 1),
-            (json!({"name": "web-7f9c8"}), 1),
-        ] {
-            let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"image": "a"}});
-            assert_eq!(
-                assess(&constraint, &pod).messages.len(),
-                violations,
-                "{pod}"
-            );
         }
     });
 }

@@ -204,8 +204,19 @@ impl Program {
 
     /// What the template can read under one constraint, of reviews of which the `facts` are true.
     pub fn reads(&self, params: &Params, facts: &Facts) -> ReadSet {
-        let (mut reader, mut applies, mut live) =
-            (Reader::new(&self.variables, params, facts), true, 0);
+        let analyse = |folds| self.analyse(Reader::new(&self.variables, params, facts, folds));
+        let mut read_set = analyse(true);
+        // A validation that can only fail with an error still fires. Only constraints are warned of.
+        if self.dialect == Dialect::Gatekeeper
+            && read_set.live_rules != Some(self.validations.len())
+        {
+            read_set.live_rules = analyse(false).live_rules;
+        }
+        read_set
+    }
+
+    fn analyse(&self, mut reader: Reader) -> ReadSet {
+        let (mut applies, mut live) = (true, 0);
         for condition in &self.conditions {
             applies &= !reader.expression(condition).is(false);
         }

@@ -91,6 +91,11 @@ impl Projection {
 }
 
 impl Expanded {
+    /// Its size in bytes.
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
     /// The parts of it that `selection` keeps.
     pub fn to_json(&self, selection: &Selection) -> Value {
         self.root(selection).into_json()
@@ -103,12 +108,7 @@ impl Expanded {
 
     /// The value at a path of fields.
     pub fn at(&self, path: &[&str]) -> Option<Node<'_>> {
-        self.selected_at(path, &WHOLE)
-    }
-
-    /// The parts of that value which `selection` keeps.
-    pub fn selected_at<'a>(&'a self, path: &[&str], selection: &'a Selection) -> Option<Node<'a>> {
-        Some(Node::read(&mut self.reader_at(path)?, selection))
+        Some(Node::read(&mut self.reader_at(path)?, &WHOLE))
     }
 
     /// The strings under some keys of the object at a path, with `""` for each that is none.

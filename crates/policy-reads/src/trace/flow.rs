@@ -27,7 +27,7 @@ pub struct Flow {
     /// Text into which the object's name has been printed.
     pub(super) names_object: bool,
     /// Text into which other parts of the input have been printed.
-    pub(super) quotes_input: bool,
+    pub(super) prints_input: bool,
     /// An object with these fields.
     pub(super) fields: BTreeMap<Rc<str>, Flow>,
     /// An array of these, or an object that has them under computed keys.
@@ -151,7 +151,7 @@ impl Flow {
         self.truths = [0, 1].map(|at| self.truths[at] || other.truths[at]);
         self.computed |= other.computed;
         self.names_object |= other.names_object;
-        self.quotes_input |= other.quotes_input;
+        self.prints_input |= other.prints_input;
         for (key, field) in other.fields {
             self.fields.entry(key).or_default().add(field);
         }

@@ -31,8 +31,9 @@ pub struct ReadSet {
     pub review: Selection,
     /// The part of `review` that decides whether there is any violation. The rest is only printed.
     pub deciding: Selection,
-    /// The part of `review` that gives the same results, except that they may no longer conflict.
-    pub used: Selection,
+    /// The same without what is read only to find conflicts. `by_name[c.name] := c` compares whole
+    /// containers of one name, while the rest of the policy may read only their images.
+    pub without_conflicts: Selection,
     /// Of the inventory.
     pub inventory: Selection,
     /// Whether the object's name can do more than appear in a message.
@@ -52,7 +53,7 @@ impl ReadSet {
         Self {
             review: Selection::whole(),
             deciding: Selection::whole(),
-            used: Selection::whole(),
+            without_conflicts: Selection::whole(),
             inventory: Selection::whole(),
             name_decides: true,
             live_rules: None,
@@ -173,7 +174,7 @@ impl Trace {
     /// Notes that any part of the value may decide the result.
     pub fn consume(&mut self, flow: &Flow) -> Flow {
         self.name_decides |= flow.names_object;
-        self.printed_decides |= flow.quotes_input;
+        self.printed_decides |= flow.prints_input;
         for place in &flow.places {
             self.mark(place, Detail::Whole);
             self.name_decides |= may_hold_name(place);
@@ -187,7 +188,7 @@ impl Trace {
         self.consume(&flow.members());
         self.descend(flow, None);
         self.name_decides |= self.text(flow).names_object;
-        self.printed_decides |= flow.quotes_input;
+        self.printed_decides |= flow.prints_input;
         (flow.places.iter()).for_each(|place| self.mark(place, Detail::Text));
         Flow::computed()
     }
@@ -195,33 +196,34 @@ impl Trace {
     /// The text in which the value has been printed unchanged.
     pub fn print(&mut self, flow: &Flow) -> Flow {
         let mut text = self.text(flow);
-        text.quotes_input |= self.quote(&flow.without_name());
+        text.prints_input |= self.print_whole(&flow.without_name());
         text
     }
 
     /// Notes that all of the value is shown, in a form in which the object's name may be changed.
     /// Tells whether any of it is from the input.
-    pub fn quote(&mut self, flow: &Flow) -> bool {
+    pub fn print_whole(&mut self, flow: &Flow) -> bool {
         self.name_decides |= flow.names_object;
         for place in &flow.places {
             self.mark_printed(place, Detail::Whole);
             self.name_decides |= may_hold_name(place);
         }
-        let own = flow.quotes_input || !flow.places.is_empty();
-        flow.parts().fold(own, |any, part| self.quote(part) || any)
+        let own = flow.prints_input || !flow.places.is_empty();
+        flow.parts()
+            .fold(own, |any, part| self.print_whole(part) || any)
     }
 
     /// As [`Self::print`], for a value that is used only where it is a string.
     pub fn text(&mut self, flow: &Flow) -> Flow {
         let mut text = Flow::computed();
-        (text.names_object, text.quotes_input) = (flow.names_object, flow.quotes_input);
+        (text.names_object, text.prints_input) = (flow.names_object, flow.prints_input);
         for place in &flow.places {
             self.mark_printed(place, Detail::Text);
             let may_be_name = NAMES
                 .iter()
                 .any(|name| name.len() == place.len() && fits(place, name));
             text.names_object |= is_name(place);
-            text.quotes_input |= !is_name(place);
+            text.prints_input |= !is_name(place);
             self.name_decides |= may_be_name && !is_name(place);
         }
         text
@@ -239,7 +241,7 @@ impl Trace {
     }
 
     /// Notes that two such values under one key are an error, unless they are equal.
-    pub fn may_conflict(&mut self, flow: &Flow) {
+    pub fn compare_entries(&mut self, flow: &Flow) {
         swap(&mut self.reads, &mut self.compared);
         self.consume(flow);
         swap(&mut self.reads, &mut self.compared);
@@ -271,14 +273,14 @@ impl Trace {
             Some(ReadSet {
                 review: part(&all, ReadSet::REVIEW),
                 deciding: part(deciding, ReadSet::REVIEW),
-                used: part(&used, ReadSet::REVIEW),
+                without_conflicts: part(&used, ReadSet::REVIEW),
                 inventory: part(&all, ReadSet::INVENTORY),
                 name_decides: self.name_decides,
                 live_rules: Some(live_rules),
             })
         };
-        let is_whole = !self.gave_up && self.reads.len() <= MAX_SELECTION;
-        (is_whole.then(read_set).flatten()).unwrap_or_else(ReadSet::everything)
+        let is_complete = !self.gave_up && self.reads.len() <= MAX_SELECTION;
+        (is_complete.then(read_set).flatten()).unwrap_or_else(ReadSet::everything)
     }
 }
 

@@ -43,7 +43,7 @@ pub fn analyse(
     let mut trace = reader.trace;
     let mut violations = trace.keys(&result).or(trace.values(&result));
     trace.print(&violations.take_field("msg"));
-    trace.quote(&violations.take_field("details"));
+    trace.print_whole(&violations.take_field("details"));
     trace.consume(&violations);
     trace.finish(reader.live_bodies.remove(&entry).unwrap_or(0))
 }
@@ -121,7 +121,7 @@ impl Reader<'_> {
         {
             let [key, value] = [key, value].map(|part| self.operand(part, scope));
             self.trace.consume(&key);
-            self.trace.may_conflict(&value);
+            self.trace.compare_entries(&value);
             return Flow::list(value);
         }
         self.trace.consume(&output)
