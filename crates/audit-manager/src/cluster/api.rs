@@ -1,6 +1,6 @@
 //! Plain requests to the API server. Objects stay bytes here; workers parse them.
 
-use std::{mem::take, time::Duration};
+use std::time::Duration;
 
 use audit_core::{Health, Reason, Trouble};
 use bytes::{Bytes, BytesMut};
@@ -146,7 +146,7 @@ impl ApiError {
     }
 
     /// The client has already retried 429, 503 and 504.
-    fn may_pass(&self) -> bool {
+    pub(super) fn may_pass(&self) -> bool {
         matches!(self, Self::Transport(_)) || matches!(self.code(), Some(500 | 502))
     }
 }
@@ -175,17 +175,7 @@ impl Api {
 
     /// Reads a path, and tries again briefly after a failure that may pass.
     pub async fn get_bytes(&self, path: &str, form: Form) -> Result<Bytes, ApiError> {
-        self.get_into(path, form, BytesMut::new()).await
-    }
-
-    /// The same, into the memory of an empty `buffer`.
-    pub(super) async fn get_into(
-        &self,
-        path: &str,
-        form: Form,
-        mut buffer: BytesMut,
-    ) -> Result<Bytes, ApiError> {
-        let mut attempt = || self.exchange(form.get(path, METADATA_LIST), take(&mut buffer));
+        let attempt = || self.exchange(form.get(path, METADATA_LIST));
         for pause in READ_RETRY_PAUSES {
             match attempt().await {
                 Err(error) if error.may_pass() => tokio::time::sleep(pause).await,
@@ -193,6 +183,13 @@ impl Api {
             }
         }
         attempt().await
+    }
+
+    /// Sends one request for a path, which goes on while the caller does something else.
+    pub(super) fn ask(&self, path: &str, form: Form) -> Asked {
+        let (client, request) = (self.client.clone(), form.get(path, METADATA_LIST));
+        let opened = async move { within(REQUEST_TIMEOUT, open(&client, request)).await };
+        Asked(AbortOnDropHandle::new(tokio::spawn(opened)))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
@@ -259,17 +256,38 @@ impl Api {
         let request = Request::builder().method(method).uri(uri);
         let request = request.header(CONTENT_TYPE, content_type);
         let body = serde_json::to_vec(body)?;
-        self.exchange(request.body(body.into()), BytesMut::new())
-            .await
+        self.exchange(request.body(body.into())).await
     }
 
-    async fn exchange(
-        &self,
-        request: http::Result<Request<Body>>,
-        buffer: BytesMut,
-    ) -> Result<Bytes, ApiError> {
-        let reply = async { collect(open(&self.client, request).await?, buffer).await };
+    async fn exchange(&self, request: http::Result<Request<Body>>) -> Result<Bytes, ApiError> {
+        let reply = async { collect(open(&self.client, request).await?, BytesMut::new()).await };
         within(REQUEST_TIMEOUT, reply).await
+    }
+}
+
+/// A request whose reply is still to be read.
+pub(super) struct Asked(AbortOnDropHandle<Result<Body, ApiError>>);
+
+impl Asked {
+    /// Reads the reply into an empty `buffer`, and shows its first bytes to `see_start` at once.
+    pub async fn read(
+        self,
+        mut buffer: BytesMut,
+        see_start: impl FnOnce(&[u8]),
+    ) -> Result<Bytes, ApiError> {
+        let opened = self
+            .0
+            .await
+            .map_err(|error| ApiError::transport(error.into()));
+        let mut body = opened??;
+        within(REQUEST_TIMEOUT, async {
+            let first = body.frame().await.transpose();
+            let first = first.map_err(|error| ApiError::transport(error.into()))?;
+            buffer.extend(first.and_then(|frame| frame.into_data().ok()));
+            see_start(&buffer);
+            collect(body, buffer).await
+        })
+        .await
     }
 }
 

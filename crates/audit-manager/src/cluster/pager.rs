@@ -8,7 +8,7 @@ use flotilla_policy::Gvk;
 use serde::{Deserialize, de::Error};
 use serde_json::{Map, Value};
 
-use super::{Api, ApiError, Form, Resource};
+use super::{Api, ApiError, Form, Resource, api::Asked};
 
 pub const CONCURRENT_LISTS: usize = 4;
 /// How often a list may start again from its first page.
@@ -33,6 +33,13 @@ struct PageMetadata {
     token: Option<String>,
     #[serde(rename = "resourceVersion")]
     version: Option<String>,
+}
+
+/// The token of the next page, if the start of a page has it. Built-in kinds have it before their items.
+fn token_in(start: &[u8]) -> Option<String> {
+    let items = memchr::memmem::find(start, br#""items":"#)?;
+    let page: Page = serde_json::from_slice(&[&start[..items], br#""items":[]}"#].concat()).ok()?;
+    page.metadata.token.filter(|token| !token.is_empty())
 }
 
 fn is_success(json: &[u8]) -> bool {
@@ -65,6 +72,8 @@ pub struct Pager<'a> {
     version: Option<String>,
     /// The pages whose objects may still be in use.
     lent: Vec<Bytes>,
+    /// A token, and the request for its page.
+    ahead: Option<(String, Asked)>,
 }
 
 impl<'a> Pager<'a> {
@@ -83,6 +92,7 @@ impl<'a> Pager<'a> {
             label_selector: None,
             version: None,
             lent: Vec::new(),
+            ahead: None,
         }
     }
 
@@ -111,18 +121,8 @@ impl<'a> Pager<'a> {
     /// The next page. After an expired token it may repeat objects of earlier pages.
     pub async fn next(&mut self) -> Result<Option<Vec<Bytes>>, ApiError> {
         let mut resumed = false;
-        while let Some(token) = &self.token {
-            let mut query = form_urlencoded::Serializer::new(String::new())
-                .extend_pairs(self.label_selector.map(|it| ("labelSelector", it)))
-                .append_pair("limit", &self.page_size.to_string())
-                .finish();
-            if !token.is_empty() {
-                query = form_urlencoded::Serializer::new(query)
-                    .append_pair("continue", token)
-                    .finish();
-            }
-            let (path, buffer) = (format!("{}?{query}", self.path), self.reclaim());
-            match self.api.get_into(&path, self.form, buffer).await {
+        while let Some(token) = self.token.clone() {
+            match self.fetch(&token).await {
                 Ok(bytes) => {
                     self.lent.push(bytes.clone());
                     return self.split(&bytes).map(Some);
@@ -150,6 +150,35 @@ impl<'a> Pager<'a> {
             }
         }
         Ok(by_name.into_values().collect())
+    }
+
+    /// Asks for the following page as soon as this one shows its token, so that the API server
+    /// prepares one page while it sends another.
+    async fn fetch(&mut self, token: &str) -> Result<Bytes, ApiError> {
+        let (path, buffer) = (self.path_of(token), self.reclaim());
+        let asked = match self.ahead.take() {
+            Some((own, asked)) if own == token => asked,
+            _ => self.api.ask(&path, self.form),
+        };
+        let ask_ahead = |start: &[u8]| {
+            // Only the first page tells how many objects fit in one.
+            let next = token_in(start).filter(|next| self.pages > 0 && next != token);
+            self.ahead =
+                next.map(|next| (next.clone(), self.api.ask(&self.path_of(&next), self.form)));
+        };
+        match asked.read(buffer, ask_ahead).await {
+            Err(error) if error.may_pass() => self.api.get_bytes(&path, self.form).await,
+            reply => reply,
+        }
+    }
+
+    fn path_of(&self, token: &str) -> String {
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(self.label_selector.map(|it| ("labelSelector", it)))
+            .append_pair("limit", &self.page_size.to_string())
+            .extend_pairs((!token.is_empty()).then_some(("continue", token)))
+            .finish();
+        format!("{}?{query}", self.path)
     }
 
     /// The memory of a page that is done with. New memory would cost a page fault for each 4 KiB.
@@ -181,5 +210,26 @@ impl<'a> Pager<'a> {
             .largest_page
             .min(fitting.try_into().unwrap_or(u32::MAX));
         Ok(items.iter().map(|item| bytes.slice_ref(item)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_lists_own_token_is_taken_from_the_start_of_a_page() {
+        for (start, token) in [
+            (
+                r#"{"kind":"PodList","metadata":{"continue":"a"},"items":[{"me"#,
+                Some("a"),
+            ),
+            (r#"{"metadata":{"continue":""},"items":["#, None),
+            (r#"{"metadata":{"continue":"a"#, None),
+            (r#"{"items":[{"metadata":{"continue":"a"},"items":["#, None),
+            (r#"{"a":{"metadata":{"continue":"a"},"items":["#, None),
+        ] {
+            assert_eq!(token_in(start.as_bytes()).as_deref(), token, "{start}");
+        }
     }
 }
