@@ -172,8 +172,9 @@ impl Lister<'_> {
     ) -> Result<(), Shortfall> {
         let resource = self.discovery.resource(gvk);
         let list = async |namespace: &str, role| {
-            let mut pager =
-                Pager::new(self.api, &resource, namespace, self.page_size).in_form(form);
+            let mut pager = Pager::new(self.api, &resource, namespace, self.page_size)
+                .in_form(form)
+                .asking_ahead();
             while let Some(page) = pager.next().await? {
                 let objects = page.into_iter().map(|json| RawObject {
                     role,

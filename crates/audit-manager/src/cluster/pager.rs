@@ -72,6 +72,7 @@ pub struct Pager<'a> {
     version: Option<String>,
     /// The pages whose objects may still be in use.
     lent: Vec<Bytes>,
+    asks_ahead: bool,
     /// A token, and the request for its page.
     ahead: Option<(String, Asked)>,
 }
@@ -92,12 +93,22 @@ impl<'a> Pager<'a> {
             label_selector: None,
             version: None,
             lent: Vec::new(),
+            asks_ahead: false,
             ahead: None,
         }
     }
 
     pub fn in_form(self, form: Form) -> Self {
         Self { form, ..self }
+    }
+
+    /// Asks for each page as soon as the one before shows its token, so that the API server prepares
+    /// one while it sends the other. That takes a few more MiB, which a watching controller would keep.
+    pub fn asking_ahead(self) -> Self {
+        Self {
+            asks_ahead: true,
+            ..self
+        }
     }
 
     /// Lists only the objects that have these labels.
@@ -152,8 +163,6 @@ impl<'a> Pager<'a> {
         Ok(by_name.into_values().collect())
     }
 
-    /// Asks for the following page as soon as this one shows its token, so that the API server
-    /// prepares one page while it sends another.
     async fn fetch(&mut self, token: &str) -> Result<Bytes, ApiError> {
         let (path, buffer) = (self.path_of(token), self.reclaim());
         let asked = match self.ahead.take() {
@@ -162,7 +171,8 @@ impl<'a> Pager<'a> {
         };
         let ask_ahead = |start: &[u8]| {
             // Only the first page tells how many objects fit in one.
-            let next = token_in(start).filter(|next| self.pages > 0 && next != token);
+            let is_wanted = self.asks_ahead && self.pages > 0;
+            let next = token_in(start).filter(|next| is_wanted && next != token);
             self.ahead =
                 next.map(|next| (next.clone(), self.api.ask(&self.path_of(&next), self.form)));
         };
