@@ -73,6 +73,8 @@ pub fn meeting_symlinks(folder: &Scratch, levels: usize) -> Result<Input> {
     const FILES_PER_LEVEL: usize = 20;
     const OBJECTS_PER_FILE: usize = 100;
     let policy = Policy::flag_bad(&[""], &["ConfigMap"]);
+    // A link may not lead out of the repository.
+    folder.write(".git/HEAD", "ref: refs/heads/main\n")?;
     folder.write("level-0/policy.json", json_lines(policy.documents()))?;
     for level in 0..levels {
         for file in 0..FILES_PER_LEVEL {
