@@ -167,8 +167,11 @@ async fn on_minio_nothing_holds_up_a_deletion_and_an_import_is_never_emptied() -
         .env("AWS_MAX_ATTEMPTS", "1")
         .env("FLOTILLA_TRUSTED_TENANTS", "true")
         .spawn()?;
-    let sidecar = scene.sidecar_command()?.env("COSI_ENDPOINT", &address);
-    scene.sidecar = Some(sidecar.spawn()?);
+    let sidecar = |scene: &Scene| {
+        let command = scene.sidecar_command()?;
+        command.env("COSI_ENDPOINT", &address).spawn()
+    };
+    scene.sidecar = Some(sidecar(&scene)?);
     let emptying = json!({"parameters": {"emptyOnDelete": "true"}});
     scene.patch("BucketClass", "minio", emptying).await?;
 
@@ -193,9 +196,12 @@ async fn on_minio_nothing_holds_up_a_deletion_and_an_import_is_never_emptied() -
     let (_, refused) = scene.claim("refused").await?;
     scene.stuck("BucketClaim", "refused", "only Garage").await?;
     scene.patch("BucketClass", "minio", quota(None)).await?;
+    // A retry that is under way would write its refusal over the annotation.
+    scene.sidecar = None;
     admin.make_bucket(&refused).await?;
     let unknown = json!({"flotilla/create-attempted": "true"});
     scene.annotate("Bucket", &refused, unknown).await?;
+    scene.sidecar = Some(sidecar(&scene)?);
     scene.remove("BucketClaim", "refused").await?;
     assert_eq!(status(admin, "HEAD", &format!("/{refused}")).await?, 404);
 
