@@ -22,6 +22,13 @@ async fn event(cluster: &Cluster, namespace: &str, reason: &str, name: &str) -> 
 #[tokio::test]
 async fn statuses_logs_events_and_metrics_are_gatekeepers() -> Result<()> {
     let cluster = Cluster::start().await?;
+    let wordy = format!(
+        "package x\nviolation[{{\"msg\": \"{}\"}}] {{ input.review.name == \"a\" }}",
+        "é".repeat(200)
+    );
+    // A template that comes while the controller plans may be compiled twice, and is counted so.
+    let templates = [template("Flag", FLAG_BAD), template("Wordy", &wordy)];
+    cluster.api.apply_all(&templates).await?;
     let controller = cluster
         .controller(
             "audit-0",
@@ -40,17 +47,11 @@ async fn statuses_logs_events_and_metrics_are_gatekeepers() -> Result<()> {
             actions,
         )
     };
-    let wordy = format!(
-        "package x\nviolation[{{\"msg\": \"{}\"}}] {{ input.review.name == \"a\" }}",
-        "é".repeat(200)
-    );
     let objects = [
         with(namespace("shop"), "metadata.labels.bad", json!("yes")),
         bad("ConfigMap", "shop", "a"),
         bad("ConfigMap", "default", "c"),
         bad("ConfigMap", "default", "b"),
-        template("Flag", FLAG_BAD),
-        template("Wordy", &wordy),
         with(
             constraint("Flag", "maps", &["/ConfigMap"]),
             "metadata.annotations.team",

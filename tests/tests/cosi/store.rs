@@ -189,17 +189,17 @@ async fn on_minio_nothing_holds_up_a_deletion_and_an_import_is_never_emptied() -
     relay.set_up(true);
 
     // So does a claim whose parameters are refused, after a create whose outcome is unknown.
-    let quota = |count: Option<&str>| json!({"parameters": {"maxObjects": count}});
-    scene
-        .patch("BucketClass", "minio", quota(Some("1")))
-        .await?;
-    let (_, refused) = scene.claim("refused").await?;
+    let class = json!({"driverName": "minio", "deletionPolicy": "Delete", "parameters": {"maxObjects": "1"}});
+    scene.create("BucketClass", "minio-quota", class).await?;
+    let claim = json!({"spec": {"bucketClassName": "minio-quota", "protocols": ["S3"]}});
+    let claim = scene.create("BucketClaim", "refused", claim).await?;
+    let refused = format!("bucket-{}", uid(&claim));
     scene.stuck("BucketClaim", "refused", "only Garage").await?;
-    scene.patch("BucketClass", "minio", quota(None)).await?;
     // A retry that is under way would write its refusal over the annotation.
     scene.sidecar = None;
     admin.make_bucket(&refused).await?;
-    let unknown = json!({"flotilla/create-attempted": "true"});
+    // A value that the sidecar never writes makes a write that it has already sent conflict.
+    let unknown = json!({"flotilla/create-attempted": "unknown"});
     scene.annotate("Bucket", &refused, unknown).await?;
     scene.sidecar = Some(sidecar(&scene)?);
     scene.remove("BucketClaim", "refused").await?;

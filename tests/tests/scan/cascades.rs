@@ -41,6 +41,7 @@ async fn a_ttl_waits_for_cascaded_scans_at_any_depth() -> Result<()> {
     cascade(&lab, &child, "grandchild").await?;
     finish(&lab, "parent").await?;
     finish(&lab, "child").await?;
+    lab.done("parent").await?;
     lab.done("child").await?;
     // A Scan that finishes later and expires shows that the parent's turn has passed.
     lab.scan("alone", brief).await?;
@@ -96,9 +97,11 @@ async fn the_history_limit_waits_for_cascaded_scans() -> Result<()> {
     let parent = lab.get(&format!("scans/{first}")).await?;
     let child = cascade(&lab, &parent, "child").await?;
     cascade(&lab, &child, "grandchild").await?;
-    for scan in ["child", first, second] {
+    for scan in ["child", first] {
         finish(&lab, scan).await?;
     }
+    lab.done(first).await?;
+    finish(&lab, second).await?;
     lab.gone(&lab.path(&format!("scans/{second}"))).await?;
     assert_kept(&lab, first).await?;
 

@@ -272,6 +272,11 @@ async fn two_replicas_keep_one_schedule_for_each_host_and_digest() -> Result<()>
     lab.cluster.delete(&core(&lab, "pods/one")).await?;
     schedules(&lab, &[&image]).await?;
     // An image's schedule would stay for its first run.
+    let runs = lab.path("scans?labelSelector=flotilla/discovered-by=cves");
+    lab.until(&runs, |all| {
+        !items(all.clone()).is_empty() && !all.to_string().contains("\"flotilla/follows\"")
+    })
+    .await?;
     for run in items(lab.get("scans").await?) {
         lab.cluster
             .delete(&lab.path(&format!("scans/{}", name(&run))))

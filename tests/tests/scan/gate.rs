@@ -3,10 +3,11 @@
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use ctrl_common::{ClusterArgs, Need};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use testbed::{Launch, Output, Process, Relay, Scratch, Verdict, scan};
+use testbed::{Launch, Output, Process, Relay, Scratch, Verdict, eventually, scan};
 
 use crate::support::*;
 
@@ -24,11 +25,18 @@ impl Pipeline {
         let lab = Lab::new(name).await?;
         let example = testbed::workspace_root().join("examples/scan-gate/ci.yaml");
         scan::apply_in(lab.cluster, name, example).await?;
+        let kubeconfig = lab.cluster.service_account_kubeconfig(name, "scan-ci").await?;
+        let client = ClusterArgs::from(Some(kubeconfig.clone())).client("test")?;
+        let create = Need::new("execution.securecodebox.io", "v1", "scans", &["create"]);
+        let needs = [create.within(Some(name))];
+        eventually("the role takes effect", async || {
+            let unmet = Need::unmet(&client, &needs).await?;
+            ensure!(unmet.is_empty(), "{unmet:?}");
+            Ok(())
+        })
+        .await?;
         Ok(Self {
-            kubeconfig: lab
-                .cluster
-                .service_account_kubeconfig(name, "scan-ci")
-                .await?,
+            kubeconfig,
             folder: Scratch::new()?,
             _operator: lab.start()?,
             lab,

@@ -120,8 +120,11 @@ async fn a_report_shows_a_schedules_last_run_and_is_written_only_when_that_diffe
         "scan-{}/findings.json",
         text(&run["metadata"]["uid"])
     ));
+    // An operator that runs may have read the file just before it goes.
+    drop(operator);
     assert_eq!(lab.key.request("DELETE", &file, "").await?.0, 204);
     lab.cluster.delete(path).await?;
+    let operator = start("1")?;
     shows(&["error findings.json: the store does not have it"]).await?;
 
     // Each run is now deleted when it ends, while the older ones stay.

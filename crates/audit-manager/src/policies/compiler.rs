@@ -90,7 +90,7 @@ impl Compiler {
     pub fn compile(&self, document: &Value) -> Compiled {
         let metadata = &document["metadata"];
         let (name, generation) = (name_of(document), metadata["generation"].as_i64());
-        // Held throughout, so that the audit and the template watch never both compile.
+        // Held throughout, so that the audit and the template watch do not compile side by side.
         let mut by_name = self.by_name.lock();
         let versions = by_name.entry(name.to_owned()).or_default();
         versions.retain(|version| version.uid == metadata["uid"]);
