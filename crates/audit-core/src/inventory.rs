@@ -92,6 +92,11 @@ impl TrackedInventory {
             .insert(object.clone(), topics.into());
     }
 
+    /// Whether any verdict of this policy rests on a topic.
+    pub fn has_dependents(&self, slot: Slot) -> bool {
+        self.topics.get(&slot).is_some_and(|it| !it.is_empty())
+    }
+
     pub fn forget(&mut self, object: &Arc<Object>, slot: Slot) {
         let topics = self
             .topics

@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use policy_reads::{Detail, Flow, ReadSet, Selection};
+use policy_reads::{Detail, Flow, ReadSet, Selection, Tested};
 use serde_json::Value;
 
 use crate::{
@@ -47,7 +47,9 @@ pub(crate) struct Inputs {
     pub object: Reads,
     /// What it reads of the review.
     pub review: ReviewShape,
-    /// What of the object can change the result, but for the name.
+    /// The values of the object that only some tests can tell apart.
+    pub tested: Tested,
+    /// What else of the object can change the result, but for the name.
     pub nameless: Selection,
     /// The part of that which decides whether the object passes. `None` if all of it does.
     pub deciding: Option<Selection>,
@@ -87,12 +89,16 @@ impl Inputs {
         if name == NameUse::Decides {
             causes.add(&[Some("metadata"), Some("name")], Detail::Whole);
         }
-        let (nameless, deciding) = (without_name(review), without_name(&read_set.deciding));
+        let (nameless, deciding) = (
+            without_name(&read_set.untested),
+            without_name(&read_set.deciding),
+        );
         Self {
             object: of_object.map(Reads::with).unwrap_or_default(),
             review: ReviewShape::new(review),
             deciding: (deciding != nameless).then_some(deciding),
             nameless,
+            tested: read_set.tested,
             causes,
             namespace: review.field("namespaceObject").cloned(),
             name,
@@ -146,6 +152,7 @@ impl Inputs {
     /// The same for one part of the object, and without the length of a stand-in.
     pub fn fingerprint_of(&self, part: &Selection, subject: &Subject, out: &mut Vec<u8>) {
         subject.object.fingerprint(part, out);
+        self.tested.fingerprint(&subject.object, out);
         if let Some(selection) = &self.namespace {
             let namespace = subject.namespace.known().unwrap_or(&Value::Null);
             let namespace = policy_reads::Projection::of(namespace, selection).expand();

@@ -217,7 +217,8 @@ impl Subject {
         }
     }
 
-    fn differs_in(&self, selection: &Selection) -> bool {
+    /// Whether `selection` may tell it from the first of its replicas.
+    pub(crate) fn differs_in(&self, selection: &Selection) -> bool {
         (self.difference.as_ref()).is_some_and(|it| it.shows_in(selection))
     }
 

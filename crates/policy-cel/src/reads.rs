@@ -1,14 +1,20 @@
 //! What a policy's expressions can read of the review.
 
-use policy_reads::{Facts, Flow, ReadSet, Trace};
+use std::{rc::Rc, time::Duration};
 
+use bumpalo::Bump;
+use policy_reads::{Facts, Flow, ReadSet, Test, Trace};
 use serde_json::Value as Json;
 
 use crate::Params;
+use crate::budget::Budget;
 use crate::expression::{Expression, Variable};
 use crate::operators::Operator;
 use crate::tree::{Call, Fold, Input, Lookup, Loop, Node};
 use crate::value::Value;
+
+/// The most that a call on known strings may take.
+const CALL_TIME: Duration = Duration::from_millis(10);
 
 /// An optional is followed as the value that it may hold.
 pub(crate) struct Reader<'a> {
@@ -129,7 +135,7 @@ impl<'a> Reader<'a> {
                     self.trace.consume(&key);
                     held(self.flow(&value.node))
                 };
-                Flow::list(entries.iter().map(value).collect())
+                Flow::keyed(entries.iter().map(value).collect())
             }
             Node::Call(call) => self.call(call),
             Node::Loop(spec) => self.each(spec),
@@ -196,6 +202,14 @@ impl<'a> Reader<'a> {
             (Operator::In, [_, all], _) if self.folds_searches && is_empty(all) => {
                 return Flow::truth(false);
             }
+            (Operator::Equal | Operator::NotEqual, [a, b], _) if !has_null => {
+                return trace.equate(a, b);
+            }
+            // In a map, `in` looks among the keys.
+            (Operator::In, [item, all], _) if !all.may_have_fields() => {
+                let items = trace.values(all);
+                return trace.equate(item, &items);
+            }
             _ => {}
         }
         let each = |flow: &Flow| match operator {
@@ -219,10 +233,17 @@ impl<'a> Reader<'a> {
                 let texts = separator.iter().chain([&items]);
                 texts.map(|text| trace.text(text)).collect()
             }
-            _ => {
-                args.iter().for_each(|arg| _ = trace.consume(arg));
-                Flow::computed()
+            ("startsWith", [text, part]) => trace.test(text, Test::StartsWith, part),
+            ("endsWith", [text, part]) => trace.test(text, Test::EndsWith, part),
+            ("contains", [text, part]) => trace.test(text, Test::Contains, part),
+            ("string", [known]) if known.only_strings().is_some_and(|it| !it.is_empty()) => {
+                known.clone()
             }
+            // A string stays as it is, and numbers and booleans are always kept.
+            ("string", [value]) => value.clone().or(Flow::scalar()),
+            _ => trace
+                .call_on_known(&args, |texts| text_of(call, texts))
+                .unwrap_or_else(|| trace.consume(&args.into_iter().collect())),
         }
     }
 
@@ -240,9 +261,11 @@ impl<'a> Reader<'a> {
         let outer = self.locals.len();
         if spec.two_variables {
             self.locals.extend([keys, values.clone()]);
-        } else {
+        } else if range.may_have_fields() {
             // The items of a list, or the keys of a map.
             self.locals.push(keys.or(values.clone()));
+        } else {
+            self.locals.push(values.clone());
         }
         let filter = spec.filter.as_ref().map(|filter| self.flow(filter));
         let body = self.flow(&spec.body);
@@ -257,6 +280,13 @@ impl<'a> Reader<'a> {
             Fold::Map | Fold::MapEntries => self.trace.consume(&body),
         }
     }
+}
+
+/// What a call gives for known strings, if that is a string.
+fn text_of(call: &Call, texts: &[Rc<str>]) -> Option<Flow> {
+    let (arena, args) = (Bump::new(), texts.iter().map(|it| Value::Str(it)));
+    let result = call.invoke(&Budget::new(&arena, CALL_TIME), &Vec::from_iter(args));
+    result.and_then(Value::str).ok().map(Flow::string)
 }
 
 /// Two empty optionals flow as nothing or as any string that they may hold, and are equal.

@@ -21,7 +21,7 @@ mod selection;
 mod skim;
 mod trace;
 
-pub use projection::{Difference, Expanded, Fields, Items, Node, Packer, Projection};
+pub use projection::{Difference, Expanded, Fields, Items, Node, Packer, Projection, Test, Tested};
 pub use selection::{Detail, Selection};
 pub use skim::split_list;
 pub use trace::{Facts, Flow, ReadSet, Trace};

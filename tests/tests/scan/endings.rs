@@ -14,8 +14,10 @@ async fn a_job_that_vanishes_is_no_success_and_is_not_run_again() -> Result<()> 
     lab.state("web", "Scanning").await?;
     let job = lab.job("scan-web").await?;
     // With its finalizer the Job would first show as deleted.
-    lab.until(&job_path(&job), |job| job["metadata"]["finalizers"].is_null())
-        .await?;
+    lab.until(&job_path(&job), |job| {
+        job["metadata"]["finalizers"].is_null()
+    })
+    .await?;
     scan::upload(&job).await?;
     lab.cluster
         .delete(&format!("{}?propagationPolicy=Background", job_path(&job)))

@@ -25,7 +25,10 @@ impl Pipeline {
         let lab = Lab::new(name).await?;
         let example = testbed::workspace_root().join("examples/scan-gate/ci.yaml");
         scan::apply_in(lab.cluster, name, example).await?;
-        let kubeconfig = lab.cluster.service_account_kubeconfig(name, "scan-ci").await?;
+        let kubeconfig = lab
+            .cluster
+            .service_account_kubeconfig(name, "scan-ci")
+            .await?;
         let client = ClusterArgs::from(Some(kubeconfig.clone())).client("test")?;
         let create = Need::new("execution.securecodebox.io", "v1", "scans", &["create"]);
         let needs = [create.within(Some(name))];

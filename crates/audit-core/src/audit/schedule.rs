@@ -274,9 +274,10 @@ impl Audit {
                 slots.push(policy.slot);
             }
         }
+        let noted = Vec::from_iter(slots.iter().copied().filter(|it| self.has_verdicts(*it)));
         let mut last = None;
         for (item, outcome) in job.items.iter().zip(outcomes).filter(|_| !slots.is_empty()) {
-            last = self.record_one(&item.object, &slots, outcome, last);
+            last = self.record_one(&item.object, [&slots, &noted], outcome, last);
         }
         // While the job holds the inventory, changing that would copy it.
         if job.inventory.take().map(drop).is_some() {
@@ -284,10 +285,11 @@ impl Audit {
         }
     }
 
+    /// `noted` has those of the `slots` that have a verdict to forget.
     fn record_one(
         &mut self,
         object: &Arc<Object>,
-        slots: &[Slot],
+        [slots, noted]: [&[Slot]; 2],
         mut outcome: Outcome,
         last: Option<Revision>,
     ) -> Option<Revision> {
@@ -305,7 +307,7 @@ impl Audit {
         self.recount(&known, &old, &new);
 
         let is_continuous = self.options.mode == Mode::Continuous;
-        for slot in slots
+        for slot in noted
             .iter()
             .filter(|slot| is_continuous && !deferred.contains(slot))
         {

@@ -176,6 +176,11 @@ impl Audit {
         }
     }
 
+    /// Whether a policy has anything, of any object, for [`Self::forget_verdict`].
+    pub(super) fn has_verdicts(&self, slot: Slot) -> bool {
+        !self.policies[&slot].totals.misses.is_empty() || self.inventory.has_dependents(slot)
+    }
+
     /// Forgets a policy's miss of an object, and what its verdict rested on.
     pub(super) fn forget_verdict(&mut self, slot: Slot, object: &Arc<Object>) {
         let state = self.policies.get_mut(&slot);

@@ -108,6 +108,8 @@ pub(crate) fn locate(
 fn key_of(messages: &[Message], subject: &Subject, inputs: &Inputs) -> Vec<u8> {
     let mut key = Vec::new();
     inputs.fingerprint(subject, &mut key);
+    // A search edits the strings, and tests may then tell them apart.
+    (subject.object).fingerprint(&inputs.tested.selection, &mut key);
     for message in messages {
         for part in [&message.text, &message.details] {
             for piece in part.split(&subject.names.name) {

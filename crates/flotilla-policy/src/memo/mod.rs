@@ -56,7 +56,9 @@ impl Memo {
         context: u64,
         run: impl Fn(bool) -> Verdict,
     ) -> Verdict {
-        let (key, is_shared) = ([self.id, context], inputs.name != NameUse::Decides);
+        let key = [self.id, context];
+        let is_shared =
+            inputs.name != NameUse::Decides && !subject.differs_in(&inputs.tested.selection);
         let with_stand_in = inputs.name == NameUse::Printed;
         let rests_on = |found: &Findings| match &inputs.deciding {
             Some(deciding) if found.is_pass() => deciding,

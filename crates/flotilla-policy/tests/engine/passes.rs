@@ -34,6 +34,34 @@ fn a_pass_holds_for_objects_that_differ_only_in_what_is_printed() {
 }
 
 #[test]
+fn a_result_holds_for_strings_that_give_the_same_answers() {
+    on_large_stack(|| {
+        let rego = r#"exempt[c.image] { c := all_containers[_]; startswith(c.image, trim_suffix("safe/*", "*")) }
+            violation[say(c.name)] { c := all_containers[_]; not c.image in exempt }"#;
+        let exempt = "object.spec.containers.filter(c, string(c.image).startsWith('safe/*'.replace('*', ''))).map(c, c.image)";
+        let test = format!("object.spec.containers.all(c, c.image in {exempt})");
+        for code in [
+            json!(format!("{PRELUDE}{rego}")),
+            json!({"validations": [{"expression": test}]}),
+        ] {
+            let constraint = load(code);
+            for (image, evaluations, violations) in [
+                ("safe/a", 1, 0),
+                ("safe/other", 0, 0),
+                ("a", 1, 1),
+                ("other/safe/", 0, 1),
+            ] {
+                let spec = json!({"containers": [{"name": "a", "image": image}]});
+                let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec});
+                let found = assess(&constraint, &pod);
+                let found = (found.work.evaluations, found.messages.len());
+                assert_eq!(found, (evaluations, violations), "{image}");
+            }
+        }
+    });
+}
+
+#[test]
 fn a_pass_for_lack_of_a_name_holds_for_no_object_that_has_one() {
     on_large_stack(|| {
         let message = r#"sprintf("%v %v", [o.metadata.name, o.spec.image])"#;

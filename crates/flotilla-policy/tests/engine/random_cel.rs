@@ -14,10 +14,11 @@ const FORMS: [(char, &[&str], &[&str]); 4] = [
             "namespaceObject == null", "oldObject == null", "object.kind == 'Pod'", "has(variables.params.flag)", "variables.params.flag"],
           &["!(B)", "(B && B)", "(B || B)", "(B ? B : B)", "(V == V)", "(V != V)", "(V == null)", "(V == 'a')", "(T in L)", "(T in ['Pod', 'a'])",
             "('a' in V)", "has(V.a)", "has(V.b)", "V.?a.hasValue()", "(V.?a == V.?b)", "(size(V) > 1)", "(type(V) == string)", "(T < T)",
-            "L.all(@, B)", "L.exists(@, B)", "L.exists_one(@, B)", "V.all(@, B)", "V.exists(k, @, B)", "T.startsWith(T)", "dyn(V)"]),
+            "L.all(@, B)", "L.exists(@, B)", "L.exists_one(@, B)", "V.all(@, B)", "V.exists(k, @, B)", "T.startsWith(T)", "dyn(V)",
+            "(V in L)", "(V in V)", "T.endsWith('b')", "T.contains(T)", "(object.spec.a == V)"]),
     ('T', &["'a'", "'b'", "object.kind", "object.apiVersion", "object.metadata.name", "request.name", "request.namespace", "request.kind.kind",
             "request.operation", "object.metadata.namespace", "variables.params.key"],
-          &["(T + T)", "(B ? T : T)", "string(V)", "string(size(V))", "L.join(T)", "T.upperAscii()", "V.?a.orValue(T)", "'%s'.format([V])", "dyn(V)"]),
+          &["(T + T)", "(B ? T : T)", "string(V)", "string(size(V))", "L.join(T)", "T.upperAscii()", "T.replace('a', 'c')", "V.?a.orValue(T)", "'%s'.format([V])", "dyn(V)"]),
     ('L', &["[]", "object.spec.list", "variables.params.keys"],
           &["[V]", "[V, V]", "[?V.?a]", "dyn([V.?b])", "(L + L)", "(B ? L : L)", "L.filter(@, B)", "L.map(@, V)", "L.map(@, B, T)", "V.map(@, T)",
             "V.transformList(k, @, V)", "L.sortBy(@, T)", "L.distinct()", "L.flatten()", "dyn(V)"]),
@@ -66,7 +67,7 @@ fn value(rng: &mut Rng, depth: u32) -> Value {
         0 => Value::Null,
         1 => rng.bool().into(),
         2 => rng.u8(..2).into(),
-        3 | 4 => json!(rng.choice(["a", "b", "", "web-7f9c8-aaaaa"])),
+        3 | 4 => json!(rng.choice(["a", "b", "c", "d", "ab", "", "web-7f9c8-aaaaa"])),
         5 => (0..rng.u8(..3)).map(|_| value(rng, depth - 1)).collect(),
         _ => {
             let keys = ["a", "b"].into_iter().filter(|_| rng.u8(..4) > 0);

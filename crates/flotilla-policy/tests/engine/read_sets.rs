@@ -64,6 +64,16 @@ const REGO: &[&str] = &[
     "one := say(c.name) { c := o.spec.containers[_] }\nviolation[one] { false }\nviolation[say(1)] { not one }",
     "by[c.name] := c { c := all_containers[_] }\nviolation[say(1)] { by[_].ports }",
     r#"violation[{"msg": "m", "details": c}] { c := all_containers[_]; c.ports }"#,
+    // What is only tested.
+    "violation[say(1)] { o.spec.containers[_].image == o.spec.init[_].image }",
+    "violation[say(1)] { o.spec.containers[0] == o.spec.init[0]; o.spec.init[0].image != o.spec.init[1].image }",
+    "violation[say(upper(i))] { i := o.spec.containers[0].image; not i == o.spec.init[0].image }",
+    r#"violation[say(1)] { lower(o.spec.containers[0].image) == o.spec.init[0].image }"#,
+    r#"violation[say(1)] { o.spec.init[_].image in {c.image | c := o.spec.containers[_]} | {"a"} }"#,
+    r#"violation[say(c.name)] { c := o.spec.init[_]; startswith(c.image, trim_suffix("c*", "*")) }"#,
+    r#"violation[say(1)] { strings.any_suffix_match([o.spec.init[0].image], {"a", "x"}) }"#,
+    r#"violation[say(1)] { contains(o.spec.init[0].image, o.spec.containers[0].image) }"#,
+    r#"violation[say(1)] { o.spec.init[0].image == input.review.namespaceObject.metadata.labels.team }"#,
     // The name.
     "violation[say(o.metadata.name)] { o.spec.init }",
     "violation[say(input.review.name)] { true }",
@@ -121,6 +131,11 @@ const CEL_TESTS: &[&str] = &[
     "!object.spec.containers.exists(c, c.image in variables.params.empty || c.name == 'x')",
     "object.spec.containers.filter(c, variables.params.empty.exists(k, k == c.name) || c.image == 'a') == []",
     "object.spec.containers.all(c, {'ax': false, 'ay': true}['a' + c.name])",
+    "object.spec.containers.all(c, c.image in object.spec.init.map(i, i.image))",
+    "object.spec.containers.all(c, c.image in {'a': 'b'} || c.image in {object.spec.pointer: 'cc'})",
+    "{string(object.spec.containers[0].image): 1}.all(k, k == object.spec.init[0].image)",
+    "object.spec.containers.all(c, ['c*'].exists(p, string(c.image).startsWith(p.replace('*', ''))))",
+    "object.spec.containers.all(c, ('x' + c.image).endsWith('xa'))",
 ];
 
 pub fn cel_test(expression: &str) -> Value {

@@ -6,6 +6,7 @@ mod difference;
 mod encoding;
 mod node;
 mod packer;
+mod tested;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ pub use node::{Fields, Items, Node};
 pub use packer::Packer;
 use serde::de::Error;
 use serde_json::{Map, Value};
+pub use tested::{Test, Tested};
 
 use crate::Selection;
 

@@ -24,13 +24,15 @@ pub struct Flow {
     truths: [bool; 2],
     /// Any value that does not depend on what is left out of a projection.
     pub(super) computed: bool,
+    /// The same, for a value that has no parts, such as a text or an index.
+    pub(super) scalar: bool,
     /// Text into which the object's name has been printed.
     pub(super) names_object: bool,
     /// Text into which other parts of the input have been printed.
     pub(super) prints_input: bool,
     /// An object with these fields.
     pub(super) fields: BTreeMap<Rc<str>, Flow>,
-    /// An array of these, or an object that has them under computed keys.
+    /// An array of these. If it is `computed` too, it may be an object that has them under any keys.
     pub(super) items: Option<Box<Flow>>,
     /// A set of these.
     pub(super) members: Option<Box<Flow>>,
@@ -41,6 +43,14 @@ impl Flow {
     pub fn computed() -> Self {
         Self {
             computed: true,
+            ..Self::default()
+        }
+    }
+
+    /// The same, for a value that has no parts.
+    pub fn scalar() -> Self {
+        Self {
+            scalar: true,
             ..Self::default()
         }
     }
@@ -94,12 +104,22 @@ impl Flow {
         }
     }
 
-    /// An array of such items, or an object that has them under computed keys.
+    /// An array of such items.
     pub fn list(items: Self) -> Self {
         Self {
             items: Some(Box::new(items)),
             ..Self::default()
         }
+    }
+
+    /// An object that has such values under computed keys.
+    pub fn keyed(values: Self) -> Self {
+        Self::list(values).or(Self::computed())
+    }
+
+    /// Whether it may be an object that has any field.
+    pub fn may_have_fields(&self) -> bool {
+        self.computed || !self.places.is_empty() || !self.fields.is_empty()
     }
 
     /// An object with the fields of all of these, which may be none.
@@ -150,6 +170,7 @@ impl Flow {
         self.strings.extend(other.strings);
         self.truths = [0, 1].map(|at| self.truths[at] || other.truths[at]);
         self.computed |= other.computed;
+        self.scalar |= other.scalar;
         self.names_object |= other.names_object;
         self.prints_input |= other.prints_input;
         for (key, field) in other.fields {
@@ -167,8 +188,31 @@ impl Flow {
 
     /// The strings that it may be, unless it may also be something else.
     pub fn only_strings(&self) -> Option<&BTreeSet<Rc<str>>> {
-        let is_other = self.computed || !self.places.is_empty() || self.parts().next().is_some();
-        (!is_other && self.truths == [false; 2]).then_some(&self.strings)
+        (self.is_input_or_known() && self.places.is_empty() && self.truths == [false; 2])
+            .then_some(&self.strings)
+    }
+
+    /// Whether it is a part of the input as it is, a known string, or a truth.
+    pub(super) fn is_input_or_known(&self) -> bool {
+        !self.computed && !self.scalar && self.parts().next().is_none()
+    }
+
+    /// The known strings that it may be.
+    pub(super) fn known_part(&self) -> Self {
+        Self {
+            strings: self.strings.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// The strings that it may be or hold, if all of them are known.
+    pub(super) fn known_strings(&self) -> Option<BTreeSet<Rc<str>>> {
+        let is_known = !self.computed && !self.scalar && self.places.is_empty();
+        let mut all = is_known.then(|| self.strings.clone())?;
+        for part in self.parts() {
+            all.extend(part.known_strings()?);
+        }
+        Some(all)
     }
 
     /// Whether the two are sure to be different strings.

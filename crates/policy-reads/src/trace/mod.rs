@@ -4,13 +4,18 @@
 //! that it does to one. Whatever it has no finer rule for, it must [`consume`](Trace::consume).
 
 mod flow;
+mod strings;
 
-use std::{collections::BTreeMap, mem::swap};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem::swap,
+    rc::Rc,
+};
 
 pub use flow::Flow;
 use flow::Place;
 
-use crate::{Detail, Selection};
+use crate::{Detail, Selection, Test, Tested};
 
 /// Beyond any of these the analysis gives up, and the policy counts as reading everything.
 const MAX_WORK: usize = 2_000_000;
@@ -29,9 +34,13 @@ const NAMES: [&[&str]; 2] = [
 pub struct ReadSet {
     /// Of the review.
     pub review: Selection,
-    /// The part of `review` that decides whether there is any violation. The rest is only printed.
+    /// The values of the object of which it learns only the answers to some tests.
+    pub tested: Tested,
+    /// The rest of `review`.
+    pub untested: Selection,
+    /// The part of `untested` that decides whether there is any violation. The rest is only printed.
     pub deciding: Selection,
-    /// The same without what is read only to find conflicts. `by_name[c.name] := c` compares whole
+    /// `review` without what is read only to find conflicts. `by_name[c.name] := c` compares whole
     /// containers of one name, while the rest of the policy may read only their images.
     pub without_conflicts: Selection,
     /// Of the inventory.
@@ -52,6 +61,8 @@ impl ReadSet {
     pub fn everything() -> Self {
         Self {
             review: Selection::whole(),
+            tested: Tested::default(),
+            untested: Selection::whole(),
             deciding: Selection::whole(),
             without_conflicts: Selection::whole(),
             inventory: Selection::whole(),
@@ -74,7 +85,11 @@ pub struct Trace {
     printed_decides: bool,
     /// What is read in order to find conflicts.
     compared: BTreeMap<Place, Detail>,
+    tested: BTreeMap<Place, Detail>,
+    tests: BTreeSet<(Test, Rc<str>)>,
     name_decides: bool,
+    /// The calls on known strings.
+    calls: usize,
     work: usize,
     nesting: usize,
     gave_up: bool,
@@ -135,7 +150,8 @@ impl Trace {
         self.descend(base, None);
         let mut keys = base.members();
         keys.strings.extend(base.fields.keys().cloned());
-        keys.computed |= base.computed || base.items.is_some() || !base.places.is_empty();
+        keys.computed |= base.computed;
+        keys.scalar |= base.items.is_some() || !base.places.is_empty();
         keys
     }
 
@@ -155,7 +171,7 @@ impl Trace {
         found
     }
 
-    fn descend(&mut self, base: &Flow, key: Option<std::rc::Rc<str>>) -> Flow {
+    fn descend(&mut self, base: &Flow, key: Option<Rc<str>>) -> Flow {
         let mut found = Flow::default();
         for place in &base.places {
             let place: Place = place.iter().cloned().chain([key.clone()]).collect();
@@ -215,7 +231,7 @@ impl Trace {
 
     /// As [`Self::print`], for a value that is used only where it is a string.
     pub fn text(&mut self, flow: &Flow) -> Flow {
-        let mut text = Flow::computed();
+        let mut text = Flow::scalar();
         (text.names_object, text.prints_input) = (flow.names_object, flow.prints_input);
         for place in &flow.places {
             self.mark_printed(place, Detail::Text);
@@ -263,17 +279,27 @@ impl Trace {
             let read = with_places(Selection::default(), &self.reads)?;
             let used = with_places(read.clone(), &self.printed)?;
             let deciding = with_places(read, &self.compared)?;
-            let all = with_places(used.clone(), &self.compared)?;
+            let untested = with_places(used.clone(), &self.compared)?;
+            let all = with_places(untested.clone(), &self.tested)?;
+            let tested = with_places(Selection::default(), &self.tested)?;
+            let tests = self.tests.iter();
             let deciding = if self.printed_decides {
-                &all
+                &untested
             } else {
                 &deciding
             };
             let part = |of: &Selection, key| of.field(key).cloned().unwrap_or_default();
             Some(ReadSet {
                 review: part(&all, ReadSet::REVIEW),
+                tested: Tested {
+                    selection: part(&part(&tested, ReadSet::REVIEW), "object"),
+                    tests: tests
+                        .map(|(test, text)| (*test, text.as_bytes().into()))
+                        .collect(),
+                },
+                untested: part(&untested, ReadSet::REVIEW),
                 deciding: part(deciding, ReadSet::REVIEW),
-                without_conflicts: part(&used, ReadSet::REVIEW),
+                without_conflicts: part(&with_places(used, &self.tested)?, ReadSet::REVIEW),
                 inventory: part(&all, ReadSet::INVENTORY),
                 name_decides: self.name_decides,
                 live_rules: Some(live_rules),

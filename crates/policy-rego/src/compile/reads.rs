@@ -6,10 +6,11 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    rc::Rc,
     time::Duration,
 };
 
-use policy_reads::{Facts, Flow, ReadSet, Trace};
+use policy_reads::{Facts, Flow, ReadSet, Test, Trace};
 use regorus::Value;
 
 use crate::{
@@ -19,9 +20,7 @@ use crate::{
     value::{Shape, json::to_json},
 };
 
-/// Limits on the builtins that one analysis calls.
-const MAX_CALLS: usize = 1000;
-const MAX_TEXT: usize = 256;
+/// The most that a call on known strings may take.
 const CALL_TIME: Duration = Duration::from_millis(10);
 
 pub fn analyse(
@@ -37,7 +36,6 @@ pub fn analyse(
         trace: Trace::new(facts),
         results: BTreeMap::new(),
         live_bodies: BTreeMap::new(),
-        calls_left: MAX_CALLS,
     };
     let result = reader.rule(entry, Vec::new());
     let mut trace = reader.trace;
@@ -56,7 +54,6 @@ struct Reader<'a> {
     results: BTreeMap<(usize, Vec<Flow>), Flow>,
     /// By group, how many bodies may hold.
     live_bodies: BTreeMap<usize, usize>,
-    calls_left: usize,
 }
 
 #[derive(Clone, Default)]
@@ -122,7 +119,7 @@ impl Reader<'_> {
             let [key, value] = [key, value].map(|part| self.operand(part, scope));
             self.trace.consume(&key);
             self.trace.compare_entries(&value);
-            return Flow::list(value);
+            return Flow::keyed(value);
         }
         self.trace.consume(&output)
     }
@@ -175,7 +172,7 @@ impl Reader<'_> {
             _ if scope.is_ground(pattern) => {
                 let pattern = self.operand(pattern, scope);
                 if !pattern.is_nothing() && !value.is_nothing() {
-                    self.trace.consume(&pattern.or(value));
+                    self.trace.equate(&pattern, &value);
                 }
             }
             Operand::Collection(Shape::Object, pairs) => {
@@ -279,15 +276,29 @@ impl Reader<'_> {
         if flows.iter().any(Flow::is_nothing) {
             return Flow::default();
         }
-        if let Some(known) = self.call_on_known(builtin, &flows) {
+        let trace = &mut self.trace;
+        if !builtin.varies()
+            && let Some(known) = trace.call_on_known(&flows, |texts| result_of(builtin, texts))
+        {
             return known;
         }
-        let trace = &mut self.trace;
         match (builtin.name, &flows[..], operands) {
             ("weigh", [value], _) => value.clone(),
             ("internal.member_2", [item, all], _) if item.differs_from(&trace.values(all)) => {
                 Flow::truth(false)
             }
+            ("internal.member_2", [item, all], _) => {
+                let items = trace.values(all);
+                trace.equate(item, &items)
+            }
+            ("eq" | "equal" | "neq", [a, b], _) => trace.equate(a, b),
+            ("startswith" | "strings.any_prefix_match", [text, part], _) => {
+                trace.test(text, Test::StartsWith, part)
+            }
+            ("endswith" | "strings.any_suffix_match", [text, part], _) => {
+                trace.test(text, Test::EndsWith, part)
+            }
+            ("contains", [text, part], _) => trace.test(text, Test::Contains, part),
             ("any", [all], _) if trace.values(all).is(false) => Flow::truth(false),
             ("count", [value], _) => trace.count(value),
             ("object.keys", [object], _) => Flow::set(trace.keys(object)),
@@ -324,32 +335,16 @@ impl Reader<'_> {
             }
         }
     }
+}
 
-    /// Calls a builtin whose arguments are known strings, such as a comparison of `review.kind.kind`.
-    fn call_on_known(&mut self, builtin: &Builtin, flows: &[Flow]) -> Option<Flow> {
-        let mut calls = vec![Vec::new()];
-        for flow in flows {
-            let texts = flow.only_strings()?;
-            self.calls_left = self.calls_left.checked_sub(calls.len() * texts.len())?;
-            let longer = |call: &Vec<Value>| {
-                Vec::from_iter(
-                    texts
-                        .iter()
-                        .map(|it| [&call[..], &[Value::from(&**it)]].concat()),
-                )
-            };
-            calls = calls.iter().flat_map(longer).collect();
-        }
-        let result = |call: &Vec<Value>| {
-            let run = || Ok(builtin.call(&Vec::from_iter(call)));
-            match meter::run(0, CALL_TIME, run).ok()? {
-                Ok(Value::String(text)) if text.len() <= MAX_TEXT => Some(Flow::string(&text)),
-                Ok(Value::Bool(truth)) => Some(Flow::truth(truth)),
-                _ => None,
-            }
-        };
-        let results = (!builtin.varies()).then(|| calls.iter().map(result));
-        results?.collect()
+/// What a builtin gives for known strings, such as a comparison of `review.kind.kind`.
+fn result_of(builtin: &Builtin, texts: &[Rc<str>]) -> Option<Flow> {
+    let arguments = Vec::from_iter(texts.iter().map(|it| Value::from(&**it)));
+    let run = || Ok(builtin.call(&Vec::from_iter(&arguments)));
+    match meter::run(0, CALL_TIME, run).ok()? {
+        Ok(Value::String(text)) => Some(Flow::string(&text)),
+        Ok(Value::Bool(truth)) => Some(Flow::truth(truth)),
+        _ => None,
     }
 }
 
