@@ -74,7 +74,7 @@ pub struct Subject {
     pub(crate) locates: bool,
     /// What it has in common with the objects next to it, and how it differs from the first of them.
     replicas: Rc<Replicas>,
-    difference: Option<Difference>,
+    difference: Option<Rc<Difference>>,
     /// The object under its stand-in.
     renamed: OnceCell<Expanded>,
 }
@@ -90,6 +90,8 @@ struct SharedResult {
     /// The memo that found it, and its context.
     key: [u64; 2],
     found: Findings,
+    /// The last difference that the code was found not to see. Most replicas have the same one.
+    unseen: Option<Rc<Difference>>,
 }
 
 /// The objects that an object implies, such as a Deployment's Pod.
@@ -192,7 +194,9 @@ impl Subject {
             && self.stand_in == previous.stand_in
             && let Some(difference) = Difference::between(&previous.replicas.first, &self.object)
         {
-            (self.replicas, self.difference) = (previous.replicas.clone(), Some(difference));
+            let known = previous.difference.clone().filter(|it| **it == difference);
+            self.difference = known.or_else(|| Some(difference.into()));
+            self.replicas = previous.replicas.clone();
         }
         self
     }
@@ -202,24 +206,32 @@ impl Subject {
     pub(crate) fn shared_result<'a>(
         &self,
         key: [u64; 2],
-        rests_on: impl FnOnce(&Findings) -> &'a Selection,
+        rests_on: impl FnOnce(&Findings) -> [&'a Selection; 2],
     ) -> Option<Findings> {
-        let shared = self.replicas.result.borrow();
-        let found = &shared.as_ref().filter(|it| it.key == key)?.found;
-        (!self.differs_in(rests_on(found))).then(|| found.clone())
+        let mut shared = self.replicas.result.borrow_mut();
+        let shared = shared.as_mut().filter(|it| it.key == key)?;
+        let [own, unseen] =
+            [&self.difference, &shared.unseen].map(|it| it.as_ref().map(Rc::as_ptr));
+        if own != unseen {
+            if self.differs_in(rests_on(&shared.found)) {
+                return None;
+            }
+            shared.unseen.clone_from(&self.difference);
+        }
+        Some(shared.found.clone())
     }
 
     /// Leaves a verdict to its replicas, unless `read` can tell it from the first of them.
-    pub(crate) fn share(&self, key: [u64; 2], read: &Selection, verdict: &Verdict) {
+    pub(crate) fn share(&self, key: [u64; 2], read: [&Selection; 2], verdict: &Verdict) {
         if Rc::strong_count(&self.replicas) > 1 && !self.differs_in(read) {
-            let found = Findings::of(verdict);
-            (self.replicas.result).replace(Some(SharedResult { key, found }));
+            let (found, unseen) = (Findings::of(verdict), None);
+            (self.replicas.result).replace(Some(SharedResult { key, found, unseen }));
         }
     }
 
-    /// Whether `selection` may tell it from the first of its replicas.
-    pub(crate) fn differs_in(&self, selection: &Selection) -> bool {
-        (self.difference.as_ref()).is_some_and(|it| it.shows_in(selection))
+    fn differs_in(&self, selections: [&Selection; 2]) -> bool {
+        let shows = |it: &Rc<Difference>| selections.iter().any(|part| it.shows_in(part));
+        self.difference.as_ref().is_some_and(shows)
     }
 
     /// Marks it as made by an ExpansionTemplate, for `match.source`.

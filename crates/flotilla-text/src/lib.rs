@@ -3,6 +3,8 @@
 pub mod names;
 mod print;
 mod replace;
+mod same;
 
 pub use print::{one_line, printable, table};
 pub use replace::push_replaced;
+pub use same::is_same;

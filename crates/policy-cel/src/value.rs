@@ -4,6 +4,7 @@
 use std::cmp::Ordering;
 use std::net::IpAddr;
 
+use flotilla_text::is_same;
 use ipnet::IpNet;
 use serde_json::Value as Json;
 
@@ -241,7 +242,7 @@ impl<'a> Map<'a> {
             (Self::Json(_), _) => None,
             // Most keys differ in length, which is quicker to tell than their order.
             (Self::Built(entries), Value::Str(key)) if entries.len() <= 16 => {
-                let is_key = |own: Value| matches!(own, Value::Str(own) if own == key);
+                let is_key = |own: Value| matches!(own, Value::Str(own) if is_same(own.as_bytes(), key.as_bytes()));
                 let found = entries.iter().find(|entry| is_key(entry.0));
                 found.map(|entry| entry.1)
             }

@@ -1,5 +1,7 @@
 //! A set of paths into JSON.
 
+use flotilla_text::is_same;
+
 /// How much of the value at a path is kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Detail {
@@ -48,7 +50,10 @@ impl Selection {
         if self.names & bit(key) == 0 {
             return self.item();
         }
-        let named = self.fields.iter().find(|(name, _)| name.as_bytes() == key);
+        let named = self
+            .fields
+            .iter()
+            .find(|(name, _)| is_same(name.as_bytes(), key));
         named.map(|(_, field)| field).or_else(|| self.item())
     }
 

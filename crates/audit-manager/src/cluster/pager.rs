@@ -193,7 +193,7 @@ impl<'a> Pager<'a> {
 
     /// The memory of a page that is done with. New memory would cost a page fault for each 4 KiB.
     fn reclaim(&mut self) -> BytesMut {
-        let free = self.lent.extract_if(.., |page| page.is_unique()).last();
+        let free = self.lent.extract_if(.., |page| page.is_unique()).next();
         let mut buffer = free.map(BytesMut::from).unwrap_or_default();
         buffer.clear();
         buffer

@@ -56,13 +56,12 @@ impl Memo {
         context: u64,
         run: impl Fn(bool) -> Verdict,
     ) -> Verdict {
-        let key = [self.id, context];
-        let is_shared =
-            inputs.name != NameUse::Decides && !subject.differs_in(&inputs.tested.selection);
+        let (key, is_shared) = ([self.id, context], inputs.name != NameUse::Decides);
+        let tested = &inputs.tested.selection;
         let with_stand_in = inputs.name == NameUse::Printed;
         let rests_on = |found: &Findings| match &inputs.deciding {
-            Some(deciding) if found.is_pass() => deciding,
-            _ => &inputs.nameless,
+            Some(deciding) if found.is_pass() => [tested, deciding],
+            _ => [tested, &inputs.nameless],
         };
         let known = is_shared.then(|| subject.shared_result(key, rests_on));
         let mut verdict = match known.flatten() {
@@ -70,7 +69,7 @@ impl Memo {
             None => {
                 let verdict = self.recall_or(inputs, subject, context, || run(with_stand_in));
                 if is_shared && verdict.rests_on_subject() {
-                    subject.share(key, &inputs.nameless, &verdict);
+                    subject.share(key, [tested, &inputs.nameless], &verdict);
                 }
                 verdict
             }

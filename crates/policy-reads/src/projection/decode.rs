@@ -2,6 +2,8 @@
 //!
 //! What is not selected is skimmed. serde_json reads the numbers and the strings that have escapes.
 
+use flotilla_text::is_same;
+
 use super::encoding::{self, close, open, put_number, put_string, put_text};
 use crate::{Selection, skim::Cursor};
 
@@ -31,7 +33,9 @@ pub fn decode<'a>(
         }
     }
     cursor.fields(|key, cursor| {
-        let is_given = given.iter().any(|(given, _)| given.as_bytes() == key);
+        let is_given = given
+            .iter()
+            .any(|(given, _)| is_same(given.as_bytes(), key));
         let selected = selection.field(key).filter(|_| !is_given);
         match (key, cursor.peek()?) {
             (b"metadata", b'{') => metadata(cursor, selected, &mut out, see),

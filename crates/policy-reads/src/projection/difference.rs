@@ -1,5 +1,7 @@
 //! Where two objects differ, which is quicker to ask about than either object.
 
+use flotilla_text::is_same;
+
 use super::{
     Expanded,
     encoding::{ARRAY, NULL, OBJECT, Reader, STRING, close, open, put_text},
@@ -8,6 +10,7 @@ use crate::{Detail, Selection};
 
 /// The arrays and objects that lead to each difference, in the flat form. A string there stands for
 /// two strings, and a null for any other two values.
+#[derive(PartialEq)]
 pub struct Difference(Vec<u8>);
 
 impl Difference {
@@ -35,7 +38,7 @@ fn write((tag, one): (u8, &[u8]), (other_tag, other): (u8, &[u8]), out: &mut Vec
         let (start, mut one, mut other) = (open(out, tag), Reader(one), Reader(other));
         while !one.0.is_empty() && !other.0.is_empty() {
             let key = (tag == OBJECT).then(|| one.text());
-            if key.is_some_and(|key| key != other.text()) {
+            if key.is_some_and(|key| !is_same(key, other.text())) {
                 break;
             }
             let values = (one.value(), other.value());

@@ -4,6 +4,7 @@
 //! contents in four bytes, so that it can be stepped over, and then its items, or its keys and
 //! values in turn. The form is never stored outside the process.
 
+use flotilla_text::is_same;
 use serde_json::{Number, Value};
 
 use crate::{Detail, Selection};
@@ -150,7 +151,7 @@ impl<'a> Reader<'a> {
         let (mut fields, mut found) = (Reader(contents), [const { None }; N]);
         while tag == OBJECT && !fields.0.is_empty() {
             let key = fields.text();
-            if let Some(place) = keys.iter().position(|it| it.as_bytes() == key) {
+            if let Some(place) = keys.iter().position(|it| is_same(it.as_bytes(), key)) {
                 found[place] = Some(fields.clone());
             }
             fields.value();

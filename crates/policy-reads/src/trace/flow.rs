@@ -100,6 +100,7 @@ impl Flow {
             Value::Object(fields) if depth > 0 && fields.len() <= MAX_CONSTANTS => {
                 Self::object(fields.iter().map(|(key, value)| part(value).under(key)))
             }
+            Value::Null | Value::Number(_) => Self::scalar(),
             _ => Self::computed(),
         }
     }

@@ -1,5 +1,6 @@
 //! Collections and their parts.
 
+use flotilla_text::is_same;
 use regorus::{
     Value,
     value::{Object, Set},
@@ -12,7 +13,8 @@ pub fn follow<'v, 'k>(root: &'v Value, keys: impl IntoIterator<Item = &'k Value>
 
 /// The field of an object. Among few fields, comparing text is quicker than regorus's order.
 pub fn field<'v>(object: &'v Object, name: &str) -> Option<&'v Value> {
-    let is_named = |key: &Value| matches!(key, Value::String(key) if **key == *name);
+    let is_named =
+        |key: &Value| matches!(key, Value::String(key) if is_same(key.as_bytes(), name.as_bytes()));
     let mut fields = object.iter_sorted();
     fields
         .find(|(key, _)| is_named(key))

@@ -6,6 +6,7 @@
 
 use std::{cell::RefCell, hash::BuildHasher, sync::Arc};
 
+use flotilla_text::is_same;
 use foldhash::fast::FixedState;
 use policy_reads::Node;
 use regorus::{Value, value::Object};
@@ -83,7 +84,7 @@ impl Converter {
         let Some(place) = place(text.as_bytes()) else {
             return text.into();
         };
-        if *self.keys[place] != *text {
+        if !is_same(self.keys[place].as_bytes(), text.as_bytes()) {
             self.keys[place] = text.into();
         }
         self.keys[place].clone()
