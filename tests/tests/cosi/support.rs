@@ -100,7 +100,11 @@ impl Scene {
         Self::prepare_in(&WITHOUT_CONTROLLER, name).await
     }
 
-    async fn prepare_in(world: &'static World, name: &str) -> Result<Self> {
+    pub async fn prepare_without_classes(name: &str) -> Result<Self> {
+        Self::without_classes_in(&SHARED, name).await
+    }
+
+    async fn without_classes_in(world: &'static World, name: &str) -> Result<Self> {
         let mut scene = Self {
             name: name.into(),
             world,
@@ -114,6 +118,11 @@ impl Scene {
             .cluster
             .post("/api/v1/namespaces", &json!({"metadata": {"name": name}}))
             .await?;
+        Ok(scene)
+    }
+
+    async fn prepare_in(world: &'static World, name: &str) -> Result<Self> {
+        let scene = Self::without_classes_in(world, name).await?;
         scene
             .create(
                 "BucketClass",

@@ -13,10 +13,6 @@ use crate::support::*;
 async fn load(scene: &Scene) -> Result<()> {
     // The scene's driver numbers its own keys from 1.
     let mut stored = include_str!("first_release.json").replace("sesame-", "sesame-old-");
-    // Without its class, the controller waits for the claim's Bucket and makes none.
-    for kind in ["BucketClass", "BucketAccessClass"] {
-        scene.remove(kind, &scene.name).await?;
-    }
     let count = stored.parse::<Value>()?["objects"]
         .as_array()
         .unwrap()
@@ -53,7 +49,8 @@ async fn load(scene: &Scene) -> Result<()> {
 
 #[tokio::test]
 async fn what_the_first_release_stored_is_taken_over_whole() -> Result<()> {
-    let mut scene = Scene::prepare("first-release").await?;
+    // Without its class, the controller waits for the claim's Bucket and makes none.
+    let mut scene = Scene::prepare_without_classes("first-release").await?;
     load(&scene).await?;
     let bucket = scene.ready("c").await?;
     let secrets = scene.get("Secret", "").await?;
