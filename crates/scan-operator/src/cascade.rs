@@ -13,8 +13,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{ResourceExt, api::ListParams, core::DeserializeGuard};
 
 use crate::{
-    api::Scan,
-    watches::{PAGE, SCANS_BY_PARENT, SCANS_BY_SCHEDULE},
+    api::{Scan, annotation},
+    run::age,
+    text,
+    watches::{PAGE, SCANS_BY_ORIGIN, SCANS_BY_PARENT, SCANS_BY_SCHEDULE},
 };
 
 /// What a Scan needs to know of one that it owns.
@@ -49,6 +51,24 @@ pub fn parent(scan: &Scan) -> Option<&OwnerReference> {
     let owners = scan.owner_references().iter();
     let scans = owners.filter(|owner| owner.kind == "Scan");
     scans.max_by_key(|owner| owner.controller)
+}
+
+/// A hash of the parent, the finding and the rule that led to a cascaded Scan, and of what it scans.
+/// The cascading-scans hook picks random names, so only this shows that it has made a Scan twice.
+pub fn origin(scan: &Scan) -> Option<u64> {
+    Some(text::hash(&[
+        &parent(scan)?.uid,
+        scan.annotation(annotation::MATCHED_FINDING)?,
+        scan.annotation(annotation::RULE_CHAIN)?,
+        &scan.spec.subject(),
+    ]))
+}
+
+/// The watched Scan that this one duplicates. The oldest of an origin duplicates none, so one stays.
+pub fn original(scans: &Store<Scan>, scan: &Scan) -> Option<Arc<Scan>> {
+    let mut alike = scans.find(&SCANS_BY_ORIGIN, &(SCANS_BY_ORIGIN.keys)(scan).pop()?);
+    alike.retain(|it| !it.is_deleted() && age(it) < age(scan));
+    alike.into_iter().min_by_key(|it| age(it))
 }
 
 /// The watched Scans above this one, the nearest first.
@@ -116,7 +136,49 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fixtures::scan;
+    use crate::fixtures::{changed, scan};
+
+    #[test]
+    fn a_duplicate_has_the_parent_finding_rule_and_subject_of_an_older_scan() {
+        let metadata = |fields| json!({"metadata": fields});
+        let owned = |uid| {
+            let owner = json!({"apiVersion": "v1", "kind": "Scan", "name": "top", "uid": uid});
+            metadata(json!({"ownerReferences": [owner]}))
+        };
+        let noted = |key: &str, value| metadata(json!({"annotations": {key: value}}));
+        let (finding, rule) = (annotation::MATCHED_FINDING, annotation::RULE_CHAIN);
+        let made = |name, second, changes| -> Scan {
+            let created = Timestamp::from_second(second).unwrap().to_string();
+            let annotations = json!({finding: "f1", rule: "http"});
+            let own =
+                json!({"name": name, "creationTimestamp": created, "annotations": annotations});
+            changed(json!(scan(changed(owned("top"), metadata(own)))), changes)
+        };
+        let deleted = metadata(json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}));
+        let env = json!({"spec": {"env": [{"name": "TARGET", "value": "b"}]}});
+        for (changes, is_duplicate) in [
+            (json!({}), true),
+            (json!({"spec": {"suspend": true}}), true),
+            (json!({"status": {"state": "Errored"}}), true),
+            (deleted, false),
+            (owned("other"), false),
+            (metadata(json!({"namespace": "other"})), false),
+            (metadata(json!({"annotations": null})), false),
+            (noted(finding, "f2"), false),
+            (noted(rule, "tls"), false),
+            (json!({"spec": {"parameters": ["b"]}}), false),
+            (env, false),
+        ] {
+            let (older, newer) = (made("z", 1, changes.clone()), made("a", 2, json!({})));
+            let scans = Store::empty();
+            for scan in [&older, &newer] {
+                scans.set(&Key::of(scan), Some(scan.clone()));
+            }
+            assert!(original(&scans, &older).is_none(), "{changes}");
+            let found = original(&scans, &newer);
+            assert_eq!(found.is_some(), is_duplicate, "{changes}");
+        }
+    }
 
     #[test]
     fn a_cascade_ends_with_its_last_scan_in_the_same_namespace() {

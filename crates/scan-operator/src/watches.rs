@@ -65,6 +65,12 @@ pub const SCANS_BY_PARENT: Index<Scan> = Index {
     keys: |scan| Vec::from_iter(cascade::parent(scan).map(|it| scan.local_key(&it.uid))),
 };
 
+/// Finds cascaded Scans by their namespace and their [`cascade::origin`].
+pub const SCANS_BY_ORIGIN: Index<Scan> = Index {
+    name: "origin",
+    keys: |scan| Vec::from_iter(cascade::origin(scan).map(|it| scan.local_key(&it.to_string()))),
+};
+
 /// Finds the ScheduledScans that run when a ScanType or ClusterScanType changes, by that type's key.
 const SCHEDULES_BY_TYPE: Index<ScheduledScan> = Index {
     name: "type",

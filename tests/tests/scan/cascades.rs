@@ -8,12 +8,26 @@ use crate::support::*;
 
 /// Creates a Scan as upstream's cascading-scans hook does.
 pub async fn cascade(lab: &Lab, parent: &Value, child: &str) -> Result<Value> {
+    follow_up(lab, parent, child, child, json!({})).await
+}
+
+/// Like [`cascade`], for the finding with this ID and with `changes` to the spec.
+pub async fn follow_up(
+    lab: &Lab,
+    parent: &Value,
+    child: &str,
+    finding: &str,
+    changes: Value,
+) -> Result<Value> {
     let owner = json!({
         "apiVersion": parent["apiVersion"], "kind": "Scan", "name": name(parent),
         "uid": parent["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true,
     });
-    let scan = scan::object("Scan", lab.name, child, probe());
-    let owned = json!({"metadata": {"ownerReferences": [owner]}});
+    let scan = scan::object("Scan", lab.name, child, merged(probe(), changes));
+    let annotations = json!({
+        "cascading.securecodebox.io/matched-finding": finding, "cascading.securecodebox.io/chain": "rule",
+    });
+    let owned = json!({"metadata": {"ownerReferences": [owner], "annotations": annotations}});
     lab.cluster.apply(&merged(scan, owned)).await
 }
 

@@ -209,9 +209,15 @@ async fn a_run_from_a_schedule_waits_for_its_cascade_and_publishes_no_secret() -
     let parent = lab.get(&format!("scans/{top}")).await?;
     assert_eq!(parent["spec"]["parameters"], json!(["db"]));
     crate::cascades::cascade(lab, &parent, "child").await?;
+    // The duplicate is held until the command has seen it, and its deletion must not end the wait.
+    let suspend = |held| json!({"suspend": held});
+    crate::cascades::follow_up(lab, &parent, "duplicate", "child", suspend(true)).await?;
     ci.parse(&top, &json!([port(80, "HIGH")]).to_string())
         .await?;
     process.wait_for_log("child: Scanning").await?;
+    lab.patch("scans/duplicate", json!({"spec": suspend(false)}))
+        .await?;
+    lab.gone(&lab.path("scans/duplicate")).await?;
     // It has the fields of upstream's gitleaks parser.
     let attributes = json!({"offender": SECRET, "line": format!("key={SECRET}"), "file": "/repo/a.env", "line_number": 3});
     let leak = json!({"name": "=aws-key", "description": format!("<b> {SECRET}"), "severity": "MEDIUM", "attributes": attributes});

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use testbed::Verdict;
 
-use crate::support::*;
+use crate::{cascades::follow_up, support::*};
 
 const PARSED: &str = r#"[{"name": "a", "category": "old", "severity": "LOW"}]"#;
 const RENAMED: &str = r#"[{"name": "a", "category": "new", "severity": "HIGH"}]"#;
@@ -104,4 +105,68 @@ async fn a_scan_gets_past_a_failed_parser_and_failed_hooks_without_scanning_agai
     retry(&lab, "parser").await?;
     lab.pass(&["parse-web"]).await?;
     lab.gone(&lab.path("scans/child")).await
+}
+
+#[tokio::test]
+async fn a_hook_that_failed_halfway_gets_each_of_its_scans_run_once() -> Result<()> {
+    let lab = Lab::new("retry-cascade").await?;
+    lab.hook("cascading", "ReadOnly", 0).await?;
+    let _operator = lab.start()?;
+    let parent = lab.scan("web", json!({"cascades": {}})).await?;
+    let make = async |child, finding| follow_up(&lab, &parent, child, finding, json!({})).await;
+    lab.pass(&["scan-web", "parse-web"]).await?;
+    let hook = lab.job("cascading-web").await?;
+    let first = make("a-1", "a").await?;
+    lab.pass(&["scan-a-1", "parse-a-1", "cascading-a-1"])
+        .await?;
+    lab.done("a-1").await?;
+    make("b-1", "b").await?;
+    lab.job("scan-b-1").await?;
+    lab.end(&hook, Some("BackoffLimitExceeded")).await?;
+    lab.errored("web", "of hook cascading failed").await?;
+
+    retry(&lab, "hooks").await?;
+    lab.job("cascading-web").await?;
+    for (child, finding) in [("a-2", "a"), ("b-2", "b"), ("c-2", "c")] {
+        make(child, finding).await?;
+    }
+    lab.pass(&["cascading-web"]).await?;
+    lab.done("web").await?;
+    lab.job("scan-c-2").await?;
+    for (duplicate, original) in [("a-2", "a-1"), ("b-2", "b-1")] {
+        lab.event(duplicate, &format!("duplicates Scan {original}"))
+            .await?;
+    }
+    let scans = items(lab.get("scans").await?);
+    assert_eq!(
+        Vec::from_iter(scans.iter().map(name)),
+        ["a-1", "b-1", "c-2", "web"]
+    );
+    let jobs = lab.jobs().await?;
+    let scanners = jobs.iter().filter(|job| name(job).starts_with("scan-"));
+    assert_eq!(scanners.count(), 4);
+    assert_eq!(lab.files(&first).await?, ["findings.json", "ports.xml"]);
+
+    // The watch can still show an original that the server no longer has.
+    let is_check = |method: &str, path: &str| method == "GET" && path.ends_with("/scans/b-1");
+    lab.proxy
+        .set_rule(move |it| match is_check(it.method.as_str(), it.path()) {
+            true => Verdict::Status(404),
+            false => Verdict::Forward,
+        });
+    let checks = || {
+        let requests = lab.proxy.requests().into_iter();
+        requests
+            .filter(|it| is_check(it.method.as_str(), it.path()))
+            .count()
+    };
+    let before = checks();
+    make("b-3", "b").await?;
+    testbed::eventually("the operator asks a second time", async || {
+        anyhow::ensure!(checks() >= before + 2, "it has not");
+        Ok(())
+    })
+    .await?;
+    lab.cluster.delete(&lab.path("scans/b-1")).await?;
+    lab.job("scan-b-3").await.map(drop)
 }

@@ -48,6 +48,8 @@ pub mod annotation {
     pub const REFERENCE: &str = "flotilla/reference";
     pub const REPARSING: &str = "flotilla/reparsing";
     pub const NEW_ONLY: &str = "flotilla/new-only";
+    pub const MATCHED_FINDING: &str = "cascading.securecodebox.io/matched-finding";
+    pub const RULE_CHAIN: &str = "cascading.securecodebox.io/chain";
 
     /// On a ScheduledScan whose runs are deleted early: the newest run that its Report has taken in.
     pub const REPORTED: &str = "flotilla/reported";

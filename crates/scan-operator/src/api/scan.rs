@@ -61,6 +61,19 @@ pub struct ScanSpec {
     pub ttl_seconds_after_finished: Option<i32>,
 }
 
+impl ScanSpec {
+    /// What a Scan scans. The parameters alone do not say, as an init container may fetch the target.
+    pub fn subject(&self) -> String {
+        let inputs = json!([
+            self.env,
+            self.volumes,
+            self.volume_mounts,
+            self.init_containers
+        ]);
+        json!([self.scan_type, self.parameters, self.resource_mode, inputs]).to_string()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ResourceMode {

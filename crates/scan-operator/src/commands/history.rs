@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ctrl_common::Meta;
 use kube::ResourceExt;
-use serde_json::json;
 
 use crate::{
-    api::{Scan, ScanSpec, annotation},
+    api::{Scan, annotation},
     cascade,
     run::{Run, age},
 };
@@ -87,7 +86,7 @@ impl<'a> History<'a> {
             if is_top(scan) && is_wanted(scan) && !scan.is_deleted() && !is_new_only(scan) {
                 let key = match scan.schedule() {
                     Some((_, name)) => name.to_owned(),
-                    None => subject(&scan.spec),
+                    None => scan.spec.subject(),
                 };
                 series.entry(key).or_default().push(scan);
             }
@@ -116,7 +115,7 @@ fn precedes(other: &Scan, scan: &Scan) -> bool {
         }
         _ => {
             other.spec.parameters == scan.spec.parameters
-                && subject(&other.spec) == subject(&scan.spec)
+                && other.spec.subject() == scan.spec.subject()
         }
     };
     other.id() != scan.id() && other.finished_at() <= began && is_same()
@@ -130,20 +129,9 @@ fn is_new_only(scan: &Scan) -> bool {
     scan.annotation(annotation::NEW_ONLY).is_some()
 }
 
-/// What a Scan scans. The parameters alone do not say, as an init container may fetch the target.
-fn subject(spec: &ScanSpec) -> String {
-    let inputs = json!([
-        spec.env,
-        spec.volumes,
-        spec.volume_mounts,
-        spec.init_containers
-    ]);
-    json!([spec.scan_type, spec.parameters, spec.resource_mode, inputs]).to_string()
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::fixtures::changed;

@@ -1,7 +1,7 @@
 //! `scan-operator run`: creates a Scan, waits for it and its cascade, and reports their findings.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     time::{Duration, Instant},
 };
 
@@ -25,6 +25,7 @@ use super::{
 };
 use crate::{
     api::{HookState, Labels, Scan, ScheduledScan, annotation},
+    cascade,
     text::quotable,
 };
 
@@ -257,7 +258,11 @@ impl Follower {
     fn show_progress(&mut self) -> Result<bool> {
         let run = History::new(&self.scans, false).run(&self.top);
         let is_finished = run.has_ended();
-        let kept = run.scans.iter().filter(|scan| !scan.is_deleted());
+        // The operator deletes duplicates, which is no loss. The oldest Scan of an origin comes first.
+        let mut origins = HashSet::new();
+        let kept = run.scans.iter().filter(|scan| {
+            !scan.is_deleted() && cascade::origin(scan).is_none_or(|it| origins.insert(it))
+        });
         let states = Vec::from_iter(kept.map(|scan| (scan.name_any(), progress(scan))));
         let is_gone = |name: &&String| !states.iter().any(|(other, _)| other == *name);
         if let Some(name) = self.shown.keys().find(is_gone) {

@@ -50,6 +50,8 @@ pub struct Observed<'a> {
     pub pods: HashMap<String, Vec<Arc<PodView>>>,
     /// The watched Scans that this one owns.
     pub cascaded: Vec<Arc<Scan>>,
+    /// The older cascaded Scan that this one duplicates.
+    pub original: Option<Arc<Scan>>,
     /// The Scan waits in the queue for a slot.
     pub is_in_line: bool,
     /// Until when the Scan's TTL waits for its schedule to record the run.
@@ -187,6 +189,7 @@ pub fn stores<'a>(scans: &Scans, scan: &'a mut Scan) -> Observed<'a> {
             .stores
             .scans
             .find(&SCANS_BY_PARENT, &scan.local_key(uid)),
+        original: cascade::original(&scans.stores.scans, scan),
         shard: (admission::group(&key, scan).shard(count), count),
         is_in_line: scans.admission.is_in_line(&key),
         config: scans.config.lock().clone().unwrap_or_default(),

@@ -110,6 +110,11 @@ async fn perform(scans: &Scans, seen: &mut Observed<'_>, action: Action) -> Outc
         Action::DeleteScan => cluster.delete(seen.scan).await?,
         Action::DeleteCascaded(scan) => cluster.delete(&*scan).await?,
         Action::ConfirmScan => return confirm(cluster, seen).await,
+        Action::ConfirmOriginal(original) => {
+            let live = cluster.get::<Scan>(&Key::of(&*original)).await?;
+            let stays = live.is_some_and(|it| it.id() == original.id() && !it.is_deleted());
+            return Ok((!stays).then_some(Block::Outdated));
+        }
         Action::RequestSlot => {
             seen.is_in_line = !scans.admission.request(&seen.key, seen.scan);
             return Ok(seen.is_in_line.then_some(Block::NoSlot));

@@ -66,6 +66,8 @@ pub enum Action {
     DeleteCascaded(Arc<Scan>),
     /// Goes on only if the server has the version of the Scan that the plan was made for.
     ConfirmScan,
+    /// Goes on only if the server still has this other Scan, and is not deleting it.
+    ConfirmOriginal(Arc<Scan>),
     /// Goes on only if the Scan has a slot in the queue. Otherwise the Scan joins the line.
     RequestSlot,
     /// Goes on only if S3 answers a request for this key.

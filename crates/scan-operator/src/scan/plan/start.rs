@@ -34,6 +34,19 @@ pub fn start(seen: &Observed, waiting: &mut Waiting) -> Decided {
         actions.push(Action::ReportStarted);
         return Ok(actions);
     }
+    if let Some(original) = &seen.original {
+        // A hook that runs again makes all its Scans again, and only the missing ones are wanted.
+        let note = format!(
+            "the Scan was deleted, as it duplicates Scan {}",
+            original.name_any()
+        );
+        waiting.actions.push(vec![
+            Action::ConfirmOriginal(original.clone()),
+            Action::DeleteScan,
+            Action::Inform("Duplicate", note),
+        ]);
+        return Err(Decision::Wait);
+    }
     if seen.has_met(&Block::NoSlot) && status.state.as_deref().is_none_or(str::is_empty) {
         let note = "waiting for a slot under the limits in the operator's ConfigMap";
         let status = Action::SetStatus(json!({"state": State::Init}));

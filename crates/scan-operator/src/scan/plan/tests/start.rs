@@ -74,6 +74,23 @@ fn the_finalizer_and_the_links_are_stored_before_the_job_is_created() {
 }
 
 #[test]
+fn a_duplicate_is_deleted_unless_it_has_started() {
+    let duplicate = |case: Case| case.with(|seen| seen.original = Some(scan(json!({})).into()));
+    check([
+        (
+            "new",
+            duplicate(Case::new()),
+            "wait; confirm the original, delete the Scan, inform Duplicate",
+        ),
+        (
+            "Job exists",
+            duplicate(Case::in_state("Init").job("scanner", json!({}))),
+            "store Scanning, report",
+        ),
+    ]);
+}
+
+#[test]
 fn a_scan_without_a_slot_is_marked_once_and_reads_nothing_while_it_waits() {
     let denied = |case: Case| case.block(Some(Step::Scan), || Block::NoSlot);
     let in_line = |case: Case| case.with(|seen| seen.is_in_line = true);
