@@ -10,12 +10,19 @@ use crate::{file::read_text, origin::Origin, outline::Outlines, trace::Trace};
 pub type Finder = Box<dyn Fn(&[Step], &mut Locator) -> Option<Origin> + Send + Sync>;
 
 /// The origin of an object that stands at `place` and was rendered `from` a chart or an overlay.
-/// `number` is different for each object of one rendering.
-pub fn rendered(place: &Origin, from: &Arc<str>, number: usize, finder: Finder) -> Origin {
+/// `deployed` is the folder, if that was for a release. `number` differs for each object of one rendering.
+pub fn rendered(
+    place: &Origin,
+    from: &Arc<str>,
+    deployed: Option<Arc<str>>,
+    number: usize,
+    finder: Finder,
+) -> Origin {
     let (from, finder) = (from.clone(), Box::new(finder));
     Origin {
         trace: Some(Arc::new(Trace::Rendered {
             from,
+            deployed,
             number,
             finder,
         })),

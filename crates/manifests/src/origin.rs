@@ -42,6 +42,14 @@ impl Origin {
         self.key().2.map(|(from, _)| from)
     }
 
+    /// The folder that a release deploys, if the object was rendered for one.
+    pub fn deployed_folder(&self) -> Option<&str> {
+        match self.trace.as_deref()? {
+            Trace::Rendered { deployed, .. } => deployed.as_deref(),
+            _ => None,
+        }
+    }
+
     /// Tells whether there is a file to open.
     pub fn is_on_disk(&self) -> bool {
         *self.file != *STDIN

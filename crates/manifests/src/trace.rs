@@ -16,6 +16,8 @@ pub(crate) enum Trace {
     Rendered {
         /// The chart or the overlay.
         from: Arc<str>,
+        /// The folder that a release deploys, if the object was rendered for one.
+        deployed: Option<Arc<str>>,
         /// Tells the objects of one template apart.
         number: usize,
         /// A `locate::Finder`. Its type is erased because that module builds on origins.

@@ -14,15 +14,18 @@ pub fn lacks_namespace(object: &Value) -> bool {
 pub struct Rendering {
     /// The chart or the overlay, with any values or release that it was rendered for.
     pub name: Arc<str>,
+    /// The name of the folder, if a release deploys it.
+    deployed: Option<Arc<str>>,
     pub parts: Vec<Result<Manifest, Unreadable>>,
     /// The real paths of the files that it was made from.
     pub files: Vec<PathBuf>,
 }
 
 impl Rendering {
-    pub fn new(name: &str) -> Self {
+    pub fn new(name: &str, deployed: Option<String>) -> Self {
         Self {
             name: name.into(),
+            deployed: deployed.map(Arc::from),
             parts: Vec::new(),
             files: Vec::new(),
         }
@@ -40,7 +43,8 @@ impl Rendering {
         let finder = move |path: &[Step], locator: &mut Locator| {
             find(&serde_json::from_str(&json).ok()?, path, locator)
         };
-        let origin = manifests::rendered(place, &self.name, self.parts.len(), Box::new(finder));
+        let (deployed, number) = (self.deployed.clone(), self.parts.len());
+        let origin = manifests::rendered(place, &self.name, deployed, number, Box::new(finder));
         self.parts.push(Ok(Manifest { value, origin }));
     }
 

@@ -1,11 +1,11 @@
 //! One audit of documents that have been read.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use audit_core::{Plan, RawObject, Role, ServedKind, Update};
 use flotilla_policy::{Gvk, Namespace};
 
-use super::duplicates;
+use super::{copies, duplicates};
 use crate::once::{NamedObject, Once, Outcome};
 
 /// How many objects are parsed and evaluated at a time.
@@ -43,14 +43,7 @@ pub fn add_to_plan(
     once: &Once,
     add_inventory: impl FnOnce(&mut Plan, BTreeSet<&Gvk>),
 ) -> BTreeMap<Gvk, Vec<Update>> {
-    // Documents of one name that differ are each audited: any of them may be the one applied.
-    // So are equal ones of different charts or overlays, as all but one would otherwise look clean.
-    let mut seen = HashSet::with_hasher(foldhash::fast::RandomState::default());
-    objects.retain(|NamedObject { raw, .. }| {
-        let rendering = raw.origin.as_ref().and_then(|it| it.rendered_from());
-        seen.insert((raw.json.clone(), rendering.map(str::to_owned)))
-    });
-    drop(seen);
+    copies::remove(&mut objects);
     let kinds = BTreeSet::from_iter(objects.iter().map(|object| &object.name.gvk));
     let audited = match &once.subject {
         Some(subject) => vec![&subject.name.gvk],

@@ -1,6 +1,7 @@
 //! Audits files as the cluster that they are applied to would have them.
 
 mod audit;
+mod copies;
 pub mod defaults;
 mod duplicates;
 pub mod guesses;

@@ -106,7 +106,7 @@ impl From<SavedViolation> for Violation {
         let line = saved.line;
         let origin = saved.file.map(|file| Origin::new(file, line));
         let origin = origin.map(|place| match &saved.rendered_from {
-            Some(from) => manifests::rendered(&place, from, 0, Box::new(|_, _| None)),
+            Some(from) => manifests::rendered(&place, from, None, 0, Box::new(|_, _| None)),
             None => place,
         });
         Self {

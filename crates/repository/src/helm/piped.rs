@@ -46,7 +46,8 @@ impl Piped {
             ))
         };
         let from = checkout.name_of(&chart).into();
-        object.origin = manifests::rendered(&place, &from, object.origin.line, Box::new(finder));
+        object.origin =
+            manifests::rendered(&place, &from, None, object.origin.line, Box::new(finder));
         Some(())
     }
 }

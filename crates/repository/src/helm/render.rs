@@ -97,7 +97,11 @@ impl Chart {
             let problem = format!("cannot render the chart {name}: {problem}");
             checkout.problem(&self.folder.join("Chart.yaml"), problem)
         })?;
-        let mut rendering = Rendering::new(&name);
+        let deployed = self
+            .release
+            .as_ref()
+            .map(|_| checkout.name_of(&self.folder));
+        let mut rendering = Rendering::new(&name, deployed);
         let sources = template::sources(&String::from_utf8_lossy(&output));
         let (layers, mut templates) = (self.layers(checkout), HashMap::new());
         let mut counts = HashMap::<(PathBuf, String), usize>::new();

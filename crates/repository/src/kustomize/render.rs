@@ -67,7 +67,7 @@ pub fn render(
         let key = (resource.kind.clone(), resource.final_name());
         by_name.entry(key).or_default().push(Arc::new(resource));
     }
-    let mut rendering = Rendering::new(&name);
+    let mut rendering = Rendering::new(&name, release.map(|_| folder));
     for layer in layer.tree() {
         rendering
             .files

@@ -226,7 +226,7 @@ impl Reading<'_, '_> {
     /// Audits files in a namespace. Those whose objects all name their own are read as they stand.
     fn place(&mut self, files: &[File], folder: &Path, namespace: &str) {
         let name = self.folders.checkout.name_of(folder);
-        let mut rendering = Rendering::new(&format!("{name} for {}", self.title));
+        let mut rendering = Rendering::new(&format!("{name} for {}", self.title), Some(name));
         for file in files {
             let mut parts = Vec::new();
             let is_meant = manifests::read_unless_foreign(&file.path, file.strictness, &mut |it| {

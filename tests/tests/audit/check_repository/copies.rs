@@ -68,14 +68,65 @@ async fn each_overlay_is_named_and_their_shared_line_is_listed_once() -> Result<
     Ok(())
 }
 
+fn application(name: &str, path: &str, namespace: &str) -> String {
+    let source = json!({"repoURL": "https://git.example.com/team/repo.git", "path": path});
+    let spec = json!({"source": source, "destination": {"namespace": namespace}});
+    let metadata = json!({"name": name});
+    json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec}).to_string()
+}
+
+#[tokio::test]
+async fn an_object_that_a_release_does_not_change_counts_once() -> Result<()> {
+    let flux = |name: &str, path: &str, target: &str| {
+        let source = json!({"kind": "GitRepository", "name": "flux-system"});
+        let spec = json!({"sourceRef": source, "path": path, "targetNamespace": target});
+        let metadata = json!({"name": name, "namespace": "flux-system"});
+        json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": metadata, "spec": spec}).to_string()
+    };
+    let releases = [
+        application("same", "east", "default"),
+        application("moved", "east", "shop"),
+        flux("same", "west", "default"),
+        application("chart", "chart", "default"),
+        application("plain", "plain", "default"),
+    ];
+    let repository = two_overlays()?;
+    repository.write(&[
+        ("chart/Chart.yaml", helm::CHART),
+        ("chart/templates/pod.yaml", &pod("chart", "web")),
+        ("plain/pod.yaml", &pod("plain", "web")),
+        ("releases/all.json", &releases.join("\n")),
+    ])?;
+    let moved = "./east for Application/moved";
+    // Where the folders are not audited alone, only the releases show their violations.
+    let only_east = vec![
+        "./chart for Application/chart",
+        "./east",
+        moved,
+        "./plain for Application/plain",
+        "./west for Kustomization/same",
+    ];
+    for (paths, expected) in [
+        (".", vec!["", "./chart", "./east", moved, "./west"]),
+        ("./east ./releases", only_east),
+    ] {
+        let line = format!("check --policies ../policies -o json -f {paths}");
+        let checked = Checked::of(repository.command(&line)?.output().await?)?;
+        assert_gaps(&checked, &[]);
+        let renderings = each(&checked.report["violations"], "renderedFrom");
+        let short = |names: Vec<&str>| {
+            let mut names = Vec::from_iter(names.iter().map(|it| it.replace("./", "")));
+            names.sort();
+            names
+        };
+        assert_eq!(short(renderings), short(expected), "{paths}");
+    }
+    Ok(())
+}
+
 #[tokio::test]
 async fn each_chart_and_each_release_is_named_and_equal_plain_files_count_once() -> Result<()> {
-    let application = |name: &str| {
-        let source = json!({"repoURL": "https://git.example.com/team/repo.git", "path": "plain"});
-        let spec = json!({"source": source, "destination": {"namespace": "shop"}});
-        let metadata = json!({"name": name});
-        json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec}).to_string()
-    };
+    let application = |name| application(name, "plain", "shop");
     let repository = Repository::new(&[
         ("a/Chart.yaml", helm::CHART),
         ("a/templates/pod.yaml", &pod("chart", "web")),
