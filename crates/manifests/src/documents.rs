@@ -7,6 +7,8 @@ use memchr::{memchr_iter, memmem};
 use serde::Deserialize;
 use serde_json::{Deserializer, Value, value::RawValue};
 
+use crate::line_end::line_end;
+
 /// What anchors and aliases may copy in one file, beyond `COPY_FACTOR` times its size.
 const COPY_ALLOWANCE_BYTES: usize = 32 << 20;
 const COPY_FACTOR: usize = 16;
@@ -38,6 +40,7 @@ pub fn parse(text: &str, is_named_json: bool, each: Each) {
         text,
         offset: 0,
         line: 1,
+        end: line_end(text),
     };
     let start = text.trim_start();
     let rest =
@@ -47,17 +50,17 @@ pub fn parse(text: &str, is_named_json: bool, each: Each) {
         };
     for section in sections(rest) {
         let first_line = lines.line_of(section);
-        each(parse_yaml(section, first_line, &mut copy_budget));
+        each(parse_yaml(section, first_line, lines.end, &mut copy_budget));
     }
 }
 
 /// Reads JSON values, and returns the rest of the text if that is YAML.
 fn parse_json<'a>(is_named_json: bool, lines: &mut LineCounter<'a>, each: Each) -> &'a str {
-    let mut unread = lines.text;
+    let (mut unread, end) = (lines.text, lines.end);
     for count in 0.. {
         let rest = unread.trim_start_matches([' ', '\t', '\r', '\n']);
         let line = lines.line_of(unread);
-        let line = line + unread[..unread.len() - rest.len()].matches('\n').count();
+        let line = line + unread[..unread.len() - rest.len()].matches(end).count();
         let mut values = Deserializer::from_str(rest).into_iter::<Value>();
         let used = match values.next() {
             None => break,
@@ -80,7 +83,7 @@ fn parse_json<'a>(is_named_json: bool, lines: &mut LineCounter<'a>, each: Each) 
                 let yaml = unread.trim_start_matches(|it: char| it.is_whitespace() && it != '\n');
                 let yaml = yaml.strip_prefix('\n').unwrap_or(yaml);
                 let is_yaml = || match sections(yaml)[..] {
-                    [only] => parse_yaml(only, 1, &mut { COPY_ALLOWANCE_BYTES })
+                    [only] => parse_yaml(only, 1, end, &mut { COPY_ALLOWANCE_BYTES })
                         .is_ok_and(|it| it.value.is_object()),
                     _ => true,
                 };
@@ -92,9 +95,14 @@ fn parse_json<'a>(is_named_json: bool, lines: &mut LineCounter<'a>, each: Each) 
                     return yaml;
                 }
                 // In JSON lines, and in what `jq` prints, the next object starts a line.
-                let next = rest.find("\n{").unwrap_or(rest.len());
-                let last_line = rest[..next].trim_end().matches('\n').count();
-                let line = line + error.line().saturating_sub(1).min(last_line);
+                let next = rest.find(&format!("{end}{{")).unwrap_or(rest.len());
+                let last_line = rest[..next].trim_end().matches(end).count();
+                let before = rest.bytes().take(error.column().saturating_sub(1));
+                let passed = match end {
+                    '\r' => before.filter(|it| *it == b'\r').count(),
+                    _ => error.line().saturating_sub(1),
+                };
+                let line = line + passed.min(last_line);
                 let problem = describe(&error, is_broken);
                 each(Err(SyntaxError { line, problem }));
                 next
@@ -151,6 +159,7 @@ fn sections(text: &str) -> Vec<&str> {
 fn parse_yaml(
     section: &str,
     first_line: usize,
+    end: char,
     copy_budget: &mut usize,
 ) -> Result<Parsed, SyntaxError> {
     // kubectl ends every line with a plain line feed, the last one too.
@@ -165,10 +174,11 @@ fn parse_yaml(
         text: &text,
         offset: 0,
         line: first_line,
+        end,
     };
-    let mut line_at = |offset: usize| {
-        lines.line_of(&text[text.floor_char_boundary(offset.min(text.len() - 1))..])
-    };
+    let last = text.len() - if text.ends_with("\r\n") { 2 } else { 1 };
+    let mut line_at =
+        |offset: usize| lines.line_of(&text[text.floor_char_boundary(offset.min(last))..]);
     let (offset, problem) = match yaml::read(&text, copy_budget) {
         Err(error) if error.is_invalid => {
             (error.offset, format!("invalid YAML: {}", error.problem))
@@ -218,12 +228,14 @@ struct LineCounter<'a> {
     text: &'a str,
     offset: usize,
     line: usize,
+    end: char,
 }
 
 impl LineCounter<'_> {
     fn line_of(&mut self, slice: &str) -> usize {
         let offset = slice.as_ptr().addr() - self.text.as_ptr().addr();
-        self.line += memchr_iter(b'\n', &self.text.as_bytes()[self.offset..offset]).count();
+        self.line +=
+            memchr_iter(self.end as u8, &self.text.as_bytes()[self.offset..offset]).count();
         self.offset = offset;
         self.line
     }

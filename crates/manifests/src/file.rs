@@ -10,6 +10,7 @@ use std::{
 
 use crate::{
     documents::{self, Parsed, SyntaxError},
+    line_end::line_end,
     manifest::{Sink, unpack},
     origin::{Origin, Unreadable, is_stdin, name_of},
     trace::Trace,
@@ -56,7 +57,7 @@ fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, SyntaxError> {
     match text.find(bad) {
         None => Ok(text),
         Some(offset) => Err(SyntaxError {
-            line: 1 + text[..offset].matches('\n').count(),
+            line: 1 + text[..offset].matches(line_end(&text)).count(),
             problem: format!("{problem}; save the file as UTF-8"),
         }),
     }

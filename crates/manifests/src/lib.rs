@@ -7,6 +7,7 @@ mod documents;
 mod file;
 mod folder;
 mod foreign;
+mod line_end;
 mod locate;
 mod manifest;
 mod origin;

@@ -10,6 +10,8 @@ use std::{
 use go_compat::yaml::{MAX_DEPTH, Step};
 use libyaml_safer::{Encoding, EventData as Event, Parser};
 
+use crate::line_end::line_end;
+
 /// A value, and the line on which it starts.
 #[derive(Default)]
 pub(crate) struct Node {
@@ -156,6 +158,10 @@ pub(crate) struct Outlines {
 
 impl Outlines {
     pub fn new(text: Arc<str>) -> Self {
+        let text = match line_end(&text) {
+            '\r' => text.replace('\r', "\n").into(),
+            _ => text,
+        };
         let is_json = text.trim_start().starts_with('{');
         let (mut starts, mut offset) = (vec![(1, 0)], 0);
         for (index, line) in text.split_inclusive('\n').enumerate() {

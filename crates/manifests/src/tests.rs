@@ -69,6 +69,29 @@ fn every_encoding_gives_the_same_object() {
 }
 
 #[test]
+fn carriage_returns_alone_give_the_lines_that_line_feeds_give() {
+    let cases = [
+        ("f", format!("# A Pod.\n---\n{POD}"), "Pod@3"),
+        ("f", format!("{POD}a: b: c\nd: e\n"), "f:5: invalid YAML"),
+        ("f", format!("{POD}a: [\n"), "f:5: invalid YAML"),
+        ("f", format!("{POD}a: \0\n"), "f:5: a zero byte"),
+        ("f", format!("\n[{POD_JSON},\n{POD_JSON}]\n"), "Pod@3"),
+        (
+            "f.json",
+            "{\n\"a\": 1,\n\"b\" 2\n}\n".to_owned(),
+            "f.json:3: invalid JSON",
+        ),
+    ];
+    for (name, text, last) in cases {
+        let found = outline(name, text.replace('\n', "\r"));
+        assert!(found.last().unwrap().starts_with(last), "{found:?}");
+        assert_eq!(found, outline(name, text));
+    }
+    let two = outline("f", format!("{POD}---\n{POD}").replace('\n', "\r"));
+    assert!(two[0].starts_with("f:6: kubectl would ignore"), "{two:?}");
+}
+
+#[test]
 fn objects_are_found_with_their_lines() {
     let cases = [
         (

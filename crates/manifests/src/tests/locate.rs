@@ -76,7 +76,11 @@ fn a_field_is_found_on_its_line_or_on_that_of_its_nearest_parent() {
     for (text, kind, field, line) in cases {
         let step = |it: &str| it.parse().map_or(it.into(), Step::Index);
         let path = Vec::from_iter(field.split_terminator('.').map(step));
-        for text in [text.to_owned(), text.replace('\n', "\r\n")] {
+        // Without line feeds, kubectl reads only a file's first document.
+        let is_one_document = !text.contains("\n---");
+        let ends = ["\n", "\r\n"].into_iter();
+        for end in ends.chain(is_one_document.then_some("\r")) {
+            let text = text.replace('\n', end);
             let (file, mut read) = (folder.path().join("f"), Vec::new());
             fs::write(&file, &text).unwrap();
             read_file(&file, &mut |it| read.push(it.unwrap()));
