@@ -241,7 +241,7 @@ fn a_bad_baseline_gets_an_error_that_names_the_cause() {
     wrong["violations"][0]["object"]["name"] = 7.into();
     let cases = [
         (json!({"complete": true, "violations": []}), "save it again"),
-        (json!({"kind": "Pod"}), "is not a report"),
+        (json!({"kind": "Pod"}), "is in another format"),
         (wrong, "violations[0].object.name"),
     ];
     for (saved, expected) in cases {

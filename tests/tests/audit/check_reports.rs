@@ -251,16 +251,9 @@ async fn what_was_not_checked_is_not_fixed() -> Result<()> {
 #[tokio::test]
 async fn a_baseline_that_is_no_report_is_refused() -> Result<()> {
     let project = Project::new(&[pod("a")])?;
-    let cases = [
+    let mut cases = vec![
         (String::new(), "old.json is empty"),
-        (
-            project.check(&[]).await?.stdout,
-            "old.json is not a report from `check -o json`",
-        ),
-        (
-            project.check(&["-o", "sarif"]).await?.stdout,
-            "old.json is not a report",
-        ),
+        (VERSION_2[..40].to_owned(), "EOF while parsing"),
         (
             VERSION_2.replacen("\"shop\"", "7", 1),
             "violations[0].object.namespace",
@@ -271,6 +264,12 @@ async fn a_baseline_that_is_no_report_is_refused() -> Result<()> {
             "save it again",
         ),
     ];
+    for format in ["table", "sarif", "junit", "csv", "html", "markdown"] {
+        cases.push((
+            project.check(&["-o", format]).await?.stdout,
+            "old.json is in another format; a baseline is a report written with `check -o json`\n",
+        ));
+    }
     for (baseline, expected) in cases {
         project.0.write("old.json", baseline)?;
         let output = project.against_baseline("table").await?;

@@ -39,7 +39,13 @@ impl Baseline {
             !text.trim().is_empty(),
             "--baseline: {file} is empty; note that `> FILE` empties a file before it is read"
         );
-        let report = saved::parse(&text)
+        let report = saved::parse(&text);
+        ensure!(
+            report.is_ok() || !saved::is_other_format(&text),
+            "--baseline: {file} is in another format; \
+             a baseline is a report written with `check -o json`"
+        );
+        let report = report
             .with_context(|| format!("--baseline: {file} is not a report from `check -o json`"))?;
         ensure!(
             report.version.is_some(),

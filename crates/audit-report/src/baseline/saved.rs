@@ -1,6 +1,6 @@
 //! The parts of a JSON report that a baseline needs.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use audit_core::{Object, Violation, Workload};
 use flotilla_policy::{Enforcement, Gvk, ObjectRef, PolicyId};
@@ -74,6 +74,12 @@ pub fn parse(text: &str) -> anyhow::Result<SavedReport> {
     let report = serde_path_to_error::deserialize(&mut json)?;
     json.end()?;
     Ok(report)
+}
+
+/// Whether the text is no JSON report at all, rather than a damaged one.
+pub fn is_other_format(text: &str) -> bool {
+    let fields = serde_json::from_str::<HashMap<String, IgnoredAny>>(text);
+    !text.trim_start().starts_with('{') || fields.is_ok_and(|it| !it.contains_key("violations"))
 }
 
 impl SavedViolation {
