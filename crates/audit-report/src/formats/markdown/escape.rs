@@ -26,9 +26,22 @@ pub fn prose(text: &str) -> String {
     let text = one_line(text, LENGTH);
     let words = text.split(' ').map(|word| match is_plain(word) {
         true => word.to_owned(),
-        false => code(word),
+        false => code_within_punctuation(word),
     });
     Vec::from_iter(words).join(" ")
+}
+
+/// The word as [`code`], without the punctuation that the sentence has put around it.
+fn code_within_punctuation(word: &str) -> String {
+    let is_closing = |it: char| ",.;:?".contains(it) || (it == ')' && !word.contains('('));
+    let start = word.trim_start_matches(|it| it == '(' && !word.contains(')'));
+    match start.trim_end_matches(is_closing) {
+        "" => code(word),
+        middle => {
+            let (before, after) = (&word[..word.len() - start.len()], &start[middle.len()..]);
+            format!("{before}{}{after}", code(middle))
+        }
+    }
 }
 
 fn is_plain(word: &str) -> bool {
@@ -58,10 +71,13 @@ mod tests {
                 "no owner (yet): add one by 09:30",
                 "no owner (yet): add one by 09:30",
             ),
+            ("Rendered: a_b, c_d.", "Rendered: `a_b`, `c_d`."),
+            ("f.yaml:7: no f(a_b); ::", "`f.yaml:7`: no `f(a_b)`; `::`"),
+            ("(a_b or c_d), www.", "(`a_b` or `c_d`), `www`."),
             ("image web:latest", "image `web:latest`"),
             (
                 "@all #1 GH-1 :x: www.a.b",
-                "`@all` `#1` `GH-1` `:x:` `www.a.b`",
+                "`@all` `#1` `GH-1` `:x`: `www.a.b`",
             ),
             ("<b>\n# [a](b)", "`<b>` `#` `[a](b)`"),
             ("`a`` b", "``` `a`` ``` b"),
