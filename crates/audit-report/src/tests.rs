@@ -251,6 +251,52 @@ fn a_bad_baseline_gets_an_error_that_names_the_cause() {
 }
 
 #[test]
+fn the_table_shortens_long_names_and_spells_them_out_below() {
+    const NAME: &str = "deny-resources-with-a-mutable-container-filesystem";
+    let bound = |name: &str, binding: &str| Violation {
+        policy: Arc::new(PolicyId {
+            binding: binding.to_owned(),
+            ..PolicyId::new("ValidatingAdmissionPolicy", name)
+        }),
+        ..violation("a")
+    };
+    let table = |violations| {
+        let (coverage, mut bytes) = (Coverage::default(), Vec::new());
+        let report = Report::new("files".to_owned(), violations, coverage, Vec::new());
+        report.write(Format::Table, &mut bytes).unwrap();
+        String::from_utf8(bytes).unwrap()
+    };
+    let expected = format!(
+        "\
+ACTION  CONSTRAINT                             OBJECT      MESSAGE
+deny    [1] deny-resources-with-a-mutable-co…  Pod shop/a  a is bad
+deny    [2] deny-resources-with-a-mutable-co…  Pod shop/a  a is bad
+deny    ValidatingAdmissionPolicy/short@lab    Pod shop/a  a is bad
+
+[1] ValidatingAdmissionPolicy/{NAME}@lab
+[2] ValidatingAdmissionPolicy/{NAME}@prod
+
+Audited "
+    );
+    let short = table(vec![
+        bound(NAME, "lab"),
+        bound(NAME, "prod"),
+        bound("short", "lab"),
+    ]);
+    assert!(short.starts_with(&expected), "{short}");
+
+    // A long table has the key below its summary too.
+    let long = table(Vec::from_iter(
+        (10..40).map(|it| bound(NAME, &it.to_string())),
+    ));
+    let key = format!("\n[30] ValidatingAdmissionPolicy/{NAME}@39\n");
+    assert_eq!(
+        (long.matches(&key).count(), long.matches(NAME).count()),
+        (2, 60)
+    );
+}
+
+#[test]
 fn thousands_of_equal_violations_are_counted_exactly() {
     for text in ["a", "web-xxxxx owner=web"] {
         let report = compared(&report(&[text; 4000]), report(&[text; 4001]));

@@ -7,6 +7,7 @@ mod junit;
 mod markdown;
 mod overview;
 mod sarif;
+mod short_names;
 mod table;
 
 use std::io::{self, BufWriter, Write};

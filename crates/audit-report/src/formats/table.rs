@@ -15,7 +15,10 @@ use crate::{
     cells::label,
     comparison::State,
     fold::{self, Row},
-    formats::overview::{self, by_group},
+    formats::{
+        overview::{self, by_group},
+        short_names::ShortNames,
+    },
     group::GroupBy,
     readiness::Readiness,
     report::Report,
@@ -37,12 +40,12 @@ const HEADER: [&str; 7] = [
 ];
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let shown = report.all();
+    let (names, shown) = (&ShortNames::of(report), report.all());
     let shown =
         shown.filter(|(_, state)| !matches!(state, Some(State::Unchanged | State::Unchecked)));
     let groups = Vec::from_iter(by_group(report, shown).map(|(name, it)| (name, fold::rows(it))));
     if groups.iter().map(|(_, rows)| rows.len()).sum::<usize>() > SHORT_TABLE {
-        write_summary(out, report)?;
+        write_summary(out, report, names)?;
     }
     for (name, rows) in &groups {
         if let Some(group_by) = &report.group_by {
@@ -50,9 +53,9 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             let extent = fold::extent(found.flat_map(|row| row.violations.iter().copied()));
             writeln!(out, "{}: {extent}", printable(&group_by.title(name)))?;
         }
-        write_rows(out, report, rows)?;
+        write_rows(out, report, names, rows)?;
     }
-    write_excepted(out, report)?;
+    write_excepted(out, report, names)?;
     write_descriptions(out, report, groups.iter().flat_map(|(_, rows)| rows))?;
     for policy in &report.coverage.not_audited {
         writeln!(out, "Not audited: {}.", printable(&policy.to_string()))?;
@@ -71,23 +74,22 @@ fn write_totals(out: &mut impl Write, report: &Report) -> io::Result<()> {
 }
 
 /// The totals, and a row for each policy and for each group.
-fn write_summary(out: &mut impl Write, report: &Report) -> io::Result<()> {
+fn write_summary(out: &mut impl Write, report: &Report, names: &ShortNames) -> io::Result<()> {
     write_totals(out, report)?;
     writeln!(out)?;
-    let policies = overview::by_policy(report, report.found())
-        .into_iter()
-        .map(|it| {
-            let (first, about) = (it[0].0, report.about(&it[0].0.policy));
-            let (violations, workloads) = fold::counts(it.iter().map(|it| it.0));
-            [
-                violations.to_string(),
-                workloads.to_string(),
-                first.enforcement.to_string(),
-                about.rating.severity.map_or("", Severity::name).to_owned(),
-                first.policy.to_string(),
-                about.title.clone(),
-            ]
-        });
+    let sections = overview::by_policy(report, report.found());
+    let policies = sections.iter().map(|it| {
+        let (first, about) = (it[0].0, report.about(&it[0].0.policy));
+        let (violations, workloads) = fold::counts(it.iter().map(|it| it.0));
+        [
+            violations.to_string(),
+            workloads.to_string(),
+            first.enforcement.to_string(),
+            about.rating.severity.map_or("", Severity::name).to_owned(),
+            names.cell(&first.policy),
+            about.title.clone(),
+        ]
+    });
     let header = [
         "VIOLATIONS",
         "WORKLOADS",
@@ -97,6 +99,7 @@ fn write_summary(out: &mut impl Write, report: &Report) -> io::Result<()> {
         "TITLE",
     ];
     write_table(out, header, &Vec::from_iter(policies))?;
+    names.write_key(out, sections.iter().map(|it| &*it[0].0.policy))?;
     let Some(group_by) = &report.group_by else {
         return Ok(());
     };
@@ -115,20 +118,26 @@ fn write_summary(out: &mut impl Write, report: &Report) -> io::Result<()> {
     )
 }
 
-fn write_rows(out: &mut impl Write, report: &Report, rows: &[Row]) -> io::Result<()> {
-    let rows = rows.iter().map(|row| {
+fn write_rows(
+    out: &mut impl Write,
+    report: &Report,
+    names: &ShortNames,
+    rows: &[Row],
+) -> io::Result<()> {
+    let cells = rows.iter().map(|row| {
         let first = row.first();
         [
             Cow::from(row.state.map_or("", State::name)),
             label(first).into(),
             report.severity(first).map_or("", Severity::name).into(),
-            first.policy.to_string().into(),
+            names.cell(&first.policy).into(),
             row.subject().into(),
             row.place().into(),
             row.message(),
         ]
     });
-    write_table(out, HEADER, &Vec::from_iter(rows))
+    write_table(out, HEADER, &Vec::from_iter(cells))?;
+    names.write_key(out, rows.iter().map(|row| &*row.first().policy))
 }
 
 /// A column that is empty throughout is left out.
@@ -149,7 +158,7 @@ fn write_table<const WIDTH: usize>(
 }
 
 /// A table for each exception, under a line that gives its reason.
-fn write_excepted(out: &mut impl Write, report: &Report) -> io::Result<()> {
+fn write_excepted(out: &mut impl Write, report: &Report, names: &ShortNames) -> io::Result<()> {
     let mut by_exception: BTreeMap<&ExceptionRef, Vec<_>> = BTreeMap::new();
     for covered in &report.excepted {
         let violations = by_exception.entry(&covered.exception).or_default();
@@ -157,7 +166,7 @@ fn write_excepted(out: &mut impl Write, report: &Report) -> io::Result<()> {
     }
     for (exception, violations) in by_exception {
         writeln!(out, "Excepted by {}", printable(&exception.to_string()))?;
-        write_rows(out, report, &fold::rows(violations))?;
+        write_rows(out, report, names, &fold::rows(violations))?;
     }
     Ok(())
 }
