@@ -1,7 +1,7 @@
 //! What the commands print.
 
 use std::{
-    io::{self, BufWriter, Write},
+    io::{self, Write},
     panic::resume_unwind,
     sync::mpsc::{SyncSender, sync_channel},
     thread,
@@ -16,6 +16,7 @@ const NAMED_CONSTRAINTS: usize = 3;
 const WAITING_CHUNKS: usize = 4;
 
 /// Writes to standard output on a second thread, as that takes as long as making a large report.
+/// Each write goes to that thread as it is, so a caller with much to write brings its own buffer.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let (sender, chunks) = sync_channel::<Vec<u8>>(WAITING_CHUNKS);
     let printer = thread::Builder::new().spawn(move || {
@@ -24,9 +25,7 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Re
         out.flush()
     });
     let printer = printer.context("cannot start to write the report")?;
-    let mut out = BufWriter::new(Chunks(sender));
-    let made = write(&mut out).and_then(|()| out.flush());
-    drop(out);
+    let made = write(&mut Chunks(sender));
     let printed = printer.join().unwrap_or_else(|panic| resume_unwind(panic));
     match printed.and(made) {
         // `check | head` is no failure of the audit.
