@@ -116,8 +116,23 @@ impl Table {
         [0u8, 1].map(|half| self.hasher.hash_one((half, identity)))
     }
 
+    /// The kinds that show one of its objects before it does.
+    pub fn earlier_views<'a>(
+        &self,
+        all: &'a BTreeMap<Gvk, Self>,
+        object: &Object,
+    ) -> impl Iterator<Item = &'a Self> {
+        let earlier = self.wants.earlier.iter().filter_map(|gvk| all.get(gvk));
+        earlier.filter(|table| table.has_view_of(object))
+    }
+
+    /// See [`Roles::is_repeat`].
+    pub fn is_repeat(&self, all: &BTreeMap<Gvk, Self>, object: &Object) -> bool {
+        self.earlier_views(all, object).next().is_some()
+    }
+
     /// Whether this kind shows the object too, which is of another kind.
-    pub fn has_view_of(&self, object: &Object) -> bool {
+    fn has_view_of(&self, object: &Object) -> bool {
         groups::identity(object).is_some()
             && (self.seen.contains(&self.hash(object)) || self.view_of(object).is_some())
     }

@@ -44,7 +44,7 @@ impl Selection {
     }
 
     /// What is kept of an object's field, if anything.
-    #[inline]
+    #[inline(always)]
     pub fn field(&self, key: impl AsRef<[u8]>) -> Option<&Self> {
         let key = key.as_ref();
         if self.names & bit(key) == 0 {

@@ -80,7 +80,12 @@ impl Audit {
             return;
         };
         let (settings, options, packer) = (&plan.settings, self.options, &self.packer);
-        let parse = |raw: &RawObject| parse(raw, table, settings, options, packer);
+        let tables = &self.tables;
+        let parse = |raw: &RawObject| {
+            let mut parsed = parse(raw, table, settings, options, packer);
+            parsed.roles.is_repeat = table.is_repeat(tables, &parsed.object);
+            parsed
+        };
         let parsed = pool::map(page, |batch| batch.iter().map(parse).collect());
         let changed = page.iter().zip(parsed);
         let (changed, unpacked): (Vec<_>, _) = changed
@@ -106,7 +111,7 @@ impl Audit {
     fn store(&mut self, raw: &RawObject, parsed: Parsed) -> Option<Arc<Object>> {
         let Parsed {
             mut object,
-            mut roles,
+            roles,
             content,
             ..
         } = parsed;
@@ -121,14 +126,10 @@ impl Audit {
         }
         let known = table.objects.get_key_value(&object);
         let is_new = known.is_none_or(|(known, _)| known.uid() != object.uid());
-        let (has_earlier, has_later) = (
-            !table.wants.earlier.is_empty(),
-            !table.wants.later.is_empty(),
-        );
+        let has_later = !table.wants.later.is_empty();
         if known.is_some() && is_new {
             self.remove(&object);
         }
-        roles.is_repeat = has_earlier && self.earlier_views(&object).next().is_some();
 
         let table = self.tables.get_mut(&*object.gvk)?;
         let old = (!is_new).then(|| table.objects.remove(&object)).flatten();
@@ -229,22 +230,6 @@ impl Audit {
         }
     }
 
-    /// The kinds that show this object before its own kind does.
-    pub(super) fn earlier_views(&self, object: &Object) -> impl Iterator<Item = &Table> {
-        self.views_before(&self.tables[&*object.gvk], object)
-    }
-
-    /// The same, given the object's own table.
-    pub(super) fn views_before(
-        &self,
-        own: &Table,
-        object: &Object,
-    ) -> impl Iterator<Item = &Table> {
-        let earlier = own.wants.earlier.iter();
-        let earlier = earlier.filter_map(|gvk| self.tables.get(gvk));
-        earlier.filter(|table| table.has_view_of(object))
-    }
-
     /// Has the later views of an object that has come or gone counted and evaluated again.
     fn follow_views(&mut self, object: &Object) {
         for gvk in self.tables[&*object.gvk].wants.later.clone() {
@@ -259,7 +244,7 @@ impl Audit {
     }
 
     pub(super) fn review_repeat(&mut self, object: &Arc<Object>) {
-        let is_repeat = self.earlier_views(object).next().is_some();
+        let is_repeat = self.tables[&*object.gvk].is_repeat(&self.tables, object);
         let Some(table) = self.tables.get_mut(&*object.gvk) else {
             return;
         };

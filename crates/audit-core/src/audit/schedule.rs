@@ -226,7 +226,7 @@ impl Audit {
             if content.is_none() && stored.roles.audited {
                 continue;
             }
-            let earlier = self.views_before(table, object);
+            let earlier = table.earlier_views(&self.tables, object);
             items.push(Item {
                 object: object.clone(),
                 content: content.filter(|_| stored.roles.audited),

@@ -22,7 +22,7 @@ pub const OBJECT: u8 = 8;
 /// A length from here up follows this byte in four of its own.
 const LONG: u8 = u8::MAX;
 
-#[inline]
+#[inline(always)]
 pub fn put_text(out: &mut Vec<u8>, text: &[u8]) {
     match u8::try_from(text.len()) {
         Ok(short) if short != LONG => out.push(short),
