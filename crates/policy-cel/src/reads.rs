@@ -13,9 +13,6 @@ use crate::operators::Operator;
 use crate::tree::{Call, Fold, Input, Lookup, Loop, Node};
 use crate::value::Value;
 
-/// The most that a call on known strings may take.
-const CALL_TIME: Duration = Duration::from_millis(10);
-
 /// An optional is followed as the value that it may hold.
 pub(crate) struct Reader<'a> {
     trace: Trace,
@@ -188,14 +185,16 @@ impl<'a> Reader<'a> {
         let is_null = has_null
             && matches!(operands[0], Node::Input(Input::OldObject))
             && flows[0].is_nothing();
+        // An operand without a value is an error, and that fires.
+        let may_fold = self.folds_searches || !flows.iter().any(Flow::is_nothing);
         match (operator, &flows, &operands[1]) {
             (Operator::Equal | Operator::NotEqual, [a, b], _)
-                if is_null || differ(a, b, operands) =>
+                if is_null || (may_fold && differ(a, b, operands)) =>
             {
                 return Flow::truth(matches!(operator, Operator::Equal) == is_null);
             }
             (Operator::In, [item, all], Node::Json(Json::Array(_)))
-                if item.differs_from(&trace.values(all)) =>
+                if may_fold && item.differs_from(&trace.values(all)) =>
             {
                 return Flow::truth(false);
             }
@@ -206,7 +205,7 @@ impl<'a> Reader<'a> {
                 return trace.equate(a, b);
             }
             // In a map, `in` looks among the keys.
-            (Operator::In, [item, all], _) if !all.may_have_fields() => {
+            (Operator::In, [item, all], _) if !all.may_be_map() => {
                 let items = trace.values(all);
                 return trace.equate(item, &items);
             }
@@ -261,7 +260,7 @@ impl<'a> Reader<'a> {
         let outer = self.locals.len();
         if spec.two_variables {
             self.locals.extend([keys, values.clone()]);
-        } else if range.may_have_fields() {
+        } else if range.may_be_map() {
             // The items of a list, or the keys of a map.
             self.locals.push(keys.or(values.clone()));
         } else {
@@ -282,10 +281,13 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// What a call gives for known strings, if that is a string.
+/// What a call gives for known strings, if it is a quick edit of one.
 fn text_of(call: &Call, texts: &[Rc<str>]) -> Option<Flow> {
+    if !matches!(call.name, "replace" | "trim" | "lowerAscii" | "upperAscii") {
+        return None;
+    }
     let (arena, args) = (Bump::new(), texts.iter().map(|it| Value::Str(it)));
-    let result = call.invoke(&Budget::new(&arena, CALL_TIME), &Vec::from_iter(args));
+    let result = call.invoke(&Budget::new(&arena, Duration::MAX), &Vec::from_iter(args));
     result.and_then(Value::str).ok().map(Flow::string)
 }
 

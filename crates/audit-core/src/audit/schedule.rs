@@ -274,10 +274,16 @@ impl Audit {
                 slots.push(policy.slot);
             }
         }
-        let noted = Vec::from_iter(slots.iter().copied().filter(|it| self.has_verdicts(*it)));
+        // A job has each object once, so it never has to forget what it has recorded itself.
+        let to_forget = Vec::from_iter(
+            slots
+                .iter()
+                .copied()
+                .filter(|it| self.has_misses_or_topics(*it)),
+        );
         let mut last = None;
         for (item, outcome) in job.items.iter().zip(outcomes).filter(|_| !slots.is_empty()) {
-            last = self.record_one(&item.object, [&slots, &noted], outcome, last);
+            last = self.record_one(&item.object, &slots, &to_forget, outcome, last);
         }
         // While the job holds the inventory, changing that would copy it.
         if job.inventory.take().map(drop).is_some() {
@@ -285,11 +291,12 @@ impl Audit {
         }
     }
 
-    /// `noted` has those of the `slots` that have a verdict to forget.
+    /// `to_forget` has those of the `slots` whose earlier verdict may have left a miss or topics.
     fn record_one(
         &mut self,
         object: &Arc<Object>,
-        [slots, noted]: [&[Slot]; 2],
+        slots: &[Slot],
+        to_forget: &[Slot],
         mut outcome: Outcome,
         last: Option<Revision>,
     ) -> Option<Revision> {
@@ -307,7 +314,7 @@ impl Audit {
         self.recount(&known, &old, &new);
 
         let is_continuous = self.options.mode == Mode::Continuous;
-        for slot in noted
+        for slot in to_forget
             .iter()
             .filter(|slot| is_continuous && !deferred.contains(slot))
         {

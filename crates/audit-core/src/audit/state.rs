@@ -177,7 +177,7 @@ impl Audit {
     }
 
     /// Whether a policy has anything, of any object, for [`Self::forget_verdict`].
-    pub(super) fn has_verdicts(&self, slot: Slot) -> bool {
+    pub(super) fn has_misses_or_topics(&self, slot: Slot) -> bool {
         !self.policies[&slot].totals.misses.is_empty() || self.inventory.has_dependents(slot)
     }
 

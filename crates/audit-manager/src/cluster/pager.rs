@@ -172,7 +172,8 @@ impl<'a> Pager<'a> {
         let ask_ahead = |start: &[u8]| {
             // Only the first page tells how many objects fit in one.
             let is_wanted = self.asks_ahead && self.pages > 0;
-            let next = token_in(start).filter(|next| is_wanted && next != token);
+            let next = is_wanted.then(|| token_in(start)).flatten();
+            let next = next.filter(|next| next != token);
             self.ahead =
                 next.map(|next| (next.clone(), self.api.ask(&self.path_of(&next), self.form)));
         };
@@ -193,7 +194,7 @@ impl<'a> Pager<'a> {
 
     /// The memory of a page that is done with. New memory would cost a page fault for each 4 KiB.
     fn reclaim(&mut self) -> BytesMut {
-        let free = self.lent.extract_if(.., |page| page.is_unique()).next();
+        let free = self.lent.extract_if(.., |page| page.is_unique()).last();
         let mut buffer = free.map(BytesMut::from).unwrap_or_default();
         buffer.clear();
         buffer

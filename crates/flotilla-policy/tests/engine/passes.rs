@@ -4,7 +4,7 @@ use flotilla_policy::{FailureKind, gatekeeper::Firing};
 use serde_json::json;
 
 use crate::{
-    on_large_stack,
+    constraint_of, on_large_stack,
     read_sets::{PRELUDE, assess, cel_test, load},
 };
 
@@ -103,10 +103,47 @@ fn a_pass_hides_no_limit_of_a_large_object() {
 #[test]
 fn a_search_that_finds_nothing_can_still_fire_by_an_error() {
     on_large_stack(|| {
-        let constraint = load(cel_test("!(object.spec.class in variables.params.empty)"));
-        let pod =
-            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": {}});
-        assert!(assess(&constraint, &pod).messages[0].is_error);
-        assert_eq!(constraint.firing(), &Firing::Possible);
+        for test in [
+            "!(object.spec.class in variables.params.empty)",
+            "variables.params.mode != 'strict'",
+            "!(variables.params.mode in ['strict'])",
+        ] {
+            let constraint = load(cel_test(test));
+            let pod =
+                json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": {}});
+            assert!(assess(&constraint, &pod).messages[0].is_error, "{test}");
+            assert_eq!(constraint.firing(), &Firing::Possible, "{test}");
+        }
     });
+}
+
+#[test]
+fn a_pass_hides_no_conflict_that_another_order_of_a_set_meets() {
+    on_large_stack(|| {
+        let constraint = load(format!(
+            r#"{PRELUDE}images[i] {{ i := o.spec.images[_] }}
+            tier(i) = "ok" {{ contains(i, "/team/") }}
+            tier(i) = "old" {{ endswith(i, ":v1") }}
+            fine {{ images[i]; tier(i) == "ok" }}
+            violation[say(1)] {{ not fine }}"#
+        ));
+        for (images, failure) in [
+            (["a/team/x:v2", "b/team/x:v1"], None),
+            (["b/team/x:v2", "a/team/x:v1"], Some(FailureKind::Error)),
+        ] {
+            let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": {"images": images}});
+            assert_eq!(assess(&constraint, &pod).failure.map(|it| it.kind), failure);
+        }
+    });
+}
+
+#[test]
+fn too_many_calls_on_known_strings_leave_later_ones_to_be_followed() {
+    let rego = format!(
+        r#"{PRELUDE}violation[say(1)] {{ l := input.parameters.l; l[_] != l[_]; input.parameters.mode != "quiet" }}"#
+    );
+    let texts = Vec::from_iter((0..40).map(|number| number.to_string()));
+    let parameters = json!({"l": texts, "mode": "quiet"});
+    let constraint = constraint_of(rego, parameters, &Default::default());
+    assert_ne!(constraint.firing(), &Firing::Possible);
 }

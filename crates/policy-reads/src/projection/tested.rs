@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{Detail, Selection};
 
-/// An object's further strings count with their text, which keeps the search for equal ones short.
+/// Past this many different strings a fingerprint has their text, so that no search grows long.
 const MAX_STRINGS: u8 = 64;
 
 /// How a string is tested against a known one.
@@ -90,7 +90,7 @@ impl Tested {
 }
 
 impl Test {
-    /// A policy's further tests read the strings themselves. Each of these has a number of one byte.
+    /// A fingerprint numbers the tests in one byte. Past this many, a tested string is read in full.
     pub(crate) const MAX_COUNT: usize = 128;
 
     fn holds(self, text: &[u8], other: &[u8]) -> bool {

@@ -24,7 +24,7 @@ pub struct Flow {
     truths: [bool; 2],
     /// Any value that does not depend on what is left out of a projection.
     pub(super) computed: bool,
-    /// The same, for a value that has no parts, such as a text or an index.
+    /// A computed value that has no parts, such as a text or an index.
     pub(super) scalar: bool,
     /// Text into which the object's name has been printed.
     pub(super) names_object: bool,
@@ -47,7 +47,7 @@ impl Flow {
         }
     }
 
-    /// The same, for a value that has no parts.
+    /// A [computed](Self::computed) value that has no parts.
     pub fn scalar() -> Self {
         Self {
             scalar: true,
@@ -118,8 +118,8 @@ impl Flow {
         Self::list(values).or(Self::computed())
     }
 
-    /// Whether it may be an object that has any field.
-    pub fn may_have_fields(&self) -> bool {
+    /// Whether it may be a map that is not empty.
+    pub fn may_be_map(&self) -> bool {
         self.computed || !self.places.is_empty() || !self.fields.is_empty()
     }
 
@@ -196,14 +196,6 @@ impl Flow {
     /// Whether it is a part of the input as it is, a known string, or a truth.
     pub(super) fn is_input_or_known(&self) -> bool {
         !self.computed && !self.scalar && self.parts().next().is_none()
-    }
-
-    /// The known strings that it may be.
-    pub(super) fn known_part(&self) -> Self {
-        Self {
-            strings: self.strings.clone(),
-            ..Self::default()
-        }
     }
 
     /// The strings that it may be or hold, if all of them are known.

@@ -3,8 +3,9 @@
 //! A language evaluates its policy on [`Flow`]s instead of values, and reports here each thing
 //! that it does to one. Whatever it has no finer rule for, it must [`consume`](Trace::consume).
 
+mod calls;
 mod flow;
-mod strings;
+mod tested;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -36,7 +37,7 @@ pub struct ReadSet {
     pub review: Selection,
     /// The values of the object of which it learns only the answers to some tests.
     pub tested: Tested,
-    /// The rest of `review`.
+    /// What it reads of the review for any other purpose.
     pub untested: Selection,
     /// The part of `untested` that decides whether there is any violation. The rest is only printed.
     pub deciding: Selection,
@@ -84,9 +85,13 @@ pub struct Trace {
     printed: BTreeMap<Place, Detail>,
     printed_decides: bool,
     /// What is read in order to find conflicts.
-    compared: BTreeMap<Place, Detail>,
+    conflicting: BTreeMap<Place, Detail>,
+    /// What is read in order to be tested, and those tests.
     tested: BTreeMap<Place, Detail>,
     tests: BTreeSet<(Test, Rc<str>)>,
+    /// Whether a search through a set may end early, and whether anything may conflict.
+    ends_early: bool,
+    may_conflict: bool,
     name_decides: bool,
     /// The calls on known strings.
     calls: usize,
@@ -256,11 +261,21 @@ impl Trace {
         flow.parts().for_each(|part| self.must_agree(part));
     }
 
+    /// Notes that a search through `base` ends at its first solution.
+    pub fn search(&mut self, base: &Flow) {
+        self.ends_early |= base.members.is_some();
+    }
+
+    /// Notes that a rule or a function may give two different values, which is an error.
+    pub fn conflict(&mut self) {
+        self.may_conflict = true;
+    }
+
     /// Notes that two such values under one key are an error, unless they are equal.
     pub fn compare_entries(&mut self, flow: &Flow) {
-        swap(&mut self.reads, &mut self.compared);
+        swap(&mut self.reads, &mut self.conflicting);
         self.consume(flow);
-        swap(&mut self.reads, &mut self.compared);
+        swap(&mut self.reads, &mut self.conflicting);
     }
 
     fn mark(&mut self, place: &Place, detail: Detail) {
@@ -274,12 +289,17 @@ impl Trace {
     }
 
     /// All that was noted.
-    pub fn finish(self, live_rules: usize) -> ReadSet {
+    pub fn finish(mut self, live_rules: usize) -> ReadSet {
+        // A set is searched in the order of its texts, which then decides whether a conflict is met.
+        if self.ends_early && self.may_conflict {
+            self.printed.append(&mut self.tested);
+            self.printed_decides = true;
+        }
         let read_set = || {
             let read = with_places(Selection::default(), &self.reads)?;
             let used = with_places(read.clone(), &self.printed)?;
-            let deciding = with_places(read, &self.compared)?;
-            let untested = with_places(used.clone(), &self.compared)?;
+            let deciding = with_places(read, &self.conflicting)?;
+            let untested = with_places(used.clone(), &self.conflicting)?;
             let all = with_places(untested.clone(), &self.tested)?;
             let tested = with_places(Selection::default(), &self.tested)?;
             let tests = self.tests.iter();

@@ -6,6 +6,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    mem::replace,
     rc::Rc,
     time::Duration,
 };
@@ -62,6 +63,8 @@ struct Scope<'a> {
     bound: HashMap<Variable, Flow>,
     /// The body makes an array, which shows the order and number of its solutions.
     ordered: bool,
+    /// The search ends at the first solution.
+    ends_early: bool,
     has_loop: bool,
 }
 
@@ -85,6 +88,7 @@ impl Reader<'_> {
         for body in rule.bodies() {
             let mut scope = Scope {
                 arguments: &call.1,
+                ends_early: rule.agree && !matches!(rule.kind, GroupKind::Set | GroupKind::Keyed),
                 ..Scope::default()
             };
             let own = self.body(body, &mut scope);
@@ -99,10 +103,16 @@ impl Reader<'_> {
         }
         let result = match rule.kind {
             GroupKind::Set => Flow::set(outputs),
-            GroupKind::Keyed => outputs.or(Flow::computed()),
+            GroupKind::Keyed => {
+                self.trace.conflict();
+                outputs.or(Flow::computed())
+            }
             GroupKind::Single | GroupKind::Function(_) => {
                 if may_conflict {
                     self.trace.must_agree(&outputs);
+                }
+                if may_conflict && !rule.agree {
+                    self.trace.conflict();
                 }
                 outputs
             }
@@ -119,7 +129,7 @@ impl Reader<'_> {
             let [key, value] = [key, value].map(|part| self.operand(part, scope));
             self.trace.consume(&key);
             self.trace.compare_entries(&value);
-            return Flow::keyed(value);
+            return Flow::list(value);
         }
         self.trace.consume(&output)
     }
@@ -156,7 +166,9 @@ impl Reader<'_> {
                 return !(flow.is_nothing() || flow.is(false));
             }
             Action::Not(steps, operand) => {
+                let outer = replace(&mut scope.ends_early, true);
                 steps.iter().for_each(|step| _ = self.step(step, scope));
+                scope.ends_early = outer;
                 self.operand(operand, scope);
             }
         }
@@ -230,7 +242,10 @@ impl Reader<'_> {
         match shape {
             Shape::Array => Flow::list(items),
             Shape::Set => Flow::set(items),
-            Shape::Object => self.trace.consume(&items),
+            Shape::Object => {
+                self.trace.conflict();
+                self.trace.consume(&items)
+            }
         }
     }
 
@@ -251,6 +266,9 @@ impl Reader<'_> {
                 if scope.ordered {
                     self.trace.consume(&base.members());
                 }
+                if scope.ends_early {
+                    self.trace.search(&base);
+                }
                 let keys = self.trace.keys(&base);
                 self.unify(key, keys, scope);
                 self.trace.values(&base)
@@ -263,6 +281,7 @@ impl Reader<'_> {
             Computation::Comprehension(shape, body) => {
                 let mut inner = Scope {
                     ordered: *shape == Shape::Array,
+                    ends_early: false,
                     ..scope.clone()
                 };
                 let outputs = self.body(body, &mut inner);
