@@ -169,6 +169,30 @@ async fn a_policy_has_only_the_defaults_filled_that_it_reads() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_template_has_the_metadata_that_the_api_server_stores() -> Result<()> {
+    let template = json!({"template": {"spec": {"containers": [{"name": "a", "image": "a"}]}}});
+    let cron = json!({"jobTemplate": {"spec": template}});
+    for (kind, spec, path) in [
+        ("Job", &template, "template"),
+        ("CronJob", &cron, "jobTemplate"),
+        ("CronJob", &cron, "jobTemplate.spec.template"),
+    ] {
+        let test = format!("!has(object.spec.{path}.metadata.annotations)");
+        let rule = json!({"apiGroups": ["batch"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["jobs", "cronjobs"]});
+        let policy = with(
+            policy("p", "jobs", &test),
+            "spec.matchConstraints.resourceRules",
+            json!([rule]),
+        );
+        let object = json!({"apiVersion": "batch/v1", "kind": kind, "metadata": {"name": "a", "namespace": "shop"}, "spec": spec});
+        let checked = check_against(&bound(policy, "Deny"), &[object]).await?;
+        assert_eq!(checked.report["violations"], json!([]), "{path}");
+        assert!(!has_warning(&checked, "nothing was evaluated"));
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn other_objects_have_their_defaults_and_plurals_and_show_no_secret() -> Result<()> {
     let [policy, binding] = small_secrets("Deny");
     let policy = with(policy, "spec.paramKind.kind", json!("Secret"));

@@ -43,7 +43,7 @@ struct Whole {
 /// The kinds, with `pod` for the spec of any Pod; the path; and the value. A step of a path may have
 /// alternatives, and stands for each item if it leads to a list. One that ends in `+` is made if missing.
 #[rustfmt::skip]
-const DEFAULTS: [(&str, &str, Compute); 50] = [
+const DEFAULTS: [(&str, &str, Compute); 54] = [
     ("pod", "dnsPolicy", |_, _| Some(json!("ClusterFirst"))),
     ("pod", "restartPolicy", |_, _| Some(json!("Always"))),
     ("pod", "schedulerName", |_, _| Some(json!("default-scheduler"))),
@@ -72,11 +72,15 @@ const DEFAULTS: [(&str, &str, Compute); 50] = [
     ("StatefulSet DaemonSet", "spec.updateStrategy+.type", |_, _| Some(json!("RollingUpdate"))),
     ("StatefulSet", "spec.podManagementPolicy", |_, _| Some(json!("OrderedReady"))),
     ("Job", "spec.backoffLimit", |spec, _| Some(json!(spec.get("backoffLimitPerIndex").map_or(6, |_| i32::MAX)))),
+    ("Job", "spec.template.metadata", |_, _| Some(json!({}))),
     ("Job", "spec.parallelism", |_, _| Some(json!(1))),
     ("Job CronJob", "spec.suspend", |_, _| Some(json!(false))),
+    ("CronJob", "spec.jobTemplate.metadata", |_, _| Some(json!({}))),
+    ("CronJob", "spec.jobTemplate.spec.template.metadata", |_, _| Some(json!({}))),
     ("CronJob", "spec.concurrencyPolicy", |_, _| Some(json!("Allow"))),
     ("CronJob", "spec.successfulJobsHistoryLimit", |_, _| Some(json!(3))),
     ("CronJob", "spec.failedJobsHistoryLimit", |_, _| Some(json!(1))),
+    ("PodTemplate", "template.metadata", |_, _| Some(json!({}))),
     ("Service", "spec.type", |_, _| Some(json!("ClusterIP"))),
     ("Service", "spec.sessionAffinity", |_, _| Some(json!("None"))),
     ("Service", "spec.externalTrafficPolicy", |spec, _| matches!(spec["type"].as_str()?, "NodePort" | "LoadBalancer").then(|| json!("Cluster"))),
