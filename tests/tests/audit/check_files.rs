@@ -315,6 +315,12 @@ async fn objects_that_a_constraint_just_misses_are_pointed_out() -> Result<()> {
             constraint("Flag", "v", &["v1/Secret"]),
             constraint("Flag", "w", &["/Secrets"]),
             bad("Secret", "shop", "key"),
+            constraint("Flag", "x", &["one.example/Gateway"]),
+            with(
+                bad("Gateway", "shop", "in"),
+                "apiVersion",
+                json!("other.example/v1"),
+            ),
         ]],
         &[],
     )
@@ -328,6 +334,7 @@ async fn objects_that_a_constraint_just_misses_are_pointed_out() -> Result<()> {
         [
             r#"it cannot fire on Secret: there is no such kind in the API groups ["v1"]"#,
             r#"it cannot fire on Secrets: there is no such kind in the API groups [""]"#,
+            r#"it matches Gateway in the API groups ["one.example"], so it skips each other.example/v1 Gateway"#,
             r#"it matches Pod in the API groups [""], so it skips each v1 pod"#,
             "nothing was evaluated, as no policy matches any of the objects",
         ]

@@ -22,7 +22,8 @@ pub fn warnings(objects: &[NamedObject], policies: &Policies) -> Vec<Warning> {
         {
             Some(_) => alike.any(|it| is_in_group(&it.group) && has_version(it)),
             None if named.group != "*" && builtin_kinds::is_in_builtin_group(named) => is_builtin,
-            None => is_builtin || alike.next().is_none(),
+            // Two API groups may each have a kind of one name.
+            None => is_builtin || alike.all(|it| it.kind == named.kind),
         }
     };
     let mut warnings = idle::unknown_kinds(policies, &may_exist);

@@ -100,7 +100,7 @@ impl Flattener<'_> {
         if name == "external_data" && !self.catalog.has_providers {
             self.unsupported(
                 at,
-                format!("the builtin {name} is not supported: external data is turned off"),
+                format!("the builtin {name} needs --enable-external-data"),
             );
         }
         Ok(Callee::Builtin(builtin))

@@ -151,7 +151,7 @@ fn invalid_rules_are_refused_with_their_line() {
         ),
         (
             "r { external_data({}) }",
-            "rego line 2: the builtin external_data is not supported: external data is turned off",
+            "rego line 2: the builtin external_data needs --enable-external-data",
         ),
         (
             "r { graphql.parse_query(\"\") }",
