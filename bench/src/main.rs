@@ -42,6 +42,8 @@ enum Benchmark {
     Cliffs(cliffs::Options),
     /// Each image's size, and each controller's idle memory and time to ready
     Footprint(footprint::Options),
+    /// Write the linker script that keeps an idle controller's code together. It needs Valgrind
+    LinkOrder(footprint::link_order::Options),
     /// Throughput of one replica and of three, with a slow driver
     Shards(shards::Options),
     /// How soon a standby leads after SIGTERM and after SIGKILL
@@ -91,6 +93,7 @@ async fn run(only: Option<Benchmark>) -> Result<()> {
             Benchmark::Repository(options) => audit::repository::run(&options).await,
             Benchmark::Cliffs(options) => cliffs::run(&options).await,
             Benchmark::Footprint(options) => footprint::run(options).await,
+            Benchmark::LinkOrder(options) => footprint::link_order::run(options).await,
             Benchmark::Shards(options) => shards::run(options).await,
             Benchmark::Failover => failover::run().await,
             Benchmark::Findings(options) => findings::run(&options).await,

@@ -24,6 +24,9 @@ pub const SHIPPED: [&str; 7] = [
 /// Names a folder of prebuilt [`SHIPPED`] binaries, which are then used in place of a build.
 pub const BINARIES_VARIABLE: &str = "FLOTILLA_BINARIES";
 
+/// The linker script of release builds, from the workspace's root.
+pub const LINK_ORDER: &str = ".cargo/link-order.ld";
+
 /// A fixed address leaves no relocations to apply, which would dirty pages in every process.
 const STATIC_FLAGS: &str = "-C target-feature=+crt-static -C relocation-model=static";
 
@@ -118,11 +121,16 @@ fn cargo_build(selection: &[&str]) -> Command {
 }
 
 fn release_build(selection: &[&str]) -> Command {
+    // Elsewhere rustc links with GNU ld, which takes many minutes over the script's patterns.
+    let flags = match env::consts::ARCH {
+        "x86_64" => format!("{STATIC_FLAGS} -C link-arg=-T{LINK_ORDER}"),
+        _ => STATIC_FLAGS.to_owned(),
+    };
     let mut command = cargo_build(selection);
     command
         // With `--target`, the flags spare procedural macros, which cannot be static.
         .args(["--release", "--target", &release_target()])
-        .env("RUSTFLAGS", STATIC_FLAGS)
+        .env("RUSTFLAGS", flags)
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         // Naming the packages keeps the testbed's features, such as tokio's test-util, out.
         .args(SHIPPED.iter().flat_map(|name| ["--package", name]));

@@ -1,6 +1,7 @@
 //! `cargo xtask bench footprint`: each image's size, and each controller's idle memory and start.
 
 mod controllers;
+pub mod link_order;
 mod measure;
 
 use std::time::Duration;
@@ -15,6 +16,8 @@ use self::controllers::Controllers;
 use self::measure::Memory;
 
 const IDLE_BYTES: u64 = 15 << 20;
+/// This spans an audit.
+const IDLE_SECONDS: u64 = 65;
 const READY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Parser)]
@@ -25,7 +28,7 @@ pub struct Options {
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     starts: u32,
     /// How long the controllers idle before their memory is read. The default spans an audit
-    #[arg(long, default_value_t = 65)]
+    #[arg(long, default_value_t = IDLE_SECONDS)]
     idle_seconds: u64,
 }
 
