@@ -16,6 +16,8 @@ use crate::time::Timestamp;
 /// 2^63: the doubles from its negative up to but excluding it fit an `i64`.
 pub(crate) const INT_BOUND: f64 = 9_223_372_036_854_775_808.0;
 
+// With a tag of one byte, a value is copied in overlapping pieces, on which the processor stalls.
+#[repr(u64)]
 #[derive(Clone, Copy)]
 pub(crate) enum Value<'a> {
     Null,
