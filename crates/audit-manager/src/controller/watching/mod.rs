@@ -60,7 +60,8 @@ pub async fn run(shared: &Arc<Shared>) -> anyhow::Result<()> {
     };
     let leading = async {
         loop {
-            shared.during_term(leader::lead(&watcher)).await;
+            // This future is large, and each future around it would have a copy on the stack.
+            shared.during_term(Box::pin(leader::lead(&watcher))).await;
             watcher.worker.tell(Worker::end_term);
         }
     };
