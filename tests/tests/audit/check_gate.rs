@@ -190,7 +190,10 @@ async fn what_cannot_fire_is_named() -> Result<()> {
         ),
         (on(&["/StatefulSet"]), "cannot fire on StatefulSet"),
         (on(&["*/widgets"]), "cannot fire on widgets"),
-        (on(&["example.org/Widget"]), "cannot fire on Widget"),
+        (
+            on(&["example.org/Widget"]),
+            "skips each example.com/v1 Widget",
+        ),
         (
             vec![template("Flag", on_create), constraint("Flag", "all", &[])],
             "needs the request's operation",
